@@ -1,0 +1,1 @@
+"""The planning loop and its parts. Knows no environment and no learner."""

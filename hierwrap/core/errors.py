@@ -1,0 +1,55 @@
+"""Errors that a user can fix. The command line prints them without a traceback."""
+
+import difflib
+import importlib.util
+from collections.abc import Iterable
+
+_MAX_LISTED = 12
+_MAX_QUOTED = 60
+
+
+class HierwrapError(Exception):
+    """A problem whose message names the cause and the fix."""
+
+
+class InputError(HierwrapError, ValueError):
+    """An argument, action or file that cannot be used."""
+
+
+class MissingDependencyError(HierwrapError, ImportError):
+    """A package or program that is not installed."""
+
+
+class PlannerError(HierwrapError, RuntimeError):
+    """The planner failed, or gave no usable subgoal under ``fallback="raise"``."""
+
+
+def quote(value: object) -> str:
+    """Return a ``repr`` short enough for a message."""
+    text = repr(value)
+    return text if len(text) <= _MAX_QUOTED else text[:_MAX_QUOTED] + "..."
+
+
+def unknown(kind: str, name: object, choices: Iterable[str]) -> InputError:
+    """Return the error for a name that is not among the choices.
+
+    >>> unknown("preset", "navigaton", ["navigation", "passage"])
+    InputError("Unknown preset 'navigaton'. Did you mean 'navigation'? Choices: navigation, passage.")
+    """  # noqa: E501
+    known = {choice.lower(): choice for choice in choices}
+    message = f"Unknown {kind} {quote(name)}."
+    if nearest := difflib.get_close_matches(str(name)[:200].lower(), known, n=1, cutoff=0.3):
+        message += f" Did you mean {known[nearest[0]]!r}?"
+    if known and (len(known) <= _MAX_LISTED or not nearest):
+        message += f" Choices: {', '.join(known.values())}."
+    return InputError(message)
+
+
+def require(extra: str, *modules: str) -> None:
+    """Raise an error that names the extra to install, unless all the modules are there."""
+    for module in modules:
+        if importlib.util.find_spec(module) is None:
+            raise MissingDependencyError(
+                f"This needs the package {module!r}, from hierwrap's {extra!r} extra. "
+                f'In a hierwrap checkout, run: pip install ".[{extra}]"'
+            )

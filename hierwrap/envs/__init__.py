@@ -1,0 +1,1 @@
+"""Flat environments, each with its Translator, Channel and Reward."""

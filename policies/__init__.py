@@ -1,0 +1,1 @@
+"""Planners, executors and the language models behind them."""

@@ -1,0 +1,1 @@
+"""Environment ids, planner specs, executors, presets and shipped weights."""
