@@ -1,0 +1,135 @@
+"""Write replies, or score given ones. Either way the model reads each prompt once."""
+
+import copy
+from collections.abc import Callable, Sequence
+from typing import TypeAlias
+
+import numpy as np
+import torch
+
+from hierwrap.policies.llm.backbone import Backbone
+from hierwrap.policies.llm.tokens import Ids, by_length, pad
+
+Pick: TypeAlias = Callable[[torch.Tensor], torch.Tensor]
+
+_BATCH_TOKENS = 4096
+_BATCH_LOGITS = 1024  # positions whose logits are held at once
+
+
+class Continuation:
+    """Prompts that the model has read, with its ``logits`` for the next token of each."""
+
+    def __init__(self, backbone: Backbone, prompts: Sequence[Ids]) -> None:
+        self._model = backbone.model
+        self._cache = None
+        self._encoded: torch.Tensor | None = None
+        ids, self._mask = pad(prompts, backbone.device, left=backbone.is_causal)
+        if backbone.is_causal:
+            self.logits = self._run(ids, logits_to_keep=1)[:, -1]
+        else:
+            self._encoded = self._model.get_encoder()(input_ids=ids, attention_mask=self._mask)[0]
+            start = torch.full_like(ids[:, :1], self._model.config.decoder_start_token_id)
+            self.logits = self._run(start)[:, -1]
+
+    def extend(self, ids: torch.Tensor) -> torch.Tensor:
+        """Append tokens to every row, and return the logits after each of them."""
+        if self._encoded is None:
+            self._mask = torch.cat([self._mask, torch.ones_like(ids, dtype=torch.bool)], dim=1)
+        logits = self._run(ids)
+        self.logits = logits[:, -1]
+        return logits
+
+    def keep(self, rows: Sequence[int]) -> None:
+        """Go on with these rows only. One that is named twice branches."""
+        index = torch.tensor(rows, device=self._mask.device)
+        self._cache.reorder_cache(index)  # type: ignore[attr-defined]
+        self._mask, self.logits = self._mask[index], self.logits[index]
+        if self._encoded is not None:
+            self._encoded = self._encoded[index]
+
+    def branch(self, rows: Sequence[int]) -> "Continuation":
+        """Return a continuation of these rows, and leave this one as it is."""
+        other = copy.copy(self)
+        other._cache = copy.deepcopy(self._cache)
+        other.keep(rows)
+        return other
+
+    def _run(self, ids: torch.Tensor, **inputs: object) -> torch.Tensor:
+        if self._encoded is None:
+            positions = (self._mask.cumsum(dim=1) - 1).clamp(min=0)
+            inputs |= {"input_ids": ids, "position_ids": positions[:, -ids.shape[1] :]}
+        else:
+            inputs |= {"decoder_input_ids": ids, "encoder_outputs": (self._encoded,)}
+        output = self._model(**inputs, attention_mask=self._mask, cache=self._cache, use_cache=True)
+        self._cache = output.cache
+        return output.logits
+
+
+def pick(scores: torch.Tensor, temperature: float, rng: np.random.Generator) -> torch.Tensor:
+    """Return the best index along the last axis, or sample one by the Gumbel-max trick."""
+    if temperature > 0:
+        scores = scores + temperature * torch.as_tensor(rng.gumbel(size=scores.shape)).to(scores)
+    return scores.argmax(dim=-1)
+
+
+@torch.no_grad()
+def generate(backbone: Backbone, prompts: Sequence[str], pick: Pick, max_tokens: int) -> list[str]:
+    """Return the reply that the model writes to each prompt."""
+    read = [backbone.tokens.prompt(prompt) for prompt in prompts]
+    replies: dict[int, Ids] = {}
+    for group in by_length([len(ids) for ids in read], _BATCH_TOKENS):
+        written = _write(backbone, [read[i] for i in group], pick, max_tokens)
+        replies.update(zip(group, written, strict=True))
+    return [backbone.tokens.text(replies[i]) for i in range(len(prompts))]
+
+
+def _write(backbone: Backbone, prompts: list[Ids], pick: Pick, max_tokens: int) -> list[Ids]:
+    continuation = Continuation(backbone, prompts)
+    limits = [min(max_tokens, backbone.tokens.room(prompt)) for prompt in prompts]
+    replies: list[Ids] = [[] for _ in prompts]
+    writing = list(range(len(prompts)))
+    while True:
+        tokens = pick(continuation.logits)
+        unfinished = []
+        for row, (i, token) in enumerate(zip(writing, tokens.tolist(), strict=True)):
+            if token not in backbone.tokens.ends:
+                replies[i].append(token)
+                if len(replies[i]) < limits[i]:
+                    unfinished.append(row)
+        if not unfinished:
+            return replies
+        if len(unfinished) < len(writing):
+            continuation.keep(unfinished)
+            writing = [writing[row] for row in unfinished]
+        continuation.extend(tokens[unfinished, None])
+
+
+@torch.no_grad()
+def score(
+    backbone: Backbone, prompts: Sequence[str], options: Sequence[Sequence[str]]
+) -> list[torch.Tensor]:
+    """Return, for each prompt, the log-probability of each option as the whole reply."""
+    read = [backbone.tokens.prompt(prompt) for prompt in prompts]
+    written = {option: backbone.tokens.reply(option) for row in options for option in row}
+    scores = [torch.zeros(len(row)) for row in options]
+    for prompt, row in zip(prompts, options, strict=True):
+        backbone.tokens.pair(prompt, max(row, key=lambda option: len(written[option])))
+    for group in by_length([len(ids) for ids in read], _BATCH_TOKENS):
+        continuation = Continuation(backbone, [read[i] for i in group])
+        cells = [(row, i, j) for row, i in enumerate(group) for j in range(len(options[i]))]
+        replies = [written[options[i][j]] for _, i, j in cells]
+        for part in by_length([len(reply) for reply in replies], _BATCH_LOGITS):
+            branch = continuation.branch([cells[k][0] for k in part])
+            values = _log_probability(branch, [replies[k] for k in part])
+            for k, value in zip(part, values.tolist(), strict=True):
+                scores[cells[k][1]][cells[k][2]] = value
+    return scores
+
+
+def _log_probability(continuation: Continuation, replies: list[Ids]) -> torch.Tensor:
+    logits = continuation.logits[:, None]
+    ids, mask = pad(replies, logits.device)
+    if ids.shape[1] > 1:
+        logits = torch.cat([logits, continuation.extend(ids[:, :-1])], dim=1)
+    chosen = logits.gather(-1, ids[..., None])[..., 0] - logits.logsumexp(dim=-1)
+    return (chosen * mask).sum(dim=1)

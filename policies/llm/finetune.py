@@ -1,0 +1,95 @@
+"""Teach a LoRA adapter to give certain replies to certain prompts."""
+
+import contextlib
+import os
+import uuid
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from hierwrap.core.errors import InputError, quote, require
+
+require("llm", "torch", "transformers", "peft")
+
+
+from hierwrap.policies.llm.backbone import Backbone, load_backbone  # noqa: E402
+from hierwrap.policies.llm.forward import Sample, reply_losses  # noqa: E402
+from hierwrap.policies.llm.sources import AdapterSource, find_adapter  # noqa: E402
+from hierwrap.policies.llm.training import Job, Losses, Progress, Settings, train  # noqa: E402
+
+__all__ = ["Settings", "finetune"]
+
+
+def finetune(
+    model: str,
+    pairs: Iterable[tuple[str, str]],
+    out: str | os.PathLike[str],
+    settings: Settings | None = None,
+    *,
+    start: str | os.PathLike[str] | None = None,
+    progress: Progress | None = None,
+) -> Path:
+    """Train an adapter with the loss on the replies alone, and return its PEFT folder.
+
+    Calling it again with the same arguments goes on from the last checkpoint, with the result of
+    a run that was never interrupted.
+
+    Args:
+        model: ``MODEL[@REVISION]`` on the Hugging Face hub, or a folder.
+        pairs: Prompts, each with the reply to learn.
+        out: The folder to write. Afterwards ``lora:OUT`` is a planner spec.
+        settings: The adapter's shape and the optimiser's settings.
+        start: An adapter to go on from, whose shape is kept. It is not changed itself.
+        progress: Called after each step with the steps done, the steps in all, and the loss.
+    """
+    settings = settings or Settings()
+    out = Path(out)
+    first = None if start is None else find_adapter(start)
+    backbone = load_backbone(model)
+    samples = encode_pairs(backbone, pairs)
+
+    with trainee(backbone, settings, first) as name:
+
+        def losses(indices: list[int]) -> Losses:
+            with backbone.using(name):
+                yield reply_losses(backbone, [samples[i] for i in indices]).sum()
+
+        job = Job(
+            parameters=backbone.unfreeze(name),
+            lengths=[len(prompt) + len(reply) for prompt, reply in samples],
+            losses=losses,
+            identity=(backbone.source.fingerprint, first and first.digest, samples),
+        )
+        train(backbone, job, settings, out, progress)
+        backbone.save_adapter(name, out)
+    return out
+
+
+def encode_pairs(backbone: Backbone, pairs: Iterable[tuple[str, str]]) -> list[Sample]:
+    """Check and tokenize all pairs, so that a bad one is found before the first step."""
+    samples = []
+    for number, pair in enumerate(pairs, start=1):
+        match pair:
+            case (str(prompt), str(reply)):
+                try:
+                    samples.append(backbone.tokens.pair(prompt, reply))
+                except InputError as error:
+                    raise InputError(f"Pair {number}: {error}") from None
+            case _:
+                raise InputError(f"Pair {number} is not a prompt and a reply: {quote(pair)}.")
+    if not samples:
+        raise InputError("There is nothing to learn from: give at least one prompt and reply.")
+    return samples
+
+
+@contextlib.contextmanager
+def trainee(backbone: Backbone, settings: Settings, start: AdapterSource | None) -> Iterator[str]:
+    """Add an adapter, new or a copy of ``start``, for as long as it is trained."""
+    name = f"trainee_{uuid.uuid4().hex}"
+    if start is None:
+        backbone.add_adapter(name, settings.lora(), settings.seed)
+    else:
+        backbone.load_adapter(start, name)
+    try:
+        yield name
+    finally:
+        backbone.remove_adapter(name)

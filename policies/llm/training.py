@@ -1,0 +1,216 @@
+"""The loop behind all training of adapters: batches, schedule, precision and checkpoints."""
+
+import contextlib
+import dataclasses
+import hashlib
+import math
+from collections.abc import Callable, Generator, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TypeAlias
+
+import numpy as np
+import peft
+import torch
+from accelerate import Accelerator
+from safetensors import safe_open
+from transformers.modeling_layers import GradientCheckpointingLayer
+
+from hierwrap.core.errors import HierwrapError, InputError, quote
+from hierwrap.policies.llm.backbone import Backbone, read_weights, write_weights
+from hierwrap.policies.llm.tokens import by_length
+
+CHECKPOINT = "checkpoint.safetensors"
+_CHECKPOINT_FORMAT = "1"
+
+Losses: TypeAlias = Generator[torch.Tensor, None, None]
+Progress: TypeAlias = Callable[[int, int, float], None]  # steps done, steps in all, latest loss
+
+
+@dataclass(frozen=True)
+class Settings:
+    """How an adapter is shaped and trained.
+
+    Attributes:
+        epochs: Passes over the samples; a fraction stops within one.
+        batch_size: Samples per step of the optimiser.
+        learning_rate: The peak, reached after ``warmup`` of the steps; it then falls to 0.
+        rank, alpha: LoRA's rank r, and its scale α / r.
+        modules: Names of the layers to adapt. Empty means every linear layer but the output.
+        pass_tokens: A batch with more tokens is split, and its gradients accumulated.
+        bf16: Compute in bfloat16. Meant for GPUs; most CPUs get slower.
+        gradient_checkpointing: Compute activations again in the backward pass, to save memory.
+        save_every: Steps between checkpoints.
+
+    >>> Settings(epochs=2, batch_size=8).steps(samples=100)
+    25
+    """
+
+    epochs: float = 3.0
+    batch_size: int = 16
+    learning_rate: float = 1e-3
+    warmup: float = 0.05
+    rank: int = 16
+    alpha: float = 32.0
+    modules: tuple[str, ...] = ()
+    seed: int = 0
+    pass_tokens: int = 2048
+    bf16: bool = False
+    gradient_checkpointing: bool = False
+    save_every: int = 50
+
+    def __post_init__(self) -> None:
+        counts = ("batch_size", "rank", "pass_tokens", "save_every")
+        for name in (*counts, "epochs", "learning_rate", "alpha"):
+            value = getattr(self, name)
+            kind, noun = (int, "whole number") if name in counts else (int | float, "number")
+            if not isinstance(value, kind) or not 0 < value < math.inf:
+                raise InputError(f"{name} must be a {noun} above 0, not {quote(value)}.")
+        if not 0 <= self.warmup < 1:
+            raise InputError(f"warmup must be a share from 0 to below 1, not {self.warmup}.")
+
+    def steps(self, samples: int) -> int:
+        """Return the number of optimiser steps for this many samples."""
+        return math.ceil(self.epochs * samples / min(self.batch_size, samples))
+
+    def lora(self) -> peft.LoraConfig:
+        """Return the shape of a new adapter."""
+        modules = list(self.modules) or "all-linear"
+        return peft.LoraConfig(r=self.rank, lora_alpha=self.alpha, target_modules=modules)
+
+
+@dataclass
+class Job:
+    """What to train.
+
+    Attributes:
+        parameters: What the optimiser changes.
+        lengths: The tokens in each sample.
+        losses: Given indices of samples, yields losses whose sum is the sum over those samples.
+            Each is differentiated before the generator goes on, under the adapter it has set.
+        identity: The model and the data. A checkpoint of anything else is refused.
+        averages: Tensors that ``after_step`` changes, which a checkpoint must hold too.
+    """
+
+    parameters: list[torch.nn.Parameter]
+    lengths: Sequence[int]
+    losses: Callable[[list[int]], Losses]
+    identity: object
+    averages: Sequence[torch.Tensor] = ()
+    after_step: Callable[[], None] = lambda: None
+
+
+def train(
+    backbone: Backbone, job: Job, settings: Settings, folder: Path, progress: Progress | None
+) -> None:
+    """Minimise the job's mean loss, going on from the checkpoint in ``folder`` if there is one."""
+    optimizer = torch.optim.AdamW(job.parameters, betas=(0.9, 0.98), weight_decay=0, fused=True)
+    checkpoint = _Checkpoint(folder / CHECKPOINT, job, settings, optimizer)
+    accelerator = Accelerator(cpu=backbone.device.type == "cpu")
+    steps = settings.steps(len(job.lengths))
+    with torch.enable_grad(), _recomputing(backbone, settings.gradient_checkpointing):
+        for step in range(checkpoint.restore(), steps):
+            batch = _batch(step, len(job.lengths), settings)
+            with torch.autocast(backbone.device.type, torch.bfloat16, enabled=settings.bf16):
+                loss = _accumulate(job, batch, settings, accelerator)
+            norm = accelerator.clip_grad_norm_(job.parameters, 1.0)
+            if not math.isfinite(loss + float(norm)):
+                raise HierwrapError(
+                    f"The loss or its gradient is not finite at step {step + 1}. The last good "
+                    f"checkpoint, if any, is still in {folder}. Try a lower learning_rate."
+                )
+            optimizer.param_groups[0]["lr"] = _learning_rate(step, steps, settings)
+            optimizer.step()
+            optimizer.zero_grad()
+            job.after_step()
+            if (step + 1) % settings.save_every == 0 or step + 1 == steps:
+                checkpoint.save(step + 1)
+            if progress:
+                progress(step + 1, steps, loss)
+
+
+def _batch(step: int, samples: int, settings: Settings) -> list[int]:
+    """Return a step's samples. They depend on the step alone, so that resuming changes nothing."""
+    size = min(settings.batch_size, samples)
+    epoch, start = divmod(step * size, samples)
+    rngs = [np.random.default_rng([settings.seed, epoch + i]) for i in range(2)]
+    return np.concatenate([rng.permutation(samples) for rng in rngs])[start : start + size].tolist()
+
+
+def _accumulate(job: Job, batch: list[int], settings: Settings, accelerator: Accelerator) -> float:
+    mean = 0.0
+    for group in by_length([job.lengths[i] for i in batch], settings.pass_tokens):
+        with contextlib.closing(job.losses([batch[i] for i in group])) as losses:
+            for loss in losses:
+                accelerator.backward(loss / len(batch))
+                mean += loss.item() / len(batch)
+    return mean
+
+
+def _learning_rate(step: int, steps: int, settings: Settings) -> float:
+    rising = (step + 1) / max(settings.warmup * steps, 1)
+    falling = (steps - step) / ((1 - settings.warmup) * steps)
+    return settings.learning_rate * min(rising, falling, 1)
+
+
+@contextlib.contextmanager
+def _recomputing(backbone: Backbone, enabled: bool) -> Iterator[None]:
+    """Turn on gradient checkpointing without dropout, which ``model.train()`` would bring."""
+    if not enabled:
+        yield
+        return
+    backbone.model.activation_checkpointing_enable()
+    for module in backbone.model.modules():
+        module.training = isinstance(module, GradientCheckpointingLayer)
+    try:
+        yield
+    finally:
+        backbone.model.activation_checkpointing_disable()
+        backbone.model.disable_input_require_grads()
+        backbone.model.eval()
+
+
+class _Checkpoint:
+    """A job's tensors and its optimiser's state, in one file."""
+
+    def __init__(
+        self, path: Path, job: Job, settings: Settings, optimizer: torch.optim.Optimizer
+    ) -> None:
+        self._path = path
+        self._tensors = [*job.parameters, *job.averages]
+        self._optimizer = optimizer
+        # These settings change how the result is computed, not what it is.
+        essence = dataclasses.replace(
+            settings, pass_tokens=1, save_every=1, gradient_checkpointing=False
+        )
+        self._job = hashlib.sha256(repr((job.identity, essence)).encode()).hexdigest()
+
+    def save(self, step: int) -> None:
+        state = {f"tensor.{i}": tensor for i, tensor in enumerate(self._tensors)}
+        for i, moments in self._optimizer.state_dict()["state"].items():
+            state |= {f"{name}.{i}": value for name, value in moments.items()}
+        self._path.parent.mkdir(parents=True, exist_ok=True)
+        metadata = {"format": _CHECKPOINT_FORMAT, "job": self._job, "step": str(step)}
+        write_weights(state, self._path, metadata)
+
+    def restore(self) -> int:
+        """Load the checkpoint, if there is one, and return the number of steps done."""
+        if not self._path.exists():
+            return 0
+        state = read_weights(self._path)
+        with safe_open(self._path, "pt") as file:
+            metadata = file.metadata() or {}
+        if (metadata.get("format"), metadata.get("job")) != (_CHECKPOINT_FORMAT, self._job):
+            raise InputError(
+                f"{self._path} comes from training with another model, data or settings. "
+                "Choose another folder, or delete that file to start again."
+            )
+        moments: dict[int, dict[str, torch.Tensor]] = {}
+        for key, value in state.items():
+            name, index = key.split(".")
+            if name == "tensor":
+                self._tensors[int(index)].data.copy_(value)
+            else:
+                moments.setdefault(int(index), {})[name] = value
+        self._optimizer.load_state_dict(self._optimizer.state_dict() | {"state": moments})
+        return int(metadata["step"])

@@ -1,0 +1,179 @@
+import copy
+import json
+import multiprocessing
+import pickle
+import random
+import shutil
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+import torch
+
+from hierwrap.core.errors import InputError, MissingDependencyError
+from hierwrap.policies.llm import LocalLLM, sources, specs
+from hierwrap.policies.llm.backbone import load_backbone
+from hierwrap.policies.llm.cache import ReplyCache
+from tests.policies.llm.tiny import CONTEXT, tiny_model
+
+
+@pytest.mark.parametrize("name", ["google/flan-t5-small", "HuggingFaceTB/SmolLM2-135M-Instruct"])
+def test_a_real_model_answers_quietly(name, capfd):
+    llm = LocalLLM(name, max_tokens=10)
+    question = "Which of these is an animal: a stone or a dog?"
+    assert "dog" in llm(question)
+    assert llm.choose([question], [["It is a spoon.", "It is a dog."]]) == ["It is a dog."]
+    assert len(llm.fingerprint.removeprefix(f"{name}@")) == 40
+    assert capfd.readouterr() == ("", "")
+
+
+def test_a_spec_imports_no_torch():
+    code = (
+        "import sys; from hierwrap.policies.llm import specs; specs.hf('a/b');"
+        "assert not {'torch', 'transformers'} & set(sys.modules)"
+    )
+    subprocess.run([sys.executable, "-c", code], check=True)
+
+
+def test_adapters_and_the_bare_model_share_one_backbone(model, adapter):
+    def bare():
+        return LocalLLM(model, temperature=1e-9, max_tokens=8)("up")
+
+    before = bare()
+    assert specs.lora(str(adapter))("up") == "north" != before
+    assert bare() == before
+    assert any("lora_A" in name for name, _ in load_backbone(model).model.named_parameters())
+    assert specs.lora(str(adapter)).fingerprint != specs.hf(model).fingerprint
+
+
+def test_equal_prompts_reach_the_model_once_per_process(model):
+    first, second = LocalLLM(model, max_tokens=3), LocalLLM(model, max_tokens=3)
+    replies = first.batch(["cached a", "cached b", "cached a"])
+    assert (first.cache_hits, replies[0]) == (1, replies[2])
+    assert second("cached b") == replies[1]
+    assert second.cache_hits == 1
+    assert second.choose(["cached b"], [["x"]]) == ["x"]
+    assert second.batch([]) == []
+
+
+def test_the_cache_forgets_the_least_recently_used():
+    cache = ReplyCache(capacity=2)
+
+    def hits(prompts):
+        return cache.answer([(p, ()) for p in prompts], lambda new: [p for p, _ in new])[1]
+
+    assert [hits("ab"), hits("a"), hits("c"), hits("a"), hits("b")] == [0, 1, 0, 1, 0]
+    assert cache.answer([(p, ()) for p in "wxyz"], lambda new: [""] * 4) == ([""] * 4, 0)
+
+
+def test_sampling_is_seeded_and_never_cached(model):
+    def sample(seed):
+        return LocalLLM(model, temperature=5, max_tokens=6, seed=seed).batch(["a"] * 4)
+
+    assert sample(0) == sample(0) != sample(1)
+    assert len(set(sample(0))) > 1
+
+
+def test_copies_hold_no_weights(adapter):
+    llm = LocalLLM(adapter=adapter)
+    llm("up")
+    assert len(pickle.dumps(llm)) < 2000
+    assert pickle.loads(pickle.dumps(llm))("right") == copy.deepcopy(llm)("right") == "go east"
+
+
+def test_global_random_state_is_untouched(model, adapter, tmp_path):
+    def state():
+        return pickle.dumps(
+            (random.getstate(), np.random.get_state(), torch.get_rng_state().numpy())
+        )
+
+    unloaded = shutil.copytree(model, tmp_path / "model")
+    before = state()
+    LocalLLM(str(unloaded), adapter, temperature=1, max_tokens=4)("up")
+    assert state() == before
+
+
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+def test_a_forked_child_does_not_hang():
+    llm = LocalLLM(tiny_model(width=256), max_tokens=2)
+    threads = torch.get_num_threads()
+    torch.set_num_threads(2)
+    child = multiprocessing.get_context("fork").Process(target=llm, args=("child " * 50,))
+    try:
+        llm("parent " * 50)
+        child.start()
+        child.join(60)
+        assert child.exitcode == 0
+    finally:
+        child.kill()
+        torch.set_num_threads(threads)
+
+
+def test_a_prompt_longer_than_the_context(model):
+    with pytest.raises(InputError, match=f"context holds {CONTEXT}"):
+        LocalLLM(model)("x" * (CONTEXT + 1))
+
+
+@pytest.mark.parametrize("name", ["no such model", "./missing/folder/here"])
+def test_an_unknown_model(name):
+    with pytest.raises(InputError, match="Cannot find the model"):
+        specs.hf(name)("hello")
+
+
+def test_an_unknown_adapter_names_the_nearest(monkeypatch, tmp_path):
+    monkeypatch.setattr(sources, "shipped_adapters", lambda: {"navigation-v1": tmp_path})
+    with pytest.raises(InputError, match="Did you mean 'navigation-v1'"):
+        specs.lora("navigation")
+    with pytest.raises(InputError, match="not a PEFT folder"):
+        specs.lora("navigation-v1")
+
+
+@pytest.mark.parametrize("kind", ["causal", "encoder-decoder"])
+def test_an_adapter_for_another_backbone(adapter, kind):
+    other = tiny_model(kind, width=16)
+    for _ in range(2):
+        with pytest.raises(InputError, match="does not fit"):
+            LocalLLM(other, adapter)("up")
+    assert isinstance(LocalLLM(other, max_tokens=2)("up"), str)
+
+
+def test_damaged_adapters(adapter, tmp_path):
+    folder = shutil.copytree(adapter, tmp_path / "copy")
+    config = folder / sources.ADAPTER_CONFIG
+    settings = json.loads(config.read_text())
+    config.write_text("\ufeff" + json.dumps(settings, indent=1) + "\n\n", "utf-8", newline="\r\n")
+    assert LocalLLM(adapter=folder)("up") == "north"
+    (folder / sources.ADAPTER_WEIGHTS).write_bytes(b"cut off")
+    with pytest.raises(InputError, match="Cannot read"):
+        LocalLLM(adapter=folder)("up")
+    config.write_text(json.dumps(settings | {"modules_to_save": ["lm_head"]}))
+    with pytest.raises(InputError, match="changes weights of its backbone"):
+        LocalLLM(adapter=folder)
+    config.write_text("{")
+    with pytest.raises(InputError, match="not valid JSON"):
+        LocalLLM(adapter=folder)
+
+
+@pytest.mark.parametrize(
+    "misuse",
+    [
+        lambda: specs.hf(""),
+        lambda: specs.lora(""),
+        lambda: LocalLLM(),
+        lambda: LocalLLM("a/b", temperature=-1),
+        lambda: LocalLLM("a/b").batch("one string"),
+        lambda: LocalLLM("a/b")(None),
+        lambda: LocalLLM("a/b").choose(["a"], [[]]),
+        lambda: LocalLLM("a/b").choose(["a", "b"], [["x"]]),
+    ],
+)
+def test_bad_arguments(misuse):
+    with pytest.raises(InputError):
+        misuse()
+
+
+def test_the_missing_extra_is_named(monkeypatch):
+    monkeypatch.setitem(sys.modules, "peft", None)
+    with pytest.raises(MissingDependencyError, match=r"\[llm\]"):
+        specs.hf("a/b")
