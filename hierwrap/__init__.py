@@ -1,7 +1,29 @@
 """Hierarchical agents: a language model names subgoals, and any policy pursues them."""
 
-from pathlib import Path
+from pathlib import Path as _Path
 
 # In a checkout, policies/ and registry/ lie beside this package instead of inside it.
-if not (Path(__file__).parent / "registry").is_dir():
-    __path__.append(str(Path(__file__).parent.parent))
+if not (_Path(__file__).parent / "registry").is_dir():
+    __path__.append(str(_Path(__file__).parent.parent))
+
+from hierwrap.core.channels import OneHotChannel
+from hierwrap.core.errors import HierwrapError
+from hierwrap.core.parts import Rejection
+from hierwrap.core.schedule import Schedule
+from hierwrap.registry.environments import batched_env, parallel_env, register
+from hierwrap.wrappers.batched import BatchedSubgoalWrapper
+from hierwrap.wrappers.parallel import ParallelSubgoalWrapper
+from hierwrap.wrappers.single import SubgoalWrapper
+
+__all__ = [
+    "BatchedSubgoalWrapper",
+    "HierwrapError",
+    "OneHotChannel",
+    "ParallelSubgoalWrapper",
+    "Rejection",
+    "Schedule",
+    "SubgoalWrapper",
+    "batched_env",
+    "parallel_env",
+    "register",
+]

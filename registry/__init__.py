@@ -1,1 +1,19 @@
 """Environment ids, planner specs, executors, presets and shipped weights."""
+
+from hierwrap.core.specs import SPECS
+from hierwrap.registry.environments import register
+from hierwrap.registry.planners import PLANNERS
+
+SPECS.update(PLANNERS)
+
+register(
+    "HierScienceWorld-v0",
+    "hierwrap.envs.scienceworld:make",
+    summary="30 science tasks in text, on the ScienceWorld simulator",
+)
+register(
+    "HierNavigation-v0",
+    "hierwrap.envs.vmas:navigation",
+    team=True,
+    summary="four agents meet at one goal, on VMAS",
+)

@@ -2,7 +2,10 @@
 
 import difflib
 import importlib.util
-from collections.abc import Iterable
+import inspect
+import math
+import numbers
+from collections.abc import Callable, Iterable
 
 _MAX_LISTED = 12
 _MAX_QUOTED = 60
@@ -53,3 +56,26 @@ def require(extra: str, *modules: str) -> None:
                 f"This needs the package {module!r}, from hierwrap's {extra!r} extra. "
                 f'In a hierwrap checkout, run: pip install ".[{extra}]"'
             )
+
+
+def check_count(name: str, value: object, least: int = 1) -> None:
+    if isinstance(value, bool) or not isinstance(value, numbers.Integral) or int(value) < least:
+        raise InputError(f"{name} must be a whole number of at least {least}, not {quote(value)}.")
+
+
+def check_number(name: str, value: object) -> None:
+    if isinstance(value, bool) or not isinstance(value, numbers.Real) or not math.isfinite(value):
+        raise InputError(f"{name} must be a finite number, not {quote(value)}.")
+
+
+def check_choice(kind: str, name: object, choices: Iterable[str]) -> None:
+    if name not in (choices := list(choices)):
+        raise unknown(kind, name, choices)
+
+
+def check_arguments(given: Iterable[str], *functions: Callable[..., object]) -> None:
+    """Refuse a keyword that none of the functions names."""
+    parameters = [p for f in functions for p in inspect.signature(f).parameters.values()]
+    named = [p.name for p in parameters if p.kind in (p.POSITIONAL_OR_KEYWORD, p.KEYWORD_ONLY)]
+    for name in given:
+        check_choice("argument", name, named)

@@ -1,0 +1,86 @@
+"""Builds a Hierarchy from a few functions, or from whole parts in their place."""
+
+from hierwrap.core.channels import TextChannel
+from hierwrap.core.errors import InputError, check_choice
+from hierwrap.core.hierarchy import Hierarchy
+from hierwrap.core.llm_planner import name_of
+from hierwrap.core.parts import Channel, Locate, Planner, Reward, Translator
+from hierwrap.core.rewards import FunctionReward, Progress, Reached
+from hierwrap.core.schedule import Schedule
+from hierwrap.core.specs import PlannerLike, make_planner
+from hierwrap.core.translators import Describe, FunctionTranslator, Options
+
+DEFAULT_PLANNER = "hf:google/flan-t5-small"
+
+_PLAIN_FALLBACKS = ("keep", "none", "raise")
+
+
+def assemble(
+    planner: PlannerLike = DEFAULT_PLANNER,
+    *,
+    describe: Describe | None = None,
+    options: Options | None = None,
+    progress: Progress | None = None,
+    reached: Reached | None = None,
+    replan_every: int | None = 8,
+    subgoal_weight: float = 1.0,
+    retries: int = 2,
+    fallback: str | Planner = "keep",
+    queue: bool = False,
+    team: bool = False,
+    rule: Planner | None = None,
+    translator: Translator | None = None,
+    channel: Channel | None = None,
+    reward: Reward | None = None,
+    schedule: Schedule | None = None,
+    locate: Locate | None = None,
+) -> Hierarchy:
+    """Return the hierarchy that every face's keyword arguments describe.
+
+    Args:
+        planner: A ``str -> str`` callable, a Planner, or a spec such as ``"hf:MODEL"``.
+        describe: ``(obs, info) -> str``, what the model is told.
+        options: ``(obs, info) ->`` the subgoals available there. Without it, they are free text.
+        progress: ``(subgoal, obs, info) -> float``; higher is nearer.
+        reached: ``(subgoal, obs, info) -> bool``.
+        replan_every: The most steps that a subgoal lasts.
+        subgoal_weight: The factor on the subgoal reward.
+        retries: How many more times a model is asked after a rejected reply.
+        fallback: Who decides after that: ``"keep"`` (the old subgoal), ``"none"``, ``"raise"``,
+            ``"random"``, ``"rule"`` or a Planner.
+        queue: Whether a model may answer with several subgoals.
+        team: Whether a model gets one prompt for a whole team.
+        rule: The Planner that the spec ``"rule"`` stands for.
+        translator: Replaces ``describe``, ``options`` and ``queue``.
+        channel: How the subgoal is shown. The default is its text.
+        reward: Replaces ``progress`` and ``reached``.
+        schedule: Replaces ``replan_every``.
+        locate: Gives subgoals a numeric form, for a channel and a reward to share.
+    """
+    functions = {"describe": describe, "options": options, "progress": progress, "reached": reached}
+    for name, function in functions.items():
+        if function is not None and not callable(function):
+            raise InputError(f"{name} must be a function, not a {type(function).__name__}.")
+    if translator is None and describe is not None:
+        translator = FunctionTranslator(describe, options, queue=queue)
+    # Where nothing can tell that a subgoal is reached, only time can move a queue on.
+    timed_only = reached is None and reward is None
+    return Hierarchy(
+        make_planner(planner, translator, rule=rule, retries=retries, team=team),
+        channel or TextChannel(),
+        reward or FunctionReward(progress, reached),
+        schedule or Schedule(replan_every, together=team, keep_queue=timed_only),
+        locate=locate,
+        subgoal_weight=subgoal_weight,
+        fallback=_make_fallback(fallback, translator, rule),
+        spec=planner if isinstance(planner, str) else name_of(planner),
+    )
+
+
+def _make_fallback(
+    fallback: str | Planner, translator: Translator | None, rule: Planner | None
+) -> str | Planner:
+    if hasattr(fallback, "plan") or fallback in _PLAIN_FALLBACKS:
+        return fallback
+    check_choice("fallback", fallback, [*_PLAIN_FALLBACKS, "random", "rule"])
+    return make_planner(fallback, translator, rule=rule) or "none"

@@ -1,0 +1,127 @@
+"""A language model as a planner, with L2M2's verification and self-correction."""
+
+import hashlib
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from hierwrap.core.errors import PlannerError, check_count, quote
+from hierwrap.core.llm import LLM
+from hierwrap.core.parts import Rejection, Translator
+from hierwrap.core.scene import Situations
+from hierwrap.core.subgoals import Plan
+from hierwrap.core.translators import TeamTranslator
+
+_MAX_REMEMBERED = 100_000
+
+
+@dataclass
+class _Question:
+    about: Any
+    prompt: str
+    choices: Sequence[str] | None
+    plan: Plan = None
+
+
+class LLMPlanner:
+    """Asks a model, verifies its reply, and asks again with what was wrong.
+
+    Args:
+        llm: Any ``str -> str`` callable.
+        translator: Writes the prompts and reads the replies.
+        retries: How many more times to ask after a rejected reply.
+        team: Whether to ask once for each world, instead of once for each agent.
+    """
+
+    source = "llm"
+
+    def __init__(
+        self, llm: LLM, translator: Translator, *, retries: int = 2, team: bool = False
+    ) -> None:
+        check_count("retries", retries, least=0)
+        self.llm, self.retries = llm, retries
+        self.translator: Any = TeamTranslator(translator) if team else translator
+        self.calls = self.cache_hits = self.rejected = 0
+        self._remembered: dict[int, Plan] = {}
+
+    @property
+    def fingerprint(self) -> str:
+        """Identifies the model's revision, its adapter and the prompt."""
+        model = getattr(self.llm, "fingerprint", None) or name_of(self.llm)
+        prompt = getattr(self.translator, "template", None) or name_of(self.translator)
+        return f"{model}/{hashlib.sha256(prompt.encode()).hexdigest()[:8]}"
+
+    def plan(self, situations: Situations) -> list[Plan]:
+        if isinstance(self.translator, TeamTranslator):
+            return self._plan_teams(situations)
+        if hasattr(self.translator, "keys") and getattr(self.llm, "temperature", None) == 0:
+            return self._plan_distinct(situations)
+        return self._consult(situations)
+
+    def _plan_teams(self, situations: Situations) -> list[Plan]:
+        members = [np.flatnonzero(situations.worlds == w) for w in np.unique(situations.worlds)]
+        answers = self._consult([list(situations[team]) for team in members])
+        plans: list[Plan] = [None] * len(situations)
+        for team, answer in zip(members, answers, strict=True):
+            for index, plan in zip(team, answer or [], strict=False):
+                plans[index] = plan
+        return plans
+
+    def _plan_distinct(self, situations: Situations) -> list[Plan]:
+        """Write a prompt only for the keys that the model has not answered yet."""
+        if len(self._remembered) > _MAX_REMEMBERED:
+            self._remembered.clear()
+        keys = self.translator.keys(situations).tolist()
+        new = {key: index for index, key in enumerate(keys) if key not in self._remembered}
+        if new:
+            plans = self._consult(situations[list(new.values())])
+            self._remembered.update(zip(new, plans, strict=True))
+        self.cache_hits += len(keys) - len(new)
+        return [self._remembered[key] for key in keys]
+
+    def _consult(self, subjects: Sequence[Any]) -> list[Plan]:
+        """Return a verified plan for each subject, or ``None`` where the retries ran out."""
+        translator = self.translator
+        questions = [_Question(s, translator.prompt(s), translator.choices(s)) for s in subjects]
+        unanswered = [q for q in questions if q.choices is None or len(q.choices)]
+        for _ in range(1 + self.retries):
+            if not unanswered:
+                break
+            replies = zip(unanswered, self._ask(unanswered), strict=True)
+            unanswered = [q for q, reply in replies if not self._verify(q, reply)]
+        return [question.plan for question in questions]
+
+    def _verify(self, question: _Question, reply: object) -> bool:
+        if not isinstance(reply, str):
+            kind = type(reply).__name__
+            raise PlannerError(f"The planner returned {quote(reply)}, a {kind}. Return a string.")
+        try:
+            question.plan = self.translator.read(reply, question.about)
+        except Rejection as rejection:
+            self.rejected += 1
+            question.prompt += f"\nYour reply was rejected. {rejection} Answer again."
+            return False
+        return True
+
+    def _ask(self, questions: list[_Question]) -> Sequence[object]:
+        llm: Any = self.llm
+        prompts, choices = [q.prompt for q in questions], [q.choices for q in questions]
+        hits_before = getattr(llm, "cache_hits", 0)
+        if hasattr(llm, "choose") and None not in choices:
+            replies = llm.choose(prompts, choices)
+        else:
+            replies = llm.batch(prompts) if hasattr(llm, "batch") else [*map(llm, prompts)]
+        if len(replies) != len(prompts):
+            raise PlannerError(
+                f"The planner gave {len(replies)} replies to {len(prompts)} prompts."
+            )
+        hits = getattr(llm, "cache_hits", 0) - hits_before
+        self.cache_hits += hits
+        self.calls += len(prompts) - hits
+        return replies
+
+
+def name_of(thing: object) -> str:
+    return getattr(thing, "__qualname__", type(thing).__qualname__)

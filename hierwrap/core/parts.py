@@ -1,0 +1,67 @@
+"""The small parts that a hierarchy is made of."""
+
+from collections.abc import Callable, Sequence
+from typing import Protocol, TypeAlias
+
+import gymnasium as gym
+import numpy as np
+
+from hierwrap.core.arrays import Array
+from hierwrap.core.scene import Scene, Situation, Situations
+from hierwrap.core.subgoals import Plan, Subgoals
+
+
+class Rejection(ValueError):
+    """A reply failed verification. The message is shown to the model, so it holds no hint."""
+
+
+class Planner(Protocol):
+    """Chooses subgoals. An attribute ``source`` says who decides, for ``subgoal_source``."""
+
+    def plan(self, situations: Situations) -> Sequence[Plan]:
+        """Return, for each situation, a subgoal, a list of them, or ``None`` for no answer."""
+
+
+class Translator(Protocol):
+    """Stands between a situation and a language model.
+
+    It may also offer ``keys(situations)``, an integer array in which equal keys promise equal
+    prompts and readings, and ``template``, the fixed text that goes into a run's fingerprint.
+    """
+
+    def prompt(self, situation: Situation) -> str:
+        """Write the question."""
+
+    def choices(self, situation: Situation) -> Sequence[str] | None:
+        """Return every acceptable reply, or ``None`` if the reply is free text."""
+
+    def read(self, reply: str, situation: Situation) -> Plan:
+        """Return the plan in a reply, or raise ``Rejection``."""
+
+
+class Channel(Protocol):
+    """Puts subgoals into observations."""
+
+    @property
+    def space(self) -> gym.Space:
+        """The space of one agent's ``obs["subgoal"]``."""
+
+    def encode(self, scene: Scene, subgoals: Subgoals) -> dict[str, Array]:
+        """Return ``"subgoal"``, and any other key to overwrite, as ``[world, agent, ...]``."""
+
+
+class Reward(Protocol):
+    """Pays for progress toward subgoals, and says when they are reached."""
+
+    def begin(self, scene: Scene, worlds: np.ndarray) -> None:
+        """Start new episodes in the worlds of a mask."""
+
+    def assign(self, situations: Situations) -> Array:
+        """Note that these agents have new subgoals. Return which of them hold already."""
+
+    def score(self, scene: Scene, subgoals: Subgoals) -> tuple[Array, Array]:
+        """Return the pay for the last step, and who has reached a subgoal: ``[world, agent]``."""
+
+
+Locate: TypeAlias = Callable[[Situations], Array]
+"""Returns the numeric form of the subgoals just given, shaped ``[situation, features]``."""

@@ -1,0 +1,101 @@
+"""What the parts of a hierarchy are shown: all worlds at once, or one agent at a time."""
+
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass
+from typing import Any, Self, overload
+
+import numpy as np
+
+from hierwrap.core.arrays import Array, Tree, map_tree, namespace, pick
+from hierwrap.core.subgoals import Attempt, Subgoal, Subgoals
+
+View = tuple[Any, dict[str, Any]]
+"""One agent's observation and info, as the flat environment gave them."""
+
+
+@dataclass
+class Scene:
+    """The flat observations and infos of every agent, indexed ``[world, agent]``."""
+
+    obs: Tree
+    info: Tree
+    present: np.ndarray
+
+    @classmethod
+    def from_views(cls, views: Sequence[Sequence[View | None]]) -> Self:
+        """Gather views, world by world. ``None`` stands for an absent agent."""
+        shape = len(views), len(views[0])
+        scene = cls(np.empty(shape, object), np.empty(shape, object), np.zeros(shape, bool))
+        for world, row in enumerate(views):
+            for agent, view in enumerate(row):
+                if view is not None:
+                    scene.obs[world, agent], scene.info[world, agent] = view
+                    scene.present[world, agent] = True
+        return scene
+
+    @classmethod
+    def from_batch(cls, obs: Tree, info: Tree, shape: tuple[int, int]) -> Self:
+        """Take batched arrays. An info value that a world's agents share is repeated for each."""
+
+        def spread(leaf: Array) -> Array:
+            return namespace(leaf).broadcast_to(leaf[:, None], shape) if leaf.ndim == 1 else leaf
+
+        return cls(obs, map_tree(spread, info), np.ones(shape, bool))
+
+    def view(self, world: int, agent: int) -> View:
+        return pick(self.obs, world, agent), pick(self.info, world, agent)
+
+
+@dataclass(frozen=True)
+class Situation:
+    """One agent that needs a subgoal."""
+
+    scene: Scene
+    world: int
+    agent: int
+    name: Hashable
+    """The agent's id in its environment."""
+    history: Sequence[Attempt]
+    """The agent's subgoals in this episode, oldest first, and how each ended."""
+    rng: np.random.Generator
+    """The world's generator, seeded by ``reset``."""
+
+    @property
+    def obs(self) -> Any:
+        return pick(self.scene.obs, self.world, self.agent)
+
+    @property
+    def info(self) -> dict[str, Any]:
+        return pick(self.scene.info, self.world, self.agent)
+
+    @property
+    def previous(self) -> Subgoal | None:
+        return self.history[-1].subgoal if self.history else None
+
+
+@dataclass(frozen=True)
+class Situations(Sequence[Situation]):
+    """A batch of situations. A vectorised planner reads the index arrays and builds none."""
+
+    scene: Scene
+    worlds: np.ndarray
+    agents: np.ndarray
+    subgoals: Subgoals
+    rngs: Sequence[np.random.Generator]
+
+    def __len__(self) -> int:
+        return len(self.worlds)
+
+    @overload
+    def __getitem__(self, index: int) -> Situation: ...
+
+    @overload
+    def __getitem__(self, index: slice | list[int] | np.ndarray) -> "Situations": ...
+
+    def __getitem__(self, index: Any) -> "Situation | Situations":
+        if isinstance(index, slice | list | np.ndarray):
+            worlds, agents = self.worlds[index], self.agents[index]
+            return Situations(self.scene, worlds, agents, self.subgoals, self.rngs)
+        world, agent = int(self.worlds[index]), int(self.agents[index])
+        name, history = self.subgoals.names[agent], self.subgoals.histories[world][agent]
+        return Situation(self.scene, world, agent, name, history, self.rngs[world])

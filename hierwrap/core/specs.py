@@ -1,0 +1,72 @@
+"""From what a user passes as ``planner=`` or ``fallback=`` to a Planner."""
+
+import pkgutil
+from dataclasses import dataclass
+from typing import Any
+
+from hierwrap.core.errors import InputError, quote, unknown
+from hierwrap.core.llm import LLM
+from hierwrap.core.llm_planner import LLMPlanner
+from hierwrap.core.parts import Planner, Translator
+
+PlannerLike = str | LLM | Planner
+
+
+@dataclass(frozen=True)
+class Spec:
+    """A kind of planner that can be named in a string, such as ``hf:MODEL``.
+
+    The entry point of a language model takes the text after the colon. That of any other planner
+    takes the environment's translator, and then that text if the usage has a colon.
+    """
+
+    usage: str
+    entry_point: str
+    summary: str
+    is_llm: bool = False
+
+
+SPECS: dict[str, Spec] = {}
+"""Filled by ``hierwrap.registry``, and keyed by the text before the colon."""
+
+
+def make_planner(
+    planner: PlannerLike,
+    translator: Translator | None,
+    *,
+    rule: Planner | None = None,
+    retries: int = 2,
+    team: bool = False,
+) -> Planner | None:
+    """Return the Planner for a spec, a callable or a Planner; ``None`` for ``"none"``."""
+    chosen: Any = _from_spec(planner, translator, rule) if isinstance(planner, str) else planner
+    if hasattr(chosen, "plan") or (chosen is None and planner is not None):
+        return chosen
+    if not callable(chosen):
+        raise InputError(
+            f"planner={quote(planner)} cannot plan. Pass a str -> str callable, a Planner, "
+            "or a spec such as 'hf:MODEL' or 'none'."
+        )
+    if translator is None:
+        raise InputError("A language model needs describe=, a function (obs, info) -> str.")
+    return LLMPlanner(chosen, translator, retries=retries, team=team)
+
+
+def _from_spec(text: str, translator: Translator | None, rule: Planner | None) -> Any:
+    kind, _, argument = (part.strip() for part in text.partition(":"))
+    kind = kind.lower()
+    if kind == "none" and not argument:
+        return None
+    if kind == "rule" and not argument:
+        if rule is None:
+            raise InputError("This environment has no rule. Pass your own Planner instead.")
+        return rule
+    if kind not in SPECS:
+        raise unknown("planner spec", text, [*(s.usage for s in SPECS.values()), "rule", "none"])
+    spec = SPECS[kind]
+    if bool(argument) != (":" in spec.usage):
+        raise InputError(f"The planner spec {quote(text)} is malformed. Write {spec.usage}.")
+    create = pkgutil.resolve_name(spec.entry_point)
+    if spec.is_llm:
+        return create(argument)
+    return create(translator, argument) if argument else create(translator)

@@ -1,0 +1,96 @@
+"""Translators made from a user's functions, for one agent or for a team."""
+
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
+
+from hierwrap.core.parts import Rejection, Translator
+from hierwrap.core.replies import answer_lines, read_option, read_sentences, split_by_agent
+from hierwrap.core.scene import Situation
+from hierwrap.core.subgoals import Plan, Subgoal
+
+Describe = Callable[[Any, dict[str, Any]], str]
+Options = Callable[[Any, dict[str, Any]], Iterable[Subgoal]]
+
+
+class FunctionTranslator:
+    """Asks for a subgoal in words, or for one of the options where there are any.
+
+    Args:
+        describe: ``(obs, info) -> str``.
+        options: ``(obs, info) ->`` the subgoals available there.
+        queue: Whether the model may answer with several subgoals, one on each line.
+
+    >>> from hierwrap.core.scene import Scene
+    >>> translator = FunctionTranslator(lambda obs, info: f"At {obs}.", lambda obs, info: [4, 6])
+    >>> situation = Situation(Scene.from_views([[(5, {})]]), 0, 0, "agent", [], None)
+    >>> translator.read("Let us try 6.", situation)
+    [6]
+    """
+
+    def __init__(
+        self, describe: Describe, options: Options | None = None, *, queue: bool = False
+    ) -> None:
+        self._describe, self._options, self._queue = describe, options, queue
+        self._question = (
+            "List the next subgoals, one a line." if queue else "Name the next subgoal."
+        )
+        self.template = f"{getattr(describe, '__qualname__', '')} {self._question}"
+
+    def describe(self, situation: Situation) -> str:
+        text = str(self._describe(situation.obs, situation.info))
+        if self._options is None:
+            return text
+        return f"{text}\nAvailable subgoals: {'; '.join(self._available(situation))}."
+
+    def prompt(self, situation: Situation) -> str:
+        return f"{self.describe(situation)}\n{self._question}"
+
+    def choices(self, situation: Situation) -> list[str] | None:
+        return None if self._options is None else list(self._available(situation))
+
+    def read(self, reply: str, situation: Situation) -> Plan:
+        if self._options is None:
+            sentences = read_sentences(reply)
+            if not self._queue and len(set(sentences)) > 1:
+                raise Rejection("It had several lines, where one subgoal was asked for.")
+            return sentences if self._queue else sentences[0]
+        available = self._available(situation)
+        parts = [s for s in answer_lines(reply) if s[-1] != ":"] if self._queue else [reply]
+        return [available[read_option(part, list(available))] for part in parts or [reply]]
+
+    def _available(self, situation: Situation) -> dict[str, Subgoal]:
+        assert self._options is not None
+        return {str(option): option for option in self._options(situation.obs, situation.info)}
+
+
+class TeamTranslator:
+    """Asks about a whole team in one prompt, as L2M2 does.
+
+    It is built on one agent's translator, and uses its ``describe(situation)`` if it has one.
+    """
+
+    question = "Give every agent above its next subgoal, in lines of the form NAME: SUBGOAL."
+
+    def __init__(self, member: Translator) -> None:
+        self.member = member
+        self.template = f"{getattr(member, 'template', '')} {self.question}"
+
+    def prompt(self, team: Sequence[Situation]) -> str:
+        describe = getattr(self.member, "describe", self.member.prompt)
+        return "\n\n".join([*(f"{_name(s)}\n{describe(s)}" for s in team), self.question])
+
+    def choices(self, team: Sequence[Situation]) -> None:
+        return None
+
+    def read(self, reply: str, team: Sequence[Situation]) -> list[Plan]:
+        plans = []
+        for situation, part in zip(team, split_by_agent(reply, [*map(_name, team)]), strict=True):
+            try:
+                plans.append(self.member.read(part, situation))
+            except Rejection as rejection:
+                raise Rejection(f"For {_name(situation)}: {rejection}") from None
+        return plans
+
+
+def _name(situation: Situation) -> str:
+    return situation.name if isinstance(situation.name, str) else f"agent_{situation.name}"

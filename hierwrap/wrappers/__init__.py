@@ -1,0 +1,1 @@
+"""The faces of the Hierarchy, and wrappers that suit an environment to an executor."""

@@ -1,0 +1,87 @@
+"""Several PettingZoo environments as one batch of tensors."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from gymnasium.vector.utils import create_empty_array
+from pettingzoo import ParallelEnv
+
+from hierwrap.core.arrays import Array, Tree, map_tree, to_numpy
+from hierwrap.core.errors import InputError
+from hierwrap.core.scene import Scene, View
+from hierwrap.wrappers.batched import BatchedSubgoalWrapper, Info
+from hierwrap.wrappers.parallel import ParallelSubgoalWrapper
+
+
+def stack(teams: Sequence[ParallelSubgoalWrapper], device: str = "cpu") -> BatchedSubgoalWrapper:
+    """Return the flat environments of like wrappers as a batch, under the first one's hierarchy."""
+    worlds = ParallelWorlds([team.env for team in teams], device)
+    return BatchedSubgoalWrapper(worlds, teams[0].hierarchy, max_steps=teams[0].horizon.max_steps)
+
+
+class ParallelWorlds:
+    """Steps PettingZoo environments in turn. An absent agent observes zeros and earns nothing."""
+
+    def __init__(self, envs: Sequence[ParallelEnv], device: str = "cpu") -> None:
+        first = envs[0]
+        self.envs, self.num_envs, self.device = envs, len(envs), device
+        self.agents = list(first.possible_agents)
+        spaces = [(first.observation_space(a), first.action_space(a)) for a in self.agents]
+        if any(pair != spaces[0] for pair in spaces):
+            raise InputError("A batch needs the same spaces for every agent. Pad them to match.")
+        self.observation_space, self.action_space = spaces[0]
+        self.state_space = getattr(first, "state_space", None)
+        self.metadata, self.render_mode = first.metadata, getattr(first, "render_mode", None)
+        self._views: list[list[View | None]] = [[None] * len(self.agents) for _ in envs]
+
+    def reset(self, worlds: np.ndarray, seed: int | None) -> tuple[Tree, Info]:
+        for world in np.flatnonzero(worlds).tolist():
+            self._keep(world, *self.envs[world].reset(seed=None if seed is None else seed + world))
+        return self._observe()
+
+    def step(
+        self, actions: Array, worlds: np.ndarray | None = None
+    ) -> tuple[Tree, Array, Array, Array, Info]:
+        rewards = np.zeros((self.num_envs, len(self.agents)), np.float32)
+        terminated, truncated = np.zeros((2, self.num_envs), bool)
+        for world, (env, row) in enumerate(zip(self.envs, to_numpy(actions), strict=True)):
+            if worlds is None or worlds[world]:
+                own = {agent: row[self.agents.index(agent)] for agent in env.agents}
+                obs, reward, _, timed_out, infos = env.step(own)
+                self._keep(world, obs, infos)
+                rewards[world] = [reward.get(agent, 0) for agent in self.agents]
+                truncated[world] = not env.agents and any(timed_out.values())
+                terminated[world] = not env.agents and not truncated[world]
+        obs, info = self._observe()
+        return obs, self._tensor(rewards), self._tensor(terminated), self._tensor(truncated), info
+
+    def scene(self, obs: Tree, info: Info) -> Scene:
+        return Scene.from_views(self._views)
+
+    def state(self) -> torch.Tensor:
+        return self._tensor(np.array([env.state() for env in self.envs], np.float32))
+
+    def render(self) -> Any:
+        return self.envs[0].render()
+
+    def close(self) -> None:
+        for env in self.envs:
+            env.close()
+
+    def _keep(self, world: int, obs: dict[Any, Any], infos: dict[Any, Info]) -> None:
+        self._views[world] = [(obs[a], infos.get(a, {})) if a in obs else None for a in self.agents]
+
+    def _observe(self) -> tuple[Tree, Info]:
+        blank = map_tree(lambda rows: rows[0], create_empty_array(self.observation_space))
+        rows = [view[0] if view else blank for world in self._views for view in world]
+        won = [any(view and view[1].get("is_success") for view in world) for world in self._views]
+        return map_tree(self._gather, *rows), {"is_success": self._tensor(np.array(won))}
+
+    def _gather(self, *leaves: Any) -> torch.Tensor:
+        values = np.array(leaves)
+        return self._tensor(values.reshape(self.num_envs, len(self.agents), *values.shape[1:]))
+
+    def _tensor(self, values: np.ndarray) -> torch.Tensor:
+        return torch.as_tensor(values, device=self.device)

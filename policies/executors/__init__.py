@@ -1,0 +1,1 @@
+"""Policies that pursue subgoals, and the algorithms that train them."""

@@ -1,0 +1,111 @@
+"""The environment ids, and the faces that each can be opened with."""
+
+import inspect
+import pkgutil
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import gymnasium as gym
+import pettingzoo
+
+from hierwrap.core.errors import InputError, check_arguments, check_choice, check_count, require
+from hierwrap.wrappers.batched import BatchedSubgoalWrapper
+from hierwrap.wrappers.single import SubgoalWrapper
+from hierwrap.wrappers.team_views import JointTeam, ParallelTeam
+from hierwrap.wrappers.vector import SubgoalVectorEnv
+
+
+@dataclass(frozen=True)
+class Entry:
+    entry_point: str | Callable[..., Any]
+    team: bool
+    summary: str
+
+    @property
+    def function(self) -> Callable[..., Any]:
+        point = self.entry_point
+        return pkgutil.resolve_name(point) if isinstance(point, str) else point
+
+    @property
+    def is_batched(self) -> bool:
+        return "num_envs" in inspect.signature(self.function).parameters
+
+    def create(self, **arguments: Any) -> Any:
+        parameters = inspect.signature(self.function).parameters.values()
+        if all(parameter.kind != parameter.VAR_KEYWORD for parameter in parameters):
+            check_arguments(arguments, self.function)
+        return self.function(**arguments)
+
+
+ENVIRONMENTS: dict[str, Entry] = {}
+
+
+def register(
+    env_id: str, entry_point: str | Callable[..., Any], *, team: bool = False, summary: str = ""
+) -> None:
+    """Register a hierarchical environment with Gymnasium and, if it is a team, with PettingZoo.
+
+    Args:
+        env_id: A name such as ``"HierMaze-v0"``.
+        entry_point: A function, or ``"module:function"``, that returns a ``SubgoalWrapper``. For a
+            team it returns a ``ParallelSubgoalWrapper``, or it takes ``num_envs`` and ``device``
+            and returns a ``BatchedSubgoalWrapper``.
+        summary: One line for ``hierwrap list``.
+    """
+    own = {"env_id": env_id}
+    vector = None if team else f"{__name__}:vector_env"
+    gym.register(env_id, f"{__name__}:gym_env", vector_entry_point=vector, kwargs=own)
+    if team:
+        pettingzoo.register("parallel", env_id, f"{__name__}:parallel_env", kwargs=own)
+    ENVIRONMENTS[env_id] = Entry(entry_point, team, summary)
+
+
+def gym_env(env_id: str, **arguments: Any) -> gym.Env:
+    entry = find(env_id)
+    return JointTeam(batched_env(env_id, **arguments)) if entry.team else entry.create(**arguments)
+
+
+def vector_env(env_id: str, num_envs: int, **arguments: Any) -> gym.vector.VectorEnv:
+    check_count("num_envs", num_envs)
+    envs = [find(env_id).create(**arguments) for _ in range(num_envs)]
+    if isinstance(envs[0], SubgoalWrapper):
+        return SubgoalVectorEnv(envs)
+    return gym.vector.SyncVectorEnv([lambda env=env: env for env in envs])  # type: ignore[misc]
+
+
+def parallel_env(env_id: str, **arguments: Any) -> pettingzoo.ParallelEnv:
+    """Return a team id as a PettingZoo parallel environment.
+
+    >>> parallel_env("HierNavigation-v0", planner="rule", n_agents=2).possible_agents
+    ['agent_0', 'agent_1']
+    """
+    entry = _find_team(env_id)
+    if entry.is_batched:
+        return ParallelTeam(batched_env(env_id, **arguments))
+    return entry.create(**arguments)
+
+
+def batched_env(
+    env_id: str, num_envs: int = 1, device: str = "cpu", **arguments: Any
+) -> BatchedSubgoalWrapper:
+    """Return a team id as a batch of worlds, with tensors shaped ``[worlds, agents, ...]``."""
+    entry = _find_team(env_id)
+    check_count("num_envs", num_envs)
+    if entry.is_batched:
+        return entry.create(num_envs=num_envs, device=device, **arguments)
+    require("train", "torch")
+    from hierwrap.wrappers.stack import stack
+
+    return stack([entry.create(**arguments) for _ in range(num_envs)], device)
+
+
+def find(env_id: str) -> Entry:
+    check_choice("environment id", env_id, ENVIRONMENTS)
+    return ENVIRONMENTS[env_id]
+
+
+def _find_team(env_id: str) -> Entry:
+    if not (entry := find(env_id)).team:
+        raise InputError(f"{env_id} has one agent. Use gymnasium.make or gymnasium.make_vec.")
+    return entry

@@ -1,0 +1,21 @@
+"""The planner specs. ``rule`` and ``none`` need no entry: every environment has its own."""
+
+from hierwrap.core.specs import Spec
+
+PLANNERS = {
+    "hf": Spec(
+        "hf:MODEL[@REVISION]",
+        "hierwrap.policies.llm.specs:hf",
+        "a local Hugging Face model, zero-shot",
+        is_llm=True,
+    ),
+    "lora": Spec(
+        "lora:ADAPTER",
+        "hierwrap.policies.llm.specs:lora",
+        "a shipped adapter's name, or a PEFT folder",
+        is_llm=True,
+    ),
+    "random": Spec(
+        "random", "hierwrap.policies.planners.random:RandomPlanner", "any available subgoal"
+    ),
+}
