@@ -1,4 +1,4 @@
-"""Write replies, or score given ones. Either way the model reads each prompt once."""
+"""Write replies token by token, for many prompts at once."""
 
 import copy
 from collections.abc import Callable, Sequence
@@ -10,10 +10,9 @@ import torch
 from hierwrap.policies.llm.backbone import Backbone
 from hierwrap.policies.llm.tokens import Ids, by_length, pad
 
-Pick: TypeAlias = Callable[[torch.Tensor], torch.Tensor]
+Noise: TypeAlias = Callable[[tuple[int, ...]], np.ndarray]  # added to log-probabilities
 
-_BATCH_TOKENS = 4096
-_BATCH_LOGITS = 1024  # positions whose logits are held at once
+BATCH_TOKENS = 4096
 
 
 class Continuation:
@@ -65,31 +64,27 @@ class Continuation:
         return output.logits
 
 
-def pick(scores: torch.Tensor, temperature: float, rng: np.random.Generator) -> torch.Tensor:
-    """Return the best index along the last axis, or sample one by the Gumbel-max trick."""
-    if temperature > 0:
-        scores = scores + temperature * torch.as_tensor(rng.gumbel(size=scores.shape)).to(scores)
-    return scores.argmax(dim=-1)
-
-
 @torch.no_grad()
-def generate(backbone: Backbone, prompts: Sequence[str], pick: Pick, max_tokens: int) -> list[str]:
+def generate(
+    backbone: Backbone, prompts: Sequence[str], noise: Noise, max_tokens: int
+) -> list[str]:
     """Return the reply that the model writes to each prompt."""
     read = [backbone.tokens.prompt(prompt) for prompt in prompts]
     replies: dict[int, Ids] = {}
-    for group in by_length([len(ids) for ids in read], _BATCH_TOKENS):
-        written = _write(backbone, [read[i] for i in group], pick, max_tokens)
+    for group in by_length([len(ids) for ids in read], BATCH_TOKENS):
+        written = _write(backbone, [read[i] for i in group], noise, max_tokens)
         replies.update(zip(group, written, strict=True))
     return [backbone.tokens.text(replies[i]) for i in range(len(prompts))]
 
 
-def _write(backbone: Backbone, prompts: list[Ids], pick: Pick, max_tokens: int) -> list[Ids]:
+def _write(backbone: Backbone, prompts: list[Ids], noise: Noise, max_tokens: int) -> list[Ids]:
     continuation = Continuation(backbone, prompts)
     limits = [min(max_tokens, backbone.tokens.room(prompt)) for prompt in prompts]
     replies: list[Ids] = [[] for _ in prompts]
     writing = list(range(len(prompts)))
     while True:
-        tokens = pick(continuation.logits)
+        logits = continuation.logits
+        tokens = (logits + torch.from_numpy(noise(logits.shape)).to(logits)).argmax(dim=-1)
         unfinished = []
         for row, (i, token) in enumerate(zip(writing, tokens.tolist(), strict=True)):
             if token not in backbone.tokens.ends:
@@ -102,34 +97,3 @@ def _write(backbone: Backbone, prompts: list[Ids], pick: Pick, max_tokens: int) 
             continuation.keep(unfinished)
             writing = [writing[row] for row in unfinished]
         continuation.extend(tokens[unfinished, None])
-
-
-@torch.no_grad()
-def score(
-    backbone: Backbone, prompts: Sequence[str], options: Sequence[Sequence[str]]
-) -> list[torch.Tensor]:
-    """Return, for each prompt, the log-probability of each option as the whole reply."""
-    read = [backbone.tokens.prompt(prompt) for prompt in prompts]
-    written = {option: backbone.tokens.reply(option) for row in options for option in row}
-    scores = [torch.zeros(len(row)) for row in options]
-    for prompt, row in zip(prompts, options, strict=True):
-        backbone.tokens.pair(prompt, max(row, key=lambda option: len(written[option])))
-    for group in by_length([len(ids) for ids in read], _BATCH_TOKENS):
-        continuation = Continuation(backbone, [read[i] for i in group])
-        cells = [(row, i, j) for row, i in enumerate(group) for j in range(len(options[i]))]
-        replies = [written[options[i][j]] for _, i, j in cells]
-        for part in by_length([len(reply) for reply in replies], _BATCH_LOGITS):
-            branch = continuation.branch([cells[k][0] for k in part])
-            values = _log_probability(branch, [replies[k] for k in part])
-            for k, value in zip(part, values.tolist(), strict=True):
-                scores[cells[k][1]][cells[k][2]] = value
-    return scores
-
-
-def _log_probability(continuation: Continuation, replies: list[Ids]) -> torch.Tensor:
-    logits = continuation.logits[:, None]
-    ids, mask = pad(replies, logits.device)
-    if ids.shape[1] > 1:
-        logits = torch.cat([logits, continuation.extend(ids[:, :-1])], dim=1)
-    chosen = logits.gather(-1, ids[..., None])[..., 0] - logits.logsumexp(dim=-1)
-    return (chosen * mask).sum(dim=1)

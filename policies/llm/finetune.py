@@ -54,7 +54,7 @@ def finetune(
                 yield reply_losses(backbone, [samples[i] for i in indices]).sum()
 
         job = Job(
-            parameters=backbone.unfreeze(name),
+            groups=[(backbone.unfreeze(name), settings.learning_rate)],
             lengths=[len(prompt) + len(reply) for prompt, reply in samples],
             losses=losses,
             identity=(backbone.source.fingerprint, first and first.digest, samples),

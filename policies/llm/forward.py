@@ -1,6 +1,6 @@
 """The passes through a backbone that training differentiates."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import TypeAlias
 
 import torch
@@ -12,33 +12,41 @@ from hierwrap.policies.llm.tokens import Ids, pad
 Sample: TypeAlias = tuple[Ids, Ids]  # a prompt and its reply
 
 
-def reply_states(
-    backbone: Backbone, samples: Sequence[Sample]
-) -> tuple[torch.Tensor, torch.Tensor]:
-    """Return the states from which each reply's tokens are predicted, and their logits.
-
-    Both are flat: one row per reply token, sample after sample. So a sample's first row has seen
-    its prompt alone, and its last row, which predicts the end, the whole reply too.
-    """
-    inputs, has_target = _inputs(backbone, samples)
-    states = []
-
-    # A hook, rather than a call to the head, keeps what a model does around it (scaling, capping).
-    def keep_targets(head: torch.nn.Module, args: tuple[torch.Tensor]) -> torch.Tensor:
-        states.append(args[0][has_target])
-        return states[0][None]
-
-    with backbone.model.get_output_embeddings().register_forward_pre_hook(keep_targets):
-        logits = backbone.model(**inputs, use_cache=False).logits[0]
-    return states[0], logits
-
-
 def reply_losses(backbone: Backbone, samples: Sequence[Sample]) -> torch.Tensor:
     """Return −log p(reply | prompt) for each sample (Multi², equation 3)."""
-    _, logits = reply_states(backbone, samples)
+    inputs, has_target = _inputs(backbone, samples)
+    logits = _run(backbone, inputs, lambda states: states[has_target])
     targets = torch.tensor([token for _, reply in samples for token in reply], device=logits.device)
     losses = functional.cross_entropy(logits.float(), targets, reduction="none")
     return torch.stack([part.sum() for part in losses.split([len(reply) for _, reply in samples])])
+
+
+def reply_states(backbone: Backbone, samples: Sequence[Sample]) -> torch.Tensor:
+    """Return the states from which the replies' tokens are predicted, sample after sample.
+
+    So a sample's first row has seen its prompt alone, and its last row the whole reply too.
+    """
+    inputs, has_target = _inputs(backbone, samples)
+    kept = []
+
+    def keep(states: torch.Tensor) -> torch.Tensor:
+        kept.append(states[has_target])
+        return states[0, :0]
+
+    _run(backbone, inputs, keep)
+    return kept[0]
+
+
+def _run(
+    backbone: Backbone,
+    inputs: dict[str, torch.Tensor],
+    select: Callable[[torch.Tensor], torch.Tensor],
+) -> torch.Tensor:
+    """Return the logits of the selected states only; the output layer is a model's widest."""
+    # A hook, not a call to that layer, keeps what a model does around it (scaling, capping).
+    head = backbone.model.get_output_embeddings()
+    with head.register_forward_pre_hook(lambda _, args: select(args[0])[None]):
+        return backbone.model(**inputs, use_cache=False).logits[0]
 
 
 def _inputs(

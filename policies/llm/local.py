@@ -89,17 +89,22 @@ class LocalLLM:
         return replies
 
     def _ask(self, questions: list[Question]) -> list[str]:
-        from hierwrap.policies.llm import decoding
         from hierwrap.policies.llm.backbone import load_backbone
+        from hierwrap.policies.llm.choosing import choose
+        from hierwrap.policies.llm.decoding import generate
 
         backbone = load_backbone(self.model)
         prompts, options = zip(*questions, strict=True)
-        pick = functools.partial(decoding.pick, temperature=self.temperature, rng=self._rng)
         with backbone.using(backbone.load_adapter(self._adapter) if self._adapter else None):
-            if not options[0]:
-                return decoding.generate(backbone, prompts, pick, self.max_tokens)
-            scores = decoding.score(backbone, prompts, options)
-        return [choices[int(pick(row))] for choices, row in zip(options, scores, strict=True)]
+            if options[0]:
+                return choose(backbone, prompts, options, self._perturb)
+            return generate(backbone, prompts, self._perturb, self.max_tokens)
+
+    def _perturb(self, shape: tuple[int, ...]) -> np.ndarray:
+        """Return noise that turns the best log-probability into a sample: the Gumbel-max trick."""
+        if self.temperature == 0:
+            return np.zeros(shape, np.float32)
+        return self.temperature * self._rng.gumbel(size=shape)
 
 
 def _texts(texts: Sequence[str], what: str) -> tuple[str, ...]:

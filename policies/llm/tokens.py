@@ -1,5 +1,6 @@
 """Turn prompts and replies into tokens, in the same way for training and for use."""
 
+import functools
 from collections.abc import Iterator, Sequence
 from typing import Any, TypeAlias
 
@@ -20,6 +21,8 @@ class Tokens:
         ends = generation.eos_token_id
         self.ends = {tokenizer.eos_token_id, *(ends if isinstance(ends, list) else [ends])} - {None}
         self.end = self._end_of_turn()
+        # The same options come up again and again.
+        self.reply = functools.lru_cache(maxsize=20_000)(self._reply)
 
     def prompt(self, text: str) -> Ids:
         """Return what the model reads before it replies."""
@@ -30,7 +33,7 @@ class Tokens:
         self._check_length(len(ids) + self._is_causal, "prompt", text)
         return ids
 
-    def reply(self, text: str) -> Ids:
+    def _reply(self, text: str) -> Ids:
         """Return what the model writes to give this reply, its end included."""
         return [*self._encode(text, special=False), self.end]
 

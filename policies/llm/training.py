@@ -84,7 +84,7 @@ class Job:
     """What to train.
 
     Attributes:
-        parameters: What the optimiser changes.
+        groups: What the optimiser changes: lists of parameters, each with its peak learning rate.
         lengths: The tokens in each sample.
         losses: Given indices of samples, yields losses whose sum is the sum over those samples.
             Each is differentiated before the generator goes on, under the adapter it has set.
@@ -92,19 +92,20 @@ class Job:
         averages: Tensors that ``after_step`` changes, which a checkpoint must hold too.
     """
 
-    parameters: list[torch.nn.Parameter]
+    groups: list[tuple[list[torch.nn.Parameter], float]]
     lengths: Sequence[int]
     losses: Callable[[list[int]], Losses]
     identity: object
     averages: Sequence[torch.Tensor] = ()
-    after_step: Callable[[], None] = lambda: None
+    after_step: Callable[[int], None] = lambda steps_done: None
 
 
 def train(
     backbone: Backbone, job: Job, settings: Settings, folder: Path, progress: Progress | None
 ) -> None:
     """Minimise the job's mean loss, going on from the checkpoint in ``folder`` if there is one."""
-    optimizer = torch.optim.AdamW(job.parameters, betas=(0.9, 0.98), weight_decay=0, fused=True)
+    groups = [{"params": parameters} for parameters, _ in job.groups]
+    optimizer = torch.optim.AdamW(groups, betas=(0.9, 0.98), weight_decay=0, fused=True)
     checkpoint = _Checkpoint(folder / CHECKPOINT, job, settings, optimizer)
     accelerator = Accelerator(cpu=backbone.device.type == "cpu")
     steps = settings.steps(len(job.lengths))
@@ -113,16 +114,17 @@ def train(
             batch = _batch(step, len(job.lengths), settings)
             with torch.autocast(backbone.device.type, torch.bfloat16, enabled=settings.bf16):
                 loss = _accumulate(job, batch, settings, accelerator)
-            norm = accelerator.clip_grad_norm_(job.parameters, 1.0)
+            norm = sum(accelerator.clip_grad_norm_(group, 1.0) for group, _ in job.groups)
             if not math.isfinite(loss + float(norm)):
                 raise HierwrapError(
                     f"The loss or its gradient is not finite at step {step + 1}. The last good "
                     f"checkpoint, if any, is still in {folder}. Try a lower learning_rate."
                 )
-            optimizer.param_groups[0]["lr"] = _learning_rate(step, steps, settings)
+            for group, (_, peak) in zip(optimizer.param_groups, job.groups, strict=True):
+                group["lr"] = peak * _schedule(step, steps, settings)
             optimizer.step()
             optimizer.zero_grad()
-            job.after_step()
+            job.after_step(step + 1)
             if (step + 1) % settings.save_every == 0 or step + 1 == steps:
                 checkpoint.save(step + 1)
             if progress:
@@ -147,10 +149,10 @@ def _accumulate(job: Job, batch: list[int], settings: Settings, accelerator: Acc
     return mean
 
 
-def _learning_rate(step: int, steps: int, settings: Settings) -> float:
+def _schedule(step: int, steps: int, settings: Settings) -> float:
     rising = (step + 1) / max(settings.warmup * steps, 1)
     falling = (steps - step) / ((1 - settings.warmup) * steps)
-    return settings.learning_rate * min(rising, falling, 1)
+    return min(rising, falling, 1)
 
 
 @contextlib.contextmanager
@@ -177,7 +179,7 @@ class _Checkpoint:
         self, path: Path, job: Job, settings: Settings, optimizer: torch.optim.Optimizer
     ) -> None:
         self._path = path
-        self._tensors = [*job.parameters, *job.averages]
+        self._tensors = [*(p for group, _ in job.groups for p in group), *job.averages]
         self._optimizer = optimizer
         # These settings change how the result is computed, not what it is.
         essence = dataclasses.replace(

@@ -1,0 +1,42 @@
+"""Each formula against numbers worked out on paper."""
+
+import pytest
+import torch
+from torch import tensor
+
+from hierwrap.policies.executors.text import losses
+
+
+def test_td_loss_bootstraps_unless_done():
+    q, next_value = tensor([1.0, 1.0], requires_grad=True), tensor([4.0, 4.0], requires_grad=True)
+    loss = losses.td_loss(q, tensor([2.0, 2.0]), next_value, tensor([False, True]), discount=0.5)
+    assert loss.tolist() == [9, 1]  # (2 + 2 − 1)² and (2 − 1)²
+    loss.sum().backward()
+    assert (q.grad.tolist(), next_value.grad) == ([-6, -2], None)
+
+
+def test_expectile_loss_weighs_the_two_sides():
+    q, value = tensor([3.0, -2.0], requires_grad=True), tensor([1.0, 1.0], requires_grad=True)
+    loss = losses.expectile_loss(q, value, expectile=0.8)
+    assert loss.tolist() == pytest.approx([3.2, 1.8])  # 0.8 × 2² and 0.2 × 3²
+    loss.sum().backward()
+    assert q.grad is None
+
+
+def test_the_expectile_of_a_fair_coin_is_tau():
+    candidates = torch.linspace(0, 1, 101)
+    loss = losses.expectile_loss(tensor([[0.0], [1.0]]), candidates, expectile=0.9).sum(dim=0)
+    assert candidates[loss.argmin()].item() == pytest.approx(0.9)
+
+
+def test_actor_loss_weighs_by_advantage_and_clips():
+    advantage = tensor([0.0, 0.5, -0.5, 1000.0], requires_grad=True)
+    loss = losses.actor_loss(torch.full((4,), -2.0), advantage, beta=2, max_weight=10)
+    assert loss.tolist() == pytest.approx([2, 5.43656, 0.735759, 20], rel=1e-5)  # 2e and 2 / e
+    assert not loss.requires_grad
+
+
+def test_polyak_update():
+    target, source = tensor([0.0, 10.0]), tensor([10.0, 0.0])
+    losses.polyak_update([target], [source], rate=0.2)
+    assert (target.tolist(), source.tolist()) == ([2, 8], [10, 0])
