@@ -1,0 +1,181 @@
+"""ScienceWorld as a plain Gymnasium environment."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import gymnasium as gym
+
+from hierwrap.core.errors import InputError, check_choice, check_count, check_number, quote
+from hierwrap.core.spaces import FreeText
+from hierwrap.envs.scienceworld.jvm import find_java
+from hierwrap.envs.scienceworld.memory import Memory
+from hierwrap.envs.scienceworld.prompts import summary
+from hierwrap.envs.scienceworld.simulator import Outcome, Simulator
+from hierwrap.envs.scienceworld.tasks import SPLITS, simplification_string, task_names
+
+MAX_ACTION_LENGTH = 500
+_MAX_TEXT_LENGTH = 32_768
+
+
+class ScienceWorld(gym.Env):
+    """Text in and out, on a JVM that starts at the first reset and serves every later one.
+
+    The reward is the change in score, over 100. An episode terminates when the task is solved or
+    failed; a failure scores -100.
+
+    Args:
+        task: A name, an id such as ``"4-3"``, a list of these or ``"all"``. ``reset`` draws one,
+            unless given ``options={"task": ...}``.
+        split: Where ``reset`` draws a variation, unless given ``options={"variation": ...}``.
+        simplifications: The simulator's own, such as ``"easy"`` or ``["openDoors"]``.
+        max_moves: Truncates an episode after more than this much simulated time.
+        summarize: Whether to add ``obs["summary"]``: the room, its doors, things held and deeds.
+        timeout: The seconds to wait for the JVM before raising ``SimulatorError``.
+
+    >>> with ScienceWorld("find-plant") as env:
+    ...     obs, info = env.reset(options={"variation": 1})
+    ...     env.step("open door to hallway")[0]["observation"]
+    'The door is now open.'
+    """
+
+    metadata = {"render_modes": ["ansi"], "render_fps": 1}  # noqa: RUF012
+
+    def __init__(
+        self,
+        task: str | Sequence[str] = "find-plant",
+        split: str = "train",
+        simplifications: str | Sequence[str] = (),
+        *,
+        max_moves: int | None = None,
+        summarize: bool = False,
+        timeout: float = 60.0,
+        render_mode: str | None = None,
+    ) -> None:
+        self.tasks = task_names(task)
+        check_choice("split", split, SPLITS)
+        for name in self.tasks:
+            simplification_string(simplifications, name)
+        if max_moves is not None:
+            check_count("max_moves", max_moves)
+        if render_mode is not None:
+            check_choice("render_mode", render_mode, self.metadata["render_modes"])
+        check_number("timeout", timeout)
+        if timeout <= 0:
+            raise InputError(f"timeout must be a positive number of seconds, not {timeout}.")
+        find_java()
+        self.split, self.simplifications, self.max_moves = split, simplifications, max_moves
+        self.timeout, self.render_mode = timeout, render_mode
+        keys = ["task", "observation", *(["summary"] if summarize else [])]
+        self._summarize = summarize
+        self.observation_space = gym.spaces.Dict({key: FreeText(_MAX_TEXT_LENGTH) for key in keys})
+        self.action_space = FreeText(MAX_ACTION_LENGTH)
+        self._simulator: Simulator | None = None
+        self._running = False
+        self._look = ""
+
+    @property
+    def simulator(self) -> Simulator:
+        """The running simulator. One is started if need be."""
+        if self._simulator is None or self._simulator.jvm.closed:
+            self._running = False
+            self._simulator = Simulator(self.timeout)
+        return self._simulator
+
+    def reset(
+        self, *, seed: int | None = None, options: dict[str, Any] | None = None
+    ) -> tuple[dict[str, str], dict[str, Any]]:
+        super().reset(seed=seed)
+        self._running = False
+        if self._simulator is not None and not self._simulator.jvm.running:
+            self.close()
+        self._task, self._variation = self._choose(options or {})
+        simplifications = simplification_string(self.simplifications, self._task)
+        description = self.simulator.load(self._task, self._variation, simplifications)
+        self._memory = Memory(description.removeprefix("Task Description:").strip())
+        outcome = self.simulator.step("look around")
+        # Some variations start with points. The first step pays them, so returns equal scores.
+        self._score, self._running = 0, True
+        return self._observe("look around", outcome)
+
+    def step(self, action: str) -> tuple[dict[str, str], float, bool, bool, dict[str, Any]]:
+        if action not in self.action_space:
+            raise InputError(
+                f"The action {quote(action)} is not a string of at most "
+                f"{MAX_ACTION_LENGTH} characters."
+            )
+        # A lone surrogate cannot be sent, and would be taken for a lost connection.
+        outcome = self._playing().step(action.encode(errors="replace").decode())
+        reward, self._score = (outcome.score - self._score) / 100, outcome.score
+        terminated = outcome.completed or outcome.score < 0
+        truncated = not terminated and self.max_moves is not None and outcome.moves > self.max_moves
+        self._running = not (terminated or truncated)
+        obs, info = self._observe(action, outcome)
+        return obs, reward, terminated, truncated, info
+
+    def valid_actions(self) -> list[str]:
+        """Return the hundreds or thousands of actions that the simulator would parse now."""
+        return self._playing().valid_actions()
+
+    def variations(self, task: str, split: str | None = None) -> range:
+        """Return a task's variations in a split; by default in this environment's."""
+        check_choice("split", split or self.split, SPLITS)
+        return self.simulator.variations(_one_task(task), split or self.split)
+
+    def gold_path(self, task: str, variation: int) -> list[str]:
+        """Return the actions of the simulator's own solver. This ends the running episode."""
+        task, variation = self._choose({"task": task, "variation": variation})
+        self._running = False
+        simplifications = simplification_string(self.simplifications, task)
+        return self.simulator.gold_path(task, variation, simplifications)
+
+    def render(self) -> str | None:
+        return self._look if self.render_mode == "ansi" else None
+
+    def close(self) -> None:
+        if self._simulator is not None:
+            self._simulator.jvm.close()
+        self._simulator, self._running = None, False
+
+    def _playing(self) -> Simulator:
+        if not self._running or self._simulator is None or self._simulator.jvm.closed:
+            raise gym.error.ResetNeeded("No episode is running. Call reset() first.")
+        return self._simulator
+
+    def _choose(self, options: dict[str, Any]) -> tuple[str, int]:
+        for name in options:
+            check_choice("reset option", name, ["task", "variation"])
+        task = _one_task(options.get("task") or str(self.np_random.choice(self.tasks)))
+        allowed = self.variations(task)
+        variation = options.get("variation", self.np_random.integers(allowed.start, allowed.stop))
+        check_count("variation", variation, least=0)
+        if variation not in allowed:
+            spans = (f"{s} {(r := self.variations(task, s))[0]} to {r[-1]}" for s in SPLITS)
+            raise InputError(
+                f"Variation {variation} of {task} is not in the {self.split} split. "
+                f"Its variations are: {', '.join(spans)}. Change the variation or `split`."
+            )
+        return task, int(variation)
+
+    def _observe(self, action: str, outcome: Outcome) -> tuple[dict[str, str], dict[str, Any]]:
+        text, self._look = outcome.observation[:_MAX_TEXT_LENGTH], outcome.look
+        self._memory = self._memory.after(action, text, outcome.look, outcome.inventory)
+        obs = {"task": self._memory.task, "observation": text}
+        if self._summarize:
+            obs["summary"] = summary(self._memory)
+        return obs, {
+            "task_name": self._task,
+            "variation": self._variation,
+            "score": outcome.score,
+            "is_success": outcome.score == 100,
+            "moves": outcome.moves,
+            "look": outcome.look,
+            "inventory": outcome.inventory,
+            "memory": self._memory,
+        }
+
+
+def _one_task(task: str) -> str:
+    first, *others = task_names(task)
+    if others:
+        raise InputError(f"Name one task here, not {quote(task)}.")
+    return first

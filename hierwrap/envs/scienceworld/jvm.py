@@ -1,0 +1,165 @@
+"""A Java process that runs ScienceWorld's jar, and that never outlives its owner."""
+
+import os
+import shutil
+import subprocess
+import tempfile
+import threading
+import weakref
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from py4j.java_gateway import GatewayClient, GatewayParameters, JavaGateway, find_jar_path
+from py4j.protocol import Py4JError, Py4JJavaError, Py4JNetworkError
+from scienceworld.constants import JAR_PATH
+
+from hierwrap.core.errors import HierwrapError, MissingDependencyError
+from hierwrap.envs.scienceworld.patch import write_patch
+
+_START_SECONDS = 60.0
+_OPTIONS = (
+    "-XX:+IgnoreUnrecognizedVMOptions",
+    "-Xms320m",
+    "-Xmx320m",
+    "-Xmn200m",  # Nearly all objects die within an episode.
+    "-XX:+UseSerialGC",
+    "-XX:+UseTransparentHugePages",
+    "-XX:-UsePerfData",  # A killed JVM would leave its counters' file behind.
+    "-Xlog:disable",  # Warnings go to standard output, where the port is expected.
+    "-Duser.language=en",  # Numbers in observations are formatted by the locale.
+    "-Duser.country=US",
+)
+
+
+class SimulatorError(HierwrapError, RuntimeError):
+    """The simulator died, hung or raised. The next ``reset`` starts a new one."""
+
+
+class Jvm:
+    """One Java process. Use ``classes`` and its objects only inside ``with jvm.guard()``."""
+
+    def __init__(self, timeout: float) -> None:
+        self._timeout = timeout
+        with tempfile.TemporaryDirectory() as folder:
+            write_patch(Path(JAR_PATH), Path(folder))
+            self._process = _launch(folder)
+            self._finalizer = weakref.finalize(self, _kill, self._process, os.getpid())
+            with self.guard():
+                self._gateway = _connect(self._process, timeout)
+                self.classes = self._gateway.jvm
+                _silence(self.classes)
+                # Load the mended class while its file is still there.
+                self.classes.scienceworld.struct.EnvObject  # noqa: B018
+
+    @property
+    def pid(self) -> int:
+        return self._process.pid
+
+    @property
+    def closed(self) -> bool:
+        return not self._finalizer.alive
+
+    @property
+    def running(self) -> bool:
+        return self._process.poll() is None
+
+    @contextmanager
+    def guard(self) -> Iterator[None]:
+        """Stop the process if a call fails or is interrupted, as its state is then unknown."""
+        try:
+            yield
+        except Py4JError as error:
+            cause = self._diagnose(error)
+            self.close()
+            raise SimulatorError(f"ScienceWorld {cause}. Call reset() to restart it.") from None
+        except (KeyboardInterrupt, SimulatorError):
+            self.close()
+            raise
+
+    def close(self) -> None:
+        self._finalizer()
+        if hasattr(self, "_gateway"):
+            self._gateway.close()
+
+    def _diagnose(self, error: Py4JError) -> str:
+        if isinstance(error, Py4JJavaError):
+            return f"raised {error.java_exception.toString()}"
+        if isinstance(getattr(error, "cause", None), TimeoutError):
+            return f"gave no answer in {self._timeout:g} s (the argument `timeout`)"
+        if isinstance(error, Py4JNetworkError):
+            return "lost its Java process"
+        return f"refused a call; hierwrap is written for its version 1.2.3 ({error})"
+
+
+class _Client(GatewayClient):
+    """Sends a command once. The stock client repeats it, which could play an action twice."""
+
+    def send_command(self, command: str, retry: bool = False, binary: bool = False) -> str:
+        connection = self._get_connection()
+        try:
+            response = connection.send_command(command)
+        except BaseException:
+            connection.close()
+            raise
+        self._give_back_connection(connection)
+        return response
+
+
+class _Gateway(JavaGateway):
+    def _create_gateway_client(self) -> _Client:
+        return _Client(gateway_parameters=self.gateway_parameters)
+
+
+def find_java() -> str:
+    """Return the path of ``java``, or say how to install it."""
+    home = os.environ.get("JAVA_HOME")
+    java = shutil.which("java") or (home and shutil.which("java", path=Path(home, "bin")))
+    if not java:
+        raise MissingDependencyError(
+            "ScienceWorld needs Java: run `sudo apt install default-jre-headless` (Debian, Ubuntu),"
+            " `brew install openjdk` (macOS) or `conda install openjdk`."
+        )
+    return java
+
+
+def _launch(patch_folder: str) -> subprocess.Popen[str]:
+    class_path = os.pathsep.join([patch_folder, find_jar_path(), JAR_PATH])
+    # Its standard input closes however this interpreter ends, and the JVM then exits.
+    server = ["py4j.GatewayServer", "--die-on-broken-pipe", "--enable-auth", "0"]
+    return subprocess.Popen(
+        [find_java(), *_OPTIONS, "-classpath", class_path, *server],
+        cwd=Path(JAR_PATH).parent,
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.DEVNULL,
+        text=True,
+    )
+
+
+def _connect(process: subprocess.Popen[str], timeout: float) -> JavaGateway:
+    assert process.stdout is not None
+    watchdog = threading.Timer(_START_SECONDS, process.kill)
+    watchdog.start()
+    try:
+        port, token = process.stdout.readline().strip(), process.stdout.readline().strip()
+    finally:
+        watchdog.cancel()
+    if not port.isdigit():
+        said = f"{port} {token}".strip() or "nothing"
+        raise SimulatorError(f"Java did not start (it said: {said}). Check `java -version`.")
+    parameters = GatewayParameters(port=int(port), auth_token=token, read_timeout=timeout)
+    return _Gateway(gateway_parameters=parameters)
+
+
+def _silence(classes: Any) -> None:
+    """Discard the simulator's debugging output, which would fill the pipe."""
+    io = classes.java.io
+    classes.System.setOut(io.PrintStream(io.BufferedOutputStream(io.FileOutputStream(os.devnull))))
+
+
+def _kill(process: subprocess.Popen[str], owner: int) -> None:
+    if os.getpid() == owner:  # A forked child must leave its parent's JVM alone.
+        with process:
+            process.kill()

@@ -1,0 +1,91 @@
+"""All that an agent has observed in an episode. Prompts and subgoal rewards read nothing else."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import Self
+
+from hierwrap.envs.scienceworld.deeds import Deed, read_report
+from hierwrap.envs.scienceworld.sights import Room, Thing, read_room, read_things
+
+_MAX_DEEDS = 64
+_LOOP_WINDOW = 8
+_LOOP_REPEATS = 3
+_CHOICE = re.compile(r"^\d+:\t(.*)$", re.MULTILINE)
+_UNPLUGGED = re.compile(r"\(disconnecting (.+?)\)|^(.+?) has been disconnected")
+
+
+@dataclass(frozen=True)
+class Memory:
+    """An immutable record, found in ``info["memory"]``.
+
+    >>> memory = Memory("Boil water.").after("go kitchen", "You move to the kitchen.")
+    >>> memory.room.name, str(memory.deed)
+    ('kitchen', 'go to kitchen')
+    """
+
+    task: str
+    room: Room = field(default_factory=Room)
+    held: tuple[Thing, ...] = ()
+    visited: Mapping[str, Room] = field(default_factory=dict)
+    action: str = ""
+    observation: str = ""
+    deed: Deed | None = None
+    """What the last action achieved."""
+    deeds: tuple[Deed, ...] = ()
+    """The latest deeds, oldest first, without the walking."""
+    links: tuple[tuple[str, str], ...] = ()
+    """Connected terminals, such as ``("anode on battery", "terminal 1 on red wire")``."""
+    recent: tuple[tuple[str, str], ...] = ()
+    """The latest actions and their observations, to notice loops."""
+
+    def after(self, action: str, observation: str, look: str = "", inventory: str = "") -> Self:
+        """Return the memory after a step. ``look`` and ``inventory`` are the free views."""
+        # The answer to an ambiguous action is a number, and its object is in the question.
+        deed = read_report(self.action if self.choices else action, observation)
+        room = read_room(look or observation) or self._room_after(deed)
+        notable = () if deed is None or deed.verb == "go to" else (deed,)
+        return replace(
+            self,
+            room=room,
+            held=read_things(inventory) if inventory else self.held,
+            visited={**self.visited, room.name: room} if room.name else self.visited,
+            action=action,
+            observation=observation,
+            deed=deed,
+            deeds=(*self.deeds, *notable)[-_MAX_DEEDS:],
+            links=self._links_after(deed, observation),
+            recent=(*self.recent, (action, observation))[-_LOOP_WINDOW:],
+        )
+
+    @property
+    def choices(self) -> list[str]:
+        """The readings of an ambiguous action, while the simulator waits for a number."""
+        return _CHOICE.findall(self.observation) if "Ambiguous request" in self.observation else []
+
+    @property
+    def in_reach(self) -> tuple[Thing, ...]:
+        return self.held + self.room.things
+
+    @property
+    def looping(self) -> bool:
+        """Whether the last step keeps recurring. Waiting and measuring are meant to."""
+        if not self.recent or (self.deed and self.deed.verb in ("wait", "measure")):
+            return False
+        return self.recent.count(self.recent[-1]) >= _LOOP_REPEATS
+
+    def _room_after(self, deed: Deed | None) -> Room:
+        if deed and deed.verb == "go to":
+            return self.visited.get(deed.thing, Room(deed.thing))
+        return self.room
+
+    def _links_after(self, deed: Deed | None, observation: str) -> tuple[tuple[str, str], ...]:
+        if deed and deed.verb == "connect":
+            return tuple(dict.fromkeys([*self.links, (deed.thing, deed.target)]))
+        gone = {moved or named for moved, named in _UNPLUGGED.findall(observation[:500])}
+        return tuple(link for link in self.links if gone.isdisjoint(map(owner, link)))
+
+
+def owner(terminal: str) -> str:
+    """Return the thing that has a terminal: ``battery`` for ``anode on battery``."""
+    return terminal.partition(" on ")[2] or terminal

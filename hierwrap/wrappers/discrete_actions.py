@@ -1,0 +1,81 @@
+"""A text game's actions as a masked list, for learners that pick an index."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+
+from hierwrap.core.errors import InputError, check_count
+from hierwrap.wrappers.actions import check_action, check_started
+from hierwrap.wrappers.observations import extend
+from hierwrap.wrappers.text_vectors import Encoder, make_encoder, vector_space
+
+Candidates = Callable[[Any, dict[str, Any]], Sequence[str | None]]
+
+
+class DiscreteActions(gym.Wrapper, gym.utils.RecordConstructorArgs):
+    """Lets an executor pick among candidate texts by index.
+
+    The observation gains ``"action_mask"`` and, given an encoder, ``"action_encodings"``. The info
+    gains ``"actions"``, the texts. A masked index plays the first candidate, so that learners
+    without masks run too; make that one harmless.
+
+    Args:
+        candidates: ``(obs, info) ->`` the actions on offer. ``None`` leaves a place empty, which
+            lets the others keep their indices.
+        size: The number of places. Candidates beyond it are left out.
+
+    >>> lake = gym.wrappers.TransformAction(gym.make("FrozenLake-v1"), int, gym.spaces.Text(1))
+    >>> env = DiscreteActions(lake, lambda obs, info: ["1", None, "2"], size=4)
+    >>> env.reset(seed=0)[0]["action_mask"]
+    array([1, 0, 1, 0], dtype=int8)
+    """
+
+    def __init__(
+        self, env: gym.Env, candidates: Candidates, size: int, encoder: str | Encoder | None = None
+    ) -> None:
+        gym.utils.RecordConstructorArgs.__init__(
+            self, candidates=candidates, size=size, encoder=encoder, _disable_deepcopy=True
+        )
+        super().__init__(env)
+        check_count("The number of candidate actions", size)
+        self._candidates, self._size = candidates, size
+        self._encoder = None if encoder is None else make_encoder(encoder)
+        self._actions: tuple[str, ...] = ()
+        flat = env.observation_space
+        spaces = dict(flat.spaces) if isinstance(flat, gym.spaces.Dict) else {"observation": flat}
+        if taken := {"action_mask", "action_encodings"} & set(spaces):
+            raise InputError(f"The observation already has {min(taken)!r}. Wrap only once.")
+        spaces["action_mask"] = gym.spaces.MultiBinary(size)
+        if self._encoder is not None:
+            spaces["action_encodings"] = vector_space(self._encoder, size)
+        self.observation_space = gym.spaces.Dict(spaces)
+        self.action_space = gym.spaces.Discrete(size)
+
+    def action_masks(self) -> np.ndarray:
+        """Return the mask, under the name that MaskablePPO looks for."""
+        return np.array([bool(action) for action in self._actions])
+
+    def reset(
+        self, *, seed: int | None = None, options: dict[str, Any] | None = None
+    ) -> tuple[dict[str, Any], dict[str, Any]]:
+        return self._offer(*self.env.reset(seed=seed, options=options))
+
+    def step(self, action: Any) -> tuple[dict[str, Any], Any, bool, bool, dict[str, Any]]:
+        check_started(bool(self._actions))
+        check_action(action, self.action_space)
+        text = self._actions[int(action)] or next(filter(None, self._actions))
+        obs, reward, terminated, truncated, info = self.env.step(text)
+        obs, info = self._offer(obs, info)
+        return obs, reward, terminated, truncated, info
+
+    def _offer(self, obs: Any, info: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
+        offered = [action or "" for action in self._candidates(obs, info)][: self._size]
+        if not any(offered):
+            raise InputError("`candidates` gave no action. It must always give at least one.")
+        self._actions = (*offered, *[""] * (self._size - len(offered)))
+        entries = {"action_mask": self.action_masks().astype(np.int8)}
+        if self._encoder is not None:
+            entries["action_encodings"] = self._encoder(self._actions)
+        return extend(obs, self.env.observation_space, entries), {**info, "actions": self._actions}

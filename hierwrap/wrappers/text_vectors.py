@@ -1,0 +1,167 @@
+"""Text as vectors, for executors that read no language."""
+
+import re
+import zlib
+from collections.abc import Sequence
+from itertools import pairwise
+from typing import Any, Protocol
+
+import gymnasium as gym
+import numpy as np
+
+from hierwrap.core.errors import InputError, check_count, quote, require, unknown
+from hierwrap.core.scene import Scene
+from hierwrap.core.subgoals import Subgoals
+
+_MAX_CACHED = 20_000
+_SENTENCE_MODEL = "sentence-transformers/all-MiniLM-L6-v2"
+
+
+class Encoder(Protocol):
+    """Turns texts into float32 rows of ``size`` numbers between -1 and 1."""
+
+    @property
+    def size(self) -> int: ...
+
+    def __call__(self, texts: Sequence[str]) -> np.ndarray: ...
+
+
+class _CachedEncoder:
+    """Encodes each distinct text once, as games repeat themselves. An empty text is all zeros."""
+
+    size: int
+
+    def __init__(self) -> None:
+        self._cache: dict[str, np.ndarray] = {}
+
+    def __call__(self, texts: Sequence[str]) -> np.ndarray:
+        if len(self._cache) > _MAX_CACHED:
+            self._cache.clear()
+        if new := [text for text in dict.fromkeys(texts) if text and text not in self._cache]:
+            self._cache.update(zip(new, self._encode(new), strict=True))
+        rows = np.zeros((len(texts), self.size), np.float32)
+        for row, text in zip(rows, texts, strict=True):
+            if text:
+                row[:] = self._cache[text]
+        return rows
+
+    def _encode(self, texts: list[str]) -> np.ndarray:
+        raise NotImplementedError
+
+
+class HashingEncoder(_CachedEncoder):
+    """Hashes words and word pairs into a unit vector, the same in every process.
+
+    >>> same, other = HashingEncoder(64)(["Go north.", "go south"]) @ HashingEncoder(64)(["go north"])[0]
+    >>> bool(same > 0.99 > other)
+    True
+    """  # noqa: E501
+
+    def __init__(self, size: int = 128) -> None:
+        super().__init__()
+        check_count("The size of a hashing encoder", size)
+        self.size = size
+
+    def _encode(self, texts: list[str]) -> np.ndarray:
+        rows = np.zeros((len(texts), self.size), np.float32)
+        for row, text in zip(rows, texts, strict=True):
+            words = re.findall(r"\w+", text.lower())
+            for feature in {*words, *map(" ".join, pairwise(words))}:
+                code = zlib.crc32(feature.encode())
+                # With a sign, features that collide cancel out on average.
+                row[(code >> 1) % self.size] += 1 if code & 1 else -1
+        return _unit(rows)
+
+
+class SentenceEncoder(_CachedEncoder):
+    """Embeds text with a sentence-transformers model: the mean of its tokens, at unit length.
+
+    >>> SentenceEncoder()(["open the door"]).shape
+    (1, 384)
+    """
+
+    def __init__(self, model: str = _SENTENCE_MODEL) -> None:
+        super().__init__()
+        require("llm", "torch", "transformers")
+        from transformers import AutoModel, AutoTokenizer
+
+        try:
+            self._tokenizer = AutoTokenizer.from_pretrained(model)
+            self._model = AutoModel.from_pretrained(model).eval().requires_grad_(False)
+        except (OSError, ValueError) as error:
+            raise InputError(f"The sentence model {quote(model)} did not load: {error}") from error
+        self.size = self._model.config.hidden_size
+
+    def _encode(self, texts: list[str]) -> np.ndarray:
+        # One at a time, so that a vector does not depend on the padding of its batch.
+        tokens = (self._tokenizer(text, truncation=True, return_tensors="pt") for text in texts)
+        means = [self._model(**one).last_hidden_state[0].mean(dim=0).numpy() for one in tokens]
+        return _unit(np.stack(means))
+
+
+class TextToVector(gym.ObservationWrapper, gym.utils.RecordConstructorArgs):
+    """Replaces a text observation, or every text in a Dict observation, with its vector.
+
+    >>> env = gym.wrappers.TransformObservation(gym.make("FrozenLake-v1"), str, gym.spaces.Text(2))
+    >>> TextToVector(env, "hash:16").reset(seed=0)[0].shape
+    (16,)
+    """
+
+    def __init__(self, env: gym.Env, encoder: str | Encoder = "hash") -> None:
+        gym.utils.RecordConstructorArgs.__init__(self, encoder=encoder, _disable_deepcopy=True)
+        super().__init__(env)
+        self.encoder = make_encoder(encoder)
+        space = env.observation_space
+        parts = dict(space.spaces) if isinstance(space, gym.spaces.Dict) else {}
+        self._keys = [key for key, part in parts.items() if isinstance(part, gym.spaces.Text)]
+        if isinstance(space, gym.spaces.Text):
+            self.observation_space = vector_space(self.encoder)
+        elif self._keys:
+            vectors = {key: vector_space(self.encoder) for key in self._keys}
+            self.observation_space = gym.spaces.Dict(parts | vectors)
+        else:
+            raise InputError(f"TextToVector found no Text in the observation space {space}.")
+
+    def observation(self, observation: Any) -> Any:
+        if not self._keys:
+            return self.encoder([observation])[0]
+        vectors = self.encoder([observation[key] for key in self._keys])
+        return {**observation, **dict(zip(self._keys, vectors, strict=True))}
+
+
+class VectorChannel:
+    """Shows the vector of the subgoal's text.
+
+    >>> VectorChannel("hash:8").space
+    Box(-1.0, 1.0, (8,), float32)
+    """
+
+    def __init__(self, encoder: str | Encoder = "hash") -> None:
+        self._encoder = make_encoder(encoder)
+        self.space = vector_space(self._encoder)
+
+    def encode(self, scene: Scene, subgoals: Subgoals) -> dict[str, np.ndarray]:
+        vectors = self._encoder(subgoals.texts.ravel().tolist())
+        return {"subgoal": vectors.reshape(*subgoals.texts.shape, -1)}
+
+
+def make_encoder(encoder: str | Encoder) -> Encoder:
+    """Return the encoder for ``"hash[:SIZE]"`` or ``"sentence[:MODEL]"``, or the one given."""
+    if not isinstance(encoder, str):
+        if not (callable(encoder) and hasattr(encoder, "size")):
+            raise InputError(f"An encoder is a callable with a `size`, unlike {quote(encoder)}.")
+        return encoder
+    kind, _, argument = encoder.partition(":")
+    if kind == "sentence":
+        return SentenceEncoder(argument or _SENTENCE_MODEL)
+    if kind == "hash" and re.fullmatch(r"\d{0,6}", argument):
+        return HashingEncoder(int(argument)) if argument else HashingEncoder()
+    raise unknown("encoder", encoder, ["hash", "hash:SIZE", "sentence", "sentence:MODEL"])
+
+
+def vector_space(encoder: Encoder, *rows: int) -> gym.spaces.Box:
+    return gym.spaces.Box(-1, 1, (*rows, encoder.size), np.float32)
+
+
+def _unit(rows: np.ndarray) -> np.ndarray:
+    return rows / np.maximum(np.linalg.norm(rows, axis=1, keepdims=True), 1e-9)
