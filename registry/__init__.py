@@ -17,3 +17,9 @@ register(
     team=True,
     summary="four agents meet at one goal, on VMAS",
 )
+register(
+    "HierPassage-v0",
+    "hierwrap.envs.vmas:passage",
+    team=True,
+    summary="five agents cross a wall through one gap, on VMAS",
+)

@@ -70,6 +70,7 @@ def assemble(
         channel or TextChannel(),
         reward or FunctionReward(progress, reached),
         schedule or Schedule(replan_every, together=team, keep_queue=timed_only),
+        translator=translator,
         locate=locate,
         subgoal_weight=subgoal_weight,
         fallback=_make_fallback(fallback, translator, rule),

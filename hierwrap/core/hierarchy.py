@@ -9,7 +9,7 @@ import numpy as np
 from hierwrap.core.arrays import Array, to_numpy
 from hierwrap.core.errors import PlannerError, check_number
 from hierwrap.core.llm_planner import name_of
-from hierwrap.core.parts import Channel, Locate, Planner, Reward
+from hierwrap.core.parts import Channel, Locate, Planner, Reward, Translator
 from hierwrap.core.scene import Scene, Situations
 from hierwrap.core.schedule import Schedule
 from hierwrap.core.subgoals import Attempt, Ending, Plan, Subgoals
@@ -25,6 +25,7 @@ class Hierarchy:
 
     Args:
         planner: Who chooses subgoals. ``None`` gives the flat task, with the same spaces.
+        translator: The environment's own, kept for those who teach or train a planner on it.
         fallback: What to do without an answer: ``"keep"``, ``"none"``, ``"raise"`` or a Planner.
         spec: The planner's name in reports.
     """
@@ -36,6 +37,7 @@ class Hierarchy:
         reward: Reward,
         schedule: Schedule,
         *,
+        translator: Translator | None = None,
         locate: Locate | None = None,
         subgoal_weight: float = 1.0,
         fallback: str | Planner = "keep",
@@ -45,7 +47,7 @@ class Hierarchy:
         self.planner, self.channel, self.reward, self.schedule = planner, channel, reward, schedule
         self.locate, self.subgoal_weight, self.fallback = locate, subgoal_weight, fallback
         self.spec = spec or ("none" if planner is None else name_of(planner))
-        self.fallbacks = 0
+        self.translator, self.fallbacks = translator, 0
 
     def allocate(self, worlds: int, agents: Sequence[Hashable]) -> None:
         """Make room for a number of worlds with these agents."""

@@ -52,9 +52,19 @@ def make_planner(
     return LLMPlanner(chosen, translator, retries=retries, team=team)
 
 
+def make_llm(spec: str) -> LLM | None:
+    """Return the language model that a spec names, or ``None`` if it names something else."""
+    kind, _ = _split(spec)
+    return _from_spec(spec, None, None) if kind in SPECS and SPECS[kind].is_llm else None
+
+
+def _split(text: str) -> tuple[str, str]:
+    kind, _, argument = text.partition(":")
+    return kind.strip().lower(), argument.strip()
+
+
 def _from_spec(text: str, translator: Translator | None, rule: Planner | None) -> Any:
-    kind, _, argument = (part.strip() for part in text.partition(":"))
-    kind = kind.lower()
+    kind, argument = _split(text)
     if kind == "none" and not argument:
         return None
     if kind == "rule" and not argument:

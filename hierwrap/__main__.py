@@ -1,0 +1,7 @@
+"""``python -m hierwrap``."""
+
+import sys
+
+from hierwrap.cli.main import main
+
+sys.exit(main())

@@ -1,0 +1,33 @@
+"""The flags that change a config."""
+
+import argparse
+
+from hierwrap.runs.config import Config
+
+_FLAGS = {
+    "planner": (str, "SPEC", "who chooses subgoals; see 'hierwrap list'"),
+    "executor": (str, "NAME", "who pursues them; see 'hierwrap list'"),
+    "steps": (int, "N", "the training budget, in steps over all worlds"),
+    "episodes": (int, "N", "how many episodes to evaluate"),
+    "seed": (int, "N", "the seed of the run"),
+    "device": (str, "NAME", "a torch device"),
+}
+
+
+def add_config_flags(parser: argparse.ArgumentParser, *names: str) -> None:
+    """Add the named flags, and ``--set``."""
+    for name in names:
+        kind, metavar, text = _FLAGS[name]
+        parser.add_argument(f"--{name}", type=kind, metavar=metavar, help=text)
+    parser.add_argument(
+        "--set",
+        action="append",
+        default=[],
+        metavar="KEY=VALUE",
+        help="change a key of the run, a setting of the executor or an argument of the environment",
+    )
+
+
+def apply_config_flags(config: Config, args: argparse.Namespace) -> Config:
+    given = {name: value for name in _FLAGS if (value := getattr(args, name, None)) is not None}
+    return config.updated(given).assigned(args.set)

@@ -1,0 +1,54 @@
+"""Finds the subcommand, and turns the errors that a user can fix into one line each."""
+
+import argparse
+import importlib
+import signal
+import sys
+from collections.abc import Sequence
+
+from hierwrap.core.errors import HierwrapError, check_choice, require
+
+# Each module has add_arguments(parser) and run(args). Only the chosen one is imported.
+_COMMANDS = {
+    "list": ("listing", "show the environments, presets, planners and executors"),
+    "train": ("train", "train an executor under a planner, and evaluate it"),
+    "eval": ("evaluate", "evaluate a run folder, or a preset's shipped weights"),
+    "teach": ("teach", "teach a language model an environment's rule, as a LoRA adapter"),
+}
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    argv = list(sys.argv[1:] if argv is None else argv)
+    previous = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        _run(argv)
+    except (HierwrapError, OSError) as error:
+        print(f"hierwrap: {error}", file=sys.stderr)
+        return 2
+    except KeyboardInterrupt:
+        print("hierwrap: Stopped. What was saved is kept, and can be resumed.", file=sys.stderr)
+        return 130
+    finally:
+        signal.signal(signal.SIGTERM, previous)
+    return 0
+
+
+def _run(argv: list[str]) -> None:
+    parser = argparse.ArgumentParser(
+        "hierwrap", description="Train and evaluate hierarchical agents."
+    )
+    commands = parser.add_subparsers(metavar="COMMAND", required=True)
+    parsers = {
+        name: commands.add_parser(name, help=h, description=h) for name, (_, h) in _COMMANDS.items()
+    }
+    if not argv or argv[0].startswith("-"):
+        parser.parse_args(argv or ["--help"])
+    check_choice("command", argv[0], _COMMANDS)
+    if argv[0] != "list":
+        require("train", "tqdm", "tomli_w", "filelock")
+    module = importlib.import_module(f"hierwrap.cli.{_COMMANDS[argv[0]][0]}")
+    module.add_arguments(parsers[argv[0]])
+    args, strangers = parsers[argv[0]].parse_known_args(argv[1:])
+    for stranger in strangers:
+        check_choice("argument", stranger, parsers[argv[0]]._option_string_actions)
+    module.run(args)

@@ -1,0 +1,1 @@
+"""The parts that every environment on a plane shares: subgoals are places to move to."""

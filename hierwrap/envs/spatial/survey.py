@@ -1,0 +1,85 @@
+"""What an agent can tell about its surroundings: L2M2's environmental state (its equation 1)."""
+
+from dataclasses import dataclass
+from typing import NamedTuple, Protocol
+
+import numpy as np
+
+from hierwrap.core.arrays import Array, to_numpy
+from hierwrap.core.scene import Scene
+
+DIRECTIONS = ("east", "northeast", "north", "northwest", "west", "southwest", "south", "southeast")
+_ANGLES = np.arange(8) * np.pi / 4
+HEADINGS = np.stack([np.cos(_ANGLES), np.sin(_ANGLES)], axis=-1).astype(np.float32)
+
+
+class Position(NamedTuple):
+    """A subgoal at any point of the plane."""
+
+    x: float
+    y: float
+
+    def __str__(self) -> str:
+        return f"({self.x:.2f}, {self.y:.2f})"
+
+
+class Ground(Protocol):
+    def is_clear(self, worlds: np.ndarray, starts: np.ndarray, ends: np.ndarray) -> np.ndarray:
+        """Return ``[n, k]``: whether nothing lies between each start and each of its k ends."""
+
+
+@dataclass
+class SpatialScene(Scene):
+    """A scene on a plane. Points are ``[world, agent, 2]``, in numpy or torch."""
+
+    positions: Array
+    landmarks: dict[str, Array]
+    """The points that agents can see, by name. The first is the goal."""
+    ground: Ground
+    stride: float
+    """How far away a subgoal lies."""
+    regions: tuple[str, ...] = ("",)
+    """Words for the parts of the map, such as "south of the wall"."""
+
+    def region_of(self, worlds: np.ndarray, agents: np.ndarray) -> np.ndarray:
+        """Return the index in ``regions`` of where each agent is."""
+        return np.zeros(len(worlds), int)
+
+    @property
+    def subgoal_names(self) -> tuple[str, ...]:
+        return (*DIRECTIONS, *self.landmarks)
+
+    def reach(self, worlds: np.ndarray, agents: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Return where agents are, ``[n, 2]``, and where each named subgoal lies, ``[n, k, 2]``."""
+        points = [self.positions, *self.landmarks.values()]
+        here, *landmarks = (to_numpy(point[worlds, agents])[:, None] for point in points)
+        return here[:, 0], np.concatenate([here + self.stride * HEADINGS, *landmarks], axis=1)
+
+
+class Survey:
+    """The surroundings of n agents. The k subgoals are the eight directions, then the landmarks."""
+
+    def __init__(self, scene: Scene, worlds: np.ndarray, agents: np.ndarray) -> None:
+        assert isinstance(scene, SpatialScene)
+        self.scene, self.names = scene, scene.subgoal_names
+        self.positions, self.ends = scene.reach(worlds, agents)
+        self.regions = scene.region_of(worlds, agents)
+        self.landmarks = self.ends[:, 8:]
+        offsets = self.landmarks - self.positions[:, None]
+        self.distances = np.hypot(offsets[..., 0], offsets[..., 1])
+        self.bearings = nearest_direction(offsets)
+        self.available = scene.ground.is_clear(worlds, self.positions, self.ends)
+        self.available[:, 8:] &= self.distances <= scene.stride
+
+    def predicted_distances(self, aims: np.ndarray) -> np.ndarray:
+        """Return ``[n, k]``: the straight line from the end of each subgoal to each agent's aim."""
+        return np.linalg.norm(self.ends - aims[:, None], axis=-1)
+
+
+def nearest_direction(offsets: np.ndarray) -> np.ndarray:
+    """Return the index in ``DIRECTIONS`` that each offset points in.
+
+    >>> DIRECTIONS[nearest_direction(np.array([-3.0, 2.5]))]
+    'northwest'
+    """
+    return np.rint(np.arctan2(offsets[..., 1], offsets[..., 0]) * (4 / np.pi)).astype(int) % 8

@@ -1,0 +1,115 @@
+"""L2M2's passage task: a team crosses a wall through one gap, and gathers at a goal."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+from vmas.simulator.core import Agent, Box, Landmark, Sphere, World
+from vmas.simulator.scenario import BaseScenario
+from vmas.simulator.utils import ScenarioUtils
+
+from hierwrap.core.arrays import to_numpy
+from hierwrap.envs.spatial.rules import GreedyRule
+from hierwrap.envs.spatial.survey import SpatialScene, Survey
+from hierwrap.envs.vmas.worlds import VmasWorlds
+
+# These four are the sizes of VMAS's own passage.
+AGENT_RADIUS = 0.03333
+FORCE = 0.7
+GAP_WIDTH = 0.103
+WALL_THICKNESS = 0.2
+
+SUCCESS_RADIUS = 0.1
+"""For five agents. It grows with the square root of the team's size, to hold them all."""
+WIN_REWARD = 1.0
+
+_WALL_LENGTH = 2.2
+_MOUTH = -WALL_THICKNESS / 2 - 1.5 * AGENT_RADIUS
+_SOUTH, _AT_GAP, _NORTH = range(3)
+
+
+class PassageScenario(BaseScenario):
+    """Each agent is paid for the straight-line distance it gains on the goal, and for a win."""
+
+    def __init__(self, n_agents: int, observe_gap: bool) -> None:
+        super().__init__()
+        self.n_agents, self.observe_gap = n_agents, observe_gap
+        self.success_radius = SUCCESS_RADIUS * math.sqrt(max(n_agents, 5) / 5)
+
+    def make_world(self, batch_dim: int, device: torch.device) -> World:
+        world = World(batch_dim, device, x_semidim=1, y_semidim=1)
+        for i in range(self.n_agents):
+            world.add_agent(Agent(f"agent_{i}", shape=Sphere(AGENT_RADIUS), u_multiplier=FORCE))
+        self.goal = Landmark("goal", collide=False, shape=Sphere(self.success_radius))
+        self.mouth = Landmark("gap", collide=False)
+        self.walls = [Landmark(side, shape=Box(_WALL_LENGTH, WALL_THICKNESS)) for side in "WE"]
+        for landmark in (self.goal, self.mouth, *self.walls):
+            world.add_landmark(landmark)
+        return world
+
+    def reset_world_at(self, env_index: int | None = None) -> None:
+        def scatter(entities: list[Any], x: tuple[float, float], y: tuple[float, float]) -> None:
+            spacing = 2.5 * AGENT_RADIUS
+            ScenarioUtils.spawn_entities_randomly(entities, self.world, env_index, spacing, x, y)
+
+        edge = 1 - self.success_radius
+        scatter(self.world.agents, (-0.95, 0.95), (-0.95, -0.2))
+        scatter([self.goal], (-edge, edge), (0.15 + self.success_radius, edge))
+        scatter([self.mouth], (-0.9, 0.9), (_MOUTH, _MOUTH))
+        mouth = self.mouth.state.pos[slice(None) if env_index is None else env_index]
+        for wall, side in zip(self.walls, (-1, 1), strict=True):
+            shift = mouth.new_tensor([side * (GAP_WIDTH + _WALL_LENGTH) / 2, -_MOUTH])
+            wall.set_pos(mouth + shift, batch_index=env_index)
+
+    def pre_step(self) -> None:
+        self._before = self._distances()
+
+    def post_step(self) -> None:
+        self._rewards = self._before - self._distances() + WIN_REWARD * self.done()[:, None]
+
+    def reward(self, agent: Agent) -> torch.Tensor:
+        return self._rewards[:, self.world.agents.index(agent)]
+
+    def observation(self, agent: Agent) -> torch.Tensor:
+        """Return navigation's six features, and then the offset from the gap's southern mouth."""
+        seen = [self.goal, self.mouth] if self.observe_gap else [self.goal]
+        offsets = [agent.state.pos - landmark.state.pos for landmark in seen]
+        return torch.cat([agent.state.pos, agent.state.vel, *offsets], dim=-1)
+
+    def done(self) -> torch.Tensor:
+        return (self._distances() < self.success_radius).all(dim=1)
+
+    def _distances(self) -> torch.Tensor:
+        positions = torch.stack([agent.state.pos for agent in self.world.agents], dim=1)
+        return (positions - self.goal.state.pos[:, None]).norm(dim=-1)
+
+
+@dataclass
+class PassageScene(SpatialScene):
+    regions: tuple[str, ...] = ("south of the wall", "at the gap", "north of the wall")
+
+    def region_of(self, worlds: np.ndarray, agents: np.ndarray) -> np.ndarray:
+        x, y = to_numpy(self.positions[worlds, agents]).T
+        in_line = np.abs(x - to_numpy(self.landmarks["gap"][worlds, agents, 0])) < GAP_WIDTH / 2
+        at_gap = in_line & (y > _MOUTH - 2 * AGENT_RADIUS) & (y < WALL_THICKNESS / 2 + AGENT_RADIUS)
+        return np.where(at_gap, _AT_GAP, np.where(y < 0, _SOUTH, _NORTH))
+
+
+class PassageWorlds(VmasWorlds):
+    """Shows the planner the gap, and which side of the wall each agent is on."""
+
+    def scene(self, obs: torch.Tensor, info: dict[str, Any]) -> PassageScene:
+        plain = super().scene(obs, info)
+        plain.landmarks["gap"] = self.points([self.simulator.scenario.mouth] * len(self.agents))
+        return PassageScene(**{k: v for k, v in vars(plain).items() if k != "regions"})
+
+
+class PassageRule(GreedyRule):
+    """Heads for the gap, then north through it, then for the goal."""
+
+    def aims(self, seen: Survey) -> np.ndarray:
+        goal, gap = seen.landmarks[:, 0], seen.landmarks[:, 1]
+        beyond = seen.positions + np.array([0, seen.scene.stride])
+        return np.choose(seen.regions[:, None], [gap, beyond, goal])

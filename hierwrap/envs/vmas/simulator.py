@@ -1,0 +1,106 @@
+"""A VMAS environment whose worlds can be seeded, reset and stepped one by one."""
+
+import random
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+import torch
+import vmas
+from vmas.simulator.environment import Environment
+
+from hierwrap.core.errors import InputError, check_choice
+
+
+class Simulator:
+    """Holds a VMAS environment and random state of its own, which VMAS would share."""
+
+    def __init__(
+        self, scenario: Any, num_envs: int, device: str, continuous: bool, **arguments: Any
+    ) -> None:
+        if isinstance(scenario, str):
+            check_choice("VMAS scenario", scenario, vmas.scenarios + vmas.mpe_scenarios)
+        self._rngs = [np.random.default_rng() for _ in range(num_envs)]
+        self._random_state = _random_state(random.SystemRandom().getrandbits(32))
+        with self._own_random_state(), warnings.catch_warnings():
+            warnings.filterwarnings("error", "Scenario kwargs")
+            try:
+                self.env = vmas.make_env(
+                    scenario,
+                    num_envs,
+                    _device(device),
+                    continuous_actions=continuous,
+                    clamp_actions=True,
+                    terminated_truncated=True,
+                    **arguments,
+                )
+            except UserWarning as warning:
+                raise InputError(f"{warning} Check them against VMAS's scenario.") from None
+        self.scenario, self.world = self.env.scenario, self.env.world
+
+    def reset(self, worlds: np.ndarray, seed: int | None) -> list[torch.Tensor]:
+        """Reset worlds in turn, each from its own generator, and return all observations."""
+        if seed is not None:
+            self._random_state = _random_state(seed)
+        with self._own_random_state() as state:
+            for world in np.flatnonzero(worlds).tolist():
+                if seed is not None:
+                    self._rngs[world] = np.random.default_rng(seed + world)
+                own_seed = int(self._rngs[world].integers(2**32))
+                state[0] = torch.Generator().manual_seed(own_seed).get_state()
+                self.env.reset_at(world, return_observations=False)
+            return self.env.get_from_scenario(True, False, False, False)[0]
+
+    def step(self, actions: list[torch.Tensor], worlds: np.ndarray | None = None) -> list[Any]:
+        """Return observations, rewards and terminations. Worlds outside the mask stay put."""
+        with self._own_random_state(), self._frozen(None if worlds is None else ~worlds):
+            obs, rewards, terminated, _, _ = self.env.step(actions)
+        if worlds is None:
+            return [obs, rewards, terminated]
+        moved = torch.as_tensor(worlds, device=self.env.device)
+        obs = self.reset(np.zeros_like(worlds), None)
+        return [obs, [reward * moved for reward in rewards], terminated & moved]
+
+    @contextmanager
+    def _own_random_state(self) -> Iterator[list[Any]]:
+        """Lend our state to the one list that VMAS swaps in around each of its calls."""
+        shared = Environment.vmas_random_state
+        theirs, shared[:] = shared[:], self._random_state
+        try:
+            yield shared
+        finally:
+            self._random_state, shared[:] = shared[:], theirs
+
+    @contextmanager
+    def _frozen(self, worlds: np.ndarray | None) -> Iterator[None]:
+        """Put these worlds' rows of every batched tensor back afterwards: VMAS moves all at once."""
+        if worlds is None:
+            yield
+            return
+        entities = self.world.entities
+        saved = [
+            (owner, name, value[worlds].clone())
+            for owner in (self.scenario, *entities, *(entity.state for entity in entities))
+            for name, value in vars(owner).items()
+            if isinstance(value, torch.Tensor) and value.shape[:1] == worlds.shape
+        ]
+        yield
+        for owner, name, rows in saved:
+            getattr(owner, name)[worlds] = rows
+
+
+def _random_state(seed: int) -> list[Any]:
+    return [
+        torch.Generator().manual_seed(seed).get_state(),
+        np.random.RandomState(seed % 2**32).get_state(),
+        random.Random(int(seed)).getstate(),
+    ]
+
+
+def _device(name: str) -> torch.device:
+    try:
+        return torch.zeros(1, device=name).device
+    except (RuntimeError, AssertionError) as error:
+        raise InputError(f"The device {name!r} cannot be used here. Pass 'cpu'.") from error

@@ -1,0 +1,141 @@
+"""A run's settings: read from a preset or a TOML file, changed by flags, and checked whole."""
+
+import dataclasses
+import difflib
+import pkgutil
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Self
+
+from hierwrap.core.errors import InputError, check_count, quote, unknown
+from hierwrap.registry.environments import ENVIRONMENTS
+from hierwrap.registry.executors import EXECUTORS, find_executor
+from hierwrap.registry.shipped import presets
+from hierwrap.runs.tables import build, field_names, merged, read_toml, read_value
+
+FORMAT = 1
+
+
+@dataclass(frozen=True)
+class Config:
+    """What ``train`` and ``eval`` do.
+
+    Args:
+        env_id: A registered id.
+        executor: A name from ``hierwrap list``.
+        planner: A planner spec. Empty means the environment's default.
+        steps: The training budget, over all worlds.
+        episodes: How many episodes an evaluation plays. 0 leaves that to the executor's protocol.
+        worlds: How many worlds are stepped together.
+        threads: Torch's threads. Small networks are quickest on one.
+        env: The environment's arguments.
+        settings: A table of settings for each executor, by name.
+        evaluation: Keys that replace those above for evaluation, such as another planner.
+    """
+
+    env_id: str
+    executor: str
+    planner: str = ""
+    steps: int = 50_000
+    episodes: int = 32
+    seed: int = 0
+    worlds: int = 32
+    device: str = "cpu"
+    threads: int = 1
+    summary: str = ""
+    env: dict[str, Any] = field(default_factory=dict)
+    settings: dict[str, Any] = field(default_factory=dict)
+    evaluation: dict[str, Any] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        for name, least in {
+            "steps": 0,
+            "episodes": 0,
+            "seed": 0,
+            "worlds": 1,
+            "threads": 1,
+        }.items():
+            check_count(name, getattr(self, name), least)
+        object.__setattr__(self, "env_id", _spelled("environment id", self.env_id, ENVIRONMENTS))
+        object.__setattr__(self, "executor", _spelled("executor", self.executor, EXECUTORS))
+        tables = {_spelled("executor", k, EXECUTORS): v for k, v in self.settings.items()}
+        object.__setattr__(self, "settings", tables)
+
+    @property
+    def env_arguments(self) -> dict[str, Any]:
+        return {**self.env, "planner": self.planner} if self.planner else dict(self.env)
+
+    @property
+    def executor_settings(self) -> Any:
+        """The chosen executor's settings, as an instance of its dataclass."""
+        return build(self._settings_type, self.settings.get(self.executor, {}), "setting")
+
+    def for_evaluation(self) -> Self:
+        return self.updated({**self.evaluation, "evaluation": None})
+
+    def updated(self, changes: Mapping[str, Any]) -> Self:
+        """Return a copy with nested changes merged in. ``None`` restores a key's default."""
+        return build(type(self), merged(dataclasses.asdict(self), changes), "key")
+
+    def assigned(self, assignments: Iterable[str]) -> Self:
+        """Apply ``KEY=VALUE`` texts. A bare key is the run's, the executor's or the environment's."""
+        config = self
+        for assignment in assignments:
+            key, equals, text = (part.strip() for part in assignment.partition("="))
+            if not key or not equals:
+                raise InputError(f"--set takes KEY=VALUE, not {quote(assignment)}.")
+            change = read_value(text)
+            for name in reversed(config._path(key.lower().split("."))):
+                change = {name: change}
+            config = config.updated(change)
+        return config
+
+    def to_table(self) -> dict[str, Any]:
+        """Return every setting, defaults included, as TOML can hold it."""
+        own = dataclasses.asdict(self.executor_settings)
+        table = {"format": FORMAT, **dataclasses.asdict(self), "settings": {self.executor: own}}
+        return merged({}, table)
+
+    @property
+    def _settings_type(self) -> type:
+        return pkgutil.resolve_name(find_executor(self.executor).settings)
+
+    def _path(self, names: list[str]) -> list[str]:
+        if names[0] == "settings" and len(names) > 1 and names[1] not in EXECUTORS:
+            return ["settings", self.executor, *names[1:]]
+        if names[0] in field_names(Config):
+            return names
+        own = field_names(self._settings_type)
+        if names[0] in own:
+            return ["settings", self.executor, *names]
+        if slip := _near_miss(names[0], [*field_names(Config), *own]):
+            raise unknown("key", names[0], [slip])
+        return ["env", *names]
+
+
+def read_config(source: str | Path) -> Config:
+    """Return the config in a preset, given by name, or in a TOML file."""
+    path = presets().get(str(source).lower(), Path(source))
+    if not path.is_file():
+        if path.suffix.lower() == ".toml":
+            raise InputError(f"There is no file {source}. Check the path.")
+        raise unknown("preset", str(source), presets())
+    try:
+        table = read_toml(path)
+        if (version := table.pop("format", FORMAT)) != FORMAT:
+            raise InputError(f"Its format is {quote(version)}, not {FORMAT}. Upgrade hierwrap.")
+        return build(Config, table, "key")
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from None
+
+
+def _spelled(kind: str, name: str, choices: Iterable[str]) -> str:
+    spellings = {choice.lower(): choice for choice in choices}
+    if name.strip().lower() not in spellings:
+        raise unknown(kind, name, spellings.values())
+    return spellings[name.strip().lower()]
+
+
+def _near_miss(name: str, choices: list[str]) -> str | None:
+    return next(iter(difflib.get_close_matches(name, choices, n=1, cutoff=0.85)), None)

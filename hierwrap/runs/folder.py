@@ -1,0 +1,83 @@
+"""The folder that a run writes to."""
+
+import contextlib
+import itertools
+import json
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any
+
+import filelock
+import tomli_w
+
+from hierwrap.core.errors import InputError
+from hierwrap.runs.config import Config, read_config
+
+CONFIG = "config.toml"
+_LOCK = ".lock"
+_ROW_FORMAT = 1
+
+
+@contextlib.contextmanager
+def claim(folder: Path, config: Config, resume: bool) -> Iterator[Path]:
+    """Hold a folder for one run. It must be empty, or hold this same run if that is resumed."""
+    if folder.exists() and not folder.is_dir():
+        raise InputError(f"{folder} is a file. Give --out a folder.")
+    _check_free(folder, config, resume)
+    folder.mkdir(parents=True, exist_ok=True)
+    lock = filelock.FileLock(folder / _LOCK, blocking=False)
+    try:
+        lock.acquire()
+    except filelock.Timeout:
+        raise InputError(f"Another run is using {folder}. Wait for it, or change --out.") from None
+    try:
+        write_text(folder / CONFIG, tomli_w.dumps(config.to_table()))
+        yield folder
+    finally:
+        lock.release()
+
+
+def unused_folder(parent: Path, name: str) -> Path:
+    """Return ``parent/name``, or the first of ``name-2``, ``name-3``, ... that does not exist."""
+    names = itertools.chain([name], (f"{name}-{number}" for number in itertools.count(2)))
+    return next(parent / name for name in names if not (parent / name).exists())
+
+
+def stored_config(folder: Path) -> Config:
+    if not (folder / CONFIG).is_file():
+        raise InputError(f"{folder} is not a run folder: it has no {CONFIG}.")
+    return read_config(folder / CONFIG)
+
+
+@contextlib.contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """Yield a scratch path that takes the place of ``path`` only once it is written whole."""
+    scratch = path.with_name(f".{path.name}.partial")
+    try:
+        yield scratch
+        scratch.replace(path)
+    finally:
+        scratch.unlink(missing_ok=True)
+
+
+def write_text(path: Path, text: str) -> None:
+    with replacing(path) as scratch:
+        scratch.write_text(text, encoding="utf-8")
+
+
+def write_rows(path: Path, rows: Iterable[dict[str, Any]]) -> None:
+    """Write JSON Lines, each with the format's version."""
+    write_text(path, "".join(json.dumps({"format": _ROW_FORMAT, **row}) + "\n" for row in rows))
+
+
+def _check_free(folder: Path, config: Config, resume: bool) -> None:
+    if not any(not path.name.startswith(".") for path in folder.glob("*")):
+        return
+    if not resume:
+        raise InputError(f"{folder} is not empty. Add --resume to go on with it, or change --out.")
+    ours, theirs = config.to_table(), stored_config(folder).to_table()
+    if changed := [key for key in ours if ours[key] != theirs[key]]:
+        raise InputError(
+            f"{folder} holds a run with other values of: {', '.join(changed)}. "
+            f"Resume it with: hierwrap train {folder / CONFIG} --out {folder} --resume"
+        )

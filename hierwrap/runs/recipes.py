@@ -1,0 +1,94 @@
+"""Training, evaluating and loading, for any executor in the registry."""
+
+import dataclasses
+import importlib
+import json
+import os
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Protocol, cast
+
+from hierwrap.core.errors import InputError
+from hierwrap.core.specs import PlannerLike, make_llm
+from hierwrap.registry.executors import find_executor
+from hierwrap.runs.config import Config
+from hierwrap.runs.folder import claim, stored_config, write_text
+from hierwrap.runs.result import Result
+
+Progress = Callable[[str, int, int], None]
+"""Called with the name of a stage, its work done, and its work in all."""
+
+
+class Recipe(Protocol):
+    """A module that runs one family of executors."""
+
+    def check(self, config: Config) -> None:
+        """Refuse a config that cannot work, before anything is written."""
+
+    def train(self, config: Config, folder: Path, progress: Progress) -> Result:
+        """Train, going on from whatever the folder holds, and evaluate the final weights."""
+
+    def evaluate(
+        self, config: Config, run: Path | None, out: Path | None, progress: Progress
+    ) -> Result:
+        """Evaluate a run's weights, or else shipped ones. ``out`` is for episodes, if given."""
+
+    def load_executor(self, config: Config, run: Path) -> Any:
+        """Return the run's executor, ready to act."""
+
+
+@dataclass(frozen=True)
+class Run:
+    """A trained run. Its ``planner`` can be passed as ``planner=`` to any face."""
+
+    config: Config
+    executor: Any
+    planner: PlannerLike
+
+
+def silent(stage: str, done: int, total: int) -> None:
+    """Show no progress."""
+
+
+def train(config: Config, out: Path, resume: bool = False, progress: Progress = silent) -> Result:
+    """Train into a run folder, and return the evaluation of the final weights."""
+    recipe, start = _recipe(config), time.monotonic()
+    recipe.check(config)
+    with claim(out, config, resume):
+        return _finish(recipe.train(config, out, progress), start, out)
+
+
+def evaluate(
+    config: Config, run: Path | None = None, out: Path | None = None, progress: Progress = silent
+) -> Result:
+    """Evaluate a run's weights, or shipped ones. An evaluation into ``out`` can be resumed."""
+    recipe, start = _recipe(config), time.monotonic()
+    recipe.check(config)
+    if out is None:
+        return _finish(recipe.evaluate(config, run, None, progress), start, None)
+    if run is not None and out.resolve() == run.resolve():
+        raise InputError(f"{out} holds the run's own results. Give --out another folder.")
+    with claim(out, config, resume=True):
+        return _finish(recipe.evaluate(config, run, out, progress), start, out)
+
+
+def load(run_dir: str | os.PathLike[str]) -> Run:
+    """Return a run folder's executor and planner. Nothing in the folder is executed."""
+    config = stored_config(Path(run_dir)).for_evaluation()
+    executor = _recipe(config).load_executor(config, Path(run_dir))
+    return Run(config, executor, make_llm(config.planner) or config.planner)
+
+
+def _recipe(config: Config) -> Recipe:
+    return cast(Recipe, importlib.import_module(find_executor(config.executor).recipe))
+
+
+def _finish(result: Result, start: float, folder: Path | None) -> Result:
+    result = dataclasses.replace(
+        result, seconds=round(result.seconds + time.monotonic() - start, 1)
+    )
+    if folder is not None:
+        write_text(folder / "result.json", json.dumps(result.to_table(), indent=2) + "\n")
+    return result

@@ -1,0 +1,38 @@
+"""The figures of one evaluation: ``result.json``, and what ``eval --json`` prints."""
+
+import dataclasses
+from dataclasses import dataclass, field
+from typing import Any
+
+FORMAT = 1
+_COUNTS = ("calls", "cache_hits", "rejected", "fallbacks")
+
+
+@dataclass(frozen=True)
+class Result:
+    """Success and return come from the underlying task alone.
+
+    Args:
+        env_steps: Every step of every world used for training, pre-training included.
+        planner: A hierarchy's ``report()``.
+        details: Further keys for the top level, such as scores by task.
+    """
+
+    success_rate: float
+    mean_return: float
+    episodes: int
+    planner: dict[str, Any]
+    env_steps: int = 0
+    seconds: float = 0.0
+    score: float | None = None
+    protocol: str | None = None
+    details: dict[str, Any] = field(default_factory=dict)
+
+    def to_table(self) -> dict[str, Any]:
+        table = dataclasses.asdict(self)
+        return {"format": FORMAT, **table.pop("details"), **table}
+
+
+def add_counts(report: dict[str, Any], *others: dict[str, Any]) -> dict[str, Any]:
+    """Return a planner's report with the counts of other reports added to its own."""
+    return report | {key: sum(r.get(key, 0) for r in (report, *others)) for key in _COUNTS}

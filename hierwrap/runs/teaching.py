@@ -1,0 +1,93 @@
+"""Teaches a small language model to plan as an environment's rule does."""
+
+import json
+from collections import Counter
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+
+from hierwrap.core.errors import InputError
+from hierwrap.core.scene import Situations
+from hierwrap.core.subgoals import Plan
+from hierwrap.policies.llm.finetune import Settings, finetune
+from hierwrap.policies.llm.local import LocalLLM
+from hierwrap.registry.environments import batched_env
+from hierwrap.runs.config import Config
+from hierwrap.runs.folder import write_text
+from hierwrap.runs.recipes import Progress, silent
+from hierwrap.runs.seeds import episode_seed
+
+Question = tuple[str, tuple[str, ...]]
+Lessons = dict[Question, Counter[str]]
+"""Each distinct prompt and its choices, with how often the rule gave each answer."""
+
+_DETOUR_RATE = 0.3
+
+
+@dataclass
+class _Observer:
+    """Notes the rule's answers, and sometimes takes a detour so as to meet odd situations too."""
+
+    rule: Any
+    translator: Any
+    detour_rate: float
+    lessons: Lessons
+
+    def plan(self, situations: Situations) -> list[Plan]:
+        plans = self.rule.plan(situations)
+        for index, situation in enumerate(situations):
+            choices = tuple(self.translator.choices(situation))
+            question = self.translator.prompt(situation), choices
+            self.lessons.setdefault(question, Counter())[str(plans[index])] += 1
+            if situation.rng.random() < self.detour_rate:
+                plans[index] = choices[situation.rng.integers(len(choices))]
+        return plans
+
+
+def teach(
+    config: Config, model: str, out: Path, settings: Settings, progress: Progress = silent
+) -> dict[str, Any]:
+    """Write an adapter to ``out``, and return how often it agrees with the rule on fresh seeds."""
+    torch.set_num_threads(config.threads)
+    lessons = watch_rule(config, "train", _DETOUR_RATE)
+    pairs = [(prompt, answers.most_common(1)[0][0]) for (prompt, _), answers in lessons.items()]
+    finetune(model, pairs, out, settings, progress=lambda n, steps, _: progress("teach", n, steps))
+    exam = watch_rule(config, "test", 0)
+    report = {
+        "format": 1,
+        "prompts_taught": len(pairs),
+        "decisions_examined": _decisions(exam),
+        "decisions_with_untaught_prompts": _decisions({q: exam[q] for q in exam.keys() - lessons}),
+        "zero_shot_agreement": agreement(LocalLLM(model), exam),
+        "taught_agreement": agreement(LocalLLM(adapter=out), exam),
+    }
+    write_text(out / "agreement.json", json.dumps(report, indent=2) + "\n")
+    return report
+
+
+def watch_rule(config: Config, purpose: str, detour_rate: float) -> Lessons:
+    """Let a scripted executor follow the rule for ``config.steps``, and collect the decisions."""
+    arguments = config.env | {"planner": "rule"}
+    env = batched_env(config.env_id, config.worlds, **arguments)
+    if not hasattr(env.env, "steer") or env.hierarchy.translator is None:
+        raise InputError(f"{config.env_id} has no scripted executor to gather lessons with.")
+    observer = _Observer(env.hierarchy.planner, env.hierarchy.translator, detour_rate, {})
+    env.hierarchy.planner = observer
+    obs, _ = env.reset(seed=episode_seed(purpose, config.seed))
+    for _ in range(config.steps // config.worlds):
+        obs, *_ = env.step(env.env.steer(obs["subgoal"]))
+    return observer.lessons
+
+
+def agreement(llm: LocalLLM, exam: Lessons) -> float:
+    """Return the share of the rule's decisions that the model makes too."""
+    replies = llm.choose(*zip(*exam, strict=True))
+    agreed = np.sum([answers[reply] for answers, reply in zip(exam.values(), replies, strict=True)])
+    return round(float(agreed) / _decisions(exam), 4)
+
+
+def _decisions(lessons: Lessons) -> int:
+    return sum(answers.total() for answers in lessons.values())
