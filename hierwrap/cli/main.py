@@ -13,6 +13,7 @@ _COMMANDS = {
     "list": ("listing", "show the environments, presets, planners and executors"),
     "train": ("train", "train an executor under a planner, and evaluate it"),
     "eval": ("evaluate", "evaluate a run folder, or a preset's shipped weights"),
+    "data": ("data", "build or import ScienceWorld datasets for a planner and an executor"),
     "teach": ("teach", "teach a language model an environment's rule, as a LoRA adapter"),
 }
 

@@ -5,12 +5,14 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Self
 
-from hierwrap.envs.scienceworld.deeds import Deed, read_report
+from hierwrap.envs.scienceworld.deeds import Deed, read_report, same_thing
 from hierwrap.envs.scienceworld.sights import Room, Thing, read_room, read_things
 
 _MAX_DEEDS = 64
 _LOOP_WINDOW = 8
 _LOOP_REPEATS = 3
+# The simulator reports these with a thing's inner name: "dove" for what it lists as "dove egg".
+_NAMED_LOOSELY = ("take", "drop", "put", "focus on", "measure")
 _CHOICE = re.compile(r"^\d+:\t(.*)$", re.MULTILINE)
 _UNPLUGGED = re.compile(r"\(disconnecting (.+?)\)|^(.+?) has been disconnected")
 
@@ -43,6 +45,8 @@ class Memory:
         """Return the memory after a step. ``look`` and ``inventory`` are the free views."""
         # The answer to an ambiguous action is a number, and its object is in the question.
         deed = read_report(self.action if self.choices else action, observation)
+        if deed and deed.verb in _NAMED_LOOSELY:
+            deed = replace(deed, thing=self.seen_as(deed.thing))
         room = read_room(look or observation) or self._room_after(deed)
         notable = () if deed is None or deed.verb == "go to" else (deed,)
         return replace(
@@ -57,6 +61,12 @@ class Memory:
             links=self._links_after(deed, observation),
             recent=(*self.recent, (action, observation))[-_LOOP_WINDOW:],
         )
+
+    def seen_as(self, name: str) -> str:
+        """Return the listed name of a thing in reach, if exactly one fits; else the name given."""
+        fitting = {thing.name for thing in self.in_reach if same_thing(thing.name, name)}
+        exact = {listed for listed in fitting if listed.lower() == name.lower()}
+        return min(exact or fitting) if len(exact or fitting) == 1 else name
 
     @property
     def choices(self) -> list[str]:

@@ -1,0 +1,59 @@
+"""``hierwrap data``."""
+
+import argparse
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from hierwrap.cli.printing import progress_bars
+from hierwrap.core.errors import InputError
+from hierwrap.core.llm import LLM
+from hierwrap.core.specs import make_llm
+from hierwrap.runs.scienceworld.datasets import build_dataset
+from hierwrap.runs.scienceworld.protocols import PROTOCOLS
+
+_COUNTS = {
+    "variations": (10, "the most train variations of each task"),
+    "noisy": (1, "rollouts of each with harmless random actions"),
+    "failing": (1, "rollouts of each with a random 'focus on'"),
+    "seed": (0, "the seed of these draws"),
+}
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("--out", type=Path, default=Path("data", "scienceworld"), metavar="DIR", help="the folder")
+    add("--tasks", default="all", metavar="NAMES", help="names or ids with commas, or a protocol")
+    for name, (default, text) in _COUNTS.items():
+        add(f"--{name}", type=int, default=default, metavar="N", help=f"{text}; default {default}")
+    add("--cutter", default="rule", metavar="SPEC", help="who cuts subgoals: rule, or a model")
+
+
+def run(args: argparse.Namespace) -> None:
+    tasks = PROTOCOLS[args.tasks].tasks if args.tasks in PROTOCOLS else args.tasks
+    with progress_bars() as progress:
+        counts = build_dataset(
+            args.out,
+            tasks,
+            **{name: getattr(args, name) for name in _COUNTS},
+            llm=_cutter(args.cutter),
+            progress=partial(progress, "variations"),
+        )
+    _print_counts(counts, args.out)
+
+
+def _cutter(spec: str) -> LLM | None:
+    if (llm := make_llm(spec)) is None and spec != "rule":
+        raise InputError(f"--cutter takes 'rule' or a model such as 'hf:MODEL', not {spec!r}.")
+    return llm
+
+
+def _print_counts(counts: dict[str, Any], folder: Path) -> None:
+    def listing(key: str) -> str:
+        return ", ".join(f"{count:,} {name}" for name, count in counts[key].items()) or "none"
+
+    print(f"episodes  {listing('episodes')}")
+    print(f"cut by    {listing('subgoal_sources')}")
+    print("samples   {planner_samples:,} planner, {executor_samples:,} executor".format(**counts))
+    print(f"left out  {len(counts['left_out'])}")
+    print(f"folder    {folder}")

@@ -1,0 +1,165 @@
+"""Demonstrations from gold paths: tidied to be learnable, or spoiled for offline RL."""
+
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from hierwrap.envs.scienceworld import Memory, ScienceWorld
+from hierwrap.envs.scienceworld.deeds import Deed
+from hierwrap.envs.scienceworld.memory import owner
+from hierwrap.envs.scienceworld.options import action_options
+from hierwrap.envs.scienceworld.reward import holds
+from hierwrap.envs.scienceworld.rule import first_door
+from hierwrap.runs.scienceworld.episodes import Episode, Recorder
+
+# Only demonstrations know the floor plan. An agent has to learn it from them.
+_HOUSE = {
+    "art studio": ["hallway"],
+    "bathroom": ["kitchen"],
+    "bedroom": ["hallway"],
+    "foundry": ["outside"],
+    "greenhouse": ["hallway", "outside"],
+    "hallway": ["kitchen", "art studio", "bedroom", "greenhouse", "living room", "workshop"],
+    "kitchen": ["bathroom", "hallway", "outside"],
+    "living room": ["hallway"],
+    "outside": ["kitchen", "foundry", "greenhouse"],
+    "workshop": ["hallway"],
+}
+_WASTE = re.compile(r"look around$|inventory$|open door |go to ")
+_NO_EFFECT = re.compile(r"already|No known action|into itself")
+_PLAIN = {
+    "take": "pick up {thing}",
+    "drop": "drop {thing}",
+    "put": "move {thing} to {target}",
+    "focus on": "focus on {thing}",
+    "connect": "connect {thing} to {target}",
+    "activate": "activate {thing}",
+    "deactivate": "deactivate {thing}",
+    "measure": "use thermometer on {thing}",
+}
+_MAX_REPLAYS = 8
+_NOISE = 0.15
+
+
+@dataclass(frozen=True)
+class _Move:
+    """An action of the gold path, where it was taken, and a plainer way to say it."""
+
+    room: str
+    action: str
+    plain: str
+    verb: str
+
+
+def demonstrate(env: ScienceWorld, task: str, variation: int) -> Episode | None:
+    """Return the gold path, tidied if that still scores 100. ``None`` if it does not itself."""
+    actions = env.gold_path(task, variation)
+    recorder = Recorder(env, task, variation)
+    for action in actions:
+        if not recorder.over:
+            recorder.act(action)
+    gold = recorder.episode("gold")
+    return (_tidy(env, gold) or gold) if gold.score == 100 else None
+
+
+def spoil(env: ScienceWorld, demo: Episode, kind: str, rng: np.random.Generator) -> Episode:
+    """Replay a cut demonstration with random actions: harmless if ``"noisy"``, else a last focus.
+
+    The noise can spoil a later step. The episode then goes on, and ends with the score it has.
+    """
+    recorder = Recorder(env, demo.task, demo.variation)
+    fatal = int(rng.integers(len(demo.steps))) if kind == "failing" else None
+    for index, (step, memory) in enumerate(zip(demo.steps, demo.memories(), strict=False)):
+        if index == fatal or rng.random() < _NOISE:
+            _blunder(recorder, step.subgoal, rng, fatal=index == fatal)
+        _walk(recorder, memory.room.name, step.subgoal)
+        if recorder.over:
+            break
+        recorder.act(step.action, step.subgoal, step.done)
+    return replace(recorder.episode(kind), subgoal_source=demo.subgoal_source)
+
+
+def _blunder(recorder: Recorder, subgoal: str, rng: np.random.Generator, fatal: bool) -> None:
+    options = [a for a in action_options(recorder.memory) if a and a.startswith("focus") == fatal]
+    if options and not recorder.over and not recorder.memory.choices:
+        recorder.act(str(rng.choice(options)), subgoal, expert=False)
+        if recorder.memory.choices:
+            recorder.act("0", subgoal, expert=False)
+        if holds(subgoal, recorder.memory):
+            recorder.steps[-1] = replace(recorder.steps[-1], done=True)
+
+
+def _tidy(env: ScienceWorld, gold: Episode) -> Episode | None:
+    """Replay the moves that matter, by the shortest walks and in plain words where those work."""
+    moves = _moves(gold)
+    for _ in range(_MAX_REPLAYS):
+        recorder = Recorder(env, gold.task, gold.variation)
+        misread = _play(recorder, moves)
+        if misread is None:
+            tidied = recorder.episode("tidied")
+            return tidied if tidied.score == 100 else None
+        moves = [replace(m, plain=m.action) if m.plain == misread else m for m in moves]
+    return None
+
+
+def _play(recorder: Recorder, moves: Iterable[_Move]) -> str | None:
+    """Play moves, and stop at the first plain wording that the simulator reads otherwise."""
+    for move in moves:
+        _walk(recorder, move.room)
+        if recorder.over:
+            break
+        recorder.act(move.plain)
+        deed = recorder.memory.deed
+        if move.plain != move.action and (deed is None or deed.verb != move.verb):
+            return move.plain
+    return None
+
+
+def _walk(recorder: Recorder, room: str, subgoal: str = "") -> None:
+    for _ in range(2 * len(_HOUSE)):
+        here = recorder.memory.room
+        if recorder.over or (door := first_door(_HOUSE, here.name, [room])) is None:
+            return
+        action = f"go to {door}" if door in here.open_doors else f"open door to {door}"
+        recorder.act(action, subgoal)
+
+
+def _moves(gold: Episode) -> list[_Move]:
+    memories, moves = gold.memories(), []
+    wires = _wires_in_order(memories)
+    for before, after, following in zip(
+        memories, memories[1:], [*memories[2:], None], strict=False
+    ):
+        if _WASTE.match(after.action) or _NO_EFFECT.search(after.observation):
+            continue
+        deed, action = after.deed, after.action
+        if action.startswith("examine ") and following and "thermometer" in following.action:
+            # A glance between two readings only passes the time, which a reading does as well.
+            deed = Deed("measure", action.removeprefix("examine "))
+        if deed and deed.verb == "connect":
+            action = re.sub(r"\w+ wire", lambda wire: wires.get(wire[0], wire[0]), action)
+        plain = _plain(deed, before, wires) if deed and not before.choices else None
+        moves.append(_Move(before.room.name, action, plain or action, deed.verb if deed else ""))
+    return moves
+
+
+def _wires_in_order(memories: Sequence[Memory]) -> dict[str, str]:
+    """Map the wires, which the solver draws by chance, so that they are used alphabetically."""
+    ends = (owner(end) for memory in memories for link in memory.links for end in link)
+    used = list(dict.fromkeys(name for name in ends if name.endswith(" wire")))
+    seen = {t.name for memory in memories for t in memory.room.things if t.name.endswith(" wire")}
+    return dict(zip(used, sorted(seen), strict=False))
+
+
+def _plain(deed: Deed, before: Memory, wires: dict[str, str]) -> str | None:
+    """Word a deed with the names that the agent can see, where the solver uses hidden ones."""
+    if deed.verb not in _PLAIN:
+        return None
+    if deed.verb == "connect":
+        ends = (end.partition(" on ") for end in (deed.thing, deed.target))
+        thing, target = (f"{wires.get(part, part)} {terminal}" for terminal, _, part in ends)
+    else:
+        thing, target = before.seen_as(deed.thing), before.seen_as(deed.target)
+    return _PLAIN[deed.verb].format(thing=thing, target=target)

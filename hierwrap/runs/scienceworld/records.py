@@ -1,0 +1,78 @@
+"""JSON Lines files that survive an interruption, and errors that name the line."""
+
+import json
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any
+
+from hierwrap.core.errors import InputError
+
+FORMAT = 1
+MAX_RECORD_CHARACTERS = 64 * 2**20
+
+
+def read_records(path: Path) -> Iterator[tuple[str, Any]]:
+    """Yield each record with its place, ``FILE:LINE``. Blank lines are skipped."""
+    try:
+        with path.open(encoding="utf-8-sig") as file:
+            lines = iter(lambda: file.readline(MAX_RECORD_CHARACTERS), "")
+            for number, line in enumerate(lines, 1):
+                if line.strip():
+                    yield f"{path}:{number}", _parse(line, f"{path}:{number}")
+    except (OSError, UnicodeDecodeError) as error:
+        raise InputError(f"{path} cannot be read as UTF-8 text: {error}") from None
+
+
+def check_format(record: Any, place: str) -> None:
+    if not isinstance(record, dict) or record.get("format") != FORMAT:
+        raise InputError(f"{place}: this is not a hierwrap record of format {FORMAT}.")
+
+
+def append_records(path: Path, records: Iterable[dict[str, Any]]) -> None:
+    with path.open("a", encoding="utf-8", newline="\n") as file:
+        file.writelines(json.dumps({"format": FORMAT, **record}) + "\n" for record in records)
+
+
+def write_records(path: Path, records: Iterable[dict[str, Any]]) -> None:
+    """Replace a file all at once."""
+    draft = path.with_suffix(".tmp")
+    draft.unlink(missing_ok=True)
+    append_records(draft, records)
+    draft.replace(path)
+
+
+def resume_records(path: Path) -> list[tuple[str, Any]]:
+    """Return the records written so far, after removing a last one that was cut off."""
+    if not path.exists():
+        return []
+    with path.open("rb+") as file:
+        file.truncate(sum(len(line) for line in file if line.endswith(b"\n")))
+    return list(read_records(path))
+
+
+def claim_folder(folder: Path, name: str, settings: dict[str, Any]) -> None:
+    """Store the settings of a job, or check that they are those of the job being resumed."""
+    path, wanted = folder / name, json.loads(json.dumps({"format": FORMAT, **settings}))
+    if not path.exists():
+        try:
+            folder.mkdir(parents=True, exist_ok=True)
+            write_records(path, [settings])
+        except OSError as error:
+            raise InputError(f"Cannot write to {folder}: {error.strerror}.") from None
+    _, stored = next(read_records(path), (path, None))
+    check_format(stored, str(path))
+    for key, value in wanted.items():
+        if stored.get(key) != value:
+            raise InputError(
+                f"{folder} was started with {key}={stored.get(key)!r}, not {value!r}. "
+                "Give the same settings to resume it, or another folder."
+            )
+
+
+def _parse(line: str, place: str) -> Any:
+    if len(line) >= MAX_RECORD_CHARACTERS:
+        raise InputError(f"{place}: a record is over {MAX_RECORD_CHARACTERS} characters long.")
+    try:
+        return json.loads(line)
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"{place}: this is not JSON ({getattr(error, 'msg', error)}).") from None
