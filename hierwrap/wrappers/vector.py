@@ -40,22 +40,28 @@ class SubgoalVectorEnv(gym.vector.VectorEnv):
         self._finished = np.zeros(self.num_envs, bool)
 
     def reset(
-        self, *, seed: int | None = None, options: Any = None
+        self, *, seed: int | Sequence[int | None] | None = None, options: Any = None
     ) -> tuple[dict[str, Any], dict[str, Any]]:
         """Reset all worlds, or those in ``options["reset_mask"]``, or those with listed options."""
-        per_world = self._options_per_world(options)
+        seeds, per_world = self._seeds_per_world(seed), self._options_per_world(options)
         worlds = np.array([own is not None for own in per_world])
+        if not (worlds | self._started).all():
+            raise InputError("The first reset must reset every world.")
         for world in np.flatnonzero(worlds).tolist():
-            self._reset_world(world, None if seed is None else seed + world, per_world[world])
+            self._reset_world(world, seeds[world], per_world[world])
         scene = Scene.from_views(self._views)
-        self.hierarchy.begin(scene, worlds, seed)
+        for world in np.flatnonzero(worlds).tolist():
+            # The hierarchy adds a world's index to the seed that it is given.
+            own = seeds[world]
+            alone = np.arange(self.num_envs) == world
+            self.hierarchy.begin(scene, alone, None if own is None else own - world)
         self.hierarchy.replan(scene, worlds[:, None])
         nothing = np.zeros(self.num_envs)
         return self._observe(scene), self._inform(scene, worlds, nothing, nothing, nothing)
 
     def step(self, actions: Any) -> tuple[Any, np.ndarray, np.ndarray, np.ndarray, dict[str, Any]]:
         """Step every world, except those whose action is ``None``: they wait."""
-        check_started(all(view is not None for (view,) in self._views))
+        check_started(self._started.all())
         actions, declared = self._read_actions(actions)
         acting = np.array([action is not None for action in actions])
         restarting, stepping = acting & self._finished, acting & ~self._finished
@@ -77,6 +83,17 @@ class SubgoalVectorEnv(gym.vector.VectorEnv):
     def close_extras(self, **kwargs: Any) -> None:
         for env in self.envs:
             env.close()
+
+    @property
+    def _started(self) -> np.ndarray:
+        return np.array([view is not None for (view,) in self._views])
+
+    def _seeds_per_world(self, seed: Any) -> list[int | None]:
+        if not isinstance(seed, Sequence):
+            return [None if seed is None else seed + world for world in range(self.num_envs)]
+        if len(seed) != self.num_envs:
+            raise InputError(f"Give one seed, or one for each of the {self.num_envs} worlds.")
+        return list(seed)
 
     def _options_per_world(self, options: Any) -> list[dict[str, Any] | None]:
         if not isinstance(options, list):

@@ -51,7 +51,7 @@ class Episode:
         return memories[1:]
 
     def to_record(self) -> dict[str, Any]:
-        return {"score": self.score, **asdict(self)}
+        return {"score": self.score, **asdict(self), "steps": list(map(asdict, self.steps))}
 
     @classmethod
     def from_record(cls, record: Any, place: str) -> Self:

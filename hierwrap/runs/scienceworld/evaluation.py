@@ -1,0 +1,149 @@
+"""Scoring any text executor under a protocol, with transcripts that let it resume."""
+
+import dataclasses
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing
+from itertools import chain, zip_longest
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from hierwrap.core.errors import InputError, check_choice, check_count
+from hierwrap.core.llm_planner import name_of
+from hierwrap.envs.scienceworld import make
+from hierwrap.envs.scienceworld.tasks import task_names
+from hierwrap.runs.result import Result, add_counts
+from hierwrap.runs.scienceworld.episodes import Episode
+from hierwrap.runs.scienceworld.playing import Job, TextExecutor, play
+from hierwrap.runs.scienceworld.protocols import Protocol, find_protocol
+from hierwrap.runs.scienceworld.records import FORMAT, append_records, claim_folder, resume_records
+from hierwrap.runs.scienceworld.scores import tabulate
+from hierwrap.wrappers.vector import SubgoalVectorEnv
+
+_RULES = ("simplifications", "max_steps", "max_moves")
+
+
+def run_protocol(
+    executor: TextExecutor,
+    protocol: str | Protocol = "multi2",
+    *,
+    split: str = "test",
+    task: str | Sequence[str] | None = None,
+    episodes: int = 0,
+    worlds: int = 4,
+    seed: int = 0,
+    out: str | Path | None = None,
+    progress: Callable[[int, int], None] | None = None,
+    **env_arguments: Any,
+) -> Result:
+    """Play a protocol's episodes, and return the scores by task and by topic.
+
+    Args:
+        executor: Its ``fingerprint``, or else its name, is stored to guard a resumed evaluation.
+        task: Some of the protocol's tasks, instead of all.
+        episodes: Plays only this many, spread evenly over the tasks. 0 plays all.
+        worlds: How many episodes share a batch. Each has a JVM.
+        out: A folder for ``protocol.json`` and ``episodes.jsonl``. What it holds is not replayed.
+        progress: Called with the numbers of episodes finished and planned.
+        **env_arguments: ``planner`` and the other arguments of ``HierScienceWorld-v0``.
+
+    >>> def idle(turns):
+    ...     return ["focus on air"] * len(turns)
+    >>> result = run_protocol(idle, "glider", episodes=1, planner="none")
+    >>> result.score, result.protocol
+    (0.0, 'glider (1 of its episodes)')
+    """
+    rules = find_protocol(protocol) if isinstance(protocol, str) else protocol
+    _check(rules, task, episodes, worlds, env_arguments)
+    arguments = {**env_arguments, **{name: getattr(rules, name) for name in _RULES}, "split": split}
+    first = make(task=rules.tasks, **arguments)
+    with first:
+        planned = _jobs(first.unwrapped, rules)
+        jobs = [job for job in planned if task is None or job[0] in task_names(task)]
+        jobs, records = jobs[: episodes or None], []
+        if out is not None:
+            players = {"executor": getattr(executor, "fingerprint", name_of(executor))}
+            players["planner"] = first.hierarchy.report()["fingerprint"]
+            settings = {"protocol": dataclasses.asdict(rules), "split": split, "seed": seed}
+            records = _resume(Path(out), settings | players, jobs)
+        finished = {(record["task"], record["variation"]) for record in records}
+        left = [job for job in jobs if job not in finished]
+        others = [make(task=rules.tasks, **arguments) for _ in left[1:worlds]]
+        with closing(SubgoalVectorEnv([first, *others])) as envs:
+            for record in _play(envs, executor, left, seed):
+                records.append(record)
+                if out is not None:
+                    append_records(Path(out, "episodes.jsonl"), [record])
+                if progress is not None:
+                    progress(len(records), len(jobs))
+    label = _label(rules, split, len(jobs), len(planned))
+    return _result(rules, label, records, first.hierarchy.report())
+
+
+def _check(rules: Protocol, task: Any, episodes: int, worlds: int, given: dict[str, Any]) -> None:
+    check_count("episodes", episodes, least=0)
+    check_count("worlds", worlds)
+    for name in () if task is None else task_names(task):
+        check_choice(f"task of the protocol {rules.name}", name, rules.tasks)
+    if fixed := [name for name in _RULES if name in given]:
+        raise InputError(f"The protocol {rules.name} sets {fixed[0]}. Leave that argument out.")
+
+
+def _jobs(env: Any, rules: Protocol) -> list[Job]:
+    """List every task's first variation, then every task's second, so that any start is fair."""
+    rows = ([(task, v) for v in env.variations(task)[: rules.variations]] for task in rules.tasks)
+    return [job for job in chain.from_iterable(zip_longest(*rows)) if job]
+
+
+def _resume(folder: Path, settings: dict[str, Any], jobs: list[Job]) -> list[dict[str, Any]]:
+    claim_folder(folder, "protocol.json", settings)
+    stored = {}
+    for place, record in resume_records(folder / "episodes.jsonl"):
+        episode = Episode.from_record(record, place)
+        stored[episode.task, episode.variation] = record
+    return [stored[job] for job in jobs if job in stored]
+
+
+def _play(
+    envs: SubgoalVectorEnv, executor: TextExecutor, jobs: list[Job], seed: int
+) -> Iterator[dict[str, Any]]:
+    """Yield each episode's record, with what the planner has cost since the last one."""
+    before = envs.hierarchy.report()
+    for transcript in play(envs, executor, jobs, seed):
+        now = envs.hierarchy.report()
+        yield {
+            "format": FORMAT,
+            **transcript.episode.to_record(),
+            "subgoal_sources": dict(transcript.subgoal_sources),
+            "action_sources": dict(transcript.action_sources),
+            "planner": {k: now[k] - before[k] for k in now if isinstance(now[k], int)},
+        }
+        before = now
+
+
+def _label(rules: Protocol, split: str, played: int, planned: int) -> str:
+    """Name a protocol so that a partial or dev result cannot pass for the published one."""
+    notes = [f"{split} split"] * (split != "test")
+    notes += [f"{played} of its episodes"] * (played < planned)
+    return f"{rules.name} ({', '.join(notes)})" if notes else rules.name
+
+
+def _result(
+    rules: Protocol, label: str, records: list[dict[str, Any]], report: dict[str, Any]
+) -> Result:
+    episodes = [Episode.from_record(record, "A transcript") for record in records]
+    details = tabulate(rules, episodes)
+    for key in ("subgoal_sources", "action_sources"):
+        details[key] = dict(sum((Counter(record.get(key)) for record in records), Counter()))
+    names = {key: report[key] for key in ("spec", "fingerprint")}
+    return Result(
+        success_rate=details["total"]["success_rate"],
+        mean_return=float(np.mean([episode.score for episode in episodes])) / 100,
+        episodes=len(episodes),
+        planner=add_counts(names, *(record.get("planner", {}) for record in records)),
+        score=details["total"]["score"],
+        protocol=label,
+        details=details,
+    )
