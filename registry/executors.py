@@ -4,6 +4,9 @@ from dataclasses import dataclass
 
 from hierwrap.core.errors import check_choice, require
 
+_TRAIN = ("train", "torch", "tianshou", "safetensors", "matplotlib")
+_SB3 = ("sb3", "stable_baselines3", "sb3_contrib", "safetensors", "matplotlib")
+
 
 @dataclass(frozen=True)
 class Executor:
@@ -23,20 +26,22 @@ class Executor:
     learner: str = ""
 
 
-def _team(summary: str, module: str, learner: str, *extra: str) -> Executor:
-    home = f"hierwrap.policies.executors.{module}"
-    extra = extra or ("train", "torch", "tianshou", "safetensors", "matplotlib")
+def _team(summary: str, module: str, learner: str, extra: tuple[str, ...] = _TRAIN) -> Executor:
+    home = f"hierwrap.runs.team.learners.{module}"
     return Executor(
         summary, "hierwrap.runs.team.recipe", f"{home}:Settings", extra, f"{home}:{learner}"
     )
 
 
 EXECUTORS = {
-    "qmix": _team("QMIX, on Tianshou", "q_learners", "QMIXLearner"),
-    "vdn": _team("value decomposition, on Tianshou", "q_learners", "VDNLearner"),
-    "independent-q": _team(
-        "independent Q-learning, on Tianshou", "q_learners", "IndependentLearner"
+    "qmix": _team("QMIX, on Tianshou", "q", "QMIXLearner"),
+    "vdn": _team("value decomposition, on Tianshou", "q", "VDNLearner"),
+    "independent-q": _team("independent Q-learning, on Tianshou", "q", "IndependentQLearner"),
+    "independent-ppo": _team(
+        "PPO with shared weights, on Tianshou", "ppo", "IndependentPPOLearner"
     ),
+    "mappo": _team("PPO with a central critic, on Tianshou", "ppo", "MAPPOLearner"),
+    "sb3-ppo": _team("Stable-Baselines3's PPO, with shared weights", "sb3", "SB3Learner", _SB3),
 }
 
 

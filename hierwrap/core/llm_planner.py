@@ -3,7 +3,7 @@
 import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -15,6 +15,16 @@ from hierwrap.core.subgoals import Plan
 from hierwrap.core.translators import TeamTranslator
 
 _MAX_REMEMBERED = 100_000
+
+
+class Exchange(NamedTuple):
+    """One prompt and its reply. ``agent`` is ``None`` for a whole team."""
+
+    world: int
+    agent: int | None
+    prompt: str
+    reply: str
+    rejection: str
 
 
 @dataclass
@@ -44,6 +54,8 @@ class LLMPlanner:
         self.llm, self.retries = llm, retries
         self.translator: Any = TeamTranslator(translator) if team else translator
         self.calls = self.cache_hits = self.rejected = 0
+        self.log: list[Exchange] | None = None
+        """Set this to a list to have every exchange appended."""
         self._remembered: dict[int, Plan] = {}
 
     @property
@@ -56,7 +68,8 @@ class LLMPlanner:
     def plan(self, situations: Situations) -> list[Plan]:
         if isinstance(self.translator, TeamTranslator):
             return self._plan_teams(situations)
-        if hasattr(self.translator, "keys") and getattr(self.llm, "temperature", None) == 0:
+        repeats = hasattr(self.translator, "keys") and getattr(self.llm, "temperature", None) == 0
+        if repeats and self.log is None:
             return self._plan_distinct(situations)
         return self._consult(situations)
 
@@ -101,9 +114,19 @@ class LLMPlanner:
             question.plan = self.translator.read(reply, question.about)
         except Rejection as rejection:
             self.rejected += 1
+            self._note(question, reply, str(rejection))
             question.prompt += f"\nYour reply was rejected. {rejection} Answer again."
             return False
+        self._note(question, reply, "")
         return True
+
+    def _note(self, question: _Question, reply: str, rejection: str) -> None:
+        if self.log is not None:
+            about = question.about
+            place = (
+                (about[0].world, None) if isinstance(about, list) else (about.world, about.agent)
+            )
+            self.log.append(Exchange(*place, question.prompt, reply, rejection))
 
     def _ask(self, questions: list[_Question]) -> Sequence[object]:
         llm: Any = self.llm

@@ -1,5 +1,8 @@
 """Keeps the episodes of training, of the learning curve and of the final test apart."""
 
+import contextlib
+from collections.abc import Iterator
+
 import numpy as np
 
 _PURPOSES = ("train", "dev", "test")
@@ -13,3 +16,18 @@ def episode_seed(purpose: str, run_seed: int, epoch: int = 0) -> int:
     """
     block = int(np.random.SeedSequence([run_seed, epoch]).generate_state(1)[0])
     return (_PURPOSES.index(purpose) << 52) + (block << 20)
+
+
+@contextlib.contextmanager
+def seeded(seed: int) -> Iterator[None]:
+    """Seed the global generators that Tianshou and Stable-Baselines3 draw from, for a while."""
+    import torch
+
+    numpy_state = np.random.get_state()
+    with torch.random.fork_rng():
+        torch.manual_seed(seed)
+        np.random.seed(np.random.SeedSequence(seed).generate_state(2))
+        try:
+            yield
+        finally:
+            np.random.set_state(numpy_state)

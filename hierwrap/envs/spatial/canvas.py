@@ -20,6 +20,7 @@ class Canvas:
     def __init__(self, low: float, high: float) -> None:
         pixels = _SIZE * _OVERSAMPLING
         self._low, self._high, self._scale = low, high, pixels / (high - low)
+        self.extent = low, high
         self.image = Image.new("RGB", (pixels, pixels), "#fafafa")
         self._pen = ImageDraw.Draw(self.image, "RGBA")
 

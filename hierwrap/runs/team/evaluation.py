@@ -1,0 +1,60 @@
+"""Scores a team's executor on test seeds, and keeps the episodes and their pictures."""
+
+from contextlib import closing
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from hierwrap.runs.config import Config
+from hierwrap.runs.folder import write_rows
+from hierwrap.runs.result import Result
+from hierwrap.runs.seeds import episode_seed
+from hierwrap.runs.team.executors import make_env, read_executor
+from hierwrap.runs.team.pictures import draw_density, draw_trajectories
+from hierwrap.runs.team.playing import Episode, play, summarise
+from hierwrap.runs.team.watchers import Film, Tracks, Transcripts
+from hierwrap.wrappers.batched import BatchedSubgoalWrapper
+
+_DEFAULT_EPISODES = 32
+
+
+def episode_count(config: Config) -> int:
+    return config.episodes or _DEFAULT_EPISODES
+
+
+def evaluation_env(config: Config) -> BatchedSubgoalWrapper:
+    return make_env(config, min(config.worlds, episode_count(config)))
+
+
+def evaluate_run(config: Config, run: Path, out: Path | None) -> Result:
+    with closing(evaluation_env(config)) as env:
+        executor, notes = read_executor(config, run, env)
+        seed, count = episode_seed("test", config.seed), episode_count(config)
+        if out is None:
+            episodes = play(env, executor, seed, count)
+        else:
+            episodes = _play_and_keep(env, executor, seed, count, out)
+        summary: dict[str, Any] = summarise(episodes)
+        report = env.hierarchy.report()
+    return Result(**summary, episodes=count, planner=report, env_steps=notes["env_steps"])
+
+
+def _play_and_keep(
+    env: BatchedSubgoalWrapper, executor: Any, seed: int, count: int, out: Path
+) -> list[Episode]:
+    transcripts, film, tracks = Transcripts(env), Film(env), Tracks(env)
+    on_plane = hasattr(env.env, "backdrop")
+    watchers: list[Any] = [transcripts, film, tracks] if on_plane else [transcripts]
+    episodes = play(env, executor, seed, count, watchers)
+    for episode, steps in zip(episodes, transcripts.steps, strict=False):
+        episode["transcript"] = steps
+    write_rows(out / "episodes.jsonl", episodes)
+    if on_plane:
+        film.save(out / "episodes.gif")
+        draw_trajectories(tracks, out / "trajectories.png")
+    if any(tracks.targets):
+        first, *others = (canvas.pixels() for canvas in tracks.backdrops)
+        same_map = all(np.array_equal(first, other) for other in others)
+        draw_density(tracks, same_map, out / "subgoals.png")
+    return episodes

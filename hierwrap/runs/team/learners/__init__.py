@@ -1,0 +1,1 @@
+"""Each family of algorithms, behind the one interface that a run drives."""

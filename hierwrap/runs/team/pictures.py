@@ -1,0 +1,83 @@
+"""A run's still pictures, drawn without a display."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import EngFormatter, PercentFormatter
+
+from hierwrap.envs.spatial.canvas import AGENT_COLOURS, Canvas
+from hierwrap.runs.folder import replacing
+from hierwrap.runs.team.watchers import Tracks
+
+_DENSITY_CELLS = 128
+_BANDWIDTH = 0.025  # of the map's side
+
+
+def draw_curve(metrics: Sequence[dict[str, Any]], title: str, path: Path) -> None:
+    figure = Figure(figsize=(9, 3.4), layout="constrained")
+    figure.suptitle(title, parse_math=False)
+    success, returns = figure.subplots(1, 2)
+    for axes, key in ((success, "success_rate"), (returns, "mean_return")):
+        axes.plot([row["env_steps"] for row in metrics], [row[key] for row in metrics], ".-")
+        axes.set(xlabel="training steps", ylabel=f"{key.replace('_', ' ')}, on dev seeds")
+        axes.set_xlim(left=0)
+        axes.xaxis.set_major_formatter(EngFormatter(sep=""))
+        axes.grid(alpha=0.3)
+    success.set_ylim(-0.03, 1.03)
+    success.yaxis.set_major_formatter(PercentFormatter(1))
+    _save(figure, path)
+
+
+def draw_trajectories(tracks: Tracks, path: Path) -> None:
+    """Draw a few episodes: a line for each agent, from a dot, and a cross at each subgoal."""
+    count = len(tracks.backdrops)
+    figure = Figure(figsize=(3.4 * count, 3.4), layout="constrained")
+    for world, axes in enumerate(figure.subplots(1, count, squeeze=False)[0]):
+        _show(axes, tracks.backdrops[world])
+        for agent, line in enumerate(np.stack(tracks.positions[world], axis=1)):
+            colour = AGENT_COLOURS[agent % len(AGENT_COLOURS)]
+            targets = [point for owner, point in tracks.targets[world] if owner == agent]
+            axes.plot(*line.T, "o-", color=colour, markevery=[0], linewidth=1)
+            axes.plot(*np.reshape(targets, (-1, 2)).T, "x", color=colour, markersize=4)
+    _save(figure, path)
+
+
+def draw_density(tracks: Tracks, same_map: bool, path: Path) -> None:
+    """Draw where subgoals fell, as L2M2's figure 7 does: a density with Gaussian kernels."""
+    points = np.array([point for world in tracks.targets for _, point in world])
+    canvas = tracks.backdrops[0]
+    figure = Figure(figsize=(5, 4.2), layout="constrained")
+    axes = figure.subplots()
+    _show(axes, canvas if same_map else Canvas(*canvas.extent))
+    density = kernel_density(points, *canvas.extent)
+    shade = axes.imshow(
+        density / density.max(),
+        alpha=np.sqrt(density / density.max()),
+        cmap="YlOrRd",
+        extent=canvas.extent * 2,
+        origin="lower",
+    )
+    figure.colorbar(shade, label="relative density")
+    axes.set_title(f"{len(points):,} subgoals")
+    _save(figure, path)
+
+
+def kernel_density(points: np.ndarray, low: float, high: float) -> np.ndarray:
+    """Return ``[y, x]`` on a square grid. A Gaussian kernel is the product of one for each axis."""
+    offsets = np.linspace(low, high, _DENSITY_CELLS)[:, None, None] - points
+    kernels = np.exp(-0.5 * (offsets / (_BANDWIDTH * (high - low))) ** 2)
+    return kernels[..., 1] @ kernels[..., 0].T
+
+
+def _show(axes: Axes, canvas: Canvas) -> None:
+    axes.imshow(canvas.pixels(), extent=canvas.extent * 2)
+    axes.set(xlim=canvas.extent, ylim=canvas.extent, xticks=[], yticks=[])
+
+
+def _save(figure: Figure, path: Path) -> None:
+    with replacing(path) as scratch:
+        figure.savefig(scratch, format="png", dpi=110)
