@@ -17,6 +17,7 @@ class Executor:
         settings: Its dataclass of settings.
         extra: The extra that it needs, followed by that extra's modules.
         learner: The class that the recipe builds, where one recipe serves several.
+        table: The executor whose table of settings it shares, so that they compare on equal terms.
     """
 
     summary: str
@@ -24,6 +25,7 @@ class Executor:
     settings: str
     extra: tuple[str, ...]
     learner: str = ""
+    table: str = ""
 
 
 def _team(summary: str, module: str, learner: str, extra: tuple[str, ...] = _TRAIN) -> Executor:
@@ -31,6 +33,11 @@ def _team(summary: str, module: str, learner: str, extra: tuple[str, ...] = _TRA
     return Executor(
         summary, "hierwrap.runs.team.recipe", f"{home}:Settings", extra, f"{home}:{learner}"
     )
+
+
+def _text(summary: str) -> Executor:
+    home, extra = "hierwrap.runs.multi2", ("llm", "torch", "transformers", "peft", "accelerate")
+    return Executor(summary, f"{home}.recipe", f"{home}.settings:Settings", extra, table="multi2")
 
 
 EXECUTORS = {
@@ -42,6 +49,13 @@ EXECUTORS = {
     ),
     "mappo": _team("PPO with a central critic, on Tianshou", "ppo", "MAPPOLearner"),
     "sb3-ppo": _team("Stable-Baselines3's PPO, with shared weights", "sb3", "SB3Learner", _SB3),
+    "multi2": _text("Multi²: a cloned LLM planner, and an LLM executor with implicit Q-learning"),
+    "multi2-sft": _text("Multi² without RL"),
+    "glider": _text("Glider: one adapter as both planner and executor"),
+    "single": _text("one LLM without a planner: cloning, then implicit Q-learning"),
+    "swiftsage": _text("SwiftSage: a cloned LLM, and a prompted one for when it is stuck"),
+    "react": _text("ReAct: a prompted LLM that thinks, then acts"),
+    "reflexion": _text("Reflexion: ReAct that tries again after reflecting"),
 }
 
 

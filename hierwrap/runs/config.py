@@ -69,7 +69,7 @@ class Config:
     @property
     def executor_settings(self) -> Any:
         """The chosen executor's settings, as an instance of its dataclass."""
-        return build(self._settings_type, self.settings.get(self.executor, {}), "setting")
+        return build(self._settings_type, self.settings.get(self._table, {}), "setting")
 
     def for_evaluation(self) -> Self:
         return self.updated({**self.evaluation, "evaluation": None})
@@ -94,8 +94,12 @@ class Config:
     def to_table(self) -> dict[str, Any]:
         """Return every setting, defaults included, as TOML can hold it."""
         own = dataclasses.asdict(self.executor_settings)
-        table = {"format": FORMAT, **dataclasses.asdict(self), "settings": {self.executor: own}}
+        table = {"format": FORMAT, **dataclasses.asdict(self), "settings": {self._table: own}}
         return merged({}, table)
+
+    @property
+    def _table(self) -> str:
+        return EXECUTORS[self.executor].table or self.executor
 
     @property
     def _settings_type(self) -> type:
@@ -103,12 +107,12 @@ class Config:
 
     def _path(self, names: list[str]) -> list[str]:
         if names[0] == "settings" and len(names) > 1 and names[1] not in EXECUTORS:
-            return ["settings", self.executor, *names[1:]]
+            return ["settings", self._table, *names[1:]]
         if names[0] in field_names(Config):
             return names
         own = field_names(self._settings_type)
         if names[0] in own:
-            return ["settings", self.executor, *names]
+            return ["settings", self._table, *names]
         if slip := _near_miss(names[0], [*field_names(Config), *own]):
             raise unknown("key", names[0], [slip])
         return ["env", *names]

@@ -77,7 +77,10 @@ def evaluate(
 def load(run_dir: str | os.PathLike[str]) -> Run:
     """Return a run folder's executor and planner. Nothing in the folder is executed."""
     config = stored_config(Path(run_dir)).for_evaluation()
-    executor = _recipe(config).load_executor(config, Path(run_dir))
+    recipe = _recipe(config)
+    executor = recipe.load_executor(config, Path(run_dir))
+    if hasattr(recipe, "load_planner"):  # a recipe that trains its planner too
+        return Run(config, executor, recipe.load_planner(config, Path(run_dir)))
     return Run(config, executor, make_llm(config.planner) or config.planner)
 
 

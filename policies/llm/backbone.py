@@ -8,6 +8,7 @@ import os
 import threading
 import warnings
 from collections.abc import Iterator
+from contextvars import ContextVar
 from pathlib import Path
 from typing import Any
 
@@ -29,6 +30,8 @@ from hierwrap.policies.llm.sources import (
 from hierwrap.policies.llm.tokens import Tokens
 
 _PEFT_PREFIX = "base_model.model."  # what PeftModel puts before the name of each saved weight
+
+default_device: ContextVar[str] = ContextVar("default_device", default="")
 
 
 class Backbone:
@@ -150,9 +153,10 @@ class Backbone:
 def load_backbone(model: str) -> Backbone:
     """Return the process's one copy of ``MODEL[@REVISION]``.
 
-    It lives on the device named by ``HIERWRAP_LLM_DEVICE``, or else on a GPU if there is one.
+    It lives on the device named by ``HIERWRAP_LLM_DEVICE``, or else by a run's
+    ``default_device``, or else on a GPU if there is one.
     """
-    default = "cuda" if torch.cuda.is_available() else "cpu"
+    default = default_device.get() or ("cuda" if torch.cuda.is_available() else "cpu")
     return _shared_backbone(find_model(model), os.environ.get("HIERWRAP_LLM_DEVICE", default))
 
 

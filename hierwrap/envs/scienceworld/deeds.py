@@ -57,6 +57,7 @@ _REQUESTS = [
     ("mix", r"(?:mix|stir) (?P<thing>.+)"),
 ]
 _ARTICLES = re.compile(r"\b(?:[Aa]n?|[Tt]he) (?!(?:in|to|into) )| in inventory\b")
+_ASIDES = re.compile(r"^(?:\(disconnecting .*?\))+|(?<=book) \([^()]*\)")
 _SUFFIX = re.compile(r"\w|\d+|egg")
 
 
@@ -93,7 +94,7 @@ def read_report(action: str, observation: str) -> Deed | None:
     Deed(verb='go to', thing='kitchen', target='', note='')
     """
     report = observation.strip()[:_MAX_LENGTH]
-    deed = _first_match(_REPORTS, re.sub(r"^(?:\(disconnecting .*?\))+", "", report))
+    deed = _first_match(_REPORTS, _ASIDES.sub("", report))
     if deed and deed.verb in ("measure", "mix"):
         # These two reports do not name their object.
         asked = read_subgoal(action)

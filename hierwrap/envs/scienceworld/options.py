@@ -4,13 +4,14 @@ import re
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from hierwrap.envs.scienceworld.deeds import ROOMS
+from hierwrap.envs.scienceworld.deeds import ROOMS, Deed, read_subgoal
 from hierwrap.envs.scienceworld.memory import Memory
 from hierwrap.envs.scienceworld.sights import Thing
 
 _VESSEL = re.compile(r"\b(?:box|pot|cup|bowl|jug|sink|stove|oven|freezer|fridge|furnace|plane)\b")
 _SWITCHED = re.compile(r"\b(?:stove|oven|sink|furnace|stopwatch|generator|switch)$")
 _POLARIZED = re.compile(r"\b(?:battery|bulb|motor|buzzer|generator|panel)$")
+_LINK = re.compile(r"connect (.+) to (.+)")
 _WRITTEN = re.compile(r"\b(?:recipe|instructions)\b")
 
 
@@ -50,6 +51,28 @@ def action_options(memory: Memory) -> list[str | None]:
         *(f"go to {name}" if name in room.open_doors else None for name in ROOMS),
         *dict.fromkeys([*_handling(memory), *_wiring(memory), *_moving(memory)]),
     ]
+
+
+def executor_options(memory: Memory, subgoal: str) -> list[str]:
+    """Return every action that a language model may write, in each of its wordings.
+
+    A wrong ``focus on`` fails the task, so under a subgoal only the one asked for is offered.
+    """
+    actions = [action for action in action_options(memory) if action]
+    if memory.choices:
+        return actions
+    names = _names(memory, memory.in_reach)
+    carriers = {thing.inside for thing in memory.in_reach}
+    loads = [name for name in names if name in subgoal or name in carriers]
+    actions += [f"move {a} to {b}" for a in loads for b in names if a != b and _VESSEL.search(b)]
+    actions += [_LINK.sub(r"connect \2 to \1", action) for action in actions]
+    asked = read_subgoal(subgoal)
+    return [a for a in dict.fromkeys(actions) if not (asked and _strays(a, asked))]
+
+
+def _strays(action: str, asked: Deed) -> bool:
+    deed = read_subgoal(action) if action.startswith("focus on") else None
+    return deed is not None and not deed.fulfils(asked)
 
 
 def candidates(obs: Any, info: dict[str, Any]) -> list[str | None]:

@@ -8,8 +8,8 @@ import re
 from collections.abc import Iterable, Sequence
 from itertools import groupby
 
-from hierwrap.envs.scienceworld.deeds import Deed, read_subgoal
-from hierwrap.envs.scienceworld.memory import Memory
+from hierwrap.envs.scienceworld.deeds import Deed, read_subgoal, same_thing
+from hierwrap.envs.scienceworld.memory import Memory, owner
 from hierwrap.envs.scienceworld.sights import Thing
 
 _ABBREVIATIONS = [
@@ -17,13 +17,17 @@ _ABBREVIATIONS = [
     (r"(?:, which)? (?:is|are) located (?:around|in)", " in"),
     (r"If [^.]*? is (above|below|electrically)", r"If \1"),
     (r"(?:First|Next|Then), |electrically |place it ", ""),
+    (r"\. If (?:below|nonconductive)[^,]*,", ", else"),
 ]
+_FOCUSED = re.compile(r"[Ff]ocus on ([^.,]+)\.")
 # Every house has these. They are listed only when asked about, or when switched on.
 _FURNISHINGS = re.compile(
     r"(?:\w+ )*(?:chair|table|counter|drawer|cupboard|closet|freezer|fridge|oven|stove|sink|bed"
     r"|couch|pillow|shelf|book|desk|toilet|bathtub|furnace|pit|fountain|ground|hive|soil|bowl"
-    r"|banana|potato|red apple|cup|jar)|orange"
+    r"|banana|potato|red apple|cup|jar|axe|shovel|wood|water|lighter|soap|stopwatch|jug|mattress"
+    r"|sodium chloride|thermometer|battery|switch|metal pot|motor|buzzer)|orange"
 )
+_ALIKE = re.compile(r".* (wire|bulb)")
 _FILLERS = frozenset({"in", "on", "to", "a", "of", "it", "is", "and", "if"})
 _INSTRUCTION = (
     "You plan for an agent in a text game about science. Focusing on a wrong thing fails the task. "
@@ -38,9 +42,9 @@ def planner_prompt(memory: Memory, failed: str = "") -> str:
 
     >>> memory = Memory("Your task is to boil the water.").after("go", "You move to the kitchen.")
     >>> planner_prompt(memory)
-    'Task: boil water. Room: kitchen. Next subgoal:'
+    'Task: boil water. Room: kitchen. Next:'
     """
-    return _fields(*_progress(memory), ("Failed", failed[:80])) + " Next subgoal:"
+    return _fields(*_progress(memory), ("Failed", failed[:80])) + " Next:"
 
 
 def executor_prompt(memory: Memory, subgoal: str) -> str:
@@ -49,25 +53,22 @@ def executor_prompt(memory: Memory, subgoal: str) -> str:
     >>> executor_prompt(Memory("Boil.").after("go", "You move to the hallway."), "go to kitchen")
     'Goal: go to kitchen. Room: hallway. Action:'
     """
-    wanted = read_subgoal(subgoal)
     doors = ("Open", _listing(memory.room.open_doors, 80))
-    links = ("Links", str(len(memory.links) or ""))
+    trouble = ("Last", "" if memory.deed or _went_well(memory) else _last_step(memory))
     if not subgoal:
-        fields = [*_progress(memory), doors, links, ("Last", _last_step(memory))]
-    elif wanted and wanted.verb == "go to":
-        trouble = "" if memory.deed or _went_well(memory) else _last_step(memory)
-        fields = [("Goal", subgoal), ("Room", memory.room.name), doors, ("Last", trouble)]
+        wiring = _wiring(memory) if memory.links or "focus" in _done(memory, 80) else []
+        return _fields(*_progress(memory), doors, *wiring, trouble) + " Action:"
+    wanted = read_subgoal(subgoal)
+    if wanted is None:
+        fields = [("See", _things(memory.in_reach, _words(subgoal), 120, least=1))]
+        trouble = ("Last", _last_step(memory))
+    elif wanted.verb == "go to":
+        fields = [("Room", memory.room.name), doors]
+    elif wanted.verb == "connect":
+        fields = _wiring(memory)
     else:
-        wiring = wanted is not None and wanted.verb == "connect"
-        about = _words(f"{subgoal} wire" if wiring else subgoal)
-        named = [thing for thing in memory.in_reach if _relevance(thing, about) >= 1]
-        fields = [
-            ("Goal", subgoal[:200]),
-            ("See", _listing((_label(thing, about) for thing in named), 120)),
-            links if wiring else ("Last", _last_step(memory)),
-            ("Failed", _last_step(memory) if wiring and not memory.deed else ""),
-        ]
-    return _fields(*fields) + " Action:"
+        fields = [("Unseen", _listing(_out_of_sight(wanted, memory), 80))]
+    return _fields(("Goal", subgoal[:200]), *fields, trouble) + " Action:"
 
 
 def full_planner_prompt(memory: Memory, failed: str = "") -> str:
@@ -92,24 +93,71 @@ def full_planner_prompt(memory: Memory, failed: str = "") -> str:
     return "\n".join([_INSTRUCTION, *filter(None, map(_fields, fields)), "Next subgoal:"])
 
 
+def surroundings(memory: Memory) -> str:
+    """Return what is in sight and in hand, for a prompted agent that reads the task itself."""
+    return _fields(*_progress(memory)[1:4], ("Doors to", _listing(memory.room.doors, 120)))
+
+
 def summary(memory: Memory) -> str:
     """Return the state of play without the task, for executors that keep no memory."""
     doors = _listing((f"{door} open" for door in memory.room.open_doors), 120)
-    return _fields(("Doors", doors), *_progress(memory)[1:])
+    return _fields(("Doors", doors), *_progress(memory, deeds=6)[1:])
 
 
-def _progress(memory: Memory) -> list[tuple[str, str]]:
-    task = memory.task
-    for pattern, replacement in _ABBREVIATIONS:
-        task = re.sub(pattern, replacement, task)
+def _progress(memory: Memory, deeds: int = 2) -> list[tuple[str, str]]:
+    task = _shortened(memory.task)
     about = _words(task)
     return [
-        ("Task", " ".join(task.split())[:300]),
+        ("Task", task[:300]),
         ("Room", memory.room.name),
-        ("See", _things(memory.room.things, about, 130)),
-        ("Holding", _things(memory.held, about, 60)),
-        ("Done", _done(memory, 130)),
+        ("See", _things(memory.room.things, about, 110)),
+        ("Have", _things(memory.held, about, 60)),
+        ("Done", _done(memory, 65 * deeds, deeds)),
     ]
+
+
+def subject(task: str) -> str:
+    """Return the thing that a task is about, if it names one.
+
+    >>> subject("Your task is to heat the tin. First, focus on the stove. Next, focus on the tin.")
+    'tin'
+    """
+    task = _abbreviated(task)
+    return next((name for name in _FOCUSED.findall(task) if task.count(f" {name}") > 1), "")
+
+
+def _abbreviated(task: str) -> str:
+    for pattern, replacement in _ABBREVIATIONS:
+        task = re.sub(pattern, replacement, task)
+    return " ".join(task.split())
+
+
+def _shortened(task: str) -> str:
+    """Drop filler words, and say "it" where the subject is named again."""
+    if not (name := subject(task)):
+        return _abbreviated(task)
+    start, first, rest = _abbreviated(task).partition(f" {name}")
+    return start + first + rest.replace(first, " it")
+
+
+def _wiring(memory: Memory) -> list[tuple[str, str]]:
+    """Name an unused wire and the oldest loose end, and count the connections."""
+    used = [end for link in memory.links for end in link]
+    wires = sorted(thing.name for thing in memory.in_reach if thing.name.endswith(" wire"))
+    spare = [wire for wire in wires if wire not in map(owner, used)]
+    loose = [
+        f"{wire} terminal {number}"
+        for wire in map(owner, used)
+        for number in (1, 2)
+        if wire in wires and f"terminal {number} on {wire}" not in used
+    ]
+    links = str(len(memory.links) or "")
+    return [("Spare", "".join(spare[:1])), ("Loose", "".join(loose[:1])), ("Links", links)]
+
+
+def _out_of_sight(wanted: Deed, memory: Memory) -> list[str]:
+    names = filter(None, (wanted.thing, wanted.target))
+    return [name for name in names if not any(same_thing(t.name, name) for t in memory.in_reach)]
 
 
 def _fields(*fields: tuple[str, str]) -> str:
@@ -131,9 +179,14 @@ def _fitting(items: Iterable[str], limit: int) -> list[str]:
     return kept
 
 
-def _things(things: Sequence[Thing], about: frozenset[str], limit: int) -> str:
-    ranked = sorted(things, key=lambda thing: -_relevance(thing, about))
-    return _listing((_label(t, set()) for t in ranked if _relevance(t, about) >= 0), limit)
+def _things(things: Sequence[Thing], about: frozenset[str], limit: int, least: int = 0) -> str:
+    """List things by relevance. Of the spare wires and bulbs, one of each is enough."""
+    kinds: dict[str, Thing] = {}
+    for thing in sorted(things, key=lambda thing: -_relevance(thing, about)):
+        if (relevance := _relevance(thing, about)) >= least:
+            kind = thing.name if relevance else _ALIKE.sub(r"\1", thing.name)
+            kinds.setdefault(kind, thing)
+    return _listing((_label(thing, set()) for thing in kinds.values()), limit)
 
 
 def _relevance(thing: Thing, about: frozenset[str]) -> int:
@@ -141,11 +194,11 @@ def _relevance(thing: Thing, about: frozenset[str]) -> int:
     words = _words(thing.name)
     if thing.state == "on":
         return 3
-    if words <= about or ("wire" in words and "wire" in about):
+    if words <= about and thing.name != "orange":  # the fruit, where a box has that colour
         return 2
     if _FURNISHINGS.fullmatch(thing.name) or thing.name.startswith("flower pot"):
         return -1
-    return 1 if len(words & about) > 1 and not thing.name.endswith("bulb") else 0
+    return 1 if len(words & about) > 1 and not _ALIKE.match(thing.name) else 0
 
 
 def _label(thing: Thing, about: Iterable[str]) -> str:
@@ -159,10 +212,10 @@ def _words(text: str) -> frozenset[str]:
     return frozenset(re.findall(r"\w+", text.lower())) - _FILLERS
 
 
-def _done(memory: Memory, limit: int) -> str:
+def _done(memory: Memory, limit: int, most: int = 64) -> str:
     """List the latest deeds. A run of like ones is counted, and keeps its last reading."""
     runs = [list(run) for _, run in groupby(memory.deeds, _kind)]
-    latest_first = (_describe_run(run, memory.task) for run in reversed(runs))
+    latest_first = (_describe_run(run, memory.task) for run in reversed(runs[-most:]))
     return ", ".join(reversed(_fitting(latest_first, limit)))
 
 
@@ -172,7 +225,8 @@ def _kind(deed: Deed) -> str:
 
 def _describe_run(run: list[Deed], task: str) -> str:
     last = run[-1]
-    text = ("connect" if last.verb == "connect" else str(last)) + _count(len(run))
+    text = "connect" if last.verb == "connect" else str(last)
+    text += "" if last.verb == "measure" else _count(len(run))
     return f"{text} ({_finding(last, task)})" if last.note else text
 
 

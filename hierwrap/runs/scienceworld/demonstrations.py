@@ -39,8 +39,11 @@ _PLAIN = {
     "deactivate": "deactivate {thing}",
     "measure": "use thermometer on {thing}",
 }
+_WIRE, _BULB = r"\w+ wire", r"\w+ light bulb"
+_INDICATOR = rf"{_BULB}|electric motor|electric buzzer"
 _MAX_REPLAYS = 8
 _NOISE = 0.15
+_TOUR_STOPS = 3
 
 
 @dataclass(frozen=True)
@@ -79,6 +82,16 @@ def spoil(env: ScienceWorld, demo: Episode, kind: str, rng: np.random.Generator)
             break
         recorder.act(step.action, step.subgoal, step.done)
     return replace(recorder.episode(kind), subgoal_source=demo.subgoal_source)
+
+
+def tour(env: ScienceWorld, task: str, variation: int, rng: np.random.Generator) -> Episode:
+    """Walk to a few random rooms by the shortest ways, with a subgoal for each room."""
+    recorder = Recorder(env, task, variation)
+    others = [room for room in _HOUSE if room != recorder.memory.room.name]
+    for room in rng.permutation(others)[:_TOUR_STOPS].tolist():
+        _walk(recorder, room, f"go to {room}")
+        recorder.steps[-1] = replace(recorder.steps[-1], done=True)
+    return recorder.episode("tour")
 
 
 def _blunder(recorder: Recorder, subgoal: str, rng: np.random.Generator, fatal: bool) -> None:
@@ -128,7 +141,7 @@ def _walk(recorder: Recorder, room: str, subgoal: str = "") -> None:
 
 def _moves(gold: Episode) -> list[_Move]:
     memories, moves = gold.memories(), []
-    wires = _wires_in_order(memories)
+    parts = _in_order(memories, _WIRE, _WIRE) | _in_order(memories, _INDICATOR, _BULB)
     for before, after, following in zip(
         memories, memories[1:], [*memories[2:], None], strict=False
     ):
@@ -138,28 +151,32 @@ def _moves(gold: Episode) -> list[_Move]:
         if action.startswith("examine ") and following and "thermometer" in following.action:
             # A glance between two readings only passes the time, which a reading does as well.
             deed = Deed("measure", action.removeprefix("examine "))
-        if deed and deed.verb == "connect":
-            action = re.sub(r"\w+ wire", lambda wire: wires.get(wire[0], wire[0]), action)
-        plain = _plain(deed, before, wires) if deed and not before.choices else None
-        moves.append(_Move(before.room.name, action, plain or action, deed.verb if deed else ""))
+        plain = _plain(deed, before) if deed and not before.choices else None
+        action, plain = (_swapped(text, parts) for text in (action, plain or action))
+        moves.append(_Move(before.room.name, action, plain, deed.verb if deed else ""))
     return moves
 
 
-def _wires_in_order(memories: Sequence[Memory]) -> dict[str, str]:
-    """Map the wires, which the solver draws by chance, so that they are used alphabetically."""
+def _in_order(memories: Sequence[Memory], kind: str, stand_in: str) -> dict[str, str]:
+    """Map the parts that the solver draws by chance to those that come first in the alphabet."""
     ends = (owner(end) for memory in memories for link in memory.links for end in link)
-    used = list(dict.fromkeys(name for name in ends if name.endswith(" wire")))
-    seen = {t.name for memory in memories for t in memory.room.things if t.name.endswith(" wire")}
-    return dict(zip(used, sorted(seen), strict=False))
+    used = [name for name in dict.fromkeys(ends) if re.fullmatch(kind, name)]
+    seen = {t.name for m in memories for t in m.room.things if re.fullmatch(stand_in, t.name)}
+    drawn = [name for name in used if name not in memories[0].task]
+    return dict(zip(drawn, sorted(seen), strict=False))
 
 
-def _plain(deed: Deed, before: Memory, wires: dict[str, str]) -> str | None:
+def _swapped(action: str, parts: dict[str, str]) -> str:
+    return re.sub(f"{_WIRE}|{_INDICATOR}", lambda name: parts.get(name[0], name[0]), action)
+
+
+def _plain(deed: Deed, before: Memory) -> str | None:
     """Word a deed with the names that the agent can see, where the solver uses hidden ones."""
     if deed.verb not in _PLAIN:
         return None
     if deed.verb == "connect":
         ends = (end.partition(" on ") for end in (deed.thing, deed.target))
-        thing, target = (f"{wires.get(part, part)} {terminal}" for terminal, _, part in ends)
+        thing, target = (f"{part} {terminal}" for terminal, _, part in ends)
     else:
         thing, target = before.seen_as(deed.thing), before.seen_as(deed.target)
     return _PLAIN[deed.verb].format(thing=thing, target=target)

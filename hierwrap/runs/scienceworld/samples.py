@@ -11,9 +11,13 @@ from hierwrap.runs.scienceworld.episodes import Episode
 _SPOILED = ("noisy", "failing")
 
 
+def is_demonstration(episode: Episode) -> bool:
+    return episode.kind not in _SPOILED and episode.score == 100
+
+
 def planner_samples(episode: Episode) -> Iterator[dict[str, Any]]:
     """Yield a sample for each subgoal of a demonstration. ``plan`` lists it and all later ones."""
-    if episode.kind in _SPOILED or episode.score != 100:
+    if not is_demonstration(episode):
         return
     steps, memories = episode.steps, episode.memories()
     starts = [index for index in range(len(steps)) if index == 0 or steps[index - 1].done]

@@ -1,0 +1,1 @@
+"""Training and evaluating Multi², its ablations and its baselines on ScienceWorld."""

@@ -1,0 +1,120 @@
+"""``hierwrap train`` and ``hierwrap eval`` for Multi² and its baselines."""
+
+import contextlib
+import dataclasses
+import tempfile
+from collections.abc import Iterator
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from hierwrap.core.errors import InputError
+from hierwrap.core.specs import PlannerLike
+from hierwrap.envs.scienceworld import make
+from hierwrap.envs.scienceworld.tasks import task_names
+from hierwrap.policies.baselines.reflexion import Reflexion
+from hierwrap.policies.executors.text.actor import View
+from hierwrap.policies.llm.backbone import default_device
+from hierwrap.policies.llm.sources import find_model
+from hierwrap.runs.config import Config
+from hierwrap.runs.multi2.agents import METHODS, Player, adapter, make_player, model
+from hierwrap.runs.multi2.settings import Settings
+from hierwrap.runs.multi2.training import Trainer
+from hierwrap.runs.recipes import Progress
+from hierwrap.runs.result import Result
+from hierwrap.runs.scienceworld.episodes import read_episodes
+from hierwrap.runs.scienceworld.evaluation import run_protocol
+
+_ENV_ID = "HierScienceWorld-v0"
+
+
+def check(config: Config) -> None:
+    settings: Settings = config.executor_settings
+    if config.env_id != _ENV_ID:
+        raise InputError(f"The executor {config.executor} plays {_ENV_ID}, not {config.env_id}.")
+    if config.planner not in ("", "none") and not METHODS[config.executor].planner:
+        raise InputError(f"The executor {config.executor} takes no subgoals. Leave out --planner.")
+    if config.device.startswith("cuda") and not torch.cuda.is_available():
+        raise InputError("This config asks for a GPU, and there is none. Add --device cpu.")
+    if settings.tasks:
+        task_names(settings.tasks)
+    find_model(settings.model)
+    make(**config.env | {"planner": config.planner or "none"}).close()
+
+
+def train(config: Config, folder: Path, progress: Progress) -> Result:
+    method, env_steps = METHODS[config.executor], 0
+    if method.course:
+        with _computing(config):
+            trainer = Trainer(config, folder, progress)
+            getattr(trainer, method.course)(method.rl)
+        env_steps = trainer.env_steps
+    result = evaluate(config.for_evaluation(), folder, folder, progress)
+    return dataclasses.replace(result, env_steps=env_steps)
+
+
+def evaluate(config: Config, run: Path | None, out: Path | None, progress: Progress) -> Result:
+    settings: Settings = config.executor_settings
+    player = make_player(config, run)
+    play = partial(
+        run_protocol,
+        player,
+        settings.protocol,
+        episodes=config.episodes,
+        worlds=config.worlds,
+        seed=config.seed,
+        **_env_arguments(config, run),
+    )
+    with _computing(config), tempfile.TemporaryDirectory() as scratch:
+        if isinstance(player.agent, Reflexion):
+            for trial in range(1, settings.trials):
+                folder = Path(out or scratch, f"trial-{trial}")
+                play(out=folder, progress=partial(progress, f"trial {trial}"))
+                _reflect(player.agent, folder)
+        result = play(out=out, progress=partial(progress, "evaluation"))
+    return dataclasses.replace(result, details=result.details | {"executor": player.fingerprint})
+
+
+def load_executor(config: Config, run: Path | None) -> Player:
+    return make_player(config, run)
+
+
+def load_planner(config: Config, run: Path | None) -> PlannerLike:
+    """Return the planner that was trained with the executor, unless the config names another."""
+    stage = METHODS[config.executor].planner
+    if config.planner or not stage:
+        return config.planner or "none"
+    found = adapter(config, run, stage)
+    return model(config, found) if config.executor_settings.temperature else f"lora:{found}"
+
+
+def _env_arguments(config: Config, run: Path | None) -> dict[str, Any]:
+    taught = {"prompt": "short", "queue": config.executor_settings.whole_plan}
+    return {
+        **({} if config.planner else taught),
+        **config.env,
+        "planner": load_planner(config, run),
+    }
+
+
+def _reflect(agent: Reflexion, folder: Path) -> None:
+    for episode in read_episodes(folder / "episodes.jsonl"):
+        if episode.score < 100:
+            history = [(step.action, step.observation) for step in episode.steps]
+            key = episode.description, episode.start.observation
+            last = View(task=episode.description, history=history, episode=key)
+            agent.reflect(last, max(episode.score, 0))
+
+
+@contextlib.contextmanager
+def _computing(config: Config) -> Iterator[None]:
+    threads = torch.get_num_threads()
+    torch.set_num_threads(config.threads)
+    token = default_device.set(config.device)
+    try:
+        yield
+    finally:
+        default_device.reset(token)
+        torch.set_num_threads(threads)

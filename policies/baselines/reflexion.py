@@ -1,0 +1,35 @@
+"""Reflexion (Shinn et al., 2023): ReAct that tries again, with lessons from its failures."""
+
+from collections import defaultdict
+from collections.abc import Hashable
+
+from hierwrap.policies.baselines.react import ReAct, first_line, tell
+from hierwrap.policies.executors.text.actor import Model, View
+
+_REVIEWED_STEPS = 4
+_KEPT_LESSONS = 3
+
+
+class Reflexion(ReAct):
+    """Call `reflect` after each failed attempt. Its lesson is shown in that episode alone.
+
+    >>> from hierwrap.policies.llm import LocalLLM
+    >>> agent = Reflexion(LocalLLM("google/flan-t5-small", max_tokens=16))
+    >>> agent.reflect(View(task="Boil water.", history=[("wait", "No change.")], episode=7), 0)
+    >>> len(agent.lessons[7])
+    1
+    """
+
+    def __init__(self, llm: Model, *, constrain: bool = False, break_loops: bool = False) -> None:
+        super().__init__(llm, constrain=constrain, break_loops=break_loops)
+        self.lessons: dict[Hashable, list[str]] = defaultdict(list)
+
+    def reflect(self, last: View, score: float) -> None:
+        """Have the model draw a lesson from the end of an attempt."""
+        question = f"This attempt failed, with {score} of 100 points. What should change next time?"
+        lines = [f"Task: {last.task}", *tell(last.history[-_REVIEWED_STEPS:]), question]
+        self.lessons[last.episode] += map(first_line, self._llm.batch(["\n".join(lines)]))
+
+    def _context(self, view: View) -> str:
+        lessons = self.lessons.get(view.episode, [])[-_KEPT_LESSONS:]
+        return "\n".join([super()._context(view), *(f"Lesson: {lesson}" for lesson in lessons)])

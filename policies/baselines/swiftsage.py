@@ -1,0 +1,32 @@
+"""SwiftSage (Lin et al., 2023): a fast cloned policy, and a slow prompted one for trouble."""
+
+from collections.abc import Callable, Sequence
+from typing import TypeAlias
+
+from hierwrap.policies.executors.text.actor import Decision, View
+
+Agent: TypeAlias = Callable[[Sequence[View]], list[Decision]]
+
+
+class SwiftSage:
+    """Swift acts, unless it would loop, or ``patience`` more steps have passed without a point.
+
+    >>> def saying(action):
+    ...     return lambda views: [(action, "llm")] * len(views)
+    >>> agent = SwiftSage(swift=saying("wait"), sage=saying("look around"), patience=5)
+    >>> agent([View(idle=4), View(idle=5), View(repeated={"wait"})])
+    [('wait', 'swift'), ('look around', 'sage'), ('look around', 'sage')]
+    """
+
+    def __init__(self, swift: Agent, sage: Agent, patience: int = 5) -> None:
+        self._swift, self._sage, self._patience = swift, sage, patience
+
+    def __call__(self, views: Sequence[View]) -> list[Decision]:
+        decisions = [(action, "swift") for action, _ in self._swift(views)]
+        hard = [i for i, view in enumerate(views) if self._in_trouble(view, decisions[i][0])]
+        for index, (action, _) in zip(hard, self._sage([views[i] for i in hard]), strict=True):
+            decisions[index] = action, "sage"
+        return decisions
+
+    def _in_trouble(self, view: View, action: str) -> bool:
+        return action in view.repeated or (view.idle > 0 and view.idle % self._patience == 0)
