@@ -3,6 +3,7 @@
 import argparse
 
 from hierwrap.runs.config import Config
+from hierwrap.runs.workers import Workers
 
 _FLAGS = {
     "planner": (str, "SPEC", "who chooses subgoals; see 'hierwrap list'"),
@@ -31,3 +32,14 @@ def add_config_flags(parser: argparse.ArgumentParser, *names: str) -> None:
 def apply_config_flags(config: Config, args: argparse.Namespace) -> Config:
     given = {name: value for name in _FLAGS if (value := getattr(args, name, None)) is not None}
     return config.updated(given).assigned(args.set)
+
+
+def add_worker_flags(parser: argparse.ArgumentParser, default: int = 0) -> None:
+    parser.add_argument(
+        "--workers", type=int, default=default, metavar="N", help="how many; 0 is one for each core"
+    )
+    parser.add_argument("--ray", default="", metavar="ADDRESS", help="work on this Ray cluster")
+
+
+def chosen_workers(args: argparse.Namespace) -> Workers:
+    return Workers(args.workers, args.ray)

@@ -79,7 +79,7 @@ class Config:
         return build(type(self), merged(dataclasses.asdict(self), changes), "key")
 
     def assigned(self, assignments: Iterable[str]) -> Self:
-        """Apply ``KEY=VALUE`` texts. A bare key is the run's, the executor's or the environment's."""
+        """Apply ``KEY=VALUE`` texts. A bare key is the run's, else the executor's or the env's."""
         config = self
         for assignment in assignments:
             key, equals, text = (part.strip() for part in assignment.partition("="))

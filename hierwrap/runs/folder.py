@@ -21,9 +21,7 @@ _ROW_FORMAT = 1
 @contextlib.contextmanager
 def claim(folder: Path, config: Config, resume: bool) -> Iterator[Path]:
     """Hold a folder for one run. It must be empty, or hold this same run if that is resumed."""
-    if folder.exists() and not folder.is_dir():
-        raise InputError(f"{folder} is a file. Give --out a folder.")
-    _check_free(folder, config, resume)
+    check_free(folder, config, resume)
     folder.mkdir(parents=True, exist_ok=True)
     lock = filelock.FileLock(folder / _LOCK, blocking=False)
     try:
@@ -70,7 +68,9 @@ def write_rows(path: Path, rows: Iterable[dict[str, Any]]) -> None:
     write_text(path, "".join(json.dumps({"format": _ROW_FORMAT, **row}) + "\n" for row in rows))
 
 
-def _check_free(folder: Path, config: Config, resume: bool) -> None:
+def check_free(folder: Path, config: Config, resume: bool) -> None:
+    if folder.exists() and not folder.is_dir():
+        raise InputError(f"{folder} is a file. Give --out a folder.")
     if not any(not path.name.startswith(".") for path in folder.glob("*")):
         return
     if not resume:

@@ -15,7 +15,7 @@ from hierwrap.core.specs import PlannerLike, make_llm
 from hierwrap.registry.executors import find_executor
 from hierwrap.runs.config import Config
 from hierwrap.runs.folder import claim, stored_config, write_text
-from hierwrap.runs.result import Result
+from hierwrap.runs.result import RESULT, Result
 
 Progress = Callable[[str, int, int], None]
 """Called with the name of a stage, its work done, and its work in all."""
@@ -50,6 +50,11 @@ class Run:
 
 def silent(stage: str, done: int, total: int) -> None:
     """Show no progress."""
+
+
+def check(config: Config) -> None:
+    """Refuse a config that cannot work."""
+    _recipe(config).check(config)
 
 
 def train(config: Config, out: Path, resume: bool = False, progress: Progress = silent) -> Result:
@@ -93,5 +98,5 @@ def _finish(result: Result, start: float, folder: Path | None) -> Result:
         result, seconds=round(result.seconds + time.monotonic() - start, 1)
     )
     if folder is not None:
-        write_text(folder / "result.json", json.dumps(result.to_table(), indent=2) + "\n")
+        write_text(folder / RESULT, json.dumps(result.to_table(), indent=2) + "\n")
     return result

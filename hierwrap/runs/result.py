@@ -1,10 +1,15 @@
 """The figures of one evaluation: ``result.json``, and what ``eval --json`` prints."""
 
 import dataclasses
+import json
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
+from hierwrap.core.errors import InputError, quote
+
 FORMAT = 1
+RESULT = "result.json"
 _COUNTS = ("calls", "cache_hits", "rejected", "fallbacks")
 
 
@@ -31,6 +36,22 @@ class Result:
     def to_table(self) -> dict[str, Any]:
         table = dataclasses.asdict(self)
         return {"format": FORMAT, **table.pop("details"), **table}
+
+
+def stored_result(folder: Path) -> Result | None:
+    """Return the result of a run, if it has finished."""
+    if not (path := folder / RESULT).exists():
+        return None
+    try:
+        table = dict(json.loads(path.read_bytes()))
+        if (version := table.pop("format")) != FORMAT:
+            raise ValueError(f"its format is {quote(version)}, not {FORMAT}")
+        known = {f.name: table.pop(f.name) for f in dataclasses.fields(Result) if f.name in table}
+        return Result(**known | {"details": table})
+    except (ValueError, TypeError, KeyError, RecursionError) as error:
+        raise InputError(
+            f"Cannot read {path} ({error}). Upgrade hierwrap, or remove the file and use --resume."
+        ) from None
 
 
 def add_counts(report: dict[str, Any], *others: dict[str, Any]) -> dict[str, Any]:

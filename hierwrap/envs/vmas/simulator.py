@@ -75,7 +75,7 @@ class Simulator:
 
     @contextmanager
     def _frozen(self, worlds: np.ndarray | None) -> Iterator[None]:
-        """Put these worlds' rows of every batched tensor back afterwards: VMAS moves all at once."""
+        """Put these worlds' rows of every batched tensor back afterwards, as VMAS moves all."""
         if worlds is None:
             yield
             return

@@ -17,7 +17,7 @@ _FRAME_MILLISECONDS = 80
 
 
 class Transcripts:
-    """Keeps, for each step, the planner's exchanges before it, the subgoals, actions and rewards."""
+    """Keeps each step's subgoals, actions and rewards, and the planner's exchanges before it."""
 
     def __init__(self, env: BatchedSubgoalWrapper) -> None:
         self._hierarchy, self._log = env.hierarchy, list[Exchange]()

@@ -14,7 +14,7 @@ from hierwrap.wrappers.features import feature_space, state_size
 
 @dataclass(frozen=True)
 class Settings(base.OnPolicySettings):
-    """The settings of Tianshou's PPO. ``reward_scale`` is a factor on rewards, in learning alone."""
+    """``reward_scale`` is a factor on rewards, in learning alone."""
 
     reward_scale: float = 1.0
 

@@ -1,0 +1,81 @@
+"""Several runs at once: seeds, and sweeps over settings."""
+
+import itertools
+import math
+import re
+from collections.abc import Sequence
+from pathlib import Path
+from urllib.parse import quote as escape
+
+from hierwrap.core.errors import InputError, quote
+from hierwrap.runs.config import Config
+from hierwrap.runs.folder import check_free
+from hierwrap.runs.recipes import Progress, check, silent, train
+from hierwrap.runs.result import Result, stored_result
+from hierwrap.runs.workers import Workers
+
+MAX_RUNS = 10_000
+_SEEDS = re.compile(r"(\d{1,18})(?:\s*[-–]\s*(\d{1,18}))?")
+
+
+def read_seeds(text: str) -> list[int]:
+    """Read seeds and ranges of seeds.
+
+    >>> read_seeds("0-2, 7")
+    [0, 1, 2, 7]
+    """
+    matches = [_SEEDS.fullmatch(part.strip()) for part in text.split(",")]
+    spans = [range(int(m[1]), int(m[2] or m[1]) + 1) if m else range(0) for m in matches]
+    if not all(spans):
+        raise InputError(f"Cannot read the seeds {quote(text)}. Write them as in 0-4 or 0,3,7.")
+    _check_size(sum(map(len, spans)))
+    return list(dict.fromkeys(itertools.chain(*spans)))
+
+
+def expand(config: Config, seeds: Sequence[int], sweeps: Sequence[str]) -> dict[str, Config]:
+    """Return a config for every seed and mix of ``KEY=A,B,...`` values, by its folder's name.
+
+    >>> list(expand(Config("HierNavigation-v0", "qmix"), [0], ["planner=rule,lora:a/b"]))
+    ['planner=rule/seed=0', 'planner=lora%3Aa%2Fb/seed=0']
+    """
+    axes = [*map(_assignments, sweeps), [f"seed={seed}" for seed in seeds]]
+    _check_size(math.prod(map(len, axes)))
+    return {
+        "/".join(escape(assignment, safe="=") for assignment in mix): config.assigned(mix)
+        for mix in itertools.product(*axes)
+    }
+
+
+def train_study(
+    runs: dict[str, Config], out: Path, resume: bool, workers: Workers, progress: Progress = silent
+) -> dict[str, Result]:
+    """Train each run in its own folder under ``out``, once all of them are known to be sound."""
+    jobs = [(config, out.absolute() / name) for name, config in runs.items()]
+    for config, folder in jobs:
+        check_free(folder, config, resume)
+    for config in {repr(c.updated({"seed": 0})): c for c in runs.values()}.values():
+        check(config)
+    results: dict[int, Result] = {}
+    progress("runs", 0, len(jobs))
+    for index, result in workers.map(_train_one, jobs):
+        results[index] = result
+        progress("runs", len(results), len(jobs))
+    return {name: results[index] for index, name in enumerate(runs)}
+
+
+def _train_one(job: tuple[Config, Path]) -> Result:
+    config, folder = job
+    return stored_result(folder) or train(config, folder, resume=True)
+
+
+def _assignments(sweep: str) -> list[str]:
+    key, _, listed = sweep.partition("=")
+    values = [value.strip() for value in listed.split(",")]
+    if not key.strip() or not all(values):
+        raise InputError(f"--sweep takes KEY=A,B,..., not {quote(sweep)}.")
+    return [f"{key.strip()}={value}" for value in values]
+
+
+def _check_size(runs: int) -> None:
+    if runs > MAX_RUNS:
+        raise InputError(f"That makes {runs:,} runs, and the limit is {MAX_RUNS:,}. Ask for fewer.")

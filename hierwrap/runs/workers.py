@@ -1,0 +1,127 @@
+"""Runs pieces of work side by side: in local processes, or on a Ray cluster."""
+
+import multiprocessing
+import os
+import signal
+import threading
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from concurrent import futures
+from concurrent.futures.process import BrokenProcessPool
+from dataclasses import dataclass
+from typing import Any
+
+from hierwrap.core.errors import HierwrapError, check_count, require
+
+_TRIES = 3
+
+
+@dataclass(frozen=True)
+class Workers:
+    """Where work runs. A piece whose worker is killed is started again, twice at the most.
+
+    Args:
+        count: The most pieces at once. 0 means one for each core, and 1 this very process.
+        ray: The address of a Ray cluster, to use in place of this machine.
+
+    >>> dict(Workers(count=1).map(abs, [-3, -4]))
+    {0: 3, 1: 4}
+    """
+
+    count: int = 0
+    ray: str = ""
+
+    def __post_init__(self) -> None:
+        check_count("workers", self.count, least=0)
+
+    def map(self, work: Callable[[Any], Any], pieces: Sequence[Any]) -> Iterator[tuple[int, Any]]:
+        """Yield each piece's index and result as it finishes."""
+        if self.ray:
+            return _on_ray(work, pieces, self.ray, self.count or len(pieces))
+        count = min(self.count or _cores(), len(pieces))
+        return _in_processes(work, pieces, count) if count > 1 else enumerate(map(work, pieces))
+
+
+def _in_processes(
+    work: Callable[[Any], Any], pieces: Sequence[Any], count: int
+) -> Iterator[tuple[int, Any]]:
+    # A pool for each worker, because one killed process breaks the whole of its pool.
+    idle, waiting = [_pool() for _ in range(count)], deque((i, 1) for i in range(len(pieces)))
+    running: dict[futures.Future[Any], tuple[futures.ProcessPoolExecutor, int, int]] = {}
+    try:
+        while waiting or running:
+            while waiting and idle:
+                pool, (index, tries) = idle.pop(), waiting.popleft()
+                running[pool.submit(work, pieces[index])] = pool, index, tries
+            done = next(futures.as_completed(running))
+            pool, index, tries = running.pop(done)
+            if not isinstance(done.exception(), BrokenProcessPool):
+                idle.append(pool)
+                yield index, done.result()
+            elif tries < _TRIES:
+                idle.append(_pool())
+                waiting.appendleft((index, tries + 1))
+            else:
+                raise _died()
+    finally:
+        for pool, *_ in running.values():
+            for process in pool._processes.values():
+                process.terminate()
+        for pool in (*idle, *(pool for pool, *_ in running.values())):
+            pool.shutdown()
+
+
+def _pool() -> futures.ProcessPoolExecutor:
+    return futures.ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), _follow_parent)
+
+
+def _follow_parent() -> None:
+    """Leave Ctrl-C to the parent, and end as soon as the parent does."""
+
+    def wait() -> None:
+        multiprocessing.parent_process().join()  # type: ignore[union-attr]
+        os._exit(1)
+
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    threading.Thread(target=wait, daemon=True).start()
+
+
+def _on_ray(
+    work: Callable[[Any], Any], pieces: Sequence[Any], address: str, count: int
+) -> Iterator[tuple[int, Any]]:
+    require("ray", "ray")
+    import ray
+
+    try:
+        session = ray.init(address, logging_level="error")
+    except (ConnectionError, ValueError) as error:
+        raise HierwrapError(f"No Ray cluster answers at {address!r}. Check --ray.") from error
+    remote = ray.remote(max_retries=_TRIES - 1)(_call)
+    waiting, running = deque(enumerate(pieces)), dict[Any, int]()
+    with session:
+        while waiting or running:
+            while waiting and len(running) < count:
+                index, piece = waiting.popleft()
+                running[remote.remote(work, piece)] = index
+            (done,), _ = ray.wait(list(running))
+            try:
+                yield running.pop(done), ray.get(done)
+            except ray.exceptions.RayTaskError as error:
+                raise error.cause from None
+            except (ray.exceptions.WorkerCrashedError, ray.exceptions.OutOfMemoryError):
+                raise _died() from None
+
+
+def _call(work: Callable[[Any], Any], piece: Any) -> Any:
+    return work(piece)
+
+
+def _cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def _died() -> HierwrapError:
+    return HierwrapError(
+        f"A worker was killed {_TRIES} times on one piece of work, perhaps for lack of memory. "
+        "Lower --workers, and go on with --resume."
+    )
