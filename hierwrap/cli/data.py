@@ -9,7 +9,7 @@ from hierwrap.cli.printing import progress_bars
 from hierwrap.core.errors import InputError
 from hierwrap.core.llm import LLM
 from hierwrap.core.specs import make_llm
-from hierwrap.runs.scienceworld.datasets import build_dataset
+from hierwrap.runs.scienceworld.datasets import build_dataset, import_dataset
 from hierwrap.runs.scienceworld.protocols import PROTOCOLS
 
 _COUNTS = {
@@ -27,19 +27,31 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     for name, (default, text) in _COUNTS.items():
         add(f"--{name}", type=int, default=default, metavar="N", help=f"{text}; default {default}")
     add("--cutter", default="rule", metavar="SPEC", help="who cuts subgoals: rule, or a model")
+    add(
+        "--import",
+        dest="sources",
+        nargs="+",
+        type=Path,
+        metavar="PATH",
+        help="read episode files in Multi²'s or Glider's keys, instead of playing",
+    )
 
 
 def run(args: argparse.Namespace) -> None:
+    counts = import_dataset(args.out, args.sources) if args.sources else _build(args)
+    _print_counts(counts, args.out)
+
+
+def _build(args: argparse.Namespace) -> dict[str, Any]:
     tasks = PROTOCOLS[args.tasks].tasks if args.tasks in PROTOCOLS else args.tasks
     with progress_bars() as progress:
-        counts = build_dataset(
+        return build_dataset(
             args.out,
             tasks,
             **{name: getattr(args, name) for name in _COUNTS},
             llm=_cutter(args.cutter),
             progress=partial(progress, "variations"),
         )
-    _print_counts(counts, args.out)
 
 
 def _cutter(spec: str) -> LLM | None:

@@ -14,6 +14,7 @@ _COMMANDS = {
     "train": ("train", "train an executor under a planner, and evaluate it"),
     "eval": ("evaluate", "evaluate a run folder, or a preset's shipped weights"),
     "data": ("data", "build or import ScienceWorld datasets for a planner and an executor"),
+    "play": ("play", "be the executor of a text environment, with its subgoal shown"),
     "teach": ("teach", "teach a language model an environment's rule, as a LoRA adapter"),
 }
 
@@ -46,7 +47,7 @@ def _run(argv: list[str]) -> None:
         parser.parse_args(argv or ["--help"])
     check_choice("command", argv[0], _COMMANDS)
     if argv[0] != "list":
-        require("train", "tqdm", "tomli_w", "filelock")
+        require("cli", "tqdm", "tomli_w", "filelock")
     module = importlib.import_module(f"hierwrap.cli.{_COMMANDS[argv[0]][0]}")
     module.add_arguments(parsers[argv[0]])
     args, strangers = parsers[argv[0]].parse_known_args(argv[1:])

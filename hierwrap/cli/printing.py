@@ -3,6 +3,7 @@
 import contextlib
 import json
 from collections.abc import Iterator
+from typing import Any
 
 from tqdm import tqdm
 
@@ -33,6 +34,8 @@ def print_result(result: Result, as_json: bool = False) -> None:
     if as_json:
         print(json.dumps(result.to_table()))
         return
+    if "topics" in result.details:
+        _print_scores(result.details)
     print(f"success rate  {result.success_rate:.1%} of {result.episodes} episodes")
     print(f"mean return   {result.mean_return:.2f}")
     if result.score is not None:
@@ -42,3 +45,17 @@ def print_result(result: Result, as_json: bool = False) -> None:
         "planner       {spec}: {calls:,} calls, {cache_hits:,} cache hits, "
         "{rejected:,} rejected, {fallbacks:,} fallbacks".format(**result.planner)
     )
+
+
+def _print_scores(details: dict[str, Any]) -> None:
+    """Print a protocol's rows with their 95% intervals, and who made the decisions."""
+    rows = {**details["tasks"], **details["topics"], "Total": details["total"]}
+    width = max(map(len, rows))
+    print(f"{'':{width}}  episodes  {'score':19}  success")
+    for name, row in rows.items():
+        score = "{:5.1f} ({:.1f}-{:.1f})".format(row["score"], *row["score_interval"])
+        success = "{:4.0%} ({:.0%}-{:.0%})".format(row["success_rate"], *row["success_interval"])
+        print(f"{name:{width}}  {row['episodes']:8}  {score:19}  {success}")
+    for kind in ("subgoal", "action"):
+        counts = (f"{count:,} {source}" for source, count in details[f"{kind}_sources"].items())
+        print(f"{kind + 's by':14}{', '.join(counts)}")

@@ -3,6 +3,7 @@
 import re
 import zlib
 from collections.abc import Sequence
+from functools import cache
 from itertools import pairwise
 from typing import Any, Protocol
 
@@ -52,10 +53,10 @@ class _CachedEncoder:
 class HashingEncoder(_CachedEncoder):
     """Hashes words and word pairs into a unit vector, the same in every process.
 
-    >>> same, other = HashingEncoder(64)(["Go north.", "go south"]) @ HashingEncoder(64)(["go north"])[0]
-    >>> bool(same > 0.99 > other)
+    >>> north, same, south = HashingEncoder(64)(["go north", "Go north.", "go south"])
+    >>> bool(north @ same > 0.99 > north @ south)
     True
-    """  # noqa: E501
+    """
 
     def __init__(self, size: int = 128) -> None:
         super().__init__()
@@ -151,12 +152,17 @@ def make_encoder(encoder: str | Encoder) -> Encoder:
         if not (callable(encoder) and hasattr(encoder, "size")):
             raise InputError(f"An encoder is a callable with a `size`, unlike {quote(encoder)}.")
         return encoder
-    kind, _, argument = encoder.partition(":")
+    return _named_encoder(encoder)
+
+
+@cache  # The worlds of a batch then share one model, and what it has encoded.
+def _named_encoder(spec: str) -> Encoder:
+    kind, _, argument = spec.partition(":")
     if kind == "sentence":
         return SentenceEncoder(argument or _SENTENCE_MODEL)
     if kind == "hash" and re.fullmatch(r"\d{0,6}", argument):
         return HashingEncoder(int(argument)) if argument else HashingEncoder()
-    raise unknown("encoder", encoder, ["hash", "hash:SIZE", "sentence", "sentence:MODEL"])
+    raise unknown("encoder", spec, ["hash", "hash:SIZE", "sentence", "sentence:MODEL"])
 
 
 def vector_space(encoder: Encoder, *rows: int) -> gym.spaces.Box:

@@ -11,11 +11,13 @@ from hierwrap.core.errors import check_count
 from hierwrap.core.llm import LLM
 from hierwrap.core.llm_planner import name_of
 from hierwrap.envs.scienceworld import ScienceWorld
-from hierwrap.envs.scienceworld.tasks import TASKS
+from hierwrap.envs.scienceworld.tasks import TASKS, task_names
 from hierwrap.runs.scienceworld.cutting import cut_by_llm, cut_by_rule
 from hierwrap.runs.scienceworld.demonstrations import demonstrate, spoil
 from hierwrap.runs.scienceworld.episodes import Episode
+from hierwrap.runs.scienceworld.importing import read_foreign
 from hierwrap.runs.scienceworld.records import (
+    EPISODES,
     FORMAT,
     append_records,
     check_format,
@@ -24,6 +26,8 @@ from hierwrap.runs.scienceworld.records import (
     write_records,
 )
 from hierwrap.runs.scienceworld.samples import executor_samples, planner_samples
+
+_SETTINGS = "settings.json"
 
 
 def build_dataset(
@@ -51,9 +55,9 @@ def build_dataset(
         check_count(name, count, least=0)
     folder, kinds = Path(out), ["noisy"] * noisy + ["failing"] * failing
     cutter = "rule" if llm is None else getattr(llm, "fingerprint", None) or name_of(llm)
-    with ScienceWorld(tasks, "train") as env:
-        settings = {"variations": variations, "noisy": noisy, "failing": failing, "seed": seed}
-        claim_folder(folder, "settings.json", {"tasks": env.tasks, "cutter": cutter, **settings})
+    draws = {"variations": variations, "noisy": noisy, "failing": failing, "seed": seed}
+    settings = {"tasks": task_names(tasks), "cutter": cutter, **draws}
+    with ScienceWorld(tasks, "train") as env, claim_folder(folder, _SETTINGS, settings):
         jobs = [(task, v) for task in env.tasks for v in _draw(env, task, variations, seed)]
         # One line for each variation, so that an interruption never leaves one half done.
         journal = folder / "journal.jsonl"
@@ -63,7 +67,14 @@ def build_dataset(
             append_records(journal, [{"job": jobs[index], "episodes": records}])
             if progress is not None:
                 progress(index + 1, len(jobs))
-    return write_dataset(folder, *_read_journal(journal))
+        return write_dataset(folder, *_read_journal(journal))
+
+
+def import_dataset(out: str | Path, sources: Sequence[str | Path]) -> dict[str, Any]:
+    """Turn files in Multi²'s or Glider's keys into a dataset. A bad record leaves no trace."""
+    episodes = list(read_foreign(map(Path, sources)))
+    with claim_folder(Path(out), _SETTINGS, {"imported": list(map(str, sources))}):
+        return write_dataset(Path(out), episodes)
 
 
 def write_dataset(
@@ -79,7 +90,7 @@ def write_dataset(
         "executor_samples": len(executor),
         "left_out": list(left_out),
     }
-    write_records(folder / "episodes.jsonl", (episode.to_record() for episode in episodes))
+    write_records(folder / EPISODES, (episode.to_record() for episode in episodes))
     write_records(folder / "planner.jsonl", planner)
     write_records(folder / "executor.jsonl", executor)
     write_records(folder / "counts.json", [counts])

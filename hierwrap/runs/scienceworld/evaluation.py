@@ -1,9 +1,10 @@
 """Scoring any text executor under a protocol, with transcripts that let it resume."""
 
-import dataclasses
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import closing
+from contextlib import ExitStack
+from dataclasses import asdict
+from functools import partial
 from itertools import chain, zip_longest
 from pathlib import Path
 from typing import Any
@@ -18,7 +19,13 @@ from hierwrap.runs.result import Result, add_counts
 from hierwrap.runs.scienceworld.episodes import Episode
 from hierwrap.runs.scienceworld.playing import Job, TextExecutor, play
 from hierwrap.runs.scienceworld.protocols import Protocol, find_protocol
-from hierwrap.runs.scienceworld.records import FORMAT, append_records, claim_folder, resume_records
+from hierwrap.runs.scienceworld.records import (
+    EPISODES,
+    FORMAT,
+    append_records,
+    claim_folder,
+    resume_records,
+)
 from hierwrap.runs.scienceworld.scores import tabulate
 from hierwrap.wrappers.vector import SubgoalVectorEnv
 
@@ -57,29 +64,29 @@ def run_protocol(
     """
     rules = find_protocol(protocol) if isinstance(protocol, str) else protocol
     _check(rules, task, episodes, worlds, env_arguments)
-    arguments = {**env_arguments, **{name: getattr(rules, name) for name in _RULES}, "split": split}
-    first = make(task=rules.tasks, **arguments)
-    with first:
-        planned = _jobs(first.unwrapped, rules)
-        jobs = [job for job in planned if task is None or job[0] in task_names(task)]
-        jobs, records = jobs[: episodes or None], []
+    fixed = {name: getattr(rules, name) for name in _RULES}
+    make_env = partial(make, task=rules.tasks, split=split, **fixed, **env_arguments)
+    with ExitStack() as stack:
+        env = stack.enter_context(make_env())
+        planned = _jobs(env.unwrapped, rules)
+        jobs = [job for job in planned if job[0] in task_names(task or "all")][: episodes or None]
+        records: dict[Job, dict[str, Any]] = {}
         if out is not None:
-            players = {"executor": getattr(executor, "fingerprint", name_of(executor))}
-            players["planner"] = first.hierarchy.report()["fingerprint"]
-            settings = {"protocol": dataclasses.asdict(rules), "split": split, "seed": seed}
-            records = _resume(Path(out), settings | players, jobs)
-        finished = {(record["task"], record["variation"]) for record in records}
-        left = [job for job in jobs if job not in finished]
-        others = [make(task=rules.tasks, **arguments) for _ in left[1:worlds]]
-        with closing(SubgoalVectorEnv([first, *others])) as envs:
-            for record in _play(envs, executor, left, seed):
-                records.append(record)
-                if out is not None:
-                    append_records(Path(out, "episodes.jsonl"), [record])
-                if progress is not None:
-                    progress(len(records), len(jobs))
+            terms = {"protocol": asdict(rules), "split": split, "seed": seed}
+            terms |= _players(executor, env.hierarchy.report(), env_arguments)
+            stack.enter_context(claim_folder(Path(out), "protocol.json", terms))
+            records = _stored(Path(out, EPISODES), jobs)
+        left = [job for job in jobs if job not in records]
+        envs = SubgoalVectorEnv([env, *(make_env() for _ in left[1:worlds])])
+        stack.callback(envs.close)
+        for job, record in _play(envs, executor, left, seed):
+            records[job] = record
+            if out is not None:
+                append_records(Path(out, EPISODES), [record])
+            if progress is not None:
+                progress(len(records), len(jobs))
     label = _label(rules, split, len(jobs), len(planned))
-    return _result(rules, label, records, first.hierarchy.report())
+    return _result(rules, label, [records[job] for job in jobs], env.hierarchy.report())
 
 
 def _check(rules: Protocol, task: Any, episodes: int, worlds: int, given: dict[str, Any]) -> None:
@@ -97,29 +104,39 @@ def _jobs(env: Any, rules: Protocol) -> list[Job]:
     return [job for job in chain.from_iterable(zip_longest(*rows)) if job]
 
 
-def _resume(folder: Path, settings: dict[str, Any], jobs: list[Job]) -> list[dict[str, Any]]:
-    claim_folder(folder, "protocol.json", settings)
+def _players(executor: Any, report: dict[str, Any], arguments: dict[str, Any]) -> dict[str, Any]:
+    """Return all that is known to decide how an episode goes, for a resumed job to match."""
+    plain = {k: v for k, v in arguments.items() if isinstance(v, str | int | float | None)}
+    return {
+        "executor": getattr(executor, "fingerprint", name_of(executor)),
+        "planner": report["fingerprint"],
+        "arguments": {k: v for k, v in plain.items() if k not in ("planner", "timeout")},
+    }
+
+
+def _stored(path: Path, jobs: list[Job]) -> dict[Job, dict[str, Any]]:
     stored = {}
-    for place, record in resume_records(folder / "episodes.jsonl"):
+    for place, record in resume_records(path):
         episode = Episode.from_record(record, place)
         stored[episode.task, episode.variation] = record
-    return [stored[job] for job in jobs if job in stored]
+    return {job: stored[job] for job in jobs if job in stored}
 
 
 def _play(
     envs: SubgoalVectorEnv, executor: TextExecutor, jobs: list[Job], seed: int
-) -> Iterator[dict[str, Any]]:
+) -> Iterator[tuple[Job, dict[str, Any]]]:
     """Yield each episode's record, with what the planner has cost since the last one."""
     before = envs.hierarchy.report()
     for transcript in play(envs, executor, jobs, seed):
         now = envs.hierarchy.report()
-        yield {
+        record = {
             "format": FORMAT,
             **transcript.episode.to_record(),
             "subgoal_sources": dict(transcript.subgoal_sources),
             "action_sources": dict(transcript.action_sources),
             "planner": {k: now[k] - before[k] for k in now if isinstance(now[k], int)},
         }
+        yield transcript.job, record
         before = now
 
 

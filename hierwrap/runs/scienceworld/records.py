@@ -2,12 +2,16 @@
 
 import json
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from hierwrap.core.errors import InputError
+import filelock
+
+from hierwrap.core.errors import InputError, quote
 
 FORMAT = 1
+EPISODES = "episodes.jsonl"
 MAX_RECORD_CHARACTERS = 64 * 2**20
 
 
@@ -50,22 +54,38 @@ def resume_records(path: Path) -> list[tuple[str, Any]]:
     return list(read_records(path))
 
 
-def claim_folder(folder: Path, name: str, settings: dict[str, Any]) -> None:
-    """Store the settings of a job, or check that they are those of the job being resumed."""
-    path, wanted = folder / name, json.loads(json.dumps({"format": FORMAT, **settings}))
-    if not path.exists():
-        try:
-            folder.mkdir(parents=True, exist_ok=True)
-            write_records(path, [settings])
-        except OSError as error:
-            raise InputError(f"Cannot write to {folder}: {error.strerror}.") from None
+@contextmanager
+def claim_folder(folder: Path, name: str, settings: dict[str, Any]) -> Iterator[None]:
+    """Hold a folder for one job. Store its settings, or check them if it is being resumed."""
+    lock = filelock.FileLock(folder / f".{name}.lock", blocking=False)
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        lock.acquire()
+    except filelock.Timeout:
+        raise InputError(f"Another job is using {folder}. Wait, or give another folder.") from None
+    except OSError as error:
+        raise InputError(f"Cannot write to {folder}: {error.strerror}.") from None
+    try:
+        if (folder / name).exists():
+            _check_settings(folder / name, settings)
+        elif (folder / EPISODES).exists():
+            raise InputError(f"{folder} holds the episodes of another job. Give another folder.")
+        else:
+            write_records(folder / name, [settings])
+        yield
+    finally:
+        lock.release()
+
+
+def _check_settings(path: Path, settings: dict[str, Any]) -> None:
     _, stored = next(read_records(path), (path, None))
     check_format(stored, str(path))
-    for key, value in wanted.items():
-        if stored.get(key) != value:
+    wanted = json.loads(json.dumps({"format": FORMAT, **settings}))
+    for key in wanted | stored:
+        if stored.get(key) != wanted.get(key):
             raise InputError(
-                f"{folder} was started with {key}={stored.get(key)!r}, not {value!r}. "
-                "Give the same settings to resume it, or another folder."
+                f"{path.parent} was started with {key}={quote(stored.get(key))}, not "
+                f"{quote(wanted.get(key))}. Give the same settings to resume it, or another folder."
             )
 
 

@@ -1,0 +1,75 @@
+"""``hierwrap play``."""
+
+import argparse
+from typing import Any
+
+import gymnasium as gym
+
+from hierwrap.core.errors import InputError, check_count, quote
+from hierwrap.registry.environments import find, gym_env
+from hierwrap.runs.tables import read_value
+
+_HELP = "Type an action; end it with [done] to finish the subgoal. 'help' lists, 'quit' leaves."
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("env_id", metavar="ID", help="an environment with text actions: HierScienceWorld-v0")
+    add("--planner", metavar="SPEC", help="who chooses subgoals; see 'hierwrap list'")
+    add("--seed", type=int, default=0, metavar="N", help="draws the variation")
+    add("--variation", type=int, metavar="N", help="a variation of the task, instead")
+    add("--set", action="append", default=[], metavar="KEY=VALUE", help="such as task=boil")
+
+
+def run(args: argparse.Namespace) -> None:
+    check_count("seed", args.seed, least=0)
+    refusal = InputError(f"{args.env_id} does not take text here. Try HierScienceWorld-v0.")
+    if find(args.env_id).team:
+        raise refusal
+    options = None if args.variation is None else {"variation": args.variation}
+    with gym_env(args.env_id, **_arguments(args)) as env:
+        if not isinstance(env.action_space, gym.spaces.Text):
+            raise refusal
+        _play(env, *env.reset(seed=args.seed, options=options))
+
+
+def _arguments(args: argparse.Namespace) -> dict[str, Any]:
+    arguments = {"planner": args.planner} if args.planner else {}
+    for assignment in args.set:
+        key, equals, text = (part.strip() for part in assignment.partition("="))
+        if not key or not equals:
+            raise InputError(f"--set takes KEY=VALUE, not {quote(assignment)}.")
+        arguments[key.lower()] = read_value(text)
+    return arguments
+
+
+def _play(env: gym.Env, obs: dict[str, Any], info: dict[str, Any]) -> None:
+    print(f"{obs.get('task', '')}\n{_HELP}\n")
+    _show(obs, info)
+    while (action := _read_action()) is not None:
+        try:
+            obs, _, terminated, truncated, info = env.step(action)
+        except InputError as error:
+            print(error)
+            continue
+        _show(obs, info, over=terminated or truncated)
+        if terminated or truncated:
+            print("Solved." if info["is_success"] else "Failed." if terminated else "Out of steps.")
+            return
+
+
+def _show(obs: dict[str, Any], info: dict[str, Any], over: bool = False) -> None:
+    status = ["subgoal reached"] * info["subgoal_reached"]
+    if "score" in info:
+        status.append(f"score {info['score']}")
+    if info["subgoal"] and not over:
+        status.append(f"subgoal from {info['subgoal_source']}: {info['subgoal']}")
+    print(f"{obs['observation']}\n[{'; '.join(status)}]")
+
+
+def _read_action() -> str | None:
+    try:
+        line = input("> ").strip("\ufeff \t\r")
+    except EOFError:
+        return None
+    return None if line.lower() in ("quit", "exit") else line
