@@ -11,7 +11,9 @@ from hierwrap.core.errors import HierwrapError
 from hierwrap.core.parts import Rejection
 from hierwrap.core.schedule import Schedule
 from hierwrap.registry.environments import batched_env, parallel_env, register
+from hierwrap.runs.loading import load
 from hierwrap.wrappers.batched import BatchedSubgoalWrapper
+from hierwrap.wrappers.libraries import to_sb3, to_tianshou
 from hierwrap.wrappers.parallel import ParallelSubgoalWrapper
 from hierwrap.wrappers.single import SubgoalWrapper
 
@@ -24,6 +26,9 @@ __all__ = [
     "Schedule",
     "SubgoalWrapper",
     "batched_env",
+    "load",
     "parallel_env",
     "register",
+    "to_sb3",
+    "to_tianshou",
 ]

@@ -30,9 +30,9 @@ class Executor:
 
 def _team(summary: str, module: str, learner: str, extra: tuple[str, ...] = _TRAIN) -> Executor:
     home = f"hierwrap.runs.team.learners.{module}"
-    return Executor(
-        summary, "hierwrap.runs.team.recipe", f"{home}:Settings", extra, f"{home}:{learner}"
-    )
+    entry_points = "hierwrap.runs.team.recipe", f"{home}:Settings"
+    table = "qmix" if module == "q" else ""
+    return Executor(summary, *entry_points, extra, f"{home}:{learner}", table)
 
 
 def _text(summary: str) -> Executor:

@@ -99,7 +99,9 @@ class Config:
 
     @property
     def _table(self) -> str:
-        return EXECUTORS[self.executor].table or self.executor
+        """The executor's own table of settings if there is one, and else its family's."""
+        family = EXECUTORS[self.executor].table
+        return family if family and self.executor not in self.settings else self.executor
 
     @property
     def _settings_type(self) -> type:

@@ -3,7 +3,6 @@
 import dataclasses
 import importlib
 import json
-import os
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -79,13 +78,12 @@ def evaluate(
         return _finish(recipe.evaluate(config, run, out, progress), start, out)
 
 
-def load(run_dir: str | os.PathLike[str]) -> Run:
-    """Return a run folder's executor and planner. Nothing in the folder is executed."""
-    config = stored_config(Path(run_dir)).for_evaluation()
+def load_run(folder: Path) -> Run:
+    config = stored_config(folder).for_evaluation()
     recipe = _recipe(config)
-    executor = recipe.load_executor(config, Path(run_dir))
+    executor = recipe.load_executor(config, folder)
     if hasattr(recipe, "load_planner"):  # a recipe that trains its planner too
-        return Run(config, executor, recipe.load_planner(config, Path(run_dir)))
+        return Run(config, executor, recipe.load_planner(config, folder))
     return Run(config, executor, make_llm(config.planner) or config.planner)
 
 

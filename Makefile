@@ -1,0 +1,35 @@
+PYTHON ?= python3
+BIN := .venv/bin
+PIP := $(BIN)/pip install --quiet --disable-pip-version-check --constraint constraints.txt
+
+.PHONY: run test lint types docs
+
+run: .venv/installed-run
+	$(BIN)/hierwrap train navigation
+
+test: lint types docs
+	$(BIN)/pytest --numprocesses 2 --dist loadfile
+
+lint: .venv/installed-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+
+# mypy cannot follow setup.cfg's package_dir, so it reads a copy that is laid out as installed.
+types: .venv/installed-dev
+	rm -rf build/types && mkdir -p build/types
+	cp -R hierwrap build/types/ && cp -R policies registry build/types/hierwrap/
+	cd build/types && ../../$(BIN)/mypy --config-file ../../pyproject.toml \
+		--cache-dir ../../.mypy_cache hierwrap
+
+docs: .venv/installed-dev
+	$(BIN)/mkdocs build --strict --quiet
+
+EXTRAS_run := train,vmas,llm
+EXTRAS_dev := dev
+
+# Torch goes first and pinned, so that nothing else picks a larger build of it.
+.venv/installed-%: setup.cfg constraints.txt
+	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
+	$(PIP) torch
+	$(PIP) --editable ".[$(EXTRAS_$*)]"
+	touch $@
