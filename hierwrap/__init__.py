@@ -10,7 +10,8 @@ from hierwrap.core.channels import OneHotChannel
 from hierwrap.core.errors import HierwrapError
 from hierwrap.core.parts import Rejection
 from hierwrap.core.schedule import Schedule
-from hierwrap.registry.environments import batched_env, parallel_env, register
+from hierwrap.envs.spatial.policy_planner import PolicyPlanner
+from hierwrap.registry.environments import batched_env, parallel_env, planner_env, register
 from hierwrap.runs.loading import load
 from hierwrap.wrappers.batched import BatchedSubgoalWrapper
 from hierwrap.wrappers.libraries import to_sb3, to_tianshou
@@ -22,12 +23,14 @@ __all__ = [
     "HierwrapError",
     "OneHotChannel",
     "ParallelSubgoalWrapper",
+    "PolicyPlanner",
     "Rejection",
     "Schedule",
     "SubgoalWrapper",
     "batched_env",
     "load",
     "parallel_env",
+    "planner_env",
     "register",
     "to_sb3",
     "to_tianshou",

@@ -10,6 +10,7 @@ import gymnasium as gym
 import pettingzoo
 
 from hierwrap.core.errors import InputError, check_arguments, check_choice, check_count, require
+from hierwrap.envs.spatial.planner_face import JointPlanner, PlannerBatch
 from hierwrap.wrappers.batched import BatchedSubgoalWrapper
 from hierwrap.wrappers.single import SubgoalWrapper
 from hierwrap.wrappers.team_views import JointTeam, ParallelTeam
@@ -98,6 +99,26 @@ def batched_env(
     from hierwrap.wrappers.stack import stack
 
     return stack([entry.create(**arguments) for _ in range(num_envs)], device)
+
+
+def planner_env(
+    env_id: str, executor: Callable[[Any], Any], num_envs: int | None = None, **arguments: Any
+) -> Any:
+    """Return a team id turned around: one step is one subgoal, which a frozen executor pursues.
+
+    Args:
+        executor: From a batch's observations to its actions, such as ``load(run).executor``.
+        num_envs: Gives a batch, for ``to_tianshou`` and ``to_sb3``, instead of a Gymnasium env.
+
+    >>> import torch
+    >>> planner_env("HierPassage-v0", lambda obs: torch.zeros(1, 5, dtype=int)).action_space
+    MultiDiscrete([10 10 10 10 10])
+    """
+    if "planner" in arguments:
+        raise InputError("In a planner_env the actions are the plans. Leave planner= out.")
+    flat = batched_env(env_id, 1 if num_envs is None else num_envs, planner="none", **arguments)
+    batch = PlannerBatch(flat, executor)
+    return JointPlanner(batch) if num_envs is None else batch
 
 
 def find(env_id: str) -> Entry:

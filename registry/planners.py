@@ -15,6 +15,11 @@ PLANNERS = {
         "a shipped adapter's name, or a PEFT folder",
         is_llm=True,
     ),
+    "falcon": Spec(
+        "falcon:PATH",
+        "hierwrap.policies.planners.falcon:load_planner",
+        "a FALCON controller, from 'hierwrap falcon'",
+    ),
     "random": Spec(
         "random", "hierwrap.policies.planners.random:RandomPlanner", "any available subgoal"
     ),

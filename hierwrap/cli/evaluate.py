@@ -3,11 +3,9 @@
 import argparse
 from pathlib import Path
 
-from hierwrap.cli.flags import add_config_flags, apply_config_flags
+from hierwrap.cli.flags import add_config_flags, apply_config_flags, read_source
 from hierwrap.cli.printing import print_result, progress_bars
-from hierwrap.registry.shipped import presets, shipped_run
-from hierwrap.runs.config import read_config
-from hierwrap.runs.folder import CONFIG, stored_config
+from hierwrap.registry.shipped import shipped_run
 from hierwrap.runs.recipes import evaluate
 
 
@@ -21,12 +19,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    folder = Path(args.source)
-    is_run = (folder / CONFIG).is_file() or (folder.is_dir() and args.source not in presets())
-    config = stored_config(folder) if is_run else read_config(args.source)
+    config, folder = read_source(args.source)
     config = apply_config_flags(config.for_evaluation(), args)
     with progress_bars() as progress:
-        result = evaluate(
-            config, folder if is_run else shipped_run(args.source), args.out, progress
-        )
+        result = evaluate(config, folder or shipped_run(args.source), args.out, progress)
     print_result(result, args.json)

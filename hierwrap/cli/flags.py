@@ -1,8 +1,11 @@
 """The flags that change a config."""
 
 import argparse
+from pathlib import Path
 
-from hierwrap.runs.config import Config
+from hierwrap.registry.shipped import presets
+from hierwrap.runs.config import Config, read_config
+from hierwrap.runs.folder import CONFIG, stored_config
 from hierwrap.runs.workers import Workers
 
 _FLAGS = {
@@ -13,6 +16,14 @@ _FLAGS = {
     "seed": (int, "N", "the seed of the run"),
     "device": (str, "NAME", "a torch device"),
 }
+
+
+def read_source(source: str) -> tuple[Config, Path | None]:
+    """Return the config of a preset, a TOML file or a run folder, and that folder if it is one."""
+    folder = Path(source)
+    if (folder / CONFIG).is_file() or (folder.is_dir() and source not in presets()):
+        return stored_config(folder), folder
+    return read_config(source), None
 
 
 def add_config_flags(parser: argparse.ArgumentParser, *names: str) -> None:

@@ -90,12 +90,15 @@ class Hierarchy:
         """Give a subgoal to every agent that needs one, is present and is still playing."""
         due = (self._unplanned | (self._endings != 0)) & scene.present & playing
         self._changed = np.zeros_like(due)
-        if self.planner is None or not due.any():
-            return
+        if self.planner is not None and due.any():
+            self.plan_with(self.planner, scene, due)
+
+    def plan_with(self, planner: Planner, scene: Scene, due: np.ndarray) -> None:
+        """Give the agents in a mask their next subgoals now, from a queue or else this planner."""
         worlds, agents = due.nonzero()
         situations = Situations(scene, worlds, agents, self.subgoals, self._rngs)
         old_texts = self.subgoals.texts[due]
-        self._ask(self.planner, situations[self._advance_queues(situations)])
+        self._ask(planner, situations[self._advance_queues(situations)])
         repeated = self.subgoals.texts[due] == old_texts
         holds, moved = self._announce(situations)
         # A planner that insists on what is already true is not asked again at every step.

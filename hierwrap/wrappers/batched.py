@@ -10,6 +10,7 @@ from hierwrap.core.arrays import Array, Tree, like, map_tree, namespace, to_nump
 from hierwrap.core.assembly import DEFAULT_PLANNER, assemble
 from hierwrap.core.errors import InputError, check_arguments, check_count
 from hierwrap.core.hierarchy import Hierarchy
+from hierwrap.core.parts import Planner
 from hierwrap.core.scene import Scene
 from hierwrap.core.specs import PlannerLike
 from hierwrap.wrappers.actions import check_batch_actions, check_started
@@ -79,7 +80,7 @@ class BatchedSubgoalWrapper:
 
     def reset(self, *, seed: int | None = None, options: Info | None = None) -> tuple[Tree, Info]:
         """Reset all worlds, or those in ``options["reset_mask"]``."""
-        worlds = self._mask((options or {}).get("reset_mask"))
+        worlds = world_mask((options or {}).get("reset_mask"), self.num_envs)
         if seed is not None:
             check_count("seed", seed, least=0)
         self._started[worlds] = False
@@ -93,7 +94,7 @@ class BatchedSubgoalWrapper:
         self, actions: Array, *, worlds: Array | None = None, autoreset: bool = True
     ) -> tuple[Tree, Array, Array, Array, Info]:
         """Step all worlds, or only those in the mask ``worlds``."""
-        moving = self._mask(worlds)
+        moving = world_mask(worlds, self.num_envs)
         check_started(self._started[moving].all())
         check_batch_actions(actions, self.action_space, (self.num_envs, len(self.agents)))
         subset = {} if moving.all() else {"worlds": moving}
@@ -116,6 +117,11 @@ class BatchedSubgoalWrapper:
         info = self._inform(info, reward, like(pay, reward), like(reached, reward))
         return obs, reward + info["subgoal_reward"], terminated, truncated, info
 
+    def plan_with(self, planner: Planner, worlds: np.ndarray) -> Tree:
+        """Let a planner give these worlds new subgoals at once, and return the observations."""
+        self.hierarchy.plan_with(planner, self.scene, self.scene.present & worlds[:, None])
+        return self._observe(self._flat_obs)
+
     def state(self) -> Array:
         """Return ``[worlds, features]``: the flat state, then the subgoals if they are numbers."""
         state = self.env.state()
@@ -133,13 +139,8 @@ class BatchedSubgoalWrapper:
         if hasattr(self.env, "close"):
             self.env.close()
 
-    def _mask(self, worlds: Array | None) -> np.ndarray:
-        mask = np.ones(self.num_envs, bool) if worlds is None else to_numpy(worlds)
-        if mask.shape != (self.num_envs,) or mask.dtype != bool:
-            raise InputError(f"A mask of worlds must hold {self.num_envs} booleans.")
-        return mask
-
     def _look(self, obs: Tree, info: Info) -> None:
+        self._flat_obs = obs
         if hasattr(self.env, "scene"):
             self.scene: Scene = self.env.scene(obs, info)
         else:
@@ -195,6 +196,14 @@ class BatchedSubgoalWrapper:
             "env_reward": reward,
             "subgoal_reward": namespace(pay).asarray(pay, dtype=reward.dtype),
         }
+
+
+def world_mask(worlds: Array | None, count: int) -> np.ndarray:
+    """Return a mask of worlds, which is all of them if none is given."""
+    mask = np.ones(count, bool) if worlds is None else to_numpy(worlds)
+    if mask.shape != (count,) or mask.dtype != bool:
+        raise InputError(f"A mask of worlds must hold {count} booleans.")
+    return mask
 
 
 def _first_leaf(tree: Tree) -> Array:

@@ -1,0 +1,1 @@
+"""Training planners: by a rule, by outcomes, and by reinforcement learning."""
