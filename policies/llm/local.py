@@ -5,6 +5,7 @@ import math
 import os
 import sys
 from collections.abc import Hashable, Sequence
+from pathlib import Path
 
 import numpy as np
 
@@ -58,6 +59,11 @@ class LocalLLM:
     def __repr__(self) -> str:
         adapter = f", adapter={str(self._adapter.folder)!r}" if self._adapter else ""
         return f"LocalLLM({self.model!r}{adapter})"
+
+    @property
+    def adapter(self) -> Path | None:
+        """The adapter's folder, if there is one."""
+        return self._adapter and self._adapter.folder
 
     @property
     def fingerprint(self) -> str:
