@@ -55,6 +55,13 @@ class SpatialScene(Scene):
         here, *landmarks = (to_numpy(point[worlds, agents])[:, None] for point in points)
         return here[:, 0], np.concatenate([here + self.stride * HEADINGS, *landmarks], axis=1)
 
+    def availability(self, worlds: np.ndarray, here: np.ndarray, ends: np.ndarray) -> np.ndarray:
+        """Return ``[n, k]``: the subgoals with a clear way, and for a landmark within a stride."""
+        available = self.ground.is_clear(worlds, here, ends)
+        offsets = ends[:, 8:] - here[:, None]
+        available[:, 8:] &= np.hypot(offsets[..., 0], offsets[..., 1]) <= self.stride
+        return available
+
 
 class Survey:
     """The surroundings of n agents. The k subgoals are the eight directions, then the landmarks."""
@@ -68,8 +75,7 @@ class Survey:
         offsets = self.landmarks - self.positions[:, None]
         self.distances = np.hypot(offsets[..., 0], offsets[..., 1])
         self.bearings = nearest_direction(offsets)
-        self.available = scene.ground.is_clear(worlds, self.positions, self.ends)
-        self.available[:, 8:] &= self.distances <= scene.stride
+        self.available = scene.availability(worlds, self.positions, self.ends)
 
     def predicted_distances(self, aims: np.ndarray) -> np.ndarray:
         """Return ``[n, k]``: the straight line from the end of each subgoal to each agent's aim."""
