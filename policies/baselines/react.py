@@ -29,10 +29,8 @@ class ReAct:
 
     def __call__(self, views: Sequence[View]) -> list[Decision]:
         questions = [f"{self._context(view)}\nThought:" for view in views]
-        thoughts = self._llm.batch(questions)
-        prompts = [
-            f"{q} {first_line(t)}\nAction:" for q, t in zip(questions, thoughts, strict=True)
-        ]
+        thoughts = map(first_line, self._llm.batch(questions))
+        prompts = [f"{q} {t}\nAction:" for q, t in zip(questions, thoughts, strict=True)]
         decisions = self._actor([v._replace(prompt=p) for v, p in zip(views, prompts, strict=True)])
         return [(first_line(action), source) for action, source in decisions]
 

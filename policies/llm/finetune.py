@@ -3,6 +3,7 @@
 import contextlib
 import os
 import uuid
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
@@ -46,12 +47,17 @@ def finetune(
     first = None if start is None else find_adapter(start)
     backbone = load_backbone(model)
     samples = encode_pairs(backbone, pairs)
+    seen: dict[str, int] = {}
+    first_equal = [seen.setdefault(repr(sample), index) for index, sample in enumerate(samples)]
 
     with trainee(backbone, settings, first) as name:
 
         def losses(indices: list[int]) -> Losses:
+            # Recorded play repeats itself, and equal samples need to be computed only once.
+            counts = Counter(first_equal[i] for i in indices)
             with backbone.using(name):
-                yield reply_losses(backbone, [samples[i] for i in indices]).sum()
+                each = reply_losses(backbone, [samples[i] for i in counts])
+                yield (each * each.new_tensor(list(counts.values()))).sum()
 
         job = Job(
             groups=[(backbone.unfreeze(name), settings.learning_rate)],

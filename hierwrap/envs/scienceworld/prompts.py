@@ -54,7 +54,8 @@ def executor_prompt(memory: Memory, subgoal: str) -> str:
     'Goal: go to kitchen. Room: hallway. Action:'
     """
     doors = ("Open", _listing(memory.room.open_doors, 80))
-    trouble = ("Last", "" if memory.deed or _went_well(memory) else _last_step(memory))
+    routine = memory.deed or (_went_well(memory) and not _opened_a_container(memory))
+    trouble = ("Last", "" if routine else _last_step(memory))
     if not subgoal:
         wiring = _wiring(memory) if memory.links or "focus" in _done(memory, 80) else []
         return _fields(*_progress(memory), doors, *wiring, trouble) + " Action:"
@@ -243,6 +244,10 @@ def _finding(deed: Deed, task: str) -> str:
 
 def _went_well(memory: Memory) -> bool:
     return memory.observation.endswith("is now open.") or memory.action == "look around"
+
+
+def _opened_a_container(memory: Memory) -> bool:
+    return memory.action.startswith("open ") and "door" not in memory.action
 
 
 def _last_step(memory: Memory) -> str:

@@ -8,7 +8,7 @@ from functools import lru_cache
 _ROOM = re.compile(r"This (?:room|outside location) is called the ([\w ]+)\.")
 _DOOR = re.compile(r"A door to the ([\w ]+) \(that is (open|closed)\)")
 _ARTICLE = re.compile(r"^(?:(?:an?|the) )?(?:substance called )?", re.IGNORECASE)
-_NAME_END = re.compile(r"[,.(:]| in the \w+ stage| titled | approximately ")
+_NAME_END = re.compile(r"[,.(:]| in the \w+ stage| titled | approximately |its (?:term|anode)")
 _SURFACE = re.compile(r"\. +(?:On|In) the [\w ]+ is: ?")
 _REMARK = ("which ", "currently ", "with")
 _STATE = re.compile(r"is (?:turned )?(on)\b|is (activated)|is (closed)|in the (\w+) stage")

@@ -27,6 +27,9 @@ from hierwrap.runs.scienceworld.samples import is_demonstration
 
 Role = Callable[[Episode], Iterable[Lesson]]
 
+# In longer ones the solver gives up on its experiment, and answers from hidden knowledge.
+_LONGEST_DEMONSTRATION = 50
+
 
 class Trainer:
     """Trains a method's adapters into the subfolders that `agents.METHODS` names."""
@@ -36,7 +39,7 @@ class Trainer:
         self._settings: Settings = config.executor_settings
         self._tokens = load_backbone(self._settings.model).tokens
         self._episodes = gather(config, folder, progress)
-        self._demonstrations = [e for e in self._episodes if is_demonstration(e)]
+        self._demonstrations = [e for e in self._episodes if _is_learnable(e)]
         self._names = names_in(self._demonstrations)
         self._tours: list[Episode] = []
 
@@ -119,3 +122,7 @@ class Trainer:
         row = {"stage": stage, "step": done, "loss": round(loss, 4), "cpu_seconds": seconds}
         append_records(self._folder / "metrics.jsonl", [row])
         self._progress(stage, done, total)
+
+
+def _is_learnable(episode: Episode) -> bool:
+    return is_demonstration(episode) and len(episode.steps) <= _LONGEST_DEMONSTRATION
