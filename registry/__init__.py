@@ -23,3 +23,9 @@ register(
     team=True,
     summary="five agents cross a wall through one gap, on VMAS",
 )
+register(
+    "HierTerrain-v0",
+    "hierwrap.envs.starcraft.terrain_task:terrain",
+    team=True,
+    summary="four units cross cliffs and ramps: MOSMAC's navigation, simulated without the game",
+)

@@ -1,0 +1,189 @@
+"""What the simulator and the real game have in common, as the planner sees them."""
+
+import abc
+from dataclasses import dataclass
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+import torch
+
+from hierwrap.core.arrays import Array, Tree, like, map_tree, to_numpy
+from hierwrap.core.errors import InputError, check_choice, quote
+from hierwrap.core.subgoals import Subgoals
+from hierwrap.envs.spatial.canvas import Canvas
+from hierwrap.envs.starcraft.coarse_map import coarse_map_of
+from hierwrap.envs.starcraft.courses import ARRIVAL_RADIUS, Course
+from hierwrap.envs.starcraft.drawing import draw_terrain
+from hierwrap.envs.starcraft.ground import Ground
+from hierwrap.envs.starcraft.memory import Memory
+from hierwrap.envs.starcraft.motion import FIRST_ATTACK, FIRST_MOVE, MOVES, STOP, UNIT_RADIUS
+from hierwrap.envs.starcraft.scene import ATTACK, GOAL, OTHER_WAYPOINT, WAYPOINT, FieldScene
+
+
+@dataclass(frozen=True)
+class Options:
+    """What every StarCraft id takes.
+
+    Args:
+        waypoints: Whether the team must pass waypoints on its way to the goal.
+        choose_route: Whether the planner may take the other branch at a fork, instead of the
+            one that the environment drew.
+        memory: Whether the planner is told where each unit has been, and what failed.
+        coarse_map: Whether the planner has an overview of the whole map.
+    """
+
+    waypoints: bool = False
+    choose_route: bool = True
+    memory: bool = True
+    coarse_map: bool = False
+    render_mode: str | None = None
+
+    def __post_init__(self) -> None:
+        for name in ("waypoints", "choose_route", "memory", "coarse_map"):
+            if not isinstance(value := getattr(self, name), bool):
+                raise InputError(f"{name} must be true or false, not {quote(value)}.")
+        if self.render_mode is not None:
+            check_choice("render_mode", self.render_mode, ["rgb_array"])
+
+
+class Field(abc.ABC):
+    """``Worlds`` of units on a map. A subclass moves them, and keeps these arrays up to date."""
+
+    metadata = {"render_modes": ["rgb_array"], "render_fps": 10}  # noqa: RUF012
+    ground: Ground
+    command_features: slice | None = None
+    """Where the flat observation points at the current target, if it does."""
+
+    def __init__(
+        self, worlds: int, agents: int, enemies: int, stride: float, device: str, options: Options
+    ) -> None:
+        self.num_envs, self.enemy_count, self.stride = worlds, enemies, stride
+        self.agents = [f"agent_{index}" for index in range(agents)]
+        self.device, self.options, self.render_mode = device, options, options.render_mode
+        self.action_space = gym.spaces.Discrete(FIRST_ATTACK + enemies)
+        self.memory = Memory(worlds, agents, stride) if options.memory else None
+        self.positions = np.zeros((worlds, agents, 2), np.float32)
+        self.alive = np.ones((worlds, agents), bool)
+        self.masks = np.zeros((worlds, agents, FIRST_ATTACK + enemies), np.int8)
+        self.enemies = np.zeros((worlds, enemies, 2), np.float32)
+        self.enemy_health = np.zeros((worlds, enemies), np.float32)
+        self.enemy_in_sight = np.zeros((worlds, enemies), bool)
+        self.victims = np.full((worlds, agents), -1)
+        """The enemy that each unit is told to attack, or -1."""
+        self.goals, self.targets, self._branches = np.zeros((3, worlds, 2), np.float32)
+        self.news = np.zeros(worlds, bool)
+        """The worlds in whose last step a waypoint was passed, or the first enemy was seen."""
+        self.courses = [Course.direct((0, 0), (0, 0))] * worlds
+        self.routes: list[list[int]] = [[1] for _ in range(worlds)]
+        """For each world, the points still to pass. The first is the current target."""
+        self._forks = np.full(worlds, -1)
+        self._rngs = [np.random.default_rng() for _ in range(worlds)]
+
+    @abc.abstractmethod
+    def _observations(self) -> np.ndarray:
+        """Return ``[worlds, agents, features]``."""
+
+    def scene(self, obs: Tree, info: dict[str, Any]) -> FieldScene:
+        everywhere = np.ones(self.num_envs, bool)
+        sights = {GOAL: (self.goals, everywhere & (not self.options.waypoints))}
+        if self.options.waypoints:
+            sights[WAYPOINT] = self.targets, everywhere
+            sights[OTHER_WAYPOINT] = self._branches, self._forks >= 0
+        for enemy, seen in enumerate(self.enemy_in_sight.T):
+            # Where an unseen enemy stands must not show, not even as a bearing.
+            place = np.where(seen[:, None], self.enemies[:, enemy], self.goals)
+            sights[ATTACK.format(enemy)] = place, seen
+        agents = len(self.agents)
+        landmarks = {name: at[:, None].repeat(agents, axis=1) for name, (at, _) in sights.items()}
+        offered = np.stack([shown for _, shown in sights.values()], axis=1)
+        return FieldScene(
+            obs,
+            {},
+            self.alive.copy(),
+            self.positions.copy(),
+            landmarks,
+            stride=self.stride,
+            ground=self.ground,
+            field=self,
+            offered=offered,
+        )
+
+    def distances_left(self, worlds: np.ndarray, points: np.ndarray) -> np.ndarray:
+        """Return ``[n, k]``: to the current target, in a straight line or over the coarse map."""
+        straight = np.linalg.norm(points - self.targets[worlds, None], axis=-1)
+        if not self.options.coarse_map:
+            return straight
+        mapped = [
+            coarse_map_of(self.ground.terrain(world)).distances(row, self.targets[world])
+            for world, row in zip(worlds, points, strict=True)
+        ]
+        return np.maximum(straight, mapped)
+
+    def choose_branch(self, world: int, other: bool) -> None:
+        """Settle an open fork for the whole team. Switching back and forth would farm reward."""
+        if self._forks[world] >= 0:
+            route = self.courses[world].route(self._forks[world], self._rngs[world])
+            self._follow(world, route if other else self.routes[world], passed=None)
+
+    def steer(self, offsets: Array) -> Array:
+        """Return the allowed moves that go most along these offsets: a scripted executor."""
+        gains = np.full(self.masks.shape, -np.inf)
+        gains[..., :FIRST_MOVE] = -9
+        gains[..., FIRST_MOVE:FIRST_ATTACK] = (ways := to_numpy(offsets)[..., :2]) @ MOVES.T
+        gains[..., STOP][np.abs(ways).sum(axis=-1) * self.stride < 1] = 9
+        gains[..., FIRST_ATTACK:][self.victims[..., None] == np.arange(self.enemy_count)] = 99
+        return like(np.where(self.masks, gains, -np.inf).argmax(axis=-1), offsets)
+
+    def draw(self, world: int, subgoals: Subgoals) -> np.ndarray:
+        canvas = self.backdrop(world)
+        for enemy in self.enemies[world, self.enemy_health[world] > 0]:
+            canvas.disc(enemy, UNIT_RADIUS, "#c00000")
+        canvas.team(self.scene({}, {}), world, subgoals, UNIT_RADIUS)
+        return canvas.pixels()
+
+    def backdrop(self, world: int) -> Canvas:
+        """Draw what does not move."""
+        canvas, course = draw_terrain(self.ground.terrain(world)), self.courses[world]
+        for point in course.points[1:-1]:
+            canvas.ring(np.array(point), ARRIVAL_RADIUS, "#ffffff")
+        canvas.disc(self.goals[world], ARRIVAL_RADIUS, "#2e9e44c0")
+        return canvas
+
+    def _declare(self, features: int, state: int) -> None:
+        self.observation_space = gym.spaces.Dict(
+            observation=gym.spaces.Box(-np.inf, np.inf, (features,), np.float32),
+            action_mask=gym.spaces.MultiBinary(self.masks.shape[-1]),
+        )
+        self.state_space = gym.spaces.Box(-np.inf, np.inf, (state,), np.float32)
+
+    def _generator(self, world: int, seed: int | None) -> np.random.Generator:
+        if seed is not None:
+            self._rngs[world] = np.random.default_rng(seed + world)
+        return self._rngs[world]
+
+    def _set_out(self, world: int, course: Course) -> None:
+        """Start an episode's course, on a random route."""
+        self.courses[world], self.goals[world] = course, course.points[-1]
+        self._follow(world, course.route(0, self._rngs[world])[1:], passed=0)
+        self.news[world], self.victims[world] = False, -1
+        if self.memory is not None:
+            self.memory.clear(np.array([world]))
+
+    def _move_on(self, world: int) -> None:
+        passed, *rest = self.routes[world]
+        self._follow(world, rest, passed)
+        self.news[world] = True
+
+    def _follow(self, world: int, route: list[int], passed: int | None) -> None:
+        course, may_choose = self.courses[world], self.options.choose_route
+        other = course.other(passed, route[0]) if may_choose and passed is not None else None
+        self.routes[world], self._forks[world] = route, -1 if other is None else other
+        self.targets[world] = course.points[route[0]]
+        self._branches[world] = course.points[route[0] if other is None else other]
+
+    def _observe(self) -> Tree:
+        return self._tensors({"observation": self._observations(), "action_mask": self.masks})
+
+    def _tensors(self, arrays: Tree) -> Tree:
+        return map_tree(lambda array: torch.as_tensor(array.copy(), device=self.device), arrays)

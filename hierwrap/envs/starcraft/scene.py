@@ -1,0 +1,51 @@
+"""What the planner can see of a field: L2M2's state, with waypoints and enemies."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from hierwrap.core.scene import Scene
+from hierwrap.envs.spatial.survey import SpatialScene
+from hierwrap.envs.starcraft.ground import Ground
+
+if TYPE_CHECKING:
+    from hierwrap.envs.starcraft.field import Field
+
+GOAL, WAYPOINT, OTHER_WAYPOINT, ATTACK = "goal", "waypoint", "other waypoint", "attack enemy {}"
+
+_MARGIN = 1.0
+_SHORTEST_MOVE = 0.375  # of a stride
+
+
+@dataclass(kw_only=True)
+class FieldScene(SpatialScene):
+    """A move in a direction ends short of the first obstacle, and is blocked if that is close."""
+
+    ground: Ground
+    field: "Field"
+    offered: np.ndarray
+    """``[world, landmark]``: which landmarks can be subgoals now."""
+
+    def reach(self, worlds: np.ndarray, agents: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        here, ends = super().reach(worlds, agents)
+        shares = self.ground.clear_share(worlds, here, ends[:, :8])
+        shares = np.where(shares < 1, np.maximum(shares - _MARGIN / self.stride, 0), 1)
+        ends[:, :8] = here[:, None] + shares[..., None] * (ends[:, :8] - here[:, None])
+        return here, ends
+
+    def availability(self, worlds: np.ndarray, here: np.ndarray, ends: np.ndarray) -> np.ndarray:
+        """The goal must be near and in plain sight. Waypoints and enemies need not."""
+        lengths = np.linalg.norm(ends[:, :9] - here[:, None], axis=-1) / self.stride
+        # In a cramped place, the longest way counts as open however short it is.
+        least = np.minimum(lengths[:, :8].max(axis=1, keepdims=True), _SHORTEST_MOVE)
+        available = np.concatenate([lengths[:, :8] >= least, self.offered[worlds]], axis=1)
+        near = available[:, 8] & (lengths[:, 8] <= 1)
+        available[:, 8] = near
+        available[near, 8] = self.ground.is_clear(worlds[near], here[near], ends[near, 8:9])[:, 0]
+        return available
+
+
+def on_field(scene: Scene) -> FieldScene:
+    assert isinstance(scene, FieldScene)
+    return scene

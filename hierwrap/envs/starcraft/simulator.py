@@ -1,0 +1,92 @@
+"""MOSMAC's navigation task without the game."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import torch
+
+from hierwrap.core.arrays import Array, Tree, to_numpy
+from hierwrap.envs.starcraft import features
+from hierwrap.envs.starcraft.courses import ARRIVAL_RADIUS, draw_course
+from hierwrap.envs.starcraft.field import Field, Options
+from hierwrap.envs.starcraft.ground import Ground
+from hierwrap.envs.starcraft.maps import Terrain
+from hierwrap.envs.starcraft.motion import MOVE_AMOUNT, action_masks, allowed, move, spawn
+
+STRIDE = 8 * MOVE_AMOUNT
+"""L2M2's planner moves eight times as far as a unit."""
+
+
+class TerrainWorlds(Field):
+    """Each episode is played on one of the terrains, drawn from the world's seed."""
+
+    command_features = features.COMMAND
+
+    def __init__(
+        self,
+        terrains: Sequence[Terrain],
+        worlds: int,
+        agents: int,
+        speed: float,
+        device: str,
+        options: Options,
+    ) -> None:
+        super().__init__(worlds, agents, 0, STRIDE, device, options)
+        self.ground, self.speed = Ground(terrains, worlds), speed
+        self._declare(features.observation_size(agents), state=4 * agents)
+        self._starts = self.positions.copy()
+
+    def reset(self, worlds: np.ndarray, seed: int | None) -> tuple[Tree, dict[str, Any]]:
+        for world in np.flatnonzero(worlds).tolist():
+            rng = self._generator(world, seed)
+            self.ground.chosen[world] = rng.integers(len(self.ground.terrains))
+            # The course has a generator to itself, so that waypoints do not change the spawns.
+            course_rng = np.random.default_rng(rng.integers(2**63))
+            course = draw_course(self.ground.terrain(world), self.options.waypoints, course_rng)
+            start = np.array(course.points[0])
+            self.positions[world] = spawn(self.ground, world, start, len(self.agents), rng)
+            self._starts[world] = self.positions[world]
+            self._set_out(world, course)
+        self.masks = action_masks(self.ground, self.positions)
+        return self._observe(), {}
+
+    def step(self, actions: Array, worlds: np.ndarray | None = None) -> tuple[Any, ...]:
+        moving = np.arange(self.num_envs) if worlds is None else np.flatnonzero(worlds)
+        wanted = to_numpy(actions).astype(np.intp)
+        done = allowed(wanted, self.masks)
+        before = self._distances(self.positions)
+        self.positions[moving] = move(
+            self.ground, moving, self.positions[moving], done[moving], self.speed
+        )
+        self.masks = action_masks(self.ground, self.positions)
+        after, at_start = self._distances(self.positions), self._distances(self._starts)
+        won = self._pass_targets(moving[(after[moving] < ARRIVAL_RADIUS).all(axis=1)])
+        reward = features.team_reward(before, after, at_start, won).astype(np.float32)
+        outcome = reward[:, None].repeat(len(self.agents), axis=1), won, np.zeros_like(won)
+        info = {"is_success": won, "battle_won": won, "action_masked": done != wanted}
+        return self._observe(), *map(self._tensors, outcome), self._tensors(info)
+
+    def state(self) -> torch.Tensor:
+        """Return SMAC's state: each unit's health, weapon cooldown, and offset from the centre."""
+        units = np.zeros((*self.alive.shape, 4), np.float32)
+        units[..., 0], units[..., 2:] = 1, self.positions / self.ground.size - 0.5
+        return self._tensors(units.reshape(self.num_envs, -1))
+
+    def _observations(self) -> np.ndarray:
+        return features.observe(self.ground, self.positions, self.masks, self.targets)
+
+    def _distances(self, positions: np.ndarray) -> np.ndarray:
+        offsets = positions - self.targets[:, None]
+        return np.hypot(offsets[..., 0], offsets[..., 1])
+
+    def _pass_targets(self, arrived: np.ndarray) -> np.ndarray:
+        """Send teams that have gathered on to their next waypoint. Return those at the goal."""
+        won = np.zeros(self.num_envs, bool)
+        self.news[:] = False
+        for world in arrived.tolist():
+            if len(self.routes[world]) == 1:
+                won[world] = True
+            else:
+                self._move_on(world)
+        return won

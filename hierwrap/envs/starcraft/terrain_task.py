@@ -1,0 +1,102 @@
+"""The entry point of ``HierTerrain-v0``."""
+
+import dataclasses
+import os
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from hierwrap.core.assembly import assemble
+from hierwrap.core.errors import InputError, check_arguments, check_count, check_number, quote
+from hierwrap.core.specs import PlannerLike
+from hierwrap.envs.starcraft.assembly import DEFAULT_PLANNER, take_options, wrap_field
+from hierwrap.envs.starcraft.courses import MOSMAC
+from hierwrap.envs.starcraft.field import Options
+from hierwrap.envs.starcraft.generator import SIDE, generate_map
+from hierwrap.envs.starcraft.map_files import read_map
+from hierwrap.envs.starcraft.maps import Point, Terrain
+from hierwrap.envs.starcraft.motion import MOVE_AMOUNT
+from hierwrap.envs.starcraft.simulator import TerrainWorlds
+from hierwrap.wrappers.batched import BatchedSubgoalWrapper
+
+# More units than this cannot all stand within reach of one point.
+_MAX_AGENTS = 16
+_MAX_MAPS = 256
+
+End = Sequence[float] | str | None
+
+
+def terrain(
+    num_envs: int = 1,
+    device: str = "cpu",
+    planner: PlannerLike = DEFAULT_PLANNER,
+    *,
+    map: str | os.PathLike[str] | Terrain = "generated",
+    map_seed: int = 0,
+    map_count: int = 16,
+    start: End = None,
+    target: End = None,
+    n_agents: int = 4,
+    speed: float = MOVE_AMOUNT,
+    max_steps: int = 500,
+    **parts: Any,
+) -> BatchedSubgoalWrapper:
+    """Return MOSMAC's navigation task on the embedded simulator, which is not StarCraft II.
+
+    Args:
+        map: ``"generated"``, ``"flat"``, a Terrain, or the path of a .SC2Map, PNG or text grid.
+        map_seed, map_count: Generated maps have the seeds from ``map_seed`` on. Each episode is
+            played on one of them.
+        start, target: ``(x, y)``, or ``"random"`` for far-apart points in each episode. The
+            default is the map's own, and random if it has none.
+        speed: How far a unit moves in a step. MOSMAC orders 2, of which a tank covers 1.125.
+        **parts: The arguments of ``Options``, of ``wrap_field`` and of ``assemble``.
+    """
+    check_arguments(parts, terrain, Options, wrap_field, assemble)
+    _check_range("n_agents", n_agents, _MAX_AGENTS)
+    check_number("speed", speed)
+    if not 0 < speed <= MOVE_AMOUNT:
+        raise InputError(f"speed must be above 0 and at most {MOVE_AMOUNT}, not {speed}.")
+    ends = {"start": start, "target": target}
+    changes = {name: _end(name, end) for name, end in ends.items() if end is not None}
+    terrains = _terrains(map, map_seed, map_count)
+    if changes:
+        terrains = [dataclasses.replace(terrain, **changes) for terrain in terrains]  # type: ignore[arg-type]
+    worlds = TerrainWorlds(terrains, num_envs, n_agents, speed, device, take_options(parts))
+    return wrap_field(worlds, planner, max_steps=max_steps, **parts)
+
+
+def _terrains(map: object, seed: int, count: int) -> list[Terrain]:
+    if isinstance(map, Terrain):
+        return [map]
+    if not isinstance(map, str | os.PathLike):
+        raise InputError(f"map must be a name, a path or a Terrain, not {quote(map)}.")
+    name = str(map).strip().lower()
+    if name == "flat":
+        nothing, trip = np.zeros((SIDE, SIDE), bool), (MOSMAC.points[0], MOSMAC.points[-1])
+        return [Terrain(nothing, np.ones(nothing.shape), *trip)]
+    if name == "generated":
+        check_count("map_seed", seed, least=0)
+        _check_range("map_count", count, _MAX_MAPS)
+        return [generate_map(seed + index) for index in range(count)]
+    return [read_map(map)]
+
+
+def _end(name: str, end: End) -> Point | None:
+    match end:
+        case str() if end.strip().lower() == "random":
+            return None
+        case (x, y):
+            check_number(f"{name}'s x", x)
+            check_number(f"{name}'s y", y)
+            return float(x), float(y)
+        case np.ndarray():
+            return _end(name, end.tolist())
+    raise InputError(f"{name} must be a point such as [12, 37], or 'random', not {quote(end)}.")
+
+
+def _check_range(name: str, value: int, most: int) -> None:
+    check_count(name, value)
+    if value > most:
+        raise InputError(f"{name} is {value}, but the limit is {most}. Choose fewer.")
