@@ -6,3 +6,10 @@ os.environ.setdefault("OMP_NUM_THREADS", "1")
 os.environ.setdefault("TOKENIZERS_PARALLELISM", "false")
 # Tianshou spends ten seconds of every process on compiling loops that are short in tests.
 os.environ.setdefault("NUMBA_DISABLE_JIT", "1")
+# So does Java's optimizing compiler, in every ScienceWorld simulator.
+os.environ.setdefault("JAVA_TOOL_OPTIONS", "-XX:TieredStopAtLevel=1")
+
+from hypothesis import settings
+
+settings.register_profile("quick", derandomize=True, deadline=None, max_examples=60, database=None)
+settings.load_profile("quick")

@@ -25,7 +25,8 @@ class Worlds(Protocol):
     The spaces are one agent's. Rewards are ``[worlds, agents]``, the two flags ``[worlds]``, and
     info values either. These are used when present: ``state()`` with ``state_space``,
     ``scene(obs, info)`` for parts that need more than observations, ``draw(world, subgoals)`` or
-    ``render()``, ``close()``, and a keyword ``worlds`` of ``step``, a mask of the worlds to move.
+    ``render()``, ``close()``, ``playing`` (a mask of the agents that will act again), and a keyword
+    ``worlds`` of ``step``, a mask of the worlds to move.
     """
 
     num_envs: int
@@ -110,7 +111,8 @@ class BatchedSubgoalWrapper:
             final = self._final(obs)
             info = map_tree(_copy, info)
             obs, _ = self._restart(finished, None)
-        self.hierarchy.replan(self.scene, (moving & (autoreset | ~finished))[:, None])
+        playing = (moving & (autoreset | ~finished))[:, None] & getattr(self.env, "playing", True)
+        self.hierarchy.replan(self.scene, playing)
         obs = self._observe(obs)
         if autoreset:
             info = {**info, **self._merge_final(final, obs, finished)}

@@ -57,6 +57,10 @@ class ParallelWorlds:
         obs, info = self._observe()
         return obs, self._tensor(rewards), self._tensor(terminated), self._tensor(truncated), info
 
+    @property
+    def playing(self) -> np.ndarray:
+        return np.array([[agent in env.agents for agent in self.agents] for env in self.envs])
+
     def scene(self, obs: Tree, info: Info) -> Scene:
         return Scene.from_views(self._views)
 

@@ -13,6 +13,8 @@ _NUDGE = 1e-6
 class Settings:
     """The constants of the network, each from 0 to 1.
 
+    The usual state vigilance, 0.2, leaves too few nodes to tell eight bearings apart.
+
     Args:
         choice: α, which favours nodes that have generalised little.
         state_vigilance, action_vigilance, value_vigilance: ρ, how well a node must match.
@@ -21,7 +23,7 @@ class Settings:
     """
 
     choice: float = 0.1
-    state_vigilance: float = 0.2
+    state_vigilance: float = 0.9
     action_vigilance: float = 0.2
     value_vigilance: float = 0.5
     learning_rate: float = 1.0

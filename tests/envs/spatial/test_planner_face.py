@@ -1,0 +1,70 @@
+import numpy as np
+import pytest
+import torch
+from gymnasium.utils.env_checker import check_env
+from stable_baselines3 import PPO
+from tianshou.algorithm import DQN
+from tianshou.algorithm.modelfree.dqn import DiscreteQLearningPolicy
+from tianshou.algorithm.optim import AdamOptimizerFactory
+from tianshou.data import Batch, Collector, VectorReplayBuffer
+from tianshou.trainer import OffPolicyTrainerParams
+from tianshou.utils.net.common import Net
+
+import hierwrap
+from hierwrap.runs.team.playing import play, summarise
+
+
+@pytest.fixture(scope="module")
+def executor():
+    return hierwrap.load("navigation").executor
+
+
+def test_the_joint_face_passes_gymnasiums_check_and_sb3_trains_on_it(executor):
+    boss = hierwrap.planner_env("HierNavigation-v0", executor, max_steps=20)
+    check_env(boss, skip_render_check=True)
+    model = PPO("MlpPolicy", boss, n_steps=8, batch_size=8, seed=0)
+    before = model.policy.action_net.weight.clone()
+    assert not torch.equal(model.learn(8).policy.action_net.weight, before)
+
+
+def test_one_step_is_one_subgoal(executor):
+    boss = hierwrap.planner_env("HierNavigation-v0", executor, num_envs=8, n_agents=2)
+    obs, _ = boss.reset(seed=0)
+    east, goal = (boss.subgoal_names.index(name) for name in ("east", "goal"))
+    start, allowed = boss.scene.positions.copy(), obs["action_mask"][:, [0, 1], [east, goal]] == 1
+    *_, info = boss.step(np.tile([east, goal], (8, 1)), autoreset=False)
+    moved = boss.scene.positions - start
+    assert (info["rejected"] == ~allowed).all() and (info["env_steps"] <= 8).all()
+    assert (moved[allowed[:, 0], 0, 0] > 0.12).all()
+    assert np.abs(moved[~allowed]).max() < 0.1
+
+
+def test_tianshous_dqn_learns_to_plan(executor):
+    torch.manual_seed(0), np.random.seed(0)
+    boss = hierwrap.planner_env("HierNavigation-v0", executor, num_envs=32, n_agents=2)
+    rows = hierwrap.to_tianshou(boss, joint=False, infos=False)
+    rows.seed(0)
+    network = Net(state_shape=rows.observation_space[0].shape, action_shape=9, hidden_sizes=[32])
+    policy = DiscreteQLearningPolicy(model=network, action_space=boss.action_space, eps_training=1)
+    dqn = DQN(policy=policy, optim=AdamOptimizerFactory(lr=0.01), gamma=0.1)
+    planner = hierwrap.PolicyPlanner(
+        lambda obs, mask: policy(Batch(obs=Batch(obs=obs, mask=mask), info={})).act
+    )
+
+    def mean_return():
+        env = hierwrap.batched_env("HierNavigation-v0", 8, planner=planner, max_steps=40)
+        return summarise(play(env, executor, seed=99, count=8))["mean_return"]
+
+    before = mean_return()
+    dqn.run_training(
+        OffPolicyTrainerParams(
+            training_collector=Collector(dqn, rows, VectorReplayBuffer(2000, 64), True),
+            max_epochs=1,
+            epoch_num_steps=1280,
+            collection_step_num_env_steps=640,
+            update_step_num_gradient_steps_per_sample=0.15,
+            batch_size=256,
+            show_progress=False,
+        )
+    )
+    assert mean_return() > max(before + 1, 2)

@@ -1,0 +1,56 @@
+import numpy as np
+import pytest
+
+import hierwrap
+from hierwrap.policies.planners.falcon import to_bytes
+from hierwrap.policies.planners.falcon_network import Falcon, Settings
+from hierwrap.runs.config import read_config
+from hierwrap.runs.planners.falcon import make_task, new_network, success_rate, train_falcon
+
+STATE = np.array([1.0, 0.5])
+
+
+def network(**settings):
+    return Falcon(features=2, actions=2, settings=Settings(**settings))
+
+
+def test_a_resonant_node_shrinks_to_the_overlap():
+    falcon = network(state_vigilance=0.7)
+    falcon.learn(STATE, 0, 0.8)
+    falcon.learn(np.array([0.8, 0.6]), 0, 0.6)  # the state matches by 1.7 / 2, the value by 0.8
+    states, actions, values = (channel[:-1] for channel in falcon.weights)
+    np.testing.assert_allclose(states, [[0.8, 0.5, 0, 0.4]], atol=1e-6)
+    np.testing.assert_allclose(actions, [[1, 0]])
+    np.testing.assert_allclose(values, [[0.6, 0.2]], atol=1e-6)
+    assert falcon.values(STATE) == pytest.approx([0.6 / 0.8, 0.5])
+
+
+def test_a_clash_of_values_makes_a_new_node_unless_the_state_matches_perfectly():
+    falcon = network(state_vigilance=0.2)
+    falcon.learn(STATE, 0, 0.9)
+    falcon.learn(STATE, 0, 0.2)
+    np.testing.assert_allclose(falcon.weights[2][:-1], [[0.2, 0.8]], atol=1e-6)
+    falcon.learn(np.array([0.8, 0.6]), 0, 0.9)
+    np.testing.assert_allclose(falcon.weights[2][:-1], [[0.2, 0.8], [0.9, 0.1]], atol=1e-6)
+
+
+def test_the_bounded_update_against_numbers_worked_out_on_paper():
+    falcon = network()
+    falcon.update(STATE, 1, reward=0.3, next_value=1.0)  # 0.5 + 0.5 (0.3 + 0.9 - 0.5) (1 - 0.5)
+    assert falcon.values(STATE) == pytest.approx([0.5, 0.675])
+
+
+def test_it_learns_the_simulated_task_and_then_plans_from_its_file(tmp_path):
+    task = make_task(read_config("navigation").assigned(["n_agents=2"]), None)
+    falcon = new_network(task, Settings())
+    assert success_rate(falcon, task, seed=0) < 0.3
+    train_falcon(falcon, task, 4000, seed=0)
+    assert success_rate(falcon, task, seed=0) > 0.6
+    (path := tmp_path / "a file").write_bytes(to_bytes(falcon))
+    _, infos = hierwrap.parallel_env("HierNavigation-v0", planner=f"falcon:{path}").reset(seed=0)
+    assert infos["agent_0"]["subgoal_source"] == "falcon"
+    with pytest.raises(ValueError, match="another environment"):
+        hierwrap.parallel_env("HierPassage-v0", planner=f"falcon:{path}").reset()
+    path.write_bytes(path.read_bytes()[:99])
+    with pytest.raises(ValueError, match="no FALCON controller"):
+        hierwrap.parallel_env("HierNavigation-v0", planner=f"falcon:{path}")

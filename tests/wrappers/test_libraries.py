@@ -1,0 +1,81 @@
+import gymnasium as gym
+import numpy as np
+import pytest
+import torch
+from tianshou.algorithm.algorithm_base import Policy
+from tianshou.data import Batch, Collector, VectorReplayBuffer
+from tianshou.env import DummyVectorEnv
+
+import hierwrap
+from hierwrap.wrappers.stack import stack
+from tests.fakes import PARTS, RIGHT, Corridor, Corridors, Script
+
+
+def navigation():
+    return hierwrap.batched_env("HierNavigation-v0", 2, planner="rule", max_steps=3)
+
+
+def flat(obs):
+    return torch.cat([obs["observation"], obs["subgoal"]], dim=-1).numpy()
+
+
+ACTIONS = np.arange(8).reshape(2, 4)
+
+
+@pytest.mark.parametrize("joint", [True, False])
+def test_tianshou_sees_the_batchs_own_episode(joint):
+    batch, rows = navigation(), hierwrap.to_tianshou(navigation(), joint=joint)
+    batch.reset(seed=4), rows.reset(seed=4)
+    for _ in range(3):
+        obs, rewards, _, truncated, _ = batch.step(ACTIONS, autoreset=False)
+        seen, paid, _, cut, infos = rows.step(ACTIONS if joint else ACTIONS.ravel())
+    np.testing.assert_array_equal(seen.obs.reshape(2, 4, 8), flat(obs))
+    np.testing.assert_array_equal(seen.state[-1], batch.state()[-1])
+    np.testing.assert_allclose(paid, rewards.mean(1) if joint else rewards.ravel(), atol=1e-7)
+    np.testing.assert_allclose(
+        paid, [i["env_reward"] + i["subgoal_reward"] for i in infos], atol=1e-7
+    )
+    assert cut.all() and truncated.all() and len(cut) == len(rows)
+    assert seen.obs[0] in rows.observation_space[0]
+
+
+def test_a_part_of_a_team_cannot_be_stepped():
+    rows = hierwrap.to_tianshou(navigation(), joint=False)
+    rows.reset()
+    with pytest.raises(ValueError, match="multiple of the team's size, 4"):
+        rows.step([0, 0], [0, 1])
+
+
+def test_sb3_gets_the_last_observation_and_the_time_out():
+    batch, rows = navigation(), hierwrap.to_sb3(navigation())
+    rows.seed(4), rows.reset(), batch.reset(seed=4)
+    for _ in range(3):
+        obs, rewards, *_, info = batch.step(ACTIONS)
+        seen, paid, done, infos = rows.step(ACTIONS.ravel())
+    np.testing.assert_array_equal(seen, flat(obs).reshape(8, 8))
+    np.testing.assert_array_equal(paid, rewards.ravel())
+    np.testing.assert_array_equal(infos[5]["terminal_observation"], flat(info["final_obs"])[1, 1])
+    assert done.all() and all(i["TimeLimit.truncated"] for i in infos)
+
+
+@pytest.mark.parametrize("convert", [hierwrap.to_tianshou, hierwrap.to_sb3])
+def test_a_text_subgoal_is_refused_with_the_fix(convert):
+    with pytest.raises(ValueError, match="OneHotChannel"):
+        convert(stack([hierwrap.ParallelSubgoalWrapper(Corridors(), "random", **PARTS)]))
+
+
+class Rightward(Policy):
+    def forward(self, batch, state=None):
+        return Batch(act=np.full(len(batch), RIGHT))
+
+
+def test_text_of_any_length_and_nested_observations_survive_tianshous_buffer():
+    texts = ["go", "a much longer subgoal, with a comma and an é", "x" * 900]
+    space = gym.spaces.Dict(deep=gym.spaces.Dict(place=Corridor.observation_space))
+    nested = gym.wrappers.TransformObservation(Corridor(), lambda o: {"deep": {"place": o}}, space)
+    env = hierwrap.SubgoalWrapper(nested, Script(*texts), describe=lambda *_: "", replan_every=1)
+    buffer = VectorReplayBuffer(8, 1)
+    collector = Collector(Rightward(env.action_space), DummyVectorEnv([lambda: env]), buffer)
+    collector.collect(n_step=6, reset_before_collect=True)
+    assert buffer[:].obs.subgoal.tolist() == texts * 2
+    assert buffer[:].obs_next.deep.place.ravel().tolist() == [1, 2, 3, 4, 5, 6]
