@@ -5,6 +5,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from hierwrap.cli.flags import add_worker_flags, chosen_workers
 from hierwrap.cli.printing import progress_bars
 from hierwrap.core.errors import InputError
 from hierwrap.core.llm import LLM
@@ -35,6 +36,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="PATH",
         help="read episode files in Multi²'s or Glider's keys, instead of playing",
     )
+    add_worker_flags(parser, default=1)
 
 
 def run(args: argparse.Namespace) -> None:
@@ -50,6 +52,7 @@ def _build(args: argparse.Namespace) -> dict[str, Any]:
             tasks,
             **{name: getattr(args, name) for name in _COUNTS},
             llm=_cutter(args.cutter),
+            workers=chosen_workers(args),
             progress=partial(progress, "variations"),
         )
 

@@ -42,6 +42,9 @@ class Workers:
         return _in_processes(work, pieces, count) if count > 1 else enumerate(map(work, pieces))
 
 
+IN_PROCESS = Workers(count=1)
+
+
 def _in_processes(
     work: Callable[[Any], Any], pieces: Sequence[Any], count: int
 ) -> Iterator[tuple[int, Any]]:

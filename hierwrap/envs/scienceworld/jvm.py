@@ -16,7 +16,7 @@ from py4j.protocol import Py4JError, Py4JJavaError, Py4JNetworkError
 from scienceworld.constants import JAR_PATH
 
 from hierwrap.core.errors import HierwrapError, MissingDependencyError
-from hierwrap.envs.scienceworld.patch import write_patch
+from hierwrap.envs.scienceworld.patch import CLASSES, write_patch
 
 _START_SECONDS = 60.0
 _OPTIONS = (
@@ -50,8 +50,8 @@ class Jvm:
                 self._gateway = _connect(self._process, timeout)
                 self.classes = self._gateway.jvm
                 _silence(self.classes)
-                # Load the mended class while its file is still there.
-                self.classes.scienceworld.struct.EnvObject  # noqa: B018
+                for name in CLASSES:  # Load the mended classes while their files are still there.
+                    self.classes.Class.forName(name.replace("/", "."))
 
     @property
     def pid(self) -> int:
@@ -79,8 +79,7 @@ class Jvm:
             raise
 
     def close(self) -> None:
-        self._finalizer()
-        if hasattr(self, "_gateway"):
+        if self._finalizer() and hasattr(self, "_gateway"):
             self._gateway.close()
 
     def _diagnose(self, error: Py4JError) -> str:
@@ -96,6 +95,10 @@ class Jvm:
 class _Client(GatewayClient):
     """Sends a command once. The stock client repeats it, which could play an action twice."""
 
+    def __init__(self, parameters: GatewayParameters, process: subprocess.Popen[str]) -> None:
+        super().__init__(gateway_parameters=parameters)
+        self._process = process
+
     def send_command(self, command: str, retry: bool = False, binary: bool = False) -> str:
         connection = self._get_connection()
         try:
@@ -106,10 +109,19 @@ class _Client(GatewayClient):
         self._give_back_connection(connection)
         return response
 
+    def garbage_collect_object(self, target_id: str) -> None:
+        # Otherwise each object that outlives the JVM would knock at its port, and log an error.
+        if self._process.poll() is None:
+            super().garbage_collect_object(target_id)
+
 
 class _Gateway(JavaGateway):
+    def __init__(self, parameters: GatewayParameters, process: subprocess.Popen[str]) -> None:
+        self._process = process
+        super().__init__(gateway_parameters=parameters)
+
     def _create_gateway_client(self) -> _Client:
-        return _Client(gateway_parameters=self.gateway_parameters)
+        return _Client(self.gateway_parameters, self._process)
 
 
 def find_java() -> str:
@@ -130,6 +142,7 @@ def _launch(patch_folder: str) -> subprocess.Popen[str]:
     server = ["py4j.GatewayServer", "--die-on-broken-pipe", "--enable-auth", "0"]
     return subprocess.Popen(
         [find_java(), *_OPTIONS, "-classpath", class_path, *server],
+        # The simulator keeps object_type_ids.tsv in its folder, and writes it where it is missing.
         cwd=Path(JAR_PATH).parent,
         stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,
@@ -150,7 +163,7 @@ def _connect(process: subprocess.Popen[str], timeout: float) -> JavaGateway:
         said = f"{port} {token}".strip() or "nothing"
         raise SimulatorError(f"Java did not start (it said: {said}). Check `java -version`.")
     parameters = GatewayParameters(port=int(port), auth_token=token, read_timeout=timeout)
-    return _Gateway(gateway_parameters=parameters)
+    return _Gateway(parameters, process)
 
 
 def _silence(classes: Any) -> None:
@@ -159,7 +172,9 @@ def _silence(classes: Any) -> None:
     classes.System.setOut(io.PrintStream(io.BufferedOutputStream(io.FileOutputStream(os.devnull))))
 
 
-def _kill(process: subprocess.Popen[str], owner: int) -> None:
-    if os.getpid() == owner:  # A forked child must leave its parent's JVM alone.
+def _kill(process: subprocess.Popen[str], owner: int) -> bool:
+    """Stop the process and return true, unless this is a fork of its owner."""
+    if owned := os.getpid() == owner:
         with process:
             process.kill()
+    return owned

@@ -2,19 +2,21 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import closing
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from hierwrap.core.errors import check_count
+from hierwrap.core.errors import InputError, check_count
 from hierwrap.core.llm import LLM
 from hierwrap.core.llm_planner import name_of
 from hierwrap.envs.scienceworld import ScienceWorld
 from hierwrap.envs.scienceworld.tasks import TASKS, task_names
 from hierwrap.runs.scienceworld.cutting import cut_by_llm, cut_by_rule
 from hierwrap.runs.scienceworld.demonstrations import demonstrate, spoil
-from hierwrap.runs.scienceworld.episodes import Episode
+from hierwrap.runs.scienceworld.episodes import Episode, Job
 from hierwrap.runs.scienceworld.importing import read_foreign
 from hierwrap.runs.scienceworld.records import (
     EPISODES,
@@ -26,6 +28,7 @@ from hierwrap.runs.scienceworld.records import (
     write_records,
 )
 from hierwrap.runs.scienceworld.samples import executor_samples, planner_samples
+from hierwrap.runs.workers import IN_PROCESS, Workers
 
 _SETTINGS = "settings.json"
 
@@ -39,6 +42,7 @@ def build_dataset(
     failing: int = 1,
     seed: int = 0,
     llm: LLM | None = None,
+    workers: Workers = IN_PROCESS,
     progress: Callable[[int, int], None] | None = None,
 ) -> dict[str, Any]:
     """Build or resume a dataset, and return its counts. Equal settings give equal files.
@@ -48,26 +52,32 @@ def build_dataset(
         noisy: How many rollouts of each variation have harmless random actions mixed in.
         failing: How many more have a random ``focus on``, which nearly always fails the task.
         llm: Cuts demonstrations into subgoals, in place of the rule.
+        workers: Where variations are played. The files do not depend on it.
         progress: Called with the numbers of variations finished and planned.
     """
     check_count("variations", variations)
     for name, count in {"noisy": noisy, "failing": failing, "seed": seed}.items():
         check_count(name, count, least=0)
+    if llm is not None and workers != IN_PROCESS:
+        raise InputError("A model cuts episodes in this process alone. Leave out the workers.")
     folder, kinds = Path(out), ["noisy"] * noisy + ["failing"] * failing
     cutter = "rule" if llm is None else getattr(llm, "fingerprint", None) or name_of(llm)
     draws = {"variations": variations, "noisy": noisy, "failing": failing, "seed": seed}
     settings = {"tasks": task_names(tasks), "cutter": cutter, **draws}
-    with ScienceWorld(tasks, "train") as env, claim_folder(folder, _SETTINGS, settings):
-        jobs = [(task, v) for task in env.tasks for v in _draw(env, task, variations, seed)]
+    with closing(_world()) as env, claim_folder(folder, _SETTINGS, settings):
+        jobs = [(task, v) for task in task_names(tasks) for v in _draw(env, task, variations, seed)]
         # One line for each variation, so that an interruption never leaves one half done.
         journal = folder / "journal.jsonl"
-        for index in range(len(resume_records(journal)), len(jobs)):
-            episodes = _play(env, *jobs[index], kinds, seed, llm)
+        finished = _read_journal(journal)
+        left = [job for job in jobs if job not in finished]
+        for index, episodes in workers.map(partial(_play, kinds, seed, llm), left):
             records = [{"format": FORMAT, **episode.to_record()} for episode in episodes]
-            append_records(journal, [{"job": jobs[index], "episodes": records}])
+            append_records(journal, [{"job": left[index], "episodes": records}])
+            finished[left[index]] = episodes
             if progress is not None:
-                progress(index + 1, len(jobs))
-        return write_dataset(folder, *_read_journal(journal))
+                progress(len(finished), len(jobs))
+        left_out = [job for job in jobs if not finished[job]]
+        return write_dataset(folder, [e for job in jobs for e in finished[job]], left_out)
 
 
 def import_dataset(out: str | Path, sources: Sequence[str | Path]) -> dict[str, Any]:
@@ -103,22 +113,29 @@ def _draw(env: ScienceWorld, task: str, count: int, seed: int) -> list[int]:
     return sorted(rng.permutation(env.variations(task))[:count].tolist())
 
 
-def _play(
-    env: ScienceWorld, task: str, variation: int, kinds: list[str], seed: int, llm: LLM | None
-) -> list[Episode]:
-    demo = demonstrate(env, task, variation)
-    if demo is None:
+@cache
+def _world() -> ScienceWorld:
+    """Return this process's environment, so that a worker starts one JVM for all its jobs."""
+    return ScienceWorld("all", "train")
+
+
+def _play(kinds: list[str], seed: int, llm: LLM | None, job: Job) -> list[Episode]:
+    """Return a variation's episodes; none, if its gold path does not reach 100."""
+    task, variation = job
+    if (demo := demonstrate(_world(), task, variation)) is None:
         return []
     demo = cut_by_rule(demo) if llm is None else cut_by_llm(demo, llm)
     rng = np.random.default_rng([seed, TASKS.index(task), variation])
-    return [demo, *(spoil(env, demo, kind, rng) for kind in kinds)]
+    return [demo, *(spoil(_world(), demo, kind, rng) for kind in kinds)]
 
 
-def _read_journal(path: Path) -> tuple[list[Episode], list[Any]]:
-    """Return the episodes, and the variations whose gold path did not reach 100."""
-    episodes, left_out = [], []
+def _read_journal(path: Path) -> dict[Job, list[Episode]]:
+    finished = {}
     for place, entry in resume_records(path):
         check_format(entry, place)
-        episodes += [Episode.from_record(record, place) for record in entry.get("episodes", [])]
-        left_out += [] if entry.get("episodes") else [entry.get("job")]
-    return episodes, left_out
+        match entry:
+            case {"job": [str(task), int(variation)], "episodes": list(records)}:
+                finished[task, variation] = [Episode.from_record(r, place) for r in records]
+            case _:
+                raise InputError(f"{place}: this entry is damaged. Delete its line, and resume.")
+    return finished

@@ -11,6 +11,9 @@ from hierwrap.runs.scienceworld.records import check_format, read_records
 
 MAX_STEPS = 10_000
 
+Job = tuple[str, int]
+"""A task and one of its variations."""
+
 
 @dataclass(frozen=True)
 class Step:

@@ -1,11 +1,12 @@
 """Scoring any text executor under a protocol, with transcripts that let it resume."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack
+from collections.abc import Callable, Generator, Iterator, Sequence
+from contextlib import closing, nullcontext
 from dataclasses import asdict
 from functools import partial
-from itertools import chain, zip_longest
+from itertools import chain, groupby, zip_longest
+from operator import itemgetter
 from pathlib import Path
 from typing import Any
 
@@ -16,8 +17,8 @@ from hierwrap.core.llm_planner import name_of
 from hierwrap.envs.scienceworld import make
 from hierwrap.envs.scienceworld.tasks import task_names
 from hierwrap.runs.result import Result, add_counts
-from hierwrap.runs.scienceworld.episodes import Episode
-from hierwrap.runs.scienceworld.playing import Job, TextExecutor, play
+from hierwrap.runs.scienceworld.episodes import Episode, Job
+from hierwrap.runs.scienceworld.playing import TextExecutor, play
 from hierwrap.runs.scienceworld.protocols import Protocol, find_protocol
 from hierwrap.runs.scienceworld.records import (
     EPISODES,
@@ -27,7 +28,10 @@ from hierwrap.runs.scienceworld.records import (
     resume_records,
 )
 from hierwrap.runs.scienceworld.scores import tabulate
+from hierwrap.runs.workers import IN_PROCESS, Workers
 from hierwrap.wrappers.vector import SubgoalVectorEnv
+
+Record = dict[str, Any]
 
 _RULES = ("simplifications", "max_steps", "max_moves")
 
@@ -40,6 +44,7 @@ def run_protocol(
     task: str | Sequence[str] | None = None,
     episodes: int = 0,
     worlds: int = 4,
+    workers: Workers = IN_PROCESS,
     seed: int = 0,
     out: str | Path | None = None,
     progress: Callable[[int, int], None] | None = None,
@@ -52,6 +57,7 @@ def run_protocol(
         task: Some of the protocol's tasks, instead of all.
         episodes: Plays only this many, spread evenly over the tasks. 0 plays all.
         worlds: How many episodes share a batch. Each has a JVM.
+        workers: Other processes, which get pickled copies of the executor and the planner.
         out: A folder for ``protocol.json`` and ``episodes.jsonl``. What it holds is not replayed.
         progress: Called with the numbers of episodes finished and planned.
         **env_arguments: ``planner`` and the other arguments of ``HierScienceWorld-v0``.
@@ -66,27 +72,24 @@ def run_protocol(
     _check(rules, task, episodes, worlds, env_arguments)
     fixed = {name: getattr(rules, name) for name in _RULES}
     make_env = partial(make, task=rules.tasks, split=split, **fixed, **env_arguments)
-    with ExitStack() as stack:
-        env = stack.enter_context(make_env())
-        planned = _jobs(env.unwrapped, rules)
-        jobs = [job for job in planned if job[0] in task_names(task or "all")][: episodes or None]
-        records: dict[Job, dict[str, Any]] = {}
-        if out is not None:
-            terms = {"protocol": asdict(rules), "split": split, "seed": seed}
-            terms |= _players(executor, env.hierarchy.report(), env_arguments)
-            stack.enter_context(claim_folder(Path(out), "protocol.json", terms))
-            records = _stored(Path(out, EPISODES), jobs)
+    with make_env() as env:
+        planned, report = _jobs(env.unwrapped, rules), env.hierarchy.report()
+    jobs = [job for job in planned if job[0] in task_names(task or "all")][: episodes or None]
+    terms = {"protocol": asdict(rules), "split": split, "seed": seed}
+    terms |= _players(executor, report, env_arguments)
+    with nullcontext() if out is None else claim_folder(Path(out), "protocol.json", terms):
+        records = {} if out is None else _stored(Path(out, EPISODES), jobs)
+        play_jobs = partial(_play, make_env, executor, worlds, seed)
         left = [job for job in jobs if job not in records]
-        envs = SubgoalVectorEnv([env, *(make_env() for _ in left[1:worlds])])
-        stack.callback(envs.close)
-        for job, record in _play(envs, executor, left, seed):
-            records[job] = record
-            if out is not None:
-                append_records(Path(out, EPISODES), [record])
-            if progress is not None:
-                progress(len(records), len(jobs))
+        with closing(_spread(play_jobs, left, workers)) as played:
+            for record in played:
+                records[record["task"], record["variation"]] = record
+                if out is not None:
+                    append_records(Path(out, EPISODES), [record])
+                if progress is not None:
+                    progress(len(records), len(jobs))
     label = _label(rules, split, len(jobs), len(planned))
-    return _result(rules, label, [records[job] for job in jobs], env.hierarchy.report())
+    return _result(rules, label, [records[job] for job in jobs], report)
 
 
 def _check(rules: Protocol, task: Any, episodes: int, worlds: int, given: dict[str, Any]) -> None:
@@ -114,7 +117,7 @@ def _players(executor: Any, report: dict[str, Any], arguments: dict[str, Any]) -
     }
 
 
-def _stored(path: Path, jobs: list[Job]) -> dict[Job, dict[str, Any]]:
+def _stored(path: Path, jobs: list[Job]) -> dict[Job, Record]:
     stored = {}
     for place, record in resume_records(path):
         episode = Episode.from_record(record, place)
@@ -122,22 +125,38 @@ def _stored(path: Path, jobs: list[Job]) -> dict[Job, dict[str, Any]]:
     return {job: stored[job] for job in jobs if job in stored}
 
 
+def _spread(
+    play_jobs: Callable[[list[Job]], Iterator[Record]], jobs: list[Job], workers: Workers
+) -> Generator[Record, None, None]:
+    """Play here, or else hand each task to a worker, which returns its episodes together."""
+    pieces = [list(own) for _, own in groupby(sorted(jobs), itemgetter(0))]
+    if workers != IN_PROCESS:
+        for _, records in workers.map(partial(_collect, play_jobs), pieces):
+            yield from records
+    elif jobs:
+        yield from play_jobs(jobs)
+
+
+def _collect(play_jobs: Callable[[list[Job]], Iterator[Record]], jobs: list[Job]) -> list[Record]:
+    return list(play_jobs(jobs))
+
+
 def _play(
-    envs: SubgoalVectorEnv, executor: TextExecutor, jobs: list[Job], seed: int
-) -> Iterator[tuple[Job, dict[str, Any]]]:
+    make_env: Callable[[], Any], executor: TextExecutor, worlds: int, seed: int, jobs: list[Job]
+) -> Iterator[Record]:
     """Yield each episode's record, with what the planner has cost since the last one."""
-    before = envs.hierarchy.report()
-    for transcript in play(envs, executor, jobs, seed):
-        now = envs.hierarchy.report()
-        record = {
-            "format": FORMAT,
-            **transcript.episode.to_record(),
-            "subgoal_sources": dict(transcript.subgoal_sources),
-            "action_sources": dict(transcript.action_sources),
-            "planner": {k: now[k] - before[k] for k in now if isinstance(now[k], int)},
-        }
-        yield transcript.job, record
-        before = now
+    with closing(SubgoalVectorEnv([make_env() for _ in jobs[:worlds]])) as envs:
+        before = envs.hierarchy.report()
+        for transcript in play(envs, executor, jobs, seed):
+            now = envs.hierarchy.report()
+            yield {
+                "format": FORMAT,
+                **transcript.episode.to_record(),
+                "subgoal_sources": dict(transcript.subgoal_sources),
+                "action_sources": dict(transcript.action_sources),
+                "planner": {k: now[k] - before[k] for k in now if isinstance(now[k], int)},
+            }
+            before = now
 
 
 def _label(rules: Protocol, split: str, played: int, planned: int) -> str:
@@ -147,9 +166,7 @@ def _label(rules: Protocol, split: str, played: int, planned: int) -> str:
     return f"{rules.name} ({', '.join(notes)})" if notes else rules.name
 
 
-def _result(
-    rules: Protocol, label: str, records: list[dict[str, Any]], report: dict[str, Any]
-) -> Result:
+def _result(rules: Protocol, label: str, records: list[Record], report: dict[str, Any]) -> Result:
     episodes = [Episode.from_record(record, "A transcript") for record in records]
     details = tabulate(rules, episodes)
     for key in ("subgoal_sources", "action_sources"):

@@ -8,12 +8,9 @@ from typing import Any, NamedTuple
 from hierwrap.core.errors import InputError, quote
 from hierwrap.envs.scienceworld import Memory
 from hierwrap.envs.scienceworld.flat import MAX_ACTION_LENGTH
-from hierwrap.runs.scienceworld.episodes import Episode, Step, step_from
+from hierwrap.runs.scienceworld.episodes import Episode, Job, Step, step_from
 from hierwrap.wrappers.actions import split_done
 from hierwrap.wrappers.vector import SubgoalVectorEnv
-
-Job = tuple[str, int]
-"""A task and one of its variations."""
 
 
 class Turn(NamedTuple):

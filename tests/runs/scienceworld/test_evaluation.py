@@ -1,0 +1,83 @@
+import json
+from dataclasses import replace
+
+import psutil
+import pytest
+
+from hierwrap.cli.printing import print_result
+from hierwrap.core.errors import InputError
+from hierwrap.envs.scienceworld import SimulatorError
+from hierwrap.runs.scienceworld.episodes import read_episodes
+from hierwrap.runs.scienceworld.evaluation import run_protocol
+from hierwrap.runs.scienceworld.protocols import PROTOCOLS
+
+SHORT = replace(PROTOCOLS["multi2"], max_steps=12, variations=2)
+TERMS = {"task": "find-non-living-thing,power-component", "split": "dev", "planner": "rule"}
+
+
+def walker(turns):
+    """Follow subgoals to rooms, and then focus on a box: right for one task, wrong for the other."""
+    return [walk(turn.memory.room, turn.subgoal.removeprefix("go to ")) for turn in turns]
+
+
+def walk(room, goal):
+    if goal in room.doors:
+        return f"go to {goal}" if goal in room.open_doors else f"open door to {goal}"
+    boxes = [thing.name for thing in room.things if thing.name.endswith(" box")]
+    return f"focus on {boxes[0] if boxes else 'air'}", "fallback"
+
+
+def jvms():
+    return {child for child in psutil.Process().children() if child.name() == "java"}
+
+
+@pytest.fixture(scope="module")
+def whole():
+    return run_protocol(walker, SHORT, worlds=2, **TERMS)
+
+
+def test_the_result_names_its_protocol_tasks_and_deciders(whole, capsys):
+    assert (whole.protocol, whole.episodes) == ("multi2 (dev split, 4 of its episodes)", 4)
+    topics = whole.details["topics"]
+    assert (
+        whole.score == (topics["Classification"]["score"] + topics["Electricity"]["score"]) / 2 > 0
+    )
+    assert set(whole.details["action_sources"]) == {"executor", "fallback"}
+    print_result(whole)
+    assert "find-non-living-thing 2 " in " ".join(capsys.readouterr().out.split())
+
+
+def test_episodes_outlive_a_dead_jvm_and_the_resumed_result_is_the_same(whole, tmp_path):
+    others, starts = jvms(), []
+
+    def killer(turns):
+        if (tmp_path / "episodes.jsonl").exists():
+            (jvms() - others).pop().kill()
+        return walker(turns)
+
+    killer.fingerprint = "walker"
+    with pytest.raises(SimulatorError, match="lost its Java process"):
+        run_protocol(killer, SHORT, worlds=1, out=tmp_path, **TERMS)
+    (kept,) = read_episodes(tmp_path / "episodes.jsonl")
+    assert kept.steps[0].subgoal and jvms() == others
+    resumed = run_protocol(
+        walker, SHORT, worlds=1, out=tmp_path, progress=lambda n, _: starts.append(n), **TERMS
+    )
+    assert (resumed, starts) == (whole, [2, 3, 4])
+    assert json.loads((tmp_path / "protocol.json").read_text())["protocol"]["max_steps"] == 12
+    with pytest.raises(InputError, match="started with planner='rule', not 'none'"):
+        run_protocol(walker, SHORT, out=tmp_path, **TERMS | {"planner": "none"})
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ({"protocol": "multi"}, "Did you mean 'multi2'"),
+        ({"task": "boil"}, "Unknown task of the protocol multi2 'boil'"),
+        ({"max_steps": 500}, "sets max_steps"),
+        ({"worlds": 0}, "at least 1"),
+    ],
+)
+def test_bad_arguments(arguments, message):
+    with pytest.raises(InputError, match=message):
+        run_protocol(walker, planner="none", **arguments)

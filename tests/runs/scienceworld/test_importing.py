@@ -1,0 +1,124 @@
+import json
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from hierwrap.cli.main import main
+from hierwrap.core.errors import InputError
+from hierwrap.runs.scienceworld import importing
+from hierwrap.runs.scienceworld.episodes import read_episodes
+from hierwrap.runs.scienceworld.importing import read_foreign
+
+ACTIONS = ["open door to outside", "go to outside", "focus on tortoise"]
+SEEN = [
+    "A hallway.",
+    "The door is now open.",
+    "You move to the outside.",
+    "You focus on the tortoise.",
+]
+OUTCOME = {"reward": [0.0, 0.5, 0.5], "score": [0.0, 0.5, 1.0], "done": [False, False, True]}
+GLIDER = {
+    "task_description": "Task Description:\nFind an old animal.",
+    "subtask": ["Navigate to outside", "Pick the oldest"],
+    "action": ACTIONS,
+    "group_action": [ACTIONS[:2], ACTIONS[2:]],
+    "obs": SEEN[:-1],
+    "next_obs": SEEN[1:],
+    **OUTCOME,
+}
+MULTI2 = {
+    "Task Description": "Find an old animal.",
+    "High-level Goal": GLIDER["subtask"],
+    "Action": GLIDER["group_action"],
+    "Obs": SEEN[:-1],
+    "Next Obs": SEEN[1:],
+    **OUTCOME,
+}
+JSON = st.recursive(
+    st.none() | st.floats() | st.integers() | st.text(max_size=3), st.lists, max_leaves=6
+)
+
+
+def read(folder, text, encoding="utf-8"):
+    (folder / "my file.json").write_bytes(text.encode(encoding))
+    return list(read_foreign([folder]))
+
+
+@pytest.mark.parametrize("record", [GLIDER, MULTI2])
+def test_the_files_subgoals_are_kept(tmp_path, record):
+    (episode,) = read(tmp_path, json.dumps(record, indent=4))
+    assert (episode.description, episode.subgoal_source) == ("Find an old animal.", "file")
+    assert [(s.action, s.observation, s.score, s.subgoal, s.done) for s in episode.steps] == [
+        (ACTIONS[0], SEEN[1], 0, "Navigate to outside", False),
+        (ACTIONS[1], SEEN[2], 50, "Navigate to outside", True),
+        (ACTIONS[2], SEEN[3], 100, "Pick the oldest", True),
+    ]
+
+
+def test_the_rule_cuts_where_the_file_does_not_say_which_actions_serve_which_goal(tmp_path):
+    (episode,) = read(tmp_path, json.dumps(MULTI2 | {"Action": ACTIONS}))
+    assert (episode.subgoal_source, episode.steps[0].subgoal) == ("rule", "go to outside")
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_lists_and_lines_read_alike_however_they_were_saved(tmp_path, encoding):
+    clean, line = read(tmp_path, json.dumps([GLIDER, MULTI2], indent=1)), json.dumps(GLIDER)
+    assert len(clean) == 2
+    assert read(tmp_path, f"\r\n{line}\r\n\r\n{line}", encoding) == clean
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"next_obs": SEEN}, "'next_obs' has 4 entries, but there are 3 actions"),
+        ({"score": [0, 50, 100]}, "between -1 and 1"),
+        ({"action": None}, "'action' must be a list"),
+        ({"obs": [1, 2, 3]}, "'obs' holds 1"),
+        ({"group_action": [ACTIONS[1:]]}, "must hold the actions"),
+        ({"subtask": ["Win"]}, "1 entries for 2 action groups"),
+    ],
+)
+def test_a_bad_record_is_reported_with_its_file_and_line(tmp_path, change, message):
+    with pytest.raises(InputError, match=f"my file.json:3: .*{message}"):
+        read(tmp_path, f"{json.dumps(GLIDER)}\n\n{json.dumps(GLIDER | change)}")
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ('{\n"obs": oops}', ":2: this is not JSON"),
+        (f"[{json.dumps(GLIDER)},", "cut off"),
+        ('{"a": ' + "[" * 10**5, "too deeply nested"),
+        ("[]", "holds no episode"),
+        (" " * 200_001, "Split it"),
+    ],
+    ids=lambda value: value[:12],
+)
+def test_a_bad_file(tmp_path, monkeypatch, text, message):
+    monkeypatch.setattr(importing, "MAX_FILE_BYTES", 200_000)
+    with pytest.raises(InputError, match=message):
+        read(tmp_path, text)
+
+
+@settings(max_examples=150, derandomize=True, deadline=None, database=None)
+@given(st.sampled_from(list(GLIDER)), JSON)
+def test_any_value_is_read_or_refused(tmp_path_factory, key, value):
+    folder = tmp_path_factory.getbasetemp() / "any"
+    folder.mkdir(exist_ok=True)
+    try:
+        (episode,) = read(folder, json.dumps(GLIDER | {key: value}))
+    except InputError as error:
+        assert "my file.json:1: " in str(error)
+    else:
+        assert len(episode.steps) == 3
+
+
+def test_the_command_writes_a_dataset_or_nothing(tmp_path, capsys):
+    source, out = tmp_path / "glider.json", tmp_path / "out"
+    command = ["data", "--import", str(source), "--out", str(out)]
+    assert main(command) == 2 and not out.exists()
+    source.write_text(json.dumps(GLIDER))
+    assert main(command) == 0
+    assert "2 planner, 3 executor" in capsys.readouterr().out
+    assert list(read_episodes(out / "episodes.jsonl")) == list(read_foreign([source]))
