@@ -15,6 +15,7 @@ _COMMANDS = {
     "eval": ("evaluate", "evaluate a run folder, or a preset's shipped weights"),
     "data": ("data", "build or import ScienceWorld datasets for a planner and an executor"),
     "play": ("play", "be the executor of a text environment, with its subgoal shown"),
+    "report": ("report", "compare runs in one HTML page, with tables in three formats"),
     "falcon": ("falcon", "train a FALCON controller, as a baseline planner"),
     "tune": ("tune", "fine-tune a language-model planner on its executor's outcomes"),
     "teach": ("teach", "teach a language model an environment's rule, as a LoRA adapter"),

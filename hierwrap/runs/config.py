@@ -29,6 +29,7 @@ class Config:
         episodes: How many episodes an evaluation plays. 0 leaves that to the executor's protocol.
         worlds: How many worlds are stepped together.
         threads: Torch's threads. Small networks are quickest on one.
+        pictures: Whether to draw the evaluated episodes, which takes a few seconds.
         env: The environment's arguments.
         settings: A table of settings for each executor, by name.
         evaluation: Keys that replace those above for evaluation, such as another planner.
@@ -43,6 +44,7 @@ class Config:
     worlds: int = 32
     device: str = "cpu"
     threads: int = 1
+    pictures: bool = True
     summary: str = ""
     env: dict[str, Any] = field(default_factory=dict)
     settings: dict[str, Any] = field(default_factory=dict)

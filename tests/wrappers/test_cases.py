@@ -225,5 +225,5 @@ def test_a_step_before_reset_and_a_strange_action_are_named(face):
     with pytest.raises(gym.error.ResetNeeded, match="Call reset"):
         env.step(STAY)
     env.reset()
-    with pytest.raises(hierwrap.HierwrapError, match="7 is not in Discrete.*from 0 to 2"):
+    with pytest.raises(hierwrap.HierwrapError, match=r"7 is not in Discrete.*from 0 to 2"):
         env.step(7)

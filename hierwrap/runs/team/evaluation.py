@@ -34,23 +34,23 @@ def evaluate_run(config: Config, run: Path, out: Path | None) -> Result:
         if out is None:
             episodes = play(env, executor, seed, count)
         else:
-            episodes = _play_and_keep(env, executor, seed, count, out)
+            episodes = _play_and_keep(env, executor, seed, count, out, config.pictures)
         summary: dict[str, Any] = summarise(episodes)
         report = env.hierarchy.report()
     return Result(**summary, episodes=count, planner=report, env_steps=notes["env_steps"])
 
 
 def _play_and_keep(
-    env: BatchedSubgoalWrapper, executor: Any, seed: int, count: int, out: Path
+    env: BatchedSubgoalWrapper, executor: Any, seed: int, count: int, out: Path, pictures: bool
 ) -> list[Episode]:
     transcripts, film, tracks = Transcripts(env), Film(env), Tracks(env)
-    on_plane = hasattr(env.env, "backdrop")
-    watchers: list[Any] = [transcripts, film, tracks] if on_plane else [transcripts]
+    draw = pictures and hasattr(env.env, "backdrop")
+    watchers: list[Any] = [transcripts, film, tracks] if draw else [transcripts]
     episodes = play(env, executor, seed, count, watchers)
     for episode, steps in zip(episodes, transcripts.steps, strict=False):
         episode["transcript"] = steps
     write_rows(out / "episodes.jsonl", episodes)
-    if on_plane:
+    if draw:
         film.save(out / "episodes.gif")
         draw_trajectories(tracks, out / "trajectories.png")
     if any(tracks.targets):

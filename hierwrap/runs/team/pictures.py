@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import EngFormatter, PercentFormatter
 
 from hierwrap.envs.spatial.canvas import AGENT_COLOURS, Canvas
 from hierwrap.runs.folder import replacing
+from hierwrap.runs.reports.curves import draw_curves
 from hierwrap.runs.team.watchers import Tracks
 
 _DENSITY_CELLS = 128
@@ -18,18 +18,7 @@ _BANDWIDTH = 0.025  # of the map's side
 
 
 def draw_curve(metrics: Sequence[dict[str, Any]], title: str, path: Path) -> None:
-    figure = Figure(figsize=(9, 3.4), layout="constrained")
-    figure.suptitle(title, parse_math=False)
-    success, returns = figure.subplots(1, 2)
-    for axes, key in ((success, "success_rate"), (returns, "mean_return")):
-        axes.plot([row["env_steps"] for row in metrics], [row[key] for row in metrics], ".-")
-        axes.set(xlabel="training steps", ylabel=f"{key.replace('_', ' ')}, on dev seeds")
-        axes.set_xlim(left=0)
-        axes.xaxis.set_major_formatter(EngFormatter(sep=""))
-        axes.grid(alpha=0.3)
-    success.set_ylim(-0.03, 1.03)
-    success.yaxis.set_major_formatter(PercentFormatter(1))
-    _save(figure, path)
+    _save(draw_curves({title: [list(metrics)]}), path)
 
 
 def draw_trajectories(tracks: Tracks, path: Path) -> None:

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from hierwrap.policies.executors.team import TeamExecutor
+from hierwrap.runs.board import log_scalars
 from hierwrap.runs.config import Config
 from hierwrap.runs.folder import write_rows
 from hierwrap.runs.interrupts import finishing_first
@@ -112,6 +113,7 @@ class _Training:
         history.planner = add_counts(*reports, self._earlier_counts)
         write_tensors(self.folder / CHECKPOINT, self.learner.to_tensors(), asdict(history))
         self.publish()
+        log_scalars(self.folder, history.env_steps, history.metrics[-1])
 
     def publish(self) -> None:
         """Write what others read: the weights that act, and the learning curve."""

@@ -1,0 +1,104 @@
+"""Trains and evaluates every row of the VMAS results, and prints the tables. It resumes.
+
+python examples/benchmarks/l2m2_tables.py OUT [ROW ...]
+"""
+
+import argparse
+import tempfile
+from pathlib import Path
+
+from hierwrap.cli.main import main as hierwrap
+from hierwrap.runs.folder import stored_config
+from hierwrap.runs.recipes import evaluate
+from hierwrap.runs.reports.groups import find_groups
+from hierwrap.runs.reports.table import results_table, to_markdown
+
+ZERO_SHOT = "planner=hf:google/flan-t5-small"
+FLAT_NAVIGATION = ["planner=none"]
+FLAT_PASSAGE = ["planner=none", "epoch_length=400"]
+
+# A row's preset, number of seeds, and changes to the preset.
+TRAINED = {
+    "navigation/llm": ("navigation", 5, []),
+    "navigation/flat": ("navigation", 5, FLAT_NAVIGATION),
+    "navigation/falcon": ("navigation", 5, ["planner=falcon:{out}/navigation.falcon"]),
+    "passage/llm": ("passage", 5, []),
+    "passage/flat-200k": ("passage", 5, [*FLAT_PASSAGE, "steps=204800"]),
+    "passage/flat-1.5m": (
+        "passage",
+        3,
+        [*FLAT_PASSAGE, "steps=1536000", "worlds=256", "updates=4"],
+    ),
+    "passage/rule": ("passage", 5, ["planner=rule"]),
+    "passage/random": ("passage", 5, ["planner=random"]),
+    "passage/zero-shot": ("passage", 5, [ZERO_SHOT]),
+    "passage/falcon": ("passage", 5, ["planner=falcon:{out}/passage.falcon"]),
+}
+
+# The row whose executors are used, frozen, and the changes for evaluation.
+DIRECT = "env.channel=goal"
+REUSED = {
+    "navigation/direct-llm": ("navigation/flat", [DIRECT, "planner=lora:navigation-v1"]),
+    "navigation/direct-zero-shot": ("navigation/flat", [DIRECT, ZERO_SHOT]),
+    "navigation/direct-falcon": (
+        "navigation/flat",
+        [DIRECT, "planner=falcon:{out}/navigation.falcon"],
+    ),
+    "passage/transfer": (
+        "navigation/llm",
+        ["env_id=HierPassage-v0", "planner=lora:passage-v1", "observe_gap=false"],
+    ),
+    "passage/16-agents": ("passage/llm", ["n_agents=16"]),
+    "passage/32-agents": ("passage/llm", ["n_agents=32"]),
+    "passage/positions": ("passage/llm", ["planner=rule", "subgoals=positions"]),
+    "feedback/before": ("passage/llm", [ZERO_SHOT]),
+    "feedback/after": ("passage/llm", ["planner=lora:{out}/passage.tuned"]),
+}
+
+# The commands that make the planners which rows name.
+PLANNERS = {
+    "navigation.falcon": "falcon navigation",
+    "passage.falcon": "falcon passage --decisions 60000",
+    "passage.tuned": "tune {out}/passage/llm/seed=0 --planner hf:google/flan-t5-small "
+    "--steps 614400 --set worlds=512 --epochs 6",
+}
+
+
+def command(*words):
+    if hierwrap([str(word) for word in words]):
+        raise SystemExit(1)
+
+
+def prepare(changes, out):
+    for name, words in PLANNERS.items():
+        done = out / name if name.endswith("falcon") else out / name / "adapter_config.json"
+        if any(change.endswith(name) for change in changes) and not done.exists():
+            command(*(word.format(out=out) for word in words.split()), "--out", out / name)
+    return [change.format(out=out) for change in ("pictures=false", *changes)]
+
+
+def run_row(name, out, quick):
+    if name in TRAINED:
+        preset, seeds, changes = TRAINED[name]
+        changes = prepare(changes, out) + ["steps=64", "episodes=1", "max_steps=2"] * quick
+        flags = "--seeds", "0" if quick else f"0-{seeds - 1}", "--workers", 1, "--resume"
+        command("train", preset, *flags, "--out", out / name, *(f"--set={c}" for c in changes))
+        return
+    source, changes = REUSED[name]
+    changes = prepare(changes, out)
+    for run in sorted((out / source).glob("seed=*")):
+        if not (out / name / run.name / "result.json").exists():
+            evaluate(stored_config(run).assigned(changes), run, out / name / run.name)
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("out", type=Path, nargs="?")
+    parser.add_argument("rows", nargs="*", default=[*TRAINED, *REUSED])
+    parser.add_argument("--quick", action="store_true", help="only check that the script runs")
+    args = parser.parse_args()
+    with tempfile.TemporaryDirectory() as scratch:
+        out = args.out or Path(scratch)
+        for row in ["navigation/flat", "navigation/direct-llm"] if args.quick else args.rows:
+            run_row(row, out, args.quick)
+        print(to_markdown(results_table(find_groups([out]))))

@@ -1,0 +1,1 @@
+"""Compares runs: tables, curves and episodes, in one page."""
