@@ -2,6 +2,7 @@
 
 import json
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -48,14 +49,19 @@ class _Observer:
 
 
 def teach(
-    config: Config, model: str, out: Path, settings: Settings, progress: Progress = silent
+    config: Config,
+    model: str,
+    out: Path,
+    settings: Settings,
+    progress: Progress = silent,
+    others: Sequence[Config] = (),
 ) -> dict[str, Any]:
     """Write an adapter to ``out``, and return how often it agrees with the rule on fresh seeds."""
     torch.set_num_threads(config.threads)
-    lessons = watch_rule(config, "train", _DETOUR_RATE)
+    lessons = _watch_all([config, *others], "train", _DETOUR_RATE)
     pairs = [(prompt, answers.most_common(1)[0][0]) for (prompt, _), answers in lessons.items()]
     finetune(model, pairs, out, settings, progress=lambda n, steps, _: progress("teach", n, steps))
-    exam = watch_rule(config, "test", 0)
+    exam = _watch_all([config, *others], "test", 0)
     report = {
         "format": 1,
         "prompts_taught": len(pairs),
@@ -87,6 +93,14 @@ def agreement(llm: LocalLLM, exam: Lessons) -> float:
     replies = llm.choose(*zip(*exam, strict=True))
     agreed = np.sum([answers[reply] for answers, reply in zip(exam.values(), replies, strict=True)])
     return round(float(agreed) / _decisions(exam), 4)
+
+
+def _watch_all(configs: Sequence[Config], purpose: str, detour_rate: float) -> Lessons:
+    lessons: Lessons = {}
+    for config in configs:
+        for question, answers in watch_rule(config, purpose, detour_rate).items():
+            lessons.setdefault(question, Counter()).update(answers)
+    return lessons
 
 
 def _decisions(lessons: Lessons) -> int:
