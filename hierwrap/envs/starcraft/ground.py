@@ -1,12 +1,17 @@
 """Looks up the ground under many worlds at once."""
 
+import functools
 from collections.abc import Sequence
 
 import numpy as np
 
+from hierwrap.envs.spatial.survey import HEADINGS
 from hierwrap.envs.starcraft.maps import Terrain
 
 _PROBE_SPACING = 0.5
+_STEPS = np.rint(HEADINGS).astype(int)
+_STEP_LENGTHS = np.linalg.norm(_STEPS, axis=1).astype(np.float32)
+_LONGEST_RUN = 16
 
 
 class Ground:
@@ -22,23 +27,42 @@ class Ground:
         return self.terrains[self.chosen[world]]
 
     def is_open(self, worlds: np.ndarray, points: np.ndarray) -> np.ndarray:
-        width, height = self.size
-        x = np.clip(points[..., 0] + 1, 0, width + 1).astype(np.intp)
-        y = np.clip(points[..., 1] + 1, 0, height + 1).astype(np.intp)
-        return self._open[self.chosen[worlds].reshape(-1, *[1] * (x.ndim - 1)), y, x]
+        return self._open.take(self._cells(worlds, points))
 
     def is_clear(self, worlds: np.ndarray, starts: np.ndarray, ends: np.ndarray) -> np.ndarray:
         """Return ``[n, k]``: whether nothing lies between each start and each of its k ends."""
-        return self.clear_share(worlds, starts, ends) == 1
-
-    def clear_share(self, worlds: np.ndarray, starts: np.ndarray, ends: np.ndarray) -> np.ndarray:
-        """Return ``[n, k]``: how much of each line comes before its first obstacle."""
         offsets = ends - starts[:, None]
         lengths = np.maximum(np.hypot(offsets[..., 0], offsets[..., 1]), 1e-6)[..., None]
         # Probes lie at fixed distances, so that no answer depends on the rest of the batch.
         probes = np.arange(0, lengths.max(initial=0) + _PROBE_SPACING, _PROBE_SPACING, np.float32)
-        shares = np.minimum(probes / lengths, 1)
-        points = starts[:, None, None] + shares[..., None] * offsets[:, :, None]
-        blocked = ~self.is_open(worlds, points)
-        before_first = probes[blocked.argmax(axis=-1)] - _PROBE_SPACING
-        return np.where(blocked.any(axis=-1), np.maximum(before_first, 0) / lengths[..., 0], 1)
+        shares = np.minimum(probes / lengths, 1)[..., None]
+        points = starts[:, None, None] + shares * offsets[:, :, None]
+        return self.is_open(worlds, points).all(axis=-1)
+
+    def free_runs(self, worlds: np.ndarray, points: np.ndarray) -> np.ndarray:
+        """Return ``[n, 8]``: how far the way is clear in each direction, up to 16 cells."""
+        return self._runs[self._cells(worlds, points)] * _STEP_LENGTHS
+
+    @functools.cached_property
+    def _runs(self) -> np.ndarray:
+        runs = [_count_steps(self._open, dx, dy) for dx, dy in _STEPS]
+        return np.stack(runs, axis=-1).reshape(-1, len(_STEPS))
+
+    def _cells(self, worlds: np.ndarray, points: np.ndarray) -> np.ndarray:
+        _, rows, columns = self._open.shape
+        x = np.maximum(np.minimum(points[..., 0] + 1, columns - 1), 0).astype(np.intp)
+        y = np.maximum(np.minimum(points[..., 1] + 1, rows - 1), 0).astype(np.intp)
+        return (self.chosen[worlds].reshape(-1, *[1] * (x.ndim - 1)) * rows + y) * columns + x
+
+
+def _count_steps(is_open: np.ndarray, dx: int, dy: int) -> np.ndarray:
+    """Count the steps that can follow each other from every cell. A diagonal cuts no corner."""
+
+    def ahead(grid: np.ndarray, x: int, y: int) -> np.ndarray:
+        return np.roll(grid, (-y, -x), axis=(1, 2))
+
+    can_step = ahead(is_open, dx, dy) & ahead(is_open, dx, 0) & ahead(is_open, 0, dy)
+    steps = np.zeros(is_open.shape, np.uint8)
+    for _ in range(_LONGEST_RUN):
+        steps = can_step * (1 + ahead(steps, dx, dy))
+    return steps

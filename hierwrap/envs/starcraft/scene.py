@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from hierwrap.core.scene import Scene
-from hierwrap.envs.spatial.survey import SpatialScene
+from hierwrap.envs.spatial.survey import HEADINGS, SpatialScene
 from hierwrap.envs.starcraft.ground import Ground
 
 if TYPE_CHECKING:
@@ -14,8 +14,7 @@ if TYPE_CHECKING:
 
 GOAL, WAYPOINT, OTHER_WAYPOINT, ATTACK = "goal", "waypoint", "other waypoint", "attack enemy {}"
 
-_MARGIN = 1.0
-_SHORTEST_MOVE = 0.375  # of a stride
+_SHORTEST_MOVE = 0.37  # of a stride
 
 
 @dataclass(kw_only=True)
@@ -29,9 +28,8 @@ class FieldScene(SpatialScene):
 
     def reach(self, worlds: np.ndarray, agents: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         here, ends = super().reach(worlds, agents)
-        shares = self.ground.clear_share(worlds, here, ends[:, :8])
-        shares = np.where(shares < 1, np.maximum(shares - _MARGIN / self.stride, 0), 1)
-        ends[:, :8] = here[:, None] + shares[..., None] * (ends[:, :8] - here[:, None])
+        lengths = np.minimum(self.ground.free_runs(worlds, here), self.stride)
+        ends[:, :8] = here[:, None] + lengths[..., None] * HEADINGS
         return here, ends
 
     def availability(self, worlds: np.ndarray, here: np.ndarray, ends: np.ndarray) -> np.ndarray:
@@ -42,7 +40,9 @@ class FieldScene(SpatialScene):
         available = np.concatenate([lengths[:, :8] >= least, self.offered[worlds]], axis=1)
         near = available[:, 8] & (lengths[:, 8] <= 1)
         available[:, 8] = near
-        available[near, 8] = self.ground.is_clear(worlds[near], here[near], ends[near, 8:9])[:, 0]
+        if near.any():
+            clear = self.ground.is_clear(worlds[near], here[near], ends[near, 8:9])
+            available[near, 8] = clear[:, 0]
         return available
 
 
