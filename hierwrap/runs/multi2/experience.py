@@ -13,11 +13,11 @@ from hierwrap.envs.scienceworld import ScienceWorld
 from hierwrap.runs.config import Config
 from hierwrap.runs.multi2.settings import Settings
 from hierwrap.runs.recipes import Progress
+from hierwrap.runs.records import write_records
 from hierwrap.runs.scienceworld.datasets import build_dataset
 from hierwrap.runs.scienceworld.demonstrations import tour
 from hierwrap.runs.scienceworld.episodes import Episode, read_episodes
 from hierwrap.runs.scienceworld.protocols import find_protocol
-from hierwrap.runs.scienceworld.records import write_records
 
 
 def gather(config: Config, folder: Path, progress: Progress) -> list[Episode]:

@@ -21,8 +21,8 @@ from hierwrap.runs.multi2.lessons import (
 )
 from hierwrap.runs.multi2.settings import Cloning, Settings
 from hierwrap.runs.recipes import Progress
+from hierwrap.runs.records import append_records
 from hierwrap.runs.scienceworld.episodes import Episode
-from hierwrap.runs.scienceworld.records import append_records
 from hierwrap.runs.scienceworld.samples import is_demonstration
 
 Role = Callable[[Episode], Iterable[Lesson]]

@@ -4,8 +4,8 @@ import itertools
 from typing import Any
 
 from hierwrap.core.errors import InputError
+from hierwrap.runs.records import read_records
 from hierwrap.runs.reports.groups import Finished
-from hierwrap.runs.scienceworld.records import read_records
 
 EPISODES_PER_GROUP = 8
 

@@ -13,8 +13,8 @@ from scipy.special import stdtrit
 
 from hierwrap.core.errors import InputError
 from hierwrap.runs.folder import CONFIG
+from hierwrap.runs.records import read_records
 from hierwrap.runs.result import RESULT, Result, stored_result
-from hierwrap.runs.scienceworld.records import read_records
 from hierwrap.runs.tables import read_toml
 
 

@@ -14,11 +14,7 @@ from hierwrap.core.llm import LLM
 from hierwrap.core.llm_planner import name_of
 from hierwrap.envs.scienceworld import ScienceWorld
 from hierwrap.envs.scienceworld.tasks import TASKS, task_names
-from hierwrap.runs.scienceworld.cutting import cut_by_llm, cut_by_rule
-from hierwrap.runs.scienceworld.demonstrations import demonstrate, spoil
-from hierwrap.runs.scienceworld.episodes import Episode, Job
-from hierwrap.runs.scienceworld.importing import read_foreign
-from hierwrap.runs.scienceworld.records import (
+from hierwrap.runs.records import (
     EPISODES,
     FORMAT,
     append_records,
@@ -27,6 +23,10 @@ from hierwrap.runs.scienceworld.records import (
     resume_records,
     write_records,
 )
+from hierwrap.runs.scienceworld.cutting import cut_by_llm, cut_by_rule
+from hierwrap.runs.scienceworld.demonstrations import demonstrate, spoil
+from hierwrap.runs.scienceworld.episodes import Episode, Job
+from hierwrap.runs.scienceworld.importing import read_foreign
 from hierwrap.runs.scienceworld.samples import executor_samples, planner_samples
 from hierwrap.runs.workers import IN_PROCESS, Workers
 

@@ -7,7 +7,7 @@ from typing import Any, Self
 
 from hierwrap.core.errors import InputError, quote
 from hierwrap.envs.scienceworld import Memory, ScienceWorld
-from hierwrap.runs.scienceworld.records import check_format, read_records
+from hierwrap.runs.records import check_format, read_records
 
 MAX_STEPS = 10_000
 

@@ -16,17 +16,17 @@ from hierwrap.core.errors import InputError, check_choice, check_count
 from hierwrap.core.llm_planner import name_of
 from hierwrap.envs.scienceworld import make
 from hierwrap.envs.scienceworld.tasks import task_names
-from hierwrap.runs.result import Result, add_counts
-from hierwrap.runs.scienceworld.episodes import Episode, Job
-from hierwrap.runs.scienceworld.playing import TextExecutor, play
-from hierwrap.runs.scienceworld.protocols import Protocol, find_protocol
-from hierwrap.runs.scienceworld.records import (
+from hierwrap.runs.records import (
     EPISODES,
     FORMAT,
     append_records,
     claim_folder,
     resume_records,
 )
+from hierwrap.runs.result import Result, add_counts
+from hierwrap.runs.scienceworld.episodes import Episode, Job
+from hierwrap.runs.scienceworld.playing import TextExecutor, play
+from hierwrap.runs.scienceworld.protocols import Protocol, find_protocol
 from hierwrap.runs.scienceworld.scores import tabulate
 from hierwrap.runs.workers import IN_PROCESS, Workers
 from hierwrap.wrappers.vector import SubgoalVectorEnv
@@ -152,6 +152,7 @@ def _play(
             yield {
                 "format": FORMAT,
                 **transcript.episode.to_record(),
+                "exchanges": transcript.exchanges,
                 "subgoal_sources": dict(transcript.subgoal_sources),
                 "action_sources": dict(transcript.action_sources),
                 "planner": {k: now[k] - before[k] for k in now if isinstance(now[k], int)},

@@ -82,9 +82,11 @@ def _episode(record: Any) -> Episode:
     scores = _column(fields, "score", int | float, len(actions))
     if not all(-1 <= score <= 1 for score in scores):
         raise InputError("'score' must lie between -1 and 1. Divide it by 100.")
-    steps = tuple(map(Step, actions, after, [round(100 * score) for score in scores]))
-    description = description.removeprefix("Task Description:").strip()
-    episode = Episode("", -1, "imported", description, Step("look around", before[0]), steps)
+    points = [round(100 * score) for score in scores]
+    steps = tuple(map(Step, map(str.strip, actions), map(str.strip, after), points))
+    description = " ".join(description.split()).removeprefix("Task Description:").strip()
+    start = Step("look around", before[0].strip())
+    episode = Episode("", -1, "imported", description, start, steps)
     cuts = _cuts(fields, actions)
     return label(episode, cuts, "file") if cuts else cut_by_rule(episode)
 
@@ -95,7 +97,8 @@ def _column(fields: dict[str, Any], key: str, kind: Any, length: int | None = No
         raise InputError(f"{key!r} must be a list that is not empty, but is {quote(listed)}.")
     values = list(chain.from_iterable(v if isinstance(v, list) else [v] for v in listed))
     if wrong := [value for value in values if not isinstance(value, kind)]:
-        raise InputError(f"{key!r} holds {quote(wrong[0])}, which is of the wrong type.")
+        wanted = "a string" if kind is str else "a number"
+        raise InputError(f"{key!r} holds {quote(wrong[0])}, which is not {wanted}.")
     if length is None and not 0 < len(values) <= MAX_STEPS:
         raise InputError(f"{key!r} must have 1 to {MAX_STEPS} entries, not {len(values)}.")
     if length is not None and len(values) != length:
@@ -108,7 +111,8 @@ def _cuts(fields: dict[str, Any], actions: list[str]) -> list[Cut]:
     key = "subtask" if "subtask" in fields else "high_level_goal"
     if not fields.get(key):
         return []
-    subgoals, groups = _column(fields, key, str), fields.get("group_action") or fields["action"]
+    subgoals = [subgoal.strip() for subgoal in _column(fields, key, str)]
+    groups = fields.get("group_action") or fields["action"]
     if groups == actions:
         return [(len(actions), subgoals[0])] if len(subgoals) == 1 else []
     grouped = isinstance(groups, list) and all(isinstance(group, list) for group in groups)

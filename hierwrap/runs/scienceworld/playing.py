@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from hierwrap.core.errors import InputError, quote
+from hierwrap.core.llm_planner import Exchange, LLMPlanner
 from hierwrap.envs.scienceworld import Memory
 from hierwrap.envs.scienceworld.flat import MAX_ACTION_LENGTH
 from hierwrap.runs.scienceworld.episodes import Episode, Job, Step, step_from
@@ -33,6 +34,8 @@ class Transcript:
     job: Job
     info: dict[str, Any]
     steps: list[Step] = field(default_factory=list)
+    exchanges: list[dict[str, Any]] = field(default_factory=list)
+    """A language planner's prompts and replies, each with the step that it came before."""
     subgoal_sources: Counter[str] = field(default_factory=Counter)
     action_sources: Counter[str] = field(default_factory=Counter)
 
@@ -63,10 +66,14 @@ def play(
     """Yield each episode as it ends. ``envs`` must have no more worlds than there are jobs."""
     waiting = deque(jobs)
     running: dict[int, Transcript] = {}
+    log: list[Exchange] = []
+    if isinstance(planner := envs.hierarchy.planner, LLMPlanner):
+        planner.log = log
     while waiting or running:
         idle = [world for world in range(envs.num_envs) if world not in running]
         if starting := {world: waiting.popleft() for world in idle[: len(waiting)]}:
             running |= _start(envs, starting, seed)
+        _file_exchanges(log, running)
         choices = _decide(executor, [running[world].turn(world) for world in sorted(running)])
         actions = [choices[w][0] if w in choices else None for w in range(envs.num_envs)]
         _, _, terminated, truncated, infos = envs.step(actions)
@@ -84,6 +91,13 @@ def _start(envs: SubgoalVectorEnv, jobs: dict[int, Job], seed: int) -> dict[int,
         options[world], seeds[world] = {"task": task, "variation": variation}, seed + variation
     _, infos = envs.reset(seed=seeds, options=options)
     return {world: Transcript(job, _info_of(infos, world)) for world, job in jobs.items()}
+
+
+def _file_exchanges(log: list[Exchange], running: dict[int, Transcript]) -> None:
+    for world, _, prompt, reply, rejection in log:
+        said = {"prompt": prompt, "reply": reply, "rejection": rejection}
+        running[world].exchanges.append({"step": len(running[world].steps), **said})
+    log.clear()
 
 
 def _decide(executor: TextExecutor, turns: list[Turn]) -> dict[int, tuple[str, str]]:

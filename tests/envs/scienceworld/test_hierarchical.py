@@ -134,7 +134,7 @@ def test_prompts_hold_only_what_was_seen_and_stay_bounded(start, prompt, limit):
     )
     infos(env, ["go to kitchen", "pick up thermometer"])
     assert "thermometer" in model.prompts[-1]
-    infos(env, ["pick up soap", "drop soap"] * 30)
+    infos(env, ["pick up soap", "drop soap"] * 33)
     late = len(model.prompts[-1])
     infos(env, ["pick up soap", "drop soap"] * 5)
     assert len(model.prompts[-1]) == late < limit

@@ -1,6 +1,7 @@
 import json
 
 import pytest
+from datasets import Dataset
 
 from hierwrap.cli.main import main
 from hierwrap.core.errors import InputError
@@ -82,9 +83,8 @@ def test_a_gold_path_that_falls_short_is_left_out_and_counted(tmp_path, monkeypa
 
 
 def test_hugging_face_datasets_loads_each_file(built, tmp_path):
-    hugging_face = pytest.importorskip("datasets")
     for name in FILES[:3]:
-        loaded = hugging_face.Dataset.from_json(str(built / name), cache_dir=str(tmp_path))
+        loaded = Dataset.from_json(str(built / name), cache_dir=str(tmp_path))
         assert loaded.to_list() == rows(built / name)
 
 

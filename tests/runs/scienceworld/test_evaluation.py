@@ -16,7 +16,7 @@ TERMS = {"task": "find-non-living-thing,power-component", "split": "dev", "plann
 
 
 def walker(turns):
-    """Follow subgoals to rooms, and then focus on a box: right for one task, wrong for the other."""
+    """Follow subgoals to rooms, and then focus on a box, or else fail."""
     return [walk(turn.memory.room, turn.subgoal.removeprefix("go to ")) for turn in turns]
 
 
@@ -67,6 +67,24 @@ def test_episodes_outlive_a_dead_jvm_and_the_resumed_result_is_the_same(whole, t
     assert json.loads((tmp_path / "protocol.json").read_text())["protocol"]["max_steps"] == 12
     with pytest.raises(InputError, match="started with planner='rule', not 'none'"):
         run_protocol(walker, SHORT, out=tmp_path, **TERMS | {"planner": "none"})
+
+
+def test_a_transcript_keeps_the_planners_exchanges_and_counts(tmp_path):
+    replies = iter(["", "think", "rest"])
+    result = run_protocol(
+        lambda turns: ["wait1 [done]"],
+        replace(SHORT, max_steps=2),
+        episodes=1,
+        out=tmp_path,
+        planner=lambda prompt: next(replies),
+    )
+    exchanges = json.loads((tmp_path / "episodes.jsonl").read_text())["exchanges"]
+    assert [(e["step"], e["reply"], bool(e["rejection"])) for e in exchanges] == [
+        (0, "", True),
+        (0, "think", False),
+        (1, "rest", False),
+    ]
+    assert (result.planner["calls"], result.planner["rejected"]) == (3, 1)
 
 
 @pytest.mark.parametrize(

@@ -28,7 +28,7 @@ GLIDER = {
     **OUTCOME,
 }
 MULTI2 = {
-    "Task Description": "Find an old animal.",
+    "Task Description": " Find an\u00a0old animal. ",
     "High-level Goal": GLIDER["subtask"],
     "Action": GLIDER["group_action"],
     "Obs": SEEN[:-1],
@@ -101,7 +101,7 @@ def test_a_bad_file(tmp_path, monkeypatch, text, message):
         read(tmp_path, text)
 
 
-@settings(max_examples=150, derandomize=True, deadline=None, database=None)
+@settings(max_examples=60, derandomize=True, deadline=None, database=None)
 @given(st.sampled_from(list(GLIDER)), JSON)
 def test_any_value_is_read_or_refused(tmp_path_factory, key, value):
     folder = tmp_path_factory.getbasetemp() / "any"

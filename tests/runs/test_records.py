@@ -1,8 +1,8 @@
 import pytest
 
 from hierwrap.core.errors import InputError
+from hierwrap.runs.records import claim_folder, write_records
 from hierwrap.runs.scienceworld.episodes import Episode, Step, read_episodes
-from hierwrap.runs.scienceworld.records import claim_folder, write_records
 
 EPISODE = Episode(
     "boil", 3, "gold", "Boil.", Step("look", "A room."), (Step("wait", "Done.", 100),)
