@@ -15,6 +15,12 @@ PLANNERS = {
         "a shipped adapter's name, or a PEFT folder",
         is_llm=True,
     ),
+    "openai": Spec(
+        "openai:MODEL",
+        "hierwrap.policies.llm.server:from_spec",
+        "a model on a server that speaks OpenAI's protocol",
+        is_llm=True,
+    ),
     "falcon": Spec(
         "falcon:PATH",
         "hierwrap.policies.planners.falcon:load_planner",

@@ -14,7 +14,7 @@ from hierwrap.runs.reports.groups import find_groups
 from hierwrap.runs.reports.table import results_table, to_markdown
 
 ZERO_SHOT = "planner=hf:google/flan-t5-small"
-FLAT_NAVIGATION = ["planner=none"]
+FLAT_NAVIGATION = ["planner=none", "gamma=0.8"]
 FLAT_PASSAGE = ["planner=none", "epoch_length=400"]
 
 # A row's preset, number of seeds, and changes to the preset.

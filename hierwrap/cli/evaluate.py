@@ -3,7 +3,13 @@
 import argparse
 from pathlib import Path
 
-from hierwrap.cli.flags import add_config_flags, apply_config_flags, read_source
+from hierwrap.cli.flags import (
+    add_config_flags,
+    add_worker_flags,
+    apply_config_flags,
+    chosen_workers,
+    read_source,
+)
 from hierwrap.cli.printing import print_result, progress_bars
 from hierwrap.registry.shipped import shipped_run
 from hierwrap.runs.recipes import evaluate
@@ -16,11 +22,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--out", type=Path, metavar="DIR", help="keep the episodes here, and resume from them"
     )
     parser.add_argument("--json", action="store_true", help="print the result as JSON")
+    add_worker_flags(parser, default=1)
 
 
 def run(args: argparse.Namespace) -> None:
     config, folder = read_source(args.source)
     config = apply_config_flags(config.for_evaluation(), args)
     with progress_bars() as progress:
-        result = evaluate(config, folder or shipped_run(args.source), args.out, progress)
+        result = evaluate(
+            config, folder or shipped_run(args.source), args.out, progress, chosen_workers(args)
+        )
     print_result(result, args.json)

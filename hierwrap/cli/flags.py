@@ -38,6 +38,14 @@ def add_config_flags(parser: argparse.ArgumentParser, *names: str) -> None:
         metavar="KEY=VALUE",
         help="change a key of the run, a setting of the executor or an argument of the environment",
     )
+    parser.add_argument(
+        "--import",
+        dest="modules",
+        action="append",
+        default=[],
+        metavar="MODULE",
+        help="first import this module, which may register environments",
+    )
 
 
 def apply_config_flags(config: Config, args: argparse.Namespace) -> Config:
@@ -53,4 +61,4 @@ def add_worker_flags(parser: argparse.ArgumentParser, default: int = 0) -> None:
 
 
 def chosen_workers(args: argparse.Namespace) -> Workers:
-    return Workers(args.workers, args.ray)
+    return Workers(args.workers, args.ray, tuple(getattr(args, "modules", ())))

@@ -7,6 +7,7 @@ import sys
 from collections.abc import Sequence
 
 from hierwrap.core.errors import HierwrapError, check_choice, require
+from hierwrap.runs.workers import import_module
 
 # Each module has add_arguments(parser) and run(args). Only the chosen one is imported.
 _COMMANDS = {
@@ -56,4 +57,6 @@ def _run(argv: list[str]) -> None:
     args, strangers = parsers[argv[0]].parse_known_args(argv[1:])
     for stranger in strangers:
         check_choice("argument", stranger, parsers[argv[0]]._option_string_actions)
+    for name in getattr(args, "modules", []):
+        import_module(name)
     module.run(args)

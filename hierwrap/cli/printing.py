@@ -45,6 +45,8 @@ def print_result(result: Result, as_json: bool = False) -> None:
         "planner       {spec}: {calls:,} calls, {cache_hits:,} cache hits, "
         "{rejected:,} rejected, {fallbacks:,} fallbacks".format(**result.planner)
     )
+    if "tokens" in result.planner:
+        print(f"tokens        {result.planner['tokens']:,}")
 
 
 def _print_scores(details: dict[str, Any]) -> None:

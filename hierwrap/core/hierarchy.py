@@ -120,6 +120,8 @@ class Hierarchy:
     def report(self) -> dict[str, Any]:
         """Return who has planned so far, and at what cost."""
         counts = {key: getattr(self.planner, key, 0) for key in ("calls", "cache_hits", "rejected")}
+        if (tokens := getattr(self.planner, "tokens", None)) is not None:
+            counts["tokens"] = tokens
         fingerprint = getattr(self.planner, "fingerprint", self.spec)
         return {
             "spec": self.spec,

@@ -1,8 +1,9 @@
 """What the hierarchy asks of a language model.
 
 Any ``str -> str`` callable will do. The other abilities are used when they are present, as are
-three attributes: ``temperature`` (at 0, equal prompts are asked once), ``cache_hits`` (a running
-count of prompts that did not reach the model) and ``fingerprint`` (which weights answer).
+four attributes: ``temperature`` (at 0, equal prompts are asked once), ``cache_hits`` (a running
+count of prompts that did not reach the model), ``tokens`` (one of those that were billed) and
+``fingerprint`` (which weights answer).
 """
 
 from collections.abc import Callable, Sequence

@@ -65,6 +65,11 @@ class LLMPlanner:
         prompt = getattr(self.translator, "template", None) or name_of(self.translator)
         return f"{model}/{hashlib.sha256(prompt.encode()).hexdigest()[:8]}"
 
+    @property
+    def tokens(self) -> int | None:
+        """What a server has counted, where the model is on one."""
+        return getattr(self.llm, "tokens", None)
+
     def plan(self, situations: Situations) -> list[Plan]:
         if isinstance(self.translator, TeamTranslator):
             return self._plan_teams(situations)
@@ -89,10 +94,10 @@ class LLMPlanner:
         keys = self.translator.keys(situations).tolist()
         new = {key: index for index, key in enumerate(keys) if key not in self._remembered}
         if new:
-            plans = self._consult(situations[list(new.values())])
-            self._remembered.update(zip(new, plans, strict=True))
+            plans = zip(new, self._consult(situations[list(new.values())]), strict=True)
+            self._remembered.update((key, plan) for key, plan in plans if plan is not None)
         self.cache_hits += len(keys) - len(new)
-        return [self._remembered[key] for key in keys]
+        return [self._remembered.get(key) for key in keys]
 
     def _consult(self, subjects: Sequence[Any]) -> list[Plan]:
         """Return a verified plan for each subject, or ``None`` where the retries ran out."""

@@ -15,6 +15,7 @@ from hierwrap.registry.executors import find_executor
 from hierwrap.runs.config import Config
 from hierwrap.runs.folder import claim, stored_config, write_text
 from hierwrap.runs.result import RESULT, Result
+from hierwrap.runs.workers import IN_PROCESS, Workers
 
 Progress = Callable[[str, int, int], None]
 """Called with the name of a stage, its work done, and its work in all."""
@@ -30,7 +31,12 @@ class Recipe(Protocol):
         """Train, going on from whatever the folder holds, and evaluate the final weights."""
 
     def evaluate(
-        self, config: Config, run: Path | None, out: Path | None, progress: Progress
+        self,
+        config: Config,
+        run: Path | None,
+        out: Path | None,
+        progress: Progress,
+        workers: Workers,
     ) -> Result:
         """Evaluate a run's weights, or else shipped ones. ``out`` is for episodes, if given."""
 
@@ -65,17 +71,21 @@ def train(config: Config, out: Path, resume: bool = False, progress: Progress = 
 
 
 def evaluate(
-    config: Config, run: Path | None = None, out: Path | None = None, progress: Progress = silent
+    config: Config,
+    run: Path | None = None,
+    out: Path | None = None,
+    progress: Progress = silent,
+    workers: Workers = IN_PROCESS,
 ) -> Result:
     """Evaluate a run's weights, or shipped ones. An evaluation into ``out`` can be resumed."""
     recipe, start = _recipe(config), time.monotonic()
     recipe.check(config)
     if out is None:
-        return _finish(recipe.evaluate(config, run, None, progress), start, None)
+        return _finish(recipe.evaluate(config, run, None, progress, workers), start, None)
     if run is not None and out.resolve() == run.resolve():
         raise InputError(f"{out} holds the run's own results. Give --out another folder.")
     with claim(out, config, resume=True):
-        return _finish(recipe.evaluate(config, run, out, progress), start, out)
+        return _finish(recipe.evaluate(config, run, out, progress, workers), start, out)
 
 
 def load_run(folder: Path) -> Run:

@@ -56,4 +56,6 @@ def stored_result(folder: Path) -> Result | None:
 
 def add_counts(report: dict[str, Any], *others: dict[str, Any]) -> dict[str, Any]:
     """Return a planner's report with the counts of other reports added to its own."""
-    return report | {key: sum(r.get(key, 0) for r in (report, *others)) for key in _COUNTS}
+    reports = report, *others
+    keys = [*_COUNTS, "tokens"] if any("tokens" in r for r in reports) else _COUNTS
+    return report | {key: sum(r.get(key, 0) for r in reports) for key in keys}

@@ -1,8 +1,11 @@
 """Runs pieces of work side by side: in local processes, or on a Ray cluster."""
 
+import functools
+import importlib
 import multiprocessing
 import os
 import signal
+import sys
 import threading
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
@@ -11,7 +14,7 @@ from concurrent.futures.process import BrokenProcessPool
 from dataclasses import dataclass
 from typing import Any
 
-from hierwrap.core.errors import HierwrapError, check_count, require
+from hierwrap.core.errors import HierwrapError, InputError, check_count, quote, require
 
 _TRIES = 3
 
@@ -23,6 +26,7 @@ class Workers:
     Args:
         count: The most pieces at once. 0 means one for each core, and 1 this very process.
         ray: The address of a Ray cluster, to use in place of this machine.
+        modules: What each worker imports first, such as a module that registers environments.
 
     >>> dict(Workers(count=1).map(abs, [-3, -4]))
     {0: 3, 1: 4}
@@ -30,12 +34,14 @@ class Workers:
 
     count: int = 0
     ray: str = ""
+    modules: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
         check_count("workers", self.count, least=0)
 
     def map(self, work: Callable[[Any], Any], pieces: Sequence[Any]) -> Iterator[tuple[int, Any]]:
         """Yield each piece's index and result as it finishes."""
+        work = functools.partial(_prepared, work, self.modules)
         if self.ray:
             return _on_ray(work, pieces, self.ray, self.count or len(pieces))
         count = min(self.count or _cores(), len(pieces))
@@ -43,6 +49,27 @@ class Workers:
 
 
 IN_PROCESS = Workers(count=1)
+
+
+IN_PROCESS = Workers(count=1)
+
+
+def import_module(name: str) -> str:
+    """Import a user's module, from the current folder too, and return its name."""
+    if "" not in sys.path:
+        sys.path.append("")
+    name = name.removesuffix(".py")
+    try:
+        importlib.import_module(name)
+    except (ImportError, TypeError) as error:
+        raise InputError(f"Cannot import {quote(name)}: {error}. Check --import.") from error
+    return name
+
+
+def _prepared(work: Callable[[Any], Any], modules: Sequence[str], piece: Any) -> Any:
+    for name in modules:
+        import_module(name)
+    return work(piece)
 
 
 def _in_processes(
@@ -99,13 +126,13 @@ def _on_ray(
         session = ray.init(address, logging_level="error")
     except (ConnectionError, ValueError) as error:
         raise HierwrapError(f"No Ray cluster answers at {address!r}. Check --ray.") from error
-    remote = ray.remote(max_retries=_TRIES - 1)(_call)
+    remote = ray.remote(max_retries=_TRIES - 1)(_prepared)
     waiting, running = deque(enumerate(pieces)), dict[Any, int]()
     with session:
         while waiting or running:
             while waiting and len(running) < count:
                 index, piece = waiting.popleft()
-                running[remote.remote(work, piece)] = index
+                running[remote.remote(work, (), piece)] = index
             (done,), _ = ray.wait(list(running))
             try:
                 yield running.pop(done), ray.get(done)
@@ -113,10 +140,6 @@ def _on_ray(
                 raise error.cause from None
             except (ray.exceptions.WorkerCrashedError, ray.exceptions.OutOfMemoryError):
                 raise _died() from None
-
-
-def _call(work: Callable[[Any], Any], piece: Any) -> Any:
-    return work(piece)
 
 
 def _cores() -> int:

@@ -20,7 +20,9 @@ class ReplyCache:
         self._capacity = capacity
         self._replies: OrderedDict[Question, str] = OrderedDict()
 
-    def answer(self, questions: Sequence[Question], ask: Ask) -> tuple[list[str], int]:
+    def answer(
+        self, questions: Sequence[Question], ask: Ask, keep_empty: bool = True
+    ) -> tuple[list[str], int]:
         """Return a reply to each question, and how many of them ``ask`` did not have to give."""
         replies = {question: self._replies.get(question) for question in questions}
         new = [question for question, reply in replies.items() if reply is None]
@@ -28,7 +30,8 @@ class ReplyCache:
         if new:
             known.update(zip(new, ask(new), strict=True))
         for question, reply in known.items():
-            self._remember(question, reply)
+            if reply or keep_empty:
+                self._remember(question, reply)
         return [known[question] for question in questions], len(questions) - len(new)
 
     def _remember(self, question: Question, reply: str) -> None:

@@ -1,6 +1,7 @@
 """Write replies token by token, for many prompts at once."""
 
 import copy
+import itertools
 from collections.abc import Callable, Sequence
 from typing import TypeAlias
 
@@ -22,10 +23,10 @@ class Continuation:
         self._model = backbone.model
         self._cache = None
         self._encoded: torch.Tensor | None = None
-        ids, self._mask = pad(prompts, backbone.device, left=backbone.is_causal)
         if backbone.is_causal:
-            self.logits = self._run(ids, logits_to_keep=1)[:, -1]
+            self._read(prompts, backbone.device)
         else:
+            ids, self._mask = pad(prompts, backbone.device)
             self._encoded = self._model.get_encoder()(input_ids=ids, attention_mask=self._mask)[0]
             start = torch.full_like(ids[:, :1], self._model.config.decoder_start_token_id)
             self.logits = self._run(start)[:, -1]
@@ -53,6 +54,20 @@ class Continuation:
         other.keep(rows)
         return other
 
+    def _read(self, prompts: Sequence[Ids], device: torch.device) -> None:
+        """Let a causal model read the prompts, and their common beginning only once."""
+        # The padding then lies inside a row, where a sliding window would count it.
+        windowed = getattr(self._model.config, "sliding_window", None)
+        shared = 0 if windowed or len(prompts) == 1 else _shared_length(prompts)
+        ids, mask = pad([prompt[shared:] for prompt in prompts], device, left=True)
+        if shared:
+            beginning, self._mask = pad([prompts[0][:shared]], device)
+            self.logits = self._run(beginning, logits_to_keep=1)[:, -1]
+            self.keep([0] * len(prompts))
+            mask = torch.cat([self._mask, mask], dim=1)
+        self._mask = mask
+        self.logits = self._run(ids, logits_to_keep=1)[:, -1]
+
     def _run(self, ids: torch.Tensor, **inputs: object) -> torch.Tensor:
         if self._encoded is None:
             positions = (self._mask.cumsum(dim=1) - 1).clamp(min=0)
@@ -75,6 +90,12 @@ def generate(
         written = _write(backbone, [read[i] for i in group], noise, max_tokens)
         replies.update(zip(group, written, strict=True))
     return [backbone.tokens.text(replies[i]) for i in range(len(prompts))]
+
+
+def _shared_length(prompts: Sequence[Ids]) -> int:
+    """Count the first tokens that all prompts share, leaving each at least one of its own."""
+    columns = zip(*(prompt[:-1] for prompt in prompts), strict=False)
+    return sum(1 for _ in itertools.takewhile(lambda tokens: len(set(tokens)) == 1, columns))
 
 
 def _write(backbone: Backbone, prompts: list[Ids], noise: Noise, max_tokens: int) -> list[Ids]:

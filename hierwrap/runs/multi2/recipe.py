@@ -26,6 +26,7 @@ from hierwrap.runs.recipes import Progress
 from hierwrap.runs.result import Result
 from hierwrap.runs.scienceworld.episodes import read_episodes
 from hierwrap.runs.scienceworld.evaluation import run_protocol
+from hierwrap.runs.workers import IN_PROCESS, Workers
 
 _ENV_ID = "HierScienceWorld-v0"
 
@@ -55,7 +56,13 @@ def train(config: Config, folder: Path, progress: Progress) -> Result:
     return dataclasses.replace(result, env_steps=env_steps)
 
 
-def evaluate(config: Config, run: Path | None, out: Path | None, progress: Progress) -> Result:
+def evaluate(
+    config: Config,
+    run: Path | None,
+    out: Path | None,
+    progress: Progress,
+    workers: Workers = IN_PROCESS,
+) -> Result:
     settings: Settings = config.executor_settings
     player = make_player(config, run)
     play = partial(
@@ -65,6 +72,7 @@ def evaluate(config: Config, run: Path | None, out: Path | None, progress: Progr
         episodes=config.episodes,
         worlds=config.worlds,
         seed=config.seed,
+        workers=workers,
         **_env_arguments(config, run),
     )
     with _computing(config), tempfile.TemporaryDirectory() as scratch:

@@ -15,6 +15,7 @@ from hierwrap.runs.team.evaluation import evaluate_run
 from hierwrap.runs.team.executors import describe_executor, learner_type, make_env, read_executor
 from hierwrap.runs.team.pictures import draw_curve
 from hierwrap.runs.team.training import stored_history, train_executor
+from hierwrap.runs.workers import Workers
 
 
 def check(config: Config) -> None:
@@ -41,7 +42,10 @@ def train(config: Config, folder: Path, progress: Progress) -> Result:
     return dataclasses.replace(result, planner=counts, seconds=earlier_seconds)
 
 
-def evaluate(config: Config, run: Path | None, out: Path | None, progress: Progress) -> Result:
+def evaluate(
+    config: Config, run: Path | None, out: Path | None, progress: Progress, workers: Workers
+) -> Result:
+    """One process is enough: a team's episodes are played as a batch."""
     if run is None:
         raise InputError("No weights ship for this config. Train it, and evaluate the run folder.")
     return evaluate_run(config, run, out)

@@ -1,0 +1,69 @@
+"""A plan cache in SQLite, which the processes of one machine can share."""
+
+import contextlib
+import hashlib
+import json
+import sqlite3
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from hierwrap.core.errors import InputError
+from hierwrap.policies.llm.cache import Ask, Question
+
+_FORMAT = 1
+_APPLICATION = int.from_bytes(b"HwPc")
+_LOCK_SECONDS = 60
+
+
+@dataclass(frozen=True)
+class DiskCache:
+    """Keeps each reply under a digest of the model's identity and the question.
+
+    It holds no connection between calls, so it survives forking and pickling.
+    """
+
+    path: Path
+
+    def answer(
+        self, identity: Sequence[str | int], questions: Sequence[Question], ask: Ask
+    ) -> tuple[list[str], int]:
+        """Return a reply to each question, and how many of them were stored already."""
+        keys = {q: hashlib.sha256(json.dumps([identity, q]).encode()).digest() for q in questions}
+        with self._transaction() as database:
+            select = "SELECT reply FROM replies WHERE key = ?"
+            rows = {q: database.execute(select, [key]).fetchone() for q, key in keys.items()}
+        replies = {question: json.loads(row[0]) for question, row in rows.items() if row}
+        if new := [question for question in keys if question not in replies]:
+            replies |= zip(new, ask(new), strict=True)
+            with self._transaction() as database:
+                entries = [(keys[q], json.dumps(replies[q])) for q in new if replies[q]]
+                database.executemany("INSERT OR IGNORE INTO replies VALUES (?, ?)", entries)
+        return [replies[question] for question in questions], len(questions) - len(new)
+
+    @contextlib.contextmanager
+    def _transaction(self) -> Iterator[sqlite3.Connection]:
+        try:
+            self.path.parent.mkdir(parents=True, exist_ok=True)
+            with (
+                contextlib.closing(sqlite3.connect(self.path, _LOCK_SECONDS)) as database,
+                database,
+            ):
+                database.execute("BEGIN IMMEDIATE")
+                _prepare(database)
+                yield database
+        except (sqlite3.Error, OSError) as error:
+            raise InputError(
+                f"The plan cache {self.path} cannot be used: {error}. Choose another file."
+            ) from None
+
+
+def _prepare(database: sqlite3.Connection) -> None:
+    marks = "SELECT * FROM pragma_application_id, pragma_user_version, pragma_schema_version"
+    application, version, schema = database.execute(marks).fetchone()
+    if not schema:
+        database.execute("CREATE TABLE replies (key BLOB PRIMARY KEY, reply TEXT) WITHOUT ROWID")
+        database.execute(f"PRAGMA application_id = {_APPLICATION}")
+        database.execute(f"PRAGMA user_version = {_FORMAT}")
+    elif (application, version) != (_APPLICATION, _FORMAT):
+        raise sqlite3.DatabaseError(f"it is not a plan cache of format {_FORMAT}")
