@@ -25,7 +25,19 @@ register(
 )
 register(
     "HierTerrain-v0",
-    "hierwrap.envs.starcraft.terrain_task:terrain",
+    "hierwrap.envs.starcraft:terrain",
     team=True,
     summary="four units cross cliffs and ramps: MOSMAC's navigation, simulated without the game",
+)
+register(
+    "HierSMAC-v0",
+    "hierwrap.envs.starcraft:smac",
+    team=True,
+    summary="SMAC's battles, in StarCraft II",
+)
+register(
+    "HierMOSMAC-v0",
+    "hierwrap.envs.starcraft:mosmac",
+    team=True,
+    summary="MOSMAC's long-range tasks, in StarCraft II",
 )

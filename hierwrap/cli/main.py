@@ -11,6 +11,7 @@ from hierwrap.runs.workers import import_module
 
 # Each module has add_arguments(parser) and run(args). Only the chosen one is imported.
 _COMMANDS = {
+    "doctor": ("doctor", "show what is installed, and the command that fills each gap"),
     "list": ("listing", "show the environments, presets, planners and executors"),
     "train": ("train", "train an executor under a planner, and evaluate it"),
     "eval": ("evaluate", "evaluate a run folder, or a preset's shipped weights"),
@@ -50,7 +51,7 @@ def _run(argv: list[str]) -> None:
     if not argv or argv[0].startswith("-"):
         parser.parse_args(argv or ["--help"])
     check_choice("command", argv[0], _COMMANDS)
-    if argv[0] != "list":
+    if argv[0] not in ("list", "doctor"):
         require("cli", "tqdm", "tomli_w", "filelock")
     module = importlib.import_module(f"hierwrap.cli.{_COMMANDS[argv[0]][0]}")
     module.add_arguments(parsers[argv[0]])
