@@ -148,6 +148,7 @@ def _launch(patch_folder: str) -> subprocess.Popen[str]:
         stdout=subprocess.PIPE,
         stderr=subprocess.DEVNULL,
         text=True,
+        start_new_session=True,  # Ctrl-C is for Python to handle.
     )
 
 

@@ -16,17 +16,11 @@ from hierwrap.core.errors import InputError, check_choice, check_count
 from hierwrap.core.llm_planner import name_of
 from hierwrap.envs.scienceworld import make
 from hierwrap.envs.scienceworld.tasks import task_names
-from hierwrap.runs.records import (
-    EPISODES,
-    FORMAT,
-    append_records,
-    claim_folder,
-    resume_records,
-)
+from hierwrap.runs.records import EPISODES, FORMAT, append_records, claim_folder, resume_records
 from hierwrap.runs.result import Result, add_counts
 from hierwrap.runs.scienceworld.episodes import Episode, Job
 from hierwrap.runs.scienceworld.playing import TextExecutor, play
-from hierwrap.runs.scienceworld.protocols import Protocol, find_protocol
+from hierwrap.runs.scienceworld.protocols import PROTOCOLS, Protocol, find_protocol
 from hierwrap.runs.scienceworld.scores import tabulate
 from hierwrap.runs.workers import IN_PROCESS, Workers
 from hierwrap.wrappers.vector import SubgoalVectorEnv
@@ -161,8 +155,9 @@ def _play(
 
 
 def _label(rules: Protocol, split: str, played: int, planned: int) -> str:
-    """Name a protocol so that a partial or dev result cannot pass for the published one."""
-    notes = [f"{split} split"] * (split != "test")
+    """Name a protocol so that another kind of result cannot pass for the published one."""
+    notes = ["changed rules"] * (rules != PROTOCOLS.get(rules.name, rules))
+    notes += [f"{split} split"] * (split != "test")
     notes += [f"{played} of its episodes"] * (played < planned)
     return f"{rules.name} ({', '.join(notes)})" if notes else rules.name
 

@@ -5,24 +5,11 @@ import pytest
 from gymnasium.utils.env_checker import check_env
 
 from hierwrap.core.errors import InputError
+from tests.fakes import Script
 
 ID = "HierScienceWorld-v0"
 PLANT = {"task": "find-plant", "variation": 1}  # It starts in the art studio.
 TO_KITCHEN = ["open door to hallway", "go to hallway", "open door to kitchen"]
-
-
-class Script:
-    """A model that gives its replies in turn, and then repeats the last."""
-
-    def __init__(self, *replies):
-        self.replies, self.prompts = replies, []
-
-    def __call__(self, prompt):
-        self.prompts.append(prompt)
-        return self.replies[min(len(self.prompts), len(self.replies)) - 1]
-
-    def __deepcopy__(self, memo):
-        raise AssertionError("The model was copied.")
 
 
 @pytest.fixture
@@ -100,7 +87,7 @@ def test_a_wrong_focus_terminates_without_success_or_subgoal_reward(start):
 
 
 def test_declaring_done_moves_the_plan_on_and_pays_nothing(start):
-    model = Script("find something green; admire it", "go to kitchen")
+    model = Script("find something green; admire it", "go to kitchen", "go to kitchen")
     env, obs, _ = start(model, queue=True)
     assert obs["subgoal"] == "find something green"
     played = infos(env, ["look around [done]"] * 3)
@@ -110,7 +97,7 @@ def test_declaring_done_moves_the_plan_on_and_pays_nothing(start):
 
 
 def test_walking_back_and_forth_is_paid_once(start):
-    env, *_ = start(Script(*["go to hallway", "go to art studio"] * 4))
+    env, *_ = start(Script("go to hallway", "go to art studio"))
     played = infos(env, ["open door to hallway", *["go to hallway", "go to art studio"] * 3])
     assert [info["subgoal_reward"] for info in played] == [0, 1, 1, 0, 0, 0, 0]
 
@@ -158,8 +145,8 @@ def test_an_ambiguous_action_offers_its_numbers(start):
 
 def test_reading_the_spec_copies_no_model():
     model = Script("go to kitchen")
-    env = gym.make(ID, planner="none").spec.make(planner=model)
-    assert copy.deepcopy(env.spec).kwargs["planner"] is model
+    env = gym.make(ID, planner=model)
+    assert env.spec.kwargs["planner"] is copy.deepcopy(env.spec).kwargs["planner"] is model
 
 
 def test_every_vector_mode_gives_the_same_true_text():

@@ -10,6 +10,7 @@ from hierwrap.envs.scienceworld import SimulatorError
 from hierwrap.runs.scienceworld.episodes import read_episodes
 from hierwrap.runs.scienceworld.evaluation import run_protocol
 from hierwrap.runs.scienceworld.protocols import PROTOCOLS
+from hierwrap.runs.workers import Workers
 
 SHORT = replace(PROTOCOLS["multi2"], max_steps=12, variations=2)
 TERMS = {"task": "find-non-living-thing,power-component", "split": "dev", "planner": "rule"}
@@ -37,7 +38,7 @@ def whole():
 
 
 def test_the_result_names_its_protocol_tasks_and_deciders(whole, capsys):
-    assert (whole.protocol, whole.episodes) == ("multi2 (dev split, 4 of its episodes)", 4)
+    assert whole.protocol == "multi2 (changed rules, dev split, 4 of its episodes)"
     topics = whole.details["topics"]
     assert (
         whole.score == (topics["Classification"]["score"] + topics["Electricity"]["score"]) / 2 > 0
@@ -47,8 +48,11 @@ def test_the_result_names_its_protocol_tasks_and_deciders(whole, capsys):
     assert "find-non-living-thing 2 " in " ".join(capsys.readouterr().out.split())
 
 
-def test_episodes_outlive_a_dead_jvm_and_the_resumed_result_is_the_same(whole, tmp_path):
+def test_episodes_outlive_a_dead_jvm_and_other_workers_finish_to_the_same_result(whole, tmp_path):
     others, starts = jvms(), []
+
+    def note(done, total):
+        starts.append(done)
 
     def killer(turns):
         if (tmp_path / "episodes.jsonl").exists():
@@ -61,7 +65,7 @@ def test_episodes_outlive_a_dead_jvm_and_the_resumed_result_is_the_same(whole, t
     (kept,) = read_episodes(tmp_path / "episodes.jsonl")
     assert kept.steps[0].subgoal and jvms() == others
     resumed = run_protocol(
-        walker, SHORT, worlds=1, out=tmp_path, progress=lambda n, _: starts.append(n), **TERMS
+        walker, SHORT, worlds=1, workers=Workers(2), out=tmp_path, progress=note, **TERMS
     )
     assert (resumed, starts) == (whole, [2, 3, 4])
     assert json.loads((tmp_path / "protocol.json").read_text())["protocol"]["max_steps"] == 12
