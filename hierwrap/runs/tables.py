@@ -1,6 +1,7 @@
 """Tables of settings: reading them from TOML, merging them, and making dataclasses of them."""
 
 import dataclasses
+import re
 import tomllib
 import typing
 from collections.abc import Mapping
@@ -10,6 +11,7 @@ from typing import Any
 from hierwrap.core.errors import InputError, check_choice, quote
 
 MAX_FILE_BYTES = 1_000_000
+_DEEP_KEY = re.compile(r"^(?:[^.\n]*+\.){200}", re.MULTILINE)
 
 
 def build(kind: Any, table: Any, noun: str) -> Any:
@@ -42,11 +44,14 @@ def read_toml(path: Path) -> dict[str, Any]:
     if path.stat().st_size > MAX_FILE_BYTES:
         raise InputError(f"It is larger than {MAX_FILE_BYTES} bytes, which no config is.")
     try:
-        return _lower_keys(tomllib.loads(path.read_text(encoding="utf-8-sig")))
+        text = path.read_text(encoding="utf-8-sig")
+        if _DEEP_KEY.search(text):  # tomllib's time grows with the square of a key's depth
+            raise RecursionError
+        return _lower_keys(tomllib.loads(text))
     except UnicodeDecodeError:
         raise InputError("It is not UTF-8 text. Save it as UTF-8.") from None
     except RecursionError:
-        raise InputError("It is nested too deeply.") from None
+        raise InputError("It is nested too deeply, or has a line with 200 dots.") from None
     except ValueError as error:
         raise InputError(f"It is not valid TOML: {error}.") from None
 

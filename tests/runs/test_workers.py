@@ -1,0 +1,81 @@
+"""Local processes and a real two-node Ray cluster on loopback give the same results."""
+
+import os
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from hierwrap.core.errors import HierwrapError, InputError
+from hierwrap.runs.config import read_config
+from hierwrap.runs.studies import expand, train_study
+from hierwrap.runs.workers import IN_PROCESS, Workers
+
+CLUSTER = """
+import sys
+from ray.cluster_utils import Cluster
+node = {"num_cpus": 1, "object_store_memory": 80_000_000, "node_ip_address": "127.0.0.1"}
+cluster = Cluster(True, head_node_args=node | {"include_dashboard": False})
+cluster.add_node(**node)
+print(cluster.address, flush=True)
+sys.stdin.read()
+cluster.shutdown()
+"""
+
+
+@pytest.fixture(scope="module")
+def ray_address(tmp_path_factory):
+    home = tmp_path_factory.mktemp("home")
+    # Without this file, Ray's head asks the metadata addresses of clouds which one it is on.
+    (home / "ray_bootstrap_config.yaml").write_text("provider: {type: local}\n")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("RAY_USAGE_STATS_ENABLED", "0")
+        patch.setenv("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "0")  # on any system: loopback only
+        patch.setenv("PYTHONPATH", str(Path(__file__).parents[2]))
+        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+        environment = os.environ | {"HOME": str(home)}
+        with subprocess.Popen([sys.executable, "-c", CLUSTER], env=environment, **pipes) as cluster:
+            address = cluster.stdout.readline().strip()
+            assert address.startswith("127.0.0.1:")
+            yield address
+
+
+@pytest.fixture(params=["processes", "ray"])
+def workers(request):
+    return Workers(2, request.getfixturevalue("ray_address") if request.param == "ray" else "")
+
+
+def work(piece):
+    """Note each start, and be killed at the first few."""
+    log, deaths = piece
+    with log.open("a") as file:
+        file.write(".")
+    if len(log.read_text()) <= deaths:
+        os.kill(os.getpid(), signal.SIGKILL)
+    if deaths < 0:
+        raise InputError("Bad piece.")
+    return log.name
+
+
+def test_a_killed_worker_costs_only_its_current_piece(workers, tmp_path):
+    pieces = [(tmp_path / name, name == "b") for name in "abcd"]
+    assert dict(workers.map(work, pieces)) == dict(enumerate("abcd"))
+    assert [log.read_text() for log, _ in pieces] == [".", "..", ".", "."]
+
+
+@pytest.mark.parametrize(("deaths", "message"), [(9, "killed 3 times"), (-1, r"^Bad piece\.$")])
+def test_a_piece_that_cannot_succeed_is_reported(workers, deaths, message, tmp_path):
+    with pytest.raises(HierwrapError, match=message):
+        list(workers.map(work, [(tmp_path / "a", deaths), (tmp_path / "b", 0)]))
+
+
+def test_a_study_gives_the_same_results_wherever_it_runs(workers, tmp_path):
+    small = "steps=40", "worlds=2", "episodes=2", "max_steps=10", "planner=rule", "pictures=false"
+    runs = expand(read_config("navigation").assigned(small), [0, 1], [])
+    here, there = (
+        [result.mean_return for result in train_study(runs, tmp_path / name, False, own).values()]
+        for name, own in (("here", IN_PROCESS), ("there", workers))
+    )
+    assert here == there and here[0] != here[1]

@@ -1,0 +1,38 @@
+"""Every Python block of the docs, and every example, runs."""
+
+import re
+import runpy
+import sys
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parent.parent
+BLOCK = re.compile(r"^```python\n(.*?)^```", re.MULTILINE | re.DOTALL)
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
+
+
+def name(path):
+    return path.relative_to(ROOT).as_posix()
+
+
+@pytest.fixture(autouse=True)
+def elsewhere(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.mark.parametrize("page", [p for p in PAGES if BLOCK.search(p.read_text("utf-8"))], ids=name)
+def test_a_pages_snippets_run(page):
+    namespace = {"__name__": "__main__"}
+    for block in BLOCK.findall(page.read_text("utf-8")):
+        exec(compile(block, name(page), "exec"), namespace)
+    if "env" in namespace:
+        namespace["env"].close()
+
+
+@pytest.mark.parametrize("script", sorted(ROOT.glob("examples/**/*.py")), ids=name)
+def test_an_example_runs_in_its_short_form(script, monkeypatch, capsys):
+    monkeypatch.setattr(sys, "argv", [str(script), "--quick"])
+    monkeypatch.syspath_prepend(script.parent)
+    runpy.run_path(str(script), run_name="__main__")
+    assert capsys.readouterr().out.strip()
