@@ -10,7 +10,7 @@ from itertools import groupby
 
 from hierwrap.envs.scienceworld.deeds import Deed, read_subgoal, same_thing
 from hierwrap.envs.scienceworld.memory import Memory, owner
-from hierwrap.envs.scienceworld.sights import Thing
+from hierwrap.envs.scienceworld.sights import Room, Thing
 
 _ABBREVIATIONS = [
     (r"Your task is to | degrees celsius|(?<=\d)\.0\b|\b(?:[Tt]he|an?) |a\(n\) |'", ""),
@@ -42,34 +42,35 @@ def planner_prompt(memory: Memory, failed: str = "") -> str:
 
     >>> memory = Memory("Your task is to boil the water.").after("go", "You move to the kitchen.")
     >>> planner_prompt(memory)
-    'Task: boil water. Room: kitchen. Next:'
+    'boil water. Room: kitchen Next:'
     """
-    return _fields(*_progress(memory), ("Failed", failed[:80])) + " Next:"
+    fields = _fields(*_progress(memory), ("Failed", failed[:80]), end="")
+    return f"{_shortened(memory.task)} {fields} Next:"
 
 
 def executor_prompt(memory: Memory, subgoal: str) -> str:
     """Return the short question for the next action. Without a subgoal, it shows the task.
 
     >>> executor_prompt(Memory("Boil.").after("go", "You move to the hallway."), "go to kitchen")
-    'Goal: go to kitchen. Room: hallway. Action:'
+    'Goal: go to kitchen Room: hallway Action:'
     """
-    doors = ("Open", _listing(memory.room.open_doors, 80))
     routine = memory.deed or (_went_well(memory) and not _opened_a_container(memory))
     trouble = ("Last", "" if routine else _last_step(memory))
     if not subgoal:
         wiring = _wiring(memory) if memory.links or "focus" in _done(memory, 80) else []
-        return _fields(*_progress(memory), doors, *wiring, trouble) + " Action:"
+        fields = [*_progress(memory), _doors(memory.room), *wiring, trouble]
+        return f"{_shortened(memory.task)} {_fields(*fields, end='')} Action:"
     wanted = read_subgoal(subgoal)
     if wanted is None:
         fields = [("See", _things(memory.in_reach, _words(subgoal), 120, least=1))]
         trouble = ("Last", _last_step(memory))
     elif wanted.verb == "go to":
-        fields = [("Room", memory.room.name), doors]
+        fields = [("Room", memory.room.name), _doors(memory.room, wanted.thing)]
     elif wanted.verb == "connect":
         fields = _wiring(memory)
     else:
         fields = [("Unseen", _listing(_out_of_sight(wanted, memory), 80))]
-    return _fields(("Goal", subgoal[:200]), *fields, trouble) + " Action:"
+    return _fields(("Goal", subgoal[:200]), *fields, trouble, end="") + " Action:"
 
 
 def full_planner_prompt(memory: Memory, failed: str = "") -> str:
@@ -96,20 +97,18 @@ def full_planner_prompt(memory: Memory, failed: str = "") -> str:
 
 def surroundings(memory: Memory) -> str:
     """Return what is in sight and in hand, for a prompted agent that reads the task itself."""
-    return _fields(*_progress(memory)[1:4], ("Doors to", _listing(memory.room.doors, 120)))
+    return _fields(*_progress(memory)[:3], ("Doors to", _listing(memory.room.doors, 120)))
 
 
 def summary(memory: Memory) -> str:
     """Return the state of play without the task, for executors that keep no memory."""
     doors = _listing((f"{door} open" for door in memory.room.open_doors), 120)
-    return _fields(("Doors", doors), *_progress(memory, deeds=6)[1:])
+    return _fields(("Doors", doors), *_progress(memory, deeds=6))
 
 
 def _progress(memory: Memory, deeds: int = 2) -> list[tuple[str, str]]:
-    task = _shortened(memory.task)
-    about = _words(task)
+    about = _words(_shortened(memory.task))
     return [
-        ("Task", task[:300]),
         ("Room", memory.room.name),
         ("See", _things(memory.room.things, about, 110)),
         ("Have", _things(memory.held, about, 60)),
@@ -136,9 +135,15 @@ def _abbreviated(task: str) -> str:
 def _shortened(task: str) -> str:
     """Drop filler words, and say "it" where the subject is named again."""
     if not (name := subject(task)):
-        return _abbreviated(task)
+        return _abbreviated(task)[:300]
     start, first, rest = _abbreviated(task).partition(f" {name}")
-    return start + first + rest.replace(first, " it")
+    return (start + first + rest.replace(first, " it"))[:300]
+
+
+def _doors(room: Room, wanted: str = "") -> tuple[str, str]:
+    """List the doors in sight; only the wanted one, if it is among them."""
+    doors = [wanted] if wanted in room.doors else room.doors
+    return "Doors", ", ".join(f"{'open' if d in room.open_doors else 'shut'} {d}" for d in doors)
 
 
 def _wiring(memory: Memory) -> list[tuple[str, str]]:
@@ -161,8 +166,8 @@ def _out_of_sight(wanted: Deed, memory: Memory) -> list[str]:
     return [name for name in names if not any(same_thing(t.name, name) for t in memory.in_reach)]
 
 
-def _fields(*fields: tuple[str, str]) -> str:
-    return " ".join(f"{name}: {text.rstrip('.')}." for name, text in fields if text)
+def _fields(*fields: tuple[str, str], end: str = ".") -> str:
+    return " ".join(f"{name}: {text.rstrip('.')}{end}" for name, text in fields if text)
 
 
 def _listing(items: Iterable[str], limit: int) -> str:

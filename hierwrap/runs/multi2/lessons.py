@@ -17,9 +17,10 @@ from hierwrap.runs.scienceworld.samples import executor_samples, planner_samples
 
 
 class Lesson(NamedTuple):
-    """A step, the kind of decision that it shows, and the thing that its task is about."""
+    """A step, its family and kind of decision, and the thing that its task is about."""
 
     step: Transition
+    family: str
     kind: Hashable
     subject: str
 
@@ -33,7 +34,7 @@ def planner_lessons(episode: Episode, whole_plan: bool = False) -> Iterator[Less
         reward = (scores[following["step"] if following else -1] - scores[sample["step"]]) / 100
         reply = "; ".join(sample["plan"]) if whole_plan else sample["reply"]
         step = Transition(sample["prompt"], reply, reward, following and following["prompt"])
-        yield Lesson(step, (episode.task, previous, _verb(reply)), _subject(episode))
+        yield Lesson(step, episode.task, (previous, _verb(reply)), _subject(episode))
         previous = _verb(reply)
 
 
@@ -42,9 +43,12 @@ def executor_lessons(episode: Episode) -> Iterator[Lesson]:
     for sample in executor_samples(episode):
         reply, reward = sample["reply"], sample["env_reward"] + sample["subgoal_reached"]
         following = None if sample["terminal"] else sample["next_prompt"]
-        kind = _verb(sample["subgoal"]), _verb(reply), reply.endswith(DONE)
+        aim = _verb(sample["subgoal"])
+        # Routes and circuits take practice. Most other subgoals only need rewording.
+        family = aim if aim in ("go", "connect") else "other"
+        kind = (aim, _verb(reply), reply.endswith(DONE)) if sample["expert"] else reward < 0
         step = Transition(sample["prompt"], reply, reward, following)
-        yield Lesson(step, kind if sample["expert"] else reward < 0, _subject(episode))
+        yield Lesson(step, family if sample["expert"] else "mistake", kind, _subject(episode))
 
 
 def flat_lessons(episode: Episode) -> Iterator[Lesson]:
@@ -54,22 +58,24 @@ def flat_lessons(episode: Episode) -> Iterator[Lesson]:
     for index, played in enumerate(episode.steps):
         following = prompts[index + 1] if 0 <= played.score < 100 else None
         step = Transition(prompts[index], played.action, (played.score - score) / 100, following)
-        kind = episode.task, previous, _verb(played.action)
-        yield Lesson(step, kind if played.expert else played.score < 0, _subject(episode))
+        kind = (previous, _verb(played.action)) if played.expert else played.score < 0
+        yield Lesson(step, episode.task, kind, _subject(episode))
         score, previous = played.score, _verb(played.action)
 
 
 def balanced(lessons: Iterable[Lesson], rng: np.random.Generator) -> Iterator[Lesson]:
-    """Draw without end, each kind by the root of its number of distinct lessons.
+    """Draw families equally, and each kind by the root of its number of distinct lessons.
 
     Otherwise a hundred thermometer readings would drown the one decision that follows them.
     """
-    kinds: dict[Hashable, dict[Transition, Lesson]] = defaultdict(dict)
+    kinds: dict[tuple[str, Hashable], dict[Transition, Lesson]] = defaultdict(dict)
     for lesson in lessons:
-        kinds[lesson.kind][lesson.step] = lesson
+        kinds[lesson.family, lesson.kind][lesson.step] = lesson
     groups = [list(kind.values()) for kind in kinds.values()]
     cycles = [itertools.cycle([g[i] for i in rng.permutation(len(g))]) for g in groups]
     weights = np.sqrt([len(group) for group in groups])
+    families = np.unique([family for family, _ in kinds], return_inverse=True)[1]
+    weights /= np.bincount(families, weights)[families]
     while groups:
         yield next(cycles[rng.choice(len(groups), p=weights / weights.sum())])
 
@@ -115,5 +121,9 @@ def _verb(text: str) -> str:
 
 
 def _subject(episode: Episode) -> str:
-    """Return the subject without its state of matter, which changes during an episode."""
-    return re.sub(r"^(?:solid|liquid) ", "", subject(episode.description))
+    """Return the subject if it is a thing's name, and not a riddle such as "living thing".
+
+    Its state of matter is left out, as that changes during an episode.
+    """
+    name = re.sub(r"^(?:solid|liquid) ", "", subject(episode.description))
+    return name if any(step.action.endswith(f" {name}") for step in episode.steps) else ""

@@ -15,7 +15,7 @@ class Cloning(training.Settings):
 
     epochs: float = 1.0
     batch_size: int = 8
-    learning_rate: float = 3e-3
+    learning_rate: float = 2e-3
     rank: int = 8
     alpha: float = 16.0
 
@@ -55,9 +55,9 @@ class Settings:
     variations: int = 32
     tours: int = 40
     rename: float = 0.5
-    planner_tokens: int = 400_000
-    executor_tokens: int = 100_000
-    rl_tokens: int = 25_000
+    planner_tokens: int = 300_000
+    executor_tokens: int = 60_000
+    rl_tokens: int = 10_000
     planner_sft: Cloning = field(default_factory=Cloning)
     executor_sft: Cloning = field(default_factory=Cloning)
     rl: OfflineRL = field(default_factory=OfflineRL)

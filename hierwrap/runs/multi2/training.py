@@ -10,6 +10,7 @@ from hierwrap.policies.executors.text.implicit_q import Transition, learn_implic
 from hierwrap.policies.llm import training
 from hierwrap.policies.llm.backbone import load_backbone
 from hierwrap.policies.llm.finetune import finetune
+from hierwrap.runs.board import log_scalars
 from hierwrap.runs.config import Config
 from hierwrap.runs.multi2.experience import gather, gather_tours, names_in
 from hierwrap.runs.multi2.lessons import (
@@ -23,12 +24,12 @@ from hierwrap.runs.multi2.settings import Cloning, Settings
 from hierwrap.runs.recipes import Progress
 from hierwrap.runs.records import append_records
 from hierwrap.runs.scienceworld.episodes import Episode
-from hierwrap.runs.scienceworld.samples import is_demonstration
+from hierwrap.runs.scienceworld.samples import is_demonstration, planner_samples
 
 Role = Callable[[Episode], Iterable[Lesson]]
 
-# In longer ones the solver gives up on its experiment, and answers from hidden knowledge.
 _LONGEST_DEMONSTRATION = 50
+_STEPS_PER_POINT = 10
 
 
 class Trainer:
@@ -121,8 +122,19 @@ class Trainer:
         seconds = round(time.process_time() - start, 1)
         row = {"stage": stage, "step": done, "loss": round(loss, 4), "cpu_seconds": seconds}
         append_records(self._folder / "metrics.jsonl", [row])
+        if done % _STEPS_PER_POINT == 0:
+            log_scalars(self._folder, done, row, f"{stage}/")
         self._progress(stage, done, total)
 
 
 def _is_learnable(episode: Episode) -> bool:
-    return is_demonstration(episode) and len(episode.steps) <= _LONGEST_DEMONSTRATION
+    """Refuse a demonstration that draws on the solver's hidden knowledge.
+
+    In a long one it has given up on its experiment. In others it focuses on a thing by a name that
+    no prompt shows.
+    """
+    if not is_demonstration(episode) or len(episode.steps) > _LONGEST_DEMONSTRATION:
+        return False
+    listed = {thing.name for memory in episode.memories() for thing in memory.in_reach}
+    asked = ((s["reply"].partition("focus on ")[2], s["prompt"]) for s in planner_samples(episode))
+    return all(name in listed and f" {name}" in prompt for name, prompt in asked if name)

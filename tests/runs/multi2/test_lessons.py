@@ -1,5 +1,6 @@
 import itertools
 from collections import Counter
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -63,22 +64,35 @@ def test_a_whole_plan_lists_the_remaining_subgoals():
 
 
 def test_kinds_are_drawn_by_the_root_of_their_distinct_lessons():
-    many = [Lesson(Transition(str(i), "measure", 0, None), "many", "") for i in range(81)]
-    one = [Lesson(Transition("now", "decide", 0, None), "one", "")] * 50
+    many = [Lesson(Transition(str(i), "measure", 0, None), "task", "many", "") for i in range(81)]
+    one = [Lesson(Transition("now", "decide", 0, None), "task", "one", "")] * 50
     drawn = itertools.islice(balanced(many + one, np.random.default_rng(0)), 2000)
     assert Counter(lesson.kind for lesson in drawn)["one"] == pytest.approx(200, abs=40)
 
 
+def test_families_get_equal_shares():
+    large = [Lesson(Transition(str(i), "a", 0, None), "large", i % 5, "") for i in range(100)]
+    small = [Lesson(Transition("only", "b", 0, None), "small", 0, "")]
+    drawn = itertools.islice(balanced(large + small, np.random.default_rng(0)), 1000)
+    assert Counter(lesson.family for lesson in drawn)["small"] == pytest.approx(500, abs=50)
+
+
+def test_only_a_subject_that_names_a_thing_is_renamed():
+    assert {lesson.subject for lesson in planner_lessons(ending_with("tin", 100))} == {"tin"}
+    riddle = replace(ending_with("dove", 100), description="Find a bird. Then, focus on the bird.")
+    assert {lesson.subject for lesson in planner_lessons(riddle)} == {""}
+
+
 def test_renaming_changes_whole_words_on_both_sides():
     step = Transition("heat tin, no painting", "take tin", 0, "have tin")
-    assert renamed(Lesson(step, 0, "tin"), r"a\1") == (
+    assert renamed(Lesson(step, "", 0, "tin"), r"a\1") == (
         r"heat a\1, no painting",
         r"take a\1",
         0,
         r"have a\1",
     )
     unasked = Transition("heat it", "take tin", 0, None)
-    assert renamed(Lesson(unasked, 0, "tin"), "lead") == unasked
+    assert renamed(Lesson(unasked, "", 0, "tin"), "lead") == unasked
 
 
 @pytest.mark.parametrize(("tokens", "count"), [(0, 3), (1, 1), (95, 10)])
