@@ -4,6 +4,7 @@ import importlib
 import importlib.util
 import os
 import sys
+import warnings
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -47,7 +48,8 @@ def smac_package() -> Finding:
     if missing := [name for name in _CLIENT_MODULES if importlib.util.find_spec(name) is None]:
         return Finding("smac", f"installed without {', '.join(missing)}", _INSTALL_SMAC)
     try:
-        importlib.import_module("s2clientprotocol.common_pb2")
+        with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
+            importlib.import_module("s2clientprotocol.sc2api_pb2")
     except ImportError:
         return Finding("smac", "installed without protobuf", _INSTALL_SMAC)
     except TypeError:

@@ -38,8 +38,8 @@ def examine() -> dict[str, list[Finding]]:
 
 def java() -> Finding:
     home = os.environ.get("JAVA_HOME")
-    program = shutil.which("java", path=f"{home}/bin") if home else None
-    if version := _first_line(program or "java", "-version"):
+    program = shutil.which("java") or (home and shutil.which("java", path=f"{home}/bin"))
+    if program and (version := _first_line(program, "-version")):
         return Finding("Java", version)
     return Finding(
         "Java", "not found, or it does not start", "sudo apt install default-jre-headless"

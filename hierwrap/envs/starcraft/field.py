@@ -12,6 +12,7 @@ from hierwrap.core.arrays import Array, Tree, like, map_tree, to_numpy
 from hierwrap.core.errors import InputError, check_choice, quote
 from hierwrap.core.subgoals import Subgoals
 from hierwrap.envs.spatial.canvas import Canvas
+from hierwrap.envs.spatial.devices import usable_device
 from hierwrap.envs.starcraft.coarse_map import coarse_map_of
 from hierwrap.envs.starcraft.courses import ARRIVAL_RADIUS, Course
 from hierwrap.envs.starcraft.drawing import draw_terrain
@@ -60,7 +61,8 @@ class Field(abc.ABC):
     ) -> None:
         self.num_envs, self.enemy_count, self.stride = worlds, enemies, stride
         self.agents = [f"agent_{index}" for index in range(agents)]
-        self.device, self.options, self.render_mode = device, options, options.render_mode
+        self.device = usable_device(device)
+        self.options, self.render_mode = options, options.render_mode
         self.action_space = gym.spaces.Discrete(FIRST_ATTACK + enemies)
         self.memory = Memory(worlds, agents, stride) if options.memory else None
         self.positions = np.zeros((worlds, agents, 2), np.float32)

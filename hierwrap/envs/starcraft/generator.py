@@ -34,6 +34,8 @@ def _generate(seed: int) -> Terrain:
     while True:
         terrain = _draft(rng)
         if terrain.walkable.mean() >= _LEAST_WALKABLE and terrain.ramps.any():
+            # Every caller gets these very arrays.
+            terrain.cliffs.flags.writeable = terrain.levels.flags.writeable = False
             return terrain
 
 

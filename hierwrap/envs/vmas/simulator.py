@@ -12,6 +12,7 @@ import vmas
 from vmas.simulator.environment import Environment
 
 from hierwrap.core.errors import InputError, check_choice
+from hierwrap.envs.spatial.devices import usable_device
 
 
 class Simulator:
@@ -30,7 +31,7 @@ class Simulator:
                 self.env = vmas.make_env(
                     scenario,
                     num_envs,
-                    _device(device),
+                    usable_device(device),
                     continuous_actions=continuous,
                     clamp_actions=True,
                     terminated_truncated=True,
@@ -39,6 +40,8 @@ class Simulator:
             except UserWarning as warning:
                 raise InputError(f"{warning} Check them against VMAS's scenario.") from None
         self.scenario, self.world = self.env.scenario, self.env.world
+        if not continuous and all(a.silent and not a.action.u_noise for a in self.env.agents):
+            self.env._set_action = _ActionTable(self.env)
 
     def reset(self, worlds: np.ndarray, seed: int | None) -> list[torch.Tensor]:
         """Reset worlds in turn, each from its own generator, and return all observations."""
@@ -91,16 +94,26 @@ class Simulator:
             getattr(owner, name)[worlds] = rows
 
 
+class _ActionTable:
+    """Looks up the force of a discrete action. VMAS spends a third of a step on working it out."""
+
+    def __init__(self, env: Environment) -> None:
+        self._forces = {}
+        for agent in env.agents:
+            forces = []
+            for action in range(env.get_agent_action_space(agent).n):
+                env._set_action(torch.full((env.num_envs, 1), action, device=env.device), agent)
+                forces.append(agent.action.u[0])
+            self._forces[agent.name] = torch.stack(forces)
+            agent.action.u = torch.zeros_like(agent.action.u)
+
+    def __call__(self, actions: torch.Tensor, agent: Any) -> None:
+        agent.action.u = self._forces[agent.name].index_select(0, actions[:, 0].long())
+
+
 def _random_state(seed: int) -> list[Any]:
     return [
         torch.Generator().manual_seed(seed).get_state(),
         np.random.RandomState(seed % 2**32).get_state(),
         random.Random(int(seed)).getstate(),
     ]
-
-
-def _device(name: str) -> torch.device:
-    try:
-        return torch.zeros(1, device=name).device
-    except (RuntimeError, AssertionError) as error:
-        raise InputError(f"The device {name!r} cannot be used here. Pass 'cpu'.") from error
