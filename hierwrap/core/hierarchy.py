@@ -12,9 +12,7 @@ from hierwrap.core.llm_planner import name_of
 from hierwrap.core.parts import Channel, Locate, Planner, Reward, Translator
 from hierwrap.core.scene import Scene, Situations
 from hierwrap.core.schedule import Schedule
-from hierwrap.core.subgoals import Attempt, Ending, Plan, Subgoals
-
-_ENDINGS = tuple(Ending)
+from hierwrap.core.subgoals import Ending, Places, Plan, Subgoals
 
 
 class Hierarchy:
@@ -95,10 +93,9 @@ class Hierarchy:
 
     def plan_with(self, planner: Planner, scene: Scene, due: np.ndarray) -> None:
         """Give the agents in a mask their next subgoals now, from a queue or else this planner."""
-        worlds, agents = due.nonzero()
-        situations = Situations(scene, worlds, agents, self.subgoals, self._rngs)
+        situations = Situations(scene, *_places(due), self.subgoals, self._rngs)
         old_texts = self.subgoals.texts[due]
-        self._ask(planner, situations[self._advance_queues(situations)])
+        self._ask(planner, situations[self._advance_queues(due)[due]])
         repeated = self.subgoals.texts[due] == old_texts
         holds, moved = self._announce(situations)
         # A planner that insists on what is already true is not asked again at every step.
@@ -130,29 +127,24 @@ class Hierarchy:
             "fallbacks": self.fallbacks,
         }
 
-    def _advance_queues(self, situations: Situations) -> list[int]:
+    def _advance_queues(self, due: np.ndarray) -> np.ndarray:
         """Close the old subgoals and start queued ones. Return who needs the planner."""
-        subgoals, needy = self.subgoals, []
-        for index, (world, agent) in enumerate(_places(situations)):
-            ending, queue = _ENDINGS[self._endings[world, agent]], subgoals.queues[world][agent]
-            if (subgoal := subgoals.items[world, agent]) is not None:
-                subgoals.histories[world][agent].append(Attempt(subgoal, ending))
-            if queue and self.schedule.continues_queue(ending):
-                subgoals.follow(world, agent, queue, subgoals.sources[world, agent])
-            else:
-                needy.append(index)
-        return needy
+        subgoals = self.subgoals
+        subgoals.close(due, self._endings)
+        if not subgoals.queued.any():
+            return due
+        served = due & subgoals.queued & self.schedule.continues_queue(self._endings)
+        subgoals.follow(_places(served), subgoals.queues[served].tolist(), subgoals.sources[served])
+        return due & ~served
 
     def _ask(self, planner: Planner, situations: Situations) -> None:
-        source, unanswered = getattr(planner, "source", name_of(planner)), []
-        plans = _plans(planner, situations)
-        for index, (world, agent) in enumerate(_places(situations)):
-            if plans[index] is None:
-                unanswered.append(index)
-            else:
-                self.subgoals.follow(world, agent, plans[index], source)
-        if unanswered:
+        source, plans = getattr(planner, "source", name_of(planner)), _plans(planner, situations)
+        answers = [plan for plan in plans if plan is not None]
+        if len(answers) < len(plans):
+            unanswered = np.array([plan is None for plan in plans])
             self._fall_back(situations[unanswered])
+            situations = situations[~unanswered]
+        self.subgoals.follow(situations.places, answers, source)
 
     def _fall_back(self, situations: Situations) -> None:
         problem = f"The planner {self.spec} gave no usable subgoal"
@@ -163,26 +155,26 @@ class Hierarchy:
         self.fallbacks += len(situations)
         if isinstance(self.fallback, str):
             keep = self.fallback == "keep"
-            plans = [[self.subgoals.items[p]] if keep else None for p in _places(situations)]
+            plans = [[old] if keep else None for old in self.subgoals.items[situations.places]]
         else:
             plans = _plans(self.fallback, situations)
-        for (world, agent), plan in zip(_places(situations), plans, strict=True):
-            self.subgoals.follow(world, agent, plan, "fallback")
+        self.subgoals.follow(situations.places, plans, "fallback")
 
     def _announce(self, situations: Situations) -> tuple[np.ndarray, np.ndarray]:
         """Tell the parts about new subgoals. Return which hold already, and which have moved."""
-        active = self.subgoals.active[situations.worlds, situations.agents]
+        active = self.subgoals.active[situations.places]
         holds, moved = np.zeros_like(active), np.zeros_like(active)
         if active.any():
             given = situations if active.all() else situations[active]
             if self.locate is not None:
-                moved[active] = self.subgoals.aim(given.worlds, given.agents, self.locate(given))
+                moved[active] = self.subgoals.aim(given.places, self.locate(given))
             holds[active] = to_numpy(self.reward.assign(given))
         return holds, moved
 
 
-def _places(situations: Situations) -> list[tuple[int, int]]:
-    return list(zip(situations.worlds.tolist(), situations.agents.tolist(), strict=True))
+def _places(mask: np.ndarray) -> Places:
+    worlds, agents = mask.nonzero()
+    return worlds, agents
 
 
 def _plans(planner: Planner, situations: Situations) -> list[Plan]:

@@ -7,7 +7,7 @@ from typing import Any, Self, overload
 import numpy as np
 
 from hierwrap.core.arrays import Array, Tree, map_tree, namespace, pick
-from hierwrap.core.subgoals import Attempt, Subgoal, Subgoals
+from hierwrap.core.subgoals import Attempt, Places, Subgoal, Subgoals
 
 View = tuple[Any, dict[str, Any]]
 """One agent's observation and info, as the flat environment gave them."""
@@ -83,6 +83,10 @@ class Situations(Sequence[Situation]):
     subgoals: Subgoals
     rngs: Sequence[np.random.Generator]
 
+    @property
+    def places(self) -> Places:
+        return self.worlds, self.agents
+
     def __len__(self) -> int:
         return len(self.worlds)
 
@@ -97,5 +101,5 @@ class Situations(Sequence[Situation]):
             worlds, agents = self.worlds[index], self.agents[index]
             return Situations(self.scene, worlds, agents, self.subgoals, self.rngs)
         world, agent = int(self.worlds[index]), int(self.agents[index])
-        name, history = self.subgoals.names[agent], self.subgoals.histories[world][agent]
+        name, history = self.subgoals.names[agent], self.subgoals.history(world, agent)
         return Situation(self.scene, world, agent, name, history, self.rngs[world])

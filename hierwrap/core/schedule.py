@@ -54,5 +54,5 @@ class Schedule:
             endings[endings.any(axis=1, keepdims=True) & (endings == 0)] = Ending.EXPIRED
         return endings
 
-    def continues_queue(self, ending: Ending) -> bool:
-        return ending >= Ending.DECLARED or (ending == Ending.EXPIRED and self.keep_queue)
+    def continues_queue(self, endings: np.ndarray) -> np.ndarray:
+        return (endings >= Ending.DECLARED) | ((endings == Ending.EXPIRED) & self.keep_queue)

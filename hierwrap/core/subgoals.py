@@ -1,6 +1,5 @@
 """The subgoals that the agents of N worlds hold."""
 
-from collections import deque
 from collections.abc import Hashable, Sequence
 from enum import IntEnum
 from typing import Any, NamedTuple, TypeAlias
@@ -15,6 +14,9 @@ Subgoal: TypeAlias = Any
 Plan: TypeAlias = Any
 """A subgoal, a ``list`` of subgoals to pursue in turn, or ``None`` for no answer."""
 
+Places: TypeAlias = tuple[np.ndarray, np.ndarray]
+"""The indices of some agents' worlds, and of the agents in them."""
+
 MAX_SUBGOAL_LENGTH = 1000
 HISTORY_LENGTH = 256
 
@@ -27,6 +29,9 @@ class Ending(IntEnum):
     STUCK = 2
     DECLARED = 3
     REACHED = 4
+
+
+_ENDINGS = tuple(Ending)
 
 
 class Attempt(NamedTuple):
@@ -46,32 +51,49 @@ class Subgoals:
         self.active = np.zeros(shape, bool)
         self.targets: Array = None
         """The numeric form, ``[world, agent, features]``, where subgoals have one."""
-        self.queues: list[list[list[Subgoal]]] = [[[] for _ in names] for _ in range(worlds)]
-        self.histories: list[list[deque[Attempt]]] = [
-            [deque(maxlen=HISTORY_LENGTH) for _ in names] for _ in range(worlds)
-        ]
+        self.queued = np.zeros(shape, bool)
+        self.queues = np.full(shape, None, object)
+        """The list of subgoals that wait, wherever ``queued``."""
+        self._closed = np.zeros(shape, int)
+        self._past_items = np.full((*shape, HISTORY_LENGTH), None, object)
+        self._past_endings = np.zeros((*shape, HISTORY_LENGTH), np.int8)
 
     def clear(self, agents: np.ndarray) -> None:
         """Forget everything about the agents in a ``[world, agent]`` mask."""
         self.items[agents], self.texts[agents], self.sources[agents] = None, "", "none"
-        self.active[agents] = False
-        for world, agent in np.argwhere(agents).tolist():
-            self.queues[world][agent] = []
-            self.histories[world][agent].clear()
+        self.active[agents], self.queued[agents], self._closed[agents] = False, False, 0
 
-    def follow(self, world: int, agent: int, plan: Plan, source: str) -> None:
-        """Give an agent the first subgoal of a plan, and queue the others."""
-        subgoal, *self.queues[world][agent] = plan if isinstance(plan, list) else [plan]
-        self.items[world, agent] = subgoal
-        self.texts[world, agent] = "" if subgoal is None else str(subgoal)
-        self.sources[world, agent] = source
-        self.active[world, agent] = subgoal is not None
+    def follow(self, places: Places, plans: Sequence[Plan], source: Any) -> None:
+        """Give each of some agents the first subgoal of its plan, and queue the others."""
+        items = np.fromiter(plans, object, len(plans))
+        self.queued[places] = False
+        for index in [i for i, plan in enumerate(plans) if isinstance(plan, list)]:
+            place = places[0][index], places[1][index]
+            items[index], *self.queues[place] = plans[index]
+            self.queued[place] = bool(self.queues[place])
+        self.items[places], self.sources[places] = items, source
+        self.texts[places] = np.array(["" if item is None else str(item) for item in items], object)
+        self.active[places] = [item is not None for item in items]
 
-    def aim(self, worlds: np.ndarray, agents: np.ndarray, targets: Array) -> np.ndarray:
+    def close(self, agents: np.ndarray, endings: np.ndarray) -> None:
+        """Add the subgoals of the agents in a mask to their histories."""
+        places = (agents & self.active).nonzero()
+        slots = (*places, self._closed[places] % HISTORY_LENGTH)
+        self._past_items[slots], self._past_endings[slots] = self.items[places], endings[places]
+        self._closed[places] += 1
+
+    def history(self, world: int, agent: int) -> list[Attempt]:
+        """Return an agent's latest attempts in this episode, oldest first."""
+        count = self._closed[world, agent]
+        slots = world, agent, np.arange(max(0, count - HISTORY_LENGTH), count) % HISTORY_LENGTH
+        endings = map(_ENDINGS.__getitem__, self._past_endings[slots].tolist())
+        return list(map(Attempt, self._past_items[slots], endings))
+
+    def aim(self, places: Places, targets: Array) -> np.ndarray:
         """Store the numeric form of these agents' subgoals. Return which of them differ."""
         if self.targets is None:
             shape, zeros = (*self.active.shape, targets.shape[-1]), namespace(targets).zeros
             self.targets = zeros(shape, dtype=targets.dtype, device=targets.device)
-        moved = (self.targets[worlds, agents] != targets).any(-1)
-        self.targets[worlds, agents] = targets
+        moved = (self.targets[places] != targets).any(-1)
+        self.targets[places] = targets
         return to_numpy(moved)

@@ -125,7 +125,9 @@ def _on_ray(
     try:
         session = ray.init(address, logging_level="error")
     except (ConnectionError, ValueError) as error:
-        raise HierwrapError(f"No Ray cluster answers at {address!r}. Check --ray.") from error
+        raise HierwrapError(
+            f"Cannot join a Ray cluster at {address!r}. Check --ray. {error}"
+        ) from error
     remote = ray.remote(max_retries=_TRIES - 1)(_prepared)
     waiting, running = deque(enumerate(pieces)), dict[Any, int]()
     with session:

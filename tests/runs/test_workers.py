@@ -1,6 +1,7 @@
 """Local processes and a real two-node Ray cluster on loopback give the same results."""
 
 import os
+import secrets
 import signal
 import subprocess
 import sys
@@ -33,6 +34,8 @@ def ray_address(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("RAY_USAGE_STATS_ENABLED", "0")
         patch.setenv("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "0")  # on any system: loopback only
+        patch.setenv("RAY_AUTH_MODE", "token")
+        patch.setenv("RAY_AUTH_TOKEN", secrets.token_hex())
         patch.setenv("PYTHONPATH", str(Path(__file__).parents[2]))
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
         environment = os.environ | {"HOME": str(home)}
@@ -71,11 +74,11 @@ def test_a_piece_that_cannot_succeed_is_reported(workers, deaths, message, tmp_p
         list(workers.map(work, [(tmp_path / "a", deaths), (tmp_path / "b", 0)]))
 
 
-def test_a_study_gives_the_same_results_wherever_it_runs(workers, tmp_path):
+def test_a_study_on_ray_gives_the_local_results(ray_address, tmp_path):
     small = "steps=40", "worlds=2", "episodes=2", "max_steps=10", "planner=rule", "pictures=false"
     runs = expand(read_config("navigation").assigned(small), [0, 1], [])
     here, there = (
         [result.mean_return for result in train_study(runs, tmp_path / name, False, own).values()]
-        for name, own in (("here", IN_PROCESS), ("there", workers))
+        for name, own in (("here", IN_PROCESS), ("there", Workers(2, ray_address)))
     )
     assert here == there and here[0] != here[1]

@@ -116,3 +116,12 @@ def test_a_position_is_verified(reply, why):
     env = hierwrap.batched_env("HierPassage-v0", planner=llm, n_agents=1, subgoals="positions")
     assert env.reset(seed=0)[0]["subgoal"].abs().max() < 0.05
     assert env.hierarchy.report()["rejected"] == 1
+
+
+@pytest.mark.parametrize("env_id", ["HierNavigation-v0", "HierPassage-v0"])
+def test_the_table_of_forces_moves_agents_exactly_as_vmas_does(env_id):
+    quick, plain = (hierwrap.batched_env(env_id, 2, planner="none") for _ in range(2))
+    del plain.env.simulator.env._set_action
+    quick.reset(seed=0), plain.reset(seed=0)
+    for actions in np.random.default_rng(0).integers(9, size=(20, 2, len(quick.agents))):
+        assert torch.equal(*(env.step(actions)[0]["observation"] for env in (quick, plain)))
