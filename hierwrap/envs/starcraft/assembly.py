@@ -42,7 +42,7 @@ def wrap_field(
         raise InputError("This environment writes its own prompts. Pass translator= to replace it.")
     # The compact list is cut to the best few, which would flatter the random planner.
     compact = prompt == "compact" and planner != "random"
-    defaults = {
+    defaults: dict[str, Any] = {
         "translator": CompactFieldTranslator() if compact else FieldTranslator(),
         "team": prompt == "team",
         "rule": WayRule(),

@@ -1,6 +1,7 @@
 """What the simulator and the real game have in common, as the planner sees them."""
 
 import abc
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -52,6 +53,9 @@ class Field(abc.ABC):
     """``Worlds`` of units on a map. A subclass moves them, and keeps these arrays up to date."""
 
     metadata = {"render_modes": ["rgb_array"], "render_fps": 10}  # noqa: RUF012
+    agents: Sequence[Hashable]
+    observation_space: gym.Space
+    action_space: gym.Space
     ground: Ground
     command_features: slice | None = None
     """Where the flat observation points at the current target, if it does."""
@@ -81,6 +85,12 @@ class Field(abc.ABC):
         """For each world, the points still to pass. The first is the current target."""
         self._forks = np.full(worlds, -1)
         self._rngs = [np.random.default_rng() for _ in range(worlds)]
+
+    @abc.abstractmethod
+    def reset(self, worlds: np.ndarray, seed: int | None) -> tuple[Tree, dict[str, Any]]: ...
+
+    @abc.abstractmethod
+    def step(self, actions: Array, worlds: np.ndarray | None = None) -> tuple[Any, ...]: ...
 
     @abc.abstractmethod
     def _observations(self) -> np.ndarray:
@@ -148,7 +158,7 @@ class Field(abc.ABC):
         """Draw what does not move."""
         canvas, course = draw_terrain(self.ground.terrain(world)), self.courses[world]
         for point in course.points[1:-1]:
-            canvas.ring(np.array(point), ARRIVAL_RADIUS, "#ffffff")
+            canvas.ring(np.array(point), ARRIVAL_RADIUS, "#1d6b33")
         canvas.disc(self.goals[world], ARRIVAL_RADIUS, "#2e9e44c0")
         return canvas
 

@@ -55,7 +55,7 @@ class SmacWorlds(Field):
                 self._can_restart[world] = False
             self._begin(world, self.games[world])
             self._read(world, self.games[world])
-            if not hasattr(self, "ground"):
+            if not hasattr(self, "ground"):  # known only once a game runs
                 cliffs = ~np.asarray(self.games[world].pathing_grid, bool).T
                 self.ground = Ground([Terrain(cliffs, np.ones(cliffs.shape))], self.num_envs)
         return self._observe(), {}

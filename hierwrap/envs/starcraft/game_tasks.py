@@ -48,7 +48,7 @@ def smac(
     check_choice("SMAC map", map, registry := get_smac_map_registry())
     limit = registry[map]["limit"] if max_steps is None else max_steps
     check_count("max_steps", limit)
-    ours = {"map_name": map, "continuing_episode": True}
+    ours: dict[str, Any] = {"map_name": map, "continuing_episode": True}
     arguments = _checked(game_arguments, StarCraft2Env, ours) | ours
     _require_game("SMAC", map, arguments.get("game_version"))
 
@@ -87,7 +87,7 @@ def mosmac(
 
     long = [name for name, m in get_smac_map_registry().items() if m["limit"] == _LONG_HORIZON]
     check_choice("long-horizon MOSMAC map", map, long)
-    ours = {
+    ours: dict[str, Any] = {
         "map_name": map,
         "continuing_episode": True,
         "episode_limit": max_steps,
@@ -97,7 +97,7 @@ def mosmac(
         "hierarchical": False,
         "reward_sparse": False,
     }
-    defaults = {
+    defaults: dict[str, Any] = {
         "reward_objectives": "[reward_combat,reward_navigate]",
         "obs_pathing_grid": True,
         "state_last_action": False,

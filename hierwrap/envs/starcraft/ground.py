@@ -34,10 +34,10 @@ class Ground:
         offsets = ends - starts[:, None]
         lengths = np.maximum(np.hypot(offsets[..., 0], offsets[..., 1]), 1e-6)[..., None]
         # Probes lie at fixed distances, so that no answer depends on the rest of the batch.
-        probes = np.arange(0, lengths.max(initial=0) + _PROBE_SPACING, _PROBE_SPACING, np.float32)
+        probes = np.arange(0, lengths.max(initial=0) + _PROBE_SPACING, _PROBE_SPACING)
         shares = np.minimum(probes / lengths, 1)[..., None]
         points = starts[:, None, None] + shares * offsets[:, :, None]
-        return self.is_open(worlds, points).all(axis=-1)
+        return np.all(self.is_open(worlds, points), axis=-1)
 
     def free_runs(self, worlds: np.ndarray, points: np.ndarray) -> np.ndarray:
         """Return ``[n, 8]``: how far the way is clear in each direction, up to 16 cells."""

@@ -46,7 +46,7 @@ def read_map(path: str | os.PathLike[str]) -> Terrain:
 def _read_png(data: bytes) -> Terrain:
     try:
         with warnings.catch_warnings(action="ignore", category=Image.DecompressionBombWarning):
-            image = Image.open(io.BytesIO(data), formats=["PNG"])
+            image: Image.Image = Image.open(io.BytesIO(data), formats=["PNG"])
         check_size(*image.size)
         if image.mode.startswith("I"):  # Pillow would clip 16-bit greys, not scale them
             image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
@@ -69,7 +69,9 @@ def _read_text(data: bytes) -> Terrain:
     except UnicodeDecodeError:
         raise InputError("It is no .SC2Map, PNG or UTF-8 text. Save it as one of them.") from None
     rows = {n: row for n, line in enumerate(lines, 1) if (row := "".join(line.upper().split()))}
-    width = len(next(iter(rows.values()), ""))
+    if not rows:
+        raise InputError("It is empty. Write a row of '#' and '.' on each line.")
+    width = len(next(iter(rows.values())))
     for number, row in rows.items():
         if strange := row.strip(_SYMBOLS)[:1]:
             raise InputError(f"Line {number} has {quote(strange)}. Use only '#', '.', 'S' and 'T'.")

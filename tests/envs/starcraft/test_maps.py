@@ -106,7 +106,7 @@ def test_a_png_may_be_one_bit_sixteen_bit_or_transparent(tmp_path):
 
 WIDE = MEMBERS["t3CellFlags"][:24] + struct.pack("<2I", 9_999, 3)
 BAD_FILES = [
-    ("m.txt", "", "0 × 0 cells"),
+    ("m.txt", "", "It is empty"),
     ("m.txt", "..\n\n...", "Line 3 has 3 cells, not 2"),
     ("m.txt", "..\n.x", "Line 2 has 'X'"),
     ("m.txt", "S#T", "target .2.5, 0.5. cannot be reached from the start"),
