@@ -72,7 +72,7 @@ def vector_env(env_id: str, num_envs: int, **arguments: Any) -> gym.vector.Vecto
     envs = [find(env_id).create(**arguments) for _ in range(num_envs)]
     if isinstance(envs[0], SubgoalWrapper):
         return SubgoalVectorEnv(envs)
-    return gym.vector.SyncVectorEnv([lambda env=env: env for env in envs])  # type: ignore[misc]
+    return gym.vector.SyncVectorEnv([lambda env=env: env for env in envs])
 
 
 def parallel_env(env_id: str, **arguments: Any) -> pettingzoo.ParallelEnv:

@@ -127,11 +127,10 @@ class LLMPlanner:
 
     def _note(self, question: _Question, reply: str, rejection: str) -> None:
         if self.log is not None:
-            about = question.about
-            place = (
-                (about[0].world, None) if isinstance(about, list) else (about.world, about.agent)
-            )
-            self.log.append(Exchange(*place, question.prompt, reply, rejection))
+            is_team = isinstance(question.about, list)
+            first = question.about[0] if is_team else question.about
+            agent = None if is_team else first.agent
+            self.log.append(Exchange(first.world, agent, question.prompt, reply, rejection))
 
     def _ask(self, questions: list[_Question]) -> Sequence[object]:
         llm: Any = self.llm

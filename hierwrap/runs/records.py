@@ -78,7 +78,7 @@ def claim_folder(folder: Path, name: str, settings: dict[str, Any]) -> Iterator[
 
 
 def _check_settings(path: Path, settings: dict[str, Any]) -> None:
-    _, stored = next(read_records(path), (path, None))
+    _, stored = next(read_records(path), (path, {}))
     check_format(stored, str(path))
     wanted = json.loads(json.dumps({"format": FORMAT, **settings}))
     for key in wanted | stored:

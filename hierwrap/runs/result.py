@@ -47,7 +47,7 @@ def stored_result(folder: Path) -> Result | None:
         if (version := table.pop("format")) != FORMAT:
             raise ValueError(f"its format is {quote(version)}, not {FORMAT}")
         known = {f.name: table.pop(f.name) for f in dataclasses.fields(Result) if f.name in table}
-        return Result(**known | {"details": table})
+        return Result(**known, details=table)
     except (ValueError, TypeError, KeyError, RecursionError) as error:
         raise InputError(
             f"Cannot read {path} ({error}). Upgrade hierwrap, or remove the file and use --resume."

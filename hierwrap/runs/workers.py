@@ -2,6 +2,7 @@
 
 import functools
 import importlib
+import logging
 import multiprocessing
 import os
 import signal
@@ -123,7 +124,7 @@ def _on_ray(
     import ray
 
     try:
-        session = ray.init(address, logging_level="error")
+        session = ray.init(address, logging_level=logging.ERROR)
     except (ConnectionError, ValueError) as error:
         raise HierwrapError(
             f"Cannot join a Ray cluster at {address!r}. Check --ray. {error}"

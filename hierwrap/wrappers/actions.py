@@ -68,7 +68,7 @@ def check_batch_actions(actions: Array, space: gym.Space, batch: tuple[int, int]
         raise InputError(f"The action {values[wrong][0]} is not in {space}.{_hint(space)}")
 
 
-def check_started(started: bool) -> None:
+def check_started(started: bool | np.bool) -> None:
     if not started:
         raise gym.error.ResetNeeded("No episode is running. Call reset() before step().")
 

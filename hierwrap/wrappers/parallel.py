@@ -51,7 +51,7 @@ class ParallelSubgoalWrapper(BaseParallelWrapper):
         self.hierarchy = assemble(planner, **parts)
         self.hierarchy.allocate(1, env.possible_agents)
         self.horizon = Horizon(max_steps)
-        self.agents = []
+        self.agents: list[Hashable] = []
         subgoal = self.hierarchy.channel.space
         self.observation_spaces = {
             agent: extend_space(env.observation_space(agent), subgoal)

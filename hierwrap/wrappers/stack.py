@@ -1,6 +1,6 @@
 """Several PettingZoo environments as one batch of tensors."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from typing import Any
 
 import numpy as np
@@ -27,7 +27,7 @@ class ParallelWorlds:
     def __init__(self, envs: Sequence[ParallelEnv], device: str = "cpu") -> None:
         first = envs[0]
         self.envs, self.num_envs, self.device = envs, len(envs), device
-        self.agents = list(first.possible_agents)
+        self.agents: Sequence[Hashable] = list(first.possible_agents)
         spaces = [(first.observation_space(a), first.action_space(a)) for a in self.agents]
         if any(pair != spaces[0] for pair in spaces):
             raise InputError("A batch needs the same spaces for every agent. Pad them to match.")

@@ -40,7 +40,8 @@ class ParallelTeam(_OneWorld, ParallelEnv):
 
     def __init__(self, batch: BatchedSubgoalWrapper) -> None:
         super().__init__(batch)
-        self.possible_agents, self.agents = list(batch.agents), []
+        self.possible_agents = list(batch.agents)
+        self.agents: list[Hashable] = []
         self.observation_spaces = {a: copy.deepcopy(batch.observation_space) for a in batch.agents}
         self.action_spaces = {a: copy.deepcopy(batch.action_space) for a in batch.agents}
 

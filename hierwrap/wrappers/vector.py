@@ -136,7 +136,8 @@ class SubgoalVectorEnv(gym.vector.VectorEnv):
             extend(scene.obs[world, 0], env.observation_space, pick(entries, world, 0))
             for world, env in enumerate(self.envs)
         ]
-        return concatenate(space, rows, create_empty_array(space, self.num_envs))
+        out: Any = create_empty_array(space, self.num_envs)
+        return concatenate(space, rows, out)
 
     def _inform(self, scene: Scene, worlds: np.ndarray, *outcome: np.ndarray) -> dict[str, Any]:
         infos: dict[str, Any] = {}

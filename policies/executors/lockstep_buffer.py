@@ -32,7 +32,7 @@ class LockstepBuffer(VectorReplayBuffer):
     def to_arrays(self) -> dict[str, np.ndarray]:
         """Return arrays shaped ``[steps, worlds, ...]``, oldest first."""
         indices = self._index(np.arange(self.buffer_num), np.arange(self._depth)[::-1, None])
-        arrays = {}
+        arrays: dict[str, np.ndarray] = {}
         for key in _STORED:
             part = getattr(self, key)
             leaves = part.items() if isinstance(part, Batch) else [("", part)]

@@ -57,7 +57,7 @@ class LocalLLM(CachingLLM):
     @property
     def adapter(self) -> Path | None:
         """The adapter's folder, if there is one."""
-        return self._adapter and self._adapter.folder
+        return self._adapter.folder if self._adapter else None
 
     @property
     def fingerprint(self) -> str:

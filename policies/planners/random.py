@@ -25,4 +25,5 @@ class RandomPlanner:
             raise InputError("The random planner needs options= to draw from.")
         if not choices:
             return None
-        return self._translator.read(choices[situation.rng.integers(len(choices))], situation)
+        drawn = int(situation.rng.integers(len(choices)))
+        return self._translator.read(choices[drawn], situation)

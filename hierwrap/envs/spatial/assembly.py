@@ -39,7 +39,7 @@ def wrap_spatial(
     named = CompactTranslator() if prompt == "compact" else DetailedTranslator()
     # The random planner draws from a list, and only named subgoals make one.
     positions = subgoals == "positions" and planner != "random"
-    defaults = {
+    defaults: dict[str, Any] = {
         "translator": PositionTranslator() if positions else named,
         "team": prompt == "team",
         "rule": rule_type(positions),

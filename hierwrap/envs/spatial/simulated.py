@@ -27,9 +27,9 @@ class SimulatedTask(PlanningTask):
 
     @property
     def scene(self) -> Any:
-        real = self.env.scene
-        on_plane = isinstance(real, SpatialScene)
-        return dataclasses.replace(real, positions=self._positions) if on_plane else real
+        if isinstance(real := self.env.scene, SpatialScene):
+            return dataclasses.replace(real, positions=self._positions)
+        return real
 
     def _restart(self, worlds: np.ndarray, seed: int | None) -> None:
         self.env.reset(seed=seed, options={"reset_mask": worlds})

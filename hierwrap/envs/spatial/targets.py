@@ -69,6 +69,8 @@ class TargetReward:
     def __init__(self, bonus: float) -> None:
         self.bonus = bonus
         self._cells: Array = None
+        self._before: Array = None
+        self._had_bonus: Array = None
 
     def begin(self, scene: Scene, worlds: np.ndarray) -> None:
         if self._cells is None or tuple(self._cells.shape) != scene.present.shape:

@@ -37,7 +37,7 @@ class Obstacles:
             if radius:
                 canvas.disc(centre, radius, _GREY)
             else:
-                x, y = _turn(*(_CORNERS * half).T, angle)
+                x, y = _turn(_CORNERS[:, 0] * half[0], _CORNERS[:, 1] * half[1], angle)
                 canvas.polygon(centre + np.stack([x, y], axis=1), _GREY)
 
     def _touches(self, solid: Any, worlds: np.ndarray, points: np.ndarray) -> np.ndarray:

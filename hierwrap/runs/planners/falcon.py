@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+import gymnasium as gym
 import numpy as np
 
 from hierwrap.envs.spatial.planner_face import PlannerBatch, PlanningTask
@@ -25,7 +26,9 @@ def make_task(config: Config, run: Path | None) -> PlanningTask:
 
 
 def new_network(task: PlanningTask, settings: Settings) -> Falcon:
-    return Falcon(task.observation_space["observation"].shape[0], len(task.subgoal_names), settings)
+    return Falcon(
+        gym.spaces.flatdim(task.observation_space["observation"]), len(task.subgoal_names), settings
+    )
 
 
 def train_falcon(

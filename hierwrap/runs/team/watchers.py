@@ -26,7 +26,7 @@ class Transcripts:
             env.hierarchy.planner.log = self._log
 
     def before(self, worlds: np.ndarray) -> None:
-        for world in np.flatnonzero(worlds):
+        for world in np.flatnonzero(worlds).tolist():
             self.steps[world].append({"subgoal": self._hierarchy.subgoals.texts[world].tolist()})
         for world, *said in self._log:
             exchange = dict(zip(Exchange._fields[1:], said, strict=True))

@@ -8,6 +8,7 @@ from tianshou.algorithm.optim import TorchOptimizerFactory
 from tianshou.data import Batch, Collector
 
 from hierwrap.policies.executors.lockstep_buffer import LockstepBuffer
+from hierwrap.policies.executors.networks import AgentNetwork
 from hierwrap.runs.team.learners.base import (
     Learner,
     Tensors,
@@ -20,6 +21,7 @@ from hierwrap.wrappers.libraries import to_tianshou
 
 
 class TianshouLearner(Learner):
+    network: AgentNetwork
     joint: bool
     """Whether the algorithm sees a team as one row."""
 

@@ -1,0 +1,54 @@
+"""What earlier releases stored must still open. Never rewrite a sample: add a folder of new ones."""
+
+import shutil
+from pathlib import Path
+
+import pytest
+
+import hierwrap
+from hierwrap.cli.main import main
+from hierwrap.policies.llm.disk_cache import DiskCache
+from hierwrap.policies.planners.falcon import read_falcon
+from hierwrap.runs.result import stored_result
+from hierwrap.runs.scienceworld.episodes import read_episodes
+
+
+@pytest.fixture
+def stored(tmp_path):
+    return shutil.copytree(Path(__file__).parent / "samples" / "format-1", tmp_path / "copy")
+
+
+def test_a_finished_run_loads_and_is_reported(stored):
+    network = hierwrap.load(stored / "finished").executor.network
+    assert network.head.bias.sum().item() == pytest.approx(-0.0069921706)
+    assert main(["report", str(stored / "finished"), "--out", str(stored / "report.html")]) == 0
+    assert "episode 1, lost" in (stored / "report.html").read_text("utf-8")
+
+
+def test_an_interrupted_run_resumes_to_the_weights_of_the_finished_one(stored):
+    assert main(["train", str(stored / "interrupted" / "config.toml"), "--resume"]) == 0
+    assert stored_result(stored / "interrupted").env_steps == 16
+    resumed, whole = (hierwrap.load(stored / run).executor for run in ("interrupted", "finished"))
+    assert resumed.network.head.bias.tolist() == pytest.approx(
+        whole.network.head.bias.tolist(), abs=1e-4
+    )
+
+
+def test_a_falcon_controller_opens(stored):
+    shapes = [channel.shape for channel in read_falcon(stored / "controller.falcon").weights]
+    assert shapes == [(8, 38), (8, 9), (8, 2)]
+
+
+def test_a_plan_cache_answers(stored):
+    question = "Where to?", ("east", "west")
+    answered = DiskCache(stored / "plans.sqlite").answer(["model@revision", 150], [question], None)
+    assert answered == (["west"], 1)
+
+
+def test_a_dataset_opens(stored):
+    (episode,) = read_episodes(stored / "dataset" / "episodes.jsonl")
+    assert (episode.task, episode.score, len(episode.memories())) == (
+        "lifespan-longest-lived",
+        100,
+        4,
+    )
