@@ -1,4 +1,4 @@
-"""What earlier releases stored must still open. Never rewrite a sample: add a folder of new ones."""
+"""What earlier releases stored must still open. Never rewrite a sample: add new ones."""
 
 import shutil
 from pathlib import Path

@@ -15,7 +15,7 @@ from hierwrap.runs.reports.table import results_table, to_markdown
 
 ZERO_SHOT = "planner=hf:google/flan-t5-small"
 FLAT_NAVIGATION = ["planner=none", "gamma=0.8"]
-FLAT_PASSAGE = ["planner=none", "epoch_length=400"]
+FLAT_PASSAGE = ["planner=none", "gamma=0.98", "n_step=8", "epoch_length=400"]
 
 # A row's preset, number of seeds, and changes to the preset.
 TRAINED = {
@@ -27,12 +27,9 @@ TRAINED = {
     "passage/flat-1.5m": (
         "passage",
         3,
-        [*FLAT_PASSAGE, "steps=1536000", "worlds=256", "updates=4"],
+        [*FLAT_PASSAGE, "steps=1536000", "worlds=512", "updates=4", "batch_size=192"],
     ),
-    "passage/rule": ("passage", 5, ["planner=rule"]),
-    "passage/random": ("passage", 5, ["planner=random"]),
-    "passage/zero-shot": ("passage", 5, [ZERO_SHOT]),
-    "passage/falcon": ("passage", 5, ["planner=falcon:{out}/passage.falcon"]),
+    "passage/random-end-to-end": ("passage", 5, ["planner=random"]),
 }
 
 # The row whose executors are used, frozen, and the changes for evaluation.
@@ -48,11 +45,14 @@ REUSED = {
         "navigation/llm",
         ["env_id=HierPassage-v0", "planner=lora:passage-v1", "observe_gap=false"],
     ),
+    "passage/rule": ("passage/llm", ["planner=rule"]),
+    "passage/random": ("passage/llm", ["planner=random"]),
+    "passage/falcon": ("passage/llm", ["planner=falcon:{out}/passage.falcon"]),
+    "passage/zero-shot": ("passage/llm", [ZERO_SHOT]),
+    "passage/tuned": ("passage/llm", ["planner=lora:{out}/passage.tuned"]),
     "passage/16-agents": ("passage/llm", ["n_agents=16"]),
     "passage/32-agents": ("passage/llm", ["n_agents=32"]),
     "passage/positions": ("passage/llm", ["planner=rule", "subgoals=positions"]),
-    "feedback/before": ("passage/llm", [ZERO_SHOT]),
-    "feedback/after": ("passage/llm", ["planner=lora:{out}/passage.tuned"]),
 }
 
 # The commands that make the planners which rows name.
