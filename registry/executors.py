@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from hierwrap.core.errors import check_choice, require
 
-_TRAIN = ("train", "torch", "tianshou", "safetensors", "matplotlib")
+_TRAIN = ("train", "torch", "tianshou", "safetensors", "matplotlib", "scipy")
 _SB3 = ("sb3", "stable_baselines3", "sb3_contrib", "safetensors", "matplotlib")
 
 

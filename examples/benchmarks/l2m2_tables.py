@@ -41,6 +41,8 @@ REUSED = {
         "navigation/flat",
         [DIRECT, "planner=falcon:{out}/navigation.falcon"],
     ),
+    "navigation/16-agents": ("navigation/llm", ["n_agents=16"]),
+    "navigation/32-agents": ("navigation/llm", ["n_agents=32"]),
     "passage/transfer": (
         "navigation/llm",
         ["env_id=HierPassage-v0", "planner=lora:passage-v1", "observe_gap=false"],

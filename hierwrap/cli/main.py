@@ -52,7 +52,7 @@ def _run(argv: list[str]) -> None:
         parser.parse_args(argv or ["--help"])
     check_choice("command", argv[0], _COMMANDS)
     if argv[0] not in ("list", "doctor"):
-        require("cli", "tqdm", "tomli_w", "filelock")
+        require("cli", "tqdm", "tomli_w", "filelock", "tensorboard")
     module = importlib.import_module(f"hierwrap.cli.{_COMMANDS[argv[0]][0]}")
     module.add_arguments(parsers[argv[0]])
     args, strangers = parsers[argv[0]].parse_known_args(argv[1:])

@@ -2,8 +2,10 @@ import numpy as np
 import pytest
 
 import hierwrap
-from hierwrap.policies.planners.falcon import to_bytes
+from hierwrap.cli.main import main
+from hierwrap.policies.planners.falcon import read_falcon, to_bytes
 from hierwrap.policies.planners.falcon_network import Falcon, Settings
+from hierwrap.registry.shipped import shipped_run
 from hierwrap.runs.config import read_config
 from hierwrap.runs.planners.falcon import make_task, new_network, success_rate, train_falcon
 
@@ -54,3 +56,13 @@ def test_it_learns_the_simulated_task_and_then_plans_from_its_file(tmp_path):
     path.write_bytes(path.read_bytes()[:99])
     with pytest.raises(ValueError, match="no FALCON controller"):
         hierwrap.parallel_env("HierNavigation-v0", planner=f"falcon:{path}")
+
+
+def test_the_command_goes_on_from_the_simulated_task_to_a_frozen_executor(tmp_path):
+    first, second = tmp_path / "simulated", tmp_path / "real"
+    flags = ["--decisions=256", "--set=worlds=128", "--set=n_agents=2", "--set=max_steps=16"]
+    assert main(["falcon", "navigation", *flags, f"--out={first}"]) == 0
+    run = str(shipped_run("navigation"))
+    assert main(["falcon", run, *flags, f"--start={first}", f"--out={second}"]) == 0
+    assert len(read_falcon(second).weights[0]) > len(read_falcon(first).weights[0]) > 1
+    assert main(["falcon", "navigation", f"--out={first}"]) == 2
