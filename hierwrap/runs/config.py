@@ -132,7 +132,10 @@ def read_config(source: str | Path) -> Config:
     try:
         table = read_toml(path)
         if (version := table.pop("format", FORMAT)) != FORMAT:
-            raise InputError(f"Its format is {quote(version)}, not {FORMAT}. Upgrade hierwrap.")
+            raise InputError(
+                f"Its format is {quote(version)}, not the number {FORMAT}. "
+                "Upgrade hierwrap if a later version wrote it."
+            )
         return build(Config, table, "key")
     except InputError as error:
         raise InputError(f"{path}: {error}") from None

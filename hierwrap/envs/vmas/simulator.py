@@ -10,6 +10,7 @@ import numpy as np
 import torch
 import vmas
 from vmas.simulator.environment import Environment
+from vmas.simulator.environment.environment import local_seed
 
 from hierwrap.core.errors import InputError, check_choice
 from hierwrap.envs.spatial.devices import usable_device
@@ -47,13 +48,18 @@ class Simulator:
         """Reset worlds in turn, each from its own generator, and return all observations."""
         if seed is not None:
             self._random_state = _random_state(seed)
+        if worlds.all():
+            self.world.reset(None)  # world by world, this is most of the cost
         with self._own_random_state() as state:
             for world in np.flatnonzero(worlds).tolist():
                 if seed is not None:
                     self._rngs[world] = np.random.default_rng(seed + world)
                 own_seed = int(self._rngs[world].integers(2**32))
                 state[0] = torch.Generator().manual_seed(own_seed).get_state()
-                self.env.reset_at(world, return_observations=False)
+                with local_seed(state):
+                    if not worlds.all():
+                        self.world.reset(world)
+                    self.scenario.reset_world_at(world)
             return self.env.get_from_scenario(True, False, False, False)[0]
 
     def step(self, actions: list[torch.Tensor], worlds: np.ndarray | None = None) -> list[Any]:

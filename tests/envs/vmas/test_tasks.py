@@ -125,3 +125,15 @@ def test_the_table_of_forces_moves_agents_exactly_as_vmas_does(env_id):
     quick.reset(seed=0), plain.reset(seed=0)
     for actions in np.random.default_rng(0).integers(9, size=(20, 2, len(quick.agents))):
         assert torch.equal(*(env.step(actions)[0]["observation"] for env in (quick, plain)))
+
+
+@pytest.mark.parametrize("env_id", ["HierNavigation-v0", "HierPassage-v0"])
+def test_a_world_starts_the_same_whether_it_is_reset_alone_or_with_all(env_id):
+    env = hierwrap.batched_env(env_id, 2, planner="none")
+    starts = []
+    for mask in ([True, True], [False, True]):
+        env.reset(), env.step(torch.full((2, len(env.agents)), 4))
+        starts.append(
+            env.reset(seed=0, options={"reset_mask": np.array(mask)})[0]["observation"][1]
+        )
+    assert torch.equal(*starts)
