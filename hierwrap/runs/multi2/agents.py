@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Hashable, Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from hierwrap.core.errors import InputError
 from hierwrap.envs.scienceworld import Memory, executor_prompt
@@ -55,7 +55,7 @@ class Player:
                 self._episodes[turn.world] = turn.memory.task, turn.memory.observation
         return self.agent([view(turn, self._episodes.get(turn.world)) for turn in turns])
 
-    def act(self, info: dict) -> str:
+    def act(self, info: dict[str, Any]) -> str:
         """Return the action for the ``info`` that ``reset`` or ``step`` has just given."""
         memory: Memory = info["memory"]
         steps = tuple(Step(*pair) for pair in memory.recent[1:])
@@ -80,8 +80,13 @@ def make_player(config: Config, run: Path | None) -> Player:
 
 def model(config: Config, adapter: str | None) -> LocalLLM:
     settings: Settings = config.executor_settings
-    decoding = {"temperature": settings.temperature, "max_tokens": settings.max_tokens}
-    return LocalLLM(None if adapter else settings.model, adapter, seed=config.seed, **decoding)
+    return LocalLLM(
+        None if adapter else settings.model,
+        adapter,
+        temperature=settings.temperature,
+        max_tokens=settings.max_tokens,
+        seed=config.seed,
+    )
 
 
 def adapter(config: Config, run: Path | None, stage: str) -> str:

@@ -33,7 +33,8 @@ def planner_lessons(episode: Episode, whole_plan: bool = False) -> Iterator[Less
     for sample, following in itertools.zip_longest(samples, samples[1:]):
         reward = (scores[following["step"] if following else -1] - scores[sample["step"]]) / 100
         reply = "; ".join(sample["plan"]) if whole_plan else sample["reply"]
-        step = Transition(sample["prompt"], reply, reward, following and following["prompt"])
+        next_prompt = following["prompt"] if following else None
+        step = Transition(sample["prompt"], reply, reward, next_prompt)
         yield Lesson(step, episode.task, (previous, _verb(reply)), _subject(episode))
         previous = _verb(reply)
 

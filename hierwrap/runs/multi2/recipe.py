@@ -42,7 +42,8 @@ def check(config: Config) -> None:
     if settings.tasks:
         task_names(settings.tasks)
     find_model(settings.model)
-    make(**config.env | {"planner": config.planner or "none"}).close()
+    arguments: dict[str, Any] = {"planner": "none", **config.env_arguments}
+    make(**arguments).close()
 
 
 def train(config: Config, folder: Path, progress: Progress) -> Result:
