@@ -6,28 +6,20 @@ from typing import Any, NamedTuple
 
 from hierwrap.envs.scienceworld.jvm import Jvm, SimulatorError
 
-# The families of tasks in the order in which the simulator builds them, and whether building one
-# draws random numbers. It builds all of them at every load, which is most of a load's cost.
-_FAMILIES = {
-    "ChangeOfState": True,
-    "ElectricCircuit": False,
-    "ElectricalConductivity": False,
-    "ElectricalConductivity2": True,
-    "FindLivingNonLiving": True,
-    "GrowPlant": False,
-    "ChemistryMix": False,
-    "ChemistryMixPaint": True,
-    "LifeSpan": False,
-    "IdentifyLifeStages1": False,
-    "IdentifyLifeStages2": True,
-    "InclinedPlane1": False,
-    "InclinedPlane2": False,
-    "InclinedPlane3": False,
-    "MendelianGenetics1": True,
-    "MendelianGenetics2": True,
-    "UseInstrumentThermometer": True,
-    "UseInstrumentThermometer2": True,
-    "UseInstrumentThermometer3": True,
+# The stock simulator builds every family of tasks at each load, which is most of a load's cost.
+# These families draw random numbers as they are built, in this order, so each depends on those
+# before it. With each go its draws, and the serial numbers that its objects take.
+_RANDOM_FAMILIES = {
+    "TaskChangeOfState": (32, 360),
+    "TaskElectricalConductivity2": (24, 120),
+    "TaskFindLivingNonLiving": (640, 5160),
+    "TaskChemistryMixPaint": (4, 222),
+    "TaskIdentifyLifeStages2": (80, 2850),
+    "TaskMendelianGenetics1": (140, 360),
+    "TaskMendelianGenetics2": (1080, 600),
+    "TaskUseInstrumentThermometer": (720, 1173),
+    "TaskUseInstrumentThermometer2": (25, 303),
+    "TaskUseInstrumentThermometer3": (775, 2883),
 }
 _HELP_COMMANDS = ("help", "objects", "task")
 
@@ -54,15 +46,13 @@ class Simulator:
             self._maker = self._api.taskMaker()
             self._random = getattr(getattr(self.jvm.classes.scala.util, "Random$"), "MODULE$")
             self._some = self.jvm.classes.scala.Some
-            self._reset_serial_numbers = self.jvm.classes.util.UniqueIdentifier.reset
+            self._serials = getattr(getattr(self.jvm.classes.util, "UniqueIdentifier$"), "MODULE$")
             self._build_house = self._package.environments.EnvironmentMaker.mkKitchenEnvironment
             self._new_world = self._package.runtime.AgentInterface
-            families = self._package.tasks.specifictasks
-            self._build = {f: getattr(families, f"Task{f}").registerTasks for f in _FAMILIES}
         self._world: Any = None
         self._last = (0, False)
         self._splits: dict[tuple[str, str], range] = {}
-        self._families: dict[str, str] = {}
+        self._families: dict[str, tuple[str, Any]] = {}
 
     def variations(self, task: str, split: str) -> range:
         """Return the variations of a task in ``"train"``, ``"dev"`` or ``"test"``."""
@@ -76,10 +66,7 @@ class Simulator:
     def load(self, task: str, variation: int, simplifications: str) -> str:
         """Build the world that the stock ``load`` builds, and return its task description."""
         with self.jvm.guard():
-            self._reset_serial_numbers()
-            self._random.setSeed(variation)
-            for family in self._families_to_build(task):
-                self._build[family](self._maker)
+            self._build_family(task, variation)
             house = self._build_house(variation)
             universe, agent = house._1(), house._2()
             goals = self._maker.doTaskSetup(task, variation, universe, agent)
@@ -124,14 +111,19 @@ class Simulator:
             _assign(self._api, "goldActionsStr", actions)
             return self._strings(self._api.getGoldActionSequence())
 
-    def _families_to_build(self, task: str) -> list[str]:
-        """Return the task's family, after those whose random draws come before its own."""
+    def _build_family(self, task: str, seed: int) -> None:
+        """Build the task's family alone, as if those that it depends on had been built."""
         if task not in self._families:
             name = self._maker.getTask(task).get().getClass().getSimpleName()
-            self._families[task] = name.removeprefix("Task")
-        family = self._families[task]
-        earlier = list(_FAMILIES)[: list(_FAMILIES).index(family)]
-        return [*(other for other in earlier if _FAMILIES[other] and _FAMILIES[family]), family]
+            build = getattr(self._package.tasks.specifictasks, name).registerTasks
+            self._families[task] = name, build
+        name, build = self._families[task]
+        place = list(_RANDOM_FAMILIES).index(name) if name in _RANDOM_FAMILIES else 0
+        earlier = list(_RANDOM_FAMILIES.values())[:place]
+        self._random.setSeed(seed)
+        self._random.nextBytes(bytearray(4 * sum(draws for draws, _ in earlier)))  # 4 bytes a draw.
+        _assign(self._serials, "count", sum(serials for _, serials in earlier))
+        build(self._maker)
 
     @contextmanager
     def _spare_generator(self) -> Iterator[None]:
