@@ -171,7 +171,7 @@ def main(args):
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--map", default="flat", help="the path of MOSMAC's complex .SC2Map")
+    parser.add_argument("--map", help="the path of MOSMAC's complex .SC2Map")
     parser.add_argument("--out", type=Path, default=Path("runs/terrain-planners"))
     parser.add_argument("--rows", nargs="+", choices=ROWS, default=list(ROWS))
     parser.add_argument("--settings", nargs="+", choices=SETTINGS, default=list(SETTINGS))
@@ -186,5 +186,7 @@ if __name__ == "__main__":
         if arguments.quick:
             small = {"seeds": 1, "episodes": 2, "steps": 960, "decisions": 64, "max_steps": 10}
             chosen = {"rows": ["flat-qmix", "falcon", "memory-rule"], "settings": ["trip"]}
-            vars(arguments).update(small | chosen, out=Path(scratch))
+            vars(arguments).update(small | chosen, map="flat", out=Path(scratch))
+        if arguments.map is None:
+            parser.error("Give --map, the path of 4t_vs_4t_large_complex.SC2Map.")
         main(arguments)

@@ -175,8 +175,10 @@ def test_memory_or_a_coarse_map_leads_out_of_a_dead_end_that_holds_the_greedy_ru
     assert success(planner="rule", memory=False, coarse_map=True, **task) == 1
 
 
-def test_the_shipped_planner_leads_out_of_the_dead_end_too():
-    assert success(1, map=DEAD_END, max_steps=250) == 1
+def test_the_shipped_planner_leads_the_shipped_executor_out_of_the_dead_end():
+    env = hierwrap.batched_env(ID, map=DEAD_END)
+    assert play(env, hierwrap.load("terrain").executor, 0, 1)[0]["success"]
+    assert env.hierarchy.report()["fallbacks"] == 0
 
 
 def test_a_team_that_starts_on_its_goal_wins_without_nan():

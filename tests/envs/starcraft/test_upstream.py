@@ -11,6 +11,7 @@ from gymnasium.utils.env_checker import check_env
 from pettingzoo.test import parallel_api_test, parallel_seed_test
 
 import hierwrap
+from hierwrap.cli.main import main
 from hierwrap.envs import installation
 from hierwrap.envs.starcraft import Terrain
 from hierwrap.envs.starcraft.courses import MOSMAC
@@ -137,6 +138,15 @@ def test_the_simulator_observes_pays_and_ends_as_mosmac_does(install, waypoints)
         np.testing.assert_allclose(ours.state(), real.env.state(), atol=1e-5)
         np.testing.assert_allclose(reward, info["env_reward"], atol=1e-4)
         assert (our_win, ours.news[0], late) == (won, real.env.news[0], False)
+
+
+@pytest.mark.parametrize(("env_id", "preset"), [(SMAC_ID, "smac"), (MOSMAC_ID, "mosmac")])
+def test_a_preset_trains_and_closes_every_game(install, env_id, preset, tmp_path):
+    game = install(env_id)
+    small = ["--steps", "40", "--set", "worlds=2", "--set", "max_steps=10", "--set", "episodes=2"]
+    assert main(["train", preset, "--planner", "rule", *small, "--out", str(tmp_path / "run")]) == 0
+    assert (tmp_path / "run" / "trajectories.png").exists()
+    assert game.processes and not any(process.running for process in game.processes)
 
 
 def test_a_missing_game_or_map_gets_the_doctors_fix(tmp_path, monkeypatch):
