@@ -29,7 +29,6 @@ TRAINED = {
         3,
         [*FLAT_PASSAGE, "steps=1536000", "worlds=512", "updates=4", "batch_size=192"],
     ),
-    "passage/random-end-to-end": ("passage", 5, ["planner=random"]),
 }
 
 # The row whose executors are used, frozen, and the changes for evaluation.
@@ -53,7 +52,6 @@ REUSED = {
     "passage/zero-shot": ("passage/llm", [ZERO_SHOT]),
     "passage/tuned": ("passage/llm", ["planner=lora:{out}/passage.tuned"]),
     "passage/16-agents": ("passage/llm", ["n_agents=16"]),
-    "passage/32-agents": ("passage/llm", ["n_agents=32"]),
     "passage/positions": ("passage/llm", ["planner=rule", "subgoals=positions"]),
 }
 
@@ -62,7 +60,7 @@ PLANNERS = {
     "navigation.falcon": "falcon navigation",
     "passage.falcon": "falcon passage --decisions 60000",
     "passage.tuned": "tune {out}/passage/llm/seed=0 --planner hf:google/flan-t5-small "
-    "--steps 614400 --set worlds=512 --epochs 6",
+    "--steps 614400 --set worlds=512 --epochs 3",
 }
 
 
