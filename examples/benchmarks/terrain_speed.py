@@ -17,7 +17,7 @@ CASES = {
 
 def speed(env_id, arguments, worlds, steps):
     """Time whole steps of the batched face, resets included, in the process's own CPU time."""
-    env = hierwrap.batched_env(env_id, worlds, **arguments)
+    env = hierwrap.batched_env(env_id, worlds, max_steps=steps, **arguments)
     obs, _ = env.reset(seed=0)
     seconds = 0.0
     for _ in range(steps):
@@ -34,7 +34,7 @@ def speed(env_id, arguments, worlds, steps):
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--worlds", type=int, default=1024)
-    parser.add_argument("--steps", type=int, default=500, help="500 is one whole episode")
+    parser.add_argument("--steps", type=int, default=100, help="also the horizon: all worlds reset")
     parser.add_argument("--quick", action="store_true", help="only check that it runs")
     args = parser.parse_args()
     worlds, steps = (4, 5) if args.quick else (args.worlds, args.steps)
