@@ -5,7 +5,7 @@ from typing import Any
 
 import gymnasium as gym
 
-from hierwrap.core.assembly import DEFAULT_PLANNER, assemble
+from hierwrap.core.assembly import assemble
 from hierwrap.core.errors import check_arguments, check_choice
 from hierwrap.core.schedule import Schedule
 from hierwrap.core.specs import PlannerLike
@@ -23,7 +23,7 @@ def make(
     task: str | Sequence[str] = "find-plant",
     split: str = "train",
     simplifications: str | Sequence[str] = (),
-    planner: PlannerLike = DEFAULT_PLANNER,
+    planner: PlannerLike = "lora:scienceworld-v1",
     prompt: str | PromptWriter | None = None,
     constrain: bool | None = None,
     queue: bool = False,

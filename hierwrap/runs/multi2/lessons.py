@@ -2,8 +2,8 @@
 
 import itertools
 import re
-from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -15,6 +15,9 @@ from hierwrap.policies.executors.text.implicit_q import Transition
 from hierwrap.runs.scienceworld.episodes import Episode
 from hierwrap.runs.scienceworld.samples import executor_samples, planner_samples
 
+# What is known must still be rehearsed, and a free choice has a loss that no practice removes.
+_EMPHASIS = 0.1, 0.7
+
 
 class Lesson(NamedTuple):
     """A step, its family and kind of decision, and the thing that its task is about."""
@@ -23,6 +26,9 @@ class Lesson(NamedTuple):
     family: str
     kind: Hashable
     subject: str
+
+
+Kind = tuple[str, Hashable]
 
 
 def planner_lessons(episode: Episode, whole_plan: bool = False) -> Iterator[Lesson]:
@@ -64,19 +70,39 @@ def flat_lessons(episode: Episode) -> Iterator[Lesson]:
         score, previous = played.score, _verb(played.action)
 
 
-def balanced(lessons: Iterable[Lesson], rng: np.random.Generator) -> Iterator[Lesson]:
-    """Draw families equally, and each kind by the root of its number of distinct lessons.
+def usual(lessons: Sequence[Lesson]) -> list[Lesson]:
+    """Keep each prompt's commonest reply. Balancing would make a lone oddity the rule."""
+    replies: dict[str, Counter[str]] = defaultdict(Counter)
+    for step, *_ in lessons:
+        replies[step.prompt][step.action] += 1
+    commonest = {prompt: counts.most_common(1)[0][0] for prompt, counts in replies.items()}
+    return [lesson for lesson in lessons if lesson.step.action == commonest[lesson.step.prompt]]
 
-    Otherwise a hundred thermometer readings would drown the one decision that follows them.
-    """
-    kinds: dict[tuple[str, Hashable], dict[Transition, Lesson]] = defaultdict(dict)
+
+def by_kind(lessons: Iterable[Lesson]) -> dict[Kind, list[Lesson]]:
+    """Group the distinct lessons."""
+    kinds: dict[Kind, dict[Transition, Lesson]] = defaultdict(dict)
     for lesson in lessons:
         kinds[lesson.family, lesson.kind][lesson.step] = lesson
-    groups = [list(kind.values()) for kind in kinds.values()]
+    return {kind: list(own.values()) for kind, own in kinds.items()}
+
+
+def balanced(
+    lessons: Iterable[Lesson], rng: np.random.Generator, losses: Mapping[Kind, float] | None = None
+) -> Iterator[Lesson]:
+    """Draw families equally, and each kind by the root of its number of distinct lessons.
+
+    Otherwise a hundred thermometer readings would drown the one decision that follows them. Given a
+    model's ``losses``, the kinds that it gets wrong are drawn more often.
+    """
+    kinds = by_kind(lessons)
+    groups = list(kinds.values())
     cycles = [itertools.cycle([g[i] for i in rng.permutation(len(g))]) for g in groups]
     weights = np.sqrt([len(group) for group in groups])
     families = np.unique([family for family, _ in kinds], return_inverse=True)[1]
     weights /= np.bincount(families, weights)[families]
+    if losses is not None:
+        weights *= np.clip([losses[kind] for kind in kinds], *_EMPHASIS)
     while groups:
         yield next(cycles[rng.choice(len(groups), p=weights / weights.sum())])
 
@@ -103,12 +129,13 @@ def draw(
     rename: float,
     names: Sequence[str],
     seed: int,
+    losses: Mapping[Kind, float] | None = None,
 ) -> list[Transition]:
     """Return balanced and partly renamed steps until the tokens are spent; for 0, every step."""
     if not tokens:
         return [lesson.step for lesson in lessons]
     rng, steps = np.random.default_rng(seed), []
-    for lesson in balanced(lessons, rng):
+    for lesson in balanced(lessons, rng, losses):
         swaps = names and rng.random() < rename
         steps.append(renamed(lesson, str(rng.choice(names))) if swaps else lesson.step)
         tokens -= length(steps[-1])

@@ -40,7 +40,9 @@ class Settings:
         tours: How many walks between random rooms are added for the executor.
         rename: The share of samples in which the task's subject gets another thing's name.
         planner_tokens, executor_tokens, rl_tokens: The size of each stage's balanced draw of
-            samples. 0 takes every sample as it is. A single adapter gets the first two together.
+            samples. 0 takes every sample as it is.
+        review_tokens: The size of the planner's second draw, which favours the kinds of decision
+            that it still gets wrong. 0 leaves it out. Other methods add it to their first draw.
         whole_plan: Whether the planner gives all remaining subgoals, instead of the next.
         constrain: Limits actions to those that the agent can form from what it has observed.
         break_loops: Bars an action that keeps giving the same observation.
@@ -56,6 +58,7 @@ class Settings:
     tours: int = 40
     rename: float = 0.5
     planner_tokens: int = 300_000
+    review_tokens: int = 130_000
     executor_tokens: int = 60_000
     rl_tokens: int = 10_000
     planner_sft: Cloning = field(default_factory=Cloning)
@@ -73,7 +76,7 @@ class Settings:
         find_protocol(self.protocol)
         for name in ("variations", "max_tokens", "trials", "patience"):
             check_count(name, getattr(self, name))
-        for name in ("tours", "planner_tokens", "executor_tokens", "rl_tokens"):
+        for name in ("tours", "planner_tokens", "review_tokens", "executor_tokens", "rl_tokens"):
             check_count(name, getattr(self, name), least=0)
         if not 0 <= self.rename <= 1:
             raise InputError(f"rename must lie between 0 and 1, not {self.rename}.")

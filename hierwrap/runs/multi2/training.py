@@ -15,11 +15,14 @@ from hierwrap.runs.config import Config
 from hierwrap.runs.multi2.experience import gather, gather_tours, names_in
 from hierwrap.runs.multi2.lessons import (
     Lesson,
+    by_kind,
     draw,
     executor_lessons,
     flat_lessons,
     planner_lessons,
+    usual,
 )
+from hierwrap.runs.multi2.review import mean_losses
 from hierwrap.runs.multi2.settings import Cloning, Settings
 from hierwrap.runs.recipes import Progress
 from hierwrap.runs.records import append_records
@@ -51,8 +54,11 @@ class Trainer:
     def multi2(self, rl: bool) -> None:
         """Clone the planner and the executor apart, then improve the executor (algorithms 1, 2)."""
         settings = self._settings
-        plans, actions = self._hierarchical_draws()
-        self._clone("planner", plans, settings.planner_sft)
+        plans, actions = self._hierarchical_draws(settings.planner_tokens)
+        first = "planner-sft" if settings.review_tokens else "planner"
+        self._clone(first, plans, settings.planner_sft)
+        if settings.review_tokens:
+            self._clone("planner", self._review(first), settings.planner_sft, start=first)
         self._clone("executor-sft", actions, settings.executor_sft)
         if rl:
             episodes = self._episodes + self._tours
@@ -60,7 +66,8 @@ class Trainer:
 
     def glider(self, rl: bool) -> None:
         """Train one adapter for both roles, which only their prompts tell apart."""
-        plans, actions = self._hierarchical_draws()
+        tokens = self._settings.planner_tokens + self._settings.review_tokens
+        plans, actions = self._hierarchical_draws(tokens)
         self._clone("shared-sft", plans + actions, self._settings.planner_sft)
         if rl:
             half = -(-self._settings.rl_tokens // 2)
@@ -71,36 +78,54 @@ class Trainer:
     def flat(self, rl: bool) -> None:
         """Train one adapter that goes from the task straight to actions."""
         settings = self._settings
-        tokens = settings.planner_tokens + settings.executor_tokens
-        actions = self._draw(flat_lessons, self._demonstrations, tokens)
+        tokens = settings.planner_tokens + settings.review_tokens + settings.executor_tokens
+        actions = self._draw(flat_lessons, self._demonstrations, tokens, vote=True)
         self._clone("flat-sft", actions, settings.executor_sft)
         if rl:
             self._improve("flat", self._draw(flat_lessons, self._episodes, settings.rl_tokens))
 
-    def _hierarchical_draws(self) -> tuple[list[Transition], list[Transition]]:
+    def _hierarchical_draws(self, tokens: int) -> tuple[list[Transition], list[Transition]]:
         settings, shown = self._settings, self._demonstrations
         self._tours = gather_tours(settings.tours, self._seed, self._folder)
         return (
-            self._draw(self._planner_lessons, shown, settings.planner_tokens),
-            self._draw(executor_lessons, shown + self._tours, settings.executor_tokens),
+            self._draw(self._planner_lessons, shown, tokens),
+            self._draw(executor_lessons, shown + self._tours, settings.executor_tokens, vote=True),
         )
+
+    def _review(self, stage: str) -> list[Transition]:
+        """Draw again, with most practice where a planner's loss is highest.
+
+        It can copy by now, so it is also shown the furnishings that no prompt lists.
+        """
+        settings = self._settings
+        shown = filter(_is_short_demonstration, self._episodes)
+        lessons = [lesson for episode in shown for lesson in self._planner_lessons(episode)]
+        losses = mean_losses(self._folder / stage, by_kind(lessons))
+        rest = self._length, settings.rename, self._names, self._seed + 1, losses
+        return draw(lessons, settings.review_tokens, *rest)
 
     def _planner_lessons(self, episode: Episode) -> Iterable[Lesson]:
         return planner_lessons(episode, self._settings.whole_plan)
 
-    def _draw(self, role: Role, episodes: Sequence[Episode], tokens: int) -> list[Transition]:
+    def _draw(
+        self, role: Role, episodes: Sequence[Episode], tokens: int, vote: bool = False
+    ) -> list[Transition]:
         lessons = [lesson for episode in episodes for lesson in role(episode)]
+        lessons = usual(lessons) if vote and tokens else lessons
         return draw(lessons, tokens, self._length, self._settings.rename, self._names, self._seed)
 
     def _length(self, step: Transition) -> int:
         return sum(map(len, self._tokens.pair(step.prompt, step.action)))
 
-    def _clone(self, stage: str, steps: list[Transition], settings: Cloning) -> None:
+    def _clone(
+        self, stage: str, steps: list[Transition], settings: Cloning, start: str = ""
+    ) -> None:
         finetune(
             self._settings.model,
             [(step.prompt, step.action) for step in steps],
             self._folder / stage,
             dataclasses.replace(settings, seed=settings.seed + self._seed),
+            start=self._folder / start if start else None,
             progress=self._recorder(stage),
         )
 
@@ -127,13 +152,14 @@ class Trainer:
         self._progress(stage, done, total)
 
 
-def _is_learnable(episode: Episode) -> bool:
-    """Refuse a demonstration that draws on the solver's hidden knowledge.
+def _is_short_demonstration(episode: Episode) -> bool:
+    """In a long one the solver gives up on its experiment, and answers from hidden knowledge."""
+    return is_demonstration(episode) and len(episode.steps) <= _LONGEST_DEMONSTRATION
 
-    In a long one it has given up on its experiment. In others it focuses on a thing by a name that
-    no prompt shows.
-    """
-    if not is_demonstration(episode) or len(episode.steps) > _LONGEST_DEMONSTRATION:
+
+def _is_learnable(episode: Episode) -> bool:
+    """Return whether a short demonstration focuses only on what its prompts show."""
+    if not _is_short_demonstration(episode):
         return False
     listed = {thing.name for memory in episode.memories() for thing in memory.in_reach}
     asked = ((s["reply"].partition("focus on ")[2], s["prompt"]) for s in planner_samples(episode))

@@ -14,6 +14,7 @@ from hierwrap.runs.multi2.lessons import (
     flat_lessons,
     planner_lessons,
     renamed,
+    usual,
 )
 from hierwrap.runs.scienceworld.episodes import Episode, Step
 
@@ -68,6 +69,19 @@ def test_kinds_are_drawn_by_the_root_of_their_distinct_lessons():
     one = [Lesson(Transition("now", "decide", 0, None), "task", "one", "")] * 50
     drawn = itertools.islice(balanced(many + one, np.random.default_rng(0)), 2000)
     assert Counter(lesson.kind for lesson in drawn)["one"] == pytest.approx(200, abs=40)
+
+
+def test_the_kinds_with_a_high_loss_get_more_practice():
+    lessons = [Lesson(Transition(kind, "a", 0, None), "", kind, "") for kind in ("hard", "known")]
+    draws = balanced(lessons, np.random.default_rng(0), {("", "hard"): 9.0, ("", "known"): 0.0})
+    drawn = Counter(lesson.kind for lesson in itertools.islice(draws, 800))
+    assert drawn["known"] == pytest.approx(100, abs=30)
+
+
+def test_an_odd_reply_is_outvoted():
+    said = [("a", "look"), ("a", "take"), ("a", "take"), ("b", "look")]
+    lessons = [Lesson(Transition(*pair, 0, None), "", 0, "") for pair in said]
+    assert [lesson.step[:2] for lesson in usual(lessons)] == said[1:]
 
 
 def test_families_get_equal_shares():

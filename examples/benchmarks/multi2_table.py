@@ -1,0 +1,84 @@
+"""Train and score every row of docs/results/multi2.md. It resumes, and takes about 80 minutes.
+
+All rows share one dataset. Evaluations share one process, and so the planner's cache.
+"""
+
+import argparse
+from pathlib import Path
+from typing import NamedTuple
+
+from hierwrap.runs.config import Config, read_config
+from hierwrap.runs.recipes import evaluate, train
+from hierwrap.runs.result import Result
+from hierwrap.runs.scienceworld.datasets import build_dataset
+from hierwrap.runs.scienceworld.protocols import find_protocol
+
+SOME, FEW = "episodes=28", "episodes=14"
+SMALL = ("planner_tokens=50000", "review_tokens=0", "executor_tokens=20000", "rl_tokens=3000", SOME)
+
+
+class Row(NamedTuple):
+    """An executor, and either its training settings or the row whose adapters it plays with."""
+
+    executor: str
+    changes: tuple[str, ...] = ()
+    run: str | None = None
+
+
+ROWS = {
+    "multi2": Row("multi2"),
+    "no-rl": Row("multi2-sft", run="multi2"),
+    "constrained": Row("multi2", ("constrain=true",), "multi2"),
+    "loops-broken": Row("multi2", ("break_loops=true",), "multi2"),
+    "glider-protocol": Row("multi2", ("protocol=glider", "episodes=48"), "multi2"),
+    "small-multi2": Row("multi2", SMALL),
+    "small-no-rl": Row("multi2-sft", SMALL, "small-multi2"),
+    "small-glider": Row("glider", SMALL),
+    "small-single": Row("single", SMALL),
+    "some-multi2": Row("multi2", (SOME,), "multi2"),
+    "few-multi2": Row("multi2", (FEW,), "small-multi2"),
+    "few-swiftsage": Row("swiftsage", (FEW, "constrain=true"), "small-single"),
+    "few-react": Row("react", (FEW, "constrain=true")),
+    "few-reflexion": Row("reflexion", (FEW, "constrain=true")),
+}
+
+
+def play(name: str, base: Config, out: Path) -> Result:
+    row = ROWS[name]
+    config = base.updated({"executor": row.executor}).assigned(row.changes)
+    if row.run is None:
+        return train(config, out / name, resume=True)
+    return evaluate(config, out / row.run, out / name)
+
+
+def line(name: str, result: Result) -> str:
+    total = result.details["total"]
+    cells = [
+        f"{row['score']:.1f} / {100 * row['success_rate']:.0f}"
+        for row in (*result.details["topics"].values(), total)
+    ]
+    interval = "{:.1f} to {:.1f}".format(*total["score_interval"])
+    return "| " + " | ".join([name, *cells, interval, str(result.episodes)]) + " |"
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("rows", nargs="*", help=f"default: all of {', '.join(ROWS)}")
+    parser.add_argument("--out", type=Path, default=Path("runs/multi2-table"))
+    parser.add_argument("--data", type=Path, default=Path("data/multi2"), help="built if missing")
+    parser.add_argument("--set", action="append", default=[], metavar="KEY=VALUE")
+    parser.add_argument("--quick", action="store_true", help="one episode of the shipped agent")
+    args = parser.parse_args()
+    base = read_config("scienceworld").assigned([f"data={args.data}", *args.set])
+    if args.quick:
+        one = base.assigned(["episodes=1", "split=dev", "task=lifespan-longest-lived"])
+        print(line("shipped", evaluate(one)))
+        return
+    if not args.data.exists():
+        build_dataset(args.data, find_protocol("multi2").tasks, variations=32)
+    for name in args.rows or ROWS:
+        print(line(name, play(name, base, args.out)), flush=True)
+
+
+if __name__ == "__main__":
+    main()
