@@ -8,6 +8,10 @@ os.environ.setdefault("TOKENIZERS_PARALLELISM", "false")
 os.environ.setdefault("NUMBA_DISABLE_JIT", "1")
 # So does Java's optimizing compiler, in every ScienceWorld simulator.
 os.environ.setdefault("JAVA_TOOL_OPTIONS", "-XX:TieredStopAtLevel=1")
+# On any system, this keeps Ray on loopback. Ray reads it once, whoever imports Ray first.
+os.environ["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"
+os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
+os.environ["RAY_NUM_REDIS_GET_RETRIES"] = "1"
 
 from hypothesis import settings
 
