@@ -115,3 +115,10 @@ class Script:
         if isinstance(reply, Exception):
             raise reply
         return reply
+
+
+def obedient(obs):
+    """A scripted VMAS executor that pushes straight at its subgoal."""
+    push = obs["subgoal"] / obs["subgoal"].abs().amax(-1, keepdim=True).clamp(min=1e-6)
+    axes = (push < -0.4) * 1 + (push > 0.4) * 2
+    return axes[..., 0] * 3 + axes[..., 1]

@@ -5,7 +5,9 @@ import importlib
 import logging
 import multiprocessing
 import os
+import re
 import signal
+import socket
 import sys
 import threading
 from collections import deque
@@ -18,6 +20,7 @@ from typing import Any
 from hierwrap.core.errors import HierwrapError, InputError, check_count, quote, require
 
 _TRIES = 3
+_CONNECT_SECONDS = 10
 
 
 @dataclass(frozen=True)
@@ -124,8 +127,11 @@ def _on_ray(
     import ray
 
     try:
+        if place := re.fullmatch(r"([\w.-]+):(\d{1,5})", address):
+            # Ray itself would try a wrong address for a quarter of an hour.
+            socket.create_connection((place[1], int(place[2])), _CONNECT_SECONDS).close()
         session = ray.init(address, logging_level=logging.ERROR)
-    except (ConnectionError, ValueError) as error:
+    except (OSError, OverflowError, ValueError) as error:
         raise HierwrapError(
             f"Cannot join a Ray cluster at {address!r}. Check --ray. {error}"
         ) from error

@@ -61,7 +61,7 @@ def test_the_three_faces_play_the_same_episode(env_id):
             np.testing.assert_allclose(obs[key], batch_obs[key][2], atol=1e-4)
         assert info["subgoal"] == tuple(batch_info["subgoal"][2])
         assert reward == pytest.approx(np.mean([*rewards.values()]), abs=1e-6)
-        assert reward == pytest.approx(batch_rewards[2].mean(), abs=1e-4)
+        assert reward == pytest.approx(batch_rewards[2].mean().item(), abs=1e-4)
 
 
 def make_corridor(planner="random"):

@@ -3,6 +3,7 @@
 import os
 import secrets
 import signal
+import socket
 import subprocess
 import sys
 from pathlib import Path
@@ -80,3 +81,11 @@ def test_a_study_on_ray_gives_the_local_results(ray_address, tmp_path):
         for name, own in (("here", IN_PROCESS), ("there", Workers(2, ray_address)))
     )
     assert here == there and here[0] != here[1]
+
+
+def test_an_address_without_a_cluster_is_refused_at_once():
+    with socket.socket() as unlistening:
+        unlistening.bind(("127.0.0.1", 0))
+        workers = Workers(ray=f"127.0.0.1:{unlistening.getsockname()[1]}")
+        with pytest.raises(HierwrapError, match="Cannot join a Ray cluster"):
+            list(workers.map(abs, [1]))

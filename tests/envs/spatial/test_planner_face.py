@@ -1,5 +1,4 @@
 import numpy as np
-import pytest
 import torch
 from gymnasium.utils.env_checker import check_env
 from stable_baselines3 import PPO
@@ -12,23 +11,21 @@ from tianshou.utils.net.common import Net
 
 import hierwrap
 from hierwrap.runs.team.playing import play, summarise
+from tests.fakes import obedient
 
 
-@pytest.fixture(scope="module")
-def executor():
-    return hierwrap.load("navigation").executor
-
-
-def test_the_joint_face_passes_gymnasiums_check_and_sb3_trains_on_it(executor):
-    boss = hierwrap.planner_env("HierNavigation-v0", executor, max_steps=20)
+def test_the_joint_face_passes_gymnasiums_check_and_sb3_trains_on_it():
+    boss = hierwrap.planner_env(
+        "HierNavigation-v0", hierwrap.load("navigation").executor, max_steps=20
+    )
     check_env(boss, skip_render_check=True)
     model = PPO("MlpPolicy", boss, n_steps=8, batch_size=8, seed=0)
     before = model.policy.action_net.weight.clone()
     assert not torch.equal(model.learn(8).policy.action_net.weight, before)
 
 
-def test_one_step_is_one_subgoal(executor):
-    boss = hierwrap.planner_env("HierNavigation-v0", executor, num_envs=8, n_agents=2)
+def test_one_step_is_one_subgoal():
+    boss = hierwrap.planner_env("HierNavigation-v0", obedient, num_envs=8, n_agents=2)
     obs, _ = boss.reset(seed=0)
     east, goal = (boss.subgoal_names.index(name) for name in ("east", "goal"))
     start, allowed = boss.scene.positions.copy(), obs["action_mask"][:, [0, 1], [east, goal]] == 1
@@ -39,9 +36,9 @@ def test_one_step_is_one_subgoal(executor):
     assert np.abs(moved[~allowed]).max() < 0.1
 
 
-def test_tianshous_dqn_learns_to_plan(executor):
+def test_tianshous_dqn_learns_to_plan():
     torch.manual_seed(0), np.random.seed(0)
-    boss = hierwrap.planner_env("HierNavigation-v0", executor, num_envs=32, n_agents=2)
+    boss = hierwrap.planner_env("HierNavigation-v0", obedient, num_envs=32, n_agents=2)
     rows = hierwrap.to_tianshou(boss, joint=False, infos=False)
     rows.seed(0)
     network = Net(state_shape=rows.observation_space[0].shape, action_shape=9, hidden_sizes=[32])
@@ -53,7 +50,7 @@ def test_tianshous_dqn_learns_to_plan(executor):
 
     def mean_return():
         env = hierwrap.batched_env("HierNavigation-v0", 8, planner=planner, max_steps=40)
-        return summarise(play(env, executor, seed=99, count=8))["mean_return"]
+        return summarise(play(env, obedient, seed=99, count=8))["mean_return"]
 
     before = mean_return()
     dqn.run_training(

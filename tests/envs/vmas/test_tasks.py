@@ -82,13 +82,14 @@ def test_the_goal_channel_writes_the_subgoal_over_the_goal():
 
 
 def test_the_detailed_prompt_holds_the_papers_facts():
-    llm = Script("east")
+    llm = Script("south")
     env = hierwrap.batched_env("HierNavigation-v0", planner=llm, n_agents=2, prompt="detailed")
     env.reset(seed=1)
     (x, y), goal = env.scene.positions[0, 0], env.scene.landmarks["goal"][0, 0]
     assert f"Position: ({x:.2f}, {y:.2f})" in llm.prompts[0]
     assert f"{np.linalg.norm(goal - (x, y)):.2f} away" in llm.prompts[0]
-    assert f" east {np.linalg.norm(goal - (x + 0.32, y)):.2f}" in llm.prompts[0]
+    assert f" west {np.linalg.norm(goal - (x - 0.32, y)):.2f}" in llm.prompts[0]
+    assert "Obstacles: east." in llm.prompts[0]  # the arena's edge
 
 
 def test_equal_keys_mean_equal_prompts_and_choices():

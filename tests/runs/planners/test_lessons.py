@@ -6,9 +6,11 @@ import pytest
 
 import hierwrap
 from hierwrap.cli.main import main
+from hierwrap.policies.executors.team import TeamExecutor
 from hierwrap.registry.shipped import shipped_run
 from hierwrap.runs.planners.feedback import Transition, best_choices
 from hierwrap.runs.team.playing import play, summarise
+from tests.fakes import obedient
 from tests.policies.llm.tiny import tiny_model
 
 LESSON = ["--set=n_agents=2", "--set=worlds=64", "--learning-rate=0.02", "--rank=8"]
@@ -21,13 +23,16 @@ def test_teaching_raises_the_agreement_with_the_rule(tmp_path):
     assert report["taught_agreement"] > report["zero_shot_agreement"] + 0.2
 
 
-def test_tuning_on_outcomes_raises_the_return(tmp_path):
+def test_tuning_on_outcomes_raises_the_return(tmp_path, monkeypatch):
+    # Navigation's own executor finds the goal under almost any planner.
+    monkeypatch.setattr(TeamExecutor, "__call__", staticmethod(obedient))
+
     def mean_return(planner):
         env = hierwrap.batched_env("HierNavigation-v0", 16, planner=planner, n_agents=2)
-        return summarise(play(env, hierwrap.load("navigation").executor, 0, 16))["mean_return"]
+        return summarise(play(env, obedient, 0, 16))["mean_return"]
 
     bare = f"hf:{tiny_model()}"
-    flags = "--planner", bare, "--steps=19200", "--epochs=40", "--out", str(tmp_path)
+    flags = "--planner", bare, "--steps=19200", "--epochs=100", "--out", str(tmp_path)
     assert main(["tune", str(shipped_run("navigation")), *LESSON, *flags]) == 0
     assert mean_return(f"lora:{tmp_path}") > mean_return(bare) + 0.5
 
