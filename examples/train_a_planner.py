@@ -20,4 +20,4 @@ team = hierwrap.parallel_env("HierNavigation-v0", planner=hierwrap.PolicyPlanner
 obs, infos = team.reset(seed=0)
 while team.agents:
     obs, *_, infos = team.step({agent: executor(obs[agent]) for agent in team.agents})
-print("won" if infos["agent_0"]["is_success"] else "lost")
+print("{subgoal_source} planned last: {subgoal}; success: {is_success}".format(**infos["agent_0"]))
