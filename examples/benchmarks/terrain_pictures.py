@@ -27,3 +27,4 @@ if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
         out = Path(scratch, args.out.name) if args.quick else args.out
         Image.fromarray(np.hstack([*map(picture, args.maps)])).quantize(48).save(out, optimize=True)
+        print(out)

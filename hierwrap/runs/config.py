@@ -2,6 +2,7 @@
 
 import dataclasses
 import difflib
+import inspect
 import pkgutil
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
@@ -117,7 +118,11 @@ class Config:
         own = field_names(self._settings_type)
         if names[0] in own:
             return ["settings", self._table, *names]
-        if slip := _near_miss(names[0], [*field_names(Config), *own]):
+        slip = _near_miss(names[0], [*field_names(Config), *own])
+        if (
+            slip
+            and names[0] not in inspect.signature(ENVIRONMENTS[self.env_id].function).parameters
+        ):
             raise unknown("key", names[0], [slip])
         return ["env", *names]
 

@@ -75,6 +75,10 @@ def test_set_finds_the_owner_of_a_bare_key():
     assert config.for_evaluation().planner == "lora:a=b"
 
 
+def test_an_environments_argument_is_no_slip_for_a_setting_of_a_like_name():
+    assert read_config("scienceworld").assigned(["task=find-plant"]).env["task"] == "find-plant"
+
+
 def test_an_executors_own_table_outranks_its_familys(tmp_path):
     vdn = CLEAN.replace('= "qmix"', '= "vdn"')
     assert read(vdn, tmp_path).executor_settings.gamma == 0.5
