@@ -1,4 +1,4 @@
-"""Train and score every row of docs/results/multi2.md. It resumes, and takes about 80 minutes.
+"""Train and score every row of docs/results/multi2.md. It resumes, and takes about 70 minutes.
 
 All rows share one dataset. Evaluations share one process, and so the planner's cache.
 """
@@ -13,8 +13,8 @@ from hierwrap.runs.result import Result
 from hierwrap.runs.scienceworld.datasets import build_dataset
 from hierwrap.runs.scienceworld.protocols import find_protocol
 
-SOME, FEW = "episodes=28", "episodes=14"
-SMALL = ("planner_tokens=50000", "review_tokens=0", "executor_tokens=20000", "rl_tokens=3000", SOME)
+FEW = "episodes=14"
+SMALL = ("planner_tokens=35000", "review_tokens=0", "executor_tokens=15000", "rl_tokens=2000", FEW)
 
 
 class Row(NamedTuple):
@@ -35,8 +35,7 @@ ROWS = {
     "small-no-rl": Row("multi2-sft", SMALL, "small-multi2"),
     "small-glider": Row("glider", SMALL),
     "small-single": Row("single", SMALL),
-    "some-multi2": Row("multi2", (SOME,), "multi2"),
-    "few-multi2": Row("multi2", (FEW,), "small-multi2"),
+    "few-multi2": Row("multi2", (FEW,), "multi2"),
     "few-swiftsage": Row("swiftsage", (FEW, "constrain=true"), "small-single"),
     "few-react": Row("react", (FEW, "constrain=true")),
     "few-reflexion": Row("reflexion", (FEW, "constrain=true")),
