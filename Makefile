@@ -1,14 +1,16 @@
 PYTHON ?= python3
 BIN := .venv/bin
-PIP := $(BIN)/pip install --quiet --disable-pip-version-check --constraint constraints.txt
+PIP := $(BIN)/pip install --quiet --no-compile --disable-pip-version-check --constraint constraints.txt
 
-.PHONY: run test lint types docs
+.PHONY: run test lint types docs pytest
 
 run: .venv/installed-run
 	$(BIN)/hierwrap train navigation
 
-test: lint types docs
-	$(BIN)/pytest --numprocesses 2 --dist loadfile
+test: lint types docs pytest
+
+pytest: .venv/installed-dev
+	$(BIN)/pytest --numprocesses 2 --dist loadfile --durations 10
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .
