@@ -32,7 +32,6 @@ ROWS = {
     "loops-broken": Row("multi2", ("break_loops=true",), "multi2"),
     "glider-protocol": Row("multi2", ("protocol=glider", "episodes=48"), "multi2"),
     "small-multi2": Row("multi2", SMALL),
-    "small-no-rl": Row("multi2-sft", SMALL, "small-multi2"),
     "small-glider": Row("glider", SMALL),
     "small-single": Row("single", SMALL),
     "few-multi2": Row("multi2", (FEW,), "multi2"),
