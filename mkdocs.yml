@@ -28,6 +28,7 @@ nav:
       - results/terrain.md
       - results/multi2.md
       - results/scienceworld-env.md
+      - results/speed.md
   - Reference:
       - reference/api.md
       - reference/command-line.md
