@@ -2,10 +2,8 @@
 
 import contextlib
 import itertools
-import json
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
 import filelock
 import tomli_w
@@ -15,7 +13,6 @@ from hierwrap.runs.config import Config, read_config
 
 CONFIG = "config.toml"
 _LOCK = ".lock"
-_ROW_FORMAT = 1
 
 
 @contextlib.contextmanager
@@ -61,11 +58,6 @@ def replacing(path: Path) -> Iterator[Path]:
 def write_text(path: Path, text: str) -> None:
     with replacing(path) as scratch:
         scratch.write_text(text, encoding="utf-8")
-
-
-def write_rows(path: Path, rows: Iterable[dict[str, Any]]) -> None:
-    """Write JSON Lines, each with the format's version."""
-    write_text(path, "".join(json.dumps({"format": _ROW_FORMAT, **row}) + "\n" for row in rows))
 
 
 def check_free(folder: Path, config: Config, resume: bool) -> None:

@@ -9,6 +9,7 @@ from typing import Any
 import filelock
 
 from hierwrap.core.errors import InputError, quote
+from hierwrap.runs.folder import replacing
 
 FORMAT = 1
 EPISODES = "episodes.jsonl"
@@ -39,10 +40,9 @@ def append_records(path: Path, records: Iterable[dict[str, Any]]) -> None:
 
 def write_records(path: Path, records: Iterable[dict[str, Any]]) -> None:
     """Replace a file all at once."""
-    draft = path.with_suffix(".tmp")
-    draft.unlink(missing_ok=True)
-    append_records(draft, records)
-    draft.replace(path)
+    with replacing(path) as scratch:
+        scratch.unlink(missing_ok=True)  # a killed job may have left one
+        append_records(scratch, records)
 
 
 def resume_records(path: Path) -> list[tuple[str, Any]]:

@@ -10,7 +10,7 @@ from hierwrap.core.errors import InputError, quote
 
 FORMAT = 1
 RESULT = "result.json"
-_COUNTS = ("calls", "cache_hits", "rejected", "fallbacks")
+COUNTS = ("calls", "cache_hits", "rejected", "fallbacks")
 
 
 @dataclass(frozen=True)
@@ -57,5 +57,5 @@ def stored_result(folder: Path) -> Result | None:
 def add_counts(report: dict[str, Any], *others: dict[str, Any]) -> dict[str, Any]:
     """Return a planner's report with the counts of other reports added to its own."""
     reports = report, *others
-    keys = [*_COUNTS, "tokens"] if any("tokens" in r for r in reports) else _COUNTS
+    keys = [*COUNTS, "tokens"] if any("tokens" in r for r in reports) else COUNTS
     return report | {key: sum(r.get(key, 0) for r in reports) for key in keys}

@@ -8,11 +8,11 @@ import re
 import numpy as np
 
 from hierwrap.runs.reports.groups import Estimate, Finished
+from hierwrap.runs.result import COUNTS
 
 Table = list[list[str]]
 """A row of headings, and then a row for each group."""
 
-_COUNTS = ("calls", "cache_hits", "rejected", "fallbacks")
 _LATEX = {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
 _LATEX |= {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "±": r"$\pm$"}
 _LATEX |= {c: f"\\{c}" for c in "&%$#_{}"} | {c: f"{{{c}}}" for c in "[]*"}
@@ -28,7 +28,7 @@ def results_table(groups: dict[str, list[Finished]]) -> Table:
 def _row(runs: list[Finished]) -> dict[str, str]:
     results, first = [run.result for run in runs], runs[0].result
     scores = [result.score for result in results if result.score is not None]
-    counts = {key: np.mean([r.planner.get(key, 0) for r in results]) for key in _COUNTS}
+    counts = {key: np.mean([r.planner.get(key, 0) for r in results]) for key in COUNTS}
     return {
         "executor": str(runs[0].config.get("executor", "")),
         "planner": str(first.planner.get("spec", "")),

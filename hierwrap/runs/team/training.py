@@ -9,9 +9,9 @@ from typing import Any
 from hierwrap.policies.executors.team import TeamExecutor
 from hierwrap.runs.board import log_scalars
 from hierwrap.runs.config import Config
-from hierwrap.runs.folder import write_rows
 from hierwrap.runs.interrupts import finishing_first
 from hierwrap.runs.recipes import Progress
+from hierwrap.runs.records import write_records
 from hierwrap.runs.result import add_counts
 from hierwrap.runs.seeds import episode_seed, seeded
 from hierwrap.runs.team.evaluation import episode_count, evaluation_env
@@ -119,7 +119,7 @@ class _Training:
         """Write what others read: the weights that act, and the learning curve."""
         notes = asdict(self.history) | describe_executor(self.config, self.env)
         write_tensors(self.folder / EXECUTOR, self.learner.network.state_dict(), notes)
-        write_rows(self.folder / "metrics.jsonl", self.history.metrics)
+        write_records(self.folder / "metrics.jsonl", self.history.metrics)
 
     def _tick(self, steps: int) -> float:
         worlds = self.config.worlds
