@@ -17,7 +17,6 @@ import torch
 import hierwrap
 from hierwrap.cli.main import main as hierwrap_command
 from hierwrap.core.arrays import pick
-from hierwrap.core.specs import make_llm
 from hierwrap.runs.config import read_config
 from hierwrap.runs.folder import write_text
 from hierwrap.runs.recipes import train
@@ -27,6 +26,7 @@ from hierwrap.runs.team.playing import play
 
 LLM = "lora:terrain-v1"
 UNSEEN_MAPS = {"map": "generated", "map_seed": 1000, "map_count": 20}
+DEV_MAP_SEED = 500
 SETTINGS = {
     "waypoints": {"waypoints": True},
     "trip": {},
@@ -34,7 +34,16 @@ SETTINGS = {
     "unseen-maps": UNSEEN_MAPS,
     "slow-trip": {"speed": 1.125, "replan_every": 20},
 }
-FLAT = {"reward_scale": 1.0, "gamma": 0.9}
+FLAT_TRIALS = {
+    f"gamma={gamma},scale={scale}": {"gamma": gamma, "n_step": n_step, "reward_scale": scale}
+    for gamma, n_step in [(0.9, 3), (0.98, 8)]
+    for scale in (1.0, 10.0)
+}
+FALCON_TRIALS = {
+    f"{state},{value}": [f"--state-vigilance={state}", f"--value-vigilance={value}"]
+    for state, value in [(0.9, 0.5), (0.8, 0.5), (0.97, 0.5), (0.9, 0.8)]
+}
+TRIALS = {"flat-qmix": FLAT_TRIALS, "falcon": FALCON_TRIALS}
 
 
 class StraightAtTheTarget:
@@ -65,7 +74,6 @@ class Study:
     def __init__(self, args):
         self.args, self.out = args, args.out
         self.task = {"map": args.map, "max_steps": args.max_steps}
-        self.language_model = functools.cache(make_llm)  # so that rows share its cache of replies
 
     def run(self, name, preset, seed, changes):
         """Return the folder of a trained executor."""
@@ -79,46 +87,55 @@ class Study:
     def frozen_run(self, seed):
         return self.run("executors", "terrain-waypoints", seed, {})
 
-    def flat_run(self, setting, seed):
+    def flat_run(self, setting, seed, trial):
         env = SETTINGS[setting] | {"memory": False}
         if setting == "unseen-maps":
             env["map_seed"] = 0
-        changes = {"planner": "none", "env": env, "settings": {"qmix": FLAT}}
-        return self.run(f"flat-{setting}", "terrain", seed, changes)
+        changes = {"planner": "none", "env": env, "settings": {"qmix": FLAT_TRIALS[trial]}}
+        return self.run(f"flat-{setting}/{trial}", "terrain", seed, changes)
 
-    def falcon(self, setting):
-        """Return a controller's spec. On the fixed trip it may practise on the map itself."""
+    def falcon(self, setting, trial):
+        """Return a controller's spec. On the complex map it may practise on the map itself."""
         if setting == "waypoints":  # the simulated high-level task has no waypoints
-            name, source = setting, [str(self.frozen_run(0)), "--set", "choose_route=true"]
-        elif setting.endswith("trip"):
-            name, source = "trip", ["terrain", "--set", f"map={self.args.map}"]
+            source = [str(self.frozen_run(0)), "--set", "choose_route=true"]
+        elif setting == "unseen-maps":
+            source = ["terrain"]
         else:
-            name, source = "generated", ["terrain"]
-        if not (path := self.out / f"falcon-{name}.safetensors").exists():
-            budget = ["--decisions", str(self.args.decisions), "--set", "worlds=32"]
-            if hierwrap_command(["falcon", *source, "--out", str(path), *budget]):
+            changes = {"map": self.args.map} | SETTINGS[setting]
+            source = ["terrain", *(f"--set={key}={value}" for key, value in changes.items())]
+        if not (path := self.out / f"falcon-{setting}-{trial}.safetensors").exists():
+            flags = [f"--decisions={self.args.decisions}", "--set=worlds=32", *FALCON_TRIALS[trial]]
+            if hierwrap_command(["falcon", *source, "--out", str(path), *flags]):
                 raise SystemExit(1)
         return f"falcon:{path}"
 
     def measure(self, row, setting):
+        """Choose among a baseline's trials on dev seeds, and then test."""
+        trials = list(TRIALS.get(row, []))[: self.args.trials]
+        dev = {trial: self.play(row, setting, trial, "dev", [0]) for trial in trials}
+        best = max(dev, key=lambda t: (dev[t]["success"], dev[t]["return"]), default=None)
+        return self.play(row, setting, best, "test", range(self.args.seeds)) | {
+            "dev": dev,
+            "chosen": best,
+        }
+
+    def play(self, row, setting, trial, purpose, seeds):
         """Play every seed's episodes in one batch, each share of it under its own executor."""
-        seeds, each = range(self.args.seeds), self.args.episodes
-        runs = [
-            self.flat_run(setting, s) if row == "flat-qmix" else self.frozen_run(s) for s in seeds
-        ]
+        flat, each = row == "flat-qmix", self.args.episodes
+        runs = [self.flat_run(setting, s, trial) if flat else self.frozen_run(s) for s in seeds]
         executors = [_executor(run) for run in runs]
         arguments = self.task | SETTINGS[setting] | ROWS[row]
+        if purpose == "dev" and setting == "unseen-maps":
+            arguments["map_seed"] = DEV_MAP_SEED
         if row == "falcon":
-            arguments["planner"] = self.falcon(setting)
-        if row.startswith("llm"):
-            arguments["planner"] = self.language_model(arguments["planner"])
+            arguments["planner"] = self.falcon(setting, trial)
 
         def act(obs):
             shares = (pick(obs, slice(seed * each, (seed + 1) * each)) for seed in seeds)
             return torch.cat([e(share) for e, share in zip(executors, shares, strict=True)])
 
         with closing(hierwrap.batched_env("HierTerrain-v0", len(seeds) * each, **arguments)) as env:
-            episodes = play(env, act, episode_seed("test", 0), env.num_envs)
+            episodes = play(env, act, episode_seed(purpose, 0), env.num_envs)
         by_seed = {
             key: np.reshape([e[key] for e in episodes], (-1, each)).mean(axis=1).tolist()
             for key in ("success", "return", "steps")
@@ -179,12 +196,14 @@ if __name__ == "__main__":
     parser.add_argument("--episodes", type=int, default=32, help="for each seed")
     parser.add_argument("--steps", type=int, default=96_000, help="to train each executor")
     parser.add_argument("--decisions", type=int, default=20_000, help="to train each FALCON")
+    parser.add_argument("--trials", type=int, default=4, help="settings tried for a baseline")
     parser.add_argument("--max-steps", type=int, default=500)
     parser.add_argument("--quick", action="store_true", help="only check that it runs")
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
         if arguments.quick:
             small = {"seeds": 1, "episodes": 2, "steps": 960, "decisions": 64, "max_steps": 10}
+            small["trials"] = 1
             chosen = {"rows": ["flat-qmix", "falcon", "memory-rule"], "settings": ["trip"]}
             vars(arguments).update(small | chosen, map="flat", out=Path(scratch))
         if arguments.map is None:
