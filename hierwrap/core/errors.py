@@ -58,9 +58,11 @@ def require(extra: str, *modules: str) -> None:
             )
 
 
-def check_count(name: str, value: object, least: int = 1) -> None:
+def check_count(name: str, value: object, least: int = 1, most: float = math.inf) -> None:
     if isinstance(value, bool) or not isinstance(value, numbers.Integral) or int(value) < least:
         raise InputError(f"{name} must be a whole number of at least {least}, not {quote(value)}.")
+    if int(value) > most:
+        raise InputError(f"{name} is {value}, but the limit is {most}. Choose fewer.")
 
 
 def check_number(name: str, value: object) -> None:

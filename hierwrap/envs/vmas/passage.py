@@ -8,11 +8,11 @@ import numpy as np
 import torch
 from vmas.simulator.core import Agent, Box, Landmark, Sphere, World
 from vmas.simulator.scenario import BaseScenario
-from vmas.simulator.utils import ScenarioUtils
 
 from hierwrap.core.arrays import to_numpy
 from hierwrap.envs.spatial.rules import GreedyRule
 from hierwrap.envs.spatial.survey import SpatialScene, Survey
+from hierwrap.envs.vmas.scatter import Scatter, place
 from hierwrap.envs.vmas.worlds import VmasWorlds
 
 # These four are the sizes of VMAS's own passage.
@@ -50,18 +50,18 @@ class PassageScenario(BaseScenario):
         return world
 
     def reset_world_at(self, env_index: int | None = None) -> None:
-        def scatter(entities: list[Any], x: tuple[float, float], y: tuple[float, float]) -> None:
-            spacing = 2.5 * AGENT_RADIUS
-            ScenarioUtils.spawn_entities_randomly(entities, self.world, env_index, spacing, x, y)
+        worlds = np.arange(self.world.batch_dim) if env_index is None else np.array([env_index])
+        self.lay_out(worlds, Scatter(torch.randint(2**32, worlds.shape).tolist()))
 
+    def lay_out(self, worlds: np.ndarray, scatter: Scatter) -> None:
         edge = 1 - self.success_radius
-        scatter(self.world.agents, (-0.95, 0.95), (-0.95, -0.2))
-        scatter([self.goal], (-edge, edge), (0.15 + self.success_radius, edge))
-        scatter([self.mouth], (-0.9, 0.9), (_MOUTH, _MOUTH))
-        mouth = self.mouth.state.pos[slice(None) if env_index is None else env_index]
-        for wall, side in zip(self.walls, (-1, 1), strict=True):
-            shift = mouth.new_tensor([side * (GAP_WIDTH + _WALL_LENGTH) / 2, -_MOUTH])
-            wall.set_pos(mouth + shift, batch_index=env_index)
+        starts = scatter.points(self.n_agents, 2.5 * AGENT_RADIUS, (-0.95, 0.95), (-0.95, -0.2))
+        goal = scatter.points(1, 0, (-edge, edge), (0.15 + self.success_radius, edge))
+        mouth = scatter.points(1, 0, (-0.9, 0.9), (_MOUTH, _MOUTH))
+        aside = (GAP_WIDTH + _WALL_LENGTH) / 2
+        walls = mouth + np.array([(-aside, -_MOUTH), (aside, -_MOUTH)], np.float32)
+        entities = [*self.world.agents, self.goal, self.mouth, *self.walls]
+        place(entities, worlds, np.concatenate([starts, goal, mouth, walls], axis=1))
 
     def pre_step(self) -> None:
         self._before = self._distances()

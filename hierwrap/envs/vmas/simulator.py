@@ -14,10 +14,14 @@ from vmas.simulator.environment.environment import local_seed
 
 from hierwrap.core.errors import InputError, check_choice
 from hierwrap.envs.spatial.devices import usable_device
+from hierwrap.envs.vmas.scatter import Scatter
 
 
 class Simulator:
-    """Holds a VMAS environment and random state of its own, which VMAS would share."""
+    """Holds a VMAS environment and random state of its own, which VMAS would share.
+
+    A scenario that has ``lay_out(worlds, scatter)`` is reset in one go, and any other in turn.
+    """
 
     def __init__(
         self, scenario: Any, num_envs: int, device: str, continuous: bool, **arguments: Any
@@ -45,21 +49,19 @@ class Simulator:
             self.env._set_action = _ActionTable(self.env)
 
     def reset(self, worlds: np.ndarray, seed: int | None) -> list[torch.Tensor]:
-        """Reset worlds in turn, each from its own generator, and return all observations."""
+        """Reset the worlds in a mask, each from its own generator, and return all observations."""
+        chosen = np.flatnonzero(worlds)
         if seed is not None:
             self._random_state = _random_state(seed)
-        if worlds.all():
-            self.world.reset(None)  # world by world, this is most of the cost
+            for world in chosen.tolist():
+                self._rngs[world] = np.random.default_rng(seed + world)
+        seeds = [int(self._rngs[world].integers(2**32)) for world in chosen.tolist()]
         with self._own_random_state() as state:
-            for world in np.flatnonzero(worlds).tolist():
-                if seed is not None:
-                    self._rngs[world] = np.random.default_rng(seed + world)
-                own_seed = int(self._rngs[world].integers(2**32))
-                state[0] = torch.Generator().manual_seed(own_seed).get_state()
-                with local_seed(state):
-                    if not worlds.all():
-                        self.world.reset(world)
-                    self.scenario.reset_world_at(world)
+            if seeds and hasattr(self.scenario, "lay_out"):
+                self.world.reset(None if worlds.all() else chosen)
+                self.scenario.lay_out(chosen, Scatter(seeds))
+            else:
+                self._reset_in_turn(dict(zip(chosen.tolist(), seeds, strict=True)), state)
             return self.env.get_from_scenario(True, False, False, False)[0]
 
     def step(self, actions: list[torch.Tensor], worlds: np.ndarray | None = None) -> list[Any]:
@@ -71,6 +73,13 @@ class Simulator:
         moved = torch.as_tensor(worlds, device=self.env.device)
         obs = self.reset(np.zeros_like(worlds), None)
         return [obs, [reward * moved for reward in rewards], terminated & moved]
+
+    def _reset_in_turn(self, seeds: dict[int, int], state: list[Any]) -> None:
+        for world, seed in seeds.items():
+            state[0] = torch.Generator().manual_seed(seed).get_state()
+            with local_seed(state):
+                self.world.reset(world)
+                self.scenario.reset_world_at(world)
 
     @contextmanager
     def _own_random_state(self) -> Iterator[list[Any]]:

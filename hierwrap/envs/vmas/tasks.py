@@ -9,6 +9,7 @@ from hierwrap.core.specs import PlannerLike
 from hierwrap.envs.spatial.assembly import wrap_spatial
 from hierwrap.envs.spatial.targets import GoalChannel
 from hierwrap.envs.vmas.passage import PassageRule, PassageScenario, PassageWorlds
+from hierwrap.envs.vmas.shared_goal import SharedGoalScenario
 from hierwrap.envs.vmas.simulator import Simulator
 from hierwrap.envs.vmas.worlds import VmasWorlds
 from hierwrap.wrappers.batched import BatchedSubgoalWrapper
@@ -39,7 +40,7 @@ def navigation(
         **parts: The arguments of ``wrap_spatial`` and of ``assemble``.
     """
     check_arguments(parts, navigation, wrap_spatial, assemble)
-    _check_team_size(n_agents)
+    check_count("n_agents", n_agents, most=_MAX_AGENTS)
     # VMAS places entities by rejection, which never ends in a crowded arena.
     half_width = max(1, math.sqrt(n_agents / 16))
     papers = {
@@ -50,7 +51,8 @@ def navigation(
         "world_spawning_y": half_width,
     }
     arguments = ({} if scenario else papers) | (scenario_arguments or {})
-    simulator = Simulator(scenario or "navigation", num_envs, device, continuous, **arguments)
+    chosen = scenario or ("navigation" if scenario_arguments else SharedGoalScenario())
+    simulator = Simulator(chosen, num_envs, device, continuous, **arguments)
     worlds = VmasWorlds(simulator, render_mode, None if scenario else _GOAL_FEATURES)
     return wrap_spatial(worlds, planner, max_steps=max_steps, **parts)
 
@@ -76,7 +78,7 @@ def passage(
         scenario: ``"passage"`` gives VMAS's stock scenario, with its five separate goals.
     """
     check_arguments(parts, passage, wrap_spatial, assemble)
-    _check_team_size(n_agents)
+    check_count("n_agents", n_agents, most=_MAX_AGENTS)
     if scenario:
         stock = Simulator(scenario, num_envs, device, continuous, **(scenario_arguments or {}))
         return wrap_spatial(VmasWorlds(stock, render_mode), planner, max_steps=max_steps, **parts)
@@ -85,9 +87,3 @@ def passage(
     simulator = Simulator(PassageScenario(n_agents, observe_gap), num_envs, device, continuous)
     worlds = PassageWorlds(simulator, render_mode, _GOAL_FEATURES)
     return wrap_spatial(worlds, planner, max_steps=max_steps, rule_type=PassageRule, **parts)
-
-
-def _check_team_size(n_agents: int) -> None:
-    check_count("n_agents", n_agents)
-    if n_agents > _MAX_AGENTS:
-        raise InputError(f"n_agents is {n_agents}, but at most {_MAX_AGENTS} fit. Choose fewer.")
