@@ -17,7 +17,7 @@ PLANNERS = {
     ),
     "openai": Spec(
         "openai:MODEL",
-        "hierwrap.policies.llm.server:from_spec",
+        "hierwrap.policies.llm.specs:openai",
         "a model on a server that speaks OpenAI's protocol",
         is_llm=True,
     ),

@@ -17,8 +17,8 @@ import torch
 import hierwrap
 from hierwrap.cli.main import main as hierwrap_command
 from hierwrap.core.arrays import pick
+from hierwrap.core.files import write_text
 from hierwrap.runs.config import read_config
-from hierwrap.runs.folder import write_text
 from hierwrap.runs.recipes import train
 from hierwrap.runs.result import stored_result
 from hierwrap.runs.seeds import episode_seed

@@ -1,7 +1,6 @@
 """Times the three faces, with a warm cache, against bare VMAS on the same actions.
 
-Resets are left out, and timed on their own: VMAS can reset a whole batch at once only if its
-worlds share one random stream.
+Each turn is one episode: a reset and 99 steps.
 """
 
 from functools import partial
@@ -14,7 +13,7 @@ from timing import QUICK, compare, seconds
 
 import hierwrap
 
-ID, AGENTS, STEPS = "HierNavigation-v0", 4, 3 if QUICK else 80
+ID, AGENTS, STEPS = "HierNavigation-v0", 4, 3 if QUICK else 99
 SCENARIO = {"n_agents": AGENTS, "agents_with_same_goal": AGENTS, "collisions": False}
 
 
@@ -25,13 +24,12 @@ def bare(worlds):
 
 
 def episode(env, actions):
-    env.reset(seed=0)
-    return seconds(lambda: [env.step(action) for action in actions])
+    return seconds(lambda: [env.reset(seed=0), *(env.step(action) for action in actions)])
 
 
 def race(label, ours, our_actions, peer, peer_actions):
     episode(ours, our_actions)  # fills the cache
-    compare(label, partial(episode, ours, our_actions), partial(episode, peer, peer_actions), 5)
+    compare(label, partial(episode, ours, our_actions), partial(episode, peer, peer_actions))
 
 
 def draw(worlds):
@@ -43,12 +41,6 @@ if __name__ == "__main__":
     for worlds in [2] if QUICK else [64, 1024]:
         ours, peer, actions = hierwrap.batched_env(ID, worlds), bare(worlds), draw(worlds)
         race(f"{worlds} worlds", ours, actions, peer, [list(a.split(1, dim=1)) for a in actions])
-        compare(
-            f"resets of {worlds} worlds",
-            partial(seconds, ours.reset),
-            partial(seconds, peer.reset),
-            1,
-        )
     rows, peer_actions = draw(1)[:, 0].numpy(), [list(a.split(1, dim=1)) for a in draw(1)]
     race("Gymnasium", gym.make(ID), rows, bare(1), peer_actions)
     team = hierwrap.parallel_env(ID)

@@ -5,9 +5,9 @@ from typing import Any
 
 import gymnasium as gym
 
-from hierwrap.core.errors import InputError, check_count, quote
+from hierwrap.core.errors import InputError, check_count
 from hierwrap.registry.environments import find, gym_env
-from hierwrap.runs.tables import read_value
+from hierwrap.runs.tables import read_assignment
 
 _HELP = "Type an action; end it with [done] to finish the subgoal. 'help' lists, 'quit' leaves."
 
@@ -34,13 +34,8 @@ def run(args: argparse.Namespace) -> None:
 
 
 def _arguments(args: argparse.Namespace) -> dict[str, Any]:
-    arguments = {"planner": args.planner} if args.planner else {}
-    for assignment in args.set:
-        key, equals, text = (part.strip() for part in assignment.partition("="))
-        if not key or not equals:
-            raise InputError(f"--set takes KEY=VALUE, not {quote(assignment)}.")
-        arguments[key.lower()] = read_value(text)
-    return arguments
+    planner = {"planner": args.planner} if args.planner else {}
+    return planner | dict(map(read_assignment, args.set))
 
 
 def _play(env: gym.Env, obs: dict[str, Any], info: dict[str, Any]) -> None:

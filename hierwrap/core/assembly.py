@@ -1,5 +1,8 @@
 """Builds a Hierarchy from a few functions, or from whole parts in their place."""
 
+import os
+from typing import cast
+
 from hierwrap.core.channels import TextChannel
 from hierwrap.core.errors import InputError, check_choice
 from hierwrap.core.hierarchy import Hierarchy
@@ -8,6 +11,7 @@ from hierwrap.core.parts import Channel, Locate, Planner, Reward, Translator
 from hierwrap.core.rewards import FunctionReward, Progress, Reached
 from hierwrap.core.schedule import Schedule
 from hierwrap.core.specs import PlannerLike, make_planner
+from hierwrap.core.templates import FramedTranslator
 from hierwrap.core.translators import Describe, FunctionTranslator, Options
 
 DEFAULT_PLANNER = "hf:google/flan-t5-small"
@@ -28,6 +32,7 @@ def assemble(
     fallback: str | Planner = "keep",
     queue: bool = False,
     team: bool = False,
+    prompt_template: str | os.PathLike[str] | None = None,
     rule: Planner | None = None,
     translator: Translator | None = None,
     channel: Channel | None = None,
@@ -50,6 +55,7 @@ def assemble(
             ``"random"``, ``"rule"`` or a Planner.
         queue: Whether a model may answer with several subgoals.
         team: Whether a model gets one prompt for a whole team.
+        prompt_template: A text, or its file, in which ``{prompt}`` stands for each prompt.
         rule: The Planner that the spec ``"rule"`` stands for.
         translator: Replaces ``describe``, ``options`` and ``queue``.
         channel: How the subgoal is shown. The default is its text.
@@ -63,6 +69,8 @@ def assemble(
             raise InputError(f"{name} must be a function, not a {type(function).__name__}.")
     if translator is None and describe is not None:
         translator = FunctionTranslator(describe, options, queue=queue)
+    if translator is not None and prompt_template is not None:
+        translator = cast(Translator, FramedTranslator(translator, prompt_template))
     # Where nothing can tell that a subgoal is reached, only time can move a queue on.
     timed_only = reached is None and reward is None
     return Hierarchy(

@@ -66,7 +66,7 @@ class FunctionTranslator:
 class TeamTranslator:
     """Asks about a whole team in one prompt, as L2M2 does.
 
-    It is built on one agent's translator, and uses its ``describe(situation)`` if it has one.
+    It is built on one agent's translator, and uses its ``describe`` and ``frame`` if it has them.
     """
 
     question = "Give every agent above its next subgoal, in lines of the form NAME: SUBGOAL."
@@ -77,7 +77,8 @@ class TeamTranslator:
 
     def prompt(self, team: Sequence[Situation]) -> str:
         describe = getattr(self.member, "describe", self.member.prompt)
-        return "\n\n".join([*(f"{_name(s)}\n{describe(s)}" for s in team), self.question])
+        text = "\n\n".join([*(f"{_name(s)}\n{describe(s)}" for s in team), self.question])
+        return getattr(self.member, "frame", str)(text)
 
     def choices(self, team: Sequence[Situation]) -> None:
         return None

@@ -1,8 +1,9 @@
-"""Looks for StarCraft II and its packages. It lies outside ``starcraft`` to need no extra."""
+"""Looks for Java, StarCraft II and its packages. It needs no extra, for the doctor's sake."""
 
 import importlib
 import importlib.util
 import os
+import shutil
 import sys
 import warnings
 from dataclasses import dataclass
@@ -37,6 +38,11 @@ class Finding:
     def require(self) -> None:
         if self.fix:
             raise self.error()
+
+
+def java_program() -> str | None:
+    home = os.environ.get("JAVA_HOME")
+    return shutil.which("java") or (shutil.which("java", path=Path(home, "bin")) if home else None)
 
 
 def smac_package() -> Finding:

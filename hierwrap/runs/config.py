@@ -10,12 +10,14 @@ from pathlib import Path
 from typing import Any, Self
 
 from hierwrap.core.errors import InputError, check_count, quote, unknown
+from hierwrap.core.files import naming
 from hierwrap.registry.environments import ENVIRONMENTS
 from hierwrap.registry.executors import EXECUTORS, find_executor
 from hierwrap.registry.shipped import presets
-from hierwrap.runs.tables import build, field_names, merged, read_toml, read_value
+from hierwrap.runs.tables import build, field_names, merged, read_assignment, read_toml
 
 FORMAT = 1
+_LEAST = {"steps": 0, "episodes": 0, "seed": 0, "worlds": 1, "threads": 1}
 
 
 @dataclass(frozen=True)
@@ -52,13 +54,7 @@ class Config:
     evaluation: dict[str, Any] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
-        for name, least in {
-            "steps": 0,
-            "episodes": 0,
-            "seed": 0,
-            "worlds": 1,
-            "threads": 1,
-        }.items():
+        for name, least in _LEAST.items():
             check_count(name, getattr(self, name), least)
         object.__setattr__(self, "env_id", _spelled("environment id", self.env_id, ENVIRONMENTS))
         object.__setattr__(self, "executor", _spelled("executor", self.executor, EXECUTORS))
@@ -85,11 +81,8 @@ class Config:
         """Apply ``KEY=VALUE`` texts. A bare key is the run's, else the executor's or the env's."""
         config = self
         for assignment in assignments:
-            key, equals, text = (part.strip() for part in assignment.partition("="))
-            if not key or not equals:
-                raise InputError(f"--set takes KEY=VALUE, not {quote(assignment)}.")
-            change = read_value(text)
-            for name in reversed(config._path(key.lower().split("."))):
+            key, change = read_assignment(assignment)
+            for name in reversed(config._path(key.split("."))):
                 change = {name: change}
             config = config.updated(change)
         return config
@@ -134,7 +127,7 @@ def read_config(source: str | Path) -> Config:
         if path.suffix.lower() == ".toml":
             raise InputError(f"There is no file {source}. Check the path.")
         raise unknown("preset", str(source), presets())
-    try:
+    with naming(path):
         table = read_toml(path)
         if (version := table.pop("format", FORMAT)) != FORMAT:
             raise InputError(
@@ -142,8 +135,6 @@ def read_config(source: str | Path) -> Config:
                 "Upgrade hierwrap if a later version wrote it."
             )
         return build(Config, table, "key")
-    except InputError as error:
-        raise InputError(f"{path}: {error}") from None
 
 
 def _spelled(kind: str, name: str, choices: Iterable[str]) -> str:

@@ -1,8 +1,6 @@
 """What is installed of everything that hierwrap can use, and how to get the rest."""
 
 import importlib.util
-import os
-import shutil
 import subprocess
 
 from hierwrap.envs import installation
@@ -37,8 +35,7 @@ def examine() -> dict[str, list[Finding]]:
 
 
 def java() -> Finding:
-    home = os.environ.get("JAVA_HOME")
-    program = shutil.which("java") or (home and shutil.which("java", path=f"{home}/bin"))
+    program = installation.java_program()
     if program and (version := _first_line(program, "-version")):
         return Finding("Java", version)
     return Finding(

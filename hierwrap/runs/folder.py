@@ -5,31 +5,25 @@ import itertools
 from collections.abc import Iterator
 from pathlib import Path
 
-import filelock
 import tomli_w
 
 from hierwrap.core.errors import InputError
+from hierwrap.core.files import holding, write_text
 from hierwrap.runs.config import Config, read_config
 
 CONFIG = "config.toml"
-_LOCK = ".lock"
+METRICS = "metrics.jsonl"
+EPISODES = "episodes.jsonl"
 
 
 @contextlib.contextmanager
 def claim(folder: Path, config: Config, resume: bool) -> Iterator[Path]:
     """Hold a folder for one run. It must be empty, or hold this same run if that is resumed."""
     check_free(folder, config, resume)
-    folder.mkdir(parents=True, exist_ok=True)
-    lock = filelock.FileLock(folder / _LOCK, blocking=False)
-    try:
-        lock.acquire()
-    except filelock.Timeout:
-        raise InputError(f"Another run is using {folder}. Wait for it, or change --out.") from None
-    try:
+    with holding(folder):
+        check_free(folder, config, resume)  # another run may have come and gone meanwhile
         write_text(folder / CONFIG, tomli_w.dumps(config.to_table()))
         yield folder
-    finally:
-        lock.release()
 
 
 def unused_folder(parent: Path, name: str) -> Path:
@@ -42,22 +36,6 @@ def stored_config(folder: Path) -> Config:
     if not (folder / CONFIG).is_file():
         raise InputError(f"{folder} is not a run folder: it has no {CONFIG}.")
     return read_config(folder / CONFIG)
-
-
-@contextlib.contextmanager
-def replacing(path: Path) -> Iterator[Path]:
-    """Yield a scratch path that takes the place of ``path`` only once it is written whole."""
-    scratch = path.with_name(f".{path.name}.partial")
-    try:
-        yield scratch
-        scratch.replace(path)
-    finally:
-        scratch.unlink(missing_ok=True)
-
-
-def write_text(path: Path, text: str) -> None:
-    with replacing(path) as scratch:
-        scratch.write_text(text, encoding="utf-8")
 
 
 def check_free(folder: Path, config: Config, resume: bool) -> None:

@@ -10,10 +10,11 @@ from pathlib import Path
 from typing import Any, Protocol, cast
 
 from hierwrap.core.errors import InputError
-from hierwrap.core.specs import PlannerLike, make_llm
+from hierwrap.core.files import write_text
+from hierwrap.core.specs import PlannerLike
 from hierwrap.registry.executors import find_executor
 from hierwrap.runs.config import Config
-from hierwrap.runs.folder import claim, stored_config, write_text
+from hierwrap.runs.folder import METRICS, claim, stored_config
 from hierwrap.runs.result import RESULT, Result
 from hierwrap.runs.workers import IN_PROCESS, Workers
 
@@ -42,6 +43,9 @@ class Recipe(Protocol):
 
     def load_executor(self, config: Config, run: Path) -> Any:
         """Return the run's executor, ready to act."""
+
+    def load_planner(self, config: Config, run: Path) -> PlannerLike:
+        """Return the planner that the run was evaluated with."""
 
 
 @dataclass(frozen=True)
@@ -82,8 +86,8 @@ def evaluate(
     recipe.check(config)
     if out is None:
         return _finish(recipe.evaluate(config, run, None, progress, workers), start, None)
-    if run is not None and out.resolve() == run.resolve():
-        raise InputError(f"{out} holds the run's own results. Give --out another folder.")
+    if (out / METRICS).exists() or (run is not None and out.resolve() == run.resolve()):
+        raise InputError(f"{out} holds a run's own results. Give --out another folder.")
     with claim(out, config, resume=True):
         return _finish(recipe.evaluate(config, run, out, progress, workers), start, out)
 
@@ -91,10 +95,7 @@ def evaluate(
 def load_run(folder: Path) -> Run:
     config = stored_config(folder).for_evaluation()
     recipe = _recipe(config)
-    executor = recipe.load_executor(config, folder)
-    if hasattr(recipe, "load_planner"):  # a recipe that trains its planner too
-        return Run(config, executor, recipe.load_planner(config, folder))
-    return Run(config, executor, make_llm(config.planner) or config.planner)
+    return Run(config, recipe.load_executor(config, folder), recipe.load_planner(config, folder))
 
 
 def _recipe(config: Config) -> Recipe:

@@ -6,13 +6,11 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-import filelock
-
 from hierwrap.core.errors import InputError, quote
-from hierwrap.runs.folder import replacing
+from hierwrap.core.files import holding, replacing
+from hierwrap.runs.folder import EPISODES
 
 FORMAT = 1
-EPISODES = "episodes.jsonl"
 MAX_RECORD_CHARACTERS = 64 * 2**20
 
 
@@ -41,7 +39,6 @@ def append_records(path: Path, records: Iterable[dict[str, Any]]) -> None:
 def write_records(path: Path, records: Iterable[dict[str, Any]]) -> None:
     """Replace a file all at once."""
     with replacing(path) as scratch:
-        scratch.unlink(missing_ok=True)  # a killed job may have left one
         append_records(scratch, records)
 
 
@@ -57,15 +54,7 @@ def resume_records(path: Path) -> list[tuple[str, Any]]:
 @contextmanager
 def claim_folder(folder: Path, name: str, settings: dict[str, Any]) -> Iterator[None]:
     """Hold a folder for one job. Store its settings, or check them if it is being resumed."""
-    lock = filelock.FileLock(folder / f".{name}.lock", blocking=False)
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-        lock.acquire()
-    except filelock.Timeout:
-        raise InputError(f"Another job is using {folder}. Wait, or give another folder.") from None
-    except OSError as error:
-        raise InputError(f"Cannot write to {folder}: {error.strerror}.") from None
-    try:
+    with holding(folder, name):
         if (folder / name).exists():
             _check_settings(folder / name, settings)
         elif (folder / EPISODES).exists():
@@ -73,8 +62,6 @@ def claim_folder(folder: Path, name: str, settings: dict[str, Any]) -> Iterator[
         else:
             write_records(folder / name, [settings])
         yield
-    finally:
-        lock.release()
 
 
 def _check_settings(path: Path, settings: dict[str, Any]) -> None:

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from hierwrap.core.errors import InputError, check_choice, quote
+from hierwrap.core.files import read_text
 
 MAX_FILE_BYTES = 1_000_000
 _DEEP_KEY = re.compile(r"^(?:[^.\n]*+\.){200}", re.MULTILINE)
@@ -41,15 +42,11 @@ def _typed(key: str, value: Any, hint: Any) -> Any:
 
 
 def read_toml(path: Path) -> dict[str, Any]:
-    if path.stat().st_size > MAX_FILE_BYTES:
-        raise InputError(f"It is larger than {MAX_FILE_BYTES} bytes, which no config is.")
+    text = read_text(path, MAX_FILE_BYTES)
     try:
-        text = path.read_text(encoding="utf-8-sig")
         if _DEEP_KEY.search(text):  # tomllib's time grows with the square of a key's depth
             raise RecursionError
         return _lower_keys(tomllib.loads(text))
-    except UnicodeDecodeError:
-        raise InputError("It is not UTF-8 text. Save it as UTF-8.") from None
     except RecursionError:
         raise InputError("It is nested too deeply, or has a line with 200 dots.") from None
     except ValueError as error:
@@ -63,7 +60,19 @@ def _lower_keys(table: dict[str, Any]) -> dict[str, Any]:
     return lowered
 
 
-def read_value(text: str) -> Any:
+def read_assignment(assignment: str) -> tuple[str, Any]:
+    """Return the key and the value of ``KEY=VALUE``.
+
+    >>> read_assignment("Gamma = 0.9"), read_assignment("task=boil")
+    (('gamma', 0.9), ('task', 'boil'))
+    """
+    key, equals, text = (part.strip() for part in assignment.partition("="))
+    if not key or not equals:
+        raise InputError(f"--set takes KEY=VALUE, not {quote(assignment)}.")
+    return key.lower(), _read_value(text)
+
+
+def _read_value(text: str) -> Any:
     """Read a value as TOML would, or else as a plain string."""
     try:
         return tomllib.loads(f"value = {text}")["value"]

@@ -3,24 +3,23 @@
 import contextlib
 import dataclasses
 import functools
-import logging
 import os
+import tempfile
 import threading
 import warnings
 from collections.abc import Iterator
 from contextvars import ContextVar
 from pathlib import Path
-from typing import Any
 
 import peft
 import torch
-import transformers
 from peft.tuners.tuners_utils import BaseTunerLayer
-from safetensors import SafetensorError
-from safetensors.torch import load_file, save_file
 
 from hierwrap.core.errors import InputError
+from hierwrap.core.files import write_text
+from hierwrap.policies.llm.loading import load_model
 from hierwrap.policies.llm.sources import (
+    ADAPTER_CONFIG,
     ADAPTER_WEIGHTS,
     AdapterSource,
     ModelSource,
@@ -28,6 +27,7 @@ from hierwrap.policies.llm.sources import (
     read_adapter_config,
 )
 from hierwrap.policies.llm.tokens import Tokens
+from hierwrap.policies.storage import read_safetensors, write_safetensors
 
 _PEFT_PREFIX = "base_model.model."  # what PeftModel puts before the name of each saved weight
 
@@ -40,7 +40,7 @@ class Backbone:
     def __init__(self, source: ModelSource, device: torch.device) -> None:
         self.source = source
         self.device = device
-        model, tokenizer = _load(source)
+        model, tokenizer = load_model(source)
         self.model = model.to(device).eval().requires_grad_(False)
         self.is_causal = not model.config.is_encoder_decoder
         self.tokens = Tokens(tokenizer, model.config, model.generation_config)
@@ -55,11 +55,11 @@ class Backbone:
         """Run the model with this adapter, or bare, and then put back the one before."""
         with self._lock:
             before = self._active
-            self._activate(adapter)
+            self._switch(adapter)
             try:
                 yield
             finally:
-                self._activate(before)
+                self._switch(before)
 
     def add_adapter(self, name: str, config: peft.LoraConfig, seed: int = 0) -> None:
         """Add an adapter that changes nothing yet."""
@@ -80,7 +80,7 @@ class Backbone:
         name = name or f"saved_{source.digest}"
         with self._lock:
             if name not in self._configs:
-                weights = read_weights(source.folder / ADAPTER_WEIGHTS)
+                weights, _ = read_safetensors(source.folder / ADAPTER_WEIGHTS)
                 self.add_adapter(name, _lora_config(source.folder))
                 if _shapes(weights) != _shapes(self.weights(name)):
                     self.remove_adapter(name)
@@ -104,7 +104,7 @@ class Backbone:
         """Write an ordinary PEFT folder, which names the model's exact revision."""
         folder.mkdir(parents=True, exist_ok=True)
         weights = {key: value.to(dtype) for key, value in self.weights(name).items()}
-        write_weights(weights, folder / ADAPTER_WEIGHTS, {"format": "pt"})
+        write_safetensors(folder / ADAPTER_WEIGHTS, weights, {"format": "pt"})
         config = dataclasses.replace(
             self._configs[name],
             base_model_name_or_path=self.source.name,
@@ -115,7 +115,9 @@ class Backbone:
         # PEFT keeps a set, whose order would make the file differ from run to run.
         if isinstance(config.target_modules, set):
             config.target_modules = sorted(config.target_modules)
-        config.save_pretrained(folder)
+        with tempfile.TemporaryDirectory() as scratch:
+            config.save_pretrained(scratch)
+            write_text(folder / ADAPTER_CONFIG, Path(scratch, ADAPTER_CONFIG).read_text("utf-8"))
 
     def parameters(self, name: str) -> list[torch.nn.Parameter]:
         """Return an adapter's parameters, in an order that is the same for all of its shape."""
@@ -139,6 +141,10 @@ class Backbone:
         state = {key.removeprefix(_PEFT_PREFIX): value for key, value in weights.items()}
         peft.set_peft_model_state_dict(self.model, state, adapter_name=name)
 
+    def _switch(self, adapter: str | None) -> None:
+        if adapter != self._active:
+            self._activate(adapter)
+
     def _activate(self, adapter: str | None) -> None:
         self._active = adapter
         for layer in self._layers:
@@ -151,73 +157,19 @@ class Backbone:
 
 
 def load_backbone(model: str) -> Backbone:
-    """Return the process's one copy of ``MODEL[@REVISION]``.
+    """Return the process's one copy of ``MODEL[@REVISION]``."""
+    return _shared_backbone(find_model(model), model_device())
 
-    It lives on the device named by ``HIERWRAP_LLM_DEVICE``, or else by a run's
-    ``default_device``, or else on a GPU if there is one.
-    """
+
+def model_device() -> str:
+    """Return ``HIERWRAP_LLM_DEVICE``, or else a run's ``default_device``, or else any GPU."""
     default = default_device.get() or ("cuda" if torch.cuda.is_available() else "cpu")
-    return _shared_backbone(find_model(model), os.environ.get("HIERWRAP_LLM_DEVICE", default))
-
-
-def read_weights(path: Path) -> dict[str, torch.Tensor]:
-    """Read a safetensors file."""
-    try:
-        return load_file(path)
-    except (SafetensorError, OSError) as error:
-        raise InputError(f"Cannot read {path} ({error}). Restore it, or train again.") from error
-
-
-def write_weights(weights: dict[str, torch.Tensor], path: Path, metadata: dict[str, str]) -> None:
-    """Write a safetensors file, so that an interruption leaves the previous one whole."""
-    partial = path.with_suffix(".partial")
-    save_file({k: v.detach().cpu().contiguous() for k, v in weights.items()}, partial, metadata)
-    partial.replace(path)
+    return os.environ.get("HIERWRAP_LLM_DEVICE", default)
 
 
 @functools.cache
 def _shared_backbone(source: ModelSource, device: str) -> Backbone:
     return Backbone(source, torch.device(device))
-
-
-def _load(source: ModelSource) -> tuple[Any, Any]:
-    where = {"pretrained_model_name_or_path": source.name, "revision": source.revision}
-    try:
-        with torch.random.fork_rng(devices=[]), _quietly():
-            config = transformers.AutoConfig.from_pretrained(**where, trust_remote_code=False)
-            auto = transformers.AutoModelForCausalLM
-            if config.is_encoder_decoder:
-                auto = transformers.AutoModelForSeq2SeqLM
-            if getattr(config, "dense_act_fn", None) == "gelu_new":
-                config.dense_act_fn = "gelu_pytorch_tanh"  # the same function, in one kernel
-            model = auto.from_pretrained(
-                **where, config=config, dtype=torch.float32, use_safetensors=True
-            )
-            return model, transformers.AutoTokenizer.from_pretrained(**where)
-    except (OSError, ValueError, SafetensorError) as error:
-        raise InputError(
-            f"Cannot load {source} as a causal or encoder-decoder language model with safetensors "
-            f"weights: {str(error).partition(chr(10))[0]}"
-        ) from error
-
-
-@contextlib.contextmanager
-def _quietly() -> Iterator[None]:
-    """Hide progress bars, and a notice about Flan-T5's own config that no user can act on."""
-
-    def matters(record: logging.LogRecord) -> bool:
-        return "we will NOT tie them" not in record.getMessage()
-
-    logger = logging.getLogger("transformers.modeling_utils")
-    logger.addFilter(matters)
-    was_enabled = transformers.logging.is_progress_bar_enabled()
-    transformers.logging.disable_progress_bar()
-    try:
-        yield
-    finally:
-        logger.removeFilter(matters)
-        if was_enabled:
-            transformers.logging.enable_progress_bar()
 
 
 def _lora_config(folder: Path) -> peft.LoraConfig:

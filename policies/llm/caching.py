@@ -8,8 +8,8 @@ from collections.abc import Hashable, Sequence
 from pathlib import Path
 
 from hierwrap.core.errors import InputError, quote
-from hierwrap.policies.llm.cache import Question, ReplyCache
 from hierwrap.policies.llm.disk_cache import DiskCache
+from hierwrap.policies.llm.memory_cache import Question, ReplyCache
 
 CACHE_VARIABLE = "HIERWRAP_PLAN_CACHE"
 

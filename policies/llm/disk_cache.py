@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from hierwrap.core.errors import InputError
-from hierwrap.policies.llm.cache import Ask, Question
+from hierwrap.policies.llm.memory_cache import Ask, Question
 
 _FORMAT = 1
 _APPLICATION = int.from_bytes(b"HwPc")

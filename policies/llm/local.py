@@ -3,13 +3,17 @@
 import os
 import sys
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from hierwrap.core.errors import InputError, require
-from hierwrap.policies.llm.cache import Question
+from hierwrap.core.errors import InputError, check_choice, check_count, require
 from hierwrap.policies.llm.caching import CachingLLM
+from hierwrap.policies.llm.memory_cache import Question
 from hierwrap.policies.llm.sources import find_adapter, find_model
+
+if TYPE_CHECKING:
+    from hierwrap.policies.llm.backbone import Backbone
 
 
 class LocalLLM(CachingLLM):
@@ -25,6 +29,8 @@ class LocalLLM(CachingLLM):
         temperature: At 0 the likeliest reply is given, and remembered.
         max_tokens: Where a written reply is cut off.
         seed: Seeds the sampling at temperatures above 0.
+        weights: ``"shared"`` with other adapters; ``"merged"`` into a copy of the model, which is
+            quicker; or ``"int8"``, which is quicker still on a CPU and changes some replies.
         cache: A plan cache on disk. The default is the one that ``HIERWRAP_PLAN_CACHE`` names.
 
     >>> llm = LocalLLM("google/flan-t5-small")
@@ -40,6 +46,7 @@ class LocalLLM(CachingLLM):
         temperature: float = 0.0,
         max_tokens: int = 150,
         seed: int = 0,
+        weights: str = "shared",
         cache: str | os.PathLike[str] | None = None,
     ) -> None:
         require("llm", "torch", "transformers", "peft")
@@ -48,6 +55,9 @@ class LocalLLM(CachingLLM):
         self.model = model or (self._adapter.model if self._adapter else "")
         if not self.model:
             raise InputError("LocalLLM needs a model or an adapter.")
+        check_choice("kind of weights", weights, ["shared", "merged", "int8"])
+        check_count("seed", seed, least=0)
+        self._weights = "shared" if weights == "merged" and adapter is None else weights
         self._rng = np.random.default_rng(seed)
 
     def __repr__(self) -> str:
@@ -61,25 +71,35 @@ class LocalLLM(CachingLLM):
 
     @property
     def fingerprint(self) -> str:
-        """The model's commit, and a digest of the adapter."""
-        model = find_model(self.model).fingerprint
-        return f"{model}+{self._adapter.digest}" if self._adapter else model
+        """The model's commit, a digest of the adapter, and any rounding of the weights."""
+        parts = [find_model(self.model).fingerprint, self._adapter and self._adapter.digest]
+        return "+".join(filter(None, [*parts, "int8" * (self._weights == "int8")]))
 
     @property
     def _identity(self) -> tuple[str | int, ...]:
         return self.fingerprint, self.max_tokens
 
     def _ask(self, questions: list[Question]) -> list[str]:
-        from hierwrap.policies.llm.backbone import load_backbone
         from hierwrap.policies.llm.choosing import choose
         from hierwrap.policies.llm.decoding import generate
 
-        backbone = load_backbone(self.model)
+        backbone, adapter = self._load()
         prompts, options = zip(*questions, strict=True)
-        with backbone.using(backbone.load_adapter(self._adapter) if self._adapter else None):
+        with backbone.using(adapter):
             if options[0]:
                 return choose(backbone, prompts, options, self._perturb)
             return generate(backbone, prompts, self._perturb, self.max_tokens)
+
+    def _load(self) -> tuple["Backbone", str | None]:
+        """Return the backbone that answers, and the name of the adapter to use on it."""
+        from hierwrap.policies.llm.backbone import load_backbone, model_device
+        from hierwrap.policies.llm.merging import merged_backbone
+
+        if self._weights != "shared":
+            model, quantised = find_model(self.model), self._weights == "int8"
+            return merged_backbone(model, self._adapter, model_device(), quantised), None
+        backbone = load_backbone(self.model)
+        return backbone, self._adapter and backbone.load_adapter(self._adapter)
 
     def _perturb(self, shape: tuple[int, ...]) -> np.ndarray:
         """Return noise that turns the best log-probability into a sample: the Gumbel-max trick."""

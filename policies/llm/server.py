@@ -7,23 +7,17 @@ import threading
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
-from urllib.parse import parse_qsl
 
 from hierwrap.core.errors import (
     InputError,
     PlannerError,
-    check_choice,
     check_count,
     check_number,
-    quote,
     require,
 )
-from hierwrap.policies.llm.cache import Question
 from hierwrap.policies.llm.caching import CachingLLM
+from hierwrap.policies.llm.memory_cache import Question
 
-_OPTIONS = dict.fromkeys(["max_tokens", "concurrency", "retries", "budget"], int) | dict.fromkeys(
-    ["temperature", "timeout"], float
-)
 _SPENT: Counter[str] = Counter()
 """The tokens of this process, by model: a run's several environments share one budget."""
 _COUNTING = threading.Lock()
@@ -39,8 +33,8 @@ class ServerLLM(CachingLLM):
         budget: Once this process has spent so many tokens on the model, no request starts.
         cache: A plan cache on disk. The default is the one that ``HIERWRAP_PLAN_CACHE`` names.
 
-    >>> from_spec("llama3.1:8b?budget=5000").budget
-    5000
+    >>> ServerLLM("llama3.1:8b", budget=5000).fingerprint
+    'openai:llama3.1:8b'
     """
 
     _means_empty = False
@@ -133,19 +127,6 @@ class ServerLLM(CachingLLM):
             self.tokens += used
             _SPENT[self.model] += used
         return reply
-
-
-def from_spec(argument: str) -> ServerLLM:
-    """The entry point of ``openai:MODEL[?OPTION=VALUE&...]``."""
-    model, _, query = argument.partition("?")
-    options: dict[str, Any] = {}
-    for name, value in parse_qsl(query, keep_blank_values=True):
-        check_choice("option of openai:", name, _OPTIONS)
-        try:
-            options[name] = _OPTIONS[name](value)
-        except ValueError:
-            raise InputError(f"{name} must be a number, not {quote(value)}.") from None
-    return ServerLLM(model, **options)
 
 
 @functools.lru_cache(maxsize=8)

@@ -2,7 +2,6 @@
 
 import contextlib
 import dataclasses
-import hashlib
 import math
 from collections.abc import Callable, Generator, Iterator, Sequence
 from dataclasses import dataclass
@@ -13,18 +12,18 @@ import numpy as np
 import peft
 import torch
 from accelerate import Accelerator
-from safetensors import safe_open
 from transformers.modeling_layers import GradientCheckpointingLayer
 
 from hierwrap.core.errors import HierwrapError, InputError, quote
-from hierwrap.policies.llm.backbone import Backbone, read_weights, write_weights
+from hierwrap.core.interrupts import finishing_first
+from hierwrap.policies.llm.backbone import Backbone
+from hierwrap.policies.llm.checkpoints import Checkpoint
 from hierwrap.policies.llm.tokens import by_length
-
-CHECKPOINT = "checkpoint.safetensors"
-_CHECKPOINT_FORMAT = "1"
 
 Losses: TypeAlias = Generator[torch.Tensor, None, None]
 Progress: TypeAlias = Callable[[int, int, float], None]  # steps done, steps in all, latest loss
+
+_INCIDENTAL = ("pass_tokens", "save_every", "gradient_checkpointing")
 
 
 @dataclass(frozen=True)
@@ -106,29 +105,48 @@ def train(
     """Minimise the job's mean loss, going on from the checkpoint in ``folder`` if there is one."""
     groups = [{"params": parameters} for parameters, _ in job.groups]
     optimizer = torch.optim.AdamW(groups, betas=(0.9, 0.98), weight_decay=0, fused=True)
-    checkpoint = _Checkpoint(folder / CHECKPOINT, job, settings, optimizer)
+    tensors = [*(p for group, _ in job.groups for p in group), *job.averages]
+    checkpoint = Checkpoint(folder, tensors, optimizer, (job.identity, _essence(settings)))
     accelerator = Accelerator(cpu=backbone.device.type == "cpu")
     steps = settings.steps(len(job.lengths))
     with torch.enable_grad(), _recomputing(backbone, settings.gradient_checkpointing):
-        for step in range(checkpoint.restore(), steps):
-            batch = _batch(step, len(job.lengths), settings)
-            with torch.autocast(backbone.device.type, torch.bfloat16, enabled=settings.bf16):
-                loss = _accumulate(job, batch, settings, accelerator)
-            norm = sum(accelerator.clip_grad_norm_(group, 1.0) for group, _ in job.groups)
-            if not math.isfinite(loss + float(norm)):
-                raise HierwrapError(
-                    f"The loss or its gradient is not finite at step {step + 1}. The last good "
-                    f"checkpoint, if any, is still in {folder}. Try a lower learning_rate."
-                )
-            for group, (_, peak) in zip(optimizer.param_groups, job.groups, strict=True):
-                group["lr"] = peak * _schedule(step, steps, settings)
-            optimizer.step()
-            optimizer.zero_grad()
-            job.after_step(step + 1)
-            if (step + 1) % settings.save_every == 0 or step + 1 == steps:
-                checkpoint.save(step + 1)
-            if progress:
-                progress(step + 1, steps, loss)
+        for done in range(checkpoint.restore() + 1, steps + 1):
+            with finishing_first() as interrupted:
+                batch = _batch(done - 1, len(job.lengths), settings)
+                with torch.autocast(backbone.device.type, torch.bfloat16, enabled=settings.bf16):
+                    loss = _accumulate(job, batch, settings, accelerator)
+                norm = sum(accelerator.clip_grad_norm_(group, 1.0) for group, _ in job.groups)
+                _check_finite(loss + float(norm), done, folder)
+                _descend(job, optimizer, _schedule(done - 1, steps, settings))
+                job.after_step(done)
+                if progress:
+                    progress(done, steps, loss)
+                if interrupted or done % settings.save_every == 0 or done == steps:
+                    checkpoint.save(done)
+
+
+def _essence(settings: Settings) -> dict[str, object]:
+    """Return the settings that decide the result.
+
+    A stored checkpoint is matched by these, so a setting that is added later must be left out
+    while it has its default.
+    """
+    return {k: v for k, v in dataclasses.asdict(settings).items() if k not in _INCIDENTAL}
+
+
+def _check_finite(value: float, step: int, folder: Path) -> None:
+    if not math.isfinite(value):
+        raise HierwrapError(
+            f"The loss or its gradient is not finite at step {step}. The last good "
+            f"checkpoint, if any, is still in {folder}. Try a lower learning_rate."
+        )
+
+
+def _descend(job: Job, optimizer: torch.optim.Optimizer, share_of_peak: float) -> None:
+    for group, (_, peak) in zip(optimizer.param_groups, job.groups, strict=True):
+        group["lr"] = peak * share_of_peak
+    optimizer.step()
+    optimizer.zero_grad()
 
 
 def _batch(step: int, samples: int, settings: Settings) -> list[int]:
@@ -170,49 +188,3 @@ def _recomputing(backbone: Backbone, enabled: bool) -> Iterator[None]:
         backbone.model.activation_checkpointing_disable()
         backbone.model.disable_input_require_grads()
         backbone.model.eval()
-
-
-class _Checkpoint:
-    """A job's tensors and its optimiser's state, in one file."""
-
-    def __init__(
-        self, path: Path, job: Job, settings: Settings, optimizer: torch.optim.Optimizer
-    ) -> None:
-        self._path = path
-        self._tensors = [*(p for group, _ in job.groups for p in group), *job.averages]
-        self._optimizer = optimizer
-        # These settings change how the result is computed, not what it is.
-        essence = dataclasses.replace(
-            settings, pass_tokens=1, save_every=1, gradient_checkpointing=False
-        )
-        self._job = hashlib.sha256(repr((job.identity, essence)).encode()).hexdigest()
-
-    def save(self, step: int) -> None:
-        state = {f"tensor.{i}": tensor for i, tensor in enumerate(self._tensors)}
-        for i, moments in self._optimizer.state_dict()["state"].items():
-            state |= {f"{name}.{i}": value for name, value in moments.items()}
-        self._path.parent.mkdir(parents=True, exist_ok=True)
-        metadata = {"format": _CHECKPOINT_FORMAT, "job": self._job, "step": str(step)}
-        write_weights(state, self._path, metadata)
-
-    def restore(self) -> int:
-        """Load the checkpoint, if there is one, and return the number of steps done."""
-        if not self._path.exists():
-            return 0
-        state = read_weights(self._path)
-        with safe_open(self._path, "pt") as file:
-            metadata = file.metadata() or {}
-        if (metadata.get("format"), metadata.get("job")) != (_CHECKPOINT_FORMAT, self._job):
-            raise InputError(
-                f"{self._path} comes from training with another model, data or settings. "
-                "Choose another folder, or delete that file to start again."
-            )
-        moments: dict[int, dict[str, torch.Tensor]] = {}
-        for key, value in state.items():
-            name, index = key.split(".")
-            if name == "tensor":
-                self._tensors[int(index)].data.copy_(value)
-            else:
-                moments.setdefault(int(index), {})[name] = value
-        self._optimizer.load_state_dict(self._optimizer.state_dict() | {"state": moments})
-        return int(metadata["step"])

@@ -1,9 +1,9 @@
 """A FALCON network as a planner, and its file."""
 
 import hashlib
-import json
 from dataclasses import asdict
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -11,12 +11,10 @@ from hierwrap.core.errors import InputError, require
 from hierwrap.envs.spatial.policy_planner import PolicyPlanner
 from hierwrap.policies.planners.falcon_network import Falcon, Settings
 
-require("train", "safetensors")
+require("train", "torch", "safetensors")
 
-from safetensors import SafetensorError, safe_open  # noqa: E402
-from safetensors.numpy import save  # noqa: E402
+from hierwrap.policies.storage import read_tensors, write_tensors  # noqa: E402
 
-_FORMAT = 1
 _CHANNELS = ("state", "action", "value")
 
 
@@ -29,7 +27,8 @@ class FalconPlanner(PolicyPlanner):
 
     @property
     def fingerprint(self) -> str:
-        return f"falcon+{hashlib.sha256(to_bytes(self.network)).hexdigest()[:16]}"
+        parts = [repr(self.network.settings).encode(), *(w.tobytes() for w in self.network.weights)]
+        return f"falcon+{hashlib.sha256(b''.join(parts)).hexdigest()[:16]}"
 
     def best(self, features: np.ndarray, available: np.ndarray) -> np.ndarray:
         states, actions, _ = self.network.weights
@@ -44,20 +43,17 @@ def load_planner(translator: object, path: str) -> FalconPlanner:
     return FalconPlanner(read_falcon(Path(path).expanduser()))
 
 
-def to_bytes(network: Falcon) -> bytes:
-    notes = json.dumps({"format": _FORMAT, "settings": asdict(network.settings)})
-    return save(dict(zip(_CHANNELS, network.weights, strict=True)), {"hierwrap": notes})
+def write_falcon(path: Path, network: Falcon, **notes: Any) -> None:
+    channels = dict(zip(_CHANNELS, network.weights, strict=True))
+    write_tensors(path, channels, {"settings": asdict(network.settings), **notes})
 
 
 def read_falcon(path: Path) -> Falcon:
     try:
-        with safe_open(path, "numpy") as file:
-            notes = json.loads((file.metadata() or {})["hierwrap"])
-            if notes["format"] != _FORMAT:
-                raise InputError(f"its format is not {_FORMAT}; upgrade hierwrap")
-            network = Falcon(0, 0, Settings(**notes["settings"]))
-            network.weights = [file.get_tensor(channel) for channel in _CHANNELS]
-    except (OSError, SafetensorError, KeyError, TypeError, ValueError) as error:
+        channels, notes = read_tensors(path)
+        network = Falcon(0, 0, Settings(**notes["settings"]))
+        network.weights = [channels[name].numpy().copy() for name in _CHANNELS]
+    except (InputError, KeyError, TypeError) as error:
         raise InputError(
             f"{path} is no FALCON controller ({error}). Make one with: hierwrap falcon PRESET"
         ) from None

@@ -112,7 +112,7 @@ def test_a_run_folder_is_never_overwritten_or_shared(run, capsys):
     before = {path: path.read_bytes() for path in run.glob("*.*")}
     command = ["train", "navigation", *SMALL, "--out", str(run)]
     assert main(command) == main([*command, "--resume", "--seed=1"]) == 2
-    with filelock.FileLock(run / ".lock"):
+    with filelock.FileLock(run / ".run.lock"):
         assert main([*command, "--resume"]) == 2
     errors = capsys.readouterr().err
     assert all(text in errors for text in ("not empty", "other values of: seed", "Another run"))

@@ -9,7 +9,7 @@ from hierwrap.core.errors import InputError
 from hierwrap.registry.shipped import presets
 from hierwrap.runs.config import read_config
 from hierwrap.runs.studies import expand, read_seeds
-from hierwrap.runs.tables import read_value
+from hierwrap.runs.tables import read_assignment
 
 CLEAN = """env_id = "HierPassage-v0"
 executor = "qmix"
@@ -87,7 +87,7 @@ def test_an_executors_own_table_outranks_its_familys(tmp_path):
 
 @given(st.integers() | st.floats(allow_nan=False) | st.booleans() | st.text("abc:/ é", min_size=1))
 def test_a_value_reads_as_toml_writes_it(value):
-    assert read_value(tomli_w.dumps({"v": value}).removeprefix("v = ")) == value
+    assert read_assignment(tomli_w.dumps({"v": value})) == ("v", value)
 
 
 KEYS = st.sampled_from(["env", "settings", "evaluation", "steps", "qmix", "gamma", "executor", ""])

@@ -1,7 +1,6 @@
 """A Java process that runs ScienceWorld's jar, and that never outlives its owner."""
 
 import os
-import shutil
 import subprocess
 import tempfile
 import threading
@@ -16,6 +15,7 @@ from py4j.protocol import Py4JError, Py4JJavaError, Py4JNetworkError
 from scienceworld.constants import JAR_PATH
 
 from hierwrap.core.errors import HierwrapError, MissingDependencyError
+from hierwrap.envs.installation import java_program
 from hierwrap.envs.scienceworld.patch import CLASSES, write_patch
 
 _START_SECONDS = 60.0
@@ -126,9 +126,7 @@ class _Gateway(JavaGateway):
 
 def find_java() -> str:
     """Return the path of ``java``, or say how to install it."""
-    home = os.environ.get("JAVA_HOME")
-    java = shutil.which("java") or (home and shutil.which("java", path=Path(home, "bin")))
-    if not java:
+    if not (java := java_program()):
         raise MissingDependencyError(
             "ScienceWorld needs Java: run `sudo apt install default-jre-headless` (Debian, Ubuntu),"
             " `brew install openjdk` (macOS) or `conda install openjdk`."

@@ -13,8 +13,6 @@ from hierwrap.envs.spatial.translators import (
 )
 from hierwrap.wrappers.batched import BatchedSubgoalWrapper
 
-_BONUS_IN_STRIDES = 0.05
-
 
 def wrap_spatial(
     worlds: Any,
@@ -34,7 +32,7 @@ def wrap_spatial(
         subgoals: ``"directions"``, or ``"positions"`` for any point within a stride.
         channel: ``"offset"``, ``"goal"`` to write the subgoal over the goal, or a Channel.
     """
-    check_choice("prompt", prompt, ["compact", "detailed", "team"])
+    check_prompt(prompt, parts)
     check_choice("kind of subgoals", subgoals, ["directions", "positions"])
     named = CompactTranslator() if prompt == "compact" else DetailedTranslator()
     # The random planner draws from a list, and only named subgoals make one.
@@ -43,14 +41,21 @@ def wrap_spatial(
         "translator": PositionTranslator() if positions else named,
         "team": prompt == "team",
         "rule": rule_type(positions),
-        "reward": TargetReward(_BONUS_IN_STRIDES * worlds.stride),
+        "reward": TargetReward(worlds.stride),
         "locate": locate,
     }
-    if "describe" in parts:
-        raise InputError("This environment writes its own prompts. Pass translator= to replace it.")
     return BatchedSubgoalWrapper(
         worlds, planner, channel=_channel(channel, worlds.goal_channel), **(defaults | parts)
     )
+
+
+def check_prompt(prompt: str, parts: dict[str, Any]) -> None:
+    check_choice("prompt", prompt, ["compact", "detailed", "team"])
+    if "describe" in parts:
+        raise InputError(
+            "This environment writes its own prompts. "
+            "Pass prompt_template= to add to them, or translator= to replace them."
+        )
 
 
 def _channel(channel: Any, goal_channel: GoalChannel | None) -> Any:

@@ -13,6 +13,7 @@ from hierwrap.core.subgoals import Subgoals
 from hierwrap.envs.spatial.survey import SpatialScene
 
 _CELLS_PER_SIDE = 48
+_BONUS_IN_STRIDES = 0.05
 
 
 def locate(situations: Situations) -> Array:
@@ -66,8 +67,8 @@ class TargetReward:
     nothing. A cell's side and the radius of arrival are both a quarter of a stride.
     """
 
-    def __init__(self, bonus: float) -> None:
-        self.bonus = bonus
+    def __init__(self, stride: float) -> None:
+        self.bonus = _BONUS_IN_STRIDES * stride
         self._cells: Array = None
         self._before: Array = None
         self._had_bonus: Array = None

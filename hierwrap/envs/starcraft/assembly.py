@@ -5,6 +5,7 @@ from typing import Any
 
 from hierwrap.core.errors import InputError, check_choice
 from hierwrap.core.specs import PlannerLike
+from hierwrap.envs.spatial.assembly import check_prompt
 from hierwrap.envs.starcraft.field import Field, Options
 from hierwrap.envs.starcraft.orders import OrderChannel, OrderReward, OrderSchedule, give_orders
 from hierwrap.envs.starcraft.translators import CompactFieldTranslator, FieldTranslator
@@ -37,9 +38,7 @@ def wrap_field(
         channel: ``"offset"`` fills ``obs["subgoal"]``, ``"goal"`` writes over MOSMAC's command in
             the flat observation, and ``"both"`` does both. Or a Channel.
     """
-    check_choice("prompt", prompt, ["compact", "detailed", "team"])
-    if "describe" in parts:
-        raise InputError("This environment writes its own prompts. Pass translator= to replace it.")
+    check_prompt(prompt, parts)
     # The compact list is cut to the best few, which would flatter the random planner.
     compact = prompt == "compact" and planner != "random"
     defaults: dict[str, Any] = {

@@ -26,8 +26,8 @@ class Course:
     """For each point, the one or two that may follow it."""
 
     @classmethod
-    def direct(cls, start: Point, goal: Point) -> "Course":
-        return cls((start, goal), ((1,), ()))
+    def through(cls, *points: Point) -> "Course":
+        return cls(points, (*((onward,) for onward in range(1, len(points))), ()))
 
     @property
     def goal(self) -> int:
@@ -65,7 +65,9 @@ def draw_course(terrain: Terrain, waypoints: bool, rng: np.random.Generator) -> 
     """Return the map's own trip, with far-apart random points for the ends that it lacks."""
     start, goal = _draw_ends(terrain, rng)
     if not waypoints:
-        return Course.direct(start, goal)
+        return Course.through(start, goal)
+    if terrain.waypoints:
+        return Course.through(start, *terrain.waypoints, goal)
     if (start, goal) == (MOSMAC.points[0], MOSMAC.points[-1]) and fits_mosmac(terrain.walkable):
         return MOSMAC
     return _lay_out(terrain, start, goal, rng)
@@ -125,9 +127,8 @@ def _surveyed(terrain: Terrain) -> tuple[Ground, Paths]:
     """Return the ground with a margin round obstacles, and ways that keep away from them."""
     costs = np.where(terrain.walkable, 1 + np.maximum(_ROOM + 1 - terrain.clearance, 0), np.inf)
     tight = terrain.clearance <= 1
-    return Ground([Terrain(terrain.cliffs if tight.all() else tight, terrain.levels)], 1), Paths(
-        costs
-    )
+    narrowed = Terrain(terrain.cliffs if tight.all() else tight, terrain.levels)
+    return Ground([narrowed], 1), Paths(costs)
 
 
 def _point(values: np.ndarray) -> Point:

@@ -80,7 +80,7 @@ class Field(abc.ABC):
         self.goals, self.targets, self._branches = np.zeros((3, worlds, 2), np.float32)
         self.news = np.zeros(worlds, bool)
         """The worlds in whose last step a waypoint was passed, or the first enemy was seen."""
-        self.courses = [Course.direct((0, 0), (0, 0))] * worlds
+        self.courses = [Course.through((0, 0), (0, 0))] * worlds
         self.routes: list[list[int]] = [[1] for _ in range(worlds)]
         """For each world, the points still to pass. The first is the current target."""
         self._forks = np.full(worlds, -1)

@@ -99,7 +99,7 @@ class SmacWorlds(Field):
     def _begin(self, world: int, game: Game) -> None:
         game.reset()
         x, y = _places(game.agents.values()).mean(axis=0).tolist()
-        self._set_out(world, Course.direct((x, y), (game.map_x - x, game.map_y - y)))
+        self._set_out(world, Course.through((x, y), (game.map_x - x, game.map_y - y)))
 
     def _advance(self, world: int, actions: list[int]) -> tuple[float, bool, dict[str, Any]]:
         game, saw_any = self.games[world], self.enemy_in_sight[world].any()
@@ -153,7 +153,7 @@ class MosmacWorlds(SmacWorlds):
 
 
 def mosmac_course(waypoints: bool) -> Course:
-    return MOSMAC if waypoints else Course.direct(MOSMAC.points[0], MOSMAC.points[-1])
+    return MOSMAC if waypoints else Course.through(MOSMAC.points[0], MOSMAC.points[-1])
 
 
 def _places(units: Iterable[Any]) -> np.ndarray:

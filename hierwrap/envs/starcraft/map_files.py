@@ -10,6 +10,7 @@ from PIL import Image
 from scipy import ndimage
 
 from hierwrap.core.errors import InputError, quote
+from hierwrap.core.files import decode_text, naming
 from hierwrap.envs.starcraft.maps import MAX_SIDE, Point, Terrain, check_size
 from hierwrap.envs.starcraft.sc2map import read_sc2map
 
@@ -33,14 +34,11 @@ def read_map(path: str | os.PathLike[str]) -> Terrain:
     if file.stat().st_size > _MAX_BYTES:
         raise InputError(f"{file} is larger than {_MAX_BYTES // 10**6} MB. Choose a smaller map.")
     data, suffix = file.read_bytes(), file.suffix.lower()
-    try:
+    with naming(file):
         if suffix == ".sc2map" or data.startswith(b"MPQ"):
             return read_sc2map(data)
-        return (
-            _read_png(data) if suffix == ".png" or data.startswith(b"\x89PNG") else _read_text(data)
-        )
-    except InputError as error:
-        raise InputError(f"{file}: {error}") from None
+        is_picture = suffix == ".png" or data.startswith(b"\x89PNG")
+        return _read_png(data) if is_picture else _read_text(data)
 
 
 def _read_png(data: bytes) -> Terrain:
@@ -64,10 +62,7 @@ def _read_png(data: bytes) -> Terrain:
 def _read_text(data: bytes) -> Terrain:
     if len(data) > _MAX_TEXT_BYTES:
         raise InputError(f"It is too long for a grid of {MAX_SIDE} × {MAX_SIDE} cells. Crop it.")
-    try:
-        lines = data.decode("utf-8-sig").splitlines()
-    except UnicodeDecodeError:
-        raise InputError("It is no .SC2Map, PNG or UTF-8 text. Save it as one of them.") from None
+    lines = decode_text(data).splitlines()
     rows = {n: row for n, line in enumerate(lines, 1) if (row := "".join(line.upper().split()))}
     if not rows:
         raise InputError("It is empty. Write a row of '#' and '.' on each line.")

@@ -20,6 +20,7 @@ class Terrain:
         cliffs: The cells that nothing can stand on.
         levels: Each cell's height: a whole number, or a fraction on a ramp.
         start, target: The map's own trip, if it has one.
+        waypoints: The route of that trip, in place of routes that are laid out for it.
 
     >>> cliffs = np.array([[0, 0, 1, 0], [0, 0, 1, 0]], bool)
     >>> Terrain(cliffs, levels=np.zeros((2, 4))).walkable.astype(int)
@@ -31,6 +32,7 @@ class Terrain:
     levels: np.ndarray
     start: Point | None = None
     target: Point | None = None
+    waypoints: tuple[Point, ...] = ()
 
     def __post_init__(self) -> None:
         if self.cliffs.ndim != 2 or self.cliffs.dtype != bool:
@@ -61,7 +63,8 @@ class Terrain:
 
     def _check_trip(self) -> None:
         height, width = self.cliffs.shape
-        for name, point in (("start", self.start), ("target", self.target)):
+        ends = ("start", self.start), ("target", self.target)
+        for name, point in (*ends, *(("waypoint", point) for point in self.waypoints)):
             if point is None:
                 continue
             place = f"The {name} ({point[0]:g}, {point[1]:g})"

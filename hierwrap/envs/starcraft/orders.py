@@ -14,8 +14,6 @@ from hierwrap.envs.starcraft.features import command
 from hierwrap.envs.starcraft.field import Field
 from hierwrap.envs.starcraft.scene import ATTACK, OTHER_WAYPOINT, WAYPOINT, on_field
 
-_BONUS_IN_STRIDES = 0.05
-
 
 def give_orders(situations: Situations) -> Array:
     """Return the points that new subgoals stand for, and tell the field what they mean for it."""
@@ -80,7 +78,7 @@ class OrderReward(TargetReward):
     """
 
     def __init__(self, field: Field) -> None:
-        super().__init__(_BONUS_IN_STRIDES * field.stride)
+        super().__init__(field.stride)
         self._field, self._lowest = field, field.enemy_health.copy()
 
     def begin(self, scene: Scene, worlds: np.ndarray) -> None:

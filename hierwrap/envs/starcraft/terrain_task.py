@@ -18,13 +18,16 @@ from hierwrap.envs.starcraft.map_files import read_map
 from hierwrap.envs.starcraft.maps import Point, Terrain
 from hierwrap.envs.starcraft.motion import MOVE_AMOUNT
 from hierwrap.envs.starcraft.simulator import TerrainWorlds
+from hierwrap.envs.starcraft.waypoint_files import read_waypoints
 from hierwrap.wrappers.batched import BatchedSubgoalWrapper
 
 # More units than this cannot all stand within reach of one point.
 _MAX_AGENTS = 16
 _MAX_MAPS = 256
+_MAX_WAYPOINTS = 1000
 
 End = Sequence[float] | str | None
+Route = Sequence[Sequence[float]] | str | os.PathLike[str]
 
 
 def terrain(
@@ -37,6 +40,7 @@ def terrain(
     map_count: int = 16,
     start: End = None,
     target: End = None,
+    waypoints: bool | Route = False,
     n_agents: int = 4,
     speed: float = MOVE_AMOUNT,
     max_steps: int = 500,
@@ -50,20 +54,24 @@ def terrain(
             played on one of them.
         start, target: ``(x, y)``, or ``"random"`` for far-apart points in each episode. The
             default is the map's own, and random if it has none.
+        waypoints: Whether the team must pass waypoints; or those points, or their CSV file.
         speed: How far a unit moves in a step. MOSMAC orders 2, of which a tank covers 1.125.
         **parts: The arguments of ``Options``, of ``wrap_field`` and of ``assemble``.
     """
     check_arguments(parts, terrain, Options, wrap_field, assemble)
-    _check_range("n_agents", n_agents, _MAX_AGENTS)
+    check_count("n_agents", n_agents, most=_MAX_AGENTS)
     check_number("speed", speed)
     if not 0 < speed <= MOVE_AMOUNT:
         raise InputError(f"speed must be above 0 and at most {MOVE_AMOUNT}, not {speed}.")
     ends = {"start": start, "target": target}
-    changes = {name: _end(name, end) for name, end in ends.items() if end is not None}
+    changes: dict[str, Any] = {k: _end(k, end) for k, end in ends.items() if end is not None}
+    if not isinstance(waypoints, bool):
+        changes["waypoints"] = _route(waypoints)
     terrains = _terrains(map, map_seed, map_count)
     if changes:
-        terrains = [dataclasses.replace(terrain, **changes) for terrain in terrains]  # type: ignore[arg-type]
-    worlds = TerrainWorlds(terrains, num_envs, n_agents, speed, device, take_options(parts))
+        terrains = [dataclasses.replace(terrain, **changes) for terrain in terrains]
+    options = take_options(parts, waypoints=waypoints is not False)
+    worlds = TerrainWorlds(terrains, num_envs, n_agents, speed, device, options)
     return wrap_field(worlds, planner, max_steps=max_steps, **parts)
 
 
@@ -78,25 +86,28 @@ def _terrains(map: object, seed: int, count: int) -> list[Terrain]:
         return [Terrain(nothing, np.ones(nothing.shape), *trip)]
     if name == "generated":
         check_count("map_seed", seed, least=0)
-        _check_range("map_count", count, _MAX_MAPS)
+        check_count("map_count", count, most=_MAX_MAPS)
         return [generate_map(seed + index) for index in range(count)]
     return [read_map(map)]
 
 
+def _route(route: Route) -> tuple[Point, ...]:
+    points = read_waypoints(route) if isinstance(route, str | os.PathLike) else route
+    if not isinstance(points, Sequence | np.ndarray):
+        raise InputError(f"waypoints must be true, false, points or a path, not {quote(route)}.")
+    check_count("The number of waypoints", len(points), most=_MAX_WAYPOINTS)
+    return tuple(_point("A waypoint", point) for point in points)
+
+
 def _end(name: str, end: End) -> Point | None:
-    match end:
-        case str() if end.strip().lower() == "random":
-            return None
+    is_random = isinstance(end, str) and end.strip().lower() == "random"
+    return None if is_random else _point(name, end, ", or 'random'")
+
+
+def _point(name: str, point: object, others: str = "") -> Point:
+    match point.tolist() if isinstance(point, np.ndarray) else point:
         case (x, y):
             check_number(f"{name}'s x", x)
             check_number(f"{name}'s y", y)
             return float(x), float(y)
-        case np.ndarray():
-            return _end(name, end.tolist())
-    raise InputError(f"{name} must be a point such as [12, 37], or 'random', not {quote(end)}.")
-
-
-def _check_range(name: str, value: int, most: int) -> None:
-    check_count(name, value)
-    if value > most:
-        raise InputError(f"{name} is {value}, but the limit is {most}. Choose fewer.")
+    raise InputError(f"{name} must be a point such as [12, 37]{others}, not {quote(point)}.")

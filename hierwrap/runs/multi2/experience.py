@@ -11,6 +11,7 @@ import numpy as np
 from hierwrap.core.errors import InputError
 from hierwrap.envs.scienceworld import ScienceWorld
 from hierwrap.runs.config import Config
+from hierwrap.runs.folder import EPISODES
 from hierwrap.runs.multi2.settings import Settings
 from hierwrap.runs.recipes import Progress
 from hierwrap.runs.records import write_records
@@ -28,7 +29,7 @@ def gather(config: Config, folder: Path, progress: Progress) -> list[Episode]:
         tasks = settings.tasks or find_protocol(settings.protocol).tasks
         show = partial(progress, "data")
         build_dataset(data, tasks, variations=settings.variations, seed=config.seed, progress=show)
-    episodes = _within(list(read_episodes(data / "episodes.jsonl")), config.steps)
+    episodes = _within(list(read_episodes(data / EPISODES)), config.steps)
     if not any(episode.score == 100 for episode in episodes):
         raise InputError(f"{data} has no solved episode to learn from. Build it again, larger.")
     return episodes

@@ -19,6 +19,7 @@ from hierwrap.policies.executors.text.actor import View
 from hierwrap.policies.llm.backbone import default_device
 from hierwrap.policies.llm.sources import find_model
 from hierwrap.runs.config import Config
+from hierwrap.runs.folder import EPISODES
 from hierwrap.runs.multi2.agents import METHODS, Player, adapter, make_player, model
 from hierwrap.runs.multi2.settings import Settings
 from hierwrap.runs.multi2.training import Trainer
@@ -109,7 +110,7 @@ def _env_arguments(config: Config, run: Path | None) -> dict[str, Any]:
 
 
 def _reflect(agent: Reflexion, folder: Path) -> None:
-    for episode in read_episodes(folder / "episodes.jsonl"):
+    for episode in read_episodes(folder / EPISODES):
         if episode.score < 100:
             history = [(step.action, step.observation) for step in episode.steps]
             key = episode.description, episode.start.observation

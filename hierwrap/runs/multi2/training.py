@@ -12,6 +12,7 @@ from hierwrap.policies.llm.backbone import load_backbone
 from hierwrap.policies.llm.finetune import finetune
 from hierwrap.runs.board import log_scalars
 from hierwrap.runs.config import Config
+from hierwrap.runs.folder import METRICS
 from hierwrap.runs.multi2.experience import gather, gather_tours, names_in
 from hierwrap.runs.multi2.lessons import (
     Lesson,
@@ -25,7 +26,7 @@ from hierwrap.runs.multi2.lessons import (
 from hierwrap.runs.multi2.review import mean_losses
 from hierwrap.runs.multi2.settings import Cloning, Settings
 from hierwrap.runs.recipes import Progress
-from hierwrap.runs.records import append_records
+from hierwrap.runs.records import append_records, resume_records, write_records
 from hierwrap.runs.scienceworld.episodes import Episode
 from hierwrap.runs.scienceworld.samples import is_demonstration, planner_samples
 
@@ -46,6 +47,7 @@ class Trainer:
         self._demonstrations = [e for e in self._episodes if _is_learnable(e)]
         self._names = names_in(self._demonstrations)
         self._tours: list[Episode] = []
+        self._begun: set[str] = set()
 
     @property
     def env_steps(self) -> int:
@@ -143,10 +145,19 @@ class Trainer:
     def _recorder(self, stage: str) -> training.Progress:
         return partial(self._record, stage, time.process_time())
 
+    def _forget_from(self, stage: str, step: int) -> None:
+        """Drop the rows that a killed run wrote after its last checkpoint."""
+        rows = [row for _, row in resume_records(self._folder / METRICS)]
+        kept = (row for row in rows if row["stage"] != stage or row["step"] < step)
+        write_records(self._folder / METRICS, kept)
+
     def _record(self, stage: str, start: float, done: int, total: int, loss: float) -> None:
+        if stage not in self._begun:
+            self._forget_from(stage, done)
+            self._begun.add(stage)
         seconds = round(time.process_time() - start, 1)
         row = {"stage": stage, "step": done, "loss": round(loss, 4), "cpu_seconds": seconds}
-        append_records(self._folder / "metrics.jsonl", [row])
+        append_records(self._folder / METRICS, [row])
         if done % _STEPS_PER_POINT == 0:
             log_scalars(self._folder, done, row, f"{stage}/")
         self._progress(stage, done, total)

@@ -11,13 +11,13 @@ import numpy as np
 import torch
 
 from hierwrap.core.errors import InputError
+from hierwrap.core.files import write_text
 from hierwrap.core.scene import Situations
 from hierwrap.core.subgoals import Plan
 from hierwrap.policies.llm.finetune import Settings, finetune
 from hierwrap.policies.llm.local import LocalLLM
 from hierwrap.registry.environments import batched_env
 from hierwrap.runs.config import Config
-from hierwrap.runs.folder import write_text
 from hierwrap.runs.recipes import Progress, silent
 from hierwrap.runs.seeds import episode_seed
 

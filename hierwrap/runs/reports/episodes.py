@@ -4,6 +4,7 @@ import itertools
 from typing import Any
 
 from hierwrap.core.errors import InputError
+from hierwrap.runs.folder import EPISODES
 from hierwrap.runs.records import read_records
 from hierwrap.runs.reports.groups import Finished
 
@@ -11,7 +12,7 @@ EPISODES_PER_GROUP = 8
 
 
 def viewable_episodes(run: Finished) -> list[dict[str, Any]]:
-    path = run.folder / "episodes.jsonl"
+    path = run.folder / EPISODES
     records = itertools.islice(read_records(path), EPISODES_PER_GROUP) if path.exists() else []
     episodes = []
     for number, (place, record) in enumerate(records, start=1):

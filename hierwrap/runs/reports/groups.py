@@ -12,7 +12,8 @@ import numpy as np
 from scipy.special import stdtrit
 
 from hierwrap.core.errors import InputError
-from hierwrap.runs.folder import CONFIG
+from hierwrap.core.files import naming
+from hierwrap.runs.folder import CONFIG, METRICS
 from hierwrap.runs.records import read_records
 from hierwrap.runs.result import RESULT, Result, stored_result
 from hierwrap.runs.tables import read_toml
@@ -48,7 +49,7 @@ class Finished:
     @property
     def curve(self) -> list[dict[str, Any]]:
         """The evaluations on dev seeds during training."""
-        path = self.folder / "metrics.jsonl"
+        path = self.folder / METRICS
         rows = [row for _, row in read_records(path)] if path.exists() else []
         return [row for row in rows if isinstance(row, dict) and "success_rate" in row]
 
@@ -77,10 +78,8 @@ def _run_folders(path: Path) -> list[Path]:
 def _read(folder: Path) -> Finished:
     result = stored_result(folder)
     assert result is not None
-    try:
+    with naming(folder / CONFIG):
         return Finished(folder, read_toml(folder / CONFIG), result)
-    except InputError as error:
-        raise InputError(f"{folder / CONFIG}: {error}") from None
 
 
 def _home(runs: list[Finished]) -> Path:

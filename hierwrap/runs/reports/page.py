@@ -8,7 +8,7 @@ from pathlib import Path
 from string import Template
 
 from hierwrap.core.errors import InputError
-from hierwrap.runs.folder import write_text
+from hierwrap.core.files import write_text
 from hierwrap.runs.reports.curves import draw_curves
 from hierwrap.runs.reports.episodes import viewable_episodes
 from hierwrap.runs.reports.groups import Finished, find_groups

@@ -14,8 +14,8 @@ from hierwrap.core.llm import LLM
 from hierwrap.core.llm_planner import name_of
 from hierwrap.envs.scienceworld import ScienceWorld
 from hierwrap.envs.scienceworld.tasks import TASKS, task_names
+from hierwrap.runs.folder import EPISODES
 from hierwrap.runs.records import (
-    EPISODES,
     FORMAT,
     append_records,
     check_format,

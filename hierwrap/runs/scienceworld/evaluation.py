@@ -16,7 +16,8 @@ from hierwrap.core.errors import InputError, check_choice, check_count
 from hierwrap.core.llm_planner import name_of
 from hierwrap.envs.scienceworld import make
 from hierwrap.envs.scienceworld.tasks import task_names
-from hierwrap.runs.records import EPISODES, FORMAT, append_records, claim_folder, resume_records
+from hierwrap.runs.folder import EPISODES
+from hierwrap.runs.records import FORMAT, append_records, claim_folder, resume_records
 from hierwrap.runs.result import Result, add_counts
 from hierwrap.runs.scienceworld.episodes import Episode, Job
 from hierwrap.runs.scienceworld.playing import TextExecutor, play

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from hierwrap.core.errors import InputError, quote
+from hierwrap.core.files import naming, read_text
 from hierwrap.runs.scienceworld.cutting import Cut, cut_by_rule, label
 from hierwrap.runs.scienceworld.episodes import MAX_STEPS, Episode, Step
 
@@ -21,10 +22,9 @@ def read_foreign(paths: Iterable[Path]) -> Iterator[Episode]:
     """Yield the episodes in files and folders. They name no task or variation, so have none."""
     for file in chain.from_iterable(map(_files, paths)):
         for place, record in _records(file):
-            try:
-                yield _episode(record)
-            except InputError as error:
-                raise InputError(f"{place}: {error}") from None
+            with naming(place):
+                episode = _episode(record)
+            yield episode
 
 
 def _files(path: Path) -> list[Path]:
@@ -38,7 +38,8 @@ def _files(path: Path) -> list[Path]:
 
 def _records(path: Path) -> Iterator[tuple[str, Any]]:
     """Yield each record with its first line, from one object, a list of them or JSON Lines."""
-    text, decoder = _read_text(path), json.JSONDecoder()
+    with naming(path):
+        text, decoder = read_text(path, MAX_FILE_BYTES), json.JSONDecoder()
     line, start, end = 1, 0, 0
     while (following := _skip_between(text, end)) < len(text):
         line, start = line + text.count("\n", start, following), following
@@ -58,16 +59,6 @@ def _records(path: Path) -> Iterator[tuple[str, Any]]:
 def _skip_between(text: str, at: int) -> int:
     match = _BETWEEN_RECORDS.match(text, at)
     return match.end() if match else at
-
-
-def _read_text(path: Path) -> str:
-    if path.stat().st_size > MAX_FILE_BYTES:
-        raise InputError(f"{path} is over {MAX_FILE_BYTES >> 20} MiB. Split it into several files.")
-    data = path.read_bytes()
-    try:
-        return data.decode(json.detect_encoding(data)).replace("\r\n", "\n").replace("\r", "\n")
-    except UnicodeDecodeError:
-        raise InputError(f"{path} is not Unicode text. Save it as UTF-8.") from None
 
 
 def _episode(record: Any) -> Episode:

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from hierwrap.runs.config import Config
+from hierwrap.runs.folder import EPISODES
 from hierwrap.runs.records import write_records
 from hierwrap.runs.result import Result
 from hierwrap.runs.seeds import episode_seed
@@ -49,7 +50,7 @@ def _play_and_keep(
     episodes = play(env, executor, seed, count, watchers)
     for episode, steps in zip(episodes, transcripts.steps, strict=False):
         episode["transcript"] = steps
-    write_records(out / "episodes.jsonl", episodes)
+    write_records(out / EPISODES, episodes)
     if draw:
         film.save(out / "episodes.gif")
         draw_trajectories(tracks, out / "trajectories.png")

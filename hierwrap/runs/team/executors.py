@@ -8,13 +8,15 @@ import gymnasium as gym
 
 from hierwrap.core.errors import InputError
 from hierwrap.policies.executors.team import TeamExecutor
+from hierwrap.policies.storage import read_tensors
 from hierwrap.registry.environments import batched_env, find
 from hierwrap.registry.executors import find_executor
 from hierwrap.runs.config import Config
 from hierwrap.runs.team.learners.base import Learner
-from hierwrap.runs.team.storage import EXECUTOR, read_tensors
 from hierwrap.wrappers.batched import BatchedSubgoalWrapper
 from hierwrap.wrappers.features import feature_space
+
+EXECUTOR = "executor.safetensors"
 
 
 def make_env(config: Config, worlds: int, **changes: Any) -> BatchedSubgoalWrapper:

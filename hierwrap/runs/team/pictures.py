@@ -8,8 +8,8 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from hierwrap.core.files import replacing
 from hierwrap.envs.spatial.canvas import AGENT_COLOURS, Canvas
-from hierwrap.runs.folder import replacing
 from hierwrap.runs.reports.curves import draw_curves
 from hierwrap.runs.team.watchers import Tracks
 

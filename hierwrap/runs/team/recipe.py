@@ -7,6 +7,7 @@ from pathlib import Path
 import torch
 
 from hierwrap.core.errors import InputError
+from hierwrap.core.specs import PlannerLike, make_llm
 from hierwrap.policies.executors.team import TeamExecutor
 from hierwrap.runs.config import Config
 from hierwrap.runs.recipes import Progress
@@ -52,5 +53,14 @@ def evaluate(
 
 
 def load_executor(config: Config, run: Path) -> TeamExecutor:
-    with closing(make_env(config, 1, planner="none")) as env:
+    """Open the environment for its spaces alone: a planner that is named may be out of reach."""
+    with closing(make_env(config, 1, **{"planner": "none"} if config.planner else {})) as env:
         return read_executor(config, run, env)[0]
+
+
+def load_planner(config: Config, run: Path) -> PlannerLike:
+    if config.planner:
+        return make_llm(config.planner) or config.planner
+    with closing(make_env(config, 1)) as env:
+        planner = env.hierarchy.planner
+    return getattr(planner, "llm", planner) or "none"

@@ -6,19 +6,20 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
+from hierwrap.core.interrupts import finishing_first
 from hierwrap.policies.executors.team import TeamExecutor
+from hierwrap.policies.storage import CHECKPOINT, read_tensors, write_tensors
 from hierwrap.runs.board import log_scalars
 from hierwrap.runs.config import Config
-from hierwrap.runs.interrupts import finishing_first
+from hierwrap.runs.folder import METRICS
 from hierwrap.runs.recipes import Progress
 from hierwrap.runs.records import write_records
 from hierwrap.runs.result import add_counts
 from hierwrap.runs.seeds import episode_seed, seeded
 from hierwrap.runs.team.evaluation import episode_count, evaluation_env
-from hierwrap.runs.team.executors import describe_executor, learner_type, make_env
+from hierwrap.runs.team.executors import EXECUTOR, describe_executor, learner_type, make_env
 from hierwrap.runs.team.learners.base import Learner
 from hierwrap.runs.team.playing import play, summarise
-from hierwrap.runs.team.storage import CHECKPOINT, EXECUTOR, read_tensors, write_tensors
 from hierwrap.wrappers.batched import BatchedSubgoalWrapper
 
 
@@ -96,10 +97,8 @@ class _Training:
         self._started = time.monotonic() - self.history.seconds
 
     def run_epoch(self, length: int) -> None:
-        history, seed = (
-            self.history,
-            episode_seed("train", self.config.seed, len(self.history.metrics)),
-        )
+        history = self.history
+        seed = episode_seed("train", self.config.seed, len(history.metrics))
         with seeded(seed):
             loss = self.learner.learn(length, seed, self._tick)
         self._tick(length)
@@ -119,7 +118,7 @@ class _Training:
         """Write what others read: the weights that act, and the learning curve."""
         notes = asdict(self.history) | describe_executor(self.config, self.env)
         write_tensors(self.folder / EXECUTOR, self.learner.network.state_dict(), notes)
-        write_records(self.folder / "metrics.jsonl", self.history.metrics)
+        write_records(self.folder / METRICS, self.history.metrics)
 
     def _tick(self, steps: int) -> float:
         worlds = self.config.worlds

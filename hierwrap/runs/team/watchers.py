@@ -7,8 +7,8 @@ import numpy as np
 from PIL import Image
 
 from hierwrap.core.arrays import Array, to_numpy
+from hierwrap.core.files import replacing
 from hierwrap.core.llm_planner import Exchange, LLMPlanner
-from hierwrap.runs.folder import replacing
 from hierwrap.wrappers.batched import BatchedSubgoalWrapper, Info
 
 _FILMED_WORLDS = 4

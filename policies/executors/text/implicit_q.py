@@ -10,6 +10,7 @@ from typing import NamedTuple
 import torch
 
 from hierwrap.core.errors import InputError, quote
+from hierwrap.core.files import holding
 from hierwrap.policies.executors.text.critic import Critic
 from hierwrap.policies.executors.text.losses import (
     actor_loss,
@@ -17,11 +18,12 @@ from hierwrap.policies.executors.text.losses import (
     polyak_update,
     td_loss,
 )
-from hierwrap.policies.llm.backbone import Backbone, load_backbone, write_weights
+from hierwrap.policies.llm.backbone import Backbone, load_backbone
 from hierwrap.policies.llm.finetune import encode_pairs, trainee
 from hierwrap.policies.llm.forward import reply_losses
 from hierwrap.policies.llm.sources import find_adapter
 from hierwrap.policies.llm.training import Job, Losses, Progress, Settings, train
+from hierwrap.policies.storage import write_tensors
 
 
 class Transition(NamedTuple):
@@ -91,6 +93,7 @@ def learn_implicit_q(
     backbone = load_backbone(model)
     data = _Data(backbone, list(transitions))
     with (
+        holding(out, "adapter"),
         trainee(backbone, settings, first) as actor,
         trainee(backbone, settings, first) as critic,
         trainee(backbone, settings, first) as target,
@@ -100,7 +103,7 @@ def learn_implicit_q(
         train(backbone, learner.job(identity), settings, out, progress)
         backbone.save_adapter(critic, out / "critic")
         heads = learner.critic.heads.state_dict()
-        write_weights(heads, out / "critic" / "heads.safetensors", {"format": "1"})
+        write_tensors(out / "critic" / "heads.safetensors", heads, {})
         backbone.save_adapter(actor, out)
     return out
 

@@ -1,5 +1,7 @@
 import dataclasses
 import json
+import shutil
+import signal
 
 import peft
 import pytest
@@ -48,16 +50,25 @@ def test_the_folder_pins_the_revision(lessons, tmp_path):
     assert len(config["revision"]) == 40
 
 
-def test_resuming_gives_the_uninterrupted_result(model, lessons, tmp_path):
+def crash():
+    raise KeyboardInterrupt
+
+
+def press_ctrl_c():
+    signal.raise_signal(signal.SIGINT)
+
+
+@pytest.mark.parametrize(("stop", "left"), [(crash, [3, 4, 5, 6]), (press_ctrl_c, [4, 5, 6])])
+def test_resuming_gives_the_uninterrupted_result(model, lessons, tmp_path, stop, left):
     def interrupt(step, steps, loss):
         if step == 3:
-            raise KeyboardInterrupt
+            stop()
 
     with pytest.raises(KeyboardInterrupt):
         finetune(model, lessons, tmp_path / "a", SHORT, progress=interrupt)
     steps = []
     finetune(model, lessons, tmp_path / "a", SHORT, progress=lambda step, *_: steps.append(step))
-    assert steps == [3, 4, 5, 6]
+    assert steps == left
     whole = weights(finetune(model, lessons, tmp_path / "b", SHORT))
     torch.testing.assert_close(weights(tmp_path / "a"), whole, rtol=0, atol=0)
     with pytest.raises(InputError, match="another model, data or settings"):
@@ -148,3 +159,15 @@ def test_bad_pairs(model, pairs, message, tmp_path):
 def test_bad_settings(bad):
     with pytest.raises(InputError, match=next(iter(bad))):
         Settings(**bad)
+
+
+def test_an_adapter_from_elsewhere_is_not_overwritten(model, adapter, lessons, tmp_path):
+    theirs = shutil.copytree(adapter, tmp_path / "theirs", ignore=shutil.ignore_patterns("check*"))
+    with pytest.raises(InputError, match="holds an adapter"):
+        finetune(model, lessons, theirs, SHORT)
+    torch.testing.assert_close(weights(theirs), weights(adapter), rtol=0, atol=0)
+
+
+def test_two_jobs_cannot_share_a_folder(model, lessons, tmp_path):
+    with pytest.raises(InputError, match="Another job is using"):
+        finetune(model, lessons, tmp_path, progress=lambda *_: finetune(model, lessons, tmp_path))

@@ -14,7 +14,7 @@ import torch
 from hierwrap.core.errors import InputError, MissingDependencyError
 from hierwrap.policies.llm import LocalLLM, sources, specs
 from hierwrap.policies.llm.backbone import load_backbone
-from hierwrap.policies.llm.cache import ReplyCache
+from hierwrap.policies.llm.memory_cache import ReplyCache
 from tests.policies.llm.tiny import CONTEXT, tiny_model
 
 

@@ -10,7 +10,8 @@ import pytest
 import hierwrap
 from hierwrap.cli.main import main
 from hierwrap.core.errors import PlannerError
-from hierwrap.policies.llm.server import ServerLLM, from_spec
+from hierwrap.policies.llm.server import ServerLLM
+from hierwrap.policies.llm.specs import openai as from_spec
 
 KEY = "sk-made-up-0123456789"
 

@@ -1,13 +1,21 @@
+import signal
+
 import numpy as np
 import pytest
 
 import hierwrap
 from hierwrap.cli.main import main
-from hierwrap.policies.planners.falcon import read_falcon, to_bytes
+from hierwrap.policies.planners.falcon import read_falcon, write_falcon
 from hierwrap.policies.planners.falcon_network import Falcon, Settings
 from hierwrap.registry.shipped import shipped_run
 from hierwrap.runs.config import read_config
-from hierwrap.runs.planners.falcon import make_task, new_network, success_rate, train_falcon
+from hierwrap.runs.planners.falcon import (
+    learn,
+    make_task,
+    new_network,
+    success_rate,
+    train_controller,
+)
 
 STATE = np.array([1.0, 0.5])
 
@@ -46,9 +54,9 @@ def test_it_learns_the_simulated_task_and_then_plans_from_its_file(tmp_path):
     task = make_task(read_config("navigation").assigned(["n_agents=2"]), None)
     falcon = new_network(task, Settings())
     assert success_rate(falcon, task, seed=0) < 0.3
-    train_falcon(falcon, task, 4000, seed=0)
+    list(learn(falcon, task, rounds=125, seed=0))
     assert success_rate(falcon, task, seed=0) > 0.6
-    (path := tmp_path / "a file").write_bytes(to_bytes(falcon))
+    write_falcon(path := tmp_path / "a file", falcon)
     _, infos = hierwrap.parallel_env("HierNavigation-v0", planner=f"falcon:{path}").reset(seed=0)
     assert infos["agent_0"]["subgoal_source"] == "falcon"
     with pytest.raises(ValueError, match="another environment"):
@@ -66,3 +74,23 @@ def test_the_command_goes_on_from_the_simulated_task_to_a_frozen_executor(tmp_pa
     assert main(["falcon", run, *flags, f"--start={first}", f"--out={second}"]) == 0
     assert len(read_falcon(second).weights[0]) > len(read_falcon(first).weights[0]) > 1
     assert main(["falcon", "navigation", f"--out={first}"]) == 2
+
+
+def test_ctrl_c_saves_a_controller_and_the_same_call_goes_on(tmp_path):
+    config, seen = read_config("navigation").assigned(["worlds=128", "n_agents=1"]), []
+
+    def note(stage, done, total):
+        seen.append(done)
+        if len(seen) == 2:
+            signal.raise_signal(signal.SIGINT)
+
+    def train(decisions=512):
+        return train_controller(config, None, tmp_path / "out", Settings(), decisions, None, note)
+
+    with pytest.raises(KeyboardInterrupt):
+        train()
+    saved = len(read_falcon(tmp_path / "out.checkpoint").weights[0])
+    with pytest.raises(ValueError, match="other flags"):
+        train(decisions=640)
+    assert len(train()[0].weights[0]) > saved > 1 and seen == [128, 256, 384, 512]
+    assert not (tmp_path / "out.checkpoint").exists()

@@ -11,10 +11,15 @@ from torch import nn
 
 from hierwrap.core.errors import InputError, check_count, check_number
 from hierwrap.policies.executors.networks import AgentNetwork
+from hierwrap.policies.storage import (
+    Tensors,
+    optimizer_tensors,
+    restore_optimizer,
+    under_prefix,
+    with_prefix,
+)
 from hierwrap.wrappers.batched import BatchedSubgoalWrapper
 from hierwrap.wrappers.features import feature_space
-
-Tensors = dict[str, torch.Tensor]
 
 Tick = Callable[[int], float]
 """Takes the steps that each world has made in this epoch, and returns the run's share done."""
@@ -108,24 +113,9 @@ class Learner(abc.ABC):
 def training_state(model: nn.Module, optimizer: torch.optim.Optimizer) -> Tensors:
     """Return weights and optimiser moments under flat names, as safetensors needs."""
     weights = nn.Module.state_dict(model)  # Tianshou's own method adds objects that are no tensors
-    moments = optimizer.state_dict()["state"].items()
-    flat = {f"{index}.{name}": value for index, state in moments for name, value in state.items()}
-    return with_prefix("weights", weights) | with_prefix("moments", flat)
+    return with_prefix("weights", weights) | optimizer_tensors(optimizer)
 
 
 def restore_training(model: nn.Module, optimizer: torch.optim.Optimizer, tensors: Tensors) -> None:
     nn.Module.load_state_dict(model, under_prefix("weights", tensors))
-    moments: dict[int, Tensors] = {}
-    for path, value in under_prefix("moments", tensors).items():
-        index, name = path.split(".")
-        moments.setdefault(int(index), {})[name] = value
-    optimizer.load_state_dict(optimizer.state_dict() | {"state": moments})
-
-
-def with_prefix(prefix: str, tensors: dict[str, Any]) -> Tensors:
-    return {f"{prefix}/{name}": torch.as_tensor(value) for name, value in tensors.items()}
-
-
-def under_prefix(prefix: str, tensors: Tensors) -> Tensors:
-    start = f"{prefix}/"
-    return {k.removeprefix(start): v for k, v in tensors.items() if k.startswith(start)}
+    restore_optimizer(optimizer, tensors)

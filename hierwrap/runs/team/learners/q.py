@@ -8,8 +8,8 @@ from tianshou.trainer import OffPolicyTrainerParams
 
 from hierwrap.core.errors import InputError
 from hierwrap.policies.executors.q_learning import QMIX, VDN, IndependentQ, TeamQPolicy
+from hierwrap.policies.storage import Tensors, under_prefix, with_prefix
 from hierwrap.runs.team.learners import base
-from hierwrap.runs.team.learners.base import Tensors, under_prefix, with_prefix
 from hierwrap.runs.team.learners.tianshou import TianshouLearner
 from hierwrap.wrappers.batched import BatchedSubgoalWrapper
 from hierwrap.wrappers.features import state_size

@@ -9,10 +9,10 @@ from stable_baselines3 import PPO
 from stable_baselines3.common.logger import Logger
 from torch import nn
 
+from hierwrap.policies.storage import Tensors
 from hierwrap.runs.team.learners.base import (
     Learner,
     OnPolicySettings,
-    Tensors,
     Tick,
     restore_training,
     training_state,

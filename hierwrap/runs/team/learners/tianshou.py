@@ -9,9 +9,9 @@ from tianshou.data import Batch, Collector
 
 from hierwrap.policies.executors.lockstep_buffer import LockstepBuffer
 from hierwrap.policies.executors.networks import AgentNetwork
+from hierwrap.policies.storage import Tensors
 from hierwrap.runs.team.learners.base import (
     Learner,
-    Tensors,
     Tick,
     restore_training,
     training_state,

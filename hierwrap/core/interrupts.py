@@ -10,12 +10,16 @@ _SIGNALS = (signal.SIGINT, signal.SIGTERM)
 
 
 @contextlib.contextmanager
-def finishing_first() -> Iterator[None]:
-    """Hold back a first signal until the block ends. A second one takes effect at once."""
-    if threading.current_thread() is not threading.main_thread():
-        yield
-        return
-    handlers, held = {number: signal.getsignal(number) for number in _SIGNALS}, []
+def finishing_first() -> Iterator[list[int]]:
+    """Hold back a first signal until the block ends. A second one takes effect at once.
+
+    It yields the list of signals held, by which a block can tell that it should hurry.
+    """
+    held: list[int] = []
+    is_main = threading.current_thread() is threading.main_thread()
+    handlers = {number: signal.getsignal(number) for number in _SIGNALS if is_main}
+    # A worker ignores Ctrl-C, and must not count its parent's SIGTERM as a second signal.
+    handlers = {n: h for n, h in handlers.items() if h not in (signal.SIG_IGN, None)}
 
     def restore() -> None:
         for number, handler in handlers.items():
@@ -26,10 +30,10 @@ def finishing_first() -> Iterator[None]:
         restore()
         print("\nStopping at the next checkpoint. Interrupt again to stop now.", file=sys.stderr)
 
-    for number in _SIGNALS:
+    for number in handlers:
         signal.signal(number, hold)
     try:
-        yield
+        yield held
     finally:
         restore()
     if held:

@@ -1,0 +1,83 @@
+"""Reading files as people save them, and writing them so that a crash loses nothing."""
+
+import contextlib
+import json
+import os
+from collections.abc import Iterator
+from pathlib import Path
+
+from hierwrap.core.errors import InputError
+
+
+def read_text(path: Path, max_bytes: int) -> str:
+    """Return a file's text. An error does not name the file, which is left to ``naming``."""
+    if not os.path.isfile(path):  # noqa: PTH113 (Path.is_file raises on overlong names)
+        raise InputError("There is no such file. Check the path.")
+    if path.stat().st_size > max_bytes:
+        raise InputError(f"It is larger than the limit of {max_bytes:,} bytes. Shorten it.")
+    return decode_text(path.read_bytes())
+
+
+def decode_text(data: bytes) -> str:
+    """Decode UTF-8, or the UTF-16 that Windows tools write, with any line endings.
+
+    >>> decode_text("é\\r\\n".encode("utf-16")), decode_text("é\\r".encode("utf-8-sig"))
+    ('é\\n', 'é\\n')
+    """
+    try:
+        text = data.decode(json.detect_encoding(data))
+    except UnicodeDecodeError:
+        raise InputError("It is not UTF-8 text. Save it as UTF-8.") from None
+    return text.replace("\r\n", "\n").replace("\r", "\n")
+
+
+@contextlib.contextmanager
+def naming(place: object) -> Iterator[None]:
+    """Begin the message of any ``InputError`` with the file or line that it is about."""
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{str(place)[:300]}: {error}") from None
+
+
+@contextlib.contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """Yield a scratch path that takes the place of ``path`` only once it is whole on the disk."""
+    scratch = path.with_name(f".{path.name}.partial")
+    try:
+        scratch.unlink(missing_ok=True)  # a killed job may have left one
+        yield scratch
+        with scratch.open("rb+") as file:
+            os.fsync(file.fileno())
+        scratch.replace(path)
+    except OSError as error:
+        raise OSError(
+            f"Cannot write {path}: {error.strerror or error}. What was saved before is kept. "
+            "Mend that, and resume."
+        ) from error
+    finally:
+        scratch.unlink(missing_ok=True)
+
+
+def write_text(path: Path, text: str) -> None:
+    with replacing(path) as scratch:
+        scratch.write_text(text, encoding="utf-8")
+
+
+@contextlib.contextmanager
+def holding(folder: Path, name: str = "run") -> Iterator[None]:
+    """Make a folder, and keep other jobs of this name out of it. A killed job lets go."""
+    import filelock
+
+    lock = filelock.FileLock(folder / f".{name}.lock", blocking=False)
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        lock.acquire()
+    except filelock.Timeout:
+        raise InputError(f"Another job is using {folder}. Wait, or give another folder.") from None
+    except OSError as error:
+        raise InputError(f"Cannot write to {folder}: {error.strerror}.") from None
+    try:
+        yield
+    finally:
+        lock.release()

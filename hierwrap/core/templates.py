@@ -1,0 +1,62 @@
+"""A user's own words round an environment's prompts, such as instructions or worked examples."""
+
+import os
+import re
+from pathlib import Path
+from typing import Any
+
+from hierwrap.core.errors import InputError, quote
+from hierwrap.core.files import naming, read_text
+from hierwrap.core.llm_planner import name_of
+from hierwrap.core.parts import Translator
+from hierwrap.core.scene import Situation
+
+MAX_TEMPLATE_BYTES = 100_000
+_FIELD = re.compile(r"\{\{? ?prompt ?\}\}?", re.IGNORECASE)
+_ANY_FIELD = re.compile(r"\{\w{1,30}\}")
+
+
+class FramedTranslator:
+    """Puts another translator's prompt where a template says ``{prompt}``, and is else the same."""
+
+    def __init__(self, inner: Translator, template: str | os.PathLike[str]) -> None:
+        self._inner, self._parts = inner, read_template(template)
+        self.template = self.frame(getattr(inner, "template", None) or name_of(inner))
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_"):
+            raise AttributeError(name)
+        return getattr(self._inner, name)
+
+    def frame(self, prompt: str) -> str:
+        return prompt.join(self._parts)
+
+    def describe(self, situation: Situation) -> str:
+        """Return an agent's part of a team's prompt, which is framed as a whole."""
+        return getattr(self._inner, "describe", self._inner.prompt)(situation)
+
+    def prompt(self, situation: Situation) -> str:
+        return self.frame(self._inner.prompt(situation))
+
+
+def read_template(template: str | os.PathLike[str]) -> list[str]:
+    """Return the texts round each ``{prompt}``, in a string that has one or else in that file.
+
+    >>> read_template('Answer as in {"way": "north"}. {Prompt} Be brief.')
+    ['Answer as in {"way": "north"}. ', ' Be brief.']
+    """
+    if not isinstance(template, str | os.PathLike):
+        raise InputError(f"prompt_template must be a text or a path, not {quote(template)}.")
+    if isinstance(template, str) and (_FIELD.search(template) or _ANY_FIELD.search(template)):
+        return _split(template)
+    with naming(template):
+        return _split(read_text(Path(template).expanduser(), MAX_TEMPLATE_BYTES))
+
+
+def _split(text: str) -> list[str]:
+    # What editors add unseen would change the model's tokens, and so its replies.
+    text = "\n".join(line.rstrip() for line in text.strip().splitlines())
+    if len(parts := _FIELD.split(text)) == 1:
+        hint = f" Did you mean that by {other[0]}?" if (other := _ANY_FIELD.search(text)) else ""
+        raise InputError(f"A prompt template needs {{prompt}}, for the environment's own.{hint}")
+    return parts

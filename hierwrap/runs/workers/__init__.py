@@ -1,0 +1,67 @@
+"""Runs pieces of work side by side: in local processes, or on a Ray cluster."""
+
+import functools
+import importlib
+import os
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from hierwrap.core.errors import InputError, check_count, quote
+from hierwrap.runs.workers.cluster import on_ray
+from hierwrap.runs.workers.processes import in_processes
+
+
+@dataclass(frozen=True)
+class Workers:
+    """Where work runs. A piece whose worker is killed is started again, twice at the most.
+
+    Args:
+        count: The most pieces at once. 0 means one for each core, and 1 this very process.
+        ray: The address of a Ray cluster, to use in place of this machine.
+        modules: What each worker imports first, such as a module that registers environments.
+
+    >>> dict(Workers(count=1).map(abs, [-3, -4]))
+    {0: 3, 1: 4}
+    """
+
+    count: int = 0
+    ray: str = ""
+    modules: tuple[str, ...] = ()
+
+    def __post_init__(self) -> None:
+        check_count("workers", self.count, least=0)
+
+    def map(self, work: Callable[[Any], Any], pieces: Sequence[Any]) -> Iterator[tuple[int, Any]]:
+        """Yield each piece's index and result as it finishes."""
+        work = functools.partial(_prepared, work, self.modules)
+        if self.ray:
+            return on_ray(work, pieces, self.ray, self.count or len(pieces))
+        count = min(self.count or _cores(), len(pieces))
+        return in_processes(work, pieces, count) if count > 1 else enumerate(map(work, pieces))
+
+
+IN_PROCESS = Workers(count=1)
+
+
+def import_module(name: str) -> str:
+    """Import a user's module, from the current folder too, and return its name."""
+    if "" not in sys.path:
+        sys.path.append("")
+    name = name.removesuffix(".py")
+    try:
+        importlib.import_module(name)
+    except (ImportError, TypeError) as error:
+        raise InputError(f"Cannot import {quote(name)}: {error}. Check --import.") from error
+    return name
+
+
+def _prepared(work: Callable[[Any], Any], modules: Sequence[str], piece: Any) -> Any:
+    for name in modules:
+        import_module(name)
+    return work(piece)
+
+
+def _cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
