@@ -28,10 +28,13 @@ docs: .venv/installed-dev
 
 EXTRAS_run := train,vmas,llm
 EXTRAS_dev := dev
+# BenchMARL asks for torchvision, which it does not use here and which would replace torch.
+PEERS_dev := $(PIP) --no-deps benchmarl
 
 # Torch goes first and pinned, so that nothing else picks a larger build of it.
 .venv/installed-%: setup.cfg constraints.txt
 	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
 	$(PIP) torch
 	$(PIP) --editable ".[$(EXTRAS_$*)]"
+	$(PEERS_$*)
 	touch $@

@@ -13,6 +13,7 @@ nav:
       - tutorials/lora-planner.md
       - tutorials/own-executor.md
       - tutorials/many-runs.md
+      - tutorials/papers.md
   - Environments:
       - environments/scienceworld.md
       - environments/vmas.md
@@ -22,13 +23,7 @@ nav:
       - methods/multi2.md
       - methods/l2m2.md
       - methods/executors.md
-  - Results:
-      - results/index.md
-      - results/vmas.md
-      - results/terrain.md
-      - results/multi2.md
-      - results/scienceworld-env.md
-      - results/speed.md
+  - Results: results.md
   - Reference:
       - reference/api.md
       - reference/command-line.md

@@ -5,16 +5,15 @@ import signal
 
 from hypothesis import settings
 
+from tests.cluster import LOOPBACK
+
 os.environ.setdefault("OMP_NUM_THREADS", "1")
 os.environ.setdefault("TOKENIZERS_PARALLELISM", "false")
 # Tianshou spends ten seconds of every process on compiling loops that are short in tests.
 os.environ.setdefault("NUMBA_DISABLE_JIT", "1")
 # So does Java's optimizing compiler, in every ScienceWorld simulator.
 os.environ.setdefault("JAVA_TOOL_OPTIONS", "-XX:TieredStopAtLevel=1")
-# On any system, this keeps Ray on loopback. Ray reads it once, whoever imports Ray first.
-os.environ["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"
-os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
-os.environ["RAY_NUM_REDIS_GET_RETRIES"] = "1"
+os.environ.update(LOOPBACK)
 # A shell starts background jobs with Ctrl-C ignored, and some tests press it.
 signal.signal(signal.SIGINT, signal.default_int_handler)
 

@@ -7,7 +7,9 @@ import pytest
 
 import hierwrap
 from hierwrap.cli.main import main
+from hierwrap.policies.llm import LocalLLM
 from hierwrap.policies.llm.disk_cache import DiskCache
+from hierwrap.policies.llm.finetune import Settings, finetune
 from hierwrap.policies.planners.falcon import read_falcon
 from hierwrap.runs.result import stored_result
 from hierwrap.runs.scienceworld.episodes import read_episodes
@@ -52,3 +54,16 @@ def test_a_dataset_opens(stored):
         100,
         4,
     )
+
+
+def test_an_adapter_answers_and_its_checkpoint_resumes(stored):
+    assert LocalLLM(adapter=stored / "adapter").choose(["Yes or no?"], [["maybe"]]) == ["maybe"]
+    layer, steps = "encoder.block.0.layer.0.SelfAttention.q", []
+    finetune(
+        LocalLLM(adapter=stored / "adapter").model,
+        [("up", "north")],
+        stored / "unfinished-adapter",
+        Settings(epochs=3, rank=1, modules=(layer,)),
+        progress=lambda step, *_: steps.append(step),
+    )
+    assert steps == [3]

@@ -1,4 +1,4 @@
-"""Train and score every row of docs/results/multi2.md. It resumes, and takes about 70 minutes.
+"""Train and score every Multi² row of docs/results.md. It resumes, and takes about 70 minutes.
 
 All rows share one dataset. Evaluations share one process, and so the planner's cache.
 """

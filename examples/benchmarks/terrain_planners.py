@@ -43,7 +43,18 @@ FALCON_TRIALS = {
     f"{state},{value}": [f"--state-vigilance={state}", f"--value-vigilance={value}"]
     for state, value in [(0.9, 0.5), (0.8, 0.5), (0.97, 0.5), (0.9, 0.8)]
 }
-TRIALS = {"flat-qmix": FLAT_TRIALS, "falcon": FALCON_TRIALS}
+# With waypoints it learns from the task's own rewards, whose returns reach 20.
+FALCON_TRIALS_WITH_WAYPOINTS = {
+    f"{scale},{discount}": [f"--reward-scale={scale}", f"--discount={discount}"]
+    for scale in (0.05, 0.3)
+    for discount in (0.9, 0.3)
+}
+
+
+def trials_of(row, setting):
+    if row == "falcon":
+        return FALCON_TRIALS_WITH_WAYPOINTS if setting == "waypoints" else FALCON_TRIALS
+    return FLAT_TRIALS if row == "flat-qmix" else {}
 
 
 class StraightAtTheTarget:
@@ -104,14 +115,15 @@ class Study:
             changes = {"map": self.args.map} | SETTINGS[setting]
             source = ["terrain", *(f"--set={key}={value}" for key, value in changes.items())]
         if not (path := self.out / f"falcon-{setting}-{trial}.safetensors").exists():
-            flags = [f"--decisions={self.args.decisions}", "--set=worlds=32", *FALCON_TRIALS[trial]]
+            flags = [f"--decisions={self.args.decisions}", "--set=worlds=32"]
+            flags += trials_of("falcon", setting)[trial]
             if hierwrap_command(["falcon", *source, "--out", str(path), *flags]):
                 raise SystemExit(1)
         return f"falcon:{path}"
 
     def measure(self, row, setting):
         """Choose among a baseline's trials on dev seeds, and then test."""
-        trials = list(TRIALS.get(row, []))[: self.args.trials]
+        trials = list(trials_of(row, setting))[: self.args.trials]
         dev = {trial: self.play(row, setting, trial, "dev", [0]) for trial in trials}
         best = max(dev, key=lambda t: (dev[t]["success"], dev[t]["return"]), default=None)
         return self.play(row, setting, best, "test", range(self.args.seeds)) | {

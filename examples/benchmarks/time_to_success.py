@@ -8,6 +8,7 @@ import contextlib
 import io
 import os
 import statistics
+import sys
 import tempfile
 import time
 from pathlib import Path
@@ -59,8 +60,10 @@ def benchmarl(seed, folder):
 
         def on_train_end(self, *_):
             start = time.process_time()
-            if success_rate(experiment.policy, seed) >= GOAL:
-                raise Reached(start - self.free, experiment.total_frames)
+            rate, steps = success_rate(experiment.policy, seed), experiment.total_frames
+            print(f"{steps:,} steps, {start - self.free:.0f} s: {rate:.0%}", file=sys.stderr)
+            if rate >= GOAL:
+                raise Reached(start - self.free, steps)
             self.free += time.process_time() - start
 
     torch.set_num_threads(1)

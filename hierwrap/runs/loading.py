@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from hierwrap.core.errors import require
-from hierwrap.registry.shipped import shipped_run
+from hierwrap.registry.shipped import presets, shipped_run
 
 if TYPE_CHECKING:
     from hierwrap.runs.recipes import Run
@@ -19,8 +19,12 @@ def load(run_dir: str | os.PathLike[str]) -> "Run":
     >>> load("navigation").config.executor
     'qmix'
     """
-    require("cli", "tomli_w", "filelock")
+    require("cli", "tomli_w")
+    from hierwrap.runs.config import read_config
+    from hierwrap.runs.folder import stored_config
     from hierwrap.runs.recipes import load_run
 
-    folder = Path(run_dir).expanduser()
-    return load_run(folder if folder.exists() else shipped_run(str(run_dir)) or folder)
+    folder, name = Path(run_dir).expanduser(), str(run_dir).lower()
+    if name in presets() and not folder.exists():
+        return load_run(read_config(name), shipped_run(name))
+    return load_run(stored_config(folder), folder)

@@ -14,7 +14,7 @@ from hierwrap.core.files import write_text
 from hierwrap.core.specs import PlannerLike
 from hierwrap.registry.executors import find_executor
 from hierwrap.runs.config import Config
-from hierwrap.runs.folder import METRICS, claim, stored_config
+from hierwrap.runs.folder import METRICS, claim
 from hierwrap.runs.result import RESULT, Result
 from hierwrap.runs.workers import IN_PROCESS, Workers
 
@@ -41,10 +41,10 @@ class Recipe(Protocol):
     ) -> Result:
         """Evaluate a run's weights, or else shipped ones. ``out`` is for episodes, if given."""
 
-    def load_executor(self, config: Config, run: Path) -> Any:
+    def load_executor(self, config: Config, run: Path | None) -> Any:
         """Return the run's executor, ready to act."""
 
-    def load_planner(self, config: Config, run: Path) -> PlannerLike:
+    def load_planner(self, config: Config, run: Path | None) -> PlannerLike:
         """Return the planner that the run was evaluated with."""
 
 
@@ -92,8 +92,9 @@ def evaluate(
         return _finish(recipe.evaluate(config, run, out, progress, workers), start, out)
 
 
-def load_run(folder: Path) -> Run:
-    config = stored_config(folder).for_evaluation()
+def load_run(config: Config, folder: Path | None) -> Run:
+    """Load a run's weights, or else shipped ones."""
+    config = config.for_evaluation()
     recipe = _recipe(config)
     return Run(config, recipe.load_executor(config, folder), recipe.load_planner(config, folder))
 

@@ -20,6 +20,7 @@ class Settings:
         state_vigilance, action_vigilance, value_vigilance: ρ, how well a node must match.
         learning_rate: β, for a node's weights.
         td_rate, discount: η and δ, in the update of a value.
+        reward_scale: A factor on rewards. Values end at 1, so a return must not pass it by much.
     """
 
     choice: float = 0.1
@@ -29,6 +30,7 @@ class Settings:
     learning_rate: float = 1.0
     td_rate: float = 0.5
     discount: float = 0.9
+    reward_scale: float = 1.0
 
     def __post_init__(self) -> None:
         for name, value in vars(self).items():
@@ -65,7 +67,7 @@ class Falcon:
     def update(self, state: np.ndarray, action: int, reward: float, next_value: float) -> None:
         """Learn from one step, by bounded Q-learning. ``next_value`` is 0 after a termination."""
         value = self.values(state)[action]
-        error = reward + self.settings.discount * next_value - value
+        error = self.settings.reward_scale * reward + self.settings.discount * next_value - value
         self.learn(
             state, action, np.clip(value + self.settings.td_rate * error * (1 - value), 0, 1)
         )

@@ -1,6 +1,7 @@
 import errno
 import json
 import os
+import shutil
 import signal
 from pathlib import Path
 
@@ -115,8 +116,22 @@ def test_a_run_folder_is_never_overwritten_or_shared(run, capsys):
     with filelock.FileLock(run / ".run.lock"):
         assert main([*command, "--resume"]) == 2
     errors = capsys.readouterr().err
-    assert all(text in errors for text in ("not empty", "other values of: seed", "Another run"))
+    assert all(text in errors for text in ("not empty", "other values of: seed", "Another job"))
     assert all(path.read_bytes() == content for path, content in before.items())
+
+
+def test_an_evaluation_does_not_replace_another_runs_results(run, tmp_path, capsys):
+    twin = shutil.copytree(run, tmp_path / "twin")
+    assert main(["eval", str(run), "--out", str(twin)]) == 2
+    assert "holds a run's own results" in capsys.readouterr().err
+
+
+def test_a_run_that_names_no_planner_loads_the_environments_own(run, tmp_path):
+    config = shutil.copytree(run, tmp_path / "twin") / "config.toml"
+    config.write_text(config.read_text().replace("lora:navigation-v1", ""))
+    env = hierwrap.batched_env("HierNavigation-v0", planner=hierwrap.load(config.parent).planner)
+    stored = json.loads((run / "result.json").read_text())["planner"]
+    assert env.hierarchy.report()["fingerprint"] == stored["fingerprint"]
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])

@@ -5,14 +5,13 @@ import sys
 
 import gymnasium as gym
 import numpy as np
-import pettingzoo
 import pytest
 import torch
 from gymnasium.utils.env_checker import check_env, data_equivalence
-from pettingzoo.test import parallel_api_test, parallel_seed_test
 
 import hierwrap
 from tests.fakes import PARTS, Corridor, Corridors, Script
+from tests.team_checks import check_parallel_api
 
 teams = pytest.mark.parametrize("env_id", ["HierNavigation-v0", "HierPassage-v0"])
 pytestmark = pytest.mark.filterwarnings("ignore:.*(Box observation|rendered image)")
@@ -32,16 +31,7 @@ def test_the_default_planner_passes_gymnasiums_check(env_id):
     [{}, {"planner": "none"}, {"planner": "rule", "continuous": True, "subgoals": "positions"}],
 )
 def test_pettingzoos_checks_pass_and_observations_lie_in_their_spaces(env_id, arguments):
-    def make():
-        return pettingzoo.make("parallel", env_id, max_steps=12, **arguments)
-
-    parallel_api_test(env := make(), num_cycles=20)
-    parallel_seed_test(make, num_cycles=20)
-    obs, _ = env.reset(seed=0)
-    while env.agents:
-        obs, *_ = env.step({agent: env.action_space(agent).sample() for agent in env.agents})
-        assert all(obs[agent] in env.observation_space(agent) for agent in obs)
-        assert env.state() in env.state_space
+    check_parallel_api(env_id, **arguments)
 
 
 @teams

@@ -1,47 +1,26 @@
 """Local processes and a real two-node Ray cluster on loopback give the same results."""
 
 import os
-import secrets
 import signal
 import socket
-import subprocess
-import sys
 from pathlib import Path
 
 import pytest
 
 from hierwrap.core.errors import HierwrapError, InputError
 from hierwrap.runs.config import read_config
+from hierwrap.runs.scienceworld.datasets import build_dataset
+from hierwrap.runs.scienceworld.evaluation import run_protocol
 from hierwrap.runs.studies import expand, train_study
 from hierwrap.runs.workers import IN_PROCESS, Workers
-
-CLUSTER = """
-import sys
-from ray.cluster_utils import Cluster
-node = {"num_cpus": 1, "object_store_memory": 80_000_000, "node_ip_address": "127.0.0.1"}
-cluster = Cluster(True, head_node_args=node | {"include_dashboard": False})
-cluster.add_node(**node)
-print(cluster.address, flush=True)
-sys.stdin.read()
-cluster.shutdown()
-"""
+from tests.cluster import loopback_cluster
+from tests.runs.scienceworld.test_evaluation import SHORT, TERMS, walker
 
 
 @pytest.fixture(scope="module")
-def ray_address(tmp_path_factory):
-    home = tmp_path_factory.mktemp("home")
-    # Without this file, Ray's head asks the metadata addresses of clouds which one it is on.
-    (home / "ray_bootstrap_config.yaml").write_text("provider: {type: local}\n")
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("RAY_AUTH_MODE", "token")
-        patch.setenv("RAY_AUTH_TOKEN", secrets.token_hex())
-        patch.setenv("PYTHONPATH", str(Path(__file__).parents[2]))
-        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
-        environment = os.environ | {"HOME": str(home)}
-        with subprocess.Popen([sys.executable, "-c", CLUSTER], env=environment, **pipes) as cluster:
-            address = cluster.stdout.readline().strip()
-            assert address.startswith("127.0.0.1:")
-            yield address
+def ray_address():
+    with loopback_cluster(PYTHONPATH=str(Path(__file__).parents[2])) as address:
+        yield address
 
 
 @pytest.fixture(params=["processes", "ray"])
@@ -81,6 +60,21 @@ def test_a_study_on_ray_gives_the_local_results(ray_address, tmp_path):
         for name, own in (("here", IN_PROCESS), ("there", Workers(2, ray_address)))
     )
     assert here == there and here[0] != here[1]
+
+
+def test_a_dataset_built_on_ray_has_the_local_bytes(ray_address, tmp_path):
+    for name, own in (("here", IN_PROCESS), ("there", Workers(2, ray_address))):
+        build_dataset(tmp_path / name, "lifespan-longest-lived", variations=2, workers=own)
+    here, there = ((tmp_path / name / "executor.jsonl").read_bytes() for name in ("here", "there"))
+    assert here == there != b""
+
+
+def test_scienceworld_scores_on_ray_are_the_local_ones(ray_address):
+    here, there = (
+        run_protocol(walker, SHORT, episodes=2, worlds=1, workers=own, **TERMS)
+        for own in (IN_PROCESS, Workers(2, ray_address))
+    )
+    assert here == there and here.score > 0
 
 
 def test_an_address_without_a_cluster_is_refused_at_once():

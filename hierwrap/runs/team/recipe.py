@@ -47,20 +47,24 @@ def evaluate(
     config: Config, run: Path | None, out: Path | None, progress: Progress, workers: Workers
 ) -> Result:
     """One process is enough: a team's episodes are played as a batch."""
-    if run is None:
-        raise InputError("No weights ship for this config. Train it, and evaluate the run folder.")
-    return evaluate_run(config, run, out)
+    return evaluate_run(config, _trained(run), out)
 
 
-def load_executor(config: Config, run: Path) -> TeamExecutor:
+def load_executor(config: Config, run: Path | None) -> TeamExecutor:
     """Open the environment for its spaces alone: a planner that is named may be out of reach."""
     with closing(make_env(config, 1, **{"planner": "none"} if config.planner else {})) as env:
-        return read_executor(config, run, env)[0]
+        return read_executor(config, _trained(run), env)[0]
 
 
-def load_planner(config: Config, run: Path) -> PlannerLike:
+def load_planner(config: Config, run: Path | None) -> PlannerLike:
     if config.planner:
         return make_llm(config.planner) or config.planner
     with closing(make_env(config, 1)) as env:
         planner = env.hierarchy.planner
     return getattr(planner, "llm", planner) or "none"
+
+
+def _trained(run: Path | None) -> Path:
+    if run is None:
+        raise InputError("No weights ship for this config. Train it, and give the run folder.")
+    return run

@@ -3,11 +3,9 @@ import random
 
 import gymnasium as gym
 import numpy as np
-import pettingzoo
 import pytest
 import torch
 from gymnasium.utils.env_checker import check_env, data_equivalence
-from pettingzoo.test import parallel_api_test, parallel_seed_test
 
 import hierwrap
 from hierwrap.envs.starcraft import Terrain
@@ -15,6 +13,7 @@ from hierwrap.envs.starcraft.courses import MOSMAC
 from hierwrap.envs.starcraft.maps import cell_of
 from hierwrap.envs.starcraft.motion import STOP, UNIT_RADIUS
 from hierwrap.runs.team.playing import play, summarise
+from tests.team_checks import KeySpy, check_parallel_api
 
 ID = "HierTerrain-v0"
 NORTH, SOUTH, EAST, WEST = range(2, 6)
@@ -59,16 +58,7 @@ def test_the_default_planner_passes_gymnasiums_check():
     [{}, {"planner": "none"}, {"planner": "random", "waypoints": True, "coarse_map": True}],
 )
 def test_pettingzoos_checks_pass_and_observations_lie_in_their_spaces(arguments):
-    def make():
-        return pettingzoo.make("parallel", ID, max_steps=14, map_count=2, **arguments)
-
-    parallel_api_test(env := make(), num_cycles=20)
-    parallel_seed_test(make, num_cycles=20)
-    obs, _ = env.reset(seed=0)
-    while env.agents:
-        obs, *_ = env.step({agent: env.action_space(agent).sample() for agent in env.agents})
-        assert all(obs[agent] in env.observation_space(agent) for agent in obs)
-        assert env.state() in env.state_space
+    check_parallel_api(ID, map_count=2, **arguments)
 
 
 def test_make_vec_gives_the_same_observations_in_both_modes():
@@ -247,20 +237,11 @@ def test_one_prompt_can_plan_for_the_whole_team():
 
 def test_equal_keys_mean_equal_prompts():
     env = hierwrap.batched_env(ID, 8, planner="rule", waypoints=True, map_count=4)
-    translator, rule, known = env.hierarchy.translator, env.hierarchy.planner, {}
-
-    class Spy:
-        def plan(self, situations):
-            for key, situation in zip(translator.keys(situations), situations, strict=True):
-                question = translator.prompt(situation), translator.choices(situation)
-                assert known.setdefault(key, question) == question
-            return rule.plan(situations)
-
-    env.hierarchy.planner = Spy()
+    spy = KeySpy(env.hierarchy)
     obs, _ = env.reset(seed=0)
     for _ in range(60):
         obs = env.step(env.env.steer(obs["subgoal"]))[0]
-    assert len({prompt for prompt, _ in known.values()}) == len(known) > 30
+    assert spy.count_distinct() > 30
 
 
 @pytest.mark.parametrize(

@@ -5,6 +5,7 @@ import torch
 import hierwrap
 from hierwrap.runs.team.playing import play, summarise
 from tests.fakes import Script
+from tests.team_checks import KeySpy
 
 
 def scripted_success(env_id, worlds=8, **arguments):
@@ -94,18 +95,9 @@ def test_the_detailed_prompt_holds_the_papers_facts():
 
 def test_equal_keys_mean_equal_prompts_and_choices():
     env = hierwrap.batched_env("HierPassage-v0", 8, planner="rule")
-    translator, rule, questions = env.hierarchy.translator, env.hierarchy.planner, {}
-
-    class Spy:
-        def plan(self, situations):
-            for key, s in zip(translator.keys(situations), situations, strict=True):
-                question = translator.prompt(s), translator.choices(s)
-                assert questions.setdefault(key, question) == question
-            return rule.plan(situations)
-
-    env.hierarchy.planner = Spy()
+    spy = KeySpy(env.hierarchy)
     play(env, lambda obs: env.env.steer(obs["subgoal"]), seed=0, count=8)
-    assert len({prompt for prompt, _ in questions.values()}) == len(questions) > 50
+    assert spy.count_distinct() > 50
 
 
 @pytest.mark.parametrize(("reply", "why"), [("(9, 9)", "too far"), ("here", "named 0 points")])

@@ -1,0 +1,36 @@
+"""Imports point one way: cli, runs, registry, then policies, envs and wrappers, and last core."""
+
+import ast
+from pathlib import Path
+
+ROOT = Path(__file__).parent.parent
+RANKS = {"core": 0, "wrappers": 1, "envs": 2, "policies": 3, "registry": 4, "runs": 5, "cli": 6}
+
+
+def imports(path):
+    for node in ast.walk(ast.parse(path.read_text("utf-8"))):
+        if isinstance(node, ast.ImportFrom):
+            yield node.module.split(".")
+        elif isinstance(node, ast.Import):
+            yield from (alias.name.split(".") for alias in node.names)
+
+
+def files(layer):
+    found = [*ROOT.glob(f"{layer}/**/*.py"), *ROOT.glob(f"hierwrap/{layer}/**/*.py")]
+    assert found
+    return found
+
+
+def test_no_layer_imports_one_above_it():
+    upward = [
+        (path.name, name)
+        for layer, rank in RANKS.items()
+        for path in files(layer)
+        for name in imports(path)
+        if name[0] == "hierwrap" and len(name) > 1 and RANKS[name[1]] > rank
+    ]
+    assert not upward
+
+
+def test_the_core_imports_no_torch():
+    assert "torch" not in {name[0] for path in files("core") for name in imports(path)}
