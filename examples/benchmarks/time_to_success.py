@@ -4,10 +4,10 @@ Each run has a new process, and pays for its imports. Ours also pays for its lan
 cold cache, and for its evaluations and checkpoints. BenchMARL's evaluations are free.
 """
 
+import argparse
 import contextlib
 import io
 import os
-import statistics
 import sys
 import tempfile
 import time
@@ -16,39 +16,35 @@ from pathlib import Path
 from timing import QUICK, afresh
 
 GOAL, EPISODES, HORIZON = (0.0, 2, 3) if QUICK else (0.95, 64, 100)
-SEEDS = range(1 if QUICK else 3)
 TASK = {"n_agents": 4, "agents_with_same_goal": 4, "collisions": False, "shared_rew": True}
 # Where BenchMARL's fine_tuned/vmas settings for off-policy learners differ from its defaults.
 TUNED = {"gamma": 0.9, "exploration_anneal_frames": 1_000_000, "off_policy_n_envs_per_worker": 60}
 SHORT = {"off_policy_collected_frames_per_batch": 180, "off_policy_n_optimizer_steps": 1}
 QUIET = {"evaluation": False, "loggers": [], "create_json": False}
-GIVE_UP = 600_000
 
 
-class Reached(Exception):
-    """Stops a run. Its arguments are the CPU seconds and the steps that were needed."""
+class Stop(Exception):
+    """Ends a run. Its arguments are the CPU seconds, the steps and the best success rate."""
 
 
-def ours(seed, folder):
+def ours(seed, folder, give_up):
     from hierwrap.runs.config import read_config
     from hierwrap.runs.recipes import train
     from hierwrap.runs.records import read_records
 
-    def look(*_):
-        if (folder / "metrics.jsonl").exists() and (last := newest())["success_rate"] >= GOAL:
-            raise Reached(time.process_time(), last["env_steps"])
-
-    def newest():
-        return [row for _, row in read_records(folder / "metrics.jsonl")][-1]
+    def look(*_, is_over=False):
+        if (path := folder / "metrics.jsonl").exists():
+            *_, (_, last) = read_records(path)
+            if last["success_rate"] >= GOAL or last["env_steps"] >= give_up or is_over:
+                raise Stop(time.process_time(), last["env_steps"], last["success_rate"])
 
     config = read_config("navigation").updated({"seed": seed, "episodes": EPISODES})
     short = ["steps=12", "worlds=2", "epoch_length=3", f"max_steps={HORIZON}"] * QUICK
     train(config.assigned(short), folder, progress=look)
-    if newest()["success_rate"] >= GOAL:
-        raise Reached(time.process_time(), newest()["env_steps"])
+    look(is_over=True)
 
 
-def benchmarl(seed, folder):
+def benchmarl(seed, folder, give_up):
     import torch
     from benchmarl.algorithms import QmixConfig
     from benchmarl.environments import VmasTask
@@ -56,21 +52,22 @@ def benchmarl(seed, folder):
     from benchmarl.models.mlp import MlpConfig
 
     class Judge(Callback):
-        free = 0.0
+        free = best = 0.0
 
         def on_train_end(self, *_):
             start = time.process_time()
             rate, steps = success_rate(experiment.policy, seed), experiment.total_frames
             print(f"{steps:,} steps, {start - self.free:.0f} s: {rate:.0%}", file=sys.stderr)
-            if rate >= GOAL:
-                raise Reached(start - self.free, steps)
+            self.best = max(self.best, rate)
+            if rate >= GOAL or steps >= give_up:
+                raise Stop(start - self.free, steps, self.best)
             self.free += time.process_time() - start
 
     torch.set_num_threads(1)
     task, config = VmasTask.NAVIGATION.get_from_yaml(), ExperimentConfig.get_from_yaml()
     task.config |= TASK
     vars(config).update(TUNED | QUIET | (SHORT if QUICK else {}))
-    vars(config).update(max_n_frames=GIVE_UP, save_folder=str(folder))
+    config.save_folder = str(folder)
     experiment = Experiment(
         task, QmixConfig.get_from_yaml(), MlpConfig.get_from_yaml(), seed, config
     )
@@ -99,22 +96,24 @@ def success_rate(policy, seed):
         return summarise(play(env, act, episode_seed("dev", seed), EPISODES))["success_rate"]
 
 
-def race(learner, seed):
+def race(learner, seed, give_up):
     with tempfile.TemporaryDirectory() as folder:
         try:
-            learner(seed, Path(folder))
-        except Reached as reached:
-            return reached.args
-    return float("inf"), 0
+            learner(seed, Path(folder), give_up)
+        except Stop as stop:
+            return stop.args
 
 
 if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--seeds", type=int, nargs="+", default=[0] if QUICK else [0, 1, 2])
+    parser.add_argument("--give-up", type=int, default=600_000, help="after this many steps")
+    parser.add_argument("--quick", action="store_true", help="only check that it runs")
+    args = parser.parse_args()
     os.environ.pop("HIERWRAP_PLAN_CACHE", None)
-    times = {ours: [], benchmarl: []}
-    for seed in SEEDS:
-        for learner, own in times.items():
-            spent, steps = afresh(race, learner, seed)
-            own.append(spent)
-            print(f"{learner.__name__}, seed {seed}: {spent:.0f} s, {steps:,} steps", flush=True)
-    ratio = statistics.median(times[benchmarl]) / statistics.median(times[ours])
-    print(f"ours is {ratio:.1f} times as fast, by the medians")
+    for seed in args.seeds:
+        for learner in (ours, benchmarl):
+            spent, steps, rate = afresh(race, learner, seed, args.give_up)
+            verdict = "reached" if rate >= GOAL else "gave up at a best of"
+            print(f"{learner.__name__}, seed {seed}: {verdict} {rate:.0%}", end=" ")
+            print(f"after {spent:.0f} s and {steps:,} steps", flush=True)
