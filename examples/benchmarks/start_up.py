@@ -1,9 +1,15 @@
-"""Wall time of `import hierwrap` after gymnasium, and of `hierwrap --help`: medians."""
+"""Wall time of `import hierwrap` after gymnasium, and of `hierwrap --help`: medians.
 
+Bytecode is cached beforehand, as pip does when it installs a package.
+"""
+
+import os
 import statistics
 import subprocess
 import sys
+import tempfile
 import time
+from unittest import mock
 
 from timing import QUICK
 
@@ -26,5 +32,9 @@ if __name__ == "__main__":
         "hierwrap --help": lambda: whole("-m", "hierwrap", "--help"),
         "a process that only imports gymnasium": lambda: whole("-c", "import gymnasium"),
     }
-    for label, measure in measures.items():
-        print(f"{label}: {statistics.median(measure() for _ in range(1 if QUICK else 15)):.3f} s")
+    with tempfile.TemporaryDirectory() as bytecode:
+        caching = {"PYTHONDONTWRITEBYTECODE": "", "PYTHONPYCACHEPREFIX": bytecode}
+        with mock.patch.dict(os.environ, caching):
+            for label, measure in measures.items():
+                times = [measure() for _ in range(2 if QUICK else 16)][1:]
+                print(f"{label}: {statistics.median(times):.3f} s")

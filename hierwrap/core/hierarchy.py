@@ -12,7 +12,7 @@ from hierwrap.core.llm_planner import name_of
 from hierwrap.core.parts import Channel, Locate, Planner, Reward, Translator
 from hierwrap.core.scene import Scene, Situations
 from hierwrap.core.schedule import Schedule
-from hierwrap.core.subgoals import Ending, Places, Plan, Subgoals
+from hierwrap.core.subgoals import Ending, Places, Plan, Subgoals, are_texts
 
 
 class Hierarchy:
@@ -185,4 +185,6 @@ def _plans(planner: Planner, situations: Situations) -> list[Plan]:
             f"{name_of(planner)}.plan returned {len(plans)} plans for {len(situations)} "
             "situations. Return one for each: a subgoal, a list of subgoals, or None."
         )
+    if are_texts(plans):
+        return plans
     return [None if isinstance(plan, list) and not plan else plan for plan in plans]

@@ -92,12 +92,13 @@ class LLMPlanner:
         if len(self._remembered) > _MAX_REMEMBERED:
             self._remembered.clear()
         keys = self.translator.keys(situations).tolist()
-        new = {key: index for index, key in enumerate(keys) if key not in self._remembered}
+        places = dict(zip(keys, range(len(keys)), strict=True))
+        new = {key: index for key, index in places.items() if key not in self._remembered}
         if new:
             plans = zip(new, self._consult(situations[list(new.values())]), strict=True)
             self._remembered.update((key, plan) for key, plan in plans if plan is not None)
         self.cache_hits += len(keys) - len(new)
-        return [self._remembered.get(key) for key in keys]
+        return list(map(self._remembered.get, keys))
 
     def _consult(self, subjects: Sequence[Any]) -> list[Plan]:
         """Return a verified plan for each subject, or ``None`` where the retries ran out."""

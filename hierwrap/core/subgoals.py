@@ -66,12 +66,15 @@ class Subgoals:
     def follow(self, places: Places, plans: Sequence[Plan], source: Any) -> None:
         """Give each of some agents the first subgoal of its plan, and queue the others."""
         items = np.fromiter(plans, object, len(plans))
-        self.queued[places] = False
+        self.queued[places], self.sources[places] = False, source
+        if are_texts(plans):
+            self.items[places], self.texts[places], self.active[places] = items, items, True
+            return
         for index in [i for i, plan in enumerate(plans) if isinstance(plan, list)]:
             place = places[0][index], places[1][index]
             items[index], *self.queues[place] = plans[index]
             self.queued[place] = bool(self.queues[place])
-        self.items[places], self.sources[places] = items, source
+        self.items[places] = items
         self.texts[places] = np.array(["" if item is None else str(item) for item in items], object)
         self.active[places] = [item is not None for item in items]
 
@@ -97,3 +100,8 @@ class Subgoals:
         moved = (self.targets[places] != targets).any(-1)
         self.targets[places] = targets
         return to_numpy(moved)
+
+
+def are_texts(plans: Sequence[Plan]) -> bool:
+    """Return whether every plan is one plain string, the usual case, which needs no loop."""
+    return set(map(type, plans)) == {str}

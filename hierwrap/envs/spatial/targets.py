@@ -1,5 +1,6 @@
 """From subgoals to target positions, and from those to observations and rewards."""
 
+import itertools
 from typing import Any
 
 import gymnasium as gym
@@ -19,9 +20,10 @@ _BONUS_IN_STRIDES = 0.05
 def locate(situations: Situations) -> Array:
     """Return the points that new subgoals stand for: names, or ``(x, y)`` pairs."""
     scene = _spatial(situations.scene)
-    subgoals = situations.subgoals.items[situations.worlds, situations.agents]
+    subgoals = situations.subgoals.items[situations.places]
     indices = {name: index for index, name in enumerate(scene.subgoal_names)}
-    named = np.array([indices.get(s, -1) if isinstance(s, str) else -1 for s in subgoals])
+    texts = situations.subgoals.texts[situations.places].tolist()
+    named = np.fromiter(map(indices.get, texts, itertools.repeat(-1)), int, len(texts))
     _, ends = scene.reach(situations.worlds, situations.agents)
     targets = ends[np.arange(len(ends)), named]
     for index in np.flatnonzero(named < 0):
