@@ -3,8 +3,7 @@
 import inspect
 import pkgutil
 from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import gymnasium as gym
 import pettingzoo
@@ -17,11 +16,13 @@ from hierwrap.wrappers.team_views import JointTeam, ParallelTeam
 from hierwrap.wrappers.vector import SubgoalVectorEnv
 
 
-@dataclass(frozen=True)
-class Entry:
+class Entry(NamedTuple):
     entry_point: str | Callable[..., Any]
     team: bool
     summary: str
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> "Entry":
+        return self  # the entry point may hold a model
 
     @property
     def function(self) -> Callable[..., Any]:
@@ -54,22 +55,26 @@ def register(
             and returns a ``BatchedSubgoalWrapper``.
         summary: One line for ``hierwrap list``.
     """
-    own = {"env_id": env_id}
+    entry, own = Entry(entry_point, team, summary), {"env_id": env_id}
     vector = None if team else f"{__name__}:vector_env"
-    gym.register(env_id, f"{__name__}:gym_env", vector_entry_point=vector, kwargs=own)
+    carried = own | {"registered_as": entry}
+    gym.register(env_id, f"{__name__}:gym_env", vector_entry_point=vector, kwargs=carried)
     if team:
         pettingzoo.register("parallel", env_id, f"{__name__}:parallel_env", kwargs=own)
-    ENVIRONMENTS[env_id] = Entry(entry_point, team, summary)
+    ENVIRONMENTS[env_id] = entry
 
 
-def gym_env(env_id: str, **arguments: Any) -> gym.Env:
+def gym_env(env_id: str, registered_as: Entry | None = None, **arguments: Any) -> gym.Env:
+    """A spec carries its entry along, for the new processes of an ``AsyncVectorEnv``."""
+    if registered_as is not None:
+        ENVIRONMENTS.setdefault(env_id, Entry(*registered_as))
     entry = find(env_id)
     return JointTeam(batched_env(env_id, **arguments)) if entry.team else entry.create(**arguments)
 
 
-def vector_env(env_id: str, num_envs: int, **arguments: Any) -> gym.vector.VectorEnv:
+def vector_env(num_envs: int, **arguments: Any) -> gym.vector.VectorEnv:
     check_count("num_envs", num_envs)
-    envs = [find(env_id).create(**arguments) for _ in range(num_envs)]
+    envs: list[Any] = [gym_env(**arguments) for _ in range(num_envs)]
     if isinstance(envs[0], SubgoalWrapper):
         return SubgoalVectorEnv(envs)
     return gym.vector.SyncVectorEnv([lambda env=env: env for env in envs])

@@ -14,7 +14,9 @@ def read_text(path: Path, max_bytes: int) -> str:
     if not os.path.isfile(path):  # noqa: PTH113 (Path.is_file raises on overlong names)
         raise InputError("There is no such file. Check the path.")
     if path.stat().st_size > max_bytes:
-        raise InputError(f"It is larger than the limit of {max_bytes:,} bytes. Shorten it.")
+        raise InputError(
+            f"It is larger than the limit of {max_bytes:,} bytes. Shorten or split it."
+        )
     return decode_text(path.read_bytes())
 
 

@@ -46,7 +46,7 @@ class DiskCache:
         try:
             self.path.parent.mkdir(parents=True, exist_ok=True)
             with (
-                contextlib.closing(sqlite3.connect(self.path, _LOCK_SECONDS)) as database,
+                contextlib.closing(sqlite3.connect(self.path, timeout=_LOCK_SECONDS)) as database,
                 database,
             ):
                 database.execute("BEGIN IMMEDIATE")

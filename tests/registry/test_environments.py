@@ -81,6 +81,20 @@ def test_make_vec_gives_the_same_observations_in_every_mode(env_id):
     assert data_equivalence(episodes[0], episodes[1]) and data_equivalence(episodes[0], episodes[2])
 
 
+def test_an_id_of_ones_own_works_in_processes_that_never_registered_it():
+    hierwrap.register(
+        "HierFresh-v0", lambda: hierwrap.SubgoalWrapper(Corridor(), "random", **PARTS)
+    )
+    envs = gym.make_vec("HierFresh-v0", 1, "async", {"context": "spawn"})
+    assert envs.reset(seed=0)[0]["subgoal"][0] in ("-3", "0", "3", "9")
+    envs.close()
+
+
+def test_a_spec_survives_json():
+    spec = gym.spec("HierNavigation-v0")
+    assert gym.make(spec.from_json(spec.to_json()), planner="none").reset(seed=0)
+
+
 class Heavy(Script):
     def __deepcopy__(self, memo):
         raise AssertionError("The model was copied.")

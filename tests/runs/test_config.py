@@ -50,7 +50,7 @@ def test_a_config_reads_the_same_however_it_was_saved(saved, tmp_path):
         ("format = 2\n" + CLEAN, "Upgrade hierwrap"),
         ("executor = 'qmix'", "'env_id' is missing"),
         (CLEAN + "= 3", "line 6"),
-        (CLEAN.encode("utf-16"), "Save it as UTF-8"),
+        (CLEAN.encode("utf-16")[:-1], "Save it as UTF-8"),
         ("#" * 1_000_001, "larger than"),
         ("a = " + "[" * 100_000, "nested too deeply"),
         ("a" + ".a" * 100_000 + " = 1", "nested too deeply"),

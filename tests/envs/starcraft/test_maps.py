@@ -114,7 +114,7 @@ BAD_FILES = [
     ("m.txt", "##", "Every cell is blocked"),
     ("m.txt", "." * 513, "513 × 1 cells"),
     ("m.txt", "." * 3_000_000, "too long"),
-    ("m.txt", b"\xff\xd8\xff", "no .SC2Map, PNG or UTF-8"),
+    ("m.txt", b"\xff\xd8\xff", "not UTF-8"),
     ("m.png", png(np.ones((600, 4), bool)), "4 × 600 cells"),
     ("m.png", png(np.eye(99, dtype=bool))[:80], "not a whole PNG"),
     ("m.SC2Map", "<html>", "not an MPQ archive"),

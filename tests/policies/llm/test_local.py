@@ -145,7 +145,7 @@ def test_damaged_adapters(adapter, tmp_path):
     config.write_text("\ufeff" + json.dumps(settings, indent=1) + "\n\n", "utf-8", newline="\r\n")
     assert LocalLLM(adapter=folder)("up") == "north"
     (folder / sources.ADAPTER_WEIGHTS).write_bytes(b"cut off")
-    with pytest.raises(InputError, match="Cannot read"):
+    with pytest.raises(InputError, match="is damaged"):
         LocalLLM(adapter=folder)("up")
     config.write_text(json.dumps(settings | {"modules_to_save": ["lm_head"]}))
     with pytest.raises(InputError, match="changes weights of its backbone"):

@@ -91,7 +91,7 @@ def test_a_bad_record_is_reported_with_its_file_and_line(tmp_path, change, messa
         (f"[{json.dumps(GLIDER)},", "cut off"),
         ('{"a": ' + "[" * 10**5, "too deeply nested"),
         ("[]", "holds no episode"),
-        (" " * 200_001, "Split it"),
+        (" " * 200_001, "limit of 200,000 bytes"),
     ],
     ids=lambda value: value[:12],
 )
