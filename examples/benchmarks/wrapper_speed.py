@@ -41,6 +41,8 @@ if __name__ == "__main__":
     for worlds in [2] if QUICK else [64, 1024]:
         ours, peer, actions = hierwrap.batched_env(ID, worlds), bare(worlds), draw(worlds)
         race(f"{worlds} worlds", ours, actions, peer, [list(a.split(1, dim=1)) for a in actions])
+        flat = hierwrap.batched_env(ID, worlds, planner="none")
+        race(f"{worlds} worlds, with planner='none' as the peer", ours, actions, flat, actions)
     rows, peer_actions = draw(1)[:, 0].numpy(), [list(a.split(1, dim=1)) for a in draw(1)]
     race("Gymnasium", gym.make(ID), rows, bare(1), peer_actions)
     team = hierwrap.parallel_env(ID)

@@ -72,8 +72,8 @@ class LocalLLM(CachingLLM):
     @property
     def fingerprint(self) -> str:
         """The model's commit, a digest of the adapter, and any rounding of the weights."""
-        parts = [find_model(self.model).fingerprint, self._adapter and self._adapter.digest]
-        return "+".join(filter(None, [*parts, "int8" * (self._weights == "int8")]))
+        adapter = f"+{self._adapter.digest}" if self._adapter else ""
+        return find_model(self.model).fingerprint + adapter + "+int8" * (self._weights == "int8")
 
     @property
     def _identity(self) -> tuple[str | int, ...]:
@@ -99,7 +99,7 @@ class LocalLLM(CachingLLM):
             model, quantised = find_model(self.model), self._weights == "int8"
             return merged_backbone(model, self._adapter, model_device(), quantised), None
         backbone = load_backbone(self.model)
-        return backbone, self._adapter and backbone.load_adapter(self._adapter)
+        return backbone, backbone.load_adapter(self._adapter) if self._adapter else None
 
     def _perturb(self, shape: tuple[int, ...]) -> np.ndarray:
         """Return noise that turns the best log-probability into a sample: the Gumbel-max trick."""

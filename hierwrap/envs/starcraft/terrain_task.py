@@ -104,7 +104,7 @@ def _end(name: str, end: End) -> Point | None:
     return None if is_random else _point(name, end, ", or 'random'")
 
 
-def _point(name: str, point: object, others: str = "") -> Point:
+def _point(name: str, point: Any, others: str = "") -> Point:
     match point.tolist() if isinstance(point, np.ndarray) else point:
         case (x, y):
             check_number(f"{name}'s x", x)

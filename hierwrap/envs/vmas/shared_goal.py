@@ -16,7 +16,12 @@ class SharedGoalScenario(Scenario):
         world = super().make_world(batch_dim, device, **arguments)
         # Nothing here collides, and VMAS would still try every pair of entities, twice a step.
         world._apply_vectorized_enviornment_force = _no_contacts
+        for agent in world.agents:
+            agent._rotatable = False  # no torque acts, so turning only costs time
         return world
+
+    def info(self, agent: Any) -> dict[str, torch.Tensor]:
+        return {}
 
     def lay_out(self, worlds: np.ndarray, scatter: Scatter) -> None:
         agents = self.world.agents
