@@ -34,7 +34,8 @@ def _rows(text: str) -> dict[int, list[str]]:
 
 
 def _has_cells(line: str) -> bool:
-    return any(map(str.isalnum, line)) and not line.lstrip().startswith(("#", "sep="))
+    """A comment has a space after its mark, unlike a spreadsheet's ``#REF!``."""
+    return any(map(str.isalnum, line)) and not line.lstrip().startswith(("# ", "sep="))
 
 
 def _cells(line: str, delimiter: str | None) -> list[str]:

@@ -41,11 +41,12 @@ def test_a_file_reads_the_same_however_it_was_saved(saved, text):
     [
         ("x,y\n", "no waypoint"),
         ("1,2\n30,5,90\n", "Line 2 is no point"),
+        ("x,y\n#REF!,2\n1,2\n", "Line 2 is no point"),
         ("x,y\n1,nan\n", "Line 2 is no point"),
         ("x,y\n1,1e999\n", "Line 2 is no point"),
         ("1,2\n" * 30_000, "limit of 100,000 bytes"),
     ],
-    ids=range(5),
+    ids=range(6),
 )
 def test_a_bad_file_is_refused_with_its_line(saved, text, message):
     with pytest.raises(InputError, match=f"CSV: .*{message}"):
