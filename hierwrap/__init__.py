@@ -12,6 +12,7 @@ from hierwrap.core.parts import Rejection
 from hierwrap.core.schedule import Schedule
 from hierwrap.envs.spatial.policy_planner import PolicyPlanner
 from hierwrap.registry.environments import batched_env, parallel_env, planner_env, register
+from hierwrap.registry.planners import register_planner
 from hierwrap.runs.loading import load
 from hierwrap.wrappers.batched import BatchedSubgoalWrapper
 from hierwrap.wrappers.libraries import to_sb3, to_tianshou
@@ -32,6 +33,7 @@ __all__ = [
     "parallel_env",
     "planner_env",
     "register",
+    "register_planner",
     "to_sb3",
     "to_tianshou",
 ]

@@ -1,44 +1,18 @@
 """The environment ids, and the faces that each can be opened with."""
 
-import inspect
-import pkgutil
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any
 
 import gymnasium as gym
 import pettingzoo
 
-from hierwrap.core.errors import InputError, check_arguments, check_choice, check_count, require
+from hierwrap.core.errors import InputError, check_count, quote, require, unknown
 from hierwrap.envs.spatial.planner_face import JointPlanner, PlannerBatch
+from hierwrap.registry.entries import Entry
 from hierwrap.wrappers.batched import BatchedSubgoalWrapper
 from hierwrap.wrappers.single import SubgoalWrapper
 from hierwrap.wrappers.team_views import JointTeam, ParallelTeam
 from hierwrap.wrappers.vector import SubgoalVectorEnv
-
-
-class Entry(NamedTuple):
-    entry_point: str | Callable[..., Any]
-    team: bool
-    summary: str
-
-    def __deepcopy__(self, memo: dict[int, Any]) -> "Entry":
-        return self  # the entry point may hold a model
-
-    @property
-    def function(self) -> Callable[..., Any]:
-        point = self.entry_point
-        return pkgutil.resolve_name(point) if isinstance(point, str) else point
-
-    @property
-    def is_batched(self) -> bool:
-        return "num_envs" in inspect.signature(self.function).parameters
-
-    def create(self, **arguments: Any) -> Any:
-        parameters = inspect.signature(self.function).parameters.values()
-        if all(parameter.kind != parameter.VAR_KEYWORD for parameter in parameters):
-            check_arguments(arguments, self.function)
-        return self.function(**arguments)
-
 
 ENVIRONMENTS: dict[str, Entry] = {}
 
@@ -55,6 +29,8 @@ def register(
             and returns a ``BatchedSubgoalWrapper``.
         summary: One line for ``hierwrap list``.
     """
+    if not (isinstance(entry_point, str) or callable(entry_point)):
+        raise InputError(f"Register a function that makes the wrapper, not {quote(entry_point)}.")
     entry, own = Entry(entry_point, team, summary), {"env_id": env_id}
     vector = None if team else f"{__name__}:vector_env"
     carried = own | {"registered_as": entry}
@@ -96,7 +72,13 @@ def batched_env(
     env_id: str, num_envs: int = 1, device: str = "cpu", **arguments: Any
 ) -> BatchedSubgoalWrapper:
     """Return a team id as a batch of worlds, with tensors shaped ``[worlds, agents, ...]``."""
-    entry = _find_team(env_id)
+    _find_team(env_id)
+    return as_batch(env_id, num_envs, device, **arguments)
+
+
+def as_batch(env_id: str, num_envs: int, device: str, **arguments: Any) -> BatchedSubgoalWrapper:
+    """Return any id as a batch, in which a single agent is a team of one."""
+    entry = find(env_id)
     check_count("num_envs", num_envs)
     if entry.is_batched:
         return entry.create(num_envs=num_envs, device=device, **arguments)
@@ -127,8 +109,14 @@ def planner_env(
 
 
 def find(env_id: str) -> Entry:
-    check_choice("environment id", env_id, ENVIRONMENTS)
+    if env_id not in ENVIRONMENTS:
+        raise unknown_id(env_id)
     return ENVIRONMENTS[env_id]
+
+
+def unknown_id(env_id: str) -> InputError:
+    error = unknown("environment id", env_id, ENVIRONMENTS)
+    return InputError(f"{error} If it is yours, import its module first, or add --import MODULE.")
 
 
 def _find_team(env_id: str) -> Entry:

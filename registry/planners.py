@@ -1,6 +1,10 @@
 """The planner specs. ``rule`` and ``none`` need no entry: every environment has its own."""
 
-from hierwrap.core.specs import Spec
+from hierwrap.core.errors import InputError, quote
+from hierwrap.core.functions import check_function
+from hierwrap.core.llm import LLM
+from hierwrap.core.parts import Planner
+from hierwrap.core.specs import SPECS, Spec
 
 PLANNERS = {
     "hf": Spec(
@@ -30,3 +34,19 @@ PLANNERS = {
         "random", "hierwrap.policies.planners.random:RandomPlanner", "any available subgoal"
     ),
 }
+
+
+def register_planner(name: str, planner: LLM | Planner, *, summary: str = "") -> None:
+    """Make a name into a planner spec, for configs and the command line.
+
+    Args:
+        name: Letters, digits, hyphens and underscores, in any case.
+        planner: A ``str -> str`` callable, or a Planner.
+        summary: One line for ``hierwrap list``.
+    """
+    is_word = isinstance(name, str) and name.replace("-", "_").isidentifier()
+    if not is_word or name.lower() in (*PLANNERS, "rule", "none"):
+        raise InputError(f"{quote(name)} cannot name a planner. Choose a word that is not taken.")
+    if is_llm := not hasattr(planner, "plan"):
+        check_function("planner", planner)
+    SPECS[name.lower()] = Spec(name, lambda _: planner, summary, is_llm)

@@ -3,6 +3,7 @@
 import argparse
 from pathlib import Path
 
+from hierwrap.cli.imports import add_import_flag
 from hierwrap.registry.shipped import presets
 from hierwrap.runs.config import Config, read_config
 from hierwrap.runs.folder import CONFIG, stored_config
@@ -38,14 +39,7 @@ def add_config_flags(parser: argparse.ArgumentParser, *names: str) -> None:
         metavar="KEY=VALUE",
         help="change a key of the run, a setting of the executor or an argument of the environment",
     )
-    parser.add_argument(
-        "--import",
-        dest="modules",
-        action="append",
-        default=[],
-        metavar="MODULE",
-        help="first import this module, which may register environments",
-    )
+    add_import_flag(parser)
 
 
 def apply_config_flags(config: Config, args: argparse.Namespace) -> Config:

@@ -2,6 +2,7 @@
 
 import argparse
 
+from hierwrap.cli.imports import add_import_flag
 from hierwrap.core.specs import SPECS
 from hierwrap.policies.llm.sources import shipped_adapters
 from hierwrap.registry.environments import ENVIRONMENTS
@@ -11,7 +12,7 @@ from hierwrap.runs.config import read_config
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    """The command has no arguments."""
+    add_import_flag(parser)
 
 
 def run(args: argparse.Namespace) -> None:

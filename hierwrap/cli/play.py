@@ -5,6 +5,7 @@ from typing import Any
 
 import gymnasium as gym
 
+from hierwrap.cli.imports import add_import_flag
 from hierwrap.core.errors import InputError, check_count
 from hierwrap.registry.environments import find, gym_env
 from hierwrap.runs.tables import read_assignment
@@ -19,6 +20,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--seed", type=int, default=0, metavar="N", help="draws the variation")
     add("--variation", type=int, metavar="N", help="a variation of the task, instead")
     add("--set", action="append", default=[], metavar="KEY=VALUE", help="such as task=boil")
+    add_import_flag(parser)
 
 
 def run(args: argparse.Namespace) -> None:

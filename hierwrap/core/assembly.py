@@ -1,10 +1,11 @@
 """Builds a Hierarchy from a few functions, or from whole parts in their place."""
 
 import os
-from typing import cast
+from typing import Any, cast
 
 from hierwrap.core.channels import TextChannel
-from hierwrap.core.errors import InputError, check_choice
+from hierwrap.core.errors import InputError, check_choice, quote
+from hierwrap.core.functions import FunctionRule, check_function
 from hierwrap.core.hierarchy import Hierarchy
 from hierwrap.core.llm_planner import name_of
 from hierwrap.core.parts import Channel, Locate, Planner, Reward, Translator
@@ -33,7 +34,7 @@ def assemble(
     queue: bool = False,
     team: bool = False,
     prompt_template: str | os.PathLike[str] | None = None,
-    rule: Planner | None = None,
+    rule: Any = None,
     translator: Translator | None = None,
     channel: Channel | None = None,
     reward: Reward | None = None,
@@ -56,7 +57,7 @@ def assemble(
         queue: Whether a model may answer with several subgoals.
         team: Whether a model gets one prompt for a whole team.
         prompt_template: A text, or its file, in which ``{prompt}`` stands for each prompt.
-        rule: The Planner that the spec ``"rule"`` stands for.
+        rule: What the spec ``"rule"`` stands for: a Planner, or ``(obs, info) -> subgoal``.
         translator: Replaces ``describe``, ``options`` and ``queue``.
         channel: How the subgoal is shown. The default is its text.
         reward: Replaces ``progress`` and ``reached``.
@@ -65,8 +66,13 @@ def assemble(
     """
     functions = {"describe": describe, "options": options, "progress": progress, "reached": reached}
     for name, function in functions.items():
-        if function is not None and not callable(function):
-            raise InputError(f"{name} must be a function, not a {type(function).__name__}.")
+        if function is not None:
+            check_function(name, function)
+    if rule is not None and not hasattr(rule, "plan"):
+        check_function("rule", rule)
+        rule = FunctionRule(rule)
+    if channel is not None and (isinstance(channel, type) or not hasattr(channel, "space")):
+        raise InputError(f"channel={quote(channel)} is no Channel. Try OneHotChannel(subgoals).")
     if translator is None and describe is not None:
         translator = FunctionTranslator(describe, options, queue=queue)
     if translator is not None and prompt_template is not None:

@@ -19,6 +19,10 @@ class InputError(HierwrapError, ValueError):
     """An argument, action or file that cannot be used."""
 
 
+class RenderModeError(InputError, TypeError):
+    """Stable-Baselines3 offers every id a ``render_mode``, and withdraws it on a TypeError."""
+
+
 class MissingDependencyError(HierwrapError, ImportError):
     """A package or program that is not installed."""
 
@@ -41,7 +45,7 @@ def unknown(kind: str, name: object, choices: Iterable[str]) -> InputError:
     """  # noqa: E501
     known = {choice.lower(): choice for choice in choices}
     message = f"Unknown {kind} {quote(name)}."
-    if nearest := difflib.get_close_matches(str(name)[:200].lower(), known, n=1, cutoff=0.3):
+    if nearest := difflib.get_close_matches(str(name)[:200].lower(), known, n=1, cutoff=0.5):
         message += f" Did you mean {known[nearest[0]]!r}?"
     if known and (len(known) <= _MAX_LISTED or not nearest):
         message += f" Choices: {', '.join(known.values())}."
@@ -80,4 +84,6 @@ def check_arguments(given: Iterable[str], *functions: Callable[..., object]) -> 
     parameters = [p for f in functions for p in inspect.signature(f).parameters.values()]
     named = [p.name for p in parameters if p.kind in (p.POSITIONAL_OR_KEYWORD, p.KEYWORD_ONLY)]
     for name in given:
+        if name == "render_mode" and name not in named:
+            raise RenderModeError("There is no render_mode here. Give it to the flat environment.")
         check_choice("argument", name, named)

@@ -147,11 +147,12 @@ class Hierarchy:
         self.subgoals.follow(situations.places, answers, source)
 
     def _fall_back(self, situations: Situations) -> None:
-        problem = f"The planner {self.spec} gave no usable subgoal"
+        cause = getattr(self.planner, "trouble", "It returned None.")
+        problem = f"The planner {self.spec} gave no usable subgoal. {cause}"
         if self.fallback == "raise":
-            raise PlannerError(f"{problem}. Allow more retries, or choose another fallback.")
+            raise PlannerError(f"{problem} Allow more retries, or choose another fallback.")
         if not self.fallbacks:
-            warnings.warn(f"{problem}, so the fallback decides. This is counted.", stacklevel=2)
+            warnings.warn(f"{problem} So the fallback decides. This is counted.", stacklevel=2)
         self.fallbacks += len(situations)
         if isinstance(self.fallback, str):
             keep = self.fallback == "keep"

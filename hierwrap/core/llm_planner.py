@@ -54,6 +54,8 @@ class LLMPlanner:
         self.llm, self.retries = llm, retries
         self.translator: Any = TeamTranslator(translator) if team else translator
         self.calls = self.cache_hits = self.rejected = 0
+        self.trouble = "No subgoal was available."
+        """Why a situation last went without a plan."""
         self.log: list[Exchange] | None = None
         """Set this to a list to have every exchange appended."""
         self._remembered: dict[int, Plan] = {}
@@ -114,12 +116,13 @@ class LLMPlanner:
 
     def _verify(self, question: _Question, reply: object) -> bool:
         if not isinstance(reply, str):
-            kind = type(reply).__name__
-            raise PlannerError(f"The planner returned {quote(reply)}, a {kind}. Return a string.")
+            kind = f"of type {type(reply).__name__}"
+            raise PlannerError(f"The planner returned {quote(reply)}, {kind}. Return a string.")
         try:
             question.plan = self.translator.read(reply, question.about)
         except Rejection as rejection:
             self.rejected += 1
+            self.trouble = f"The reply {quote(reply)} was rejected. {rejection}"
             self._note(question, reply, str(rejection))
             question.prompt += f"\nYour reply was rejected. {rejection} Answer again."
             return False

@@ -1,6 +1,5 @@
 """Subgoal rewards that cannot be farmed."""
 
-import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -8,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from hierwrap.core.arrays import Array, namespace
-from hierwrap.core.errors import InputError, quote
+from hierwrap.core.functions import as_number
 from hierwrap.core.scene import Scene, Situations, View
 from hierwrap.core.subgoals import Subgoal, Subgoals
 
@@ -89,7 +88,6 @@ class FunctionReward:
         return pay, reached
 
     def _measure(self, subgoal: Subgoal, view: View) -> tuple[float, bool]:
-        now = float(self.progress(subgoal, *view)) if self.progress else 0.0
-        if not math.isfinite(now):
-            raise InputError(f"progress gave {now} for {quote(subgoal)}. Return a finite number.")
-        return now, bool(self.reached and self.reached(subgoal, *view))
+        now = as_number("progress", self.progress(subgoal, *view)) if self.progress else 0.0
+        holds = self.reached(subgoal, *view) if self.reached else False
+        return now, bool(as_number("reached", holds, "True or False"))

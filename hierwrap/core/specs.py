@@ -1,10 +1,12 @@
 """From what a user passes as ``planner=`` or ``fallback=`` to a Planner."""
 
 import pkgutil
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
 from hierwrap.core.errors import InputError, quote, unknown
+from hierwrap.core.functions import check_function
 from hierwrap.core.llm import LLM
 from hierwrap.core.llm_planner import LLMPlanner
 from hierwrap.core.parts import Planner, Translator
@@ -21,7 +23,7 @@ class Spec:
     """
 
     usage: str
-    entry_point: str
+    entry_point: str | Callable[..., Any]
     summary: str
     is_llm: bool = False
 
@@ -47,6 +49,7 @@ def make_planner(
             f"planner={quote(planner)} cannot plan. Pass a str -> str callable, a Planner, "
             "or a spec such as 'hf:MODEL' or 'none'."
         )
+    check_function("planner", chosen)
     if translator is None:
         raise InputError("A language model needs describe=, a function (obs, info) -> str.")
     return LLMPlanner(chosen, translator, retries=retries, team=team)
@@ -56,6 +59,10 @@ def make_llm(spec: str) -> LLM | None:
     """Return the language model that a spec names, or ``None`` if it names something else."""
     kind, _ = _split(spec)
     return _from_spec(spec, None, None) if kind in SPECS and SPECS[kind].is_llm else None
+
+
+def resolve(entry_point: str | Callable[..., Any]) -> Callable[..., Any]:
+    return pkgutil.resolve_name(entry_point) if isinstance(entry_point, str) else entry_point
 
 
 def _split(text: str) -> tuple[str, str]:
@@ -69,14 +76,21 @@ def _from_spec(text: str, translator: Translator | None, rule: Planner | None) -
         return None
     if kind == "rule" and not argument:
         if rule is None:
-            raise InputError("This environment has no rule. Pass your own Planner instead.")
+            raise InputError("This environment has no rule. Give its wrapper rule=, a function.")
         return rule
     if kind not in SPECS:
-        raise unknown("planner spec", text, [*(s.usage for s in SPECS.values()), "rule", "none"])
+        raise _unknown_spec(text)
     spec = SPECS[kind]
     if bool(argument) != (":" in spec.usage):
         raise InputError(f"The planner spec {quote(text)} is malformed. Write {spec.usage}.")
-    create = pkgutil.resolve_name(spec.entry_point)
+    create = resolve(spec.entry_point)
     if spec.is_llm:
         return create(argument)
     return create(translator, argument) if argument else create(translator)
+
+
+def _unknown_spec(text: str) -> InputError:
+    if "/" in text and ":" not in text:
+        return InputError(f"{quote(text)} needs hf: before a model, or lora: before an adapter.")
+    error = unknown("planner spec", text, [*(s.usage for s in SPECS.values()), "rule", "none"])
+    return InputError(f"{error} hierwrap.register_planner names one of your own.")

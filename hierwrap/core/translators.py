@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
+from hierwrap.core.functions import as_list, as_text
 from hierwrap.core.parts import Rejection, Translator
 from hierwrap.core.replies import answer_lines, read_option, read_sentences, split_by_agent
 from hierwrap.core.scene import Situation
@@ -37,7 +38,7 @@ class FunctionTranslator:
         self.template = f"{getattr(describe, '__qualname__', '')} {self._question}"
 
     def describe(self, situation: Situation) -> str:
-        text = str(self._describe(situation.obs, situation.info))
+        text = as_text("describe", self._describe(situation.obs, situation.info))
         if self._options is None:
             return text
         return f"{text}\nAvailable subgoals: {'; '.join(self._available(situation))}."
@@ -60,7 +61,8 @@ class FunctionTranslator:
 
     def _available(self, situation: Situation) -> dict[str, Subgoal]:
         assert self._options is not None
-        return {str(option): option for option in self._options(situation.obs, situation.info)}
+        options = as_list("options", self._options(situation.obs, situation.info))
+        return {str(option): option for option in options}
 
 
 class TeamTranslator:

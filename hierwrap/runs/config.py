@@ -11,7 +11,8 @@ from typing import Any, Self
 
 from hierwrap.core.errors import InputError, check_count, quote, unknown
 from hierwrap.core.files import naming
-from hierwrap.registry.environments import ENVIRONMENTS
+from hierwrap.core.templates import read_template
+from hierwrap.registry.environments import ENVIRONMENTS, unknown_id
 from hierwrap.registry.executors import EXECUTORS, find_executor
 from hierwrap.registry.shipped import presets
 from hierwrap.runs.tables import build, field_names, merged, read_assignment, read_toml
@@ -56,6 +57,11 @@ class Config:
     def __post_init__(self) -> None:
         for name, least in _LEAST.items():
             check_count(name, getattr(self, name), least)
+        if self.env_id.strip().lower() not in map(str.lower, ENVIRONMENTS):
+            raise unknown_id(self.env_id)
+        if loose := [key for key, value in self.settings.items() if not isinstance(value, dict)]:
+            raise InputError(f"Put {quote(loose[0])} under [settings.{self.executor}].")
+        object.__setattr__(self, "env", _with_template_text(self.env))
         object.__setattr__(self, "env_id", _spelled("environment id", self.env_id, ENVIRONMENTS))
         object.__setattr__(self, "executor", _spelled("executor", self.executor, EXECUTORS))
         tables = {_spelled("executor", k, EXECUTORS): v for k, v in self.settings.items()}
@@ -91,6 +97,8 @@ class Config:
         """Return every setting, defaults included, as TOML can hold it."""
         own = dataclasses.asdict(self.executor_settings)
         table = {"format": FORMAT, **dataclasses.asdict(self), "settings": {self._table: own}}
+        if isinstance(later := self.evaluation.get("env"), dict):
+            table["evaluation"]["env"] = _with_template_text(later)
         return merged({}, table)
 
     @property
@@ -126,6 +134,8 @@ def read_config(source: str | Path) -> Config:
     if not path.is_file():
         if path.suffix.lower() == ".toml":
             raise InputError(f"There is no file {source}. Check the path.")
+        if str(source) in ENVIRONMENTS:
+            raise InputError(f"{source} is an id. Name it as env_id in a TOML file, and give that.")
         raise unknown("preset", str(source), presets())
     with naming(path):
         table = read_toml(path)
@@ -134,7 +144,17 @@ def read_config(source: str | Path) -> Config:
                 f"Its format is {quote(version)}, not the number {FORMAT}. "
                 "Upgrade hierwrap if a later version wrote it."
             )
+        for key in table.keys() - field_names(Config):
+            error = unknown("key", key, field_names(Config))
+            raise InputError(f"{error} Other keys go under [env] or [settings.EXECUTOR].")
         return build(Config, table, "key")
+
+
+def _with_template_text(env: dict[str, Any]) -> dict[str, Any]:
+    """Put a prompt template's text in place of its path, so that a run keeps what it used."""
+    if (template := env.get("prompt_template")) is None:
+        return env
+    return env | {"prompt_template": "{prompt}".join(read_template(template))}
 
 
 def _spelled(kind: str, name: str, choices: Iterable[str]) -> str:

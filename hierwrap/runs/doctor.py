@@ -13,6 +13,9 @@ _EXTRAS = {
     "vmas": ("torch", "vmas"),
     "scienceworld": ("scienceworld",),
     "starcraft": ("torch", "scipy", "PIL", "mpyq"),
+    "sb3": ("stable_baselines3", "sb3_contrib"),
+    "openai": ("openai",),
+    "ray": ("ray",),
 }
 _PATIENCE_SECONDS = 20
 

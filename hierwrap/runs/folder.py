@@ -22,8 +22,14 @@ def claim(folder: Path, config: Config, resume: bool) -> Iterator[Path]:
     check_free(folder, config, resume)
     with holding(folder):
         check_free(folder, config, resume)  # another run may have come and gone meanwhile
+        is_new = not (folder / CONFIG).exists()
         write_text(folder / CONFIG, tomli_w.dumps(config.to_table()))
-        yield folder
+        try:
+            yield folder
+        except Exception:
+            if is_new and _contents(folder) == [CONFIG]:  # so that a mended run can start here
+                (folder / CONFIG).unlink()
+            raise
 
 
 def unused_folder(parent: Path, name: str) -> Path:
@@ -34,14 +40,14 @@ def unused_folder(parent: Path, name: str) -> Path:
 
 def stored_config(folder: Path) -> Config:
     if not (folder / CONFIG).is_file():
-        raise InputError(f"{folder} is not a run folder: it has no {CONFIG}.")
+        raise InputError(f"{folder} is not a run folder: it has no {CONFIG}. Name one run.")
     return read_config(folder / CONFIG)
 
 
 def check_free(folder: Path, config: Config, resume: bool) -> None:
     if folder.exists() and not folder.is_dir():
         raise InputError(f"{folder} is a file. Give --out a folder.")
-    if not any(not path.name.startswith(".") for path in folder.glob("*")):
+    if not _contents(folder):
         return
     if not resume:
         raise InputError(f"{folder} is not empty. Add --resume to go on with it, or change --out.")
@@ -49,5 +55,9 @@ def check_free(folder: Path, config: Config, resume: bool) -> None:
     if changed := [key for key in ours if ours[key] != theirs[key]]:
         raise InputError(
             f"{folder} holds a run with other values of: {', '.join(changed)}. "
-            f"Resume it with: hierwrap train {folder / CONFIG} --out {folder} --resume"
+            f"Resume it with: hierwrap train {folder / CONFIG} --resume, and any --import."
         )
+
+
+def _contents(folder: Path) -> list[str]:
+    return [path.name for path in folder.glob("[!.]*")]

@@ -15,7 +15,7 @@ from hierwrap.core.specs import PlannerLike
 from hierwrap.registry.executors import find_executor
 from hierwrap.runs.config import Config
 from hierwrap.runs.folder import METRICS, claim
-from hierwrap.runs.result import RESULT, Result
+from hierwrap.runs.result import RESULT, Result, stored_result
 from hierwrap.runs.workers import IN_PROCESS, Workers
 
 Progress = Callable[[str, int, int], None]
@@ -71,7 +71,7 @@ def train(config: Config, out: Path, resume: bool = False, progress: Progress = 
     recipe, start = _recipe(config), time.monotonic()
     recipe.check(config)
     with claim(out, config, resume):
-        return _finish(recipe.train(config, out, progress), start, out)
+        return stored_result(out) or _finish(recipe.train(config, out, progress), start, out)
 
 
 def evaluate(

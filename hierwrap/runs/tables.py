@@ -12,7 +12,8 @@ from hierwrap.core.errors import InputError, check_choice, quote
 from hierwrap.core.files import read_text
 
 MAX_FILE_BYTES = 1_000_000
-_DEEP_KEY = re.compile(r"^(?:[^.\n]*+\.){200}", re.MULTILINE)
+_KEY_PART = r"""(?:(?<![\w-])[\w-]++|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+')"""
+_DEEP_KEY = re.compile(rf"(?:{_KEY_PART}[ \t]*+\.[ \t]*+){{50}}")
 
 
 def build(kind: Any, table: Any, noun: str) -> Any:
@@ -48,7 +49,7 @@ def read_toml(path: Path) -> dict[str, Any]:
             raise RecursionError
         return _lower_keys(tomllib.loads(text))
     except RecursionError:
-        raise InputError("It is nested too deeply, or has a line with 200 dots.") from None
+        raise InputError("It is nested too deeply. Flatten it.") from None
     except ValueError as error:
         raise InputError(f"It is not valid TOML: {error}.") from None
 

@@ -10,7 +10,7 @@ from pettingzoo.utils.wrappers import BaseParallelWrapper
 
 from hierwrap.core.arrays import pick
 from hierwrap.core.assembly import DEFAULT_PLANNER, assemble
-from hierwrap.core.errors import check_arguments
+from hierwrap.core.errors import InputError, check_arguments
 from hierwrap.core.scene import Scene
 from hierwrap.core.specs import PlannerLike
 from hierwrap.wrappers.actions import check_started, check_team_actions, split_done
@@ -46,6 +46,8 @@ class ParallelSubgoalWrapper(BaseParallelWrapper):
         max_steps: int | None = None,
         **parts: Any,
     ) -> None:
+        if not hasattr(env, "possible_agents"):
+            raise InputError("This is no PettingZoo team. For Gymnasium, use SubgoalWrapper.")
         super().__init__(env)
         check_arguments(parts, assemble, ParallelSubgoalWrapper)
         self.hierarchy = assemble(planner, **parts)

@@ -9,7 +9,7 @@ from gymnasium.envs.registration import EnvSpec, WrapperSpec
 
 from hierwrap.core.arrays import pick
 from hierwrap.core.assembly import DEFAULT_PLANNER, assemble
-from hierwrap.core.errors import check_arguments
+from hierwrap.core.errors import InputError, check_arguments
 from hierwrap.core.scene import Scene
 from hierwrap.core.specs import PlannerLike
 from hierwrap.wrappers.actions import check_action, check_started, split_done
@@ -53,6 +53,8 @@ class SubgoalWrapper(gym.Wrapper):
         max_steps: int | None = None,
         **parts: Any,
     ) -> None:
+        if hasattr(env, "possible_agents"):
+            raise InputError("This is a PettingZoo team. Use ParallelSubgoalWrapper.")
         super().__init__(env)
         check_arguments(parts, assemble, SubgoalWrapper)
         self.hierarchy = assemble(planner, **parts)

@@ -1,8 +1,9 @@
-"""Several PettingZoo environments as one batch of tensors."""
+"""Several PettingZoo or Gymnasium environments as one batch of tensors."""
 
 from collections.abc import Hashable, Sequence
 from typing import Any
 
+import gymnasium as gym
 import numpy as np
 import torch
 from gymnasium.vector.utils import create_empty_array
@@ -13,12 +14,39 @@ from hierwrap.core.errors import InputError
 from hierwrap.core.scene import Scene, View
 from hierwrap.wrappers.batched import BatchedSubgoalWrapper, Info
 from hierwrap.wrappers.parallel import ParallelSubgoalWrapper
+from hierwrap.wrappers.single import SubgoalWrapper
 
 
-def stack(teams: Sequence[ParallelSubgoalWrapper], device: str = "cpu") -> BatchedSubgoalWrapper:
+def stack(wrappers: Sequence[Any], device: str = "cpu") -> BatchedSubgoalWrapper:
     """Return the flat environments of like wrappers as a batch, under the first one's hierarchy."""
-    worlds = ParallelWorlds([team.env for team in teams], device)
-    return BatchedSubgoalWrapper(worlds, teams[0].hierarchy, max_steps=teams[0].horizon.max_steps)
+    first = wrappers[0]
+    if not isinstance(first, SubgoalWrapper | ParallelSubgoalWrapper):
+        raise InputError(f"Put {type(first).__name__} inside the subgoal wrapper, not round it.")
+    envs = [_TeamOfOne(w.env) if isinstance(w, SubgoalWrapper) else w.env for w in wrappers]
+    worlds = ParallelWorlds(envs, device)
+    return BatchedSubgoalWrapper(worlds, first.hierarchy, max_steps=first.horizon.max_steps)
+
+
+class _TeamOfOne(ParallelEnv):
+    def __init__(self, env: gym.Env) -> None:
+        self._env, self.metadata, self.render_mode = env, env.metadata, env.render_mode
+        self.possible_agents, self.agents = ["agent"], []
+        self.render, self.close = env.render, env.close
+
+    def observation_space(self, agent: Hashable) -> gym.Space:
+        return self._env.observation_space
+
+    def action_space(self, agent: Hashable) -> gym.Space:
+        return self._env.action_space
+
+    def reset(self, seed: int | None = None, options: Any = None) -> Any:
+        self.agents = ["agent"]
+        return tuple({"agent": part} for part in self._env.reset(seed=seed))
+
+    def step(self, actions: dict[Any, Any]) -> Any:
+        _, _, terminated, truncated, _ = outcome = self._env.step(actions["agent"])
+        self.agents = [] if terminated or truncated else ["agent"]
+        return tuple({"agent": part} for part in outcome)
 
 
 class ParallelWorlds:
@@ -34,6 +62,7 @@ class ParallelWorlds:
         self.observation_space, self.action_space = spaces[0]
         self.state_space = getattr(first, "state_space", None)
         self.metadata, self.render_mode = first.metadata, getattr(first, "render_mode", None)
+        self.has_told_success = False
         self._views: list[list[View | None]] = [[None] * len(self.agents) for _ in envs]
 
     def reset(self, worlds: np.ndarray, seed: int | None) -> tuple[Tree, Info]:
@@ -75,6 +104,7 @@ class ParallelWorlds:
             env.close()
 
     def _keep(self, world: int, obs: dict[Any, Any], infos: dict[Any, Info]) -> None:
+        self.has_told_success |= any("is_success" in info for info in infos.values())
         self._views[world] = [(obs[a], infos.get(a, {})) if a in obs else None for a in self.agents]
 
     def _observe(self) -> tuple[Tree, Info]:

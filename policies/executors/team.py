@@ -5,7 +5,7 @@ import numpy as np
 import torch
 from torch import nn
 
-from hierwrap.core.arrays import Array, Tree, is_tensor, to_numpy
+from hierwrap.core.arrays import Array, Tree, is_tensor, map_tree, to_numpy
 from hierwrap.policies.executors.networks import as_input, masked
 from hierwrap.wrappers.features import action_mask, features
 
@@ -34,6 +34,9 @@ class TeamExecutor:
     @torch.no_grad()
     def __call__(self, obs: Tree) -> Array:
         """Return actions with the observation's leading axes: a tensor if it holds tensors."""
+        if "subgoal" not in obs:  # PettingZoo's observations, by agent
+            rows = map_tree(lambda *own: np.stack(own), *obs.values())
+            return dict(zip(obs, self(rows), strict=True))
         seen = as_input(features(self.observation_space, obs), self.network)
         outputs, self._memory = self.network(seen, self._memory)
         if isinstance(self.action_space, gym.spaces.Box):

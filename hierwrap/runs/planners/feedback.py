@@ -91,7 +91,10 @@ def _explore(config: Config, run: Path, progress: Progress) -> _Explorer:
         if not isinstance(model, LLMPlanner) or not isinstance(model.llm, LocalLLM):
             raise InputError("Only a local model can be tuned. Give --planner hf:... or lora:...")
         if not hasattr(model.translator, "keys"):
-            raise InputError("Tuning needs prompts that recur. Set prompt=compact.")
+            raise InputError(
+                "Tuning needs the compact prompts of navigation, passage or terrain. "
+                "For an environment of your own, use 'hierwrap teach'."
+            )
         executor, _ = read_executor(config, run, env)
         env.hierarchy.planner = explorer = _Explorer(model)
         obs, _ = env.reset(seed=episode_seed("train", config.seed))

@@ -3,6 +3,7 @@
 import json
 from collections import Counter
 from collections.abc import Sequence
+from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -10,16 +11,19 @@ from typing import Any
 import numpy as np
 import torch
 
+from hierwrap.core.arrays import Array, Tree
 from hierwrap.core.errors import InputError
 from hierwrap.core.files import write_text
 from hierwrap.core.scene import Situations
 from hierwrap.core.subgoals import Plan
 from hierwrap.policies.llm.finetune import Settings, finetune
 from hierwrap.policies.llm.local import LocalLLM
-from hierwrap.registry.environments import batched_env
 from hierwrap.runs.config import Config
 from hierwrap.runs.recipes import Progress, silent
 from hierwrap.runs.seeds import episode_seed
+from hierwrap.runs.team.executors import make_env
+from hierwrap.wrappers.batched import BatchedSubgoalWrapper
+from hierwrap.wrappers.features import action_mask
 
 Question = tuple[str, tuple[str, ...]]
 Lessons = dict[Question, Counter[str]]
@@ -40,11 +44,15 @@ class _Observer:
     def plan(self, situations: Situations) -> list[Plan]:
         plans = self.rule.plan(situations)
         for index, situation in enumerate(situations):
-            choices = tuple(self.translator.choices(situation))
+            if (available := self.translator.choices(situation)) is None:
+                raise InputError("Teaching needs a list of subgoals. Give the wrapper options=.")
+            if not (choices := tuple(available)) or plans[index] is None:
+                continue
             question = self.translator.prompt(situation), choices
             self.lessons.setdefault(question, Counter())[str(plans[index])] += 1
             if situation.rng.random() < self.detour_rate:
-                plans[index] = choices[situation.rng.integers(len(choices))]
+                detour = choices[situation.rng.integers(len(choices))]
+                plans[index] = self.translator.read(detour, situation)
         return plans
 
 
@@ -75,17 +83,28 @@ def teach(
 
 
 def watch_rule(config: Config, purpose: str, detour_rate: float) -> Lessons:
-    """Let a scripted executor follow the rule for ``config.steps``, and collect the decisions."""
-    arguments = config.env | {"planner": "rule"}
-    env = batched_env(config.env_id, config.worlds, **arguments)
-    if not hasattr(env.env, "steer") or env.hierarchy.translator is None:
-        raise InputError(f"{config.env_id} has no scripted executor to gather lessons with.")
+    """Play for ``config.steps`` under the rule, and collect its decisions."""
+    env = make_env(config, config.worlds, planner="rule")
+    if env.hierarchy.translator is None:
+        raise InputError(f"{config.env_id} writes no prompts. Give its wrapper describe=.")
     observer = _Observer(env.hierarchy.planner, env.hierarchy.translator, detour_rate, {})
     env.hierarchy.planner = observer
-    obs, _ = env.reset(seed=episode_seed(purpose, config.seed))
-    for _ in range(config.steps // config.worlds):
-        obs, *_ = env.step(env.env.steer(obs["subgoal"]))
+    with closing(env):
+        obs, _ = env.reset(seed=(seed := episode_seed(purpose, config.seed)))
+        env.action_space.seed(seed)
+        for _ in range(config.steps // config.worlds):
+            obs, *_ = env.step(_act(env, obs))
     return observer.lessons
+
+
+def _act(env: BatchedSubgoalWrapper, obs: Tree) -> Array:
+    """Follow the subgoals where the environment has a scripted executor, and else wander."""
+    if hasattr(env.env, "steer"):
+        return env.env.steer(obs["subgoal"])
+    space, masks = env.action_space, action_mask(obs)
+    if masks is not None:
+        return (space.np_random.random(masks.shape) + masks).argmax(axis=-1)
+    return np.array([[space.sample() for _ in env.agents] for _ in range(env.num_envs)])
 
 
 def agreement(llm: LocalLLM, exam: Lessons) -> float:

@@ -28,6 +28,10 @@ def draw_curves(groups: dict[str, list[Curve]]) -> Figure:
         axes.set_xlim(left=0)
         axes.xaxis.set_major_formatter(EngFormatter(sep=""))
         axes.grid(alpha=0.3)
+    # With few seeds, a band can be far wider than anything that was measured.
+    measured = [row["mean_return"] for runs in groups.values() for run in runs for row in run]
+    if spread := np.ptp(measured or [0]):
+        returns.set_ylim(min(measured) - spread / 4, max(measured) + spread / 4)
     success.set_ylim(-0.03, 1.03)
     success.yaxis.set_major_formatter(PercentFormatter(1))
     legend = figure.legend(

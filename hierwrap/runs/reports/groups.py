@@ -2,6 +2,7 @@
 
 import json
 import os
+import warnings
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -47,6 +48,13 @@ class Finished:
     result: Result
 
     @property
+    def treatment(self) -> str:
+        """All that the runs of a group share: the config but for its seed, and the planner."""
+        trains_planner = self.result.protocol is not None and not self.config.get("planner")
+        planner = None if trains_planner else self.result.planner.get("fingerprint")
+        return json.dumps([self.config | {"seed": 0}, planner], default=str)
+
+    @property
     def curve(self) -> list[dict[str, Any]]:
         """The evaluations on dev seeds during training."""
         path = self.folder / METRICS
@@ -59,7 +67,11 @@ def find_groups(paths: Iterable[Path]) -> dict[str, list[Finished]]:
     groups: dict[str, list[Finished]] = {}
     for folder in dict.fromkeys(folder for path in paths for folder in _run_folders(path)):
         run = _read(folder)
-        groups.setdefault(json.dumps(run.config | {"seed": 0}, default=str), []).append(run)
+        runs = groups.setdefault(run.treatment, [])
+        if twin := next((r for r in runs if r.config.get("seed") == run.config.get("seed")), None):
+            warnings.warn(f"{folder} repeats {twin.folder}, and is left out.", stacklevel=2)
+        else:
+            runs.append(run)
     homes = [_home(runs) for runs in groups.values()]
     root = os.path.commonpath([home.parent for home in homes])
     return {

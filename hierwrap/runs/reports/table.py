@@ -13,6 +13,7 @@ from hierwrap.runs.result import COUNTS
 Table = list[list[str]]
 """A row of headings, and then a row for each group."""
 
+_ESTIMATES = ("success %", "return", "score")
 _LATEX = {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
 _LATEX |= {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "±": r"$\pm$"}
 _LATEX |= {c: f"\\{c}" for c in "&%$#_{}"} | {c: f"{{{c}}}" for c in "[]*"}
@@ -44,19 +45,28 @@ def _row(runs: list[Finished]) -> dict[str, str]:
 
 
 def to_csv(table: Table) -> str:
-    """Write CSV in which a spreadsheet finds no formula.
+    """Write CSV with a column for each margin, and in which a spreadsheet finds no formula.
 
-    >>> to_csv([["=1+1", "-0.5 ± 1.0"]])
-    "'=1+1,-0.5 ± 1.0\\n"
+    >>> to_csv([["runs", "return"], ["=1+1", "-0.5 ± 1.0"]]).splitlines()
+    ['runs,return,return ±', "'=1+1,-0.5,1.0"]
     """
-    formula = re.compile(r"(?!-[\d.]+( ± [\d.]+)?$)[=+\-@]")
-    rows = ([f"'{cell}" if formula.match(cell) else cell for cell in row] for row in table)
+    formula = re.compile(r"(?!-[\d.]+$)[=+\-@]")
+    columns = [part for column in zip(*table, strict=True) for part in _apart(*column)]
+    cells = zip(*columns, strict=True)
+    rows = ([f"'{cell}" if formula.match(cell) else cell for cell in row] for row in cells)
     csv.writer(text := io.StringIO(), lineterminator="\n").writerows(rows)
     return text.getvalue()
 
 
+def _apart(heading: str, *cells: str) -> list[list[str]]:
+    if heading not in _ESTIMATES:
+        return [[heading, *cells]]
+    means, _, margins = zip(*(cell.partition(" ± ") for cell in cells), strict=True)
+    return [[heading, *means], [f"{heading} ±", *margins]]
+
+
 def to_markdown(table: Table) -> str:
-    special = re.compile(r"[\\`*_\[\]<>|&~$]")
+    special = re.compile(r"[\\`*\[\]<>|&~$]|(?<![^\W_])_|_(?![^\W_])")
     head, *body = (
         [special.sub(lambda c: f"&#{ord(c[0])};", cell) for cell in row] for row in table
     )
@@ -67,7 +77,8 @@ def to_latex(table: Table) -> str:
     escapes = str.maketrans(_LATEX)
     head, *body = (" & ".join(cell.translate(escapes) for cell in row) + r" \\" for row in table)
     opening = rf"\begin{{tabular}}{{{'l' * len(table[0])}}}"
-    return "\n".join([opening, head, r"\hline", *body, r"\end{tabular}", ""])
+    note = "% Means over seeds, with the half-widths of their 95% Student intervals."
+    return "\n".join([note, opening, head, r"\hline", *body, r"\end{tabular}", ""])
 
 
 def to_html(table: Table) -> str:

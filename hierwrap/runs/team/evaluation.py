@@ -1,5 +1,6 @@
 """Scores a team's executor on test seeds, and keeps the episodes and their pictures."""
 
+import warnings
 from contextlib import closing
 from pathlib import Path
 from typing import Any
@@ -36,6 +37,8 @@ def evaluate_run(config: Config, run: Path, out: Path | None) -> Result:
             episodes = play(env, executor, seed, count)
         else:
             episodes = _play_and_keep(env, executor, seed, count, out, config.pictures)
+        if not getattr(env.env, "has_told_success", True):
+            warnings.warn("No info held 'is_success', so the success rate is 0.", stacklevel=2)
         summary: dict[str, Any] = summarise(episodes)
         report = env.hierarchy.report()
     return Result(**summary, episodes=count, planner=report, env_steps=notes["env_steps"])

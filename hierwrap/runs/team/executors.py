@@ -9,7 +9,7 @@ import gymnasium as gym
 from hierwrap.core.errors import InputError
 from hierwrap.policies.executors.team import TeamExecutor
 from hierwrap.policies.storage import read_tensors
-from hierwrap.registry.environments import batched_env, find
+from hierwrap.registry.environments import as_batch
 from hierwrap.registry.executors import find_executor
 from hierwrap.runs.config import Config
 from hierwrap.runs.team.learners.base import Learner
@@ -20,11 +20,9 @@ EXECUTOR = "executor.safetensors"
 
 
 def make_env(config: Config, worlds: int, **changes: Any) -> BatchedSubgoalWrapper:
-    if not find(config.env_id).team:
-        raise InputError(f"{config.executor} trains a team, and {config.env_id} has one agent.")
     for key in {"num_envs", "device", "env_id"} & config.env.keys():
         raise InputError(f"{key} cannot be set in [env]. Set the run's worlds, device or env_id.")
-    return batched_env(config.env_id, worlds, config.device, **(config.env_arguments | changes))
+    return as_batch(config.env_id, worlds, config.device, **(config.env_arguments | changes))
 
 
 def learner_type(config: Config) -> type[Learner]:

@@ -6,6 +6,7 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
+from hierwrap.core.errors import InputError
 from hierwrap.core.interrupts import finishing_first
 from hierwrap.policies.executors.team import TeamExecutor
 from hierwrap.policies.storage import CHECKPOINT, read_tensors, write_tensors
@@ -93,6 +94,7 @@ class _Training:
             tensors, notes = read_tensors(folder / CHECKPOINT)
             self.learner.restore(tensors)
             self.history = History.from_notes(notes)
+            self._check_same_planner()
         self._earlier_counts = self.history.planner
         self._started = time.monotonic() - self.history.seconds
 
@@ -119,6 +121,16 @@ class _Training:
         notes = asdict(self.history) | describe_executor(self.config, self.env)
         write_tensors(self.folder / EXECUTOR, self.learner.network.state_dict(), notes)
         write_records(self.folder / METRICS, self.history.metrics)
+
+    def _check_same_planner(self) -> None:
+        before, now = (
+            r["fingerprint"] for r in (self.history.planner, self.env.hierarchy.report())
+        )
+        if before != now:
+            raise InputError(
+                f"{self.folder} was trained under the planner {before}, which is now {now}. "
+                "Put that back, or change --out."
+            )
 
     def _tick(self, steps: int) -> float:
         worlds = self.config.worlds

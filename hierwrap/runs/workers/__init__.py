@@ -6,6 +6,7 @@ import os
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 from hierwrap.core.errors import InputError, check_count, quote
@@ -45,16 +46,16 @@ class Workers:
 IN_PROCESS = Workers(count=1)
 
 
-def import_module(name: str) -> str:
-    """Import a user's module, from the current folder too, and return its name."""
-    if "" not in sys.path:
-        sys.path.append("")
-    name = name.removesuffix(".py")
+def import_module(source: str) -> None:
+    """Import a user's module by its name, from the current folder too, or by its file's path."""
+    path = Path(source)
+    folder, name = (path.parent, path.stem) if path.suffix == ".py" else (Path(), source)
+    if str(folder.absolute()) not in sys.path:
+        sys.path.append(str(folder.absolute()))
     try:
         importlib.import_module(name)
     except (ImportError, TypeError) as error:
         raise InputError(f"Cannot import {quote(name)}: {error}. Check --import.") from error
-    return name
 
 
 def _prepared(work: Callable[[Any], Any], modules: Sequence[str], piece: Any) -> Any:

@@ -1,0 +1,74 @@
+"""Checks on the functions that a user supplies, so that a slip is named where it was made."""
+
+import inspect
+import math
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from typing import Any
+
+from hierwrap.core.arrays import to_numpy
+from hierwrap.core.errors import InputError, quote
+from hierwrap.core.scene import Situations
+from hierwrap.core.subgoals import Plan
+
+_PARAMETERS = {
+    "planner": ("prompt",),
+    "describe": ("obs", "info"),
+    "options": ("obs", "info"),
+    "rule": ("obs", "info"),
+    "progress": ("subgoal", "obs", "info"),
+    "reached": ("subgoal", "obs", "info"),
+}
+
+
+@dataclass(frozen=True)
+class FunctionRule:
+    """A Planner made of ``(obs, info) -> subgoal``."""
+
+    function: Callable[[Any, dict[str, Any]], Plan]
+    source = "rule"
+
+    def plan(self, situations: Situations) -> list[Plan]:
+        return [self.function(situation.obs, situation.info) for situation in situations]
+
+
+def check_function(name: str, function: Any) -> None:
+    """Refuse what cannot be called as the argument of this name will be."""
+    wanted = f"{name} must be a function of ({', '.join(_PARAMETERS[name])})"
+    if not callable(function):
+        raise InputError(f"{wanted}, not {quote(function)}.")
+    try:
+        signature = inspect.signature(function)
+    except ValueError:  # some built-in functions do not say
+        return
+    try:
+        signature.bind(*_PARAMETERS[name])
+    except TypeError:
+        raise InputError(f"{wanted}, but it takes {signature}.") from None
+
+
+def as_text(name: str, value: object) -> str:
+    if not isinstance(value, str):
+        raise _wrong(name, value, "a string")
+    return value
+
+
+def as_list(name: str, value: object) -> list[Any]:
+    if isinstance(value, str) or not isinstance(value, Iterable):
+        raise _wrong(name, value, "a list of subgoals")
+    return list(value)
+
+
+def as_number(name: str, value: Any, wanted: str = "one finite number") -> float:
+    """Return a number, a truth value, or an array that holds one, as a float."""
+    try:
+        number = math.nan if isinstance(value, str) else float(to_numpy(value).item())
+    except (TypeError, ValueError):
+        number = math.nan
+    if not math.isfinite(number):
+        raise _wrong(name, value, wanted)
+    return number
+
+
+def _wrong(name: str, value: object, wanted: str) -> InputError:
+    return InputError(f"{name} gave {quote(value)}. Return {wanted}.")
