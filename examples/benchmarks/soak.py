@@ -17,8 +17,8 @@ SHORT = ["worlds=2", "episodes=1", "max_steps=5", "pictures=false"]
 class Gauge:
     """Prints what this process and its children hold, after each tenth of the work."""
 
-    def __init__(self):
-        self.tenths = 0
+    def __init__(self, remark=str):
+        self.tenths, self.remark = 0, remark
 
     def __call__(self, stage, done, total):
         if 10 * done // total > self.tenths:
@@ -28,11 +28,19 @@ class Gauge:
                 f"{p.num_threads()} threads"
                 for p in (own, *own.children())
             )
-            print(f"{stage} {done:,}: {'; '.join(sizes)}", flush=True)
+            print(f"{stage} {done:,}: {'; '.join(sizes)} {self.remark()}", flush=True)
 
 
-def reset_often(gauge):
+def live_heap(env):
+    """A JVM takes up its fixed heap page by page, so only what survives a collection can leak."""
+    runtime = env.unwrapped.simulator.jvm.classes.Runtime.getRuntime()
+    runtime.gc()
+    return f"({(runtime.totalMemory() - runtime.freeMemory()) / 1e6:.1f} MB of live heap)"
+
+
+def reset_often():
     with gym.make("HierScienceWorld-v0", task="all", planner="rule") as env:
+        gauge = Gauge(lambda: live_heap(env))
         for done in range(1, RESETS + 1):
             env.reset(seed=done)
             env.step("look around")
@@ -40,7 +48,7 @@ def reset_often(gauge):
 
 
 if __name__ == "__main__":
-    reset_often(Gauge())
+    reset_often()
     config = read_config("navigation").updated({"steps": STEPS}).assigned(SHORT * QUICK)
     with tempfile.TemporaryDirectory() as folder:
         print(f"success: {train(config, Path(folder), progress=Gauge()).success_rate:.0%}")

@@ -30,7 +30,7 @@ def stack(wrappers: Sequence[Any], device: str = "cpu") -> BatchedSubgoalWrapper
 class _TeamOfOne(ParallelEnv):
     def __init__(self, env: gym.Env) -> None:
         self._env, self.metadata, self.render_mode = env, env.metadata, env.render_mode
-        self.possible_agents, self.agents = ["agent"], []
+        self.possible_agents, self.agents = ["agent"], list[str]()
         self.render, self.close = env.render, env.close
 
     def observation_space(self, agent: Hashable) -> gym.Space:

@@ -76,7 +76,7 @@ def test_after_the_retries_the_fallback_decides_with_one_warning(face, fallback,
 @every_face
 @pytest.mark.parametrize(
     ("reply", "error", "message"),
-    [(OSError("no power"), OSError, "no power"), (42, PlannerError, "42, a int")],
+    [(OSError("no power"), OSError, "no power"), (42, PlannerError, "42, of type int")],
 )
 def test_a_broken_planner_reaches_the_caller_and_a_reset_still_works(face, reply, error, message):
     env = corridor(face, Script("3", reply, "9"), replan_every=1)

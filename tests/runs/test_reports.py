@@ -42,7 +42,8 @@ def page(tmp_path_factory):
 
 def test_seeds_are_grouped_with_students_interval(page):
     ours, flat = csv.DictReader(page.with_suffix(".csv").read_text("utf-8").splitlines())
-    assert (ours["runs"], ours["seeds"], ours["success %"]) == ("$ours_", "3", "80.0 ± 24.8")
+    assert (ours["runs"], ours["seeds"], ours["success %"]) == ("$ours_", "3", "80.0")
+    assert ours["success % ±"] == "24.8"
     assert (flat["runs"], flat["success %"], flat["return"]) == ("flat", "50.0", "-1.00")
     assert (ours["planner"], ours["fallbacks"]) == ("'" + NASTY, "1")
 

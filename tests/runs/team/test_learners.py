@@ -113,7 +113,7 @@ for _ in range(5):
     ("change", "reason"),
     [
         ("continuous=true", "these are continuous"),
-        ("env_id=HierScienceWorld-v0", "has one agent"),
+        ("env_id=HierScienceWorld-v0", "A network cannot read"),
         ("evaluation.env_id=HierPassage-v0", "8 features .* needs .* 10 features"),
     ],
 )
