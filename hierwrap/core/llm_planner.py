@@ -62,7 +62,10 @@ class LLMPlanner:
 
     @property
     def fingerprint(self) -> str:
-        """Identifies the model's revision, its adapter and the prompt."""
+        """Identifies the model's revision, its adapter and the prompt.
+
+        A stored run resumes only under an equal one, so a later release must not change it.
+        """
         model = getattr(self.llm, "fingerprint", None) or name_of(self.llm)
         prompt = getattr(self.translator, "template", None) or name_of(self.translator)
         return f"{model}/{hashlib.sha256(prompt.encode()).hexdigest()[:8]}"

@@ -12,7 +12,7 @@ from hierwrap.core.errors import InputError, check_choice, quote
 from hierwrap.core.files import read_text
 
 MAX_FILE_BYTES = 1_000_000
-_KEY_PART = r"""(?:(?<![\w-])[\w-]++|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+')"""
+_KEY_PART = r"""(?:(?<![\w-])[\w-]++|(?<!\\)"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+')"""
 _DEEP_KEY = re.compile(rf"(?:{_KEY_PART}[ \t]*+\.[ \t]*+){{50}}")
 
 
