@@ -10,7 +10,7 @@ from safetensors import SafetensorError, safe_open
 from safetensors.torch import save
 
 from hierwrap.core.errors import InputError, quote
-from hierwrap.core.files import replacing
+from hierwrap.core.files import write_bytes
 
 Tensors = dict[str, torch.Tensor]
 
@@ -37,8 +37,7 @@ def read_tensors(path: Path) -> tuple[Tensors, dict[str, Any]]:
 def write_safetensors(path: Path, tensors: Mapping[str, Any], metadata: dict[str, str]) -> None:
     # A copy of each, because safetensors refuses a tensor that goes by two names.
     copies = {k: torch.as_tensor(v).detach().cpu().contiguous().clone() for k, v in tensors.items()}
-    with replacing(path) as scratch:
-        scratch.write_bytes(save(copies, metadata))
+    write_bytes(path, save(copies, metadata))
 
 
 def read_safetensors(path: Path) -> tuple[Tensors, dict[str, str]]:

@@ -89,5 +89,6 @@ class FunctionReward:
 
     def _measure(self, subgoal: Subgoal, view: View) -> tuple[float, bool]:
         now = as_number("progress", self.progress(subgoal, *view)) if self.progress else 0.0
-        holds = self.reached(subgoal, *view) if self.reached else False
-        return now, bool(as_number("reached", holds, "True or False"))
+        if self.reached is None:
+            return now, False
+        return now, bool(as_number("reached", self.reached(subgoal, *view), "True or False"))

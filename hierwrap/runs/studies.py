@@ -11,7 +11,7 @@ from hierwrap.core.errors import InputError, quote
 from hierwrap.runs.config import Config
 from hierwrap.runs.folder import check_free
 from hierwrap.runs.recipes import Progress, check, silent, train
-from hierwrap.runs.result import Result
+from hierwrap.runs.result import Result, stored_result
 from hierwrap.runs.workers import Workers
 
 MAX_RUNS = 10_000
@@ -65,7 +65,8 @@ def train_study(
 
 def _train_one(job: tuple[Config, Path]) -> Result:
     config, folder = job
-    return train(config, folder, resume=True)
+    # train would return a stored result too, but only after building the environment to check it.
+    return stored_result(folder) or train(config, folder, resume=True)
 
 
 def _assignments(sweep: str) -> list[str]:

@@ -8,7 +8,7 @@ from pathlib import Path
 from string import Template
 
 from hierwrap.core.errors import InputError
-from hierwrap.core.files import replacing
+from hierwrap.core.files import write_bytes
 from hierwrap.runs.reports.curves import draw_curves
 from hierwrap.runs.reports.episodes import viewable_episodes
 from hierwrap.runs.reports.groups import Finished, find_groups
@@ -35,8 +35,7 @@ def write_report(
         raise InputError(f"{taken[0]} exists already. Add --force to replace it, or change --out.")
     out.parent.mkdir(parents=True, exist_ok=True)
     for path, content in files.items():
-        with replacing(path) as scratch:
-            scratch.write_bytes(content)
+        write_bytes(path, content)
     return list(files)
 
 
