@@ -10,10 +10,27 @@ import pytest
 ROOT = Path(__file__).parent.parent
 BLOCK = re.compile(r"^```python\n(.*?)^```", re.MULTILINE | re.DOTALL)
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
+SCRIPTS = sorted(ROOT.glob("examples/**/*.py"))
 
 
 def name(path):
     return path.relative_to(ROOT).as_posix()
+
+
+def run_snippets(page):
+    namespace = {"__name__": "__main__"}
+    for block in BLOCK.findall(page.read_text("utf-8")):
+        exec(compile(block, page.name, "exec"), namespace)
+    if "env" in namespace:
+        namespace["env"].close()
+
+
+def run_example(script, monkeypatch):
+    monkeypatch.setattr(sys, "argv", [str(script), "--quick"])
+    monkeypatch.syspath_prepend(script.parent)
+    for helper in script.parent.glob("*.py"):  # another folder's may have been imported
+        monkeypatch.delitem(sys.modules, helper.stem, raising=False)
+    runpy.run_path(str(script), run_name="__main__")
 
 
 @pytest.fixture(autouse=True)
@@ -23,16 +40,10 @@ def elsewhere(tmp_path, monkeypatch):
 
 @pytest.mark.parametrize("page", [p for p in PAGES if BLOCK.search(p.read_text("utf-8"))], ids=name)
 def test_a_pages_snippets_run(page):
-    namespace = {"__name__": "__main__"}
-    for block in BLOCK.findall(page.read_text("utf-8")):
-        exec(compile(block, name(page), "exec"), namespace)
-    if "env" in namespace:
-        namespace["env"].close()
+    run_snippets(page)
 
 
-@pytest.mark.parametrize("script", sorted(ROOT.glob("examples/**/*.py")), ids=name)
+@pytest.mark.parametrize("script", SCRIPTS, ids=name)
 def test_an_example_runs_in_its_short_form(script, monkeypatch, capsys):
-    monkeypatch.setattr(sys, "argv", [str(script), "--quick"])
-    monkeypatch.syspath_prepend(script.parent)
-    runpy.run_path(str(script), run_name="__main__")
+    run_example(script, monkeypatch)
     assert capsys.readouterr().out.strip()

@@ -1,0 +1,52 @@
+"""The run folders of release 0.1.0 evaluate and resume. Never rewrite a sample: add new ones.
+
+Each sample holds one config twice: finished, and killed half-way. Pictures, TensorBoard files and
+the 8 MB of a finished text critic were taken out.
+"""
+
+import json
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+from safetensors.numpy import load_file
+
+from hierwrap.cli.main import main
+
+SAMPLES = Path(__file__).parent / "samples"
+RUNS = sorted((SAMPLES / "format-1" / "runs").iterdir())
+OWN_IDS = "--import", str(SAMPLES / "own_ids.py")
+FIGURES = ("success_rate", "mean_return", "episodes", "score")
+
+
+@pytest.fixture(params=RUNS, ids=lambda path: path.name)
+def sample(request, tmp_path):
+    return shutil.copytree(request.param, tmp_path / "copy")
+
+
+def assert_same_result(printed, run, keys=FIGURES):
+    new, old = json.loads(printed), json.loads((run / "result.json").read_bytes())
+    assert [new[key] for key in keys] == pytest.approx([old[key] for key in keys], abs=1e-3)
+    assert new["planner"]["fallbacks"] == old["planner"]["fallbacks"]
+
+
+def weights(path):
+    """Return every weight, in an order that does not depend on the tensors' names."""
+    return np.sort(np.concatenate([tensor.ravel() for tensor in load_file(path).values()]))
+
+
+def test_a_finished_run_evaluates_to_its_result(sample, capsys):
+    assert main(["eval", str(sample / "finished"), "--json", *OWN_IDS]) == 0
+    assert_same_result(capsys.readouterr().out, sample / "finished")
+
+
+def test_a_killed_run_resumes_to_the_finished_one(sample, capsys):
+    killed, finished = sample / "killed", sample / "finished"
+    assert main(["train", str(killed / "config.toml"), "--resume", "--json", *OWN_IDS]) == 0
+    assert_same_result(capsys.readouterr().out, finished, (*FIGURES, "env_steps"))
+    stored = [*finished.glob("executor.safetensors"), *finished.glob("*/adapter_model.safetensors")]
+    assert stored
+    for path in stored:
+        resumed = killed / path.relative_to(finished)
+        np.testing.assert_allclose(weights(resumed), weights(path), atol=1e-4)
