@@ -18,6 +18,7 @@ from hierwrap.wrappers.batched import BatchedSubgoalWrapper
 from hierwrap.wrappers.libraries import to_sb3, to_tianshou
 from hierwrap.wrappers.parallel import ParallelSubgoalWrapper
 from hierwrap.wrappers.single import SubgoalWrapper
+from hierwrap.wrappers.teams import as_team
 
 __all__ = [
     "BatchedSubgoalWrapper",
@@ -28,6 +29,7 @@ __all__ = [
     "Rejection",
     "Schedule",
     "SubgoalWrapper",
+    "as_team",
     "batched_env",
     "load",
     "parallel_env",

@@ -10,11 +10,15 @@ from hierwrap.core.errors import InputError, check_count, quote, require, unknow
 from hierwrap.envs.spatial.planner_face import JointPlanner, PlannerBatch
 from hierwrap.registry.entries import Entry
 from hierwrap.wrappers.batched import BatchedSubgoalWrapper
+from hierwrap.wrappers.pools import WorkerPool
 from hierwrap.wrappers.single import SubgoalWrapper
+from hierwrap.wrappers.stack import flat_env, stack
 from hierwrap.wrappers.team_views import JointTeam, ParallelTeam
 from hierwrap.wrappers.vector import SubgoalVectorEnv
 
 ENVIRONMENTS: dict[str, Entry] = {}
+MAX_WORLDS = 2**20
+_MAX_WORKERS = 1024
 
 
 def register(
@@ -48,12 +52,15 @@ def gym_env(env_id: str, registered_as: Entry | None = None, **arguments: Any) -
     return JointTeam(batched_env(env_id, **arguments)) if entry.team else entry.create(**arguments)
 
 
-def vector_env(num_envs: int, **arguments: Any) -> gym.vector.VectorEnv:
-    check_count("num_envs", num_envs)
-    envs: list[Any] = [gym_env(**arguments) for _ in range(num_envs)]
-    if isinstance(envs[0], SubgoalWrapper):
-        return SubgoalVectorEnv(envs)
-    return gym.vector.SyncVectorEnv([lambda env=env: env for env in envs])
+def vector_env(
+    num_envs: int, env_id: str, registered_as: Entry, env_workers: int = 0, **arguments: Any
+) -> gym.vector.VectorEnv:
+    """The entry point of ``gym.make_vec`` for a single agent."""
+    entry = ENVIRONMENTS.setdefault(env_id, Entry(*registered_as))
+    wrappers, pool = _make_worlds(entry, num_envs, env_workers, arguments)
+    if isinstance(wrappers[0], SubgoalWrapper):
+        return SubgoalVectorEnv(wrappers, pool)
+    return gym.vector.SyncVectorEnv([lambda env=env: env for env in wrappers])  # type: ignore[misc]
 
 
 def parallel_env(env_id: str, **arguments: Any) -> pettingzoo.ParallelEnv:
@@ -62,30 +69,41 @@ def parallel_env(env_id: str, **arguments: Any) -> pettingzoo.ParallelEnv:
     >>> parallel_env("HierNavigation-v0", planner="rule", n_agents=2).possible_agents
     ['agent_0', 'agent_1']
     """
-    entry = _find_team(env_id)
+    if not (entry := find(env_id)).team:
+        raise InputError(f"{env_id} has one agent. Use gymnasium.make or gymnasium.make_vec.")
     if entry.is_batched:
         return ParallelTeam(batched_env(env_id, **arguments))
     return entry.create(**arguments)
 
 
 def batched_env(
-    env_id: str, num_envs: int = 1, device: str = "cpu", **arguments: Any
+    env_id: str,
+    num_envs: int = 1,
+    device: str | None = "cpu",
+    *,
+    env_workers: int = 0,
+    **arguments: Any,
 ) -> BatchedSubgoalWrapper:
-    """Return a team id as a batch of worlds, with tensors shaped ``[worlds, agents, ...]``."""
-    _find_team(env_id)
-    return as_batch(env_id, num_envs, device, **arguments)
+    """Return any id as a batch, with tensors shaped ``[worlds, agents, ...]``.
 
+    Args:
+        device: Where the tensors live. ``None`` gives numpy, unless the id is batched itself.
+        env_workers: How many processes step the environments; 0 steps them in this one. The
+            planner and its cache stay in this process.
+        **arguments: For the id's entry point.
 
-def as_batch(env_id: str, num_envs: int, device: str, **arguments: Any) -> BatchedSubgoalWrapper:
-    """Return any id as a batch, in which a single agent is a team of one."""
+    >>> batched_env("HierNavigation-v0", num_envs=3, planner="rule").reset()[0]["subgoal"].shape
+    torch.Size([3, 4, 2])
+    """
     entry = find(env_id)
-    check_count("num_envs", num_envs)
-    if entry.is_batched:
-        return entry.create(num_envs=num_envs, device=device, **arguments)
-    require("train", "torch")
-    from hierwrap.wrappers.stack import stack
-
-    return stack([entry.create(**arguments) for _ in range(num_envs)], device)
+    if not entry.is_batched:
+        require("train", *["torch"] if device else [])
+        wrappers, pool = _make_worlds(entry, num_envs, env_workers, arguments)
+        return stack(wrappers, device, pool)
+    check_count("num_envs", num_envs, most=MAX_WORLDS)
+    if env_workers:
+        raise InputError(f"{env_id} steps all its worlds as one. Leave out env_workers.")
+    return entry.create(num_envs=num_envs, device=device or "cpu", **arguments)
 
 
 def planner_env(
@@ -119,7 +137,14 @@ def unknown_id(env_id: str) -> InputError:
     return InputError(f"{error} If it is yours, import its module first, or add --import MODULE.")
 
 
-def _find_team(env_id: str) -> Entry:
-    if not (entry := find(env_id)).team:
-        raise InputError(f"{env_id} has one agent. Use gymnasium.make or gymnasium.make_vec.")
-    return entry
+def _make_worlds(
+    entry: Entry, worlds: int, workers: int, arguments: dict[str, Any]
+) -> tuple[list[Any], WorkerPool | None]:
+    """Return a wrapper for each world, or else one wrapper and the worlds in worker processes."""
+    check_count("num_envs", worlds, most=MAX_WORLDS)
+    check_count("env_workers", workers, least=0, most=_MAX_WORKERS)
+    if not workers:
+        return [entry.create(**arguments) for _ in range(worlds)], None
+    flat_env(first := entry.create(**arguments))
+    unplanned = arguments | {"planner": "none"} if "planner" in arguments else arguments
+    return [first], WorkerPool(lambda: flat_env(entry.create(**unplanned)), worlds, workers)

@@ -10,7 +10,7 @@ Array: TypeAlias = Any
 """A numpy array or a torch tensor."""
 
 Tree: TypeAlias = Any
-"""An array, or nested dicts of arrays."""
+"""An array, or nested dicts and tuples of arrays."""
 
 
 def is_tensor(value: object) -> bool:
@@ -27,15 +27,33 @@ def to_numpy(array: Array) -> np.ndarray:
     return array.detach().cpu().numpy() if is_tensor(array) else np.asarray(array)
 
 
-def like(values: Array, other: Array) -> Array:
+def like(values: Array, other: Array, copy: bool | None = None) -> Array:
     """Return the values in the library, and on the device, of another array."""
-    return namespace(other).asarray(values, device=other.device)
+    return namespace(other).asarray(values, device=other.device, copy=copy)
+
+
+def numbers_like(tree: Tree, other: Array) -> Tree:
+    """Apply ``like`` to every leaf, except to text and other objects, which stay in numpy."""
+    return map_tree(lambda leaf: leaf if leaf.dtype == object else like(leaf, other), tree)
+
+
+def per_world(value: Any, count: int) -> Array:
+    """Return an info's value as an array. One that is no array is repeated for each world."""
+    if getattr(value, "ndim", 0):
+        return value
+    if isinstance(value, list) and len(value) == count:
+        return np.fromiter(value, object, count)
+    return np.fromiter([value] * count, type(value) if isinstance(value, int | float) else object)
 
 
 def map_tree(function: Callable[..., Any], tree: Tree, *others: Tree) -> Tree:
-    """Apply a function to the matching leaves of nested dicts."""
+    """Apply a function to the matching leaves of nested dicts and tuples."""
+    if isinstance(tree, np.ndarray):  # the usual case, and much quicker to tell than a Mapping
+        return function(tree, *others)
     if isinstance(tree, Mapping):
         return {key: map_tree(function, tree[key], *(o[key] for o in others)) for key in tree}
+    if isinstance(tree, tuple):
+        return tuple(map_tree(function, *parts) for parts in zip(tree, *others, strict=True))
     return function(tree, *others)
 
 
@@ -45,4 +63,4 @@ def pick(tree: Tree, *index: Any) -> Tree:
     >>> pick({"x": np.array([[1, 2], [3, 4]])}, 1, 0)
     {'x': np.int64(3)}
     """
-    return map_tree(lambda leaf: leaf[index], tree)
+    return tree[index] if type(tree) is np.ndarray else map_tree(lambda leaf: leaf[index], tree)

@@ -1,9 +1,13 @@
 """Builds a Hierarchy from a few functions, or from whole parts in their place."""
 
+import inspect
 import os
-from typing import Any, cast
+from collections.abc import Callable
+from typing import Any, TypedDict, TypeVar, cast
 
-from hierwrap.core.channels import TextChannel
+import gymnasium as gym
+
+from hierwrap.core.channels import Encode, FunctionChannel, TextChannel
 from hierwrap.core.errors import InputError, check_choice, quote
 from hierwrap.core.functions import FunctionRule, check_function
 from hierwrap.core.hierarchy import Hierarchy
@@ -18,6 +22,30 @@ from hierwrap.core.translators import Describe, FunctionTranslator, Options
 DEFAULT_PLANNER = "hf:google/flan-t5-small"
 
 _PLAIN_FALLBACKS = ("keep", "none", "raise")
+_Function = TypeVar("_Function", bound=Callable[..., Any])
+
+
+class HierarchyOptions(TypedDict, total=False):
+    """The keywords of ``assemble``, for functions that pass them on as ``**options``."""
+
+    describe: Describe | None
+    options: Options | None
+    progress: Progress | None
+    reached: Reached | None
+    replan_every: int | None
+    subgoal_weight: float
+    retries: int
+    fallback: str | Planner
+    queue: bool
+    team: bool
+    prompt_template: str | os.PathLike[str] | None
+    rule: Planner | Callable[..., Any] | None
+    translator: Translator | None
+    channel: Channel | Encode | None
+    subgoal_space: gym.Space | None
+    reward: Reward | None
+    schedule: Schedule | None
+    locate: Locate | None
 
 
 def assemble(
@@ -36,7 +64,8 @@ def assemble(
     prompt_template: str | os.PathLike[str] | None = None,
     rule: Any = None,
     translator: Translator | None = None,
-    channel: Channel | None = None,
+    channel: Channel | Encode | None = None,
+    subgoal_space: gym.Space | None = None,
     reward: Reward | None = None,
     schedule: Schedule | None = None,
     locate: Locate | None = None,
@@ -59,7 +88,10 @@ def assemble(
         prompt_template: A text, or its file, in which ``{prompt}`` stands for each prompt.
         rule: What the spec ``"rule"`` stands for: a Planner, or ``(obs, info) -> subgoal``.
         translator: Replaces ``describe``, ``options`` and ``queue``.
-        channel: How the subgoal is shown. The default is its text.
+        channel: How the subgoal is shown: a Channel, or ``(subgoal, obs, info) ->`` numbers. The
+            default is its text.
+        subgoal_space: The space of such a function's results. Without it, the environment is
+            reset once to try the function.
         reward: Replaces ``progress`` and ``reached``.
         schedule: Replaces ``replan_every``.
         locate: Gives subgoals a numeric form, for a channel and a reward to share.
@@ -71,8 +103,6 @@ def assemble(
     if rule is not None and not hasattr(rule, "plan"):
         check_function("rule", rule)
         rule = FunctionRule(rule)
-    if channel is not None and (isinstance(channel, type) or not hasattr(channel, "space")):
-        raise InputError(f"channel={quote(channel)} is no Channel. Try OneHotChannel(subgoals).")
     if translator is None and describe is not None:
         translator = FunctionTranslator(describe, options, queue=queue)
     if translator is not None and prompt_template is not None:
@@ -81,7 +111,7 @@ def assemble(
     timed_only = reached is None and reward is None
     return Hierarchy(
         make_planner(planner, translator, rule=rule, retries=retries, team=team),
-        channel or TextChannel(),
+        _make_channel(channel or TextChannel(), subgoal_space, translator, rule),
         reward or FunctionReward(progress, reached),
         schedule or Schedule(replan_every, together=team, keep_queue=timed_only),
         translator=translator,
@@ -90,6 +120,29 @@ def assemble(
         fallback=_make_fallback(fallback, translator, rule),
         spec=planner if isinstance(planner, str) else name_of(planner),
     )
+
+
+def with_hierarchy_options(function: _Function) -> _Function:
+    """List the keywords of ``assemble`` in a function's signature, in place of its ``**``."""
+    signature = inspect.signature(function)
+    own = [p for p in signature.parameters.values() if p.kind != p.VAR_KEYWORD]
+    shared = inspect.signature(assemble).parameters.values()
+    added = [p for p in shared if p.kind == p.KEYWORD_ONLY and p.name not in signature.parameters]
+    function.__signature__ = signature.replace(parameters=own + added)  # type: ignore[attr-defined]
+    return function
+
+
+def _make_channel(
+    channel: Any, space: gym.Space | None, translator: Translator | None, rule: Planner | None
+) -> Channel:
+    if isinstance(channel, type) or not (hasattr(channel, "space") or callable(channel)):
+        raise InputError(
+            f"channel={quote(channel)} is no Channel. Give a function, or a OneHotChannel(...)."
+        )
+    if hasattr(channel, "space"):
+        return channel
+    check_function("channel", channel)
+    return FunctionChannel(channel, space, translator, rule)
 
 
 def _make_fallback(

@@ -10,7 +10,7 @@ from hierwrap.core.errors import InputError
 
 
 def read_text(path: Path, max_bytes: int) -> str:
-    """Return a file's text. An error does not name the file, which is left to ``naming``."""
+    """Return a file's text. An error does not name the file, which is left to ``errors_about``."""
     if not os.path.isfile(path):  # noqa: PTH113 (Path.is_file raises on overlong names)
         raise InputError("There is no such file. Check the path.")
     if path.stat().st_size > max_bytes:
@@ -34,7 +34,7 @@ def decode_text(data: bytes) -> str:
 
 
 @contextlib.contextmanager
-def naming(place: object) -> Iterator[None]:
+def errors_about(place: object) -> Iterator[None]:
     """Begin the message of any ``InputError`` with the file or line that it is about."""
     try:
         yield
@@ -43,7 +43,7 @@ def naming(place: object) -> Iterator[None]:
 
 
 @contextlib.contextmanager
-def replacing(path: Path) -> Iterator[Path]:
+def atomic_write(path: Path) -> Iterator[Path]:
     """Yield a scratch path that takes the place of ``path`` only once it is whole on the disk."""
     scratch = path.with_name(f".{path.name}.partial")
     try:
@@ -62,17 +62,17 @@ def replacing(path: Path) -> Iterator[Path]:
 
 
 def write_bytes(path: Path, content: bytes) -> None:
-    with replacing(path) as scratch:
+    with atomic_write(path) as scratch:
         scratch.write_bytes(content)
 
 
 def write_text(path: Path, text: str) -> None:
-    with replacing(path) as scratch:
+    with atomic_write(path) as scratch:
         scratch.write_text(text, encoding="utf-8")
 
 
 @contextlib.contextmanager
-def holding(folder: Path, name: str = "run") -> Iterator[None]:
+def lock_folder(folder: Path, name: str = "run") -> Iterator[None]:
     """Make a folder, and keep other jobs of this name out of it. A killed job lets go."""
     import filelock
 

@@ -6,16 +6,20 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
 from hierwrap.core.arrays import to_numpy
 from hierwrap.core.errors import InputError, quote
 from hierwrap.core.scene import Situations
 from hierwrap.core.subgoals import Plan
 
+_PLAIN = {bool, int, float, np.bool_, np.int64, np.float32, np.float64}
 _PARAMETERS = {
     "planner": ("prompt",),
     "describe": ("obs", "info"),
     "options": ("obs", "info"),
     "rule": ("obs", "info"),
+    "channel": ("subgoal", "obs", "info"),
     "progress": ("subgoal", "obs", "info"),
     "reached": ("subgoal", "obs", "info"),
 }
@@ -59,8 +63,14 @@ def as_list(name: str, value: object) -> list[Any]:
     return list(value)
 
 
-def as_number(name: str, value: Any, wanted: str = "one finite number") -> float:
-    """Return a number, a truth value, or an array that holds one, as a float."""
+def as_numbers(name: str, values: list[Any], wanted: str = "one finite number") -> np.ndarray:
+    """Return numbers, truth values, or arrays that each hold one, as a vector of floats."""
+    if set(map(type, values)) <= _PLAIN and np.isfinite(plain := np.array(values, float)).all():
+        return plain
+    return np.array([_as_number(name, value, wanted) for value in values])
+
+
+def _as_number(name: str, value: Any, wanted: str) -> float:
     try:
         number = math.nan if isinstance(value, str) else float(to_numpy(value).item())
     except (TypeError, ValueError):

@@ -1,12 +1,14 @@
 """The planning loop, written once for N worlds."""
 
+import contextlib
 import warnings
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
 from hierwrap.core.arrays import Array, to_numpy
+from hierwrap.core.decisions import DecisionLog, Listener
 from hierwrap.core.errors import PlannerError, check_number
 from hierwrap.core.llm_planner import name_of
 from hierwrap.core.parts import Channel, Locate, Planner, Reward, Translator
@@ -18,8 +20,8 @@ from hierwrap.core.subgoals import Ending, Places, Plan, Subgoals, are_texts
 class Hierarchy:
     """Holds every agent's subgoal, and calls the parts that choose, show and reward it.
 
-    A face calls ``begin`` after a reset or ``score`` after a step, then ``replan``, and then reads
-    ``encode`` and ``info``.
+    A Batch calls ``begin`` after a reset or ``score`` after a step, and then ``replan``. A face
+    then reads ``encode`` and ``info``.
 
     Args:
         planner: Who chooses subgoals. ``None`` gives the flat task, with the same spaces.
@@ -57,44 +59,87 @@ class Hierarchy:
         self._unplanned = np.ones(shape, bool)
         self._changed = np.zeros(shape, bool)
         self._settled = np.zeros(shape, bool)
+        self._log: DecisionLog | None = None
 
-    def begin(self, scene: Scene, worlds: np.ndarray, seed: int | None = None) -> None:
-        """Start new episodes in the worlds of a mask. World ``i`` is seeded with ``seed + i``."""
-        if seed is not None:
-            for world in np.flatnonzero(worlds).tolist():
+    @contextlib.contextmanager
+    def listen(self, listener: Listener) -> Iterator[None]:
+        """Within the block, pass each new Decision to a function as soon as it is complete.
+
+        Those still open at the end of the block are passed as truncated.
+        """
+        log = self._log = self._log or DecisionLog(self._ages.shape, self.translator)
+        log.listeners.append(listener)
+        try:
+            yield
+            if len(log.listeners) == 1:
+                log.close(np.ones_like(self._unplanned), self._endings, truncated=True)
+        finally:
+            log.listeners.remove(listener)
+            self._log = log if log.listeners else None
+
+    def begin(self, scene: Scene, worlds: np.ndarray, seeds: Sequence[int | None] = ()) -> None:
+        """Start new episodes in the worlds of a mask. ``seeds`` has an entry for every world."""
+        for world, seed in enumerate(seeds):
+            if seed is not None and worlds[world]:
                 # The second number keeps this stream apart from the environment's own.
-                self._rngs[world] = np.random.default_rng([seed + world, 1])
-        self.dismiss(np.broadcast_to(worlds[:, None], self._ages.shape))
+                self._rngs[world] = np.random.default_rng([seed, 1])
+        if self._log is not None:
+            self._log.close(worlds[:, None], self._endings, truncated=True)
+        self.dismiss(worlds)
         self.reward.begin(scene, worlds)
 
     def dismiss(self, agents: np.ndarray) -> None:
-        """Drop the subgoals of agents that have left. One that returns is planned for anew."""
+        """Drop the subgoals in a mask of agents or of worlds. Who returns is planned for anew."""
         if agents.any():
             self.subgoals.clear(agents)
-            self._unplanned |= agents
-            self._endings[agents] = Ending.NOT_YET
+            self._changed[agents] = False
+            self._unplanned[agents], self._endings[agents], self._ages[agents] = True, 0, 0
 
-    def score(self, scene: Scene, declared: np.ndarray | None = None) -> tuple[Array, np.ndarray]:
-        """Return the weighted pay for the step that led to a scene, and who reached a subgoal."""
-        pay, reached = self.reward.score(scene, self.subgoals)
+    def score(
+        self, scene: Scene, declared: np.ndarray | None, playing: np.ndarray
+    ) -> tuple[Array, np.ndarray]:
+        """Return the weighted subgoal rewards of a step, and who reached a subgoal.
+
+        Args:
+            scene: What the step led to. Only the agents that took part are ``present``.
+            declared: Who said that its subgoal is done.
+            playing: Who will act again. No other agent's ending makes its team replan.
+        """
+        rewards, reached = self.reward.score(scene, self.subgoals)
         reached = to_numpy(reached)
-        declared = np.zeros_like(reached) if declared is None else declared
         self._ages += scene.present
+        self._changed[:] = False
         self._settled &= reached | ~scene.present
-        self._endings = self.schedule.endings(scene, self._ages, reached & ~self._settled, declared)
-        return self.subgoal_weight * pay, reached
+        declared = np.zeros_like(reached) if declared is None else declared
+        endings = self.schedule.endings(scene, self._ages, reached & ~self._settled, declared)
+        self._endings = self.schedule.for_teams(endings, playing)
+        return self.subgoal_weight * rewards, reached
+
+    def record(
+        self, worlds: np.ndarray, rewards: tuple[Array, Array], playing: np.ndarray, cut: np.ndarray
+    ) -> None:
+        """Add the task's and the subgoals' rewards to the Decisions of the worlds that stepped.
+
+        An agent that is no longer ``playing`` has terminated, unless its world is in ``cut``.
+        """
+        if self._log is not None:
+            self._log.add_step(worlds, *rewards)
+            over = worlds[:, None] & ~playing
+            self._log.close(over & cut[:, None], self._endings, truncated=True)
+            self._log.close(over, self._endings, terminated=True)
 
     def replan(self, scene: Scene, playing: np.ndarray | bool = True) -> None:
         """Give a subgoal to every agent that needs one, is present and is still playing."""
         due = (self._unplanned | (self._endings != 0)) & scene.present & playing
-        self._changed = np.zeros_like(due)
         if self.planner is not None and due.any():
             self.plan_with(self.planner, scene, due)
 
     def plan_with(self, planner: Planner, scene: Scene, due: np.ndarray) -> None:
         """Give the agents in a mask their next subgoals now, from a queue or else this planner."""
-        situations = Situations(scene, *_places(due), self.subgoals, self._rngs)
+        situations = self.situations(scene, due)
         old_texts = self.subgoals.texts[due]
+        if self._log is not None:
+            self._log.close(due, self._endings)
         self._ask(planner, situations[self._advance_queues(due)[due]])
         repeated = self.subgoals.texts[due] == old_texts
         holds, moved = self._announce(situations)
@@ -102,6 +147,12 @@ class Hierarchy:
         self._settled[due] = repeated & holds
         self._changed[due] = ~repeated | moved
         self._ages[due], self._endings[due], self._unplanned[due] = 0, Ending.NOT_YET, False
+        if self._log is not None:
+            self._log.open(situations)
+
+    def situations(self, scene: Scene, agents: np.ndarray) -> Situations:
+        """Return what a planner is shown about the agents in a mask."""
+        return Situations(scene, *_places(agents), self.subgoals, self._rngs)
 
     def encode(self, scene: Scene) -> dict[str, Array]:
         """Return the entries to add to the observations."""
@@ -111,7 +162,7 @@ class Hierarchy:
         return {
             "subgoal": self.subgoals.texts.copy(),
             "subgoal_source": self.subgoals.sources.copy(),
-            "subgoal_changed": self._changed,
+            "subgoal_changed": self._changed.copy(),
         }
 
     def report(self) -> dict[str, Any]:

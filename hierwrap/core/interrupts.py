@@ -10,7 +10,7 @@ _SIGNALS = (signal.SIGINT, signal.SIGTERM)
 
 
 @contextlib.contextmanager
-def finishing_first() -> Iterator[list[int]]:
+def defer_interrupts() -> Iterator[list[int]]:
     """Hold back a first signal until the block ends. A second one takes effect at once.
 
     It yields the list of signals held, by which a block can tell that it should hurry.

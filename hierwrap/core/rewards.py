@@ -1,15 +1,14 @@
-"""Subgoal rewards that cannot be farmed."""
+"""Subgoal rewards that do not pay twice for the same ground."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from hierwrap.core.arrays import Array, namespace
-from hierwrap.core.functions import as_number
-from hierwrap.core.scene import Scene, Situations, View
-from hierwrap.core.subgoals import Subgoal, Subgoals
+from hierwrap.core.functions import as_numbers
+from hierwrap.core.scene import Scene, Situations
+from hierwrap.core.subgoals import Places, Subgoal, Subgoals
 
 Progress = Callable[[Subgoal, Any, dict[str, Any]], float]
 Reached = Callable[[Subgoal, Any, dict[str, Any]], bool]
@@ -27,15 +26,6 @@ def payable(now: Array, before: Array, paid_up_to: Array) -> Array:
     """
     xp = namespace(now)
     return xp.minimum(now - before, xp.clip(now - paid_up_to, 0, None))
-
-
-@dataclass
-class _Account:
-    """What one agent has had from one distinct subgoal in this episode."""
-
-    paid_up_to: float
-    before: float = 0.0
-    was_reached: bool = False
 
 
 class FunctionReward:
@@ -57,38 +47,49 @@ class FunctionReward:
         self, progress: Progress | None = None, reached: Reached | None = None, bonus: float = 1.0
     ) -> None:
         self.progress, self.reached, self.bonus = progress, reached, bonus
-        self._accounts: dict[int, dict[tuple[int, str], _Account]] = {}
+        self._ledgers: list[dict[tuple[int, str], tuple[float, float]]] = []
+        """Each world's accounts, by agent and subgoal: the progress paid for, and times reached."""
 
     def begin(self, scene: Scene, worlds: np.ndarray) -> None:
+        shape = scene.present.shape
+        if len(self._ledgers) != len(worlds):
+            self._ledgers, self._keys = [{}] * len(worlds), np.empty(shape, object)
+            self._accounts, self._before = np.zeros((*shape, 2)), np.zeros(shape)
+        self._keys[worlds] = None
         for world in np.flatnonzero(worlds).tolist():
-            self._accounts[world] = {}
+            self._ledgers[world] = {}
 
     def assign(self, situations: Situations) -> np.ndarray:
-        subgoals, holds = situations.subgoals, np.zeros(len(situations), bool)
-        for i, (world, agent) in enumerate(zip(situations.worlds, situations.agents, strict=True)):
-            view = situations.scene.view(world, agent)
-            now, holds[i] = self._measure(subgoals.items[world, agent], view)
-            key = agent, subgoals.texts[world, agent]
-            account = self._accounts[world].setdefault(key, _Account(paid_up_to=now))
-            account.before = now
-            account.was_reached |= holds[i]
+        places, subgoals = situations.places, situations.subgoals
+        now, holds = self._measure(situations.scene, subgoals, places)
+        columns = *places, self._keys[places], self._accounts[places], subgoals.texts[places], now
+        rows, accounts = zip(*(column.tolist() for column in columns), strict=True), []
+        for world, agent, old_key, old_account, key, start in rows:
+            self._ledgers[world][agent, old_key] = old_account
+            accounts.append(self._ledgers[world].get((agent, key), (start, 0)))
+        self._keys[places], self._accounts[places] = subgoals.texts[places], accounts
+        self._accounts[*places, 1] += holds
+        self._before[places] = now
         return holds
 
     def score(self, scene: Scene, subgoals: Subgoals) -> tuple[np.ndarray, np.ndarray]:
-        pay, reached = np.zeros(scene.present.shape), np.zeros(scene.present.shape, bool)
-        for world, agent in np.argwhere(subgoals.active & scene.present).tolist():
-            now, holds = self._measure(subgoals.items[world, agent], scene.view(world, agent))
-            account = self._accounts[world][agent, subgoals.texts[world, agent]]
-            gain = float(payable(now, account.before, account.paid_up_to))
-            pay[world, agent] = gain + self.bonus * (holds and not account.was_reached)
-            reached[world, agent] = holds
-            account.paid_up_to += gain
-            account.before = now
-            account.was_reached |= holds
-        return pay, reached
+        rewards, reached = np.zeros(scene.present.shape), np.zeros(scene.present.shape, bool)
+        worlds, agents = places = (subgoals.active & scene.present).nonzero()
+        now, reached[places] = self._measure(scene, subgoals, (worlds, agents))
+        paid_up_to, times_reached = self._accounts[places].T
+        gain = payable(now, self._before[places], paid_up_to)
+        rewards[places] = gain + self.bonus * (reached[places] & (times_reached == 0))
+        self._accounts[*places, 0] += gain
+        self._accounts[..., 1] += reached
+        self._before[places] = now
+        return rewards, reached
 
-    def _measure(self, subgoal: Subgoal, view: View) -> tuple[float, bool]:
-        now = as_number("progress", self.progress(subgoal, *view)) if self.progress else 0.0
-        if self.reached is None:
-            return now, False
-        return now, bool(as_number("reached", self.reached(subgoal, *view), "True or False"))
+    def _measure(self, scene: Scene, subgoals: Subgoals, places: Places) -> tuple[Array, Array]:
+        """Return some agents' progress, and whether their subgoals hold."""
+        arguments = subgoals.items[places].tolist(), *scene.views(places)
+        now = holds = np.zeros(len(places[0]))
+        if self.progress is not None:
+            now = as_numbers("progress", list(map(self.progress, *arguments)))
+        if self.reached is not None:
+            holds = as_numbers("reached", list(map(self.reached, *arguments)), "True or False")
+        return now, holds != 0

@@ -45,6 +45,16 @@ class Scene:
     def view(self, world: int, agent: int) -> View:
         return pick(self.obs, world, agent), pick(self.info, world, agent)
 
+    def views(self, places: Places) -> tuple[list[Any], list[dict[str, Any]]]:
+        """Return the observations of some agents, and their infos."""
+        return _rows(self.obs, places), _rows(self.info, places)
+
+
+def _rows(tree: Tree, places: Places) -> list[Any]:
+    if isinstance(tree, dict | tuple):
+        return [pick(tree, *place) for place in zip(*places, strict=True)]
+    return list(tree[places])
+
 
 @dataclass(frozen=True)
 class Situation:

@@ -50,9 +50,15 @@ class Schedule:
                     endings[world, agent] = Ending.STUCK
         endings[declared] = Ending.DECLARED
         endings[reached] = Ending.REACHED
+        return endings
+
+    def for_teams(self, endings: np.ndarray, playing: np.ndarray) -> np.ndarray:
+        """Under ``together``, end a whole team's subgoals with that of a member who plays on."""
         if self.together:
-            endings[endings.any(axis=1, keepdims=True) & (endings == 0)] = Ending.EXPIRED
+            replanning = (endings * playing).any(axis=1, keepdims=True)
+            endings[replanning & (endings == 0)] = Ending.EXPIRED
         return endings
 
     def continues_queue(self, endings: np.ndarray) -> np.ndarray:
+        """Return who goes on to the next subgoal in its queue, instead of to the planner."""
         return (endings >= Ending.DECLARED) | ((endings == Ending.EXPIRED) & self.keep_queue)

@@ -1,8 +1,9 @@
-"""A text space that holds any string, and survives Gymnasium's asynchronous vector env."""
+"""A text space that holds any string, also when Gymnasium flattens it or shares its memory."""
 
 import ctypes
 import multiprocessing
 import string
+import sys
 from collections.abc import Sequence
 from typing import Any
 
@@ -25,8 +26,27 @@ class FreeText(gym.spaces.Text):
     def contains(self, x: Any) -> bool:
         return isinstance(x, str) and len(x) <= self.max_length
 
+    def character_index(self, char: str) -> np.int32:
+        """Number the printable characters, then the padding, and then all others by code point."""
+        if char in self.character_set:
+            return super().character_index(char)
+        return np.int32(len(self.character_set) + 1 + ord(char))
+
     def __repr__(self) -> str:
         return f"FreeText({self.max_length})"
+
+
+@gym.spaces.flatten_space.register(FreeText)
+def _flatten_space(space: FreeText) -> gym.spaces.Box:
+    last = space.character_index(chr(sys.maxunicode))
+    return gym.spaces.Box(0, last, (space.max_length,), np.int32)
+
+
+@gym.spaces.unflatten.register(FreeText)
+def _unflatten(space: FreeText, x: np.ndarray) -> str:
+    known, padding = space.character_list, len(space.character_list)
+    indices = x[x != padding].astype(int)
+    return "".join(known[i] if i < padding else chr(i - padding - 1) for i in indices)
 
 
 class _SharedTexts(Sequence[str]):

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from hierwrap.core.errors import InputError, quote
-from hierwrap.core.files import naming, read_text
+from hierwrap.core.files import errors_about, read_text
 from hierwrap.core.llm_planner import name_of
 from hierwrap.core.parts import Translator
 from hierwrap.core.scene import Situation
@@ -49,7 +49,7 @@ def read_template(template: str | os.PathLike[str]) -> list[str]:
         raise InputError(f"prompt_template must be a text or a path, not {quote(template)}.")
     if isinstance(template, str) and (_FIELD.search(template) or _ANY_FIELD.search(template)):
         return _split(template)
-    with naming(template):
+    with errors_about(template):
         return _split(read_text(Path(template).expanduser(), MAX_TEMPLATE_BYTES))
 
 

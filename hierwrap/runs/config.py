@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any, Self
 
 from hierwrap.core.errors import InputError, check_count, quote, unknown
-from hierwrap.core.files import naming
+from hierwrap.core.files import errors_about
 from hierwrap.core.templates import read_template
 from hierwrap.registry.environments import ENVIRONMENTS, unknown_id
 from hierwrap.registry.executors import EXECUTORS, find_executor
@@ -137,7 +137,7 @@ def read_config(source: str | Path) -> Config:
         if str(source) in ENVIRONMENTS:
             raise InputError(f"{source} is an id. Name it as env_id in a TOML file, and give that.")
         raise unknown("preset", str(source), presets())
-    with naming(path):
+    with errors_about(path):
         table = read_toml(path)
         if (version := table.pop("format", FORMAT)) != FORMAT:
             raise InputError(

@@ -8,7 +8,7 @@ from pathlib import Path
 import tomli_w
 
 from hierwrap.core.errors import InputError
-from hierwrap.core.files import holding, write_text
+from hierwrap.core.files import lock_folder, write_text
 from hierwrap.runs.config import Config, read_config
 
 CONFIG = "config.toml"
@@ -20,7 +20,7 @@ EPISODES = "episodes.jsonl"
 def claim(folder: Path, config: Config, resume: bool) -> Iterator[Path]:
     """Hold a folder for one run. It must be empty, or hold this same run if that is resumed."""
     check_free(folder, config, resume)
-    with holding(folder):
+    with lock_folder(folder):
         check_free(folder, config, resume)  # another run may have come and gone meanwhile
         is_new = not (folder / CONFIG).exists()
         write_text(folder / CONFIG, tomli_w.dumps(config.to_table()))

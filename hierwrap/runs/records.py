@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from hierwrap.core.errors import InputError, quote
-from hierwrap.core.files import holding, replacing
+from hierwrap.core.files import atomic_write, lock_folder
 from hierwrap.runs.folder import EPISODES
 
 FORMAT = 1
@@ -38,7 +38,7 @@ def append_records(path: Path, records: Iterable[dict[str, Any]]) -> None:
 
 def write_records(path: Path, records: Iterable[dict[str, Any]]) -> None:
     """Replace a file all at once."""
-    with replacing(path) as scratch:
+    with atomic_write(path) as scratch:
         append_records(scratch, records)
 
 
@@ -54,7 +54,7 @@ def resume_records(path: Path) -> list[tuple[str, Any]]:
 @contextmanager
 def claim_folder(folder: Path, name: str, settings: dict[str, Any]) -> Iterator[None]:
     """Hold a folder for one job. Store its settings, or check them if it is being resumed."""
-    with holding(folder, name):
+    with lock_folder(folder, name):
         if (folder / name).exists():
             _check_settings(folder / name, settings)
         elif (folder / EPISODES).exists():

@@ -1,51 +1,47 @@
 """The batched face: arrays shaped ``[worlds, agents, ...]``."""
 
-from collections.abc import Hashable, Sequence
-from typing import Any, Protocol
+import dataclasses
+from typing import Any, Unpack
 
 import gymnasium as gym
 import numpy as np
 
-from hierwrap.core.arrays import Array, Tree, like, map_tree, namespace, to_numpy
-from hierwrap.core.assembly import DEFAULT_PLANNER, assemble
-from hierwrap.core.errors import InputError, check_arguments, check_count
+from hierwrap.core.arrays import (
+    Array,
+    Tree,
+    like,
+    map_tree,
+    namespace,
+    numbers_like,
+    pick,
+    to_numpy,
+)
+from hierwrap.core.assembly import (
+    DEFAULT_PLANNER,
+    HierarchyOptions,
+    assemble,
+    with_hierarchy_options,
+)
+from hierwrap.core.errors import check_arguments
 from hierwrap.core.hierarchy import Hierarchy
 from hierwrap.core.parts import Planner
 from hierwrap.core.scene import Scene
 from hierwrap.core.specs import PlannerLike
+from hierwrap.core.trees import leaves
 from hierwrap.wrappers.actions import check_batch_actions, check_started
-from hierwrap.wrappers.observations import extend, extend_space, extend_state_space
+from hierwrap.wrappers.batch import Batch, Info, Options, Outcome, Seeds, Worlds, world_mask
+from hierwrap.wrappers.groups import Groups
+from hierwrap.wrappers.observations import MASK, extend, extend_space, extend_state_space
 
-Info = dict[str, Any]
-
-
-class Worlds(Protocol):
-    """A flat batched environment, in numpy or torch. It never resets a world by itself.
-
-    The spaces are one agent's. Rewards are ``[worlds, agents]``, the two flags ``[worlds]``, and
-    info values either. These are used when present: ``state()`` with ``state_space``,
-    ``scene(obs, info)`` for parts that need more than observations, ``draw(world, subgoals)`` or
-    ``render()``, ``close()``, ``playing`` (a mask of the agents that will act again), and a keyword
-    ``worlds`` of ``step``, a mask of the worlds to move.
-    """
-
-    num_envs: int
-    agents: Sequence[Hashable]
-    observation_space: gym.Space
-    action_space: gym.Space
-
-    def reset(self, worlds: np.ndarray, seed: int | None) -> tuple[Tree, Info]:
-        """Reset the worlds in a mask, world ``i`` with ``seed + i``, and observe all worlds."""
-
-    def step(self, actions: Array) -> tuple[Tree, Array, Array, Array, Info]:
-        """Return observations, rewards, terminated, truncated and info."""
+__all__ = ["BatchedSubgoalWrapper", "Info", "Worlds", "world_mask"]
 
 
-class BatchedSubgoalWrapper:
+class BatchedSubgoalWrapper(Batch):
     """Gives subgoals to every agent in a batch of worlds, with one planner call for all of them.
 
     It takes a ``Worlds`` and the arguments of ``SubgoalWrapper``. A finished world resets in the
-    same step; ``info["final_obs"]`` is the observation with those resets undone.
+    same step; ``info["final_obs"]`` is the observation with those resets undone, and
+    ``info["reset_info"]`` the info after them. Unlike agents have their arrays by group.
 
     >>> import hierwrap, torch
     >>> env = hierwrap.batched_env("HierNavigation-v0", num_envs=3, planner="rule")
@@ -55,81 +51,74 @@ class BatchedSubgoalWrapper:
     [[3, 4, 2], [3, 4], [3]]
     """
 
+    @with_hierarchy_options
     def __init__(
         self,
         env: Worlds,
         planner: PlannerLike | Hierarchy = DEFAULT_PLANNER,
         *,
         max_steps: int | None = None,
-        **parts: Any,
+        **parts: Unpack[HierarchyOptions],
     ) -> None:
         check_arguments(parts, assemble, BatchedSubgoalWrapper)
-        if max_steps is not None:
-            check_count("max_steps", max_steps)
-        self.env: Any = env
-        self.num_envs, self.agents, self.max_steps = env.num_envs, list(env.agents), max_steps
-        self.hierarchy = planner if isinstance(planner, Hierarchy) else assemble(planner, **parts)
-        self.hierarchy.allocate(self.num_envs, self.agents)
-        subgoal = self.hierarchy.channel.space
-        self.observation_space = extend_space(env.observation_space, subgoal)
+        hierarchy = planner if isinstance(planner, Hierarchy) else assemble(planner, **parts)
+        super().__init__(env, hierarchy, max_steps)
+        subgoal, self._flat_groups = hierarchy.channel.space, Groups.of(env)
+        self.groups = Groups(
+            group._replace(observation_space=extend_space(group.observation_space, subgoal))
+            for group in self._flat_groups
+        )
+        self.observation_space = self.groups.join_spaces([g.observation_space for g in self.groups])
         self.action_space = env.action_space
         self.state_space = extend_state_space(env, subgoal, len(self.agents))
         self.metadata = getattr(env, "metadata", {"render_modes": []})
         self.render_mode = getattr(env, "render_mode", None)
-        self._steps = np.zeros(self.num_envs, int)
-        self._started = np.zeros(self.num_envs, bool)
+        self.reports_success = False
+        """Whether any flat info has held ``is_success``."""
+        self._template = getattr(env, "template", None)
 
-    def reset(self, *, seed: int | None = None, options: Info | None = None) -> tuple[Tree, Info]:
-        """Reset all worlds, or those in ``options["reset_mask"]``."""
-        worlds = world_mask((options or {}).get("reset_mask"), self.num_envs)
-        if seed is not None:
-            check_count("seed", seed, least=0)
-        self._started[worlds] = False
-        obs, info = self._restart(worlds, seed)
-        self.hierarchy.replan(self.scene, worlds[:, None])
-        self._started[worlds] = True
-        nothing = like(np.zeros(self.scene.present.shape, np.float32), _first_leaf(obs))
-        return self._observe(obs), self._inform(info, nothing, nothing, nothing != 0)
+    def reset(self, *, seed: Seeds = None, options: Options = None) -> tuple[Tree, Info]:
+        """Reset all worlds, those in ``options["reset_mask"]``, or those with listed options."""
+        _, outcome = self.begin(seed, options)
+        if self._template is None:  # an array of the library that all numbers go to
+            _, self._template = leaves(self.env.observation_space, self.obs)[0]
+        return self._observe(self.scene), self._inform(outcome)
 
     def step(
-        self, actions: Array, *, worlds: Array | None = None, autoreset: bool = True
+        self, actions: Tree, *, worlds: Array | None = None, autoreset: bool = True
     ) -> tuple[Tree, Array, Array, Array, Info]:
         """Step all worlds, or only those in the mask ``worlds``."""
-        moving = world_mask(worlds, self.num_envs)
-        check_started(self._started[moving].all())
-        check_batch_actions(actions, self.action_space, (self.num_envs, len(self.agents)))
-        subset = {} if moving.all() else {"worlds": moving}
-        obs, reward, terminated, truncated, info = self.env.step(actions, **subset)
-        self._steps += moving
-        if self.max_steps is not None:
-            out_of_steps = like(moving & (self._steps >= self.max_steps), terminated)
-            truncated = truncated | (out_of_steps & ~terminated)
-        pay, reached = self._score(obs, info, moving)
-        finished = to_numpy(terminated | truncated)
-        final: Info = {}
-        if autoreset and finished.any():
-            final = self._final(obs)
-            info = map_tree(_copy, info)
-            obs, _ = self._restart(finished, None)
-        playing = (moving & (autoreset | ~finished))[:, None] & getattr(self.env, "playing", True)
-        self.hierarchy.replan(self.scene, playing)
-        obs = self._observe(obs)
-        if autoreset:
-            info = {**info, **self._merge_final(final, obs, finished)}
-        info = self._inform(info, reward, like(pay, reward), like(reached, reward))
-        return obs, reward + info["subgoal_reward"], terminated, truncated, info
+        moving, final = world_mask(worlds, self.num_envs), Info()
+        check_started(self.started[moving].all())
+        for group, part in self.groups.split(actions):
+            check_batch_actions(part, group.action_space, (self.num_envs, len(group.members)))
+
+        def keep_final(finished: np.ndarray) -> np.ndarray:
+            if finished.any():
+                present = self.scene.present & finished[:, None]
+                final.update(self._snapshot(dataclasses.replace(self.scene, present=present)))
+            return finished
+
+        outcome = self.advance(actions, moving, keep_final if autoreset else None)
+        obs, info = self._observe(self.scene), self._inform(outcome)
+        if final:
+            self._add_final(info, final, obs, to_numpy(outcome.terminated | outcome.truncated))
+        elif autoreset:
+            info["final_obs"] = obs
+        reward = info["env_reward"] + info["subgoal_reward"]
+        return obs, reward, outcome.terminated, outcome.truncated, info
 
     def plan_with(self, planner: Planner, worlds: np.ndarray) -> Tree:
         """Let a planner give these worlds new subgoals at once, and return the observations."""
         self.hierarchy.plan_with(planner, self.scene, self.scene.present & worlds[:, None])
-        return self._observe(self._flat_obs)
+        return self._observe(self.scene)
 
     def state(self) -> Array:
         """Return ``[worlds, features]``: the flat state, then the subgoals if they are numbers."""
         state = self.env.state()
         if not isinstance(self.hierarchy.channel.space, gym.spaces.Box):
             return state
-        parts = [part.reshape(self.num_envs, -1) for part in (state, self._subgoal_features)]
+        parts = [like(p, state).reshape(self.num_envs, -1) for p in (state, self._subgoal_features)]
         return namespace(state).concat(parts, axis=1)
 
     def render(self, world: int = 0) -> Any:
@@ -141,76 +130,43 @@ class BatchedSubgoalWrapper:
         if hasattr(self.env, "close"):
             self.env.close()
 
-    def _look(self, obs: Tree, info: Info) -> None:
-        self._flat_obs = obs
-        if hasattr(self.env, "scene"):
-            self.scene: Scene = self.env.scene(obs, info)
-        else:
-            self.scene = Scene.from_batch(obs, info, (self.num_envs, len(self.agents)))
-
-    def _restart(self, worlds: np.ndarray, seed: int | None) -> tuple[Tree, Info]:
-        obs, info = self.env.reset(worlds, seed)
-        self._look(obs, info)
-        self._steps[worlds] = 0
-        self.hierarchy.begin(self.scene, worlds, seed)
-        return obs, info
-
-    def _score(self, obs: Tree, info: Info, moving: np.ndarray) -> tuple[Array, np.ndarray]:
-        self._look(obs, info)
-        present = self.scene.present
-        self.hierarchy.dismiss(~present)
-        self.scene.present = present & moving[:, None]
-        outcome = self.hierarchy.score(self.scene)
-        self.scene.present = present
-        return outcome
-
-    def _final(self, obs: Tree) -> Info:
-        """Return what a reset is about to replace."""
-        final = {"final_obs": map_tree(_copy, self._observe(obs))}
+    def _snapshot(self, scene: Scene) -> Info:
+        """Return copies of what a reset is about to replace."""
+        final = {"final_obs": self._observe(scene)}
         if self.state_space is not None:
-            final["final_state"] = _copy(self.state())
-        return final
+            final["final_state"] = self.state()
+        return map_tree(lambda leaf: like(leaf, leaf, copy=True), final)
 
-    def _merge_final(self, final: Info, obs: Tree, finished: np.ndarray) -> Info:
-        """Make the final rows of unfinished worlds show the subgoals that they have now."""
-        if not final:
-            return {"final_obs": obs}
+    def _add_final(self, info: Info, final: Info, obs: Tree, finished: np.ndarray) -> None:
+        """Add a snapshot to an info. Its rows of unfinished worlds show their present subgoals."""
+
+        def merge(old: Array, new: Array) -> Array:
+            is_old = like(finished.reshape(-1, *[1] * (old.ndim - 1)), old)
+            return namespace(old).where(is_old, old, new)
+
         now = {"final_obs": obs, "final_state": self.state() if "final_state" in final else None}
-        map_tree(lambda old, new: old.__setitem__(~finished, new[~finished]), final, now)
-        return final
+        info |= map_tree(merge, final, now)
+        info["reset_info"] = self.info | self.hierarchy.info()
+        if MASK in self.info:  # it is for the next action
+            info[MASK] = self.info[MASK]
 
-    def _observe(self, obs: Tree) -> Tree:
-        sample = _first_leaf(obs)
-        entries = self.hierarchy.encode(self.scene)
-        entries = {k: v if v.dtype == object else like(v, sample) for k, v in entries.items()}
+    def _observe(self, scene: Scene) -> Tree:
+        entries = numbers_like(self.hierarchy.encode(scene), self._template)
         self._subgoal_features = entries["subgoal"]
-        return extend(obs, self.env.observation_space, entries)
+        if len(self.groups) == 1:
+            return extend(self.obs, self.env.observation_space, entries)
+        parts = self._flat_groups.split(self.obs)
+        return self.groups.join(
+            [extend(obs, own, pick(entries, np.s_[:], members)) for (members, own, _), obs in parts]
+        )
 
-    def _inform(self, info: Info, reward: Array, pay: Array, reached: Array) -> Info:
-        own = self.hierarchy.info()
-        if "is_success" not in info:
-            own["is_success"] = like(np.zeros(self.num_envs, bool), reward)
-        return {
-            **info,
-            **own,
-            "subgoal_changed": like(own["subgoal_changed"], reward),
-            "subgoal_reached": reached,
-            "env_reward": reward,
-            "subgoal_reward": namespace(pay).asarray(pay, dtype=reward.dtype),
-        }
-
-
-def world_mask(worlds: Array | None, count: int) -> np.ndarray:
-    """Return a mask of worlds, which is all of them if none is given."""
-    mask = np.ones(count, bool) if worlds is None else to_numpy(worlds)
-    if mask.shape != (count,) or mask.dtype != bool:
-        raise InputError(f"A mask of worlds must hold {count} booleans.")
-    return mask
-
-
-def _first_leaf(tree: Tree) -> Array:
-    return _first_leaf(next(iter(tree.values()))) if isinstance(tree, dict) else tree
-
-
-def _copy(array: Array) -> Array:
-    return namespace(array).asarray(array, copy=True)
+    def _inform(self, outcome: Outcome) -> Info:
+        self.reports_success |= "is_success" in outcome.info
+        own = self.hierarchy.info() | {"subgoal_reached": outcome.reached}
+        own |= {} if "is_success" in outcome.info else {"is_success": np.zeros(self.num_envs, bool)}
+        own |= {"env_reward": outcome.env_reward, "subgoal_reward": outcome.subgoal_reward}
+        info = outcome.info | numbers_like(own, self._template)
+        reward, subgoal_reward = info["env_reward"], info["subgoal_reward"]
+        if reward.dtype != subgoal_reward.dtype and to_numpy(reward[:0]).dtype.kind == "f":
+            info["subgoal_reward"] = namespace(reward).asarray(subgoal_reward, dtype=reward.dtype)
+        return info

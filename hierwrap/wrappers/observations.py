@@ -1,12 +1,16 @@
 """How a flat observation gains its subgoal, on every face."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import gymnasium as gym
 import numpy as np
 
+from hierwrap.core.arrays import pick
 from hierwrap.core.errors import InputError
+from hierwrap.wrappers.batch import Batch
+
+MASK = "action_mask"
 
 
 def extend_space(flat: gym.Space, subgoal: gym.Space) -> gym.spaces.Dict:
@@ -33,20 +37,7 @@ def extend(flat: Any, space: gym.Space, entries: Mapping[str, Any]) -> dict[str,
     return {**(flat if isinstance(space, gym.spaces.Dict) else {"observation": flat}), **entries}
 
 
-def agent_info(
-    flat: Mapping[str, Any],
-    subgoals: Mapping[str, np.ndarray],
-    place: tuple[int, int],
-    reward: float = 0.0,
-    pay: float = 0.0,
-    reached: bool = False,
-) -> dict[str, Any]:
-    """Return one agent's flat info with the hierarchy's keys added, as plain Python values."""
-    return {
-        "is_success": False,
-        **flat,
-        **{key: values.item(place) for key, values in subgoals.items()},
-        "subgoal_reached": bool(reached),
-        "env_reward": float(reward),
-        "subgoal_reward": float(pay),
-    }
+def agent_observations(batch: Batch, places: Sequence[tuple[int, int]]) -> list[dict[str, Any]]:
+    """Return some agents' own observations, from a batch of EnvWorlds, with their subgoals."""
+    entries, spaces = batch.hierarchy.encode(batch.scene), batch.env.first.spaces
+    return [extend(batch.obs[w, a], spaces[a][0], pick(entries, w, a)) for w, a in places]

@@ -1,30 +1,36 @@
 """The PettingZoo face."""
 
-from collections.abc import Hashable, Mapping
-from typing import Any
+from collections.abc import Hashable
+from typing import Any, Unpack
 
 import gymnasium as gym
 import numpy as np
-from pettingzoo import ParallelEnv
+from pettingzoo import AECEnv, ParallelEnv
 from pettingzoo.utils.wrappers import BaseParallelWrapper
 
-from hierwrap.core.arrays import pick
-from hierwrap.core.assembly import DEFAULT_PLANNER, assemble
-from hierwrap.core.errors import InputError, check_arguments
-from hierwrap.core.scene import Scene
+from hierwrap.core.assembly import (
+    DEFAULT_PLANNER,
+    HierarchyOptions,
+    assemble,
+    with_hierarchy_options,
+)
+from hierwrap.core.errors import check_arguments
 from hierwrap.core.specs import PlannerLike
-from hierwrap.wrappers.actions import check_started, check_team_actions, split_done
-from hierwrap.wrappers.horizon import Horizon
-from hierwrap.wrappers.observations import agent_info, extend, extend_space, extend_state_space
-
-PerAgent = dict[Hashable, Any]
+from hierwrap.core.trees import objects
+from hierwrap.wrappers.actions import check_started, check_team_actions
+from hierwrap.wrappers.batch import Batch, Outcome
+from hierwrap.wrappers.env_worlds import EnvWorlds
+from hierwrap.wrappers.infos import agent_infos
+from hierwrap.wrappers.observations import agent_observations, extend_space, extend_state_space
+from hierwrap.wrappers.teams import PerAgent, as_team
 
 
 class ParallelSubgoalWrapper(BaseParallelWrapper):
     """Gives every agent of a PettingZoo parallel environment a subgoal of its own.
 
     It takes the arguments of ``SubgoalWrapper``, and calls the functions once for each agent.
-    With ``team=True``, a model gets one prompt for the whole team.
+    With ``team=True``, a model gets one prompt for the whole team. The environment may be of any
+    kind that ``as_team`` converts.
 
     >>> import pettingzoo
     >>> env = ParallelSubgoalWrapper(
@@ -38,21 +44,19 @@ class ParallelSubgoalWrapper(BaseParallelWrapper):
     {'player_0': 'copy', 'player_1': 'beat'}
     """
 
+    @with_hierarchy_options
     def __init__(
         self,
-        env: ParallelEnv,
+        env: ParallelEnv | AECEnv | gym.Env,
         planner: PlannerLike = DEFAULT_PLANNER,
         *,
         max_steps: int | None = None,
-        **parts: Any,
+        **parts: Unpack[HierarchyOptions],
     ) -> None:
-        if not hasattr(env, "possible_agents"):
-            raise InputError("This is no PettingZoo team. For Gymnasium, use SubgoalWrapper.")
-        super().__init__(env)
+        super().__init__(env := as_team(env))
         check_arguments(parts, assemble, ParallelSubgoalWrapper)
         self.hierarchy = assemble(planner, **parts)
-        self.hierarchy.allocate(1, env.possible_agents)
-        self.horizon = Horizon(max_steps)
+        self.batch = Batch(EnvWorlds(env), self.hierarchy, max_steps)
         self.agents: list[Hashable] = []
         subgoal = self.hierarchy.channel.space
         self.observation_spaces = {
@@ -69,71 +73,35 @@ class ParallelSubgoalWrapper(BaseParallelWrapper):
         self, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[PerAgent, PerAgent]:
         self.agents = []
-        obs, infos = self.env.reset(seed=seed, options=options)
-        scene = self._scene(obs, infos)
-        self.horizon.restart()
-        self.hierarchy.begin(scene, np.ones(1, bool), seed)
-        self.hierarchy.replan(scene, self._mask(self.env.agents))
+        _, outcome = self.batch.begin(seed, [options or {}])
         self.agents = list(self.env.agents)
-        nothing = np.zeros_like(scene.present)
-        return self._observe(scene), self._inform(scene, {}, nothing, nothing)
+        return self._observe(outcome)
 
     def step(self, actions: PerAgent) -> tuple[PerAgent, PerAgent, PerAgent, PerAgent, PerAgent]:
         check_started(bool(self.agents))
-        split = {agent: split_done(action) for agent, action in actions.items()}
-        actions = {agent: action for agent, (action, _) in split.items()}
         check_team_actions(actions, self)
-        obs, rewards, terminated, truncated, infos = self.env.step(actions)
-        self.agents = list(self.env.agents)
-        if self.horizon.tick():
-            truncated = {agent: not terminated[agent] for agent in truncated}
-            self.agents = []
-        scene, playing = self._scene(obs, infos), self._mask(self.agents)
-        declared = self._mask([agent for agent, (_, done) in split.items() if done])
-        pay, reached = self.hierarchy.score(scene, declared)
-        self.hierarchy.replan(scene, playing)
-        obs, infos = self._observe(scene), self._inform(scene, rewards, pay, reached)
-        self.hierarchy.dismiss(~playing)
-        totals = {agent: i["env_reward"] + i["subgoal_reward"] for agent, i in infos.items()}
-        return obs, {**rewards, **totals}, terminated, truncated, infos
+        names, worlds = self.possible_agents, self.batch.env
+        outcome = self.batch.advance(objects([*map(actions.get, names)])[None], np.ones(1, bool))
+        obs, infos = self._observe(outcome)
+        listed = {name: i for i, name in enumerate(names) if name in obs or name in self.agents}
+        self.agents = [] if outcome.terminated | outcome.truncated else list(self.env.agents)
+        truncated = worlds.truncated | (outcome.truncated & ~worlds.terminated)
+        columns = outcome.env_reward + outcome.subgoal_reward, worlds.terminated, truncated
+        rewards, *flags = ({name: c.item(i) for name, i in listed.items()} for c in columns)
+        return obs, rewards, flags[0], flags[1], infos
 
     def state(self) -> np.ndarray:
         """Return the flat state, followed by the agents' subgoals where those are numbers."""
         state = self.env.state()
         if not isinstance(self.hierarchy.channel.space, gym.spaces.Box):
             return state
-        return np.concatenate([state, self._entries["subgoal"]], axis=None, dtype=np.float32)
+        if isinstance(state, dict | tuple):
+            state = gym.spaces.flatten(self.env.state_space, state)
+        subgoals = self.hierarchy.encode(self.batch.scene)["subgoal"]
+        return np.concatenate([state, subgoals], axis=None, dtype=np.float32)
 
-    def _mask(self, agents: list[Hashable]) -> np.ndarray:
-        return np.array([[agent in agents for agent in self.possible_agents]])
-
-    def _scene(self, obs: PerAgent, infos: PerAgent) -> Scene:
-        views = [(obs[a], infos.get(a, {})) if a in obs else None for a in self.possible_agents]
-        return Scene.from_views([views])
-
-    def _present(self, scene: Scene) -> list[tuple[Hashable, tuple[int, int]]]:
-        return [(a, (0, i)) for i, a in enumerate(self.possible_agents) if scene.present[0, i]]
-
-    def _observe(self, scene: Scene) -> PerAgent:
-        self._entries = self.hierarchy.encode(scene)
-        flat_space = self.env.observation_space
-        return {
-            agent: extend(scene.obs[place], flat_space(agent), pick(self._entries, *place))
-            for agent, place in self._present(scene)
-        }
-
-    def _inform(
-        self, scene: Scene, rewards: Mapping[Hashable, float], pay: np.ndarray, reached: np.ndarray
-    ) -> PerAgent:
-        subgoals = self.hierarchy.info()
-        return {
-            agent: agent_info(
-                scene.info[place],
-                subgoals,
-                place,
-                rewards.get(agent, 0),
-                pay[place],
-                reached[place],
-            )
-            for agent, place in self._present(scene)
-        }
+    def _observe(self, outcome: Outcome) -> tuple[PerAgent, PerAgent]:
+        places = [(0, agent) for agent in np.flatnonzero(self.batch.scene.present).tolist()]
+        names = [self.possible_agents[agent] for _, agent in places]
+        obs = dict(zip(names, agent_observations(self.batch, places), strict=True))
+        return obs, dict(zip(names, agent_infos(self.batch, outcome, places), strict=True))

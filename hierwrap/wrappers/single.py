@@ -1,24 +1,30 @@
 """The Gymnasium face."""
 
 import dataclasses
-from typing import Any
+from typing import Any, Unpack
 
 import gymnasium as gym
 import numpy as np
 from gymnasium.envs.registration import EnvSpec, WrapperSpec
 
-from hierwrap.core.arrays import pick
-from hierwrap.core.assembly import DEFAULT_PLANNER, assemble
+from hierwrap.core.assembly import (
+    DEFAULT_PLANNER,
+    HierarchyOptions,
+    assemble,
+    with_hierarchy_options,
+)
 from hierwrap.core.errors import InputError, check_arguments
-from hierwrap.core.scene import Scene
 from hierwrap.core.specs import PlannerLike
-from hierwrap.wrappers.actions import check_action, check_started, split_done
+from hierwrap.core.trees import objects
+from hierwrap.wrappers.actions import check_action, check_started
+from hierwrap.wrappers.batch import Batch, Outcome
 from hierwrap.wrappers.env_specs import SharedArguments, share_arguments
-from hierwrap.wrappers.horizon import Horizon
-from hierwrap.wrappers.observations import agent_info, extend, extend_space
+from hierwrap.wrappers.env_worlds import EnvWorlds
+from hierwrap.wrappers.infos import agent_infos
+from hierwrap.wrappers.observations import MASK, agent_observations, extend_space
 
-_ONLY = np.ones(1, bool)
-_PLACE = 0, 0
+_ONLY_WORLD = np.ones(1, bool)
+_ONLY_AGENT = [(0, 0)]
 
 
 class SubgoalWrapper(gym.Wrapper):
@@ -45,25 +51,24 @@ class SubgoalWrapper(gym.Wrapper):
     True
     """
 
+    @with_hierarchy_options
     def __init__(
         self,
         env: gym.Env,
         planner: PlannerLike = DEFAULT_PLANNER,
         *,
         max_steps: int | None = None,
-        **parts: Any,
+        **parts: Unpack[HierarchyOptions],
     ) -> None:
         if hasattr(env, "possible_agents"):
             raise InputError("This is a PettingZoo team. Use ParallelSubgoalWrapper.")
         super().__init__(env)
         check_arguments(parts, assemble, SubgoalWrapper)
         self.hierarchy = assemble(planner, **parts)
-        self.hierarchy.allocate(1, ["agent"])
+        self.batch = Batch(EnvWorlds(env), self.hierarchy, max_steps)
         self.observation_space = extend_space(env.observation_space, self.hierarchy.channel.space)
-        self.horizon = Horizon(max_steps)
         self._arguments = SharedArguments(planner=planner, max_steps=max_steps, **parts)
         self._flat_spec = env.unwrapped.spec
-        self._started = False
 
     @property
     def spec(self) -> EnvSpec | None:  # type: ignore[override]
@@ -78,30 +83,25 @@ class SubgoalWrapper(gym.Wrapper):
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[dict[str, Any], dict[str, Any]]:
-        self._started = False
-        obs, info = self.env.reset(seed=seed, options=options)
-        scene = Scene.from_views([[(obs, info)]])
-        self.horizon.restart()
-        self.hierarchy.begin(scene, _ONLY, seed)
-        self.hierarchy.replan(scene)
-        self._started = True
-        return self._observe(scene), agent_info(info, self.hierarchy.info(), _PLACE)
+        return self._observe(self.batch.begin(seed, [options or {}])[1])
 
     def step(self, action: Any) -> tuple[dict[str, Any], float, bool, bool, dict[str, Any]]:
-        check_started(self._started)
-        action, declared = split_done(action)
+        check_started(self.batch.started[0])
         check_action(action, self.action_space)
-        obs, reward, terminated, truncated, info = self.env.step(action)
-        truncated = self.horizon.tick(terminated) or truncated
-        scene = Scene.from_views([[(obs, info)]])
-        pay, reached = self.hierarchy.score(scene, np.array([[declared]]))
-        self.hierarchy.replan(scene, playing=not (terminated or truncated))
-        info = agent_info(
-            info, self.hierarchy.info(), _PLACE, float(reward), pay[_PLACE], reached[_PLACE]
-        )
-        total = info["env_reward"] + info["subgoal_reward"]
-        return self._observe(scene), total, terminated, truncated, info
+        outcome = self.batch.advance(objects([action])[None], _ONLY_WORLD)
+        obs, info = self._observe(outcome)
+        reward = info["env_reward"] + info["subgoal_reward"]
+        return obs, reward, outcome.terminated.item(), outcome.truncated.item(), info
 
-    def _observe(self, scene: Scene) -> dict[str, Any]:
-        entries = pick(self.hierarchy.encode(scene), *_PLACE)
-        return extend(scene.obs[_PLACE], self.env.observation_space, entries)
+    def action_masks(self) -> np.ndarray:
+        """Return the allowed actions for ``MaskablePPO``, wherever the environment gives them."""
+        if self.env.has_wrapper_attr("action_masks"):
+            return self.env.get_wrapper_attr("action_masks")()
+        for source in self.batch.scene.view(0, 0):
+            if isinstance(source, dict) and MASK in source:
+                return np.hstack(source[MASK]).astype(bool)
+        return np.ones(gym.spaces.flatdim(self.action_space), bool)
+
+    def _observe(self, outcome: Outcome) -> tuple[dict[str, Any], dict[str, Any]]:
+        (obs,) = agent_observations(self.batch, _ONLY_AGENT)
+        return obs, agent_infos(self.batch, outcome, _ONLY_AGENT)[0]

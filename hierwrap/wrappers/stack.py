@@ -1,121 +1,132 @@
-"""Several PettingZoo or Gymnasium environments as one batch of tensors."""
+"""Gymnasium or PettingZoo environments as one batch of arrays."""
 
-from collections.abc import Hashable, Sequence
+import contextlib
+import importlib
+from collections.abc import Sequence
 from typing import Any
 
 import gymnasium as gym
 import numpy as np
-import torch
-from gymnasium.vector.utils import create_empty_array
-from pettingzoo import ParallelEnv
 
-from hierwrap.core.arrays import Array, Tree, map_tree, to_numpy
+from hierwrap.core import trees
+from hierwrap.core.arrays import Array, Tree, numbers_like
 from hierwrap.core.errors import InputError
-from hierwrap.core.scene import Scene, View
-from hierwrap.wrappers.batched import BatchedSubgoalWrapper, Info
+from hierwrap.core.subgoals import Subgoals
+from hierwrap.wrappers.batch import Info
+from hierwrap.wrappers.batched import BatchedSubgoalWrapper
+from hierwrap.wrappers.env_worlds import EnvWorlds
+from hierwrap.wrappers.groups import Groups
+from hierwrap.wrappers.infos import stack_infos
+from hierwrap.wrappers.observations import MASK
 from hierwrap.wrappers.parallel import ParallelSubgoalWrapper
+from hierwrap.wrappers.pools import LocalPool, WorkerPool
 from hierwrap.wrappers.single import SubgoalWrapper
 
 
-def stack(wrappers: Sequence[Any], device: str = "cpu") -> BatchedSubgoalWrapper:
-    """Return the flat environments of like wrappers as a batch, under the first one's hierarchy."""
-    first = wrappers[0]
-    if not isinstance(first, SubgoalWrapper | ParallelSubgoalWrapper):
-        raise InputError(f"Put {type(first).__name__} inside the subgoal wrapper, not round it.")
-    envs = [_TeamOfOne(w.env) if isinstance(w, SubgoalWrapper) else w.env for w in wrappers]
-    worlds = ParallelWorlds(envs, device)
-    return BatchedSubgoalWrapper(worlds, first.hierarchy, max_steps=first.horizon.max_steps)
+def stack(
+    wrappers: Sequence[Any], device: str | None = "cpu", pool: WorkerPool | None = None
+) -> BatchedSubgoalWrapper:
+    """Return the flat environments of like wrappers as a batch, under the first one's hierarchy.
+
+    Args:
+        device: Where the tensors live. ``None`` gives numpy arrays.
+        pool: Environments in worker processes, to step in place of the wrappers' own.
+    """
+    first, envs = wrappers[0], [flat_env(wrapper) for wrapper in wrappers]
+    worlds = StackedWorlds(envs[0], pool or LocalPool(dict(enumerate(envs))), device)
+    return BatchedSubgoalWrapper(worlds, first.hierarchy, max_steps=first.batch.max_steps)
 
 
-class _TeamOfOne(ParallelEnv):
-    def __init__(self, env: gym.Env) -> None:
-        self._env, self.metadata, self.render_mode = env, env.metadata, env.render_mode
-        self.possible_agents, self.agents = ["agent"], list[str]()
-        self.render, self.close = env.render, env.close
-
-    def observation_space(self, agent: Hashable) -> gym.Space:
-        return self._env.observation_space
-
-    def action_space(self, agent: Hashable) -> gym.Space:
-        return self._env.action_space
-
-    def reset(self, seed: int | None = None, options: Any = None) -> Any:
-        self.agents = ["agent"]
-        return tuple({"agent": part} for part in self._env.reset(seed=seed))
-
-    def step(self, actions: dict[Any, Any]) -> Any:
-        _, _, terminated, truncated, _ = outcome = self._env.step(actions["agent"])
-        self.agents = [] if terminated or truncated else ["agent"]
-        return tuple({"agent": part} for part in outcome)
+def flat_env(wrapper: Any) -> Any:
+    if not isinstance(wrapper, SubgoalWrapper | ParallelSubgoalWrapper):
+        raise InputError(f"Put {type(wrapper).__name__} inside the subgoal wrapper, not round it.")
+    return wrapper.env
 
 
-class ParallelWorlds:
-    """Steps PettingZoo environments in turn. An absent agent observes zeros and earns nothing."""
+class StackedWorlds(EnvWorlds):
+    """Stacks each group's values. An absent agent observes a blank, and earns nothing."""
 
-    def __init__(self, envs: Sequence[ParallelEnv], device: str = "cpu") -> None:
-        first = envs[0]
-        self.envs, self.num_envs, self.device = envs, len(envs), device
-        self.agents: Sequence[Hashable] = list(first.possible_agents)
-        spaces = [(first.observation_space(a), first.action_space(a)) for a in self.agents]
-        if any(pair != spaces[0] for pair in spaces):
-            raise InputError("A batch needs the same spaces for every agent. Pad them to match.")
-        self.observation_space, self.action_space = spaces[0]
-        self.state_space = getattr(first, "state_space", None)
-        self.metadata, self.render_mode = first.metadata, getattr(first, "render_mode", None)
-        self.has_told_success = False
-        self._views: list[list[View | None]] = [[None] * len(self.agents) for _ in envs]
+    def __init__(self, first: Any, pool: LocalPool | WorkerPool, device: str | None) -> None:
+        super().__init__(first, pool)
+        self.groups = groups = Groups.by_spaces(self.first.spaces)
+        self.observation_space = groups.join_spaces([g.observation_space for g in groups])
+        self.action_space = groups.join_spaces([g.action_space for g in groups])
+        self._all, self.template = range(self.num_envs), np.zeros(0)
+        if device is not None:
+            self.template = importlib.import_module("torch").zeros(0, device=device)
+        self._has_mask_method = self.first.has_attr("action_masks") and len(self.agents) == 1
+        self.declares_state = hasattr(first, "possible_agents") and hasattr(first, "state_space")
+        self._state_space = self._find_state_space()
+        self.state_space = self._state_space and _as_box(self._state_space)
 
-    def reset(self, worlds: np.ndarray, seed: int | None) -> tuple[Tree, Info]:
-        for world in np.flatnonzero(worlds).tolist():
-            self._keep(world, *self.envs[world].reset(seed=None if seed is None else seed + world))
-        return self._observe()
+    def reset(self, worlds: np.ndarray, seed: int | None, options: Sequence[Any] = ()) -> Any:
+        super().reset(worlds, seed, options)
+        return numbers_like((self._stack_obs(), self._stack_infos()), self.template)
 
-    def step(
-        self, actions: Array, worlds: np.ndarray | None = None
-    ) -> tuple[Tree, Array, Array, Array, Info]:
-        rewards = np.zeros((self.num_envs, len(self.agents)), np.float32)
-        terminated, truncated = np.zeros((2, self.num_envs), bool)
-        for world, (env, row) in enumerate(zip(self.envs, to_numpy(actions), strict=True)):
-            if worlds is None or worlds[world]:
-                own = {agent: row[self.agents.index(agent)] for agent in env.agents}
-                obs, reward, _, timed_out, infos = env.step(own)
-                self._keep(world, obs, infos)
-                rewards[world] = [reward.get(agent, 0) for agent in self.agents]
-                truncated[world] = not env.agents and any(timed_out.values())
-                terminated[world] = not env.agents and not truncated[world]
-        obs, info = self._observe()
-        return obs, self._tensor(rewards), self._tensor(terminated), self._tensor(truncated), info
+    def step(self, actions: Tree, worlds: np.ndarray | None = None) -> tuple[Any, ...]:
+        own = np.empty(self.playing.shape, object)
+        for group, part in self.groups.split(actions):
+            values = trees.objects(trees.unstack(group.action_space, part))
+            own[:, group.members] = values.reshape(self.num_envs, -1)
+        _, rewards, terminated, truncated, _ = super().step(own, worlds)
+        obs, info = self._stack_obs(), self._stack_infos()
+        if len(self.agents) > 1:
+            info["agent_terminated"] = ~self.playing & ~self.truncated
+        return numbers_like((obs, np.float32(rewards), terminated, truncated, info), self.template)
 
-    @property
-    def playing(self) -> np.ndarray:
-        return np.array([[agent in env.agents for agent in self.agents] for env in self.envs])
+    def state(self) -> Array:
+        states = self.each("call", self._all, "state")
+        if self._state_space is not self.state_space:
+            states = [gym.spaces.flatten(self._state_space, state) for state in states]
+        return numbers_like(np.array(states, np.float32), self.template)
 
-    def scene(self, obs: Tree, info: Info) -> Scene:
-        return Scene.from_views(self._views)
+    def draw(self, world: int, subgoals: Subgoals) -> Any:
+        return self.each("call", [world], "render")[0]
 
-    def state(self) -> torch.Tensor:
-        return self._tensor(np.array([env.state() for env in self.envs], np.float32))
+    def _find_state_space(self) -> Any:
+        """Return the declared space of ``state()``, or else the shape that it has after a reset."""
+        if not (self.first.has_attr("state") and callable(self.first.get_attr("state"))):
+            return None
+        if self.first.has_attr("state_space"):
+            return self.first.get_attr("state_space")
+        with contextlib.suppress(NotImplementedError):
+            with contextlib.suppress(AttributeError, AssertionError, TypeError):
+                self.first.call("state")  # PettingZoo's default refuses here, and spares the reset
+            self.first.reset(None, None)
+            return gym.spaces.Box(-np.inf, np.inf, np.shape(self.first.call("state")), np.float32)
+        return None
 
-    def render(self) -> Any:
-        return self.envs[0].render()
+    def _stack_obs(self) -> Tree:
+        parts = []
+        for members, space, _ in self.groups:
+            present, obs = self._present[:, members], self._obs[:, members]
+            if not present.all():
+                obs[~present] = trees.objects([trees.blank(space)])
+            parts.append(trees.stack(space, obs.ravel().tolist(), present.shape))
+        return self.groups.join(parts)
 
-    def close(self) -> None:
-        for env in self.envs:
-            env.close()
+    def _stack_infos(self) -> Info:
+        infos = [info or {} for info in self._infos.ravel().tolist()]
+        info = stack_infos(infos, self.playing.shape) if any(infos) else {}
+        if "is_success" in info:
+            info["is_success"] = info["is_success"].astype(bool).any(axis=1)
+            info.pop("_is_success", None)
+        if MASK in info:
+            info[MASK] = _pad_masks([own.get(MASK) for own in infos], self.playing.shape)
+        elif self._has_mask_method and (started := np.flatnonzero(self._present[:, 0]).tolist()):
+            masks = dict(zip(started, self.each("call", started, "action_masks"), strict=True))
+            info[MASK] = _pad_masks([*map(masks.get, self._all)], self.playing.shape)
+        return info
 
-    def _keep(self, world: int, obs: dict[Any, Any], infos: dict[Any, Info]) -> None:
-        self.has_told_success |= any("is_success" in info for info in infos.values())
-        self._views[world] = [(obs[a], infos.get(a, {})) if a in obs else None for a in self.agents]
 
-    def _observe(self) -> tuple[Tree, Info]:
-        blank = map_tree(lambda rows: rows[0], create_empty_array(self.observation_space))
-        rows = [view[0] if view else blank for world in self._views for view in world]
-        won = [any(view and view[1].get("is_success") for view in world) for world in self._views]
-        return map_tree(self._gather, *rows), {"is_success": self._tensor(np.array(won))}
+def _as_box(space: gym.Space) -> gym.Space:
+    return space if isinstance(space, gym.spaces.Box) else gym.spaces.flatten_space(space)
 
-    def _gather(self, *leaves: Any) -> torch.Tensor:
-        values = np.array(leaves)
-        return self._tensor(values.reshape(self.num_envs, len(self.agents), *values.shape[1:]))
 
-    def _tensor(self, values: np.ndarray) -> torch.Tensor:
-        return torch.as_tensor(values, device=self.device)
+def _pad_masks(masks: Sequence[Any], shape: tuple[int, ...]) -> np.ndarray:
+    """Return masks at one width, each as one row. Without a mask, every action is allowed."""
+    rows = {index: np.hstack(mask) for index, mask in enumerate(masks) if mask is not None}
+    padded = np.ones((len(masks), max(map(len, rows.values()), default=0)), np.int8)
+    for index, row in rows.items():
+        padded[index, : len(row)] = row
+    return padded.reshape(*shape, -1)

@@ -10,12 +10,14 @@ from gymnasium.envs.registration import EnvSpec
 from gymnasium.vector.utils import batch_space
 from pettingzoo import ParallelEnv
 
-from hierwrap.core.arrays import Tree, map_tree, pick, to_numpy
+from hierwrap.core import trees
+from hierwrap.core.arrays import Tree, is_tensor, map_tree, to_numpy
 from hierwrap.wrappers.actions import check_action, check_started, check_team_actions
+from hierwrap.wrappers.attributes import Attributes
 from hierwrap.wrappers.batched import BatchedSubgoalWrapper, Info
 from hierwrap.wrappers.env_specs import share_arguments
-
-PerAgent = dict[Hashable, Any]
+from hierwrap.wrappers.infos import unstack_infos
+from hierwrap.wrappers.teams import PerAgent
 
 
 class _OneWorld:
@@ -42,8 +44,9 @@ class ParallelTeam(_OneWorld, ParallelEnv):
         super().__init__(batch)
         self.possible_agents = list(batch.agents)
         self.agents: list[Hashable] = []
-        self.observation_spaces = {a: copy.deepcopy(batch.observation_space) for a in batch.agents}
-        self.action_spaces = {a: copy.deepcopy(batch.action_space) for a in batch.agents}
+        groups = {batch.agents[agent]: group for group in batch.groups for agent in group.members}
+        self.observation_spaces = {a: copy.deepcopy(g.observation_space) for a, g in groups.items()}
+        self.action_spaces = {a: copy.deepcopy(g.action_space) for a, g in groups.items()}
 
     def observation_space(self, agent: Hashable) -> gym.Space:
         return self.observation_spaces[agent]
@@ -53,16 +56,14 @@ class ParallelTeam(_OneWorld, ParallelEnv):
 
     def reset(self, seed: int | None = None, options: Any = None) -> tuple[PerAgent, PerAgent]:
         self.agents = []
-        obs, info = self.batch.reset(seed=seed)
+        obs, info = self.batch.reset(seed=seed, options=[options or {}])
         self.agents = self._present()
         return self._split(obs, info, self.agents)
 
     def step(self, actions: PerAgent) -> tuple[PerAgent, PerAgent, PerAgent, PerAgent, PerAgent]:
         check_started(bool(self.agents))
         check_team_actions(actions, self)
-        idle = np.zeros(self.batch.action_space.shape or (), self.batch.action_space.dtype)
-        joint = np.array([[actions.get(agent, idle) for agent in self.possible_agents]])
-        obs, _, terminated, truncated, info = self.batch.step(joint, autoreset=False)
+        obs, _, terminated, truncated, info = self.batch.step(self._join(actions), autoreset=False)
         present = self._present()
         listed = [a for a in self.possible_agents if a in self.agents or a in present]
         self.agents = [] if terminated or truncated else present
@@ -78,13 +79,25 @@ class ParallelTeam(_OneWorld, ParallelEnv):
     def _present(self) -> list[Hashable]:
         return [self.possible_agents[i] for i in np.flatnonzero(self.batch.scene.present[0])]
 
+    def _join(self, actions: PerAgent) -> Tree:
+        parts = []
+        for members, _, space in self.batch.groups:
+            names = [self.possible_agents[agent] for agent in members]
+            own = [actions[name] if name in actions else trees.blank(space) for name in names]
+            parts.append(trees.stack(space, own, (1, len(members))))
+        return self.batch.groups.join(parts)
+
     def _split(self, obs: Tree, info: Info, agents: list[Hashable]) -> tuple[PerAgent, PerAgent]:
-        obs, info = _first(obs), _first(info)
-        places = {agent: self.possible_agents.index(agent) for agent in agents}
-        return (
-            {agent: pick(obs, i) for agent, i in places.items()},
-            {agent: {k: _own(v, i) for k, v in info.items()} for agent, i in places.items()},
-        )
+        names, own = self.possible_agents, PerAgent()
+        for (members, space, _), part in self.batch.groups.split(obs):
+            own |= zip([names[i] for i in members], trees.unstack(space, part), strict=True)
+
+        def by_agent(values: Any) -> Any:
+            row = _first(values)
+            return np.broadcast_to(row, len(names)).tolist() if row.ndim < 2 else row
+
+        infos = dict(zip(names, unstack_infos(info, len(names), by_agent), strict=True))
+        return {agent: own[agent] for agent in agents}, {agent: infos[agent] for agent in agents}
 
 
 class JointTeam(_OneWorld, gym.Env):
@@ -92,8 +105,11 @@ class JointTeam(_OneWorld, gym.Env):
 
     def __init__(self, batch: BatchedSubgoalWrapper) -> None:
         super().__init__(batch)
-        self.observation_space = batch_space(batch.observation_space, len(batch.agents))
-        self.action_space = batch_space(batch.action_space, len(batch.agents))
+        groups = batch.groups
+        self.observation_space, self.action_space = (
+            groups.join_spaces([batch_space(group[kind], len(group.members)) for group in groups])
+            for kind in (1, 2)
+        )
         self._spec: EnvSpec | None = None
 
     @property
@@ -104,31 +120,42 @@ class JointTeam(_OneWorld, gym.Env):
     def spec(self, spec: EnvSpec | None) -> None:
         self._spec = share_arguments(spec)
 
+    def get_wrapper_attr(self, name: str) -> Any:
+        if hasattr(self, name):
+            return getattr(self, name)
+        return Attributes(self.batch).get(name, [0])[0]
+
+    def set_wrapper_attr(self, name: str, value: Any, *, force: bool = True) -> bool:
+        if hasattr(self, name):
+            return super().set_wrapper_attr(name, value, force=force)
+        Attributes(self.batch).set(name, value, [0])
+        return True
+
     def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Tree, Info]:
         super().reset(seed=seed)
-        return self._join(*self.batch.reset(seed=seed))
+        return self._join(*self.batch.reset(seed=seed, options=[options or {}]))
 
     def step(self, action: Any) -> tuple[Tree, float, bool, bool, Info]:
-        action = to_numpy(action)
+        action = to_numpy(action) if is_tensor(action) else action
         check_action(action, self.action_space)
-        obs, _, terminated, truncated, info = self.batch.step(action[None], autoreset=False)
+        actions = trees.map_space(_add_world_axis, self.batch.action_space, action)
+        obs, _, terminated, truncated, info = self.batch.step(actions, autoreset=False)
         obs, info = self._join(obs, info)
         reward = info["env_reward"] + info["subgoal_reward"]
         return obs, reward, bool(terminated), bool(truncated), info
 
     def _join(self, obs: Tree, info: Info) -> tuple[Tree, Info]:
-        obs, info = _first(obs), _first(info)
+        info = map_tree(_first, info)
         info |= {key: info[key].mean() for key in ("env_reward", "subgoal_reward")}
-        return map_tree(_plain, obs), map_tree(_plain, info)
+        return map_tree(lambda leaf: _plain(_first(leaf)), obs), map_tree(_plain, info)
 
 
-def _first(tree: Tree) -> Tree:
-    return map_tree(lambda leaf: to_numpy(leaf)[0, ...].copy(), tree)
+def _add_world_axis(space: gym.Space, values: Any) -> np.ndarray:
+    return (trees.objects(values) if space.shape is None else np.asarray(values))[None]
 
 
-def _own(values: np.ndarray, agent: int) -> Any:
-    """Return an agent's part of an info value, which may be one that the team shares."""
-    return values.item() if values.ndim == 0 else _plain(values[agent, ...])
+def _first(values: Any) -> np.ndarray:
+    return to_numpy(values)[0, ...].copy()
 
 
 def _plain(values: np.ndarray) -> Any:

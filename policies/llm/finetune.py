@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from hierwrap.core.errors import InputError, quote, require
-from hierwrap.core.files import holding
+from hierwrap.core.files import lock_folder
 
 require("llm", "torch", "transformers", "peft")
 
@@ -51,7 +51,7 @@ def finetune(
     seen: dict[str, int] = {}
     first_equal = [seen.setdefault(repr(sample), index) for index, sample in enumerate(samples)]
 
-    with holding(out, "adapter"), trainee(backbone, settings, first) as name:
+    with lock_folder(out, "adapter"), trainee(backbone, settings, first) as name:
 
         def losses(indices: list[int]) -> Losses:
             # Recorded play repeats itself, and equal samples need to be computed only once.

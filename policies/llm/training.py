@@ -1,12 +1,14 @@
-"""The loop behind all training of adapters: batches, schedule, precision and checkpoints."""
+"""The Learner behind all training of adapters: batches, schedule and precision."""
 
 import contextlib
 import dataclasses
+import hashlib
+import json
 import math
 from collections.abc import Callable, Generator, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TypeAlias
+from typing import Annotated, TypeAlias
 
 import numpy as np
 import peft
@@ -14,11 +16,21 @@ import torch
 from accelerate import Accelerator
 from transformers.modeling_layers import GradientCheckpointingLayer
 
-from hierwrap.core.errors import HierwrapError, InputError, quote
-from hierwrap.core.interrupts import finishing_first
+from hierwrap.core import settings as checked
+from hierwrap.core.errors import HierwrapError, InputError
+from hierwrap.core.settings import Count, Positive, Seed, between
+from hierwrap.policies import training
 from hierwrap.policies.llm.backbone import Backbone
-from hierwrap.policies.llm.checkpoints import Checkpoint
+from hierwrap.policies.llm.sources import ADAPTER_WEIGHTS
 from hierwrap.policies.llm.tokens import by_length
+from hierwrap.policies.storage import (
+    CHECKPOINT,
+    optimizer_tensors,
+    restore_optimizer,
+    under_prefix,
+    with_prefix,
+)
+from hierwrap.policies.training import Metrics, State
 
 Losses: TypeAlias = Generator[torch.Tensor, None, None]
 Progress: TypeAlias = Callable[[int, int, float], None]  # steps done, steps in all, latest loss
@@ -27,7 +39,7 @@ _INCIDENTAL = ("pass_tokens", "save_every", "gradient_checkpointing")
 
 
 @dataclass(frozen=True)
-class Settings:
+class Settings(checked.Settings):
     """How an adapter is shaped and trained.
 
     Attributes:
@@ -45,28 +57,18 @@ class Settings:
     25
     """
 
-    epochs: float = 3.0
-    batch_size: int = 16
-    learning_rate: float = 1e-3
-    warmup: float = 0.05
-    rank: int = 16
-    alpha: float = 32.0
+    epochs: Positive = 3.0
+    batch_size: Count = 16
+    learning_rate: Positive = 1e-3
+    warmup: Annotated[float, between(0, 0.999)] = 0.05
+    rank: Annotated[int, between(1, 4096)] = 16
+    alpha: Positive = 32.0
     modules: tuple[str, ...] = ()
-    seed: int = 0
-    pass_tokens: int = 2048
+    seed: Seed = 0
+    pass_tokens: Count = 2048
     bf16: bool = False
     gradient_checkpointing: bool = False
-    save_every: int = 50
-
-    def __post_init__(self) -> None:
-        counts = ("batch_size", "rank", "pass_tokens", "save_every")
-        for name in (*counts, "epochs", "learning_rate", "alpha"):
-            value = getattr(self, name)
-            kind, noun = (int, "whole number") if name in counts else (int | float, "number")
-            if not isinstance(value, kind) or not 0 < value < math.inf:
-                raise InputError(f"{name} must be a {noun} above 0, not {quote(value)}.")
-        if not 0 <= self.warmup < 1:
-            raise InputError(f"warmup must be a share from 0 to below 1, not {self.warmup}.")
+    save_every: Count = 50
 
     def steps(self, samples: int) -> int:
         """Return the number of optimiser steps for this many samples."""
@@ -103,26 +105,59 @@ def train(
     backbone: Backbone, job: Job, settings: Settings, folder: Path, progress: Progress | None
 ) -> None:
     """Minimise the job's mean loss, going on from the checkpoint in ``folder`` if there is one."""
-    groups = [{"params": parameters} for parameters, _ in job.groups]
-    optimizer = torch.optim.AdamW(groups, betas=(0.9, 0.98), weight_decay=0, fused=True)
-    tensors = [*(p for group, _ in job.groups for p in group), *job.averages]
-    checkpoint = Checkpoint(folder, tensors, optimizer, (job.identity, _essence(settings)))
-    accelerator = Accelerator(cpu=backbone.device.type == "cpu")
-    steps = settings.steps(len(job.lengths))
+    if (folder / ADAPTER_WEIGHTS).exists() and not (folder / CHECKPOINT).exists():
+        raise InputError(f"{folder} holds an adapter. Choose another folder.")
+    learner = _AdapterLearner(backbone, job, settings)
+    identity = json.dumps((job.identity, _essence(settings)), sort_keys=True)
+    digest = {"a digest of model, data and settings": hashlib.sha256(identity.encode()).hexdigest()}
+
+    def report(done: int, history: list[Metrics]) -> None:
+        if progress:
+            progress(done, learner.steps, history[-1]["loss"])
+
     with torch.enable_grad(), _recomputing(backbone, settings.gradient_checkpointing):
-        for done in range(checkpoint.restore() + 1, steps + 1):
-            with finishing_first() as interrupted:
-                batch = _batch(done - 1, len(job.lengths), settings)
-                with torch.autocast(backbone.device.type, torch.bfloat16, enabled=settings.bf16):
-                    loss = _accumulate(job, batch, settings, accelerator)
-                norm = sum(accelerator.clip_grad_norm_(group, 1.0) for group, _ in job.groups)
-                _check_finite(loss + float(norm), done, folder)
-                _descend(job, optimizer, _schedule(done - 1, steps, settings))
-                job.after_step(done)
-                if progress:
-                    progress(done, steps, loss)
-                if interrupted or done % settings.save_every == 0 or done == steps:
-                    checkpoint.save(done)
+        path = folder / CHECKPOINT
+        training.train([learner], learner.steps, path, digest, report, settings.save_every)
+
+
+class _AdapterLearner:
+    """A Learner whose epoch is one step of the optimiser."""
+
+    def __init__(self, backbone: Backbone, job: Job, settings: Settings) -> None:
+        self.job, self.settings, self.steps = job, settings, settings.steps(len(job.lengths))
+        groups = [{"params": parameters} for parameters, _ in job.groups]
+        self._optimizer = torch.optim.AdamW(groups, betas=(0.9, 0.98), weight_decay=0, fused=True)
+        self._tensors = [*(p for group, _ in job.groups for p in group), *job.averages]
+        self._device = backbone.device.type
+        self._accelerator = Accelerator(cpu=self._device == "cpu")
+
+    def learn(self, epoch: int) -> Metrics:
+        job, settings = self.job, self.settings
+        batch = _batch(epoch, len(job.lengths), settings)
+        # Up to torch 2.10, a cache filled under no_grad stops later gradients to those weights.
+        with torch.autocast(self._device, torch.bfloat16, settings.bf16, cache_enabled=False):
+            loss = _accumulate(job, batch, settings, self._accelerator)
+        norm = sum(self._accelerator.clip_grad_norm_(group, 1.0) for group, _ in job.groups)
+        if not math.isfinite(loss + float(norm)):
+            raise HierwrapError(
+                f"The loss or its gradient is not finite at step {epoch + 1}. The last good "
+                "checkpoint, if any, is kept. Try a lower learning_rate."
+            )
+        for group, (_, peak) in zip(self._optimizer.param_groups, job.groups, strict=True):
+            group["lr"] = peak * _schedule(epoch, self.steps, settings)
+        self._optimizer.step()
+        self._optimizer.zero_grad()
+        job.after_step(epoch + 1)
+        return {"loss": loss}
+
+    def state_dict(self) -> State:
+        weights = with_prefix("weights", dict(enumerate(self._tensors)))
+        return weights | optimizer_tensors(self._optimizer)
+
+    def load_state_dict(self, state: State) -> None:
+        for index, value in under_prefix("weights", state).items():
+            self._tensors[int(index)].data.copy_(value)
+        restore_optimizer(self._optimizer, state)
 
 
 def _essence(settings: Settings) -> dict[str, object]:
@@ -132,21 +167,6 @@ def _essence(settings: Settings) -> dict[str, object]:
     while it has its default.
     """
     return {k: v for k, v in dataclasses.asdict(settings).items() if k not in _INCIDENTAL}
-
-
-def _check_finite(value: float, step: int, folder: Path) -> None:
-    if not math.isfinite(value):
-        raise HierwrapError(
-            f"The loss or its gradient is not finite at step {step}. The last good "
-            f"checkpoint, if any, is still in {folder}. Try a lower learning_rate."
-        )
-
-
-def _descend(job: Job, optimizer: torch.optim.Optimizer, share_of_peak: float) -> None:
-    for group, (_, peak) in zip(optimizer.param_groups, job.groups, strict=True):
-        group["lr"] = peak * share_of_peak
-    optimizer.step()
-    optimizer.zero_grad()
 
 
 def _batch(step: int, samples: int, settings: Settings) -> list[int]:

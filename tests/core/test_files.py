@@ -4,7 +4,7 @@ import signal
 import pytest
 
 from hierwrap.core.files import write_text
-from hierwrap.core.interrupts import finishing_first
+from hierwrap.core.interrupts import defer_interrupts
 
 
 def test_a_write_that_runs_out_of_room_keeps_the_old_file(tmp_path):
@@ -21,7 +21,7 @@ def test_a_write_that_runs_out_of_room_keeps_the_old_file(tmp_path):
 
 def test_a_first_signal_waits_and_a_second_does_not():
     reached = []
-    with pytest.raises(KeyboardInterrupt), finishing_first() as held:
+    with pytest.raises(KeyboardInterrupt), defer_interrupts() as held:
         signal.raise_signal(signal.SIGINT)
         reached += held
         signal.raise_signal(signal.SIGINT)
@@ -32,7 +32,7 @@ def test_a_first_signal_waits_and_a_second_does_not():
 def test_an_ignored_signal_is_not_counted():
     previous = signal.signal(signal.SIGINT, signal.SIG_IGN)
     try:
-        with finishing_first() as held:
+        with defer_interrupts() as held:
             signal.raise_signal(signal.SIGINT)
     finally:
         signal.signal(signal.SIGINT, previous)

@@ -111,7 +111,7 @@ def test_reading_a_spec_copies_no_model():
     ("call", "message"),
     [
         (lambda: hierwrap.parallel_env("HierNavigaton-v0"), "Did you mean 'HierNavigation-v0'"),
-        (lambda: hierwrap.batched_env("HierScienceWorld-v0"), "has one agent"),
+        (lambda: hierwrap.parallel_env("HierScienceWorld-v0"), "has one agent"),
         (lambda: gym.make("HierPassage-v0", n_agent=3), "Did you mean 'n_agents'"),
         (lambda: gym.make("HierPassage-v0", replan_evry=3), "Did you mean 'replan_every'"),
         (lambda: gym.make("HierPassage-v0", planner="rules"), "Did you mean 'rule'"),

@@ -10,7 +10,7 @@ from PIL import Image
 from scipy import ndimage
 
 from hierwrap.core.errors import InputError, quote
-from hierwrap.core.files import decode_text, naming
+from hierwrap.core.files import decode_text, errors_about
 from hierwrap.envs.starcraft.maps import MAX_SIDE, Point, Terrain, check_size
 from hierwrap.envs.starcraft.sc2map import read_sc2map
 
@@ -34,7 +34,7 @@ def read_map(path: str | os.PathLike[str]) -> Terrain:
     if file.stat().st_size > _MAX_BYTES:
         raise InputError(f"{file} is larger than {_MAX_BYTES // 10**6} MB. Choose a smaller map.")
     data, suffix = file.read_bytes(), file.suffix.lower()
-    with naming(file):
+    with errors_about(file):
         if suffix == ".sc2map" or data.startswith(b"MPQ"):
             return read_sc2map(data)
         is_picture = suffix == ".png" or data.startswith(b"\x89PNG")

@@ -7,7 +7,7 @@ import re
 from pathlib import Path
 
 from hierwrap.core.errors import InputError, quote
-from hierwrap.core.files import naming, read_text
+from hierwrap.core.files import errors_about, read_text
 from hierwrap.envs.starcraft.maps import Point
 
 _MAX_BYTES = 100_000
@@ -16,7 +16,7 @@ _NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)([eE][+-]?\d+)?")
 
 def read_waypoints(path: str | os.PathLike[str]) -> list[Point]:
     """Return a point for each row: its two numbers, or those under the headings x and y."""
-    with naming(path):
+    with errors_about(path):
         rows = _rows(read_text(Path(path).expanduser(), _MAX_BYTES))
         heading = next((n for n, cells in rows.items() if {"x", "y"} <= set(cells)), 0)
         columns = [rows[heading].index(name) for name in "xy"] if heading else None

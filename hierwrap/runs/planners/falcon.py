@@ -10,8 +10,8 @@ import gymnasium as gym
 import numpy as np
 
 from hierwrap.core.errors import InputError
-from hierwrap.core.files import holding
-from hierwrap.core.interrupts import finishing_first
+from hierwrap.core.files import lock_folder
+from hierwrap.core.interrupts import defer_interrupts
 from hierwrap.envs.spatial.planner_face import PlannerBatch, PlanningTask
 from hierwrap.envs.spatial.simulated import SimulatedTask
 from hierwrap.policies.planners.falcon import FalconPlanner, read_falcon, write_falcon
@@ -52,14 +52,14 @@ def train_controller(
         raise InputError(f"{out} exists already. Change --out.")
     checkpoint = out.with_name(f"{out.name}.checkpoint")
     job = [config.to_table(), str(run), str(start), asdict(settings), decisions]
-    with closing(make_task(config, run)) as task, holding(out.parent, out.name):
+    with closing(make_task(config, run)) as task, lock_folder(out.parent, out.name):
         first = _rounds_done(checkpoint, job := json.loads(json.dumps(job)))
         source = checkpoint if first else start
         network = read_falcon(source) if source else new_network(task, settings)
         network.settings, rounds = settings, decisions // task.num_envs
         lessons = learn(network, task, rounds, config.seed, first)
         for done in range(first + 1, rounds + 1):
-            with finishing_first() as interrupted:
+            with defer_interrupts() as interrupted:
                 next(lessons)
                 progress("falcon", done * task.num_envs, rounds * task.num_envs)
                 if interrupted or done % _ROUNDS_PER_CHECKPOINT == 0:

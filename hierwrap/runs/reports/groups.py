@@ -13,7 +13,7 @@ import numpy as np
 from scipy.special import stdtrit
 
 from hierwrap.core.errors import InputError
-from hierwrap.core.files import naming
+from hierwrap.core.files import errors_about
 from hierwrap.runs.folder import CONFIG, METRICS
 from hierwrap.runs.records import read_records
 from hierwrap.runs.result import RESULT, Result, stored_result
@@ -90,7 +90,7 @@ def _run_folders(path: Path) -> list[Path]:
 def _read(folder: Path) -> Finished:
     result = stored_result(folder)
     assert result is not None
-    with naming(folder / CONFIG):
+    with errors_about(folder / CONFIG):
         return Finished(folder, read_toml(folder / CONFIG), result)
 
 

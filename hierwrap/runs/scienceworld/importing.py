@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from hierwrap.core.errors import InputError, quote
-from hierwrap.core.files import naming, read_text
+from hierwrap.core.files import errors_about, read_text
 from hierwrap.runs.scienceworld.cutting import Cut, cut_by_rule, label
 from hierwrap.runs.scienceworld.episodes import MAX_STEPS, Episode, Step
 
@@ -22,7 +22,7 @@ def read_foreign(paths: Iterable[Path]) -> Iterator[Episode]:
     """Yield the episodes in files and folders. They name no task or variation, so have none."""
     for file in chain.from_iterable(map(_files, paths)):
         for place, record in _records(file):
-            with naming(place):
+            with errors_about(place):
                 episode = _episode(record)
             yield episode
 
@@ -38,7 +38,7 @@ def _files(path: Path) -> list[Path]:
 
 def _records(path: Path) -> Iterator[tuple[str, Any]]:
     """Yield each record with its first line, from one object, a list of them or JSON Lines."""
-    with naming(path):
+    with errors_about(path):
         text, decoder = read_text(path, MAX_FILE_BYTES), json.JSONDecoder()
     line, start, end = 1, 0, 0
     while (following := _skip_between(text, end)) < len(text):

@@ -37,7 +37,7 @@ def evaluate_run(config: Config, run: Path, out: Path | None) -> Result:
             episodes = play(env, executor, seed, count)
         else:
             episodes = _play_and_keep(env, executor, seed, count, out, config.pictures)
-        if not getattr(env.env, "has_told_success", True):
+        if not env.reports_success:
             warnings.warn("No info held 'is_success', so the success rate is 0.", stacklevel=2)
         summary: dict[str, Any] = summarise(episodes)
         report = env.hierarchy.report()

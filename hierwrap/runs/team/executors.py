@@ -9,7 +9,7 @@ import gymnasium as gym
 from hierwrap.core.errors import InputError
 from hierwrap.policies.executors.team import TeamExecutor
 from hierwrap.policies.storage import read_tensors
-from hierwrap.registry.environments import as_batch
+from hierwrap.registry.environments import batched_env
 from hierwrap.registry.executors import find_executor
 from hierwrap.runs.config import Config
 from hierwrap.runs.team.learners.base import Learner
@@ -22,7 +22,7 @@ EXECUTOR = "executor.safetensors"
 def make_env(config: Config, worlds: int, **changes: Any) -> BatchedSubgoalWrapper:
     for key in {"num_envs", "device", "env_id"} & config.env.keys():
         raise InputError(f"{key} cannot be set in [env]. Set the run's worlds, device or env_id.")
-    return as_batch(config.env_id, worlds, config.device, **(config.env_arguments | changes))
+    return batched_env(config.env_id, worlds, config.device, **(config.env_arguments | changes))
 
 
 def learner_type(config: Config) -> type[Learner]:

@@ -8,7 +8,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from hierwrap.core.files import replacing
+from hierwrap.core.files import atomic_write
 from hierwrap.envs.spatial.canvas import AGENT_COLOURS, Canvas
 from hierwrap.runs.reports.curves import draw_curves
 from hierwrap.runs.team.watchers import Tracks
@@ -68,5 +68,5 @@ def _show(axes: Axes, canvas: Canvas) -> None:
 
 
 def _save(figure: Figure, path: Path) -> None:
-    with replacing(path) as scratch:
+    with atomic_write(path) as scratch:
         figure.savefig(scratch, format="png", dpi=110)

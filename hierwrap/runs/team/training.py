@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from hierwrap.core.errors import InputError
-from hierwrap.core.interrupts import finishing_first
+from hierwrap.core.interrupts import defer_interrupts
 from hierwrap.policies.executors.team import TeamExecutor
 from hierwrap.policies.storage import CHECKPOINT, read_tensors, write_tensors
 from hierwrap.runs.board import log_scalars
@@ -56,7 +56,7 @@ def train_executor(config: Config, folder: Path, progress: Progress) -> History:
     ):
         training = _Training(config, folder, env, dev_env, progress)
         for length in epoch_lengths(config, env.max_steps)[len(training.history.metrics) :]:
-            with finishing_first():
+            with defer_interrupts():
                 training.run_epoch(length)
         training.publish()
     # The buffer in it is large, and nothing is left to resume.

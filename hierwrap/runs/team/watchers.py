@@ -7,7 +7,7 @@ import numpy as np
 from PIL import Image
 
 from hierwrap.core.arrays import Array, to_numpy
-from hierwrap.core.files import replacing
+from hierwrap.core.files import atomic_write
 from hierwrap.core.llm_planner import Exchange, LLMPlanner
 from hierwrap.wrappers.batched import BatchedSubgoalWrapper, Info
 
@@ -61,7 +61,7 @@ class Film:
     def save(self, path: Path) -> None:
         frames = [frame for reel in self._reels for frame in reel][: 2 * _MAX_FRAMES]
         first, *rest = (Image.fromarray(frame).quantize(32, method=2) for frame in frames)
-        with replacing(path) as scratch:
+        with atomic_write(path) as scratch:
             first.save(
                 scratch,
                 "GIF",

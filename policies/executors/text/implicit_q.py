@@ -10,7 +10,8 @@ from typing import NamedTuple
 import torch
 
 from hierwrap.core.errors import InputError, quote
-from hierwrap.core.files import holding
+from hierwrap.core.files import lock_folder
+from hierwrap.core.settings import Count, NonNegative, Positive, Share
 from hierwrap.policies.executors.text.critic import Critic
 from hierwrap.policies.executors.text.losses import (
     actor_loss,
@@ -48,29 +49,18 @@ class ImplicitQSettings(Settings):
 
     >>> ImplicitQSettings(expectile=1.5)
     Traceback (most recent call last):
-    hierwrap.core.errors.InputError: expectile must lie between 0 and 1, not 1.5.
+    hierwrap.core.errors.InputError: expectile must be from 0 to 1, not 1.5.
     """
 
-    learning_rate: float = 1e-4
-    critic_learning_rate: float = 1e-3
-    discount: float = 0.99
-    expectile: float = 0.7
-    beta: float = 3.0
-    max_weight: float = 20.0
-    polyak: float = 0.2
-    target_every: int = 2
+    learning_rate: Positive = 1e-4
+    critic_learning_rate: Positive = 1e-3
+    discount: Share = 0.99
+    expectile: Share = 0.7
+    beta: NonNegative = 3.0
+    max_weight: Positive = 20.0
+    polyak: Share = 0.2
+    target_every: Count = 2
     hidden: tuple[int, ...] = (256, 256)
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        for name in ("discount", "expectile", "polyak"):
-            if not 0 <= (value := getattr(self, name)) <= 1:
-                raise InputError(f"{name} must lie between 0 and 1, not {value}.")
-        for name in ("critic_learning_rate", "max_weight", "target_every"):
-            if not (value := getattr(self, name)) > 0:
-                raise InputError(f"{name} must be above 0, not {value}.")
-        if not self.beta >= 0:
-            raise InputError(f"beta must be 0 or more, not {self.beta}.")
 
 
 def learn_implicit_q(
@@ -93,7 +83,7 @@ def learn_implicit_q(
     backbone = load_backbone(model)
     data = _Data(backbone, list(transitions))
     with (
-        holding(out, "adapter"),
+        lock_folder(out, "adapter"),
         trainee(backbone, settings, first) as actor,
         trainee(backbone, settings, first) as critic,
         trainee(backbone, settings, first) as target,

@@ -71,7 +71,7 @@ def test_resuming_gives_the_uninterrupted_result(model, lessons, tmp_path, stop,
     assert steps == left
     whole = weights(finetune(model, lessons, tmp_path / "b", SHORT))
     torch.testing.assert_close(weights(tmp_path / "a"), whole, rtol=0, atol=0)
-    with pytest.raises(InputError, match="another model, data or settings"):
+    with pytest.raises(InputError, match="model, data and settings"):
         finetune(model, lessons[:2], tmp_path / "a", SHORT)
 
 

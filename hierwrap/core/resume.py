@@ -1,0 +1,26 @@
+"""The one resume guard: stored work goes on only under the settings that it was started with."""
+
+import json
+from collections.abc import Mapping
+from typing import Any
+
+from hierwrap.core.errors import InputError, quote
+
+
+def check_resumable(place: object, stored: Mapping[str, Any], current: Mapping[str, Any]) -> None:
+    """Raise an error that names the first setting that differs. Values compare as JSON.
+
+    >>> check_resumable("runs/a", {"env": {"size": 5}}, {"env": {"size": 7}})
+    Traceback (most recent call last):
+    hierwrap.core.errors.InputError: runs/a was started with size=5, not 7. Give the same settings to resume it, or another folder.
+    """  # noqa: E501
+    stored, current = json.loads(json.dumps([stored, current], default=str))
+    for key in current | stored:
+        before, now = stored.get(key), current.get(key)
+        if isinstance(before, dict) and isinstance(now, dict):
+            check_resumable(place, before, now)
+        elif before != now:
+            raise InputError(
+                f"{place} was started with {key}={quote(before)}, not {quote(now)}. "
+                "Give the same settings to resume it, or another folder."
+            )

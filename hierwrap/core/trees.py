@@ -1,0 +1,78 @@
+"""Values of any Gymnasium space, stacked into nested arrays and taken apart again."""
+
+import copy
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+from gymnasium import spaces
+
+from hierwrap.core.arrays import Tree, to_numpy
+
+
+def map_space(function: Callable[..., Any], space: gym.Space, *trees: Tree) -> Tree:
+    """Call ``function(leaf_space, *leaves)`` at each leaf of nested Dict and Tuple spaces."""
+    if isinstance(space, spaces.Dict):
+        return {k: map_space(function, s, *(t[k] for t in trees)) for k, s in space.items()}
+    if isinstance(space, spaces.Tuple):
+        return tuple(map_space(function, *parts) for parts in zip(space, *trees, strict=True))
+    return function(space, *trees)
+
+
+def leaves(space: gym.Space, *trees: Tree) -> list[tuple[Any, ...]]:
+    """Return each leaf space with its part of the trees, in the order of the space."""
+    found: list[tuple[Any, ...]] = []
+    map_space(lambda *leaf: found.append(leaf), space, *trees)
+    return found
+
+
+def stack(space: gym.Space, values: Sequence[Any], shape: tuple[int, ...]) -> Tree:
+    """Return values as arrays whose first axes are ``shape``. Text gives arrays of objects.
+
+    >>> stack(spaces.Tuple([spaces.Discrete(9), spaces.Text(2)]), [(4, "a"), (5, "b")], (2,))
+    (array([4, 5]), array(['a', 'b'], dtype=object))
+    """
+    if isinstance(space, spaces.Dict):
+        return {k: stack(s, [value[k] for value in values], shape) for k, s in space.items()}
+    if isinstance(space, spaces.Tuple):
+        return tuple(stack(s, [value[i] for value in values], shape) for i, s in enumerate(space))
+    if space.shape is None:
+        return objects(values).reshape(shape)
+    return np.array(values, space.dtype).reshape(*shape, *space.shape)
+
+
+def unstack(space: gym.Space, tree: Tree) -> list[Any]:
+    """Return the values that ``stack`` was given, as a flat list."""
+    if isinstance(space, spaces.Dict):
+        rows = zip(*(unstack(s, tree[key]) for key, s in space.items()), strict=True)
+        return [dict(zip(space, row, strict=True)) for row in rows]
+    if isinstance(space, spaces.Tuple):
+        return list(zip(*map(unstack, space, tree), strict=True))
+    if space.shape is None:
+        return np.asarray(tree, object).ravel().tolist()
+    values = to_numpy(tree).astype(space.dtype).reshape(-1, *space.shape)
+    return list(map(np.asarray, values) if isinstance(space, spaces.Box) else values)
+
+
+def blank(space: gym.Space) -> Any:
+    """Return the value of a space that stands for nothing: the nearest to zero, or no text."""
+
+    def nearest_to_zero(leaf: Any) -> Any:
+        if isinstance(leaf, spaces.Box):
+            return np.asarray(np.zeros_like(leaf.low).clip(leaf.low, leaf.high))
+        if isinstance(leaf, spaces.Discrete | spaces.MultiDiscrete):
+            return leaf.start
+        if isinstance(leaf, spaces.MultiBinary):
+            return np.zeros(leaf.shape, leaf.dtype)
+        if isinstance(leaf, spaces.Text) and leaf.min_length == 0:
+            return ""
+        (seeded := copy.deepcopy(leaf)).seed(0)
+        return seeded.sample()
+
+    return map_space(nearest_to_zero, space)
+
+
+def objects(values: Sequence[Any]) -> np.ndarray:
+    """Return a vector with one Python object for each value, whatever its type."""
+    return np.fromiter(values, object, len(values))
