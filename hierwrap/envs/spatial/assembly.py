@@ -17,6 +17,8 @@ from hierwrap.wrappers.batched import BatchedSubgoalWrapper
 def wrap_spatial(
     worlds: Any,
     planner: PlannerLike,
+    goal_channel: GoalChannel | None,
+    /,
     *,
     prompt: str = "compact",
     subgoals: str = "directions",
@@ -24,7 +26,7 @@ def wrap_spatial(
     rule_type: type[GreedyRule] = GreedyRule,
     **parts: Any,
 ) -> BatchedSubgoalWrapper:
-    """Wrap ``Worlds`` that have a ``stride``, a ``goal_channel`` and a ``SpatialScene``.
+    """Wrap ``Worlds`` that have a ``stride`` and a ``SpatialScene``.
 
     Args:
         prompt: ``"compact"`` (words, for each agent), ``"detailed"`` (numbers, for each agent) or
@@ -45,7 +47,7 @@ def wrap_spatial(
         "locate": locate,
     }
     return BatchedSubgoalWrapper(
-        worlds, planner, channel=_channel(channel, worlds.goal_channel), **(defaults | parts)
+        worlds, planner, channel=_channel(channel, goal_channel), **(defaults | parts)
     )
 
 

@@ -67,7 +67,7 @@ class Survey:
     """The surroundings of n agents. The k subgoals are the eight directions, then the landmarks."""
 
     def __init__(self, scene: Scene, worlds: np.ndarray, agents: np.ndarray) -> None:
-        assert isinstance(scene, SpatialScene)
+        scene = as_spatial(scene)
         self.scene, self.names = scene, scene.subgoal_names
         self.positions, self.ends = scene.reach(worlds, agents)
         self.regions = scene.region_of(worlds, agents)
@@ -80,6 +80,11 @@ class Survey:
     def predicted_distances(self, aims: np.ndarray) -> np.ndarray:
         """Return ``[n, k]``: the straight line from the end of each subgoal to each agent's aim."""
         return np.linalg.norm(self.ends - aims[:, None], axis=-1)
+
+
+def as_spatial(scene: Scene) -> SpatialScene:
+    assert isinstance(scene, SpatialScene)
+    return scene
 
 
 def nearest_direction(offsets: np.ndarray) -> np.ndarray:

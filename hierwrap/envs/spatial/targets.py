@@ -11,7 +11,7 @@ from hierwrap.core.errors import PlannerError, quote
 from hierwrap.core.rewards import payable
 from hierwrap.core.scene import Scene, Situations
 from hierwrap.core.subgoals import Subgoals
-from hierwrap.envs.spatial.survey import SpatialScene
+from hierwrap.envs.spatial.survey import SpatialScene, as_spatial
 
 _CELLS_PER_SIDE = 48
 _BONUS_IN_STRIDES = 0.05
@@ -19,7 +19,7 @@ _BONUS_IN_STRIDES = 0.05
 
 def locate(situations: Situations) -> Array:
     """Return the points that new subgoals stand for: names, or ``(x, y)`` pairs."""
-    scene = _spatial(situations.scene)
+    scene = as_spatial(situations.scene)
     subgoals = situations.subgoals.items[situations.places]
     indices = {name: index for index, name in enumerate(scene.subgoal_names)}
     texts = situations.subgoals.texts[situations.places].tolist()
@@ -37,7 +37,7 @@ class OffsetChannel:
     space = gym.spaces.Box(-np.inf, np.inf, (2,), np.float32)
 
     def encode(self, scene: Scene, subgoals: Subgoals) -> dict[str, Array]:
-        return {"subgoal": _offsets(_spatial(scene), subgoals) / _spatial(scene).stride}
+        return {"subgoal": _offsets(as_spatial(scene), subgoals) / as_spatial(scene).stride}
 
 
 class GoalChannel:
@@ -56,7 +56,7 @@ class GoalChannel:
         self.features, self.sign = features, sign
 
     def encode(self, scene: Scene, subgoals: Subgoals) -> dict[str, Array]:
-        xp, offsets = namespace(scene.obs), like(_offsets(_spatial(scene), subgoals), scene.obs)
+        xp, offsets = namespace(scene.obs), like(_offsets(as_spatial(scene), subgoals), scene.obs)
         obs, active = xp.asarray(scene.obs, copy=True), like(subgoals.active[..., None], scene.obs)
         obs[..., self.features] = xp.where(active, self.sign * offsets, obs[..., self.features])
         return {"observation": obs, "subgoal": xp.zeros_like(offsets)}
@@ -77,13 +77,13 @@ class TargetReward:
 
     def begin(self, scene: Scene, worlds: np.ndarray) -> None:
         if self._cells is None or tuple(self._cells.shape) != scene.present.shape:
-            self._allocate(_spatial(scene))
+            self._allocate(as_spatial(scene))
         self._ledger[worlds] = np.nan
         self._was_reached[worlds] = False
         self._cells[worlds] = -1
 
     def assign(self, situations: Situations) -> Array:
-        scene, place = _spatial(situations.scene), (situations.worlds, situations.agents)
+        scene, place = as_spatial(situations.scene), (situations.worlds, situations.agents)
         xp, targets = namespace(scene.positions), situations.subgoals.targets[place]
         now = -_length(targets - scene.positions[place])
         holds = now >= -scene.stride / 4
@@ -95,7 +95,7 @@ class TargetReward:
         return holds
 
     def score(self, scene: Scene, subgoals: Subgoals) -> tuple[Array, Array]:
-        scene = _spatial(scene)
+        scene = as_spatial(scene)
         now = -_length(_offsets(scene, subgoals))
         counts = like(subgoals.active & scene.present, now)
         gain = payable(now, self._before, self._paid_up_to) * counts
@@ -115,11 +115,6 @@ class TargetReward:
         self._ledger, self._was_reached = zeros(np.float32, cells), zeros(bool, cells)
         self._paid_up_to, self._before = zeros(np.float32), zeros(np.float32)
         self._cells, self._had_bonus = zeros(np.int64), zeros(bool)
-
-
-def _spatial(scene: Scene) -> SpatialScene:
-    assert isinstance(scene, SpatialScene)
-    return scene
 
 
 def _offsets(scene: SpatialScene, subgoals: Subgoals) -> Array:

@@ -10,10 +10,9 @@ import numpy as np
 import torch
 
 from hierwrap.core.arrays import Array, Tree, like, map_tree, to_numpy
-from hierwrap.core.errors import InputError, check_choice, quote
-from hierwrap.core.subgoals import Subgoals
+from hierwrap.core.errors import InputError, quote
 from hierwrap.envs.spatial.canvas import Canvas
-from hierwrap.envs.spatial.devices import usable_device
+from hierwrap.envs.spatial.worlds import PlaneWorlds
 from hierwrap.envs.starcraft.coarse_map import coarse_map_of
 from hierwrap.envs.starcraft.courses import ARRIVAL_RADIUS, Course
 from hierwrap.envs.starcraft.drawing import draw_terrain
@@ -45,14 +44,12 @@ class Options:
         for name in ("waypoints", "choose_route", "memory", "coarse_map"):
             if not isinstance(value := getattr(self, name), bool):
                 raise InputError(f"{name} must be true or false, not {quote(value)}.")
-        if self.render_mode is not None:
-            check_choice("render_mode", self.render_mode, ["rgb_array"])
 
 
-class Field(abc.ABC):
+class Field(PlaneWorlds):
     """``Worlds`` of units on a map. A subclass moves them, and keeps these arrays up to date."""
 
-    metadata = {"render_modes": ["rgb_array"], "render_fps": 10}  # noqa: RUF012
+    agent_radius = UNIT_RADIUS
     agents: Sequence[Hashable]
     observation_space: gym.Space
     action_space: gym.Space
@@ -63,10 +60,10 @@ class Field(abc.ABC):
     def __init__(
         self, worlds: int, agents: int, enemies: int, stride: float, device: str, options: Options
     ) -> None:
+        super().__init__(device, options.render_mode)
         self.num_envs, self.enemy_count, self.stride = worlds, enemies, stride
         self.agents = [f"agent_{index}" for index in range(agents)]
-        self.device = usable_device(device)
-        self.options, self.render_mode = options, options.render_mode
+        self.options = options
         self.action_space = gym.spaces.Discrete(FIRST_ATTACK + enemies)
         self.memory = Memory(worlds, agents, stride) if options.memory else None
         self.positions = np.zeros((worlds, agents, 2), np.float32)
@@ -147,19 +144,13 @@ class Field(abc.ABC):
         gains[..., FIRST_ATTACK:][self.victims[..., None] == np.arange(self.enemy_count)] = 99
         return like(np.where(self.masks, gains, -np.inf).argmax(axis=-1), offsets)
 
-    def draw(self, world: int, subgoals: Subgoals) -> np.ndarray:
-        canvas = self.backdrop(world)
-        for enemy in self.enemies[world, self.enemy_health[world] > 0]:
-            canvas.disc(enemy, UNIT_RADIUS, "#c00000")
-        canvas.team(self.scene({}, {}), world, subgoals, UNIT_RADIUS)
-        return canvas.pixels()
-
     def backdrop(self, world: int) -> Canvas:
-        """Draw what does not move."""
         canvas, course = draw_terrain(self.ground.terrain(world)), self.courses[world]
         for point in course.points[1:-1]:
             canvas.ring(np.array(point), ARRIVAL_RADIUS, "#1d6b33")
         canvas.disc(self.goals[world], ARRIVAL_RADIUS, "#2e9e44c0")
+        for enemy in self.enemies[world, self.enemy_health[world] > 0]:
+            canvas.disc(enemy, UNIT_RADIUS, "#c00000")
         return canvas
 
     def _declare(self, features: int, state: int) -> None:

@@ -13,7 +13,6 @@ from vmas.simulator.environment import Environment
 from vmas.simulator.environment.environment import local_seed
 
 from hierwrap.core.errors import InputError, check_choice
-from hierwrap.envs.spatial.devices import usable_device
 from hierwrap.envs.vmas.scatter import Scatter
 
 
@@ -24,7 +23,7 @@ class Simulator:
     """
 
     def __init__(
-        self, scenario: Any, num_envs: int, device: str, continuous: bool, **arguments: Any
+        self, scenario: Any, num_envs: int, device: torch.device, continuous: bool, **arguments: Any
     ) -> None:
         if isinstance(scenario, str):
             check_choice("VMAS scenario", scenario, vmas.scenarios + vmas.mpe_scenarios)
@@ -36,7 +35,7 @@ class Simulator:
                 self.env = vmas.make_env(
                     scenario,
                     num_envs,
-                    usable_device(device),
+                    device,
                     continuous_actions=continuous,
                     clamp_actions=True,
                     terminated_truncated=True,

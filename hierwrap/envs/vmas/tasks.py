@@ -10,7 +10,6 @@ from hierwrap.envs.spatial.assembly import wrap_spatial
 from hierwrap.envs.spatial.targets import GoalChannel
 from hierwrap.envs.vmas.passage import PassageRule, PassageScenario, PassageWorlds
 from hierwrap.envs.vmas.shared_goal import SharedGoalScenario
-from hierwrap.envs.vmas.simulator import Simulator
 from hierwrap.envs.vmas.worlds import VmasWorlds
 from hierwrap.wrappers.batched import BatchedSubgoalWrapper
 
@@ -52,9 +51,9 @@ def navigation(
     }
     arguments = ({} if scenario else papers) | (scenario_arguments or {})
     chosen = scenario or ("navigation" if scenario_arguments else SharedGoalScenario())
-    simulator = Simulator(chosen, num_envs, device, continuous, **arguments)
-    worlds = VmasWorlds(simulator, render_mode, None if scenario else _GOAL_FEATURES)
-    return wrap_spatial(worlds, planner, max_steps=max_steps, **parts)
+    worlds = VmasWorlds(chosen, num_envs, device, continuous, render_mode, arguments)
+    goal = None if scenario else _GOAL_FEATURES
+    return wrap_spatial(worlds, planner, goal, max_steps=max_steps, **parts)
 
 
 def passage(
@@ -80,10 +79,14 @@ def passage(
     check_arguments(parts, passage, wrap_spatial, assemble)
     check_count("n_agents", n_agents, most=_MAX_AGENTS)
     if scenario:
-        stock = Simulator(scenario, num_envs, device, continuous, **(scenario_arguments or {}))
-        return wrap_spatial(VmasWorlds(stock, render_mode), planner, max_steps=max_steps, **parts)
+        stock = VmasWorlds(
+            scenario, num_envs, device, continuous, render_mode, scenario_arguments or {}
+        )
+        return wrap_spatial(stock, planner, None, max_steps=max_steps, **parts)
     if scenario_arguments:
         raise InputError("scenario_arguments are for a scenario of VMAS's own. Pass scenario= too.")
-    simulator = Simulator(PassageScenario(n_agents, observe_gap), num_envs, device, continuous)
-    worlds = PassageWorlds(simulator, render_mode, _GOAL_FEATURES)
-    return wrap_spatial(worlds, planner, max_steps=max_steps, rule_type=PassageRule, **parts)
+    ours = PassageScenario(n_agents, observe_gap)
+    worlds = PassageWorlds(ours, num_envs, device, continuous, render_mode, {})
+    return wrap_spatial(
+        worlds, planner, _GOAL_FEATURES, max_steps=max_steps, rule_type=PassageRule, **parts
+    )

@@ -5,13 +5,13 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 import torch
+from vmas.simulator.scenario import BaseScenario
 
 from hierwrap.core.arrays import Array, to_numpy
-from hierwrap.core.errors import InputError, check_choice
-from hierwrap.core.subgoals import Subgoals
+from hierwrap.core.errors import InputError
 from hierwrap.envs.spatial.canvas import Canvas
 from hierwrap.envs.spatial.survey import SpatialScene
-from hierwrap.envs.spatial.targets import GoalChannel
+from hierwrap.envs.spatial.worlds import PlaneWorlds
 from hierwrap.envs.vmas.obstacles import Obstacles
 from hierwrap.envs.vmas.simulator import Simulator
 
@@ -19,25 +19,27 @@ from hierwrap.envs.vmas.simulator import Simulator
 _STRIDE_AT_FULL_FORCE = 0.32
 
 
-class VmasWorlds:
+class VmasWorlds(PlaneWorlds):
     """A scenario's agents, which must be alike. Success is the scenario's own ``done``.
 
     An agent's goal is its ``goal`` attribute, or else the landmark named "goal", or else the first.
     """
 
-    metadata = {"render_modes": ["rgb_array"], "render_fps": 10}  # noqa: RUF012
-
     def __init__(
         self,
-        simulator: Simulator,
-        render_mode: str | None = None,
-        goal_channel: GoalChannel | None = None,
+        scenario: str | BaseScenario,
+        num_envs: int,
+        device: str,
+        continuous: bool,
+        render_mode: str | None,
+        arguments: dict[str, Any],
     ) -> None:
-        if render_mode is not None:
-            check_choice("render_mode", render_mode, ["rgb_array"])
-        self.simulator, self.render_mode, self.goal_channel = simulator, render_mode, goal_channel
-        self._members = simulator.env.agents
-        self.num_envs, self.device = simulator.env.num_envs, simulator.env.device
+        super().__init__(device, render_mode)
+        self.simulator = simulator = Simulator(
+            scenario, num_envs, self.device, continuous, **arguments
+        )
+        self.num_envs, self._members = num_envs, simulator.env.agents
+        self.agent_radius = getattr(self._members[0].shape, "radius", 0.05)
         self.agents = [member.name for member in self._members]
         self.observation_space, self.action_space = _spaces(simulator.env)
         size = len(self.agents) * gym.spaces.flatdim(self.observation_space)
@@ -80,14 +82,7 @@ class VmasWorlds:
         axes = (push < -0.4) * 1 + (push > 0.4) * 2
         return axes[..., 0] * 3 + axes[..., 1]
 
-    def draw(self, world: int, subgoals: Subgoals) -> np.ndarray:
-        scene = self.scene(self._obs, {})
-        canvas = self.backdrop(world)
-        canvas.team(scene, world, subgoals, getattr(self._members[0].shape, "radius", 0.05))
-        return canvas.pixels()
-
     def backdrop(self, world: int) -> Canvas:
-        """Draw what does not move."""
         edge = 1.1 * self.ground.half_width
         canvas = Canvas(-edge, edge)
         self.ground.draw(canvas, world)

@@ -5,15 +5,12 @@ from contextlib import closing
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from hierwrap.runs.config import Config
 from hierwrap.runs.folder import EPISODES
 from hierwrap.runs.records import write_records
 from hierwrap.runs.result import Result
 from hierwrap.runs.seeds import episode_seed
 from hierwrap.runs.team.executors import make_env, read_executor
-from hierwrap.runs.team.pictures import draw_density, draw_trajectories
 from hierwrap.runs.team.playing import Episode, play, summarise
 from hierwrap.runs.team.watchers import Film, Tracks, Transcripts
 from hierwrap.wrappers.batched import BatchedSubgoalWrapper
@@ -47,18 +44,14 @@ def evaluate_run(config: Config, run: Path, out: Path | None) -> Result:
 def _play_and_keep(
     env: BatchedSubgoalWrapper, executor: Any, seed: int, count: int, out: Path, pictures: bool
 ) -> list[Episode]:
-    transcripts, film, tracks = Transcripts(env), Film(env), Tracks(env)
-    draw = pictures and hasattr(env.env, "backdrop")
-    watchers: list[Any] = [transcripts, film, tracks] if draw else [transcripts]
+    transcripts, film = Transcripts(env), Film(env)
+    tracks = Tracks(env) if pictures and hasattr(env.env, "tracker") else None
+    watchers: list[Any] = [transcripts, film, tracks] if tracks else [transcripts]
     episodes = play(env, executor, seed, count, watchers)
     for episode, steps in zip(episodes, transcripts.steps, strict=False):
         episode["transcript"] = steps
     write_records(out / EPISODES, episodes)
-    if draw:
+    if tracks:
         film.save(out / "episodes.gif")
-        draw_trajectories(tracks, out / "trajectories.png")
-    if any(tracks.targets):
-        first, *others = (canvas.pixels() for canvas in tracks.backdrops)
-        same_map = all(np.array_equal(first, other) for other in others)
-        draw_density(tracks, same_map, out / "subgoals.png")
+        tracks.tracker.save(out)
     return episodes

@@ -73,26 +73,13 @@ class Film:
 
 
 class Tracks:
-    """Keeps where agents went on a plane, and every point that the planner sent them to."""
+    """Feeds the tracker of an environment that offers one."""
 
     def __init__(self, env: BatchedSubgoalWrapper) -> None:
-        self._env, self._changed = env, np.ones((env.num_envs, len(env.agents)), bool)
-        self.positions: list[list[np.ndarray]] = [[] for _ in range(env.num_envs)]
-        """For each world and step, ``[agent, 2]``."""
-        self.targets: list[list[tuple[int, np.ndarray]]] = [[] for _ in range(env.num_envs)]
-        """For each world, the agent and the point of each subgoal."""
-        self.backdrops: list[Any] = []
+        self.tracker = env.env.tracker(env)
 
     def before(self, worlds: np.ndarray) -> None:
-        if not self.backdrops:
-            shown = np.flatnonzero(worlds[:_FILMED_WORLDS]).tolist()
-            self.backdrops = [self._env.env.backdrop(world) for world in shown]
-        scene: Any = self._env.scene
-        subgoals, positions = self._env.hierarchy.subgoals, to_numpy(scene.positions).copy()
-        for world in np.flatnonzero(worlds):
-            self.positions[world].append(positions[world])
-        for world, agent in np.argwhere(self._changed & subgoals.active & worlds[:, None]):
-            self.targets[world].append((agent, to_numpy(subgoals.targets[world, agent]).copy()))
+        self.tracker.on_step(worlds)
 
     def after(self, worlds: np.ndarray, actions: Array, info: Info) -> None:
-        self._changed = to_numpy(info["subgoal_changed"])
+        pass

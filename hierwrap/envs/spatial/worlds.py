@@ -1,0 +1,52 @@
+"""What our batched environments on a plane have in common."""
+
+import abc
+from typing import TYPE_CHECKING
+
+import numpy as np
+import torch
+
+from hierwrap.core.arrays import Tree
+from hierwrap.core.errors import InputError, check_choice
+from hierwrap.core.subgoals import Subgoals
+from hierwrap.envs.spatial.canvas import Canvas
+from hierwrap.envs.spatial.survey import SpatialScene
+from hierwrap.wrappers.batched import BatchedSubgoalWrapper, Info
+
+if TYPE_CHECKING:
+    from hierwrap.envs.spatial.pictures import PlaneTracker
+
+
+class PlaneWorlds(abc.ABC):
+    """``Worlds`` whose agents move on a plane, and are drawn from above without a display."""
+
+    metadata = {"render_modes": ["rgb_array"], "render_fps": 10}  # noqa: RUF012
+    agent_radius: float
+
+    def __init__(self, device: str, render_mode: str | None) -> None:
+        if render_mode is not None:
+            check_choice("render_mode", render_mode, ["rgb_array"])
+        try:
+            self.device, self.render_mode = torch.zeros(1, device=device).device, render_mode
+        except (RuntimeError, AssertionError) as error:
+            raise InputError(f"The device {device!r} cannot be used here. Pass 'cpu'.") from error
+
+    @abc.abstractmethod
+    def scene(self, obs: Tree, info: Info) -> SpatialScene:
+        """Return the positions of the agents and of their landmarks."""
+
+    @abc.abstractmethod
+    def backdrop(self, world: int) -> Canvas:
+        """Draw a world without its agents."""
+
+    def draw(self, world: int, subgoals: Subgoals) -> np.ndarray:
+        """Return an RGB frame of a world, with its agents and their subgoals."""
+        canvas = self.backdrop(world)
+        canvas.team(self.scene({}, {}), world, subgoals, self.agent_radius)
+        return canvas.pixels()
+
+    def tracker(self, batch: BatchedSubgoalWrapper) -> "PlaneTracker":
+        """Return what draws the still pictures of an evaluation. It needs matplotlib."""
+        from hierwrap.envs.spatial.pictures import PlaneTracker
+
+        return PlaneTracker(batch, self.backdrop)
