@@ -36,8 +36,10 @@ def _team(summary: str, module: str, learner: str, extra: tuple[str, ...] = _TRA
 
 
 def _text(summary: str) -> Executor:
-    home, extra = "hierwrap.runs.multi2", ("llm", "torch", "transformers", "peft", "accelerate")
-    return Executor(summary, f"{home}.recipe", f"{home}.settings:Settings", extra, table="multi2")
+    home, extra = "hierwrap.runs.text", ("llm", "torch", "transformers", "peft", "accelerate")
+    return Executor(
+        summary, f"{home}.recipe", f"{home}.settings:Multi2Settings", extra, table="multi2"
+    )
 
 
 EXECUTORS = {

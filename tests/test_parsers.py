@@ -9,11 +9,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import hierwrap
+from hierwrap.core.episodes import Episode, Step
 from hierwrap.core.errors import InputError
+from hierwrap.envs.scienceworld.cutting import cut_by_llm
 from hierwrap.envs.starcraft import read_map
 from hierwrap.runs.records import read_records, resume_records, write_records
-from hierwrap.runs.scienceworld.cutting import cut_by_llm
-from hierwrap.runs.scienceworld.episodes import Episode, Step
 
 EPISODE = Episode("boil", 3, "gold", "Boil.", Step("look", "A room."), (Step("wait", "So."),) * 4)
 VALUES = st.recursive(

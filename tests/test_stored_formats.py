@@ -12,7 +12,7 @@ from hierwrap.policies.llm.disk_cache import DiskCache
 from hierwrap.policies.llm.finetune import Settings, finetune
 from hierwrap.policies.planners.falcon import read_falcon
 from hierwrap.runs.result import stored_result
-from hierwrap.runs.scienceworld.episodes import read_episodes
+from hierwrap.runs.text.episode_files import read_episodes
 
 
 @pytest.fixture

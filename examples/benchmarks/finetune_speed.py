@@ -16,11 +16,11 @@ import peft
 import torch
 import transformers
 
+from hierwrap.envs.scienceworld.protocols import find_protocol
 from hierwrap.policies.llm.backbone import load_backbone
 from hierwrap.policies.llm.finetune import Settings, finetune
 from hierwrap.runs.records import read_records
 from hierwrap.runs.scienceworld.datasets import build_dataset
-from hierwrap.runs.scienceworld.protocols import find_protocol
 
 SETTINGS = Settings(epochs=1, batch_size=32)
 QUICK_PAIRS = [("Goal: go to kitchen. Action:", "go to kitchen"), ("Goal: wait. Action:", "wait1")]

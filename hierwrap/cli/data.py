@@ -10,8 +10,7 @@ from hierwrap.cli.printing import progress_bars
 from hierwrap.core.errors import InputError
 from hierwrap.core.llm import LLM
 from hierwrap.core.specs import make_llm
-from hierwrap.runs.scienceworld.datasets import build_dataset, import_dataset
-from hierwrap.runs.scienceworld.protocols import PROTOCOLS
+from hierwrap.runs.text.datasets import build_dataset, import_dataset
 
 _COUNTS = {
     "variations": (10, "the most train variations of each task"),
@@ -45,11 +44,10 @@ def run(args: argparse.Namespace) -> None:
 
 
 def _build(args: argparse.Namespace) -> dict[str, Any]:
-    tasks = PROTOCOLS[args.tasks].tasks if args.tasks in PROTOCOLS else args.tasks
     with progress_bars() as progress:
         return build_dataset(
             args.out,
-            tasks,
+            args.tasks,
             **{name: getattr(args, name) for name in _COUNTS},
             llm=_cutter(args.cutter),
             workers=chosen_workers(args),

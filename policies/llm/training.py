@@ -34,6 +34,7 @@ from hierwrap.policies.training import Metrics, State
 
 Losses: TypeAlias = Generator[torch.Tensor, None, None]
 Progress: TypeAlias = Callable[[int, int, float], None]  # steps done, steps in all, latest loss
+Rank: TypeAlias = Annotated[int, between(1, 4096)]
 
 _INCIDENTAL = ("pass_tokens", "save_every", "gradient_checkpointing")
 
@@ -61,7 +62,7 @@ class Settings(checked.Settings):
     batch_size: Count = 16
     learning_rate: Positive = 1e-3
     warmup: Annotated[float, between(0, 0.999)] = 0.05
-    rank: Annotated[int, between(1, 4096)] = 16
+    rank: Rank = 16
     alpha: Positive = 32.0
     modules: tuple[str, ...] = ()
     seed: Seed = 0

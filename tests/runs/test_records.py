@@ -1,8 +1,9 @@
 import pytest
 
+from hierwrap.core.episodes import Episode, Step
 from hierwrap.core.errors import InputError
 from hierwrap.runs.records import claim_folder, write_records
-from hierwrap.runs.scienceworld.episodes import Episode, Step, read_episodes
+from hierwrap.runs.text.episode_files import read_episodes
 
 EPISODE = Episode(
     "boil", 3, "gold", "Boil.", Step("look", "A room."), (Step("wait", "Done.", 100),)
@@ -24,8 +25,8 @@ def test_a_file_saved_on_windows_reads_the_same(path):
     ("old", "new", "message"),
     [
         ('"format": 1', '"format": 2', "not a hierwrap record of format 1"),
-        ('"variation": 3', '"variation": "3"', "'variation' must be of type int"),
-        ('"action": "wait", ', "", "'action' must be of type str, but is missing"),
+        ('"variation": 3', '"variation": "x"', "variation: .*valid integer"),
+        ('"action": "wait", ', "", "steps.0.action: Field required"),
         ('"steps": [', '"steps": ', "not JSON"),
     ],
 )

@@ -14,7 +14,7 @@ from hierwrap.runs.scienceworld.evaluation import run_protocol
 from hierwrap.runs.studies import expand, train_study
 from hierwrap.runs.workers import IN_PROCESS, Workers
 from tests.cluster import loopback_cluster
-from tests.runs.scienceworld.test_evaluation import SHORT, TERMS, walker
+from tests.runs.text.test_evaluation import SHORT, TERMS, walker
 
 
 @pytest.fixture(scope="module")

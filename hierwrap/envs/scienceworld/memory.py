@@ -5,8 +5,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Self
 
-from hierwrap.envs.scienceworld.deeds import Deed, read_report, same_thing
-from hierwrap.envs.scienceworld.sights import Room, Thing, read_room, read_things
+from hierwrap.core.episodes import Episode
+from hierwrap.envs.scienceworld.action_parser import Deed, read_report, same_thing
+from hierwrap.envs.scienceworld.room_parser import Room, Thing, read_room, read_things
 
 _MAX_DEEDS = 64
 _LOOP_WINDOW = 8
@@ -94,6 +95,15 @@ class Memory:
             return tuple(dict.fromkeys([*self.links, (deed.thing, deed.target)]))
         gone = {moved or named for moved, named in _UNPLUGGED.findall(observation[:500])}
         return tuple(link for link in self.links if gone.isdisjoint(map(owner, link)))
+
+
+def memories_of(episode: Episode) -> list[Memory]:
+    """Return what had been observed before each step, and after the last."""
+    memories = [Memory(episode.description)]
+    for step in (episode.start, *episode.steps):
+        seen = step.observation, step.look, step.inventory
+        memories.append(memories[-1].after(step.action, *seen))
+    return memories[1:]
 
 
 def owner(terminal: str) -> str:

@@ -4,9 +4,9 @@ import re
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from hierwrap.envs.scienceworld.deeds import ROOMS, Deed, read_subgoal
+from hierwrap.envs.scienceworld.action_parser import ROOMS, Deed, read_subgoal
 from hierwrap.envs.scienceworld.memory import Memory
-from hierwrap.envs.scienceworld.sights import Thing
+from hierwrap.envs.scienceworld.room_parser import Thing
 
 _VESSEL = re.compile(r"\b(?:box|pot|cup|bowl|jug|sink|stove|oven|freezer|fridge|furnace|plane)\b")
 _SWITCHED = re.compile(r"\b(?:stove|oven|sink|furnace|stopwatch|generator|switch)$")

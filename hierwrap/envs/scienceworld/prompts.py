@@ -8,9 +8,9 @@ import re
 from collections.abc import Iterable, Sequence
 from itertools import groupby
 
-from hierwrap.envs.scienceworld.deeds import Deed, read_subgoal, same_thing
+from hierwrap.envs.scienceworld.action_parser import Deed, read_subgoal, same_thing
 from hierwrap.envs.scienceworld.memory import Memory, owner
-from hierwrap.envs.scienceworld.sights import Room, Thing
+from hierwrap.envs.scienceworld.room_parser import Room, Thing
 
 _ABBREVIATIONS = [
     (r"Your task is to | degrees celsius|(?<=\d)\.0\b|\b(?:[Tt]he|an?) |a\(n\) |'", ""),

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
-from hierwrap.envs.scienceworld.deeds import CIRCUIT, Deed, read_subgoal, same_thing
+from hierwrap.envs.scienceworld.action_parser import CIRCUIT, Deed, read_subgoal, same_thing
 from hierwrap.envs.scienceworld.memory import Memory, owner
 
 Links = Sequence[tuple[str, str]]

@@ -5,7 +5,7 @@ from collections import deque
 from collections.abc import Mapping, Sequence
 
 from hierwrap.core.scene import Situations
-from hierwrap.envs.scienceworld.deeds import ROOMS, same_thing
+from hierwrap.envs.scienceworld.action_parser import ROOMS, same_thing
 from hierwrap.envs.scienceworld.memory import Memory
 
 _FOCUS = re.compile(r"(?:First|Next|Then), focus on (?:the |an? )?([^.]+)\.")

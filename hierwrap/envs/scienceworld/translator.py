@@ -8,14 +8,14 @@ from hierwrap.core.parts import Rejection
 from hierwrap.core.replies import read_sentences
 from hierwrap.core.scene import Situation
 from hierwrap.core.subgoals import Ending, Plan
-from hierwrap.envs.scienceworld.deeds import read_subgoal
+from hierwrap.envs.scienceworld.action_parser import read_subgoal
 from hierwrap.envs.scienceworld.memory import Memory
 from hierwrap.envs.scienceworld.options import subgoal_options
 from hierwrap.envs.scienceworld.prompts import full_planner_prompt, planner_prompt
 
 PromptWriter = Callable[[Memory, str], str]
 
-_PROMPTS: dict[str, PromptWriter] = {"short": planner_prompt, "full": full_planner_prompt}
+PROMPTS: dict[str, PromptWriter] = {"short": planner_prompt, "full": full_planner_prompt}
 _PROMPT_VERSION = 1
 
 
@@ -33,8 +33,8 @@ class ScienceWorldTranslator:
         self, prompt: str | PromptWriter = "full", *, constrain: bool = False, queue: bool = False
     ) -> None:
         if not callable(prompt):
-            check_choice("prompt", prompt, _PROMPTS)
-        self._write = prompt if callable(prompt) else _PROMPTS[prompt]
+            check_choice("prompt", prompt, PROMPTS)
+        self._write = prompt if callable(prompt) else PROMPTS[prompt]
         self._constrain, self._queue = constrain, queue
         self.template = f"scienceworld {name_of(self._write)} {_PROMPT_VERSION} {constrain} {queue}"
 

@@ -1,1 +1,1 @@
-"""Datasets, protocols and evaluation on ScienceWorld."""
+"""Released import paths. The code is in ``runs.text`` and ``envs.scienceworld``."""

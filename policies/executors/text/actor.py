@@ -3,9 +3,8 @@
 from collections.abc import Collection, Hashable, Sequence
 from typing import NamedTuple, Protocol, TypeAlias
 
+from hierwrap.core.episodes import DONE
 from hierwrap.core.llm import BatchLLM, ChoiceLLM
-
-DONE = " [done]"
 
 Decision: TypeAlias = tuple[str, str]  # an action, and who chose it
 

@@ -5,9 +5,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from hierwrap.envs.scienceworld import Memory
-from hierwrap.envs.scienceworld.deeds import Deed, read_report, read_subgoal
+from hierwrap.envs.scienceworld.action_parser import Deed, read_report, read_subgoal
 from hierwrap.envs.scienceworld.reward import holds
-from hierwrap.envs.scienceworld.sights import Thing, read_room
+from hierwrap.envs.scienceworld.room_parser import Thing, read_room
 
 KITCHEN = """This room is called the kitchen. In it, you see:
 \tthe agent

@@ -7,12 +7,13 @@ import pytest
 import hierwrap
 from hierwrap.core.errors import InputError
 from hierwrap.envs.scienceworld import ScienceWorld
+from hierwrap.envs.scienceworld.cutting import cut_by_rule
+from hierwrap.envs.scienceworld.demonstrations import demonstrate, spoil
+from hierwrap.envs.scienceworld.task import ScienceWorldTask
 from hierwrap.policies.llm.sources import ADAPTER_WEIGHTS
 from hierwrap.runs.config import read_config
 from hierwrap.runs.recipes import evaluate, train
-from hierwrap.runs.scienceworld.cutting import cut_by_rule
-from hierwrap.runs.scienceworld.datasets import write_dataset
-from hierwrap.runs.scienceworld.demonstrations import demonstrate, spoil
+from hierwrap.runs.text.datasets import write_dataset
 from tests.policies.llm.tiny import tiny_model
 
 TASK = "lifespan-longest-lived"
@@ -31,7 +32,11 @@ def data(tmp_path_factory):
     folder = tmp_path_factory.mktemp("data")
     with ScienceWorld(TASK) as env:
         shown = cut_by_rule(demonstrate(env, TASK, 0))
-        write_dataset(folder, [shown, spoil(env, shown, "failing", np.random.default_rng(0))])
+        write_dataset(
+            folder,
+            ScienceWorldTask(),
+            [shown, spoil(env, shown, "failing", np.random.default_rng(0))],
+        )
     return folder
 
 
@@ -96,7 +101,7 @@ def test_reflexion_plays_each_trial_and_reports_the_last(tmp_path):
         ({"executor": "react", "planner": "rule"}, "takes no subgoals"),
         ({"env_id": "HierPassage-v0"}, "plays HierScienceWorld-v0"),
         ({"settings": {"multi2": {"protocol": "multi"}}}, "Did you mean 'multi2'"),
-        ({"settings": {"multi2": {"rl": {"expectile": 2}}}}, "between 0 and 1"),
+        ({"settings": {"multi2": {"rl": {"expectile": 2}}}}, "from 0 to 1"),
     ],
 )
 def test_a_config_that_cannot_work(changes, message):
@@ -124,7 +129,7 @@ def test_the_papers_presets_train_once_the_model_is_small(name, data, tmp_path):
 
 
 def test_the_shipped_agent_solves_a_dev_variation_in_the_registered_environment():
-    from hierwrap.runs.multi2.agents import make_player
+    from hierwrap.runs.text.agents import make_player
 
     player = make_player(read_config("scienceworld"), None)
     with gym.make("HierScienceWorld-v0", task="find-animal", split="dev", max_steps=30) as env:

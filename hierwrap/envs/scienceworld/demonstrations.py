@@ -6,16 +6,16 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from hierwrap.envs.scienceworld import Memory, ScienceWorld
-from hierwrap.envs.scienceworld.deeds import Deed
-from hierwrap.envs.scienceworld.memory import owner
+from hierwrap.core.episodes import Episode, Recorder
+from hierwrap.envs.scienceworld.action_parser import Deed
+from hierwrap.envs.scienceworld.flat import ScienceWorld
+from hierwrap.envs.scienceworld.memory import Memory, memories_of, owner
 from hierwrap.envs.scienceworld.options import action_options
 from hierwrap.envs.scienceworld.reward import holds
 from hierwrap.envs.scienceworld.rule import first_door
-from hierwrap.runs.scienceworld.episodes import Episode, Recorder
 
 # Only demonstrations know the floor plan. An agent has to learn it from them.
-_HOUSE = {
+HOUSE = {
     "art studio": ["hallway"],
     "bathroom": ["kitchen"],
     "bedroom": ["hallway"],
@@ -56,10 +56,14 @@ class _Move:
     verb: str
 
 
+def record(env: ScienceWorld, task: str, variation: int) -> Recorder:
+    return Recorder(env, (task, variation), options={"task": task, "variation": variation})
+
+
 def demonstrate(env: ScienceWorld, task: str, variation: int) -> Episode | None:
     """Return the gold path, tidied if that still scores 100. ``None`` if it does not itself."""
     actions = env.gold_path(task, variation)
-    recorder = Recorder(env, task, variation)
+    recorder = record(env, task, variation)
     for action in actions:
         if not recorder.over:
             recorder.act(action)
@@ -72,9 +76,9 @@ def spoil(env: ScienceWorld, demo: Episode, kind: str, rng: np.random.Generator)
 
     The noise can spoil a later step. The episode then goes on, and ends with the score it has.
     """
-    recorder = Recorder(env, demo.task, demo.variation)
+    recorder = record(env, demo.task, demo.variation)
     fatal = int(rng.integers(len(demo.steps))) if kind == "failing" else None
-    for index, (step, memory) in enumerate(zip(demo.steps, demo.memories(), strict=False)):
+    for index, (step, memory) in enumerate(zip(demo.steps, memories_of(demo), strict=False)):
         if index == fatal or rng.random() < _NOISE:
             _blunder(recorder, step.subgoal, rng, fatal=index == fatal)
         _walk(recorder, memory.room.name, step.subgoal)
@@ -86,11 +90,11 @@ def spoil(env: ScienceWorld, demo: Episode, kind: str, rng: np.random.Generator)
 
 def tour(env: ScienceWorld, task: str, variation: int, rng: np.random.Generator) -> Episode:
     """Walk to a few random rooms by the shortest ways, with a subgoal for each room."""
-    recorder = Recorder(env, task, variation)
-    others = [room for room in _HOUSE if room != recorder.memory.room.name]
+    recorder = record(env, task, variation)
+    others = [room for room in HOUSE if room != recorder.memory.room.name]
     for room in rng.permutation(others)[:_TOUR_STOPS].tolist():
         _walk(recorder, room, f"go to {room}")
-        recorder.steps[-1] = replace(recorder.steps[-1], done=True)
+        recorder.end_subgoal()
     return recorder.episode("tour")
 
 
@@ -101,14 +105,14 @@ def _blunder(recorder: Recorder, subgoal: str, rng: np.random.Generator, fatal: 
         if recorder.memory.choices:
             recorder.act("0", subgoal, expert=False)
         if holds(subgoal, recorder.memory):
-            recorder.steps[-1] = replace(recorder.steps[-1], done=True)
+            recorder.end_subgoal()
 
 
 def _tidy(env: ScienceWorld, gold: Episode) -> Episode | None:
     """Replay the moves that matter, by the shortest walks and in plain words where those work."""
     moves = _moves(gold)
     for _ in range(_MAX_REPLAYS):
-        recorder = Recorder(env, gold.task, gold.variation)
+        recorder = record(env, gold.task, gold.variation)
         misread = _play(recorder, moves)
         if misread is None:
             tidied = recorder.episode("tidied")
@@ -131,16 +135,16 @@ def _play(recorder: Recorder, moves: Iterable[_Move]) -> str | None:
 
 
 def _walk(recorder: Recorder, room: str, subgoal: str = "") -> None:
-    for _ in range(2 * len(_HOUSE)):
+    for _ in range(2 * len(HOUSE)):
         here = recorder.memory.room
-        if recorder.over or (door := first_door(_HOUSE, here.name, [room])) is None:
+        if recorder.over or (door := first_door(HOUSE, here.name, [room])) is None:
             return
         action = f"go to {door}" if door in here.open_doors else f"open door to {door}"
         recorder.act(action, subgoal)
 
 
 def _moves(gold: Episode) -> list[_Move]:
-    memories, moves = gold.memories(), []
+    memories, moves = memories_of(gold), []
     parts = _in_order(memories, _WIRE, _WIRE) | _in_order(memories, _INDICATOR, _BULB)
     for before, after, following in zip(
         memories, memories[1:], [*memories[2:], None], strict=False

@@ -1,4 +1,4 @@
-"""Deeds: what the simulator says was done, and what a subgoal asks for, in one form."""
+"""Parses the simulator's reports and a planner's subgoals into one form: a verb and its objects."""
 
 import re
 from dataclasses import dataclass

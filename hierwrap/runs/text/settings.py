@@ -1,35 +1,33 @@
 """The settings of Multi² and its baselines. The defaults made the shipped adapters."""
 
-import math
 from dataclasses import dataclass, field
 
-from hierwrap.core.errors import InputError, check_count
+from hierwrap.core.settings import Count, Natural, NonNegative, Positive, Settings, Share
 from hierwrap.policies.executors.text.implicit_q import ImplicitQSettings
 from hierwrap.policies.llm import training
-from hierwrap.runs.scienceworld.protocols import find_protocol
 
 
 @dataclass(frozen=True)
-class Cloning(training.Settings):
+class CloningSettings(training.Settings):
     """Supervised fine-tuning, as a model of under 100M parameters likes it."""
 
-    epochs: float = 1.0
-    batch_size: int = 8
-    learning_rate: float = 2e-3
-    rank: int = 8
-    alpha: float = 16.0
+    epochs: Positive = 1.0
+    batch_size: Count = 8
+    learning_rate: Positive = 2e-3
+    rank: training.Rank = 8
+    alpha: Positive = 16.0
 
 
 @dataclass(frozen=True)
-class OfflineRL(ImplicitQSettings):
+class OfflineRLSettings(ImplicitQSettings):
     """Implicit Q-learning. The adapters keep the shape that cloning gave them."""
 
-    epochs: float = 1.0
-    discount: float = 0.9
+    epochs: Positive = 1.0
+    discount: Share = 0.9
 
 
 @dataclass(frozen=True)
-class Settings:
+class Multi2Settings(Settings):
     """What is learnt from, for how long, and how the agent then plays.
 
     Attributes:
@@ -54,31 +52,20 @@ class Settings:
     protocol: str = "multi2"
     data: str = ""
     tasks: str = ""
-    variations: int = 32
-    tours: int = 40
-    rename: float = 0.5
-    planner_tokens: int = 300_000
-    review_tokens: int = 130_000
-    executor_tokens: int = 60_000
-    rl_tokens: int = 10_000
-    planner_sft: Cloning = field(default_factory=Cloning)
-    executor_sft: Cloning = field(default_factory=Cloning)
-    rl: OfflineRL = field(default_factory=OfflineRL)
+    variations: Count = 32
+    tours: Natural = 40
+    rename: Share = 0.5
+    planner_tokens: Natural = 300_000
+    review_tokens: Natural = 130_000
+    executor_tokens: Natural = 60_000
+    rl_tokens: Natural = 10_000
+    planner_sft: CloningSettings = field(default_factory=CloningSettings)
+    executor_sft: CloningSettings = field(default_factory=CloningSettings)
+    rl: OfflineRLSettings = field(default_factory=OfflineRLSettings)
     whole_plan: bool = False
-    temperature: float = 0.0
-    max_tokens: int = 32
+    temperature: NonNegative = 0.0
+    max_tokens: Count = 32
     constrain: bool = False
     break_loops: bool = False
-    trials: int = 2
-    patience: int = 5
-
-    def __post_init__(self) -> None:
-        find_protocol(self.protocol)
-        for name in ("variations", "max_tokens", "trials", "patience"):
-            check_count(name, getattr(self, name))
-        for name in ("tours", "planner_tokens", "review_tokens", "executor_tokens", "rl_tokens"):
-            check_count(name, getattr(self, name), least=0)
-        if not 0 <= self.rename <= 1:
-            raise InputError(f"rename must lie between 0 and 1, not {self.rename}.")
-        if not 0 <= self.temperature < math.inf:
-            raise InputError(f"temperature must be 0 or more, not {self.temperature}.")
+    trials: Count = 2
+    patience: Count = 5

@@ -6,9 +6,10 @@ from hypothesis import strategies as st
 
 from hierwrap.cli.main import main
 from hierwrap.core.errors import InputError
-from hierwrap.runs.scienceworld import importing
-from hierwrap.runs.scienceworld.episodes import read_episodes
-from hierwrap.runs.scienceworld.importing import read_foreign
+from hierwrap.runs.text import importing
+from hierwrap.runs.text.datasets import import_dataset
+from hierwrap.runs.text.episode_files import read_episodes
+from hierwrap.runs.text.importing import read_foreign
 
 ACTIONS = ["open door to outside", "go to outside", "focus on tortoise"]
 SEEN = [
@@ -57,7 +58,9 @@ def test_the_files_subgoals_are_kept(tmp_path, record):
 
 
 def test_the_rule_cuts_where_the_file_does_not_say_which_actions_serve_which_goal(tmp_path):
-    (episode,) = read(tmp_path, json.dumps(MULTI2 | {"Action": ACTIONS}))
+    read(tmp_path, json.dumps(MULTI2 | {"Action": ACTIONS}))
+    import_dataset(tmp_path / "out", [tmp_path / "my file.json"])
+    (episode,) = read_episodes(tmp_path / "out" / "episodes.jsonl")
     assert (episode.subgoal_source, episode.steps[0].subgoal) == ("rule", "go to outside")
 
 

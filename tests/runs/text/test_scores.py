@@ -1,8 +1,8 @@
 import pytest
 
-from hierwrap.runs.scienceworld.episodes import Episode, Step
-from hierwrap.runs.scienceworld.protocols import PROTOCOLS
-from hierwrap.runs.scienceworld.scores import tabulate
+from hierwrap.core.episodes import Episode, Step
+from hierwrap.envs.scienceworld.protocols import PROTOCOLS
+from hierwrap.runs.text.scores import tabulate
 
 
 def episodes(**tasks):

@@ -7,10 +7,10 @@ from itertools import accumulate, chain
 from pathlib import Path
 from typing import Any
 
+from hierwrap.core.episodes import Cut, Episode, Step
 from hierwrap.core.errors import InputError, quote
 from hierwrap.core.files import errors_about, read_text
-from hierwrap.runs.scienceworld.cutting import Cut, cut_by_rule, label
-from hierwrap.runs.scienceworld.episodes import MAX_STEPS, Episode, Step
+from hierwrap.runs.text.episode_files import MAX_STEPS
 
 MAX_FILE_BYTES = 256 * 2**20
 
@@ -19,7 +19,7 @@ _BETWEEN_RECORDS = re.compile(r"[\s,\[\]]*")
 
 
 def read_foreign(paths: Iterable[Path]) -> Iterator[Episode]:
-    """Yield the episodes in files and folders. They name no task or variation, so have none."""
+    """Yield the episodes in files and folders. They have no variation, and may lack subgoals."""
     for file in chain.from_iterable(map(_files, paths)):
         for place, record in _records(file):
             with errors_about(place):
@@ -79,7 +79,7 @@ def _episode(record: Any) -> Episode:
     start = Step("look around", before[0].strip())
     episode = Episode("", -1, "imported", description, start, steps)
     cuts = _cuts(fields, actions)
-    return label(episode, cuts, "file") if cuts else cut_by_rule(episode)
+    return episode.labelled(cuts, "file") if cuts else episode
 
 
 def _column(fields: dict[str, Any], key: str, kind: Any, length: int | None = None) -> list[Any]:

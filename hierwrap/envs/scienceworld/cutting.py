@@ -1,23 +1,19 @@
 """Cutting an episode into subgoals: by rule, or by a language model whose cuts are verified."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import replace
-from itertools import groupby, pairwise
+from itertools import groupby
 
+from hierwrap.core.episodes import Cut, Episode
 from hierwrap.core.errors import PlannerError, quote
 from hierwrap.core.llm import LLM
 from hierwrap.core.parts import Rejection
 from hierwrap.core.replies import answer_lines
 from hierwrap.core.subgoals import MAX_SUBGOAL_LENGTH
-from hierwrap.envs.scienceworld import Memory
-from hierwrap.envs.scienceworld.deeds import CIRCUIT, Deed, read_subgoal
-from hierwrap.envs.scienceworld.memory import owner
+from hierwrap.envs.scienceworld.action_parser import CIRCUIT, Deed, read_subgoal
+from hierwrap.envs.scienceworld.memory import Memory, memories_of, owner
 from hierwrap.envs.scienceworld.reward import holds
-from hierwrap.runs.scienceworld.episodes import Episode
-
-Cut = tuple[int, str]
-"""The number of steps taken when a subgoal ends, and that subgoal."""
 
 _CUT = re.compile(r"(?:steps? )?(\d{1,5})(?: ?(?:-|–|to) ?(\d{1,5}))?\W*: *(\S.*)", re.IGNORECASE)
 _QUESTION = (
@@ -28,13 +24,13 @@ _QUESTION = (
 
 def cut_by_rule(episode: Episode) -> Episode:
     """End a subgoal at each deed. A whole walk, circuit or wait is one subgoal."""
-    memories = episode.memories()
+    memories = memories_of(episode)
     deeds = [(end, memory.deed) for end, memory in enumerate(memories) if end and memory.deed]
     runs = groupby(deeds, key=lambda item: item[1].verb)
     cuts = [cut for _, run in runs for cut in _cut_run(list(run), memories)]
     if not cuts or cuts[-1][0] < len(episode.steps):
         cuts.append((len(episode.steps), "finish the task"))
-    return label(episode, cuts, "rule")
+    return episode.labelled(cuts, "rule")
 
 
 def cut_by_llm(episode: Episode, llm: LLM, retries: int = 2) -> Episode:
@@ -45,19 +41,10 @@ def cut_by_llm(episode: Episode, llm: LLM, retries: int = 2) -> Episode:
         if not isinstance(reply := llm(prompt), str):
             raise PlannerError(f"The model returned {quote(reply)}. Return a string.")
         try:
-            return label(episode, _read_cuts(reply, episode.memories()), "llm")
+            return episode.labelled(_read_cuts(reply, memories_of(episode)), "llm")
         except Rejection as rejection:
             prompt += f"\nYour reply was rejected. {rejection} Answer again."
     return replace(cut_by_rule(episode), subgoal_source="fallback")
-
-
-def label(episode: Episode, cuts: Sequence[Cut], source: str) -> Episode:
-    steps = tuple(
-        replace(episode.steps[index], subgoal=subgoal, done=index == end - 1)
-        for (start, _), (end, subgoal) in pairwise([(0, ""), *cuts])
-        for index in range(start, end)
-    )
-    return replace(episode, steps=steps, subgoal_source=source)
 
 
 def _cut_run(run: list[tuple[int, Deed]], memories: list[Memory]) -> Iterator[Cut]:

@@ -1,24 +1,23 @@
-"""The methods that can be compared, and how each is put together to play ScienceWorld."""
+"""The methods that can be compared, and how each is put together to play."""
 
-from collections import Counter
 from collections.abc import Hashable, Sequence
+from itertools import takewhile
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from hierwrap.core.episodes import Step, memory_of
 from hierwrap.core.errors import InputError
-from hierwrap.envs.scienceworld import Memory, executor_prompt
-from hierwrap.envs.scienceworld.deeds import read_report
-from hierwrap.envs.scienceworld.options import executor_options
-from hierwrap.envs.scienceworld.prompts import surroundings
+from hierwrap.core.text_task import Prompts, TextTask
 from hierwrap.policies.baselines.react import ReAct
 from hierwrap.policies.baselines.reflexion import Reflexion
 from hierwrap.policies.baselines.swiftsage import Agent, SwiftSage
 from hierwrap.policies.executors.text.actor import Actor, Decision, View
 from hierwrap.policies.llm import LocalLLM
+from hierwrap.registry.text_tasks import find_text_task
 from hierwrap.runs.config import Config
-from hierwrap.runs.multi2.settings import Settings
-from hierwrap.runs.scienceworld.episodes import Step
-from hierwrap.runs.scienceworld.playing import Turn
+from hierwrap.runs.text.playing import Turn
+from hierwrap.runs.text.settings import Multi2Settings
+from hierwrap.wrappers.actions import split_done
 
 
 class Method(NamedTuple):
@@ -39,32 +38,56 @@ METHODS = {
     "react": Method(),
     "reflexion": Method(),
 }
-_SHIPPED = {"planner": "scienceworld-v1", "executor": "scienceworld-executor-v1"}
 
 
 class Player:
-    """An agent as a ScienceWorld executor. Call it with turns, or `act` in one environment."""
+    """An agent as a text executor. Call it with turns, or `act` in one environment."""
 
-    def __init__(self, agent: Agent, fingerprint: str) -> None:
-        self.agent, self.fingerprint = agent, fingerprint
+    def __init__(self, agent: Agent, prompts: Prompts, fingerprint: str) -> None:
+        self.agent, self.fingerprint, self._prompts = agent, fingerprint, prompts
         self._episodes: dict[int, Hashable] = {}
+        self._steps: list[Step] = []
+        self._last: tuple[str, bool] | None = None
 
     def __call__(self, turns: Sequence[Turn]) -> list[Decision]:
-        for turn in turns:
-            if not turn.steps:
-                self._episodes[turn.world] = turn.memory.task, turn.memory.observation
-        return self.agent([view(turn, self._episodes.get(turn.world)) for turn in turns])
+        return self.agent([self._view(turn) for turn in turns])
 
     def act(self, info: dict[str, Any]) -> str:
         """Return the action for the ``info`` that ``reset`` or ``step`` has just given."""
-        memory: Memory = info["memory"]
-        steps = tuple(Step(*pair) for pair in memory.recent[1:])
-        return self([Turn(0, info["subgoal"], memory, steps)])[0][0]
+        memory = memory_of(info)
+        if self._last is None or len(memory.recent) <= 1:
+            self._steps = []
+        else:
+            self._steps.append(Step.from_info(info, subgoal=self._last[0], done=self._last[1]))
+        ((action, _),) = self([Turn(0, info["subgoal"], memory, tuple(self._steps))])
+        self._last = info["subgoal"], split_done(action)[1]
+        return action
+
+    def _view(self, turn: Turn) -> View:
+        world, subgoal, memory, steps = turn
+        if not steps:
+            self._episodes[world] = memory.task, memory.observation
+        own = takewhile(lambda step: step.subgoal == subgoal and not step.done, reversed(steps))
+        scores = [step.score for step in steps]
+        return View(
+            prompt=self._prompts.executor(memory, subgoal, len(list(own))),
+            options=self._prompts.options(memory, subgoal),
+            repeated=self._prompts.repeated(memory),
+            task=memory.task,
+            scene=self._prompts.scene(memory),
+            history=[(step.action, step.observation) for step in steps],
+            idle=len(scores) - 1 - scores.index(max(scores)) if scores else 0,
+            episode=self._episodes.get(world),
+        )
+
+
+def text_task(config: Config) -> TextTask:
+    return find_text_task(config.env_id, config.env.get("prompt"))
 
 
 def make_player(config: Config, run: Path | None) -> Player:
     """Return the config's executor, with a run's adapters or else the shipped ones."""
-    settings: Settings = config.executor_settings
+    settings: Multi2Settings = config.executor_settings
     stage = METHODS[config.executor].executor
     remedies = {"constrain": settings.constrain, "break_loops": settings.break_loops}
     llm = model(config, adapter(config, run, stage) if stage else None)
@@ -75,11 +98,13 @@ def make_player(config: Config, run: Path | None) -> Player:
         agent = Actor(llm, declares=bool(METHODS[config.executor].planner), **remedies)
     if config.executor == "swiftsage":
         agent = SwiftSage(agent, ReAct(model(config, None), **remedies), settings.patience)
-    return Player(agent, f"{config.executor} {llm.fingerprint} {remedies}")
+    return Player(
+        agent, text_task(config).prompts, f"{config.executor} {llm.fingerprint} {remedies}"
+    )
 
 
 def model(config: Config, adapter: str | None) -> LocalLLM:
-    settings: Settings = config.executor_settings
+    settings: Multi2Settings = config.executor_settings
     return LocalLLM(
         None if adapter else settings.model,
         adapter,
@@ -93,35 +118,11 @@ def adapter(config: Config, run: Path | None, stage: str) -> str:
     """Return the folder of a run's adapter, or the name of the shipped one."""
     if run is not None and (run / stage).is_dir():
         return str(run / stage)
-    if run is None and stage in _SHIPPED and config.executor_settings.model == Settings.model:
-        return _SHIPPED[stage]
+    shipped = text_task(config).adapters
+    if run is None and stage in shipped and config.executor_settings.model == Multi2Settings.model:
+        return shipped[stage]
     lack = f"{run} has no" if run else "For this model and executor, hierwrap ships no"
     raise InputError(
         f"{lack} {stage!r} adapter. Train one with `hierwrap train PRESET --executor "
         f"{config.executor}`, and evaluate that run's folder."
     )
-
-
-def view(turn: Turn, episode: Hashable) -> View:
-    memory = turn.memory
-    return View(
-        prompt=executor_prompt(memory, turn.subgoal),
-        options=executor_options(memory, turn.subgoal),
-        repeated=_repeated(memory),
-        task=memory.task,
-        scene=surroundings(memory),
-        history=[(step.action, step.observation) for step in turn.steps],
-        idle=_idle([step.score for step in turn.steps]),
-        episode=episode,
-    )
-
-
-def _repeated(memory: Memory) -> set[str]:
-    """Waiting and measuring are meant to recur, and so are left out."""
-    again = (step for step, count in Counter(memory.recent).items() if count > 1)
-    deeds = ((action, read_report(action, seen)) for action, seen in again)
-    return {action for action, deed in deeds if not deed or deed.verb not in ("wait", "measure")}
-
-
-def _idle(scores: list[int]) -> int:
-    return len(scores) - 1 - scores.index(max(scores)) if scores else 0

@@ -6,11 +6,11 @@ from datasets import Dataset
 from hierwrap.cli.main import main
 from hierwrap.core.errors import InputError
 from hierwrap.envs.scienceworld import ScienceWorld
+from hierwrap.envs.scienceworld import task as text_task
+from hierwrap.envs.scienceworld.cutting import cut_by_llm
 from hierwrap.envs.scienceworld.tasks import TASKS
-from hierwrap.runs.scienceworld import datasets
-from hierwrap.runs.scienceworld.cutting import cut_by_llm
 from hierwrap.runs.scienceworld.datasets import build_dataset
-from hierwrap.runs.scienceworld.episodes import read_episodes
+from hierwrap.runs.text.episode_files import read_episodes
 from hierwrap.runs.workers import Workers
 
 TWO_TASKS = "find-plant,lifespan-longest-lived"
@@ -66,7 +66,7 @@ def test_an_interrupted_build_resumes_on_other_workers_to_the_same_bytes(built, 
 def test_no_dev_or_test_variation_is_in_any_dataset(built, tmp_path, monkeypatch):
     """Ask for every variation of all 30 tasks, and note which ones would be played."""
     asked = []
-    monkeypatch.setattr(datasets, "demonstrate", lambda env, *job: asked.append(job))
+    monkeypatch.setattr(text_task, "demonstrate", lambda env, *job: asked.append(job))
     build_dataset(tmp_path, "all", variations=10**6)
     stored = {(row["task"], row["variation"]) for name in FILES[:3] for row in rows(built / name)}
     with ScienceWorld() as env:

@@ -7,9 +7,9 @@ import pytest
 from hierwrap.cli.printing import print_result
 from hierwrap.core.errors import InputError
 from hierwrap.envs.scienceworld import SimulatorError
-from hierwrap.runs.scienceworld.episodes import read_episodes
+from hierwrap.envs.scienceworld.protocols import PROTOCOLS
 from hierwrap.runs.scienceworld.evaluation import run_protocol
-from hierwrap.runs.scienceworld.protocols import PROTOCOLS
+from hierwrap.runs.text.episode_files import read_episodes
 from hierwrap.runs.workers import Workers
 
 SHORT = replace(PROTOCOLS["multi2"], max_steps=12, variations=2)

@@ -5,11 +5,10 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+from hierwrap.core.episodes import Episode, Job, Step, memory_of
 from hierwrap.core.errors import InputError, quote
 from hierwrap.core.llm_planner import Exchange, LLMPlanner
-from hierwrap.envs.scienceworld import Memory
-from hierwrap.envs.scienceworld.flat import MAX_ACTION_LENGTH
-from hierwrap.runs.scienceworld.episodes import Episode, Job, Step, step_from
+from hierwrap.core.text_task import TextTask
 from hierwrap.wrappers.actions import split_done
 from hierwrap.wrappers.vector import SubgoalVectorEnv
 
@@ -19,7 +18,7 @@ class Turn(NamedTuple):
 
     world: int
     subgoal: str
-    memory: Memory
+    memory: Any
     steps: tuple[Step, ...]
 
 
@@ -28,7 +27,7 @@ TextExecutor = Callable[[Sequence[Turn]], Sequence[str | tuple[str, str]]]
 
 
 @dataclass
-class Transcript:
+class Playthrough:
     """An episode as it is played, and how many subgoals and actions came from each source."""
 
     job: Job
@@ -40,42 +39,49 @@ class Transcript:
     action_sources: Counter[str] = field(default_factory=Counter)
 
     def __post_init__(self) -> None:
-        self._start = step_from(self.info)
+        self._start = Step.from_info(self.info)
 
     @property
     def episode(self) -> Episode:
-        description, steps = self.info["memory"].task, tuple(self.steps)
+        description, steps = memory_of(self.info).task, tuple(self.steps)
         source = "+".join(sorted(self.subgoal_sources))
         return Episode(*self.job, "played", description, self._start, steps, source)
 
     def turn(self, world: int) -> Turn:
-        return Turn(world, self.info["subgoal"], self.info["memory"], tuple(self.steps))
+        return Turn(world, self.info["subgoal"], memory_of(self.info), tuple(self.steps))
 
     def add(self, action: str, source: str, info: dict[str, Any]) -> None:
         if self.info["subgoal_changed"] or not self.steps:
             self.subgoal_sources[self.info["subgoal_source"]] += 1
         self.action_sources[source] += 1
         done = split_done(action)[1] or bool(info["subgoal_reached"])
-        self.steps.append(step_from(info, self.info["subgoal"], done, expert=False))
+        self.steps.append(
+            Step.from_info(info, subgoal=self.info["subgoal"], done=done, expert=False)
+        )
         self.info = info
 
 
 def play(
-    envs: SubgoalVectorEnv, executor: TextExecutor, jobs: Iterable[Job], seed: int = 0
-) -> Iterator[Transcript]:
+    envs: SubgoalVectorEnv,
+    task: TextTask,
+    executor: TextExecutor,
+    jobs: Iterable[Job],
+    seed: int = 0,
+) -> Iterator[Playthrough]:
     """Yield each episode as it ends. ``envs`` must have no more worlds than there are jobs."""
-    waiting = deque(jobs)
-    running: dict[int, Transcript] = {}
+    # A model that rambles wastes its step, and does not end the evaluation.
+    waiting, limit = deque(jobs), envs.single_action_space.max_length
+    running: dict[int, Playthrough] = {}
     log: list[Exchange] = []
     if isinstance(planner := envs.hierarchy.planner, LLMPlanner):
         planner.log = log
     while waiting or running:
         idle = [world for world in range(envs.num_envs) if world not in running]
         if starting := {world: waiting.popleft() for world in idle[: len(waiting)]}:
-            running |= _start(envs, starting, seed)
+            running |= _start(envs, task, starting, seed)
         _file_exchanges(log, running)
         choices = _decide(executor, [running[world].turn(world) for world in sorted(running)])
-        actions = [choices[w][0] if w in choices else None for w in range(envs.num_envs)]
+        actions = [choices[w][0][:limit] if w in choices else None for w in range(envs.num_envs)]
         _, _, terminated, truncated, infos = envs.step(actions)
         for world, choice in choices.items():
             running[world].add(*choice, _info_of(infos, world))
@@ -83,17 +89,19 @@ def play(
                 yield running.pop(world)
 
 
-def _start(envs: SubgoalVectorEnv, jobs: dict[int, Job], seed: int) -> dict[int, Transcript]:
+def _start(
+    envs: SubgoalVectorEnv, task: TextTask, jobs: dict[int, Job], seed: int
+) -> dict[int, Playthrough]:
     options: list[Any] = [None] * envs.num_envs
     seeds: list[Any] = [None] * envs.num_envs
-    for world, (task, variation) in jobs.items():
-        # The seed follows the job, so that neither resuming nor the batch's size changes it.
-        options[world], seeds[world] = {"task": task, "variation": variation}, seed + variation
+    for world, job in jobs.items():
+        arguments = task.reset_arguments(job, seed)
+        options[world], seeds[world] = arguments["options"], arguments["seed"]
     _, infos = envs.reset(seed=seeds, options=options)
-    return {world: Transcript(job, _info_of(infos, world)) for world, job in jobs.items()}
+    return {world: Playthrough(job, _info_of(infos, world)) for world, job in jobs.items()}
 
 
-def _file_exchanges(log: list[Exchange], running: dict[int, Transcript]) -> None:
+def _file_exchanges(log: list[Exchange], running: dict[int, Playthrough]) -> None:
     for world, _, prompt, reply, rejection in log:
         said = {"prompt": prompt, "reply": reply, "rejection": rejection}
         running[world].exchanges.append({"step": len(running[world].steps), **said})
@@ -109,8 +117,7 @@ def _decide(executor: TextExecutor, turns: list[Turn]) -> dict[int, tuple[str, s
         action, source = reply if isinstance(reply, tuple) else (reply, "executor")
         if not isinstance(action, str):
             raise InputError(f"The executor returned the action {quote(action)}. Return strings.")
-        # A model that rambles wastes its step, and does not end the evaluation.
-        choices[turn.world] = action[:MAX_ACTION_LENGTH], source
+        choices[turn.world] = action, source
     return choices
 
 

@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from hierwrap.runs.scienceworld.episodes import Episode
-from hierwrap.runs.scienceworld.protocols import Protocol
+from hierwrap.core.episodes import Episode
+from hierwrap.core.text_task import Protocol
 
 _RESAMPLES = 2000
 

@@ -12,46 +12,43 @@ import torch
 
 from hierwrap.core.errors import InputError
 from hierwrap.core.specs import PlannerLike
-from hierwrap.envs.scienceworld import make
-from hierwrap.envs.scienceworld.tasks import task_names
 from hierwrap.policies.baselines.reflexion import Reflexion
 from hierwrap.policies.executors.text.actor import View
 from hierwrap.policies.llm.backbone import default_device
 from hierwrap.policies.llm.sources import find_model
+from hierwrap.registry.environments import gym_env
 from hierwrap.runs.config import Config
 from hierwrap.runs.folder import EPISODES
-from hierwrap.runs.multi2.agents import METHODS, Player, adapter, make_player, model
-from hierwrap.runs.multi2.settings import Settings
-from hierwrap.runs.multi2.training import Trainer
 from hierwrap.runs.recipes import Progress
 from hierwrap.runs.result import Result
-from hierwrap.runs.scienceworld.episodes import read_episodes
-from hierwrap.runs.scienceworld.evaluation import run_protocol
+from hierwrap.runs.text.agents import METHODS, Player, adapter, make_player, model, text_task
+from hierwrap.runs.text.episode_files import read_episodes
+from hierwrap.runs.text.evaluation import find_protocol, run_protocol
+from hierwrap.runs.text.settings import Multi2Settings
+from hierwrap.runs.text.training import Trainer
 from hierwrap.runs.workers import IN_PROCESS, Workers
-
-_ENV_ID = "HierScienceWorld-v0"
 
 
 def check(config: Config) -> None:
-    settings: Settings = config.executor_settings
-    if config.env_id != _ENV_ID:
-        raise InputError(f"The executor {config.executor} plays {_ENV_ID}, not {config.env_id}.")
+    settings: Multi2Settings = config.executor_settings
+    task = text_task(config)
+    find_protocol(task, settings.protocol)
     if config.planner not in ("", "none") and not METHODS[config.executor].planner:
         raise InputError(f"The executor {config.executor} takes no subgoals. Leave out --planner.")
     if config.device.startswith("cuda") and not torch.cuda.is_available():
         raise InputError("This config asks for a GPU, and there is none. Add --device cpu.")
     if settings.tasks:
-        task_names(settings.tasks)
+        task.task_names(settings.tasks)
     find_model(settings.model)
     arguments: dict[str, Any] = {"planner": "none", **config.env_arguments}
-    make(**arguments).close()
+    gym_env(config.env_id, **arguments).close()
 
 
 def train(config: Config, folder: Path, progress: Progress) -> Result:
     method, env_steps = METHODS[config.executor], 0
     if method.course:
-        with _computing(config):
-            trainer = Trainer(config, folder, progress)
+        with _computing(config), contextlib.closing(text_task(config)) as task:
+            trainer = Trainer(config, task, folder, progress)
             getattr(trainer, method.course)(method.rl)
         env_steps = trainer.env_steps
     result = evaluate(config.for_evaluation(), folder, folder, progress)
@@ -65,7 +62,7 @@ def evaluate(
     progress: Progress,
     workers: Workers = IN_PROCESS,
 ) -> Result:
-    settings: Settings = config.executor_settings
+    settings: Multi2Settings = config.executor_settings
     player = make_player(config, run)
     play = partial(
         run_protocol,
@@ -75,6 +72,7 @@ def evaluate(
         worlds=config.worlds,
         seed=config.seed,
         workers=workers,
+        env_id=config.env_id,
         **_env_arguments(config, run),
     )
     with _computing(config), tempfile.TemporaryDirectory() as scratch:
@@ -101,7 +99,7 @@ def load_planner(config: Config, run: Path | None) -> PlannerLike:
 
 
 def _env_arguments(config: Config, run: Path | None) -> dict[str, Any]:
-    taught = {"prompt": "short", "queue": config.executor_settings.whole_plan}
+    taught = {"prompt": text_task(config).prompt, "queue": config.executor_settings.whole_plan}
     return {
         **({} if config.planner else taught),
         **config.env,

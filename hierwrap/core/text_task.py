@@ -1,0 +1,142 @@
+"""What Multi² needs from a text environment: splits, a score, protocols, prompts and an expert."""
+
+import typing
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from hierwrap.core.episodes import Episode, Job
+from hierwrap.core.llm import LLM
+
+Augment = Callable[[Episode, str, np.random.Generator], Callable[[str], str]]
+"""Given a sample's episode and prompt, returns a rewording to apply to all of its texts."""
+
+
+@dataclass(frozen=True)
+class Protocol:
+    """Which episodes are played, and how they are scored. Success is always a score of 100.
+
+    Args:
+        topics: The topic of each task.
+        variations: How many of a task's first variations in the split are played.
+        max_steps: The most actions in an episode.
+        max_moves, simplifications: Further arguments of the environment, if set.
+        failure_keeps_score: Whether a failed task keeps its last score, instead of counting 0.
+        mean_of_topics: Whether the total is a mean over topics, instead of over tasks.
+
+    >>> Protocol("strict", {"boil": "Matter"}, max_steps=50).score([0, 25, -100])
+    0
+    """
+
+    name: str
+    topics: Mapping[str, str]
+    max_steps: int
+    max_moves: int | None = None
+    variations: int = 10
+    simplifications: str = ""
+    failure_keeps_score: bool = False
+    mean_of_topics: bool = False
+
+    @property
+    def tasks(self) -> tuple[str, ...]:
+        return tuple(self.topics)
+
+    def score(self, scores: list[int]) -> int:
+        """Return an episode's score from the environment's scores, first to last."""
+        counted = [score for score in scores if score >= 0] if self.failure_keeps_score else scores
+        return max(0, counted[-1]) if counted else 0
+
+
+class Prompts(typing.Protocol):
+    """Writes both roles' prompts from a memory, in the same way for training and for play."""
+
+    def memories(self, episode: Episode) -> Sequence[Any]:
+        """Return the memory before each step, and after the last."""
+
+    def planner(self, memory: Any, subgoals: Sequence[str]) -> str:
+        """Return the question for the next subgoal, given the episode's earlier ones."""
+
+    def executor(self, memory: Any, subgoal: str, steps: int) -> str:
+        """Return the question for an action, after ``steps`` under a subgoal, which may be ""."""
+
+    def scene(self, memory: Any) -> str:
+        """Return what a prompted baseline is told beside the observations."""
+
+    def options(self, memory: Any, subgoal: str) -> Sequence[str]:
+        """Return the actions that can be formed from what was observed, if they are known."""
+
+    def repeated(self, memory: Any) -> Collection[str]:
+        """Return the actions that lately gave the same observation again."""
+
+
+class TextTask(ABC):
+    """A text environment as the pipeline sees it. Scores run to 100; below 0 is a failure.
+
+    The methods with a body are optional. They tune what a small model is shown in training.
+
+    Attributes:
+        tasks: The names of the environment's tasks, each with numbered variations.
+        prompt: The name of the prompts, which the environment takes as ``prompt=``.
+        adapters: The shipped adapter of each role, if there is one for these prompts.
+    """
+
+    tasks: Sequence[str]
+    protocols: Mapping[str, Protocol]
+    prompt: str
+    prompts: Prompts
+    adapters: Mapping[str, str] = {}
+
+    @abstractmethod
+    def task_names(self, names: str | Sequence[str]) -> tuple[str, ...]:
+        """Return the tasks meant by ``"all"``, or by names in a list or with commas."""
+
+    @abstractmethod
+    def variations(self, task: str, split: str) -> Sequence[int]:
+        """Return a task's variations in ``"train"``, ``"dev"`` or ``"test"``."""
+
+    @abstractmethod
+    def reset_arguments(self, job: Job, seed: int) -> dict[str, Any]:
+        """Return the ``seed`` and ``options`` that start a variation."""
+
+    @abstractmethod
+    def demonstrate(
+        self, job: Job, kinds: Sequence[str], rng: np.random.Generator, llm: LLM | None
+    ) -> list[Episode]:
+        """Return the expert's episode and a ``"noisy"`` or ``"failing"`` one for each kind.
+
+        Return none if the expert fails. With ``llm``, that model names the subgoals.
+        """
+
+    @abstractmethod
+    def cut(self, episode: Episode) -> Episode:
+        """Give subgoals to an imported episode that has none."""
+
+    def reached(self, episode: Episode) -> list[bool]:
+        """Return whether each step left its subgoal achieved. Only a success vouches for it."""
+        return [step.done and step.expert and episode.score == 100 for step in episode.steps]
+
+    def is_over(self, episode: Episode) -> bool:
+        """Return whether no reward could have followed the episode's last step."""
+        return True
+
+    def is_learnable(self, episode: Episode, review: bool) -> bool:
+        """Return whether to clone an episode: at first, or in the planner's review stage."""
+        return episode.is_demonstration
+
+    def drills(self, count: int, seed: int) -> list[Episode]:
+        """Return further episodes for the executor alone."""
+        return []
+
+    def skill(self, subgoal: str) -> str:
+        """Return a subgoal's family. Each family gets an equal share of the executor's tokens."""
+        return subgoal.partition(" ")[0]
+
+    def augment(self, demonstrations: Sequence[Episode]) -> Augment | None:
+        """Return a way to reword samples, so that names are copied and not memorised."""
+        return None
+
+    def close(self) -> None:  # noqa: B027
+        """Free what `variations`, `demonstrate` and `drills` started."""

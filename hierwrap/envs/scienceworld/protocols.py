@@ -1,0 +1,38 @@
+"""The rules under which ScienceWorld scores are published."""
+
+from hierwrap.core.errors import check_choice
+from hierwrap.core.text_task import Protocol
+from hierwrap.envs.scienceworld.tasks import TOPICS
+
+_MULTI2_TOPICS = ("Electricity", "Measurement", "Classification")
+_NOT_IN_GLIDER = ("inclined-plane", "mendelian", "measure-melting-point-unknown")
+
+PROTOCOLS = {
+    protocol.name: protocol
+    for protocol in [
+        Protocol(
+            "multi2",
+            {t: topic for t, topic in TOPICS.items() if topic in _MULTI2_TOPICS or "lifespan" in t},
+            max_steps=100,
+            mean_of_topics=True,
+        ),
+        Protocol(
+            "glider",
+            {t: topic for t, topic in TOPICS.items() if not t.startswith(_NOT_IN_GLIDER)},
+            max_steps=50,
+        ),
+        Protocol(
+            "swiftsage",
+            TOPICS,
+            max_steps=200,
+            max_moves=100,
+            simplifications="easy",
+            failure_keeps_score=True,
+        ),
+    ]
+}
+
+
+def find_protocol(name: str) -> Protocol:
+    check_choice("protocol", name, PROTOCOLS)
+    return PROTOCOLS[name]

@@ -1,1 +1,0 @@
-"""Training and evaluating Multi², its ablations and its baselines on ScienceWorld."""

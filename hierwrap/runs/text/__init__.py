@@ -1,0 +1,1 @@
+"""Multi² and its baselines on any text environment: datasets, training and evaluation."""

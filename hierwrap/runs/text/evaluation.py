@@ -1,0 +1,197 @@
+"""Scoring any text executor under a protocol, with transcripts that let it resume."""
+
+from collections import Counter
+from collections.abc import Callable, Generator, Iterator, Sequence
+from contextlib import closing, nullcontext
+from dataclasses import asdict
+from functools import partial
+from itertools import chain, groupby, zip_longest
+from operator import itemgetter
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from hierwrap.core.episodes import Job
+from hierwrap.core.errors import InputError, check_choice, check_count
+from hierwrap.core.llm_planner import name_of
+from hierwrap.core.text_task import Protocol, TextTask
+from hierwrap.registry.environments import gym_env
+from hierwrap.registry.text_tasks import DEFAULT_TEXT_ENV, find_text_task
+from hierwrap.runs.folder import EPISODES
+from hierwrap.runs.records import FORMAT, append_records, claim_folder, resume_records
+from hierwrap.runs.result import Result, add_counts
+from hierwrap.runs.text.episode_files import read_episode
+from hierwrap.runs.text.playing import TextExecutor, play
+from hierwrap.runs.text.scores import tabulate
+from hierwrap.runs.workers import IN_PROCESS, Workers
+from hierwrap.wrappers.vector import SubgoalVectorEnv
+
+Record = dict[str, Any]
+
+_RULES = ("simplifications", "max_steps", "max_moves")
+
+
+def run_protocol(
+    executor: TextExecutor,
+    protocol: str | Protocol = "multi2",
+    *,
+    split: str = "test",
+    task: str | Sequence[str] | None = None,
+    episodes: int = 0,
+    worlds: int = 4,
+    workers: Workers = IN_PROCESS,
+    seed: int = 0,
+    out: str | Path | None = None,
+    progress: Callable[[int, int], None] | None = None,
+    env_id: str = DEFAULT_TEXT_ENV,
+    **env_arguments: Any,
+) -> Result:
+    """Play a protocol's episodes, and return the scores by task and by topic.
+
+    Args:
+        executor: Its ``fingerprint``, or else its name, is stored to guard a resumed evaluation.
+        task: Some of the protocol's tasks, instead of all.
+        episodes: Plays only this many, spread evenly over the tasks. 0 plays all.
+        worlds: How many episodes share a batch.
+        workers: Other processes, which get pickled copies of the executor and the planner.
+        out: A folder for ``protocol.json`` and ``episodes.jsonl``. What it holds is not replayed.
+        progress: Called with the numbers of episodes finished and planned.
+        **env_arguments: ``planner`` and the other arguments of the environment ``env_id``.
+
+    >>> def idle(turns):
+    ...     return ["focus on air"] * len(turns)
+    >>> result = run_protocol(idle, "glider", episodes=1, planner="none")
+    >>> result.score, result.protocol
+    (0.0, 'glider (1 of its episodes)')
+    """
+    with closing(find_text_task(env_id)) as text_task:
+        rules = find_protocol(text_task, protocol) if isinstance(protocol, str) else protocol
+        tasks = rules.tasks if task is None else text_task.task_names(task)
+        _check(rules, tasks, episodes, worlds, env_arguments)
+        fixed = {name: value for name in _RULES if (value := getattr(rules, name))}
+        arguments = {"env_id": env_id, "split": split, **fixed, **env_arguments}
+        with gym_env(**arguments) as env:
+            report = env.get_wrapper_attr("hierarchy").report()
+        planned = _jobs(text_task, rules, split)
+    jobs = [job for job in planned if job[0] in tasks][: episodes or None]
+    terms = {"protocol": asdict(rules), "split": split, "seed": seed}
+    terms |= _players(executor, report, env_arguments)
+    with nullcontext() if out is None else claim_folder(Path(out), "protocol.json", terms):
+        records = {} if out is None else _stored(Path(out, EPISODES), jobs)
+        play_jobs = partial(_play, text_task, arguments, executor, worlds, seed)
+        left = [job for job in jobs if job not in records]
+        with closing(_spread(play_jobs, left, workers)) as played:
+            for record in played:
+                records[record["task"], record["variation"]] = record
+                if out is not None:
+                    append_records(Path(out, EPISODES), [record])
+                if progress is not None:
+                    progress(len(records), len(jobs))
+    label = _label(text_task, rules, split, len(jobs), len(planned))
+    return _result(rules, label, [records[job] for job in jobs], report)
+
+
+def find_protocol(task: TextTask, name: str) -> Protocol:
+    check_choice("protocol", name, task.protocols)
+    return task.protocols[name]
+
+
+def _check(
+    rules: Protocol, tasks: Sequence[str], episodes: int, worlds: int, given: dict[str, Any]
+) -> None:
+    check_count("episodes", episodes, least=0)
+    check_count("worlds", worlds)
+    for name in tasks:
+        check_choice(f"task of the protocol {rules.name}", name, rules.tasks)
+    if fixed := [name for name in _RULES if name in given]:
+        raise InputError(f"The protocol {rules.name} sets {fixed[0]}. Leave that argument out.")
+
+
+def _jobs(task: TextTask, rules: Protocol, split: str) -> list[Job]:
+    """List every task's first variation, then every task's second, so that any start is fair."""
+    rows = ([(t, v) for v in task.variations(t, split)[: rules.variations]] for t in rules.tasks)
+    return [job for job in chain.from_iterable(zip_longest(*rows)) if job]
+
+
+def _players(executor: Any, report: dict[str, Any], arguments: dict[str, Any]) -> dict[str, Any]:
+    """Return all that is known to decide how an episode goes, for a resumed job to match."""
+    plain = {k: v for k, v in arguments.items() if isinstance(v, str | int | float | None)}
+    return {
+        "executor": getattr(executor, "fingerprint", name_of(executor)),
+        "planner": report["fingerprint"],
+        "arguments": {k: v for k, v in plain.items() if k not in ("planner", "timeout")},
+    }
+
+
+def _stored(path: Path, jobs: list[Job]) -> dict[Job, Record]:
+    stored = {}
+    for place, record in resume_records(path):
+        episode = read_episode(record, place)
+        stored[episode.task, episode.variation] = record
+    return {job: stored[job] for job in jobs if job in stored}
+
+
+def _spread(
+    play_jobs: Callable[[list[Job]], Iterator[Record]], jobs: list[Job], workers: Workers
+) -> Generator[Record, None, None]:
+    """Play here, or else hand each task to a worker, which returns its episodes together."""
+    pieces = [list(own) for _, own in groupby(sorted(jobs), itemgetter(0))]
+    if workers != IN_PROCESS:
+        for _, records in workers.map(partial(_collect, play_jobs), pieces):
+            yield from records
+    elif jobs:
+        yield from play_jobs(jobs)
+
+
+def _collect(play_jobs: Callable[[list[Job]], Iterator[Record]], jobs: list[Job]) -> list[Record]:
+    return list(play_jobs(jobs))
+
+
+def _play(
+    task: TextTask,
+    arguments: dict[str, Any],
+    executor: TextExecutor,
+    worlds: int,
+    seed: int,
+    jobs: list[Job],
+) -> Iterator[Record]:
+    """Yield each episode's record, with what the planner has cost since the last one."""
+    with closing(SubgoalVectorEnv([gym_env(**arguments) for _ in jobs[:worlds]])) as envs:
+        before = envs.hierarchy.report()
+        for played in play(envs, task, executor, jobs, seed):
+            now = envs.hierarchy.report()
+            yield {
+                "format": FORMAT,
+                **played.episode.to_record(),
+                "exchanges": played.exchanges,
+                "subgoal_sources": dict(played.subgoal_sources),
+                "action_sources": dict(played.action_sources),
+                "planner": {k: now[k] - before[k] for k in now if isinstance(now[k], int)},
+            }
+            before = now
+
+
+def _label(task: TextTask, rules: Protocol, split: str, played: int, planned: int) -> str:
+    """Name a protocol so that another kind of result cannot pass for the published one."""
+    notes = ["changed rules"] * (rules != task.protocols.get(rules.name, rules))
+    notes += [f"{split} split"] * (split != "test")
+    notes += [f"{played} of its episodes"] * (played < planned)
+    return f"{rules.name} ({', '.join(notes)})" if notes else rules.name
+
+
+def _result(rules: Protocol, label: str, records: list[Record], report: dict[str, Any]) -> Result:
+    episodes = [read_episode(record, "A transcript") for record in records]
+    details = tabulate(rules, episodes)
+    for key in ("subgoal_sources", "action_sources"):
+        details[key] = dict(sum((Counter(record.get(key)) for record in records), Counter()))
+    names = {key: report[key] for key in ("spec", "fingerprint")}
+    return Result(
+        success_rate=details["total"]["success_rate"],
+        mean_return=float(np.mean([episode.score for episode in episodes])) / 100,
+        episodes=len(episodes),
+        planner=add_counts(names, *(record.get("planner", {}) for record in records)),
+        score=details["total"]["score"],
+        protocol=label,
+        details=details,
+    )

@@ -1,0 +1,206 @@
+"""The stages of training, for each method. Every stage writes a PEFT folder, and resumes."""
+
+import dataclasses
+import itertools
+import time
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from hierwrap.core.episodes import Episode
+from hierwrap.core.errors import InputError
+from hierwrap.core.text_task import TextTask
+from hierwrap.policies.executors.text.implicit_q import Transition, learn_implicit_q
+from hierwrap.policies.llm.backbone import load_backbone
+from hierwrap.policies.llm.finetune import finetune
+from hierwrap.policies.llm.forward import reply_losses
+from hierwrap.policies.llm.sources import find_adapter
+from hierwrap.runs.board import log_scalars
+from hierwrap.runs.config import Config
+from hierwrap.runs.folder import EPISODES, METRICS
+from hierwrap.runs.recipes import Progress
+from hierwrap.runs.records import append_records, resume_records, write_records
+from hierwrap.runs.text import sampling
+from hierwrap.runs.text.datasets import build_dataset
+from hierwrap.runs.text.episode_files import read_episodes
+from hierwrap.runs.text.sampling import Example, Stratum, executor_examples, flat_examples
+from hierwrap.runs.text.settings import CloningSettings, Multi2Settings
+
+Role = Callable[[TextTask, Episode], Iterable[Example]]
+
+_STEPS_PER_POINT = 10
+_PROBES_PER_STRATUM = 6
+
+
+class Trainer:
+    """Trains a method's adapters into the subfolders that `agents.METHODS` names."""
+
+    def __init__(self, config: Config, task: TextTask, folder: Path, progress: Progress) -> None:
+        self._task, self._folder, self._progress, self._seed = task, folder, progress, config.seed
+        self._settings: Multi2Settings = config.executor_settings
+        self._backbone = load_backbone(self._settings.model)
+        self._episodes = _load_dataset(config, task, folder, progress)
+        self._demonstrations = [e for e in self._episodes if task.is_learnable(e, review=False)]
+        self._augment = task.augment(self._demonstrations)
+        self._planner = partial(sampling.planner_examples, whole_plan=self._settings.whole_plan)
+        self._drills: list[Episode] = []
+        self._begun: set[str] = set()
+
+    @property
+    def env_steps(self) -> int:
+        return sum(len(episode.steps) for episode in self._episodes + self._drills)
+
+    def multi2(self, rl: bool) -> None:
+        """Clone the planner and the executor apart, then improve the executor (algorithms 1, 2)."""
+        settings = self._settings
+        plans, actions = self._hierarchical_draws(settings.planner_tokens)
+        first = "planner-sft" if settings.review_tokens else "planner"
+        self._clone(first, plans, settings.planner_sft)
+        if settings.review_tokens:
+            self._clone("planner", self._review(first), settings.planner_sft, start=first)
+        self._clone("executor-sft", actions, settings.executor_sft)
+        if rl:
+            examples = self._examples(executor_examples, self._episodes + self._drills)
+            self._improve("executor", self._draw(examples, settings.rl_tokens))
+
+    def glider(self, rl: bool) -> None:
+        """Train one adapter for both roles, which only their prompts tell apart."""
+        settings = self._settings
+        plans, actions = self._hierarchical_draws(settings.planner_tokens + settings.review_tokens)
+        self._clone("shared-sft", plans + actions, settings.planner_sft)
+        if rl:
+            half = -(-settings.rl_tokens // 2)
+            plans = self._draw(self._examples(self._planner, self._demonstrations), half)
+            examples = self._examples(executor_examples, self._episodes + self._drills)
+            self._improve("shared", plans + self._draw(examples, half))
+
+    def flat(self, rl: bool) -> None:
+        """Train one adapter that goes from the task straight to actions."""
+        settings = self._settings
+        tokens = settings.planner_tokens + settings.review_tokens + settings.executor_tokens
+        examples = self._examples(flat_examples, self._demonstrations)
+        self._clone("flat-sft", self._draw(examples, tokens, vote=True), settings.executor_sft)
+        if rl:
+            examples = self._examples(flat_examples, self._episodes)
+            self._improve("flat", self._draw(examples, settings.rl_tokens))
+
+    def _hierarchical_draws(self, tokens: int) -> tuple[list[Transition], list[Transition]]:
+        settings, path = self._settings, self._folder / "tours.jsonl"
+        if settings.tours and not path.exists():
+            drills = self._task.drills(settings.tours, self._seed)
+            write_records(path, map(Episode.to_record, drills))
+        self._drills = list(read_episodes(path)) if settings.tours else []
+        self._task.close()
+        plans = self._examples(self._planner, self._demonstrations)
+        actions = self._examples(executor_examples, self._demonstrations + self._drills)
+        return self._draw(plans, tokens), self._draw(actions, settings.executor_tokens, vote=True)
+
+    @torch.no_grad()
+    def _review(self, stage: str) -> list[Transition]:
+        """Draw the planner's examples again, most often where a few probes find a high loss."""
+        shown = [e for e in self._episodes if self._task.is_learnable(e, review=True)]
+        examples, backbone = self._examples(self._planner, shown), self._backbone
+        rng, losses = np.random.default_rng(0), {}
+        with backbone.using(backbone.load_adapter(find_adapter(self._folder / stage))):
+            for stratum, own in sampling.stratify(examples).items():
+                probes = (
+                    own[i].transition for i in rng.permutation(len(own))[:_PROBES_PER_STRATUM]
+                )
+                samples = [backbone.tokens.pair(probe.prompt, probe.action) for probe in probes]
+                # Rounded, so that a resumed run draws the same samples on another machine.
+                losses[stratum] = round(reply_losses(backbone, samples).mean().item(), 1)
+        return self._draw(examples, self._settings.review_tokens, losses=losses)
+
+    def _examples(self, role: Role, episodes: Sequence[Episode]) -> list[Example]:
+        return [example for episode in episodes for example in role(self._task, episode)]
+
+    def _draw(
+        self,
+        examples: list[Example],
+        tokens: int,
+        vote: bool = False,
+        losses: Mapping[Stratum, float] | None = None,
+    ) -> list[Transition]:
+        """Return balanced and partly reworded steps until the tokens are spent; for 0, all."""
+        if not tokens:
+            return [example.transition for example in examples]
+        rng, drawn = np.random.default_rng(self._seed + (losses is not None)), []
+        examples = sampling.majority_vote(examples) if vote else examples
+        for (prompt, action, reward, after), _, episode in sampling.balanced(examples, rng, losses):
+            if self._augment and rng.random() < self._settings.rename:
+                reword = self._augment(episode, prompt, rng)
+                prompt, action, after = reword(prompt), reword(action), after and reword(after)
+            drawn.append(Transition(prompt, action, reward, after))
+            if (tokens := tokens - sum(map(len, self._backbone.tokens.pair(prompt, action)))) <= 0:
+                break
+        return drawn
+
+    def _clone(
+        self, stage: str, steps: list[Transition], settings: CloningSettings, start: str = ""
+    ) -> None:
+        finetune(
+            self._settings.model,
+            [(step.prompt, step.action) for step in steps],
+            self._folder / stage,
+            dataclasses.replace(settings, seed=settings.seed + self._seed),
+            start=self._folder / start if start else None,
+            progress=partial(self._record, stage, time.process_time()),
+        )
+
+    def _improve(self, stage: str, steps: list[Transition]) -> None:
+        settings = self._settings.rl
+        learn_implicit_q(
+            self._settings.model,
+            steps,
+            self._folder / stage,
+            dataclasses.replace(settings, seed=settings.seed + self._seed),
+            start=self._folder / f"{stage}-sft",
+            progress=partial(self._record, stage, time.process_time()),
+        )
+
+    def _record(self, stage: str, start: float, done: int, total: int, loss: float) -> None:
+        path = self._folder / METRICS
+        if stage not in self._begun:  # Drop what a killed run wrote after its last checkpoint.
+            rows = [row for _, row in resume_records(path)]
+            write_records(path, (r for r in rows if r["stage"] != stage or r["step"] < done))
+            self._begun.add(stage)
+        seconds = round(time.process_time() - start, 1)
+        row = {"stage": stage, "step": done, "loss": round(loss, 4), "cpu_seconds": seconds}
+        append_records(path, [row])
+        if done % _STEPS_PER_POINT == 0:
+            log_scalars(self._folder, done, row, f"{stage}/")
+        self._progress(stage, done, total)
+
+
+def _load_dataset(config: Config, task: TextTask, run: Path, progress: Progress) -> list[Episode]:
+    """Return the dataset's episodes, after building or resuming it if the run has to."""
+    settings: Multi2Settings = config.executor_settings
+    data = Path(settings.data) if settings.data else run / "data"
+    if not settings.data:
+        build_dataset(
+            data,
+            settings.tasks or settings.protocol,
+            variations=settings.variations,
+            seed=config.seed,
+            progress=partial(progress, "data"),
+            env_id=config.env_id,
+            prompt=task.prompt,
+        )
+    episodes = _first_steps(read_episodes(data / EPISODES), config.steps)
+    if not any(episode.score == 100 for episode in episodes):
+        raise InputError(f"{data} has no solved episode to learn from. Build it again, larger.")
+    return episodes
+
+
+def _first_steps(episodes: Iterable[Episode], steps: int) -> list[Episode]:
+    """Take episodes from each task in turn, until they hold this many steps. 0 takes all."""
+    tasks = defaultdict(list)
+    for episode in episodes:
+        tasks[episode.task].append(episode)
+    mixed = [e for row in itertools.zip_longest(*tasks.values()) for e in row if e]
+    before = itertools.accumulate((len(episode.steps) for episode in mixed), initial=0)
+    return [e for e, used in zip(mixed, before, strict=False) if not steps or used < steps]
