@@ -1,4 +1,4 @@
-"""One loaded model, and the named LoRA adapters that take turns on it."""
+"""One loaded model, shared by any number of named LoRA adapters."""
 
 import contextlib
 import dataclasses
@@ -62,7 +62,7 @@ class Backbone:
                 self._switch(before)
 
     def add_adapter(self, name: str, config: peft.LoraConfig, seed: int = 0) -> None:
-        """Add an adapter that changes nothing yet."""
+        """Add a newly initialised adapter."""
         with self._lock, torch.random.fork_rng(devices=[]), warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Already found a `peft_config`")
             torch.default_generator.manual_seed(seed)
@@ -137,7 +137,7 @@ class Backbone:
         return {_PEFT_PREFIX + key: value for key, value in state.items()}
 
     def set_weights(self, name: str, weights: dict[str, torch.Tensor]) -> None:
-        """Overwrite an adapter with what `weights` returned."""
+        """Load an adapter's weights, named as `weights` names them."""
         state = {key.removeprefix(_PEFT_PREFIX): value for key, value in weights.items()}
         peft.set_peft_model_state_dict(self.model, state, adapter_name=name)
 

@@ -1,24 +1,26 @@
-"""What local and served models share: three ways to ask, with two caches behind them."""
+"""The base class of local and served models, with their caches in memory and on disk."""
 
 import abc
 import functools
 import math
 import os
+import threading
 from collections.abc import Hashable, Sequence
 from pathlib import Path
 
+from cachetools import LRUCache
+
 from hierwrap.core.errors import InputError, quote
-from hierwrap.policies.llm.disk_cache import DiskCache
-from hierwrap.policies.llm.memory_cache import Question, ReplyCache
+from hierwrap.policies.llm.disk_cache import DiskCache, Question
 
 CACHE_VARIABLE = "HIERWRAP_PLAN_CACHE"
+_MEMORY_LOCK = threading.Lock()
 
 
 class CachingLLM(abc.ABC):
     """At temperature 0, a question reaches the model only if neither memory nor disk has it."""
 
-    _means_empty = True
-    """Whether an empty reply is the model's answer, and not perhaps a passing fault."""
+    _caches_empty_replies = True
 
     def __init__(
         self, temperature: float, max_tokens: int, cache: str | os.PathLike[str] | None
@@ -58,9 +60,14 @@ class CachingLLM(abc.ABC):
         if self.temperature > 0:
             return self._ask(questions) if questions else []
         memory = _memory((self._identity, self._disk))
-        replies, hits = memory.answer(questions, self._ask_disk, self._means_empty)
-        self.cache_hits += hits
-        return replies
+        with _MEMORY_LOCK:
+            replies = {question: memory.get(question, "") for question in questions}
+            new = [question for question in replies if question not in memory]
+        replies.update(zip(new, self._ask_disk(new) if new else [], strict=True))
+        with _MEMORY_LOCK:
+            memory.update((q, replies[q]) for q in new if replies[q] or self._caches_empty_replies)
+        self.cache_hits += len(questions) - len(new)
+        return [replies[question] for question in questions]
 
     def _ask_disk(self, questions: list[Question]) -> list[str]:
         if self._disk is None:
@@ -77,5 +84,5 @@ def _texts(texts: Sequence[str], what: str) -> tuple[str, ...]:
 
 
 @functools.lru_cache(maxsize=16)
-def _memory(owner: Hashable) -> ReplyCache:
-    return ReplyCache()
+def _memory(owner: Hashable) -> LRUCache[Question, str]:
+    return LRUCache(maxsize=50_000)

@@ -1,4 +1,4 @@
-"""Write replies token by token, for many prompts at once."""
+"""Batched decoding with a key-value cache."""
 
 import copy
 import itertools
@@ -87,7 +87,7 @@ def generate(
     read = [backbone.tokens.prompt(prompt) for prompt in prompts]
     replies: dict[int, Ids] = {}
     for group in by_length([len(ids) for ids in read], BATCH_TOKENS):
-        written = _write(backbone, [read[i] for i in group], noise, max_tokens)
+        written = _generate_batch(backbone, [read[i] for i in group], noise, max_tokens)
         replies.update(zip(group, written, strict=True))
     return [backbone.tokens.text(replies[i]) for i in range(len(prompts))]
 
@@ -98,7 +98,9 @@ def _shared_length(prompts: Sequence[Ids]) -> int:
     return sum(1 for _ in itertools.takewhile(lambda tokens: len(set(tokens)) == 1, columns))
 
 
-def _write(backbone: Backbone, prompts: list[Ids], noise: Noise, max_tokens: int) -> list[Ids]:
+def _generate_batch(
+    backbone: Backbone, prompts: list[Ids], noise: Noise, max_tokens: int
+) -> list[Ids]:
     continuation = Continuation(backbone, prompts)
     limits = [min(max_tokens, backbone.tokens.room(prompt)) for prompt in prompts]
     replies: list[Ids] = [[] for _ in prompts]

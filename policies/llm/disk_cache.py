@@ -4,12 +4,15 @@ import contextlib
 import hashlib
 import json
 import sqlite3
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TypeAlias
 
 from hierwrap.core.errors import InputError
-from hierwrap.policies.llm.memory_cache import Ask, Question
+
+Question: TypeAlias = tuple[str, tuple[str, ...]]  # a prompt, and its options if it has any
+Ask: TypeAlias = Callable[[list[Question]], list[str]]
 
 _FORMAT = 1
 _APPLICATION = int.from_bytes(b"HwPc")

@@ -1,4 +1,4 @@
-"""The passes through a backbone that training differentiates."""
+"""Differentiable forward passes over (prompt, reply) samples."""
 
 from collections.abc import Callable, Sequence
 from typing import TypeAlias

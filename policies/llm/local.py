@@ -9,7 +9,7 @@ import numpy as np
 
 from hierwrap.core.errors import InputError, check_choice, check_count, require
 from hierwrap.policies.llm.caching import CachingLLM
-from hierwrap.policies.llm.memory_cache import Question
+from hierwrap.policies.llm.disk_cache import Question
 from hierwrap.policies.llm.sources import find_adapter, find_model
 
 if TYPE_CHECKING:

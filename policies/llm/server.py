@@ -16,7 +16,7 @@ from hierwrap.core.errors import (
     require,
 )
 from hierwrap.policies.llm.caching import CachingLLM
-from hierwrap.policies.llm.memory_cache import Question
+from hierwrap.policies.llm.disk_cache import Question
 
 _SPENT: Counter[str] = Counter()
 """The tokens of this process, by model: a run's several environments share one budget."""
@@ -37,7 +37,7 @@ class ServerLLM(CachingLLM):
     'openai:llama3.1:8b'
     """
 
-    _means_empty = False
+    _caches_empty_replies = False
 
     def __init__(
         self,

@@ -10,11 +10,11 @@ import sys
 import numpy as np
 import pytest
 import torch
+from cachetools import LRUCache
 
 from hierwrap.core.errors import InputError, MissingDependencyError
-from hierwrap.policies.llm import LocalLLM, sources, specs
+from hierwrap.policies.llm import LocalLLM, caching, sources, specs
 from hierwrap.policies.llm.backbone import load_backbone
-from hierwrap.policies.llm.memory_cache import ReplyCache
 from tests.policies.llm.tiny import CONTEXT, tiny_model
 
 
@@ -57,14 +57,16 @@ def test_equal_prompts_reach_the_model_once_per_process(model):
     assert second.batch([]) == []
 
 
-def test_the_cache_forgets_the_least_recently_used():
-    cache = ReplyCache(capacity=2)
+def test_the_cache_forgets_the_least_recently_used(monkeypatch):
+    memory, llm = LRUCache(2), LocalLLM(tiny_model(), max_tokens=1)
+    monkeypatch.setattr(caching, "_memory", lambda owner: memory)
 
     def hits(prompts):
-        return cache.answer([(p, ()) for p in prompts], lambda new: [p for p, _ in new])[1]
+        llm.cache_hits = 0
+        assert len(llm.batch(list(prompts))) == len(prompts)
+        return llm.cache_hits
 
-    assert [hits("ab"), hits("a"), hits("c"), hits("a"), hits("b")] == [0, 1, 0, 1, 0]
-    assert cache.answer([(p, ()) for p in "wxyz"], lambda new: [""] * 4) == ([""] * 4, 0)
+    assert [*map(hits, ["ab", "a", "c", "a", "b", "wxyz"])] == [0, 1, 0, 1, 0, 0]
 
 
 def test_sampling_is_seeded_and_never_cached(model):
