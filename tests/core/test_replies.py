@@ -1,5 +1,6 @@
 """What a planner may reply, and what follows."""
 
+import re
 import warnings
 
 import pytest
@@ -151,3 +152,14 @@ def test_any_text_is_read_or_rejected(reply):
 )
 def test_every_direction_reads_as_itself(direction, case, frame):
     assert read_option(frame.format(case(direction)), DIRECTIONS) == direction
+
+
+@pytest.mark.parametrize("point", ["({:.2f}, {:.2f})", "the point (x={:.2f}, y={:.2f})"])
+def test_a_point_is_read_only_where_it_is_chosen(point):
+    def llm(prompt):
+        here = map(float, re.search(r"Position: \((\S+), (\S+)\)", prompt).groups())
+        return ("Go to " if "rejected" in prompt else "Never go to ") + point.format(*here)
+
+    env = passage(llm, subgoals="positions")
+    env.reset(seed=0)
+    assert [env.hierarchy.report()[key] for key in ("rejected", "fallbacks")] == [2, 0]

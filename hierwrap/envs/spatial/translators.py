@@ -10,7 +10,7 @@ from hierwrap.core.scene import Situation, Situations
 from hierwrap.envs.spatial.survey import DIRECTIONS, Position, Survey
 
 _NUMBER = r"([+-]?(?:\d{1,9}(?:\.\d{0,20})?|\.\d{1,20}))"
-_POINT = re.compile(rf"(?<![\d.]){_NUMBER}\s?,\s?(?:y\s?=\s?)?{_NUMBER}(?!\d)")
+_POINT = re.compile(rf"(?:x\s?=\s?)?(?<![\d.]){_NUMBER}\s?,\s?(?:y\s?=\s?)?{_NUMBER}(?!\d)")
 
 
 class DetailedTranslator:
@@ -98,10 +98,11 @@ class PositionTranslator(DetailedTranslator):
         return None
 
     def read(self, reply: str, situation: Situation) -> Position:
-        found = _POINT.findall(" ".join(answer_lines(reply)))
-        points = list(dict.fromkeys(Position(float(x), float(y)) for x, y in found))
+        found = list(_POINT.finditer(" ".join(answer_lines(reply))))
+        points = list(dict.fromkeys(Position(float(m[1]), float(m[2])) for m in found))
         if len(points) != 1:
             raise Rejection(f"It named {len(points)} points, where one (x, y) was asked for.")
+        read_option(reply, [found[0][0]])  # a point may be named without being chosen
         seen, end = survey_of(situation), np.array([[points[0]]])
         # The prompt rounds to two decimals, and a reply may too.
         if np.linalg.norm(end - seen.positions) > seen.scene.stride + 0.02:

@@ -1,0 +1,128 @@
+"""The English that may surround an answer. In a sentence, ``@`` stands for the option it names."""
+
+import re
+
+
+def _any_of(words: str) -> str:
+    """Return a pattern for any of some words or patterns, in which ``_`` is a space."""
+    return f"(?:{'|'.join(words.split()).replace('_', ' ')})"
+
+
+def _compile(pattern: str) -> re.Pattern[str]:
+    return re.compile(pattern, re.IGNORECASE)
+
+
+_GREETING = _any_of(
+    "sure(?:_thing)? ok(?:ay)? alright certainly absolutely of_course yes well hello hi(?:_there)? "
+    "hey great got_it understood no_problem here_you_go so therefore thus hence now next first "
+    "just (?:great|good)_question finally please from_here in_(?:this|that)_case"
+)
+_QUALITY = _any_of(
+    "final next new best chosen selected recommended suggested optimal correct right good "
+    "nearest closest shortest quickest safest"
+)
+_ANSWER = _any_of(
+    "answers? sub[_-]?goals? actions? choice decision direction move option output response reply"
+)
+_NOUN = f"(?:{_ANSWER}|{_any_of('way(?:_to_go)? step route path point position waypoint one bet')})"
+_NAME = f"(?:(?:the|a|my|your|our) )?(?:(?:{_QUALITY}|only(?: available)?) ){{0,3}}"
+_SUBJECT = _any_of(r"i we you it (?:the_)?(?:agent|robot|team|unit) let_?'?s let_us let_me")
+MODAL = _any_of(
+    "can will 'll would(?:_like_to)? 'd(?:_like_to)? should shall must "
+    "(?:need|want|choose|decide)s?_to (?:have|has)_to (?:am|'m|are|'re|is)_going_to"
+)
+_VERB = _any_of(
+    "go(?:es|ing)? head(?:s|ing)? mov(?:es?|ing) choos(?:es?|ing) pick(?:s|ing)? select(?:s|ing)? "
+    "tak(?:es?|ing) try use make do turn walk travel proceed continue keep recommend suggest say"
+)
+_ACTION = f"(?:{_VERB} (?:{_any_of('to with for in towards? due straight')} )?){{1,3}}"
+_ADVERB = _any_of("now next first here from_here please it_is")
+_PURPOSE = _any_of("reach get avoid approach find reduce minimi[sz]e move pass unlock open")
+_BASIS = rf"(?:based on|given|considering|(?:in order )?to {_PURPOSE}|since|because) [^,@]+, "
+_GOAL = "to(?:wards?)? (?:the )?(?:goal|target)"
+_LEAD = "|".join(
+    [
+        f"(?:{_SUBJECT} )?(?:(?:{MODAL}|am|'m|are|'re) )?(?:now |definitely )?{_ACTION}",
+        f"(?:{_SUBJECT} )?{MODAL} (?:now )?",
+        f"{_SUBJECT} (?=@@)",  # "I open the door", but not "I left"
+        f"{_NAME}{_NOUN} (?:(?:here|now|to {_VERB}|for {_SUBJECT}|{_GOAL}|to reach goal) )?"
+        f"(?:is|(?:would|will|should) be) (?:to )?(?:{_ACTION})?",
+        f"(?:it (?:is|'s) )?(?:best|time) to (?:{_ACTION})?",
+    ]
+)
+_PRAISE = (
+    f"(?:is|'s|be|would be|seems|looks(?: like)?) (?:the )?"
+    f"(?:{_any_of('best optimal nearest closest closer shortest quickest safest')}(?: {_NOUN})?"
+    f"|{_NAME}{_NOUN})"
+)
+_PROGRESS = _any_of("brings? gets? takes? moves? leads? puts? reduces? minimi[sz]es? shortens?")
+_TOWARDS_GOAL = _any_of(
+    "the a us me you it agent robot directly straight closer nearer closest to towards? reach "
+    "our its distance goal target here now"
+)
+# These two may end a sentence: a main clause in a closed vocabulary, or any subordinate one.
+_BENEFIT = f"(?:{MODAL} )?(?:{_PRAISE}|is clear|is open|{_PROGRESS})(?: {_TOWARDS_GOAL})*"
+_REASON = (
+    rf"(?:because|since|as (?:it|this|that|(?:the )?goal)|so that|(?:in order )?to {_PURPOSE}"
+    rf"|{_GOAL}(?= ?\)?$)|towards?)\b(?:(?<=goal)|(?<=target)| [^@]+)"
+    rf"|(?:this|that|it|which)(?: {_NOUN})? ?{_BENEFIT}"
+)
+_DOUBTS = _any_of(
+    r"not no never none neither nor cannot \w+n't dont cant wont but or if unless except instead "
+    "rather although though however otherwise then maybe perhaps might could wait actually sorry "
+    "oops hm+ avoid away opposite wrong bad worse worst mistake incorrect fail(?:s|ed)? blocked "
+    "forbidden unavailable invalid impossible unsafe dangerous previous(?:ly)? last old already "
+    "tried was were example format farther further unsure uncertain guess"
+)
+
+LABEL = _compile(rf"{_NAME}(?:{_ANSWER}|assistant|plan)")
+"""What stands before the colon in ``Final answer: north``."""
+
+COMMENT = _compile(
+    _any_of("reason(?:ing)? rationale explanation justification thoughts? why confidence")
+)
+"""The label of a line that explains an answer."""
+
+DOUBT = _compile(rf"\?|\b(?!(?<=to )avoid){_DOUBTS}\b")
+"""A word that may negate, hedge or take back what stands near it."""
+
+RETRACTION = _compile(r"\b(?:wait|actually|instead|sorry|oops|correction|mistake)\b")
+
+GREETING = _compile(rf"(?:{_GREETING}\b[ ,!.]*){{1,3}}")
+
+INTRODUCTION = _compile(
+    rf"(?:{_GREETING}(?: ?[,!])? ){{0,3}}(?:{_BASIS})?"
+    rf"(?:here (?:is|'s) {_NAME}{_NOUN}|{_LEAD}|{_NAME}{_NOUN}) ?:?"
+)
+"""A line that announces the answer on the next one."""
+
+CHOICE = _compile(
+    rf"(?:{_GREETING}(?: ?[,!:-])? ){{0,3}}(?P<basis>{_BASIS})?"
+    rf"(?:i (?:think|believe|suggest) (?:that )?)?(?:{_LEAD})?(?:: )?"
+    rf"(?:the )?(?:{_NOUN} (?:: )?)?(?:[(\[] )?@+(?: [)\]])?"
+    rf"(?:(?: ,)? (?:{_NOUN}|as {_NAME}{_NOUN}|{_ADVERB})){{0,2}}"
+    rf"(?: {_PRAISE}(?: {_TOWARDS_GOAL})*)?"
+    rf"(?: (?:[,;:(\N{{EN DASH}}\N{{EM DASH}}-] )?(?P<reason>{_REASON})(?: \))?| [,;])?"
+)
+"""An affirmative sentence that chooses an option."""
+
+EXCLUSION = _compile(r"not @+|@+ is (?:blocked|not available|unavailable)")
+"""A sentence that rules an option out."""
+
+STATEMENT = _compile(r"(?!.*\b(?:this|these|following|below)\b)\w\w+ .+ [.!]")
+"""A whole sentence that does not speak of what follows it."""
+
+_AFTERWORD = _compile(
+    rf"\(? ?(?:(?P<reason>{_REASON}|{_BENEFIT})|good luck|(?:i )?hope (?:this|that) helps"
+    r"|let me know [^@]+)[ .!)]*"
+)
+
+
+def is_afterword(text: str) -> bool:
+    """Return whether text after an answer only supports it, or takes leave.
+
+    >>> is_afterword("This brings us closer to the goal."), is_afterword("Scratch that.")
+    (True, False)
+    """
+    found = _AFTERWORD.fullmatch(text)
+    return bool(found and not DOUBT.search(found["reason"] or ""))
