@@ -1,17 +1,24 @@
-"""What the hierarchy asks of a language model.
+"""The interface of a language model: any ``str -> str`` callable, with optional abilities.
 
-Any ``str -> str`` callable will do. The other abilities are used when they are present, as are
-four attributes: ``temperature`` (at 0, equal prompts are asked once), ``cache_hits`` (a running
-count of prompts that did not reach the model), ``tokens`` (one of those that were billed) and
-``fingerprint`` (which weights answer).
+These attributes are also read where a model has them: ``temperature`` (at 0, equal prompts are
+asked once), ``cache_hits`` and ``tokens`` (running counts of cached prompts and billed tokens),
+``fingerprint`` (which model answers) and ``settings_digest`` (how it decodes).
 """
 
-from collections.abc import Callable, Sequence
-from typing import Protocol, TypeAlias
+from collections.abc import Callable, Mapping, Sequence
+from typing import Protocol, TypeAlias, runtime_checkable
 
 LLM: TypeAlias = Callable[[str], str]
 
+Conversation: TypeAlias = Sequence[Mapping[str, str]]
+"""Messages, oldest first, each with a ``role`` and a ``content``."""
 
+
+class CutOff(str):
+    """A reply that reached ``max_tokens`` before its end. A planner rejects it."""
+
+
+@runtime_checkable
 class BatchLLM(Protocol):
     """A model that answers many prompts at once."""
 
@@ -19,8 +26,31 @@ class BatchLLM(Protocol):
         """Return one reply for each prompt."""
 
 
+@runtime_checkable
 class ChoiceLLM(Protocol):
     """A model that scores given replies instead of writing one."""
 
     def choose(self, prompts: Sequence[str], options: Sequence[Sequence[str]]) -> list[str]:
         """Return, for each prompt, one of its options."""
+
+
+@runtime_checkable
+class ChatLLM(Protocol):
+    """A model that reads earlier turns."""
+
+    def chat(
+        self, conversations: Sequence[Conversation], options: Sequence[Sequence[str]] | None = None
+    ) -> list[str]:
+        """Return the next reply in each conversation: one of its options, if there are any."""
+
+
+@runtime_checkable
+class TokenizingLLM(Protocol):
+    """A model that can tell whether a prompt fits its context."""
+
+    @property
+    def context_length(self) -> int:
+        """The most tokens that the model reads."""
+
+    def count_tokens(self, prompt: str | Conversation) -> int:
+        """Return the length of a prompt as the model reads it, with its chat template."""

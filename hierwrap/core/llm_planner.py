@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from hierwrap.core.errors import PlannerError, check_count, quote
-from hierwrap.core.llm import LLM
+from hierwrap.core.llm import LLM, BatchLLM, ChoiceLLM, CutOff
 from hierwrap.core.parts import Rejection, Translator
 from hierwrap.core.scene import Situations
 from hierwrap.core.subgoals import Plan
@@ -71,6 +71,11 @@ class LLMPlanner:
         return f"{model}/{hashlib.sha256(prompt.encode()).hexdigest()[:8]}"
 
     @property
+    def settings_digest(self) -> str | None:
+        """Identifies the decoding settings and the server, where the model tells them."""
+        return getattr(self.llm, "settings_digest", None)
+
+    @property
     def tokens(self) -> int | None:
         """What a server has counted, where the model is on one."""
         return getattr(self.llm, "tokens", None)
@@ -122,6 +127,8 @@ class LLMPlanner:
             kind = f"of type {type(reply).__name__}"
             raise PlannerError(f"The planner returned {quote(reply)}, {kind}. Return a string.")
         try:
+            if isinstance(reply, CutOff):
+                raise Rejection("It was cut off. Be brief, or raise max_tokens.")
             question.plan = self.translator.read(reply, question.about)
         except Rejection as rejection:
             self.rejected += 1
@@ -140,13 +147,13 @@ class LLMPlanner:
             self.log.append(Exchange(first.world, agent, question.prompt, reply, rejection))
 
     def _ask(self, questions: list[_Question]) -> Sequence[object]:
-        llm: Any = self.llm
-        prompts, choices = [q.prompt for q in questions], [q.choices for q in questions]
+        llm, prompts = self.llm, [q.prompt for q in questions]
+        choices = [q.choices for q in questions if q.choices is not None]
         hits_before = getattr(llm, "cache_hits", 0)
-        if hasattr(llm, "choose") and None not in choices:
+        if isinstance(llm, ChoiceLLM) and len(choices) == len(prompts):
             replies = llm.choose(prompts, choices)
         else:
-            replies = llm.batch(prompts) if hasattr(llm, "batch") else [*map(llm, prompts)]
+            replies = llm.batch(prompts) if isinstance(llm, BatchLLM) else [*map(llm, prompts)]
         if len(replies) != len(prompts):
             raise PlannerError(
                 f"The planner gave {len(replies)} replies to {len(prompts)} prompts."

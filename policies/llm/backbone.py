@@ -12,19 +12,20 @@ from contextvars import ContextVar
 from pathlib import Path
 
 import peft
+import peft.functional
 import torch
 from peft.tuners.tuners_utils import BaseTunerLayer
 
 from hierwrap.core.errors import InputError
 from hierwrap.core.files import write_text
-from hierwrap.policies.llm.loading import load_model
+from hierwrap.policies.llm.batching import batching_of
+from hierwrap.policies.llm.loading import apply_adapter, load_model, lora_config
 from hierwrap.policies.llm.sources import (
     ADAPTER_CONFIG,
     ADAPTER_WEIGHTS,
     AdapterSource,
     ModelSource,
     find_model,
-    read_adapter_config,
 )
 from hierwrap.policies.llm.tokens import Tokens
 from hierwrap.policies.storage import read_safetensors, write_safetensors
@@ -35,14 +36,27 @@ default_device: ContextVar[str] = ContextVar("default_device", default="")
 
 
 class Backbone:
-    """A frozen causal or encoder-decoder model. Get one from `load_backbone`."""
+    """A frozen causal or encoder-decoder model. Get the shared one from `load_backbone`.
 
-    def __init__(self, source: ModelSource, device: torch.device) -> None:
+    Args:
+        built_in: An adapter that becomes part of this copy of the model, which takes no other.
+    """
+
+    def __init__(
+        self,
+        source: ModelSource,
+        device: torch.device,
+        dtype: str = "float32",
+        built_in: AdapterSource | None = None,
+    ) -> None:
         self.source = source
         self.device = device
-        model, tokenizer = load_model(source)
+        model, tokenizer = load_model(source, dtype)
+        if built_in is not None:
+            model, tokenizer = apply_adapter(model, tokenizer, built_in)
         self.model = model.to(device).eval().requires_grad_(False)
         self.is_causal = not model.config.is_encoder_decoder
+        self.batching = batching_of(model)
         self.tokens = Tokens(tokenizer, model.config, model.generation_config)
         self._configs: dict[str, peft.LoraConfig] = {}
         self._layers: list[BaseTunerLayer] = []
@@ -70,6 +84,7 @@ class Backbone:
                 peft.inject_adapter_in_model(config, self.model, name)
             except ValueError as error:
                 raise InputError(f"The adapter does not fit {self.source}: {error}") from error
+            peft.functional.cast_adapter_dtype(self.model, name)  # to float32, as PeftModel does
             self._configs[name] = config
             self._layers = [m for m in self.model.modules() if isinstance(m, BaseTunerLayer)]
             self.model.eval()
@@ -77,11 +92,16 @@ class Backbone:
 
     def load_adapter(self, source: AdapterSource, name: str | None = None) -> str:
         """Add a saved adapter, unless it is there already, and return its name."""
+        if source.changes_backbone:
+            raise InputError(
+                f"The adapter {source.folder} changes weights of its backbone, so it can plan but "
+                "not be trained here. Merge it (PEFT's merge_and_unload), and train on that model."
+            )
         name = name or f"saved_{source.digest}"
         with self._lock:
             if name not in self._configs:
                 weights, _ = read_safetensors(source.folder / ADAPTER_WEIGHTS)
-                self.add_adapter(name, _lora_config(source.folder))
+                self.add_adapter(name, lora_config(source.folder))
                 if _shapes(weights) != _shapes(self.weights(name)):
                     self.remove_adapter(name)
                     raise InputError(
@@ -156,9 +176,9 @@ class Backbone:
                 parameter.requires_grad_(True)
 
 
-def load_backbone(model: str) -> Backbone:
+def load_backbone(model: str, dtype: str = "float32") -> Backbone:
     """Return the process's one copy of ``MODEL[@REVISION]``."""
-    return _shared_backbone(find_model(model), model_device())
+    return _shared_backbone(find_model(model), model_device(), dtype)
 
 
 def model_device() -> str:
@@ -168,14 +188,8 @@ def model_device() -> str:
 
 
 @functools.cache
-def _shared_backbone(source: ModelSource, device: str) -> Backbone:
-    return Backbone(source, torch.device(device))
-
-
-def _lora_config(folder: Path) -> peft.LoraConfig:
-    # Without the model's name: PEFT warns when the same model has moved to another folder.
-    settings = read_adapter_config(folder) | {"base_model_name_or_path": None}
-    return peft.LoraConfig.from_peft_type(**settings)
+def _shared_backbone(source: ModelSource, device: str, dtype: str) -> Backbone:
+    return Backbone(source, torch.device(device), dtype)
 
 
 def _shapes(weights: dict[str, torch.Tensor]) -> dict[str, torch.Size]:

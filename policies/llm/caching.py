@@ -2,16 +2,22 @@
 
 import abc
 import functools
+import hashlib
+import itertools
+import json
 import math
 import os
 import threading
+from collections import Counter
 from collections.abc import Hashable, Sequence
 from pathlib import Path
 
 from cachetools import LRUCache
 
-from hierwrap.core.errors import InputError, quote
-from hierwrap.policies.llm.disk_cache import DiskCache, Question
+from hierwrap.core.errors import InputError, check_count, quote
+from hierwrap.core.llm import Conversation
+from hierwrap.policies.llm.disk_cache import DiskCache
+from hierwrap.policies.llm.questions import Prompt, Question, as_prompt, as_texts, rotations
 
 CACHE_VARIABLE = "HIERWRAP_PLAN_CACHE"
 _MEMORY_LOCK = threading.Lock()
@@ -23,13 +29,21 @@ class CachingLLM(abc.ABC):
     _caches_empty_replies = True
 
     def __init__(
-        self, temperature: float, max_tokens: int, cache: str | os.PathLike[str] | None
+        self,
+        temperature: float | None,
+        max_tokens: int | None,
+        votes: int,
+        cache: str | os.PathLike[str] | None,
     ) -> None:
-        if not 0 <= temperature < math.inf:
+        if temperature is not None and not 0 <= temperature < math.inf:
             raise InputError(f"temperature must be 0 or more, not {quote(temperature)}.")
-        if max_tokens < 1:
+        if max_tokens is not None and max_tokens < 1:
             raise InputError(f"max_tokens must be 1 or more, not {quote(max_tokens)}.")
-        self.temperature, self.max_tokens, self.cache_hits = temperature, max_tokens, 0
+        check_count("votes", votes, most=100)
+        self.temperature, self.max_tokens, self.votes = temperature, max_tokens, votes
+        self.cache_hits = 0
+        self.tokens_used = 0
+        """The tokens of the prompts that reached the model, and of its replies to them."""
         path = cache or os.environ.get(CACHE_VARIABLE)
         self._disk = DiskCache(Path(path).expanduser().absolute()) if path else None
 
@@ -39,27 +53,67 @@ class CachingLLM(abc.ABC):
 
     def batch(self, prompts: Sequence[str]) -> list[str]:
         """Return one reply for each prompt."""
-        return self._answer([(prompt, ()) for prompt in _texts(prompts, "prompts")])
+        return self._answer([(prompt, ()) for prompt in as_texts(prompts, "prompts")])
 
     def choose(self, prompts: Sequence[str], options: Sequence[Sequence[str]]) -> list[str]:
         """Return, for each prompt, the option that the model would reply with."""
-        if len(prompts) != len(options) or not all(map(len, options)):
-            raise InputError("choose() needs one list of options per prompt, and none empty.")
-        lists = [_texts(choices, "options") for choices in options]
-        return self._answer(list(zip(_texts(prompts, "prompts"), lists, strict=True)))
+        return self._choose(as_texts(prompts, "prompts"), options)
+
+    def chat(
+        self, conversations: Sequence[Conversation], options: Sequence[Sequence[str]] | None = None
+    ) -> list[str]:
+        """Return the next reply in each conversation: one of its options, if there are any."""
+        prompts = [as_prompt(conversation) for conversation in conversations]
+        if options is None:
+            return self._answer([(prompt, ()) for prompt in prompts])
+        return self._choose(prompts, options)
+
+    @property
+    def fingerprint(self) -> str:
+        """Names the model that answers. A stored run resumes only under an equal one."""
+        return self._model_id + f"+{self.votes}votes" * (self.votes > 1)
 
     @property
     @abc.abstractmethod
-    def _identity(self) -> tuple[str | int, ...]:
-        """All that decides a reply, besides the question."""
+    def settings_digest(self) -> str:
+        """A digest of all that can change a reply, with what ``fingerprint`` leaves out."""
+
+    @property
+    @abc.abstractmethod
+    def _model_id(self) -> str:
+        """Stored runs and caches hold this, so a new setting must add nothing at its default."""
+
+    @property
+    @abc.abstractmethod
+    def _cache_key(self) -> tuple[str | int | None, ...]:
+        """All that decides a reply at temperature 0, besides the question."""
 
     @abc.abstractmethod
     def _ask(self, questions: list[Question]) -> list[str]: ...
 
+    def _choose(self, prompts: Sequence[Prompt], options: Sequence[Sequence[str]]) -> list[str]:
+        if len(prompts) != len(options) or not all(map(len, options)):
+            raise InputError("choose() needs one list of options per prompt, and none empty.")
+        lists = [as_texts(choices, "options") for choices in options]
+        questions = list(zip(prompts, lists, strict=True))
+        return self._vote(questions) if self.votes > 1 and questions else self._answer(questions)
+
+    def _vote(self, questions: list[Question]) -> list[str]:
+        """Ask each question in several orders of its options, and take the commonest reply."""
+        ballots, hits = [rotations(question, self.votes) for question in questions], self.cache_hits
+        asked = list(itertools.chain(*ballots))
+        replies, winners = iter(self._answer(asked)), []
+        self.cache_hits = hits + (self.cache_hits - hits) * len(questions) // len(asked)
+        for question, ballot in zip(questions, ballots, strict=True):
+            counts = Counter(itertools.islice(replies, len(ballot)))
+            # A hash breaks ties, as the first reply would bring the bias back.
+            winners.append(max((n, digest(question, r), r) for r, n in counts.items())[-1])
+        return winners
+
     def _answer(self, questions: list[Question]) -> list[str]:
-        if self.temperature > 0:
+        if self.temperature != 0:
             return self._ask(questions) if questions else []
-        memory = _memory((self._identity, self._disk))
+        memory = _memory((self._cache_key, self._disk))
         with _MEMORY_LOCK:
             replies = {question: memory.get(question, "") for question in questions}
             new = [question for question in replies if question not in memory]
@@ -72,15 +126,14 @@ class CachingLLM(abc.ABC):
     def _ask_disk(self, questions: list[Question]) -> list[str]:
         if self._disk is None:
             return self._ask(questions)
-        replies, hits = self._disk.answer(self._identity, questions, self._ask)
+        replies, hits = self._disk.answer(self._cache_key, questions, self._ask)
         self.cache_hits += hits
         return replies
 
 
-def _texts(texts: Sequence[str], what: str) -> tuple[str, ...]:
-    if isinstance(texts, str) or not all(isinstance(text, str) for text in texts):
-        raise InputError(f"The {what} must be a list of strings, not {quote(texts)}.")
-    return tuple(texts)
+def digest(*values: object) -> str:
+    """Return a short hash of JSON values."""
+    return hashlib.sha256(json.dumps(values, sort_keys=True).encode()).hexdigest()[:16]
 
 
 @functools.lru_cache(maxsize=16)

@@ -10,7 +10,8 @@ from collections.abc import Sequence
 import torch
 
 from hierwrap.policies.llm.backbone import Backbone
-from hierwrap.policies.llm.decoding import BATCH_TOKENS, Continuation, Noise
+from hierwrap.policies.llm.decoding import Continuation, Noise
+from hierwrap.policies.llm.questions import Prompt
 from hierwrap.policies.llm.tokens import Ids, by_length, pad
 
 _BATCH_LOGITS = 1024  # positions whose logits are held at once
@@ -42,7 +43,7 @@ class _OptionScores:
         ids, real = self._ids[:, :width], self._real[:, :width]
         agrees = ids[:, :-1] == ids.new_tensor(written)
         known = torch.cat([real[:, :1], agrees], dim=1).cummin(dim=1).values & real
-        each = logits[:width].log_softmax(dim=-1).gather(1, ids.T).T
+        each = logits[:width].float().log_softmax(dim=-1).gather(1, ids.T).T
         bounds = self._noise + each.where(known, 0).sum(dim=1)
         self._bounds = torch.minimum(self._bounds, bounds)
         self._exact |= known.sum(dim=1) == self._real.sum(dim=1)
@@ -50,14 +51,14 @@ class _OptionScores:
 
 @torch.no_grad()
 def choose(
-    backbone: Backbone, prompts: Sequence[str], options: Sequence[Sequence[str]], noise: Noise
+    backbone: Backbone, prompts: Sequence[Prompt], options: Sequence[Sequence[str]], noise: Noise
 ) -> list[str]:
     """Return, for each prompt, the option with the highest log-probability as the whole reply."""
     tokens, read, scores = backbone.tokens, [], []
     for prompt, row in zip(prompts, options, strict=True):
         read.append(tokens.pair(prompt, max(row, key=lambda text: len(tokens.reply(text))))[0])
         scores.append(_OptionScores([tokens.reply(text) for text in row], noise, backbone.device))
-    for group in by_length([len(ids) for ids in read], BATCH_TOKENS):
+    for group in backbone.batching.groups(read):
         _score_options(Continuation(backbone, [read[i] for i in group]), [scores[i] for i in group])
     return [row[score.best] for row, score in zip(options, scores, strict=True)]
 
@@ -72,7 +73,8 @@ def _score_options(prompts: Continuation, scores: list[_OptionScores]) -> None:
         for row, score in enumerate(scores)
         for option in score.candidates(int(width))
     ]:
-        for part in by_length([len(written) for _, written in entries], _BATCH_LOGITS):
+        lengths = [len(written) for _, written in entries]
+        for part in by_length(lengths, _BATCH_LOGITS, prompts.max_branches):
             rows, written = zip(*(entries[i] for i in part), strict=True)
             branch = prompts.branch(rows)
             first = branch.logits[:, None]

@@ -7,12 +7,10 @@ import sqlite3
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TypeAlias
 
 from hierwrap.core.errors import InputError
-
-Question: TypeAlias = tuple[str, tuple[str, ...]]  # a prompt, and its options if it has any
-Ask: TypeAlias = Callable[[list[Question]], list[str]]
+from hierwrap.core.llm import CutOff
+from hierwrap.policies.llm.questions import Question
 
 _FORMAT = 1
 _APPLICATION = int.from_bytes(b"HwPc")
@@ -29,19 +27,26 @@ class DiskCache:
     path: Path
 
     def answer(
-        self, identity: Sequence[str | int], questions: Sequence[Question], ask: Ask
+        self,
+        identity: Sequence[object],
+        questions: Sequence[Question],
+        ask: Callable[[list[Question]], list[str]],
     ) -> tuple[list[str], int]:
-        """Return a reply to each question, and how many of them were stored already."""
+        """Return a reply to each question, and how many of them were stored already.
+
+        A reply that is empty or cut off is not stored, and a damaged row counts as missing.
+        """
         keys = {q: hashlib.sha256(json.dumps([identity, q]).encode()).digest() for q in questions}
         with self._transaction() as database:
-            select = "SELECT reply FROM replies WHERE key = ?"
+            select = "SELECT CAST(reply AS BLOB) FROM replies WHERE key = ?"
             rows = {q: database.execute(select, [key]).fetchone() for q, key in keys.items()}
-        replies = {question: json.loads(row[0]) for question, row in rows.items() if row}
+        replies = {q: reply for q, row in rows.items() if row and (reply := _decode(row[0]))}
         if new := [question for question in keys if question not in replies]:
             replies |= zip(new, ask(new), strict=True)
             with self._transaction() as database:
-                entries = [(keys[q], json.dumps(replies[q])) for q in new if replies[q]]
-                database.executemany("INSERT OR IGNORE INTO replies VALUES (?, ?)", entries)
+                whole = [q for q in new if replies[q] and not isinstance(replies[q], CutOff)]
+                entries = [(keys[q], json.dumps(replies[q])) for q in whole]
+                database.executemany("INSERT OR REPLACE INTO replies VALUES (?, ?)", entries)
         return [replies[question] for question in questions], len(questions) - len(new)
 
     @contextlib.contextmanager
@@ -59,6 +64,14 @@ class DiskCache:
             raise InputError(
                 f"The plan cache {self.path} cannot be used: {error}. Choose another file."
             ) from None
+
+
+def _decode(stored: bytes | None) -> str:
+    try:
+        reply = json.loads((stored or b"").decode("ascii"))
+    except (ValueError, RecursionError):
+        return ""
+    return reply if isinstance(reply, str) else ""
 
 
 def _prepare(database: sqlite3.Connection) -> None:

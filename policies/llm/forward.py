@@ -60,6 +60,6 @@ def _inputs(
         positions = torch.arange(ids.shape[1], device=ids.device)
         return {"input_ids": ids}, real & (positions >= starts[:, None])
     ids, mask = pad([prompt for prompt, _ in samples], backbone.device)
-    start = backbone.model.config.decoder_start_token_id
+    start = backbone.tokens.start
     written, real = pad([[start, *reply[:-1]] for _, reply in samples], backbone.device)
     return {"input_ids": ids, "attention_mask": mask, "decoder_input_ids": written}, real

@@ -8,8 +8,9 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from hierwrap.core.errors import InputError, check_choice, check_count, require
-from hierwrap.policies.llm.caching import CachingLLM
-from hierwrap.policies.llm.disk_cache import Question
+from hierwrap.core.llm import Conversation
+from hierwrap.policies.llm.caching import CachingLLM, digest
+from hierwrap.policies.llm.questions import Question, as_prompt
 from hierwrap.policies.llm.sources import find_adapter, find_model
 
 if TYPE_CHECKING:
@@ -25,18 +26,23 @@ class LocalLLM(CachingLLM):
     Args:
         model: ``MODEL[@REVISION]`` on the Hugging Face hub, or a folder. An adapter names its
             own; give both only if that model now lies somewhere else.
-        adapter: A PEFT folder, or the name of a shipped adapter.
+        adapter: A PEFT folder, a hub id, or the name of a shipped adapter.
         temperature: At 0 the likeliest reply is given, and remembered.
         max_tokens: Where a written reply is cut off.
         seed: Seeds the sampling at temperatures above 0.
         weights: ``"shared"`` with other adapters; ``"merged"`` into a copy of the model, which is
             quicker; or ``"int8"``, which is quicker still on a CPU and changes some replies.
+        dtype: ``"float32"``, ``"bfloat16"``, ``"float16"``, or ``"auto"`` for the model's own.
+        votes: In how many orders of its options a choice is asked.
         cache: A plan cache on disk. The default is the one that ``HIERWRAP_PLAN_CACHE`` names.
 
     >>> llm = LocalLLM("google/flan-t5-small")
     >>> llm.choose(["Which of these is an animal: a stone or a dog?"], [["stone", "dog"]])
     ['dog']
     """
+
+    temperature: float
+    max_tokens: int
 
     def __init__(
         self,
@@ -47,18 +53,24 @@ class LocalLLM(CachingLLM):
         max_tokens: int = 150,
         seed: int = 0,
         weights: str = "shared",
+        dtype: str = "float32",
+        votes: int = 1,
         cache: str | os.PathLike[str] | None = None,
     ) -> None:
         require("llm", "torch", "transformers", "peft")
-        super().__init__(temperature, max_tokens, cache)
+        super().__init__(temperature, max_tokens, votes, cache)
         self._adapter = None if adapter is None else find_adapter(adapter)
         self.model = model or (self._adapter.model if self._adapter else "")
         if not self.model:
             raise InputError("LocalLLM needs a model or an adapter.")
         check_choice("kind of weights", weights, ["shared", "merged", "int8"])
+        check_choice("dtype", dtype, ["float32", "bfloat16", "float16", "auto"])
+        if weights == "int8" and dtype != "float32":
+            raise InputError("weights=int8 computes in float32. Leave out dtype, or weights.")
+        check_count("max_tokens", max_tokens)
         check_count("seed", seed, least=0)
         self._weights = "shared" if weights == "merged" and adapter is None else weights
-        self._rng = np.random.default_rng(seed)
+        self._dtype, self._seed, self._rng = dtype, seed, np.random.default_rng(seed)
 
     def __repr__(self) -> str:
         adapter = f", adapter={str(self._adapter.folder)!r}" if self._adapter else ""
@@ -70,14 +82,32 @@ class LocalLLM(CachingLLM):
         return self._adapter.folder if self._adapter else None
 
     @property
-    def fingerprint(self) -> str:
-        """The model's commit, a digest of the adapter, and any rounding of the weights."""
-        adapter = f"+{self._adapter.digest}" if self._adapter else ""
-        return find_model(self.model).fingerprint + adapter + "+int8" * (self._weights == "int8")
+    def context_length(self) -> int:
+        """The most tokens that the model reads."""
+        return self._load()[0].tokens.context
+
+    def count_tokens(self, prompt: str | Conversation) -> int:
+        """Return the length of a prompt as the model reads it, with its chat template."""
+        tokens = self._load()[0].tokens
+        return len(tokens.encode(prompt if isinstance(prompt, str) else as_prompt(prompt)))
 
     @property
-    def _identity(self) -> tuple[str | int, ...]:
-        return self.fingerprint, self.max_tokens
+    def settings_digest(self) -> str:
+        sampling = (self.temperature, self._seed) if self.temperature else None
+        return digest(self._cache_key, self.votes, sampling, find_model(self.model).settings_digest)
+
+    @property
+    def _model_id(self) -> str:
+        """The model's commit, a digest of the adapter, and any rounding of the weights."""
+        adapter = f"+{self._adapter.digest}" if self._adapter else ""
+        precision = "int8" if self._weights == "int8" else self._dtype
+        rounding = f"+{precision}" if precision != "float32" else ""
+        return find_model(self.model).fingerprint + adapter + rounding
+
+    @property
+    def _cache_key(self) -> tuple[str | int | None, ...]:
+        tokenizer = self._adapter.tokenizer if self._adapter else ""
+        return self._model_id + tokenizer, self.max_tokens
 
     def _ask(self, questions: list[Question]) -> list[str]:
         from hierwrap.policies.llm.choosing import choose
@@ -87,19 +117,17 @@ class LocalLLM(CachingLLM):
         prompts, options = zip(*questions, strict=True)
         with backbone.using(adapter):
             if options[0]:
-                return choose(backbone, prompts, options, self._perturb)
-            return generate(backbone, prompts, self._perturb, self.max_tokens)
+                replies = choose(backbone, prompts, options, self._perturb)
+            else:
+                replies = generate(backbone, prompts, self._perturb, self.max_tokens)
+        encoded = *map(backbone.tokens.encode, prompts), *map(backbone.tokens.reply, replies)
+        self.tokens_used += sum(map(len, encoded))
+        return replies
 
     def _load(self) -> tuple["Backbone", str | None]:
-        """Return the backbone that answers, and the name of the adapter to use on it."""
-        from hierwrap.policies.llm.backbone import load_backbone, model_device
-        from hierwrap.policies.llm.merging import merged_backbone
+        from hierwrap.policies.llm.merging import backbone_for
 
-        if self._weights != "shared":
-            model, quantised = find_model(self.model), self._weights == "int8"
-            return merged_backbone(model, self._adapter, model_device(), quantised), None
-        backbone = load_backbone(self.model)
-        return backbone, backbone.load_adapter(self._adapter) if self._adapter else None
+        return backbone_for(self.model, self._adapter, self._dtype, self._weights)
 
     def _perturb(self, shape: tuple[int, ...]) -> np.ndarray:
         """Return noise that turns the best log-probability into a sample: the Gumbel-max trick."""

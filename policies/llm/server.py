@@ -1,32 +1,52 @@
 """A language model behind OpenAI's protocol: vLLM, llama.cpp, Ollama or a hosted service."""
 
+import contextlib
 import functools
 import json
 import os
+import re
 import threading
+import warnings
 from collections import Counter
+from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from hierwrap.core.errors import (
-    InputError,
-    PlannerError,
-    check_count,
-    check_number,
-    require,
-)
-from hierwrap.policies.llm.caching import CachingLLM
-from hierwrap.policies.llm.disk_cache import Question
+from hierwrap.core.errors import InputError, PlannerError, check_count, check_number, require
+from hierwrap.core.llm import Conversation, CutOff
+from hierwrap.policies.llm.caching import CachingLLM, digest
+from hierwrap.policies.llm.questions import Question, as_messages, as_texts, as_turns
+
+if TYPE_CHECKING:
+    from openai import OpenAI
 
 _SPENT: Counter[str] = Counter()
 """The tokens of this process, by model: a run's several environments share one budget."""
 _COUNTING = threading.Lock()
 
+_PLAIN_URL = re.compile(r"https?://[^@?#\s]+")
+_NEW_LIMIT = "max_completion_tokens"
+_RESERVED = {"model", "messages", "stream", "temperature", "max_tokens"}
+_SECRET = re.compile(
+    r"(api.?)?key|((api|access|auth)_)?(token|secret)|authorization|(\w+_)?headers", re.I
+)
+_UNSUPPORTED = re.compile(
+    r"unsupported|not support|unknown|unrecogni[sz]ed|not (permitted|allowed)|deprecated", re.I
+)
+_SCHEMA = re.compile(r"response.format|schema|grammar|guided|structured.output", re.I)
+
 
 class ServerLLM(CachingLLM):
-    """Finds its server and key in ``OPENAI_BASE_URL`` and ``OPENAI_API_KEY``, and stores neither.
+    """A served model. Its key comes from ``OPENAI_API_KEY`` alone, and is never stored.
 
     Args:
+        base_url: The server, such as ``http://localhost:8080/v1``, or else ``OPENAI_BASE_URL``.
+        system: A system prompt.
+        turns: Messages that precede every prompt, such as worked examples.
+        temperature, max_tokens, stop, seed, reasoning_effort: Fields of the request. ``None``
+            leaves one out.
+        extra_body: Any other fields of the request.
+        votes: In how many orders of its options a choice is asked.
         concurrency: The most requests at once.
         timeout: The seconds that one request may take.
         retries: How often a time-out, a 429 or a 5xx is tried again, with back-off.
@@ -43,8 +63,16 @@ class ServerLLM(CachingLLM):
         self,
         model: str,
         *,
-        temperature: float = 0.0,
-        max_tokens: int = 150,
+        base_url: str | None = None,
+        system: str | None = None,
+        turns: Conversation = (),
+        temperature: float | None = 0.0,
+        max_tokens: int | None = 150,
+        stop: str | Sequence[str] | None = None,
+        seed: int | None = None,
+        reasoning_effort: str | None = None,
+        extra_body: Mapping[str, Any] | None = None,
+        votes: int = 1,
         concurrency: int = 8,
         timeout: float = 60.0,
         retries: int = 5,
@@ -52,33 +80,63 @@ class ServerLLM(CachingLLM):
         cache: str | os.PathLike[str] | None = None,
     ) -> None:
         require("openai", "openai")
-        super().__init__(temperature, max_tokens, cache)
+        super().__init__(temperature, max_tokens, votes, cache)
         check_count("concurrency", concurrency)
         check_count("retries", retries, least=0)
         check_count("budget", budget or 0, least=0)
         check_number("timeout", timeout)
-        self.model, self.fingerprint = model, f"openai:{model}"
+        if base_url is not None and not _PLAIN_URL.fullmatch(base_url):
+            raise InputError(
+                "base_url must be like http://localhost:8080/v1. A run stores it, so put an "
+                "address with a password or a query into OPENAI_BASE_URL."
+            )
+        self.model, self.base_url, self.budget = model, base_url, budget
         self.concurrency, self.timeout, self.retries = concurrency, timeout, retries
-        self.budget, self.tokens, self._constrains = budget, 0, True
+        self._turns = ((("system", system),) if system else ()) + as_turns(turns)
+        stop = as_texts([stop] if isinstance(stop, str) else stop or (), "stop words") or None
+        fields = {"stop": stop, "seed": seed, "reasoning_effort": reasoning_effort}
+        self._fields = _present(fields | _checked_fields(extra_body or {}))
+        self._refused: set[str] = set()
 
     @property
-    def _identity(self) -> tuple[str | int, ...]:
-        return os.environ.get("OPENAI_BASE_URL", ""), self.fingerprint, self.max_tokens
+    def tokens(self) -> int:
+        """The tokens that the server has billed."""
+        return self.tokens_used
+
+    @property
+    def settings_digest(self) -> str:
+        return digest(self._cache_key, self.votes, self.temperature)
+
+    @property
+    def _model_id(self) -> str:
+        settings = self.base_url, self._turns, self._fields
+        return f"openai:{self.model}" + f"+{digest(*settings)}" * any(settings)
+
+    @property
+    def _cache_key(self) -> tuple[str | int | None, ...]:
+        return self._url, self._model_id, self.max_tokens
+
+    @property
+    def _url(self) -> str:
+        return self.base_url or os.environ.get("OPENAI_BASE_URL", "")
 
     def _answer(self, questions: list[Question]) -> list[str]:
         """Ask in rounds, so that a failure loses few replies that were paid for."""
         size, replies = 4 * self.concurrency, list[str]()
         for start in range(0, len(questions), size):
             replies += super()._answer(questions[start : start + size])
+        if any(isinstance(reply, CutOff) for reply in replies):
+            advice = "Raise max_tokens: a reasoning model's thinking counts towards it."
+            warnings.warn(f"A reply of {self.model} was cut off. {advice}", stacklevel=1)
         return replies
 
     def _ask(self, questions: list[Question]) -> list[str]:
         import openai
 
-        url, key = os.environ.get("OPENAI_BASE_URL"), os.environ.get("OPENAI_API_KEY")
-        if not url and not key:
+        key = os.environ.get("OPENAI_API_KEY")
+        if not self._url and not key:
             raise InputError("openai: needs a server. Set OPENAI_BASE_URL, OPENAI_API_KEY or both.")
-        client = _client(url, key, self.timeout, self.retries, os.getpid())
+        client = _client(self._url, key, self.timeout, self.retries, os.getpid())
         try:
             with ThreadPoolExecutor(self.concurrency) as threads:
                 return list(threads.map(functools.partial(self._request, client), questions))
@@ -87,56 +145,100 @@ class ServerLLM(CachingLLM):
             cause = str(error).replace(key, "[key]") if key else str(error)
         raise PlannerError(
             f"The server gave no reply for {self.model}: {cause[:300]} "
-            "Check the model's name, OPENAI_BASE_URL and OPENAI_API_KEY."
+            "Check the model's name and options, the base URL and OPENAI_API_KEY."
         )
 
-    def _request(self, client: Any, question: Question) -> str:
+    def _request(self, client: "OpenAI", question: Question) -> str:
+        """Return the reply, asking again without any default field that the server refuses."""
         import openai
 
         prompt, options = question
-        if not options:
-            return self._complete(client, prompt)
-        prompt += f"\nReply with one of: {'; '.join(options)}."
-        if self._constrains:
+        messages, omitted = as_messages(self._turns) + as_messages(prompt), set(self._refused)
+        if options:
+            messages[-1]["content"] += f"\nReply with one of: {'; '.join(options)}."
+        while True:
+            body = self._body(options, omitted)
             try:
-                return _unwrap(self._complete(client, prompt, response_format=_one_of(options)))
-            except (openai.BadRequestError, openai.UnprocessableEntityError):
-                self._constrains = False  # the reply is verified in any case
-        return self._complete(client, prompt)
+                reply = self._complete(client, messages, body)
+                return _chosen(reply) if options else reply
+            except (openai.BadRequestError, openai.UnprocessableEntityError) as error:
+                if field := _refused_field(str(error), body):
+                    self._refused.add(field)
+                    omitted.add(field)
+                elif "response_format" in body and "response_format" not in self._fields:
+                    omitted.add("response_format")  # this once, as the cause is unknown
+                else:
+                    raise
+                if self._body(options, omitted) == body:
+                    raise
+                if field == "temperature":
+                    warnings.warn(
+                        f"{self.model} takes no temperature, so it samples.", stacklevel=1
+                    )
 
-    def _complete(self, client: Any, prompt: str, **extra: Any) -> str:
+    def _body(self, options: tuple[str, ...], omitted: set[str]) -> dict[str, Any]:
+        # OpenAI's own service has renamed this field, and other servers know only the old name.
+        renamed = not self._url or "max_tokens" in omitted or _NEW_LIMIT in self._fields
+        defaults = {
+            "temperature": self.temperature,
+            _NEW_LIMIT if renamed else "max_tokens": self.max_tokens,
+            "response_format": _one_of(options) if options else None,
+        }
+        return _present({k: v for k, v in defaults.items() if k not in omitted}) | self._fields
+
+    def _complete(self, client: "OpenAI", messages: list[Any], body: Mapping[str, object]) -> str:
         if self.budget is not None and _SPENT[self.model] >= self.budget:
             raise PlannerError(
                 f"The budget of {self.budget:,} tokens for {self.model} is spent. "
                 "A run keeps its last checkpoint: --resume goes on, with the same budget anew."
             )
-        # OpenAI's own service has renamed this field, and other servers know only the old name.
-        limit = "max_tokens" if os.environ.get("OPENAI_BASE_URL") else "max_completion_tokens"
         completion = client.chat.completions.create(
-            model=self.model,
-            messages=[{"role": "user", "content": prompt}],
-            temperature=self.temperature,
-            **{limit: self.max_tokens, **extra},
+            model=self.model, messages=messages, extra_body=body
         )
         if isinstance(completion, str):
-            raise PlannerError("The server's reply is not JSON. OPENAI_BASE_URL should end in /v1.")
-        reply = (completion.choices and completion.choices[0].message.content) or ""
+            raise PlannerError("The server's reply is not JSON. The base URL should end in /v1.")
+        choice = completion.choices[0] if completion.choices else None
+        reply = _text(choice.message.content if choice and choice.message else None)
         # A server that does not count is charged a token for every four characters.
-        used = getattr(completion.usage, "total_tokens", None) or len(prompt + reply) // 4
+        estimate = (len(reply) + sum(len(message["content"]) for message in messages)) // 4
+        used = (completion.usage and completion.usage.total_tokens) or estimate
         with _COUNTING:
-            self.tokens += used
+            self.tokens_used += used
             _SPENT[self.model] += used
-        return reply
+        return CutOff(reply) if choice and choice.finish_reason == "length" else reply
 
 
 @functools.lru_cache(maxsize=8)
-def _client(url: str | None, key: str | None, timeout: float, retries: int, process: int) -> Any:
+def _client(url: str, key: str | None, timeout: float, retries: int, process: int) -> "OpenAI":
     """Return a client for this process alone, as connections do not survive a fork."""
     import openai
 
     return openai.OpenAI(
         base_url=url or None, api_key=key or "none", timeout=timeout, max_retries=retries
     )
+
+
+def _present(fields: Mapping[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in fields.items() if value is not None}
+
+
+def _checked_fields(fields: Mapping[str, Any]) -> dict[str, Any]:
+    for name in fields:
+        if _SECRET.fullmatch(name):
+            raise InputError(f"A run would store {name}. Put the key into OPENAI_API_KEY.")
+        if name in _RESERVED:
+            raise InputError(f"{name} cannot be an extra field, as hierwrap sets it. Remove it.")
+    return dict(fields)
+
+
+def _refused_field(error: str, body: Mapping[str, Any]) -> str | None:
+    """Return the default field that an error refuses. A temperature above 0 is the user's own."""
+    if _UNSUPPORTED.search(error):
+        if "max_tokens" in error and "max_tokens" in body:
+            return "max_tokens"
+        if "temperature" in error and body.get("temperature") == 0:
+            return "temperature"
+    return "response_format" if "response_format" in body and _SCHEMA.search(error) else None
 
 
 def _one_of(options: tuple[str, ...]) -> dict[str, Any]:
@@ -152,8 +254,20 @@ def _one_of(options: tuple[str, ...]) -> dict[str, Any]:
     }
 
 
-def _unwrap(reply: str) -> str:
-    try:
-        return str(json.loads(reply)["subgoal"])
-    except (ValueError, TypeError, KeyError, RecursionError):
-        return reply
+def _text(content: object) -> str:
+    """Return a message's text, which some servers give in parts, with its reasoning among them."""
+    match content:
+        case str(text) | {"type": "text" | "output_text", "text": str(text)}:
+            return text
+        case list(parts):
+            return "".join(map(_text, parts))
+    return ""
+
+
+def _chosen(reply: str) -> str:
+    """Return the option in a reply that follows the schema, and any other reply as it is."""
+    with contextlib.suppress(ValueError, RecursionError):
+        match json.loads(reply, object_pairs_hook=tuple):
+            case (("subgoal", str(option)),) if not isinstance(reply, CutOff):
+                return option
+    return reply

@@ -1,14 +1,23 @@
 """Turn prompts and replies into tokens, in the same way for training and for use."""
 
+import datetime
 import functools
+import math
+import re
 from collections.abc import Iterator, Sequence
 from typing import Any, TypeAlias
 
+import jinja2
 import torch
 
 from hierwrap.core.errors import InputError, quote
+from hierwrap.policies.llm.questions import Prompt, as_messages
 
 Ids: TypeAlias = list[int]
+
+# A template that wrote today's date would give other replies, and other samples, every day.
+_DATE, _TODAY = datetime.datetime(2024, 7, 26), re.compile(r"""strftime_now\( ?(["'])(.*?)\1 ?\)""")
+_SOME_REPLY = {"role": "assistant", "content": "REPLY"}
 
 
 class Tokens:
@@ -17,30 +26,40 @@ class Tokens:
     def __init__(self, tokenizer: Any, config: Any, generation: Any) -> None:
         self._tokenizer = tokenizer
         self._is_causal = not config.is_encoder_decoder
-        self.context: int = getattr(config, "max_position_embeddings", tokenizer.model_max_length)
+        self._is_chat = self._is_causal and bool(tokenizer.chat_template)
+        decoder = config.get_text_config(decoder=True)
+        self.context: int = getattr(decoder, "max_position_embeddings", tokenizer.model_max_length)
+        start = generation.decoder_start_token_id
+        self.start: int = generation.bos_token_id if start is None else start
+        """The first token of an encoder-decoder's reply."""
         ends = generation.eos_token_id
         self.ends = {tokenizer.eos_token_id, *(ends if isinstance(ends, list) else [ends])} - {None}
         self.end = self._end_of_turn()
-        # The same options come up again and again.
+        # The same options come up again and again, and a prompt is counted after it is read.
         self.reply = functools.lru_cache(maxsize=20_000)(self._reply)
+        self.encode = functools.lru_cache(maxsize=1024)(self._prompt)
 
-    def prompt(self, text: str) -> Ids:
-        """Return what the model reads before it replies."""
-        if self._is_causal and self._tokenizer.chat_template:
-            ids = self._encode(self._chat(text), special=False)
-        else:
-            ids = self._encode(text + "\n" if self._is_causal else text, special=True)
-        self._check_length(len(ids) + self._is_causal, "prompt", text)
+    def prompt(self, prompt: Prompt) -> Ids:
+        """Return what the model reads before it replies, if that fits its context."""
+        ids = self.encode(prompt)
+        self._check_length(len(ids) + self._is_causal, "prompt", prompt)
         return ids
+
+    def _prompt(self, prompt: Prompt) -> Ids:
+        messages = as_messages(prompt)
+        if self._is_chat:
+            return self._encode(self._before_reply(messages), special=False)
+        text = "\n".join(message["content"] for message in messages)
+        return self._encode(text + "\n" * self._is_causal, special=True)
 
     def _reply(self, text: str) -> Ids:
         """Return what the model writes to give this reply, its end included."""
         return [*self._encode(text, special=False), self.end]
 
-    def pair(self, prompt: str, reply: str) -> tuple[Ids, Ids]:
+    def pair(self, prompt: Prompt, reply: str) -> tuple[Ids, Ids]:
         """Return the tokens of a prompt and a reply that fit the context together."""
         read, written = self.prompt(prompt), self.reply(reply)
-        self._check_length(len(written) + len(read) * self._is_causal, "sample", prompt + reply)
+        self._check_length(len(written) + len(read) * self._is_causal, "sample", prompt)
         return read, written
 
     def room(self, prompt: Ids) -> int:
@@ -54,25 +73,41 @@ class Tokens:
     def _encode(self, text: str, special: bool) -> Ids:
         return self._tokenizer(text, add_special_tokens=special, verbose=False)["input_ids"]
 
-    def _chat(self, prompt: str, reply: str | None = None) -> str:
-        turns = [{"role": "user", "content": prompt}]
-        if reply is not None:
-            turns.append({"role": "assistant", "content": reply})
-        return self._tokenizer.apply_chat_template(
-            turns, tokenize=False, add_generation_prompt=reply is None
-        )
+    def _render(self, messages: list[dict[str, str]], open_reply: bool) -> str:
+        template = self._tokenizer.get_chat_template()
+        try:
+            return self._tokenizer.apply_chat_template(
+                messages,
+                chat_template=_TODAY.sub(lambda call: repr(_DATE.strftime(call[2])), template),
+                tokenize=False,
+                add_generation_prompt=open_reply,
+                enable_thinking=False,
+                thinking=False,
+            )
+        except jinja2.TemplateError as error:
+            raise InputError(f"The model's chat template refuses these turns: {error}") from error
+
+    def _before_reply(self, messages: list[dict[str, str]]) -> str:
+        """Return a conversation's text up to the first word of the answer, past any thinking."""
+        text = self._render(messages, open_reply=True)
+        if text.rstrip().endswith("<think>"):
+            return f"{text}\n</think>\n\n"
+        # Some templates put an empty thinking block or a channel's name before a finished reply.
+        finished = self._render([*messages, _SOME_REPLY], open_reply=False).rpartition("REPLY")[0]
+        return finished if finished.startswith(text) and finished[len(text) :].strip() else text
 
     def _end_of_turn(self) -> int:
         """Some chat models end a turn with another token than the one that ends a text."""
-        if self._is_causal and self._tokenizer.chat_template:
-            after_reply = self._chat("?", "REPLY").rpartition("REPLY")[2]
+        if self._is_chat:
+            text = self._render([*as_messages("?"), _SOME_REPLY], open_reply=False)
+            after_reply = text.rpartition("REPLY")[2]
             for token in self._encode(after_reply, special=False):
                 if token in self._tokenizer.added_tokens_decoder:
                     self.ends.add(token)
                     return token
         return self._tokenizer.eos_token_id
 
-    def _check_length(self, length: int, what: str, text: str) -> None:
+    def _check_length(self, length: int, what: str, text: Prompt) -> None:
         if length > self.context:
             raise InputError(
                 f"The {what} {quote(text)} needs {length} tokens, but the model's context holds "
@@ -93,7 +128,9 @@ def pad(
     return ids.clamp(min=0), ids >= 0
 
 
-def by_length(lengths: Sequence[int], max_tokens: int) -> Iterator[list[int]]:
+def by_length(
+    lengths: Sequence[int], max_tokens: int, max_rows: float = math.inf
+) -> Iterator[list[int]]:
     """Group indices so that little is padded, and no padded group exceeds ``max_tokens``.
 
     >>> list(by_length([30, 200, 28, 29], max_tokens=1000))
@@ -104,7 +141,8 @@ def by_length(lengths: Sequence[int], max_tokens: int) -> Iterator[list[int]]:
         padded = lengths[index] * (len(group) + 1)
         padding = lengths[index] * len(group) - sum(lengths[i] for i in group)
         # One more pass through the model costs about as much as this many tokens of padding.
-        if group and (padded > max_tokens or padding > max(64, padded // 8)):
+        is_wasteful = padding > max(64, padded // 8)
+        if group and (padded > max_tokens or len(group) >= max_rows or is_wasteful):
             yield group
             group = []
         group.append(index)

@@ -50,6 +50,15 @@ def test_the_key_holds_model_adapter_prompt_options_and_settings(
     assert hits(temperature=1.0) == 0
 
 
+@pytest.mark.parametrize("damage", ["'\"cut'", "NULL", "'[1]'", "7", "CAST(x'22ff22' AS TEXT)"])
+def test_a_damaged_row_is_a_miss_and_is_repaired(damage, tmp_path):
+    cache, question = DiskCache(tmp_path / "plans"), [("a", ())]
+    cache.answer(["m"], question, shout)
+    with closing(sqlite3.connect(cache.path)) as database, database:
+        database.execute(f"UPDATE replies SET reply = {damage}")
+    assert [cache.answer(["m"], question, shout) for _ in range(2)] == [(["A"], 0), (["A"], 1)]
+
+
 @pytest.mark.parametrize("kind", ["text", "database"])
 def test_another_file_is_refused_and_left_alone(kind, tmp_path):
     path = tmp_path / "notes"

@@ -14,6 +14,7 @@ from huggingface_hub import hf_hub_download
 from safetensors.torch import load_file
 
 import hierwrap
+from hierwrap.core.errors import PlannerError
 from hierwrap.policies.llm.server import ServerLLM
 
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
@@ -106,3 +107,24 @@ def test_constrained_replies_always_parse():
     assert (env.reset(seed=0)[1]["subgoal_source"] == "llm").all()
     report = env.hierarchy.report()
     assert report["calls"] > 0 and report["rejected"] == report["fallbacks"] == 0
+
+
+def test_a_reply_that_reaches_max_tokens_is_rejected_with_the_setting_to_raise():
+    arguments = {"n_agents": 1, "retries": 0, "fallback": "raise"}
+    env = hierwrap.batched_env("HierPassage-v0", planner="openai:smol?max_tokens=2", **arguments)
+    with pytest.warns(match="cut off"), pytest.raises(PlannerError, match="raise max_tokens"):
+        env.reset(seed=0)
+
+
+def test_a_prompt_that_is_too_long_leaves_schemas_on():
+    llm = ServerLLM("smol")
+    with pytest.raises(PlannerError, match="context"):
+        llm.choose(["word " * 3000], [["a"]])
+    assert llm.choose(["Say hello."], [["xq"]]) == ["xq"]
+
+
+def test_earlier_turns_stop_words_and_other_fields_reach_the_model():
+    turns = [{"role": "user", "content": "I am Ada."}, {"role": "assistant", "content": "Hello."}]
+    grammar = {"grammar": 'root ::= "You are " ("Bob" | "Ada" | "Eve") "! More"'}
+    llm = ServerLLM("smol", system="Be brief.", turns=turns, stop="!", seed=1, extra_body=grammar)
+    assert llm("Who am I?") == "You are Ada"

@@ -13,9 +13,11 @@ import torch
 from cachetools import LRUCache
 
 from hierwrap.core.errors import InputError, MissingDependencyError
+from hierwrap.core.llm import ChatLLM, CutOff, TokenizingLLM
 from hierwrap.policies.llm import LocalLLM, caching, sources, specs
 from hierwrap.policies.llm.backbone import load_backbone
-from tests.policies.llm.tiny import CONTEXT, tiny_model
+from hierwrap.policies.llm.tokens import Tokens
+from tests.policies.llm.tiny import CONTEXT, tiny_model, tiny_tokenizer
 
 
 @pytest.mark.parametrize("name", ["google/flan-t5-small", "HuggingFaceTB/SmolLM2-135M-Instruct"])
@@ -112,6 +114,59 @@ def test_a_forked_child_does_not_hang():
         torch.set_num_threads(threads)
 
 
+def test_a_conversation_is_read_whole_and_counted(model):
+    llm = LocalLLM(model, max_tokens=4)
+    assert isinstance(llm, ChatLLM) and isinstance(llm, TokenizingLLM)
+    turns = [{"role": role, "content": "count"} for role in ("user", "assistant", "user")]
+    assert llm.chat([turns], [["ab"]]) == ["ab"]
+    assert llm.tokens_used == llm.count_tokens(turns) + 3 > llm.count_tokens("count") + 13
+    assert llm.chat([turns[:1]]) == [llm("count")] and llm.cache_hits == 1
+    assert llm.context_length == CONTEXT and not hasattr(llm, "tokens")
+    with pytest.raises(InputError, match="list of messages"):
+        llm.chat(turns)
+
+
+def test_a_reply_that_reaches_max_tokens_is_marked(adapter):
+    cut, whole = (LocalLLM(adapter=adapter, max_tokens=most)("up") for most in (3, 6))
+    assert (cut, type(cut), whole, type(whole)) == ("nor", CutOff, "north", str)
+
+
+@pytest.mark.parametrize(
+    ("opening", "finished", "expected"),
+    [
+        ("{{ strftime_now('%Y') }}", "", "2024"),
+        ("{{ '<think>' if enable_thinking is not false else 'no' }}", "", "no"),
+        ("<think>", "", "<think>\n</think>\n\n"),
+        ("", "[final]", "[final]"),
+        ("", " ", ""),
+    ],
+)
+def test_a_chat_template_neither_writes_todays_date_nor_starts_to_think(
+    opening, finished, expected
+):
+    tokenizer, model = tiny_tokenizer(), load_backbone(tiny_model()).model
+    tokenizer.chat_template = (
+        "u:{{ messages[0].content }}a:{% if add_generation_prompt %}"
+        + f"{opening}{{% else %}}{finished}"
+        + "{{ messages[1].content }}<end>{% endif %}"
+    )
+    tokens = Tokens(tokenizer, model.config, model.generation_config)
+    assert tokenizer.decode(tokens.prompt("up")) == f"u:upa:{expected}"
+
+
+def test_a_dtype_sets_the_weights_and_the_fingerprint(adapter):
+    plain, half = (specs.lora(f"{adapter}{query}") for query in ("", "?dtype=bfloat16"))
+    assert half("up") == half.choose(["up"], [["south", "north"]])[0] == "north"
+    assert half._load()[0].model.get_output_embeddings().weight.dtype == torch.bfloat16
+    assert half.fingerprint == f"{plain.fingerprint}+bfloat16"
+
+
+def test_every_decoding_setting_changes_the_settings_digest(model):
+    queries = "", "max_tokens=9", "temperature=1", "temperature=1&seed=1", "votes=3", "dtype=auto"
+    digests = {specs.hf(f"{model}?weights=shared&{query}").settings_digest for query in queries}
+    assert len(digests) == len(queries)
+
+
 def test_a_prompt_longer_than_the_context(model):
     with pytest.raises(InputError, match=f"context holds {CONTEXT}"):
         LocalLLM(model)("x" * (CONTEXT + 1))
@@ -149,9 +204,6 @@ def test_damaged_adapters(adapter, tmp_path):
     (folder / sources.ADAPTER_WEIGHTS).write_bytes(b"cut off")
     with pytest.raises(InputError, match="is damaged"):
         LocalLLM(adapter=folder)("up")
-    config.write_text(json.dumps(settings | {"modules_to_save": ["lm_head"]}))
-    with pytest.raises(InputError, match="changes weights of its backbone"):
-        LocalLLM(adapter=folder)
     config.write_text("{")
     with pytest.raises(InputError, match="not valid JSON"):
         LocalLLM(adapter=folder)

@@ -9,7 +9,7 @@ from hierwrap.core.errors import InputError
 from hierwrap.policies.llm import LocalLLM, specs
 from hierwrap.policies.llm.backbone import load_backbone
 from hierwrap.policies.llm.forward import reply_losses
-from hierwrap.policies.llm.merging import merged_backbone
+from hierwrap.policies.llm.merging import private_backbone
 from hierwrap.policies.llm.sources import find_adapter, find_model
 
 
@@ -17,7 +17,7 @@ def test_merged_weights_give_the_adapters_losses_and_leave_the_backbone_alone(mo
     shared, source = load_backbone(model), find_adapter(adapter)
     samples = [shared.tokens.pair("up", "north"), shared.tokens.pair("up", "elsewhere")]
     bare = reply_losses(shared, samples)
-    merged = merged_backbone(find_model(model), source, "cpu", False)
+    merged = private_backbone(find_model(model), source, "cpu", "float32", "merged")
     with shared.using(shared.load_adapter(source)):
         plain = reply_losses(shared, samples)
     torch.testing.assert_close(reply_losses(merged, samples), plain, rtol=1e-3, atol=1e-3)

@@ -1,8 +1,11 @@
 """``openai:MODEL`` against a stand-in on loopback that misbehaves on cue."""
 
 import json
+import os
 import pickle
+import sqlite3
 import threading
+from contextlib import closing
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
@@ -10,6 +13,7 @@ import pytest
 import hierwrap
 from hierwrap.cli.main import main
 from hierwrap.core.errors import PlannerError
+from hierwrap.policies.llm.disk_cache import DiskCache
 from hierwrap.policies.llm.server import ServerLLM
 from hierwrap.policies.llm.specs import openai as from_spec
 
@@ -26,15 +30,21 @@ class Handler(BaseHTTPRequestHandler):
             return
         if cue == "meet":
             self.server.barrier.wait(10)
-        text = request["messages"][0]["content"].upper()
+        if refused := self.server.refused.keys() & request.keys():
+            cue = 400, self.server.refused[min(refused)]
+        text = request["messages"][-1]["content"].upper()
         if schema := request.get("response_format"):
             options = schema["json_schema"]["schema"]["properties"]["subgoal"]["enum"]
             text = json.dumps({"subgoal": options[-1]})
-        message = {"role": "assistant", "content": None if cue == "empty" else text}
-        body = {"choices": [{"message": message}], "usage": {"total_tokens": 10}}
-        if failed := isinstance(cue, int):
-            body = {"error": {"message": f"refused {self.headers['Authorization']}"}}
-        self.send_response(cue if failed else 200)
+        parts = [{"type": "thinking", "thinking": "hm"}, {"type": "text", "text": text}]
+        message = {"role": "assistant", "content": {"empty": None, "parts": parts}.get(cue, text)}
+        choice = {"message": message, "finish_reason": "length" if cue == "length" else "stop"}
+        status, body = 200, {"choices": [choice], "usage": {"total_tokens": 10}}
+        if isinstance(cue, int):
+            cue = cue, f"refused {self.headers['Authorization']}"
+        if isinstance(cue, tuple):
+            status, body = cue[0], {"error": {"message": cue[1]}}
+        self.send_response(status)
         self.send_header("Content-Type", "application/json")
         self.send_header("Retry-After-Ms", "1")
         self.end_headers()
@@ -48,7 +58,7 @@ class Handler(BaseHTTPRequestHandler):
 def server(monkeypatch, request):
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
         server.requests, server.cues, server.released = [], [], threading.Event()
-        server.model = request.node.name
+        server.model, server.refused = request.node.name, {}
         threading.Thread(target=server.serve_forever, args=[0.01]).start()
         monkeypatch.setenv("OPENAI_BASE_URL", f"http://127.0.0.1:{server.server_port}/v1")
         monkeypatch.setenv("OPENAI_API_KEY", KEY)
@@ -94,8 +104,91 @@ def test_an_empty_reply_is_rejected_and_not_cached(server):
 
 
 def test_a_server_without_schemas_is_asked_in_words(server):
+    server.refused = {"response_format": "This response_format type is unavailable."}
+    llm = ServerLLM(server.model, concurrency=1)
+    assert llm.choose(["a", "x"], [["b", "c"]] * 2)[0] == "A\nREPLY WITH ONE OF: B; C."
+    assert ["response_format" in request for request in server.requests] == [True, False, False]
+
+
+def test_another_400_leaves_schemas_on(server):
+    llm, server.cues = ServerLLM(server.model), [(400, "The prompt is too long.")] * 2
+    with pytest.raises(PlannerError, match="too long"):
+        llm.choose(["a"], [["b", "c"]])
     server.cues = [400]
-    assert ServerLLM(server.model).choose(["a"], [["b", "c"]]) == ["A\nREPLY WITH ONE OF: B; C."]
+    assert [llm.choose([p], [["b", "c"]])[0][0] for p in "ax"] == ["A", "c"]
+
+
+def test_a_reasoning_model_is_asked_without_the_fields_that_it_refuses(server):
+    server.refused = {
+        "max_tokens": "Unsupported parameter: 'max_tokens'. Use 'max_completion_tokens' instead.",
+        "temperature": "Unsupported value: 'temperature' does not support 0 with this model.",
+    }
+    llm = ServerLLM(server.model, concurrency=1)
+    with pytest.warns(UserWarning, match="takes no temperature"):
+        assert llm.choose(["a", "b"], [["c"]] * 2) == ["c", "c"]
+    assert len(server.requests) == 4 and server.requests[-1]["max_completion_tokens"] == 150
+    with pytest.raises(PlannerError, match="temperature"):
+        ServerLLM(server.model, temperature=0.7)("a")
+
+
+def test_content_may_come_in_parts(server):
+    server.cues = ["parts"]
+    assert ServerLLM(server.model)("a") == "A"
+
+
+def test_a_cut_off_reply_is_rejected_and_not_stored(server, tmp_path):
+    server.cues, llm = ["length"], ServerLLM(server.model, cache=tmp_path / "plans")
+    env = hierwrap.parallel_env("HierPassage-v0", planner=llm, n_agents=1)
+    with pytest.warns(UserWarning, match="Raise max_tokens"):
+        env.reset(seed=0)
+    assert "cut off" in server.requests[1]["messages"][0]["content"]
+    with closing(sqlite3.connect(tmp_path / "plans")) as database:
+        assert len(database.execute("SELECT * FROM replies").fetchall()) == 1
+
+
+def test_a_spec_sets_every_field_of_the_request(server, monkeypatch):
+    url = os.environ["OPENAI_BASE_URL"]
+    monkeypatch.delenv("OPENAI_BASE_URL")
+    turns = [{"role": "user", "content": "Up?"}, {"role": "assistant", "content": "north"}]
+    from_spec(
+        f"m?base_url={url}&system=Plan %26 go.&turns={json.dumps(turns)}&stop=%0A&seed=3"
+        '&reasoning_effort=low&temperature=none&max_tokens=none&top_p=0.5&kwargs={"a":false}'
+    )("a")
+    messages = [{"role": "system", "content": "Plan & go."}, *turns]
+    fields = {"stop": ["\n"], "seed": 3, "reasoning_effort": "low", "top_p": 0.5}
+    assert server.requests == [
+        {"model": "m", "messages": [*messages, {"role": "user", "content": "a"}]}
+        | fields
+        | {"kwargs": {"a": False}}
+    ]
+
+
+def test_the_released_request_and_cache_key_stay(server, tmp_path):
+    cache, url = tmp_path / "plans", os.environ["OPENAI_BASE_URL"]
+    key = [url, f"openai:{server.model}", 150]
+    DiskCache(cache).answer(key, [("old", ())], lambda _: ["stored"])
+    assert ServerLLM(server.model, cache=cache).batch(["old", "a"]) == ["stored", "A"]
+    messages = [{"role": "user", "content": "a"}]
+    released = {"model": server.model, "messages": messages, "temperature": 0, "max_tokens": 150}
+    assert server.requests == [released]
+
+
+def test_whatever_can_change_a_reply_misses_the_cache_and_changes_the_digest(server):
+    turns = 'turns=[{"role": "user", "content": "x"}]'
+    new = ["system=x", turns, "stop=x", "seed=0", "reasoning_effort=low", "top_k=1"]
+    old = ["retries=1", "max_tokens=9", "max_tokens=none", "temperature=1", "temperature=none"]
+    llms = [from_spec(f"{server.model}?{option}") for option in new + old]
+    assert [llm("a") for llm in llms] == ["A"] * len(server.requests)
+    assert len({llm.settings_digest for llm in llms}) == len(llms)
+    assert len({llm.fingerprint for llm in llms}) == len(new) + 1
+
+
+def test_votes_undo_a_taste_for_the_last_option(server):
+    prompts, options = [f"{n}: a; b; c" for n in range(9)], [["a", "b", "c"]] * 9
+    assert set(ServerLLM(server.model).choose(prompts, options)) == {"c"}
+    voter = from_spec(f"{server.model}?votes=3")
+    assert set(voter.choose(prompts, options)) > {"c"} and voter.cache_hits == 3
+    assert any(r["messages"][0]["content"].startswith("0: b; c; a\n") for r in server.requests)
 
 
 def test_a_budget_stops_a_run_cleanly_and_no_key_reaches_its_folder(server, tmp_path, capsys):
@@ -110,7 +203,16 @@ def test_a_budget_stops_a_run_cleanly_and_no_key_reaches_its_folder(server, tmp_
 
 
 @pytest.mark.parametrize(
-    ("spec", "why"), [("m?budgt=1", "mean 'budget'"), ("m?timeout=x", "number")]
+    ("spec", "why"),
+    [
+        ("m?budgt=1", "mean 'budget'"),
+        ("m?timeout=x", "number"),
+        ("m?api_key=x", "OPENAI_API_KEY"),
+        ("m?base_url=http://me:secret@127.0.0.1/v1", "password"),
+        ("m?stream=true", "hierwrap sets it"),
+        ("m?turns=hello", "list of messages"),
+        ("m?system=this & that", "%26"),
+    ],
 )
 def test_a_bad_option_is_named(spec, why):
     with pytest.raises(ValueError, match=why):

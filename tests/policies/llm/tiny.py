@@ -18,7 +18,7 @@ _CHAT = (
 )
 
 
-def _tokenizer():
+def tiny_tokenizer():
     """One token per character."""
     vocabulary = {token: i for i, token in enumerate(["<pad>", "</s>", "<end>", *string.printable])}
     core = tokenizers.Tokenizer(tokenizers.models.BPE(vocabulary, []))
@@ -36,7 +36,7 @@ def _tokenizer():
 @functools.cache
 def tiny_model(kind="causal", width=32):
     """Return the folder of a model, which is written once per process."""
-    tokenizer = _tokenizer()
+    tokenizer = tiny_tokenizer()
     shared = {"vocab_size": len(tokenizer), "pad_token_id": 0, "eos_token_id": 1}
     with torch.random.fork_rng():
         torch.manual_seed(0)

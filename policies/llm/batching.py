@@ -1,0 +1,50 @@
+"""How an architecture can be batched so that each prompt gets the logits that it gets alone."""
+
+import inspect
+import itertools
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from transformers import PreTrainedModel
+from transformers.cache_utils import get_layer_types_and_kwargs
+
+from hierwrap.policies.llm.tokens import Ids, by_length
+
+_BATCH_TOKENS = 4096
+_CACHED_NUMBERS = 2**27  # keys and values held at once: 256 MB in bfloat16
+
+
+@dataclass(frozen=True)
+class Batching:
+    """What a model allows.
+
+    Attributes:
+        pads: Whether a mask hides padding from it, and its cache takes several tokens at once.
+            Recurrent states, chunks and positions that it counts by itself all see padding.
+        shares_prefix: Whether its cache holds every token's keys and values, and nothing else.
+        cached_tokens: How many tokens' keys and values fit in the memory set aside for them.
+    """
+
+    pads: bool
+    shares_prefix: bool
+    cached_tokens: int
+
+    def groups(self, prompts: Sequence[Ids]) -> Iterator[list[int]]:
+        """Yield the indices of the prompts of each batch."""
+        for group in by_length([*map(len, prompts)], min(_BATCH_TOKENS, self.cached_tokens)):
+            equals = itertools.groupby(group, lambda index: len(prompts[index]))
+            yield from [group] if self.pads else (list(indices) for _, indices in equals)
+
+
+def batching_of(model: PreTrainedModel) -> Batching:
+    """Read from a model's layer types how to batch it. An unknown type gets no padding."""
+    config = model.config.get_text_config(decoder=True)
+    heads = getattr(config, "num_attention_heads", 1)
+    width = config.hidden_size * (getattr(config, "num_key_value_heads", None) or heads) // heads
+    cached_tokens = _CACHED_NUMBERS // (2 * config.num_hidden_layers * width)
+    if model.config.is_encoder_decoder:  # padding follows the prompt, and the reply has none
+        return Batching(pads=True, shares_prefix=False, cached_tokens=cached_tokens)
+    layers = set(get_layer_types_and_kwargs(config)[0])
+    takes = inspect.signature(model.forward).parameters.keys()
+    pads = {"position_ids", "cache"} <= takes and layers <= {"full_attention", "sliding_attention"}
+    return Batching(pads, pads and layers == {"full_attention"}, cached_tokens)
