@@ -24,11 +24,13 @@ class Recorder:
 
     def __init__(self, hierarchy):
         self.rule, self.translator, self.batches = hierarchy.planner, hierarchy.translator, []
+        self.plans = []
 
     def plan(self, situations):
         ask = self.translator
         self.batches.append([(ask.prompt(s), tuple(ask.choices(s))) for s in situations])
-        return self.rule.plan(situations)
+        self.plans += (plans := self.rule.plan(situations))
+        return plans
 
 
 def record(preset):
