@@ -10,13 +10,13 @@ from hierwrap.core.channels import OneHotChannel
 from hierwrap.core.errors import HierwrapError
 from hierwrap.core.parts import Rejection
 from hierwrap.core.schedule import Schedule
-from hierwrap.envs.spatial.policy_planner import PolicyPlanner
 from hierwrap.registry.environments import batched_env, parallel_env, planner_env, register
 from hierwrap.registry.planners import register_planner
 from hierwrap.runs.loading import load
 from hierwrap.wrappers.batched import BatchedSubgoalWrapper
 from hierwrap.wrappers.libraries import to_sb3, to_tianshou
 from hierwrap.wrappers.parallel import ParallelSubgoalWrapper
+from hierwrap.wrappers.policy_planner import PolicyPlanner
 from hierwrap.wrappers.single import SubgoalWrapper
 from hierwrap.wrappers.teams import as_team
 

@@ -1,15 +1,16 @@
 """The environment ids, and the faces that each can be opened with."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import gymnasium as gym
 import pettingzoo
 
 from hierwrap.core.errors import InputError, check_count, quote, require, unknown
-from hierwrap.envs.spatial.planner_face import JointPlanner, PlannerBatch
+from hierwrap.envs.spatial.simulated import SimulatedTask
 from hierwrap.registry.entries import Entry
 from hierwrap.wrappers.batched import BatchedSubgoalWrapper
+from hierwrap.wrappers.planner_face import JointPlanner, PlannerBatch
 from hierwrap.wrappers.pools import WorkerPool
 from hierwrap.wrappers.single import SubgoalWrapper
 from hierwrap.wrappers.stack import flat_env, stack
@@ -107,13 +108,20 @@ def batched_env(
 
 
 def planner_env(
-    env_id: str, executor: Callable[[Any], Any], num_envs: int | None = None, **arguments: Any
+    env_id: str,
+    executor: Callable[[Any], Any],
+    num_envs: int | None = None,
+    *,
+    subgoal_names: Sequence[str] = (),
+    **arguments: Any,
 ) -> Any:
-    """Return a team id turned around: one step is one subgoal, which a frozen executor pursues.
+    """Return an id turned around: one step is one subgoal, which a frozen executor pursues.
 
     Args:
         executor: From a batch's observations to its actions, such as ``load(run).executor``.
         num_envs: Gives a batch, for ``to_tianshou`` and ``to_sb3``, instead of a Gymnasium env.
+        subgoal_names: What the actions stand for. The default is every subgoal of a plane, or else
+            the options met in 256 random decisions, in alphabetical order.
 
     >>> import torch
     >>> planner_env("HierPassage-v0", lambda obs: torch.zeros(1, 5, dtype=int)).action_space
@@ -122,8 +130,13 @@ def planner_env(
     if "planner" in arguments:
         raise InputError("In a planner_env the actions are the plans. Leave planner= out.")
     flat = batched_env(env_id, 1 if num_envs is None else num_envs, planner="none", **arguments)
-    batch = PlannerBatch(flat, executor)
+    batch = PlannerBatch(flat, executor, subgoal_names)
     return JointPlanner(batch) if num_envs is None else batch
+
+
+def simulated_task(env: BatchedSubgoalWrapper, subgoal_names: Sequence[str]) -> PlannerBatch:
+    """Return a planner's face that needs no executor, for an environment that has one."""
+    return SimulatedTask(env, subgoal_names)
 
 
 def find(env_id: str) -> Entry:

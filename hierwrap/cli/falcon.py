@@ -19,6 +19,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--out", type=Path, required=True, metavar="FILE")
     parser.add_argument("--start", type=Path, metavar="FILE", help="a controller to go on from")
     parser.add_argument("--decisions", type=int, default=20_000, help="steps of the planner")
+    parser.add_argument(
+        "--subgoals", nargs="+", default=[], metavar="NAME", help="choose among these only"
+    )
     for field in dataclasses.fields(Settings):
         parser.add_argument(f"--{field.name.replace('_', '-')}", type=float, default=field.default)
     add_config_flags(parser, "seed")
@@ -34,7 +37,7 @@ def run(args: argparse.Namespace) -> None:
     settings = Settings(**{f.name: getattr(args, f.name) for f in dataclasses.fields(Settings)})
     with progress_bars() as progress:
         network, rate = train_controller(
-            config, folder, args.out, settings, args.decisions, args.start, progress
+            config, folder, args.out, settings, args.decisions, args.start, progress, args.subgoals
         )
     print(f"{len(network.weights[0]) - 1:,} nodes; {rate:.1%} success on this task's dev seeds")
     print(f"planner spec: falcon:{args.out}")

@@ -2,8 +2,8 @@
 
 import argparse
 
+from hierwrap.cli.adapter_flags import adapter_settings, add_adapter_flags
 from hierwrap.cli.flags import add_config_flags, apply_config_flags
-from hierwrap.cli.lessons import adapter_settings, add_adapter_flags
 from hierwrap.cli.printing import progress_bars
 from hierwrap.runs.config import read_config
 

@@ -7,8 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from hierwrap.core.arrays import Array, to_numpy
+from hierwrap.core.arrays import Array, map_tree, pick, to_numpy
 from hierwrap.core.parts import Translator
+from hierwrap.core.questions import Questions
 from hierwrap.core.scene import Situations
 from hierwrap.core.subgoals import Ending, Subgoal
 
@@ -20,8 +21,10 @@ class Decision:
     Attributes:
         obs: The agent's flat observation when the subgoal was chosen.
         prompt, options: What the translator asked and offered; ``None`` where it has none.
+        text: The subgoal's text; empty if the agent got none.
         source: Who chose, as in ``info["subgoal_source"]``.
         env_reward, subgoal_reward: The agent's sums over the subgoal's ``steps``.
+        team_reward: The same sum of the team's mean task reward.
         ending: Why the subgoal ended; ``NOT_YET`` if only the episode did.
         terminated, truncated: Whether the agent's episode ended with it. A reset truncates.
     """
@@ -32,13 +35,20 @@ class Decision:
     prompt: str | None
     options: tuple[str, ...] | None
     subgoal: Subgoal
+    text: str
     source: str
     steps: int = 0
     env_reward: float = 0.0
     subgoal_reward: float = 0.0
+    team_reward: float = 0.0
     ending: Ending = Ending.NOT_YET
     terminated: bool = False
     truncated: bool = False
+
+    @property
+    def choice(self) -> int | None:
+        """The subgoal's index among the options, if it is one."""
+        return self.options.index(self.text) if self.options and self.text in self.options else None
 
 
 Listener = Callable[[Decision], None]
@@ -49,37 +59,36 @@ class DecisionLog:
 
     def __init__(self, shape: tuple[int, int], translator: Translator | None) -> None:
         self.listeners: list[Listener] = []
-        self._translator = translator
+        self._questions = Questions(translator) if translator else None
         self._decisions = np.full(shape, None, object)
         self._is_open = np.zeros(shape, bool)
-        self._sums = np.zeros((*shape, 3))
+        self._sums = np.zeros((*shape, 4))
 
     def open(self, situations: Situations) -> None:
         """Start a record for each of these agents, which have just been given subgoals."""
-        subgoals, translator = situations.subgoals, self._translator
-        for situation in situations:
-            place = situation.world, situation.agent
-            options = translator.choices(situation) if translator else None
-            self._decisions[place] = Decision(
-                *place,
-                obs=copy.deepcopy(situation.obs),
-                prompt=translator.prompt(situation) if translator else None,
-                options=None if options is None else tuple(options),
-                subgoal=subgoals.items[place],
-                source=subgoals.sources[place],
-            )
+        subgoals, scene, places = situations.subgoals, situations.scene, situations.places
+        unasked: list[Any] = [(None, None)] * len(situations)
+        questions = self._questions.ask(situations) if self._questions else unasked
+        # A copy, as an environment may write its next observation over this one.
+        rows = copy.deepcopy(map_tree(lambda leaf: to_numpy(leaf[places]), scene.obs))
+        for row, (world, agent) in enumerate(np.transpose(places).tolist()):
+            place = world, agent
+            given = subgoals.items[place], subgoals.texts[place], subgoals.sources[place]
+            self._decisions[place] = Decision(*place, pick(rows, row), *questions[row], *given)
         self._is_open[situations.places], self._sums[situations.places] = True, 0
 
     def add_step(self, worlds: np.ndarray, env_rewards: Array, subgoal_rewards: Array) -> None:
         """Add a step's rewards, ``[world, agent]``, to the records in a mask of worlds."""
-        rewards = to_numpy(env_rewards), to_numpy(subgoal_rewards)
-        self._sums[worlds] += np.stack([np.ones(self._is_open.shape), *rewards], axis=-1)[worlds]
+        own = to_numpy(env_rewards)
+        columns = 1, own, to_numpy(subgoal_rewards), own.mean(axis=1, keepdims=True)
+        self._sums[worlds] += np.stack(np.broadcast_arrays(*columns), axis=-1)[worlds]
 
     def close(self, agents: np.ndarray, endings: np.ndarray, **flags: bool) -> None:
         """Complete the open records in a ``[world, agent]`` mask."""
         for place in map(tuple, np.argwhere(agents & self._is_open).tolist()):
             decision, self._is_open[place] = self._decisions[place], False
-            steps, decision.env_reward, decision.subgoal_reward = self._sums[place].tolist()
+            steps, *rewards = self._sums[place].tolist()
+            decision.env_reward, decision.subgoal_reward, decision.team_reward = rewards
             vars(decision).update(flags, steps=int(steps), ending=Ending(endings[place]))
             for listener in self.listeners:
                 listener(decision)

@@ -84,7 +84,7 @@ class Batch:
 
     def begin(self, seed: Seeds = None, options: Options = None) -> tuple[np.ndarray, Outcome]:
         """Start episodes and plan for them. Return the mask of those worlds, and zero rewards."""
-        worlds, own_options = _read_options(options, self.num_envs)
+        worlds, own_options = read_options(options, self.num_envs)
         self.started[worlds] = False
         self._reset(worlds, _read_seeds(seed, self.num_envs), own_options)
         self.hierarchy.replan(self.scene, worlds[:, None] & self._playing)
@@ -181,7 +181,7 @@ def _read_seeds(seed: Any, count: int) -> Sequence[int | None]:
     return [None if own is None else int(own) for own in seed]
 
 
-def _read_options(options: Options, count: int) -> tuple[np.ndarray, Sequence[Info | None]]:
+def read_options(options: Options, count: int) -> tuple[np.ndarray, Sequence[Info | None]]:
     """Return the mask of the worlds to reset, and each world's options."""
     if not isinstance(options, Sequence):
         shared = dict(options or {})

@@ -3,26 +3,26 @@
 import hashlib
 from dataclasses import asdict
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from hierwrap.core.errors import InputError, require
-from hierwrap.envs.spatial.policy_planner import PolicyPlanner
+from hierwrap.core.parts import Translator
 from hierwrap.policies.planners.falcon_network import Falcon, Settings
+from hierwrap.wrappers.policy_planner import PlannerView, PolicyPlanner
 
 require("train", "torch", "safetensors")
 
 from hierwrap.policies.storage import read_tensors, write_tensors  # noqa: E402
 
-_CHANNELS = ("state", "action", "value")
+CHANNELS = ("state", "action", "value")
 
 
 class FalconPlanner(PolicyPlanner):
     """Gives each agent the available subgoal that the network values most."""
 
-    def __init__(self, network: Falcon) -> None:
-        super().__init__(self.best, source="falcon")
+    def __init__(self, network: Falcon, view: PlannerView | None = None) -> None:
+        super().__init__(self.best, "falcon", view)
         self.network = network
 
     @property
@@ -38,21 +38,25 @@ class FalconPlanner(PolicyPlanner):
         return np.where(available, values, -1).argmax(axis=1)
 
 
-def load_planner(translator: object, path: str) -> FalconPlanner:
-    """The entry point of ``falcon:PATH``."""
-    return FalconPlanner(read_falcon(Path(path).expanduser()))
+def load_planner(translator: Translator | None, path: str) -> FalconPlanner:
+    """The entry point of ``falcon:PATH``. A file without a view is for a plane's subgoals."""
+    network, view = read_falcon(file := Path(path).expanduser()), read_tensors(file)[1].get("view")
+    return FalconPlanner(network, view and PlannerView(tuple(view[0]), view[1], translator))
 
 
-def write_falcon(path: Path, network: Falcon, **notes: Any) -> None:
-    channels = dict(zip(_CHANNELS, network.weights, strict=True))
-    write_tensors(path, channels, {"settings": asdict(network.settings), **notes})
+def write_falcon(path: Path, network: Falcon, view: PlannerView | None = None) -> None:
+    notes = {
+        "settings": asdict(network.settings),
+        "view": view and [view.subgoal_names, view.numbers],
+    }
+    write_tensors(path, dict(zip(CHANNELS, network.weights, strict=True)), notes)
 
 
 def read_falcon(path: Path) -> Falcon:
     try:
         channels, notes = read_tensors(path)
         network = Falcon(0, 0, Settings(**notes["settings"]))
-        network.weights = [channels[name].numpy().copy() for name in _CHANNELS]
+        network.weights = [channels[name].numpy().copy() for name in CHANNELS]
     except (InputError, KeyError, TypeError) as error:
         raise InputError(
             f"{path} is no FALCON controller ({error}). Make one with: hierwrap falcon PRESET"

@@ -1,17 +1,19 @@
 """TD-FALCON (Tan, Lu and Xiao, 2008): nodes that each tie a state and an action to a value."""
 
 from dataclasses import dataclass
+from typing import Annotated
 
 import numpy as np
 
-from hierwrap.core.errors import InputError
+from hierwrap.core import settings as checks
 
 _NUDGE = 1e-6
+_Fraction = Annotated[float, checks.above(0, 1)]
 
 
 @dataclass(frozen=True)
-class Settings:
-    """The constants of the network, each from 0 to 1.
+class Settings(checks.Settings):
+    """The constants of the network, each from 0 to 1. A fingerprint holds this class's name.
 
     The usual state vigilance, 0.2, leaves too few nodes to tell eight bearings apart.
 
@@ -23,19 +25,14 @@ class Settings:
         reward_scale: A factor on rewards. Values end at 1, so a return must not pass it by much.
     """
 
-    choice: float = 0.1
-    state_vigilance: float = 0.9
-    action_vigilance: float = 0.2
-    value_vigilance: float = 0.5
-    learning_rate: float = 1.0
-    td_rate: float = 0.5
-    discount: float = 0.9
-    reward_scale: float = 1.0
-
-    def __post_init__(self) -> None:
-        for name, value in vars(self).items():
-            if not 0 < value <= 1:
-                raise InputError(f"{name} must be above 0 and at most 1, not {value}.")
+    choice: _Fraction = 0.1
+    state_vigilance: _Fraction = 0.9
+    action_vigilance: _Fraction = 0.2
+    value_vigilance: _Fraction = 0.5
+    learning_rate: _Fraction = 1.0
+    td_rate: _Fraction = 0.5
+    discount: _Fraction = 0.9
+    reward_scale: _Fraction = 1.0
 
 
 class Falcon:

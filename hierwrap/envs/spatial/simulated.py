@@ -1,45 +1,54 @@
 """The high-level task alone, without physics, on which HiSOMA pre-trains its controller."""
 
 import dataclasses
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from hierwrap.core.arrays import to_numpy
-from hierwrap.envs.spatial.planner_face import Outcome, PlanningTask
-from hierwrap.envs.spatial.survey import SpatialScene
+from hierwrap.core.errors import InputError
+from hierwrap.envs.spatial.survey import SpatialScene, Survey
+from hierwrap.wrappers.batch import Options, Seeds, read_options
 from hierwrap.wrappers.batched import BatchedSubgoalWrapper
+from hierwrap.wrappers.planner_face import Outcome, PlannerBatch
 
 _MOVES = 60
 _PAY_PER_STRIDE = 0.02
 
 
-class SimulatedTask(PlanningTask):
+class SimulatedTask(PlannerBatch):
     """One agent in each of an environment's layouts jumps from subgoal to subgoal.
 
     It is paid 1 for landing on the goal, and a little for each stride that it gains on it.
     """
 
-    def __init__(self, env: BatchedSubgoalWrapper) -> None:
+    def __init__(self, env: BatchedSubgoalWrapper, subgoal_names: Sequence[str] = ()) -> None:
         self._positions = np.zeros((env.num_envs, len(env.agents), 2), np.float32)
         self._moves = np.zeros(env.num_envs, int)
-        super().__init__(env, team_size=1)
+        super().__init__(env, lambda obs: None, subgoal_names)
 
     @property
     def scene(self) -> Any:
-        if isinstance(real := self.env.scene, SpatialScene):
-            return dataclasses.replace(real, positions=self._positions)
-        return real
+        return dataclasses.replace(self.env.scene, positions=self._positions)
 
-    def _restart(self, worlds: np.ndarray, seed: int | None) -> None:
-        self.env.reset(seed=seed, options={"reset_mask": worlds})
-        if isinstance(self.env.scene, SpatialScene):
-            self._positions[worlds] = to_numpy(self.env.scene.positions)[worlds]
-        self._moves[worlds] = 0
+    def _team(self) -> list[Any]:
+        return self.env.agents[:1]
 
-    def _pursue(self, targets: np.ndarray, worlds: np.ndarray) -> Outcome:
+    def _restart(self, seed: Seeds, options: Options) -> None:
+        self.env.reset(seed=seed, options=options)
+        if not isinstance(scene := self.env.scene, SpatialScene):
+            raise InputError("Only an id on a plane has a simulated task. Give a run's folder.")
+        worlds, _ = read_options(options, self.num_envs)
+        self._positions[worlds], self._moves[worlds] = to_numpy(scene.positions)[worlds], 0
+
+    def _pursue(self, planner: Any, worlds: np.ndarray) -> Outcome:
         before = self._strides_left()
-        self._positions[worlds, :1] = targets[worlds]
+        movers = self.env.hierarchy.situations(self.scene, worlds[:, None])
+        seen = Survey(movers.scene, *movers.places)
+        for world, ends, plan in zip(movers.worlds, seen.ends, planner.plan(movers), strict=True):
+            if plan in seen.names:
+                self._positions[world, 0] = ends[seen.names.index(plan)]
         self._moves += worlds
         after = self._strides_left()
         won = worlds & (after < 0.25)

@@ -6,7 +6,7 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from hierwrap.core.arrays import Array, to_numpy
-from hierwrap.core.scene import Scene
+from hierwrap.core.scene import Scene, Situations
 
 DIRECTIONS = ("east", "northeast", "north", "northwest", "west", "southwest", "south", "southeast")
 _ANGLES = np.arange(8) * np.pi / 4
@@ -61,6 +61,20 @@ class SpatialScene(Scene):
         offsets = ends[:, 8:] - here[:, None]
         available[:, 8:] &= np.hypot(offsets[..., 0], offsets[..., 1]) <= self.stride
         return available
+
+    def planner_features(self, situations: Situations) -> tuple[np.ndarray, np.ndarray]:
+        """Return ``[n, f]`` in [0, 1] (the mask, region, bearings, distances), and the mask."""
+        seen = Survey(self, *situations.places)
+        parts = (
+            seen.available,
+            np.eye(len(self.regions))[seen.regions],
+            np.eye(8)[seen.bearings].reshape(len(seen.bearings), -1),
+            seen.distances / (seen.distances + 4 * self.stride),
+        )
+        return np.concatenate(parts, axis=1, dtype=np.float32), seen.available
+
+    def stay(self, world: int, agent: int) -> Position:
+        return Position(*self.positions[world, agent].tolist())
 
 
 class Survey:

@@ -1,7 +1,6 @@
 """Trains a FALCON controller: on the simulated high-level task, or over a frozen executor."""
 
-import json
-from collections.abc import Iterator
+from collections.abc import Sequence
 from contextlib import closing
 from dataclasses import asdict
 from pathlib import Path
@@ -9,30 +8,57 @@ from pathlib import Path
 import gymnasium as gym
 import numpy as np
 
+from hierwrap.core.arrays import Tree
 from hierwrap.core.errors import InputError
 from hierwrap.core.files import lock_folder
-from hierwrap.core.interrupts import defer_interrupts
-from hierwrap.envs.spatial.planner_face import PlannerBatch, PlanningTask
-from hierwrap.envs.spatial.simulated import SimulatedTask
-from hierwrap.policies.planners.falcon import FalconPlanner, read_falcon, write_falcon
+from hierwrap.policies.planners.falcon import CHANNELS, FalconPlanner, read_falcon, write_falcon
 from hierwrap.policies.planners.falcon_network import Falcon, Settings
-from hierwrap.policies.storage import read_tensors
+from hierwrap.policies.training import Metrics, State, train
+from hierwrap.registry.environments import simulated_task
 from hierwrap.runs.config import Config
 from hierwrap.runs.recipes import Progress, silent
 from hierwrap.runs.seeds import episode_seed
 from hierwrap.runs.team.executors import make_env, read_executor
+from hierwrap.wrappers.planner_face import PlannerBatch
 
 _FIRST_EPSILON, _LAST_EPSILON = 0.5, 0.005
 _ROUNDS_PER_CHECKPOINT = 50
 _DEV_EPISODES = 128
 
 
-def make_task(config: Config, run: Path | None) -> PlanningTask:
-    """Return the planner's face over a run's executor, or else the simulated task."""
-    env = make_env(config, config.worlds, planner="none")
-    if run is None:
-        return SimulatedTask(env)
-    return PlannerBatch(env, read_executor(config, run, env)[0])
+class FalconLearner:
+    """Learns with ε-greedy exploration. An epoch is one decision in every world.
+
+    After a resume it goes on in new episodes.
+    """
+
+    def __init__(self, network: Falcon, task: PlannerBatch, epochs: int, seed: int) -> None:
+        self.network, self.task, self.seed = network, task, seed
+        self._epsilons = np.linspace(_FIRST_EPSILON, _LAST_EPSILON, epochs)
+        self._obs: Tree = None
+
+    def learn(self, epoch: int) -> Metrics:
+        network, task = self.network, self.task
+        if self._obs is None:
+            self._rng = np.random.default_rng([self.seed, epoch])
+            self._obs, _ = task.reset(seed=episode_seed("train", self.seed, epoch))
+        states, available = _rows(self._obs)
+        anything = (self._rng.random(available.shape) + available).argmax(axis=1)
+        explores = self._rng.random(len(states)) < self._epsilons[epoch]
+        actions = np.where(explores, anything, FalconPlanner(network).best(states, available))
+        self._obs, rewards, terminated, _, info = task.step(actions.reshape(task.num_envs, -1))
+        ended = terminated.repeat(len(task.agents))
+        for row, (after, allowed) in enumerate(zip(*_rows(info["final_obs"]), strict=True)):
+            ahead = 0 if ended[row] else network.values(after).max(where=allowed, initial=0)
+            network.update(states[row], actions[row], rewards.flat[row], ahead)
+        return {}
+
+    def state_dict(self) -> State:
+        channels = dict(zip(CHANNELS, self.network.weights, strict=True))
+        return channels | {"settings": asdict(self.network.settings)}
+
+    def load_state_dict(self, state: State) -> None:
+        self.network.weights = [state[name].numpy().copy() for name in CHANNELS]
 
 
 def train_controller(
@@ -43,58 +69,47 @@ def train_controller(
     decisions: int,
     start: Path | None = None,
     progress: Progress = silent,
+    subgoals: Sequence[str] = (),
 ) -> tuple[Falcon, float]:
     """Write a controller, and return it with its success rate on dev seeds.
 
-    A second call goes on from the checkpoint beside ``out``, in new episodes.
+    A second call goes on from the checkpoint beside ``out``.
     """
     if out.exists():
         raise InputError(f"{out} exists already. Change --out.")
-    checkpoint = out.with_name(f"{out.name}.checkpoint")
-    job = [config.to_table(), str(run), str(start), asdict(settings), decisions]
-    with closing(make_task(config, run)) as task, lock_folder(out.parent, out.name):
-        first = _rounds_done(checkpoint, job := json.loads(json.dumps(job)))
-        source = checkpoint if first else start
-        network = read_falcon(source) if source else new_network(task, settings)
-        network.settings, rounds = settings, decisions // task.num_envs
-        lessons = learn(network, task, rounds, config.seed, first)
-        for done in range(first + 1, rounds + 1):
-            with defer_interrupts() as interrupted:
-                next(lessons)
-                progress("falcon", done * task.num_envs, rounds * task.num_envs)
-                if interrupted or done % _ROUNDS_PER_CHECKPOINT == 0:
-                    write_falcon(checkpoint, network, job=job, rounds=done)
-        write_falcon(out, network)
+    checkpoint, worlds = out.with_name(f"{out.name}.checkpoint"), config.worlds
+    job = {"config": config.to_table(), "run": str(run), "start": str(start)}
+    job |= {"settings": asdict(settings), "decisions": decisions, "subgoals": subgoals or None}
+    with closing(make_task(config, run, subgoals)) as task, lock_folder(out.parent, out.name):
+        network = read_falcon(start) if start else new_network(task, settings)
+        network.settings, epochs = settings, decisions // worlds
+        train(
+            [FalconLearner(network, task, epochs, config.seed)],
+            epochs,
+            checkpoint,
+            job,
+            lambda done, _: progress("falcon", done * worlds, epochs * worlds),
+            _ROUNDS_PER_CHECKPOINT,
+        )
+        write_falcon(out, network, task.view)
         checkpoint.unlink(missing_ok=True)
-        batches = max(1, _DEV_EPISODES // task.num_envs)
-        return network, success_rate(network, task, config.seed, batches)
+        return network, success_rate(network, task, config.seed, max(1, _DEV_EPISODES // worlds))
 
 
-def new_network(task: PlanningTask, settings: Settings) -> Falcon:
+def make_task(config: Config, run: Path | None, subgoals: Sequence[str] = ()) -> PlannerBatch:
+    """Return the planner's face over a run's executor, or else the simulated task."""
+    env = make_env(config, config.worlds, planner="none")
+    if run is None:
+        return simulated_task(env, subgoals)
+    return PlannerBatch(env, read_executor(config, run, env)[0], subgoals)
+
+
+def new_network(task: PlannerBatch, settings: Settings) -> Falcon:
     features = gym.spaces.flatdim(task.observation_space["observation"])
     return Falcon(features, len(task.subgoal_names), settings)
 
 
-def learn(
-    network: Falcon, task: PlanningTask, rounds: int, seed: int, first: int = 0
-) -> Iterator[None]:
-    """Learn with ε-greedy exploration, pausing after each round of one decision in every world."""
-    planner, rng = FalconPlanner(network), np.random.default_rng([seed, first])
-    obs, _ = task.reset(seed=episode_seed("train", seed, first))
-    for epsilon in np.linspace(_FIRST_EPSILON, _LAST_EPSILON, rounds)[first:]:
-        states, available = _rows(obs)
-        anything = (rng.random(available.shape) + available).argmax(axis=1)
-        explores = rng.random(len(states)) < epsilon
-        actions = np.where(explores, anything, planner.best(states, available))
-        obs, rewards, terminated, _, info = task.step(actions.reshape(task.num_envs, -1))
-        ended = terminated.repeat(len(task.agents))
-        for row, (after, allowed) in enumerate(zip(*_rows(info["final_obs"]), strict=True)):
-            ahead = 0 if ended[row] else network.values(after).max(where=allowed, initial=0)
-            network.update(states[row], actions[row], rewards.flat[row], ahead)
-        yield
-
-
-def success_rate(network: Falcon, task: PlanningTask, seed: int, batches: int = 1) -> float:
+def success_rate(network: Falcon, task: PlannerBatch, seed: int, batches: int = 1) -> float:
     """Play one episode in each world, on dev seeds and without exploration."""
     planner, wins = FalconPlanner(network), 0
     for batch in range(batches):
@@ -108,15 +123,6 @@ def success_rate(network: Falcon, task: PlanningTask, seed: int, batches: int = 
             wins += info["is_success"].sum()
             playing &= ~(terminated | truncated)
     return float(wins / (batches * task.num_envs))
-
-
-def _rounds_done(checkpoint: Path, job: object) -> int:
-    if not checkpoint.exists():
-        return 0
-    _, notes = read_tensors(checkpoint)
-    if notes.get("job") != job:
-        raise InputError(f"{checkpoint} comes from other flags. Repeat those, or change --out.")
-    return int(notes["rounds"])
 
 
 def _rows(obs: dict[str, np.ndarray]) -> tuple[np.ndarray, np.ndarray]:

@@ -14,6 +14,8 @@ import torch
 from hierwrap.core.arrays import Array, Tree
 from hierwrap.core.errors import InputError
 from hierwrap.core.files import write_text
+from hierwrap.core.parts import Planner
+from hierwrap.core.questions import Question, Questions
 from hierwrap.core.scene import Situations
 from hierwrap.core.subgoals import Plan
 from hierwrap.policies.llm.finetune import Settings, finetune
@@ -25,34 +27,34 @@ from hierwrap.runs.team.executors import make_env
 from hierwrap.wrappers.batched import BatchedSubgoalWrapper
 from hierwrap.wrappers.features import action_mask
 
-Question = tuple[str, tuple[str, ...]]
-Lessons = dict[Question, Counter[str]]
-"""Each distinct prompt and its choices, with how often the rule gave each answer."""
+Labels = dict[Question, Counter[str]]
+"""Each distinct prompt with its options, and how often the rule gave each answer."""
 
 _DETOUR_RATE = 0.3
 
 
 @dataclass
-class _Observer:
-    """Notes the rule's answers, and sometimes takes a detour so as to meet odd situations too."""
+class _Labeller:
+    """Plans by the rule, with random detours, and labels each prompt with the rule's answer.
 
-    rule: Any
-    translator: Any
+    A Decision would not do: it holds the subgoal that was pursued, which may be a detour.
+    """
+
+    rule: Planner
+    questions: Questions
     detour_rate: float
-    lessons: Lessons
+    labels: Labels
 
     def plan(self, situations: Situations) -> list[Plan]:
-        plans = self.rule.plan(situations)
-        for index, situation in enumerate(situations):
-            if (available := self.translator.choices(situation)) is None:
+        plans = list(self.rule.plan(situations))
+        for index, question in enumerate(self.questions.ask(situations)):
+            if (options := question.options) is None:
                 raise InputError("Teaching needs a list of subgoals. Give the wrapper options=.")
-            if not (choices := tuple(available)) or plans[index] is None:
-                continue
-            question = self.translator.prompt(situation), choices
-            self.lessons.setdefault(question, Counter())[str(plans[index])] += 1
-            if situation.rng.random() < self.detour_rate:
-                detour = choices[situation.rng.integers(len(choices))]
-                plans[index] = self.translator.read(detour, situation)
+            if options and plans[index] is not None:
+                self.labels.setdefault(question, Counter())[str(plans[index])] += 1
+                if (rng := situations.rngs[situations.worlds[index]]).random() < self.detour_rate:
+                    detour = options[rng.integers(len(options))]
+                    plans[index] = self.questions.translator.read(detour, situations[index])
         return plans
 
 
@@ -66,15 +68,15 @@ def teach(
 ) -> dict[str, Any]:
     """Write an adapter to ``out``, and return how often it agrees with the rule on fresh seeds."""
     torch.set_num_threads(config.threads)
-    lessons = _watch_all([config, *others], "train", _DETOUR_RATE)
-    pairs = [(prompt, answers.most_common(1)[0][0]) for (prompt, _), answers in lessons.items()]
+    labels = label_prompts([config, *others], "train", _DETOUR_RATE)
+    pairs = [(prompt, answers.most_common(1)[0][0]) for (prompt, _), answers in labels.items()]
     finetune(model, pairs, out, settings, progress=lambda n, steps, _: progress("teach", n, steps))
-    exam = _watch_all([config, *others], "test", 0)
+    exam = label_prompts([config, *others], "test", 0)
     report = {
         "format": 1,
         "prompts_taught": len(pairs),
         "decisions_examined": _decisions(exam),
-        "decisions_with_untaught_prompts": _decisions({q: exam[q] for q in exam.keys() - lessons}),
+        "decisions_with_untaught_prompts": _decisions({q: exam[q] for q in exam.keys() - labels}),
         "zero_shot_agreement": agreement(LocalLLM(model), exam),
         "taught_agreement": agreement(LocalLLM(adapter=out), exam),
     }
@@ -82,19 +84,20 @@ def teach(
     return report
 
 
-def watch_rule(config: Config, purpose: str, detour_rate: float) -> Lessons:
-    """Play for ``config.steps`` under the rule, and collect its decisions."""
-    env = make_env(config, config.worlds, planner="rule")
-    if env.hierarchy.translator is None:
-        raise InputError(f"{config.env_id} writes no prompts. Give its wrapper describe=.")
-    observer = _Observer(env.hierarchy.planner, env.hierarchy.translator, detour_rate, {})
-    env.hierarchy.planner = observer
-    with closing(env):
-        obs, _ = env.reset(seed=(seed := episode_seed(purpose, config.seed)))
-        env.action_space.seed(seed)
-        for _ in range(config.steps // config.worlds):
-            obs, *_ = env.step(_act(env, obs))
-    return observer.lessons
+def label_prompts(configs: Sequence[Config], purpose: str, detour_rate: float) -> Labels:
+    """Play each config for its ``steps`` under the rule, and collect the rule's answers."""
+    labels: Labels = {}
+    for config in configs:
+        with closing(make_env(config, config.worlds, planner="rule")) as env:
+            rule, translator = env.hierarchy.planner, env.hierarchy.translator
+            if rule is None or translator is None:
+                raise InputError(f"{config.env_id} writes no prompts. Give its wrapper describe=.")
+            env.hierarchy.planner = _Labeller(rule, Questions(translator), detour_rate, labels)
+            obs, _ = env.reset(seed=(seed := episode_seed(purpose, config.seed)))
+            env.action_space.seed(seed)
+            for _ in range(config.steps // config.worlds):
+                obs, *_ = env.step(_act(env, obs))
+    return labels
 
 
 def _act(env: BatchedSubgoalWrapper, obs: Tree) -> Array:
@@ -107,20 +110,12 @@ def _act(env: BatchedSubgoalWrapper, obs: Tree) -> Array:
     return np.array([[space.sample() for _ in env.agents] for _ in range(env.num_envs)])
 
 
-def agreement(llm: LocalLLM, exam: Lessons) -> float:
+def agreement(llm: LocalLLM, exam: Labels) -> float:
     """Return the share of the rule's decisions that the model makes too."""
     replies = llm.choose(*zip(*exam, strict=True))
     agreed = np.sum([answers[reply] for answers, reply in zip(exam.values(), replies, strict=True)])
     return round(float(agreed) / _decisions(exam), 4)
 
 
-def _watch_all(configs: Sequence[Config], purpose: str, detour_rate: float) -> Lessons:
-    lessons: Lessons = {}
-    for config in configs:
-        for question, answers in watch_rule(config, purpose, detour_rate).items():
-            lessons.setdefault(question, Counter()).update(answers)
-    return lessons
-
-
-def _decisions(lessons: Lessons) -> int:
-    return sum(answers.total() for answers in lessons.values())
+def _decisions(labels: Labels) -> int:
+    return sum(answers.total() for answers in labels.values())

@@ -10,7 +10,7 @@ from hierwrap.policies.planners.falcon_network import Falcon, Settings
 from hierwrap.registry.shipped import shipped_run
 from hierwrap.runs.config import read_config
 from hierwrap.runs.planners.falcon import (
-    learn,
+    FalconLearner,
     make_task,
     new_network,
     success_rate,
@@ -54,7 +54,7 @@ def test_it_learns_the_simulated_task_and_then_plans_from_its_file(tmp_path):
     task = make_task(read_config("navigation").assigned(["n_agents=2"]), None)
     falcon = new_network(task, Settings())
     assert success_rate(falcon, task, seed=0) < 0.3
-    list(learn(falcon, task, rounds=125, seed=0))
+    list(map(FalconLearner(falcon, task, epochs=125, seed=0).learn, range(125)))
     assert success_rate(falcon, task, seed=0) > 0.6
     write_falcon(path := tmp_path / "a file", falcon)
     _, infos = hierwrap.parallel_env("HierNavigation-v0", planner=f"falcon:{path}").reset(seed=0)
@@ -90,7 +90,7 @@ def test_ctrl_c_saves_a_controller_and_the_same_call_goes_on(tmp_path):
     with pytest.raises(KeyboardInterrupt):
         train()
     saved = len(read_falcon(tmp_path / "out.checkpoint").weights[0])
-    with pytest.raises(ValueError, match="other flags"):
+    with pytest.raises(ValueError, match="decisions=512"):
         train(decisions=640)
     assert len(train()[0].weights[0]) > saved > 1 and seen == [128, 256, 384, 512]
     assert not (tmp_path / "out.checkpoint").exists()

@@ -12,6 +12,7 @@ from tianshou.utils.net.common import Net
 import hierwrap
 from hierwrap.runs.team.playing import play, summarise
 from tests.fakes import obedient
+from tests.runs.planners import toys
 
 
 def test_the_joint_face_passes_gymnasiums_check_and_sb3_trains_on_it():
@@ -65,3 +66,30 @@ def test_tianshous_dqn_learns_to_plan():
         )
     )
     assert mean_return() > max(before + 1, 2)
+
+
+def test_a_users_id_has_a_planners_face_whose_policy_then_plans():
+    boss = hierwrap.planner_env("Errands-v0", toys.obedient, errands=1, prize=5.0)
+    check_env(boss, skip_render_check=True)
+    assert boss.subgoal_names == ("barn", "mill", "well")
+    right = {}
+    for seed in range(30):
+        obs, _ = boss.reset(seed=seed)
+        _, reward, terminated, _, info = boss.step(np.array([seed % 3]))
+        assert terminated and info["env_steps"] == 2 and reward == 5 * info["is_success"]
+        right |= {obs.tobytes(): seed % 3} if reward else {}
+    planner = hierwrap.PolicyPlanner(
+        lambda rows, mask: np.array([right[row.tobytes()] for row in rows]), view=boss.view
+    )
+    env = hierwrap.batched_env("Errands-v0", 8, planner=planner)
+    assert summarise(play(env, toys.obedient, seed=99, count=8))["success_rate"] == 1
+
+
+def test_options_that_vary_are_masked_and_an_unavailable_one_is_flagged():
+    boss = hierwrap.planner_env("Posts-v0", toys.obedient, 4, options=lambda _, info: info["open"])
+    obs, _ = boss.reset(seed=0)
+    assert len(boss.subgoal_names) == 4 and (obs["action_mask"].sum(-1) == 2).all()
+    *_, info = boss.step(np.tile([0, 1], (4, 1)))
+    assert (info["rejected"] == (obs["action_mask"][:, [0, 1], [0, 1]] == 0)).all() and info[
+        "rejected"
+    ].any()

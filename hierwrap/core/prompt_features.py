@@ -1,0 +1,95 @@
+"""Prompts, options and observations as vectors, for planners that are small networks."""
+
+import functools
+import math
+import re
+import zlib
+from collections.abc import Iterable
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+
+from hierwrap.core.arrays import map_tree, to_numpy
+from hierwrap.core.trees import blank
+
+PROMPT_FEATURES, OPTION_FEATURES = 1024, 256
+
+_TOKEN = re.compile(r"(?P<number>(?<!\w)-?\d{1,30}(?:\.\d+)?)|\w+|[^\w\s]")
+_SENTENCE_END = re.compile(r"\n|(?<=[.!?])\s")
+_WINDOW = 4
+_MAX_NUMBERS = 1024
+
+
+@functools.lru_cache(maxsize=4096)
+def prompt_features(prompt: str, size: int = PROMPT_FEATURES) -> np.ndarray:
+    """Hash a prompt's sentences, its words, and the pairs of words that stand near each other.
+
+    A number counts as a word, rounded to one digit unless it is a small integer, and also by its
+    value. So prompts that never recur still share most of their features. Paragraphs share none,
+    as a team's prompt has one for each agent.
+
+    >>> (prompt_features("Key left, door right.") == prompt_features("Key right, door left.")).all()
+    np.False_
+    """
+    terms: dict[tuple[str, ...], float] = {_words(prompt): 1}
+    for index, paragraph in enumerate(prompt.split("\n\n")):
+        for words in map(_words, _SENTENCE_END.split(paragraph)):
+            pairs = [(a, b) for i, b in enumerate(words) for a in words[max(i - _WINDOW, 0) : i]]
+            terms |= {(str(index), *term): 1 for term in (words, *zip(words), *pairs)}
+    for place, number in enumerate(float(n) for n in _TOKEN.findall(prompt) if n):
+        terms[("#", str(place))] = math.asinh(number)
+    return _hashed(terms.items(), size)
+
+
+@functools.lru_cache(maxsize=4096)
+def option_features(prompt: str, options: tuple[str, ...]) -> np.ndarray:
+    """Return a row for each option: its words, and the words round them in the prompt.
+
+    The latter let "take what the prompt asks for" carry over to options that were never seen.
+    """
+    around: dict[str, list[tuple[str, ...]]] = {}
+    words = ("", "", *_words(prompt), "")
+    for i in range(2, len(words) - 1):
+        around.setdefault(words[i], []).extend([(*words[i - 2 : i], "*"), ("*", words[i + 1])])
+    rows = []
+    for own in map(_words, options):
+        terms = {own, *((word,) for word in own), *(t for w in own for t in around.get(w, ()))}
+        rows.append(_hashed(((term, 1) for term in terms), OPTION_FEATURES))
+    return np.array(rows, np.float32).reshape(len(options), OPTION_FEATURES)
+
+
+def numbers_in(obs: Any, size: int | None = None) -> np.ndarray:
+    """Return the numbers in one agent's observation. ``size`` pads them, or folds them by adding.
+
+    >>> numbers_in({"mission": "Open the door.", "place": (3, np.array([0.5, 1]))}, size=2)
+    array([4. , 0.5])
+    """
+    leaves: list[np.ndarray] = []
+    map_tree(lambda leaf: leaves.append(np.ravel(to_numpy(leaf))), obs)
+    values = np.concatenate([[], *(leaf for leaf in leaves if leaf.dtype.kind in "biuf")])
+    values = np.nan_to_num(values, posinf=0, neginf=0) if not np.isfinite(values).all() else values
+    return (
+        values
+        if size in (None, len(values))
+        else np.bincount(np.arange(len(values)) % size, values, size)
+    )
+
+
+def count_numbers(spaces: Iterable[gym.Space]) -> int:
+    """Return the ``size`` for ``numbers_in`` that suits observations from any of these spaces."""
+    return int(np.clip(max(len(numbers_in(blank(space))) for space in spaces), 1, _MAX_NUMBERS))
+
+
+def _words(text: str) -> tuple[str, ...]:
+    return tuple(
+        f"{float(token[0]):.0e}" if token["number"] and len(token[0]) > 2 else token[0]
+        for token in _TOKEN.finditer(text.lower())
+    )
+
+
+def _hashed(terms: Iterable[tuple[tuple[str, ...], float]], size: int) -> np.ndarray:
+    vector = np.zeros(size, np.float32)
+    for words, weight in terms:
+        vector[zlib.crc32(" ".join(words).encode(errors="replace")) % size] += weight
+    return vector
