@@ -31,7 +31,13 @@ PLANNERS = {
         "a FALCON controller, from 'hierwrap falcon'",
     ),
     "random": Spec(
-        "random", "hierwrap.policies.planners.random:RandomPlanner", "any available subgoal"
+        "random", "hierwrap.policies.planners.controls:RandomPlanner", "any available subgoal"
+    ),
+    "first": Spec("first", "hierwrap.policies.planners.controls:FirstPlanner", "the first option"),
+    "table": Spec(
+        "table[:FOLDER]",
+        "hierwrap.policies.planners.controls:TablePlanner",
+        "a lookup table over prompts, which --tune-planner fills",
     ),
 }
 

@@ -15,9 +15,15 @@ from hierwrap.core.llm_planner import name_of
 from hierwrap.core.parts import Channel, Locate, Planner, Reward, Translator
 from hierwrap.core.rewards import FunctionReward, Progress, Reached
 from hierwrap.core.schedule import Schedule
-from hierwrap.core.specs import PlannerLike, make_planner
+from hierwrap.core.specs import LocalModel, PlannerLike, make_llm, make_planner
 from hierwrap.core.templates import FramedTranslator
-from hierwrap.core.translators import Describe, FunctionTranslator, Options
+from hierwrap.core.translators import (
+    AssignmentTranslator,
+    Describe,
+    Forbid,
+    FunctionTranslator,
+    Options,
+)
 
 DEFAULT_PLANNER = "hf:google/flan-t5-small"
 
@@ -38,6 +44,7 @@ class HierarchyOptions(TypedDict, total=False):
     fallback: str | Planner
     queue: bool
     team: bool
+    forbid: Forbid | None
     prompt_template: str | os.PathLike[str] | None
     rule: Planner | Callable[..., Any] | None
     translator: Translator | None
@@ -61,6 +68,7 @@ def assemble(
     fallback: str | Planner = "keep",
     queue: bool = False,
     team: bool = False,
+    forbid: Forbid | None = None,
     prompt_template: str | os.PathLike[str] | None = None,
     rule: Any = None,
     translator: Translator | None = None,
@@ -84,7 +92,10 @@ def assemble(
         fallback: Who decides after that: ``"keep"`` (the old subgoal), ``"none"``, ``"raise"``,
             ``"random"``, ``"rule"`` or a Planner.
         queue: Whether a model may answer with several subgoals.
-        team: Whether a model gets one prompt for a whole team.
+        team: Whether one planner sees the whole team. A local model is asked agent by agent, and
+            told the earlier answers. A server or a callable answers for all agents at once.
+        forbid: ``(assignment) -> bool``, true if these agents must not hold these subgoals
+            together. It implies ``team``, and that every planner is asked agent by agent.
         prompt_template: A text, or its file, in which ``{prompt}`` stands for each prompt.
         rule: What the spec ``"rule"`` stands for: a Planner, or ``(obs, info) -> subgoal``.
         translator: Replaces ``describe``, ``options`` and ``queue``.
@@ -97,7 +108,7 @@ def assemble(
         locate: Gives subgoals a numeric form, for a channel and a reward to share.
     """
     functions = {"describe": describe, "options": options, "progress": progress, "reached": reached}
-    for name, function in functions.items():
+    for name, function in (functions | {"forbid": forbid}).items():
         if function is not None:
             check_function(name, function)
     if rule is not None and not hasattr(rule, "plan"):
@@ -107,18 +118,24 @@ def assemble(
         translator = FunctionTranslator(describe, options, queue=queue)
     if translator is not None and prompt_template is not None:
         translator = cast(Translator, FramedTranslator(translator, prompt_template))
+    spec = planner if isinstance(planner, str) else name_of(planner)
+    planner = (make_llm(planner) if isinstance(planner, str) else None) or planner
+    if in_turns := forbid is not None or (team and translator and _picks_options(planner, rule)):
+        translator = AssignmentTranslator(translator, forbid)
+    if forbid is not None and fallback == "keep":  # the old subgoal may be forbidden by now
+        fallback = "none"
     # Where nothing can tell that a subgoal is reached, only time can move a queue on.
     timed_only = reached is None and reward is None
     return Hierarchy(
-        make_planner(planner, translator, rule=rule, retries=retries, team=team),
+        make_planner(planner, translator, rule=rule, retries=retries, team=team and not in_turns),
         _make_channel(channel or TextChannel(), subgoal_space, translator, rule),
         reward or FunctionReward(progress, reached),
-        schedule or Schedule(replan_every, together=team, keep_queue=timed_only),
+        schedule or Schedule(replan_every, together=team or bool(forbid), keep_queue=timed_only),
         translator=translator,
         locate=locate,
         subgoal_weight=subgoal_weight,
         fallback=_make_fallback(fallback, translator, rule),
-        spec=planner if isinstance(planner, str) else name_of(planner),
+        spec=spec,
     )
 
 
@@ -130,6 +147,16 @@ def with_hierarchy_options(function: _Function) -> _Function:
     added = [p for p in shared if p.kind == p.KEYWORD_ONLY and p.name not in signature.parameters]
     function.__signature__ = signature.replace(parameters=own + added)  # type: ignore[attr-defined]
     return function
+
+
+def _picks_options(planner: PlannerLike, rule: Planner | None) -> bool:
+    """Return whether a planner answers for one agent at a time. Others get their team at once."""
+    if not isinstance(planner, str):
+        return isinstance(planner, LocalModel)
+    kind = planner.partition(":")[0].strip().lower()
+    return (
+        isinstance(rule, FunctionRule) if kind == "rule" else kind in ("random", "first", "table")
+    )
 
 
 def _make_channel(

@@ -18,6 +18,7 @@ _PARAMETERS = {
     "planner": ("prompt",),
     "describe": ("obs", "info"),
     "options": ("obs", "info"),
+    "forbid": ("assignment",),
     "rule": ("obs", "info"),
     "channel": ("subgoal", "obs", "info"),
     "progress": ("subgoal", "obs", "info"),

@@ -1,6 +1,7 @@
 """The planning loop, written once for N worlds."""
 
 import contextlib
+import dataclasses
 import warnings
 from collections.abc import Hashable, Iterator, Sequence
 from typing import Any
@@ -15,6 +16,7 @@ from hierwrap.core.parts import Channel, Locate, Planner, Reward, Translator
 from hierwrap.core.scene import Scene, Situations
 from hierwrap.core.schedule import Schedule
 from hierwrap.core.subgoals import Ending, Places, Plan, Subgoals, are_texts
+from hierwrap.core.translators import AssignmentTranslator
 
 
 class Hierarchy:
@@ -132,6 +134,8 @@ class Hierarchy:
         """Give a subgoal to every agent that needs one, is present and is still playing."""
         due = (self._unplanned | (self._endings != 0)) & scene.present & playing
         if self.planner is not None and due.any():
+            if isinstance(self.translator, AssignmentTranslator):  # who is out is no teammate
+                scene = dataclasses.replace(scene, present=scene.present & playing)
             self.plan_with(self.planner, scene, due)
 
     def plan_with(self, planner: Planner, scene: Scene, due: np.ndarray) -> None:
@@ -140,15 +144,18 @@ class Hierarchy:
         old_texts = self.subgoals.texts[due]
         if self._log is not None:
             self._log.close(due, self._endings)
-        self._ask(planner, situations[self._advance_queues(due)[due]])
+        asked = self._advance_queues(due)[due]
+        # A Decision is opened at once: a later turn, or ``locate``, may change its prompt.
+        self._open_decisions(situations[~asked])
+        for turn in self._turns(situations[asked]):
+            self._ask(planner, turn)
+            self._open_decisions(turn)
         repeated = self.subgoals.texts[due] == old_texts
         holds, moved = self._announce(situations)
         # A planner that insists on what is already true is not asked again at every step.
         self._settled[due] = repeated & holds
         self._changed[due] = ~repeated | moved
         self._ages[due], self._endings[due], self._unplanned[due] = 0, Ending.NOT_YET, False
-        if self._log is not None:
-            self._log.open(situations)
 
     def situations(self, scene: Scene, agents: np.ndarray) -> Situations:
         """Return what a planner is shown about the agents in a mask."""
@@ -177,6 +184,16 @@ class Hierarchy:
             **counts,
             "fallbacks": self.fallbacks,
         }
+
+    def _turns(self, situations: Situations) -> list[Situations]:
+        """Under team assignment, ask for one agent of each world at a time."""
+        if not isinstance(self.translator, AssignmentTranslator):
+            return [situations]
+        return [situations[situations.agents == agent] for agent in np.unique(situations.agents)]
+
+    def _open_decisions(self, situations: Situations) -> None:
+        if self._log is not None and situations:
+            self._log.open(situations)
 
     def _advance_queues(self, due: np.ndarray) -> np.ndarray:
         """Close the old subgoals and start queued ones. Return who needs the planner."""

@@ -69,6 +69,7 @@ class Situation:
     """The agent's subgoals in this episode, oldest first, and how each ended."""
     rng: np.random.Generator
     """The world's generator, seeded by ``reset``."""
+    subgoals: Subgoals | None = None
 
     @property
     def obs(self) -> Any:
@@ -81,6 +82,22 @@ class Situation:
     @property
     def previous(self) -> Subgoal | None:
         return self.history[-1].subgoal if self.history else None
+
+    @property
+    def subgoal(self) -> Subgoal | None:
+        """The subgoal that the agent holds now; ``None`` while it waits for one."""
+        place, subgoals = (self.world, self.agent), self.subgoals
+        return subgoals.items[place] if subgoals and subgoals.active[place] else None
+
+    @property
+    def teammates(self) -> list["Situation"]:
+        """The other agents that are present in its world."""
+        assert self.subgoals is not None
+        agents = np.flatnonzero(self.scene.present[self.world])
+        worlds, rngs = np.full_like(agents, self.world), [self.rng] * (self.world + 1)
+        return list(
+            Situations(self.scene, worlds, agents, self.subgoals, rngs)[agents != self.agent]
+        )
 
 
 @dataclass(frozen=True)
@@ -112,4 +129,4 @@ class Situations(Sequence[Situation]):
             return Situations(self.scene, worlds, agents, self.subgoals, self.rngs)
         world, agent = int(self.worlds[index]), int(self.agents[index])
         name, history = self.subgoals.names[agent], self.subgoals.history(world, agent)
-        return Situation(self.scene, world, agent, name, history, self.rngs[world])
+        return Situation(self.scene, world, agent, name, history, self.rngs[world], self.subgoals)

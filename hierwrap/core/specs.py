@@ -3,15 +3,26 @@
 import pkgutil
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from pathlib import Path
+from typing import Any, Protocol, runtime_checkable
 
 from hierwrap.core.errors import InputError, quote, unknown
 from hierwrap.core.functions import check_function
-from hierwrap.core.llm import LLM
+from hierwrap.core.llm import LLM, ChoiceLLM
 from hierwrap.core.llm_planner import LLMPlanner
 from hierwrap.core.parts import Planner, Translator
 
 PlannerLike = str | LLM | Planner
+
+
+@runtime_checkable
+class LocalModel(ChoiceLLM, Protocol):
+    """A language model whose weights are in this process, so that it can be tuned."""
+
+    model: str
+
+    @property
+    def adapter(self) -> Path | None: ...
 
 
 @dataclass(frozen=True)
@@ -81,7 +92,7 @@ def _from_spec(text: str, translator: Translator | None, rule: Planner | None) -
     if kind not in SPECS:
         raise _unknown_spec(text)
     spec = SPECS[kind]
-    if bool(argument) != (":" in spec.usage):
+    if bool(argument) != (":" in spec.usage) and "[:" not in spec.usage:
         raise InputError(f"The planner spec {quote(text)} is malformed. Write {spec.usage}.")
     create = resolve(spec.entry_point)
     if spec.is_llm:

@@ -79,11 +79,12 @@ class Subgoals:
         self.active[places] = [item is not None for item in items]
 
     def close(self, agents: np.ndarray, endings: np.ndarray) -> None:
-        """Add the subgoals of the agents in a mask to their histories."""
+        """End the subgoals of the agents in a mask, and add them to their histories."""
         places = (agents & self.active).nonzero()
         slots = (*places, self._closed[places] % HISTORY_LENGTH)
         self._past_items[slots], self._past_endings[slots] = self.items[places], endings[places]
         self._closed[places] += 1
+        self.active[places] = False
 
     def history(self, world: int, agent: int) -> list[Attempt]:
         """Return an agent's latest attempts in this episode, oldest first."""

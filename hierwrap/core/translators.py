@@ -1,8 +1,9 @@
 """Translators made from a user's functions, for one agent or for a team."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import Any
 
+from hierwrap.core.errors import InputError
 from hierwrap.core.functions import as_list, as_text
 from hierwrap.core.parts import Rejection, Translator
 from hierwrap.core.replies import answer_lines, read_option, read_sentences, split_by_agent
@@ -11,6 +12,7 @@ from hierwrap.core.subgoals import Plan, Subgoal
 
 Describe = Callable[[Any, dict[str, Any]], str]
 Options = Callable[[Any, dict[str, Any]], Iterable[Subgoal]]
+Forbid = Callable[[dict[Hashable, Subgoal]], bool]
 
 
 class FunctionTranslator:
@@ -93,6 +95,53 @@ class TeamTranslator:
             except Rejection as rejection:
                 raise Rejection(f"For {_name(situation)}: {rejection}") from None
         return plans
+
+
+class AssignmentTranslator:
+    """Asks for one agent's subgoal, showing all that its team sees and the subgoals given so far.
+
+    Args:
+        member: One agent's translator.
+        forbid: ``(assignment) -> bool``, where an assignment maps some agents to their subgoals.
+    """
+
+    def __init__(self, member: Translator | None, forbid: Forbid | None = None) -> None:
+        if member is None:
+            raise InputError("forbid= filters a planner's options. Give describe= and options=.")
+        self.member, self._forbid = member, forbid
+        self.template = TeamTranslator(member).template
+
+    def prompt(self, situation: Situation) -> str:
+        describe = getattr(self.member, "describe", self.member.prompt)
+        told = [describe(situation)]
+        paragraphs = [f"{_name(situation)}\n{told[0]}"]
+        for other in situation.teammates:
+            given = "" if other.subgoal is None else f" was given: {other.subgoal}"
+            text = describe(other)
+            paragraphs.append(_name(other) + given + ("" if text in told else f"\n{text}"))
+            told.append(text)
+        question = f"Name the next subgoal of {_name(situation)}."
+        return getattr(self.member, "frame", str)("\n\n".join([*paragraphs, question]))
+
+    def choices(self, situation: Situation) -> Sequence[str] | None:
+        choices = self.member.choices(situation)
+        if choices is None or self._forbid is None:
+            return choices
+        return [
+            c for c in choices if not self._is_forbidden(self.member.read(c, situation), situation)
+        ]
+
+    def read(self, reply: str, situation: Situation) -> Plan:
+        if self._is_forbidden(plan := self.member.read(reply, situation), situation):
+            raise Rejection("That subgoal is not allowed beside those of the other agents.")
+        return plan
+
+    def _is_forbidden(self, plan: Plan, situation: Situation) -> bool:
+        if self._forbid is None:
+            return False
+        given = {s.name: s.subgoal for s in situation.teammates if s.subgoal is not None}
+        subgoal = plan[0] if isinstance(plan, list) else plan
+        return self._forbid(given | {situation.name: subgoal})
 
 
 def _name(situation: Situation) -> str:

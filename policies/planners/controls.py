@@ -1,0 +1,105 @@
+"""Controls that pick an option without a language model: first, random and table."""
+
+import abc
+import hashlib
+import json
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from hierwrap.core.errors import InputError
+from hierwrap.core.files import read_text, write_text
+from hierwrap.core.parts import Translator
+from hierwrap.core.questions import Question, Questions
+from hierwrap.core.scene import Situations
+from hierwrap.core.subgoals import Plan
+
+TABLE = "table.json"
+_FORMAT = 1
+_MAX_TABLE_BYTES = 200_000_000
+
+
+class OptionPlanner(abc.ABC):
+    """Chooses among the translator's options. Where there are none, the fallback decides."""
+
+    source: str
+
+    def __init__(self, translator: Translator | None) -> None:
+        if translator is None:
+            raise InputError(f"The {self.source} planner needs describe= and options=.")
+        self._questions = Questions(translator)
+
+    def plan(self, situations: Situations) -> list[Plan]:
+        questions = self._questions.ask(situations)
+        if any(question.options is None for question in questions):
+            raise InputError(f"The {self.source} planner needs options= to choose from.")
+        asked = [index for index, question in enumerate(questions) if question.options]
+        rngs = [situations.rngs[world] for world in situations.worlds[asked]]
+        replies = dict(zip(asked, self.choose([questions[i] for i in asked], rngs), strict=True))
+        return self._questions.read([*map(replies.get, range(len(questions)))], situations)
+
+    @abc.abstractmethod
+    def choose(
+        self, questions: Sequence[Question], rngs: Sequence[np.random.Generator]
+    ) -> list[str]:
+        """Return an option for each question, given the generator of its world."""
+
+
+class FirstPlanner(OptionPlanner):
+    """Always takes the first option, as a model that ignores its prompt tends to."""
+
+    source = "first"
+
+    def choose(
+        self, questions: Sequence[Question], rngs: Sequence[np.random.Generator]
+    ) -> list[str]:
+        return [question.options[0] for question in questions]
+
+
+class RandomPlanner(OptionPlanner):
+    """Draws one of the options, from the world's seeded generator."""
+
+    source = "random"
+
+    def choose(
+        self, questions: Sequence[Question], rngs: Sequence[np.random.Generator]
+    ) -> list[str]:
+        return [
+            q.options[rng.integers(len(q.options))] for q, rng in zip(questions, rngs, strict=True)
+        ]
+
+
+class TablePlanner(RandomPlanner):
+    """Looks up the answer to each prompt, and draws at random for a prompt that it lacks."""
+
+    source = "table"
+
+    def __init__(self, translator: Translator | None, folder: str = "") -> None:
+        super().__init__(translator)
+        self.answers = read_table(Path(folder).expanduser()) if folder else {}
+        digest = hashlib.sha256(json.dumps([*self.answers.items()]).encode()).hexdigest()
+        self.fingerprint = f"table+{digest[:16]}"
+
+    def choose(
+        self, questions: Sequence[Question], rngs: Sequence[np.random.Generator]
+    ) -> list[str]:
+        return list(map(self.answers.get, questions, super().choose(questions, rngs)))
+
+
+def write_table(folder: Path, answers: Mapping[Question, str]) -> None:
+    folder.mkdir(parents=True, exist_ok=True)
+    rows = [[*question, answer] for question, answer in answers.items()]
+    write_text(folder / TABLE, json.dumps({"format": _FORMAT, "answers": rows}))
+
+
+def read_table(folder: Path) -> dict[Question, str]:
+    try:
+        stored = json.loads(read_text(folder / TABLE, _MAX_TABLE_BYTES))
+        if stored["format"] != _FORMAT:
+            raise ValueError(f"its format is not {_FORMAT}")
+        return {Question(p, tuple(opts)): opts[opts.index(a)] for p, opts, a in stored["answers"]}
+    except (ValueError, KeyError, TypeError, AttributeError, RecursionError) as error:
+        raise InputError(
+            f"{folder} holds no table ({error}). Give the folder 'planner' of a tuned run."
+        ) from None
