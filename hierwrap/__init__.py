@@ -11,6 +11,7 @@ from hierwrap.core.errors import HierwrapError
 from hierwrap.core.parts import Rejection
 from hierwrap.core.schedule import Schedule
 from hierwrap.registry.environments import batched_env, parallel_env, planner_env, register
+from hierwrap.registry.executors import register_executor
 from hierwrap.registry.planners import register_planner
 from hierwrap.runs.loading import load
 from hierwrap.wrappers.batched import BatchedSubgoalWrapper
@@ -35,6 +36,7 @@ __all__ = [
     "parallel_env",
     "planner_env",
     "register",
+    "register_executor",
     "register_planner",
     "to_sb3",
     "to_tianshou",

@@ -51,16 +51,18 @@ def read_safetensors(path: Path) -> tuple[Tensors, dict[str, str]]:
         raise InputError(f"{path} is damaged ({error}). Restore it, or train again.") from None
 
 
-def optimizer_tensors(optimizer: torch.optim.Optimizer) -> Tensors:
+def optimizer_tensors(optimizer: torch.optim.Optimizer, prefix: str = "moments") -> Tensors:
     """Return an optimiser's moments under flat names, as safetensors needs."""
     moments = optimizer.state_dict()["state"].items()
     flat = {f"{index}.{name}": value for index, state in moments for name, value in state.items()}
-    return with_prefix("moments", flat)
+    return with_prefix(prefix, flat)
 
 
-def restore_optimizer(optimizer: torch.optim.Optimizer, tensors: Tensors) -> None:
+def restore_optimizer(
+    optimizer: torch.optim.Optimizer, tensors: Tensors, prefix: str = "moments"
+) -> None:
     moments: dict[int, Tensors] = {}
-    for path, value in under_prefix("moments", tensors).items():
+    for path, value in under_prefix(prefix, tensors).items():
         index, name = path.split(".")
         moments.setdefault(int(index), {})[name] = value
     optimizer.load_state_dict(optimizer.state_dict() | {"state": moments})

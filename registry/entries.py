@@ -1,5 +1,6 @@
 """A registered id's entry point, and the checks on what it takes and returns."""
 
+import contextlib
 import inspect
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -7,6 +8,7 @@ from typing import Any, NamedTuple
 import gymnasium as gym
 from pettingzoo import ParallelEnv
 
+from hierwrap.core.assembly import HierarchyOptions
 from hierwrap.core.errors import InputError, RenderModeError, check_arguments, quote
 from hierwrap.core.llm_planner import name_of
 from hierwrap.core.specs import resolve
@@ -32,6 +34,25 @@ class Entry(NamedTuple):
         return "num_envs" in inspect.signature(self.function).parameters
 
     def create(self, **arguments: Any) -> Any:
+        """Call the entry point. The names of its arguments match in any case."""
+        known = (
+            inspect.signature(self.function).parameters.keys() | HierarchyOptions.__optional_keys__
+        )
+        spellings = {name.lower(): name for name in sorted(known)}
+        spelled = {
+            k if k in known else spellings.get(k.lower(), k): v for k, v in arguments.items()
+        }
+        try:
+            return self._create(spelled)
+        except (TypeError, InputError):
+            # What it passes on unnamed may be wanted in lower case, as the first release gave it.
+            lowered = {k if k in known else k.lower(): _lower_keys(v) for k, v in spelled.items()}
+            if repr(lowered) != repr(spelled):
+                with contextlib.suppress(TypeError, InputError):
+                    return self._create(lowered)
+            raise
+
+    def _create(self, arguments: dict[str, Any]) -> Any:
         self._check_arguments(arguments)
         hierarchy = self._hierarchy_of(env := self.function(**arguments))
         wanted = arguments.get("planner")
@@ -68,3 +89,9 @@ class Entry(NamedTuple):
 
     def _error(self, problem: str) -> InputError:
         return InputError(f"The entry point {name_of(self.function)} {problem}")
+
+
+def _lower_keys(value: Any) -> Any:
+    if not isinstance(value, dict):
+        return value
+    return {k.lower() if isinstance(k, str) else k: _lower_keys(v) for k, v in value.items()}

@@ -21,8 +21,8 @@ from hierwrap.core.files import write_text
 from hierwrap.runs.config import read_config
 from hierwrap.runs.recipes import train
 from hierwrap.runs.result import stored_result
+from hierwrap.runs.rollout import play
 from hierwrap.runs.seeds import episode_seed
-from hierwrap.runs.team.playing import play
 
 LLM = "lora:terrain-v1"
 UNSEEN_MAPS = {"map": "generated", "map_seed": 1000, "map_count": 20}

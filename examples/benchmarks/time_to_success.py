@@ -83,8 +83,8 @@ def success_rate(policy, seed):
     from torchrl.envs import ExplorationType, set_exploration_type
 
     import hierwrap
+    from hierwrap.runs.rollout import play, summarise
     from hierwrap.runs.seeds import episode_seed
-    from hierwrap.runs.team.playing import play, summarise
 
     def act(obs):
         seen = obs["observation"]

@@ -20,6 +20,7 @@ _PARAMETERS = {
     "options": ("obs", "info"),
     "forbid": ("assignment",),
     "rule": ("obs", "info"),
+    "build": ("observation_space", "action_space", "settings"),
     "channel": ("subgoal", "obs", "info"),
     "progress": ("subgoal", "obs", "info"),
     "reached": ("subgoal", "obs", "info"),

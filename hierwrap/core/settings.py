@@ -48,7 +48,7 @@ class Settings:
             object.__setattr__(self, name, value if type(value) is int else checked)
 
     @classmethod
-    def keys(cls) -> list[str]:
+    def names(cls) -> list[str]:
         return list(_hints(cls))
 
     @classmethod

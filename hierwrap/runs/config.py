@@ -3,26 +3,25 @@
 import dataclasses
 import difflib
 import inspect
-import pkgutil
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Self
+from typing import Annotated, Any, Self
 
-from hierwrap.core.errors import InputError, check_count, quote, unknown
+from hierwrap.core.errors import InputError, quote, unknown
 from hierwrap.core.files import errors_about
+from hierwrap.core.settings import Natural, Seed, Settings, between
 from hierwrap.core.templates import read_template
-from hierwrap.registry.environments import ENVIRONMENTS, unknown_id
+from hierwrap.registry.environments import ENVIRONMENTS, MAX_WORLDS, unknown_id
 from hierwrap.registry.executors import EXECUTORS, find_executor
 from hierwrap.registry.shipped import presets
-from hierwrap.runs.tables import build, field_names, merged, read_assignment, read_toml
+from hierwrap.runs.tables import lower_path, merged, read_assignment, read_toml
 
 FORMAT = 1
-_LEAST = {"steps": 0, "episodes": 0, "seed": 0, "worlds": 1, "threads": 1}
 
 
 @dataclass(frozen=True)
-class Config:
+class Config(Settings):
     """What ``train`` and ``eval`` do.
 
     Args:
@@ -32,6 +31,7 @@ class Config:
         steps: The training budget, over all worlds.
         episodes: How many episodes an evaluation plays. 0 leaves that to the executor's protocol.
         worlds: How many worlds are stepped together.
+        env_workers: How many processes step them; 0 steps them in the run's own.
         threads: Torch's threads. Small networks are quickest on one.
         pictures: Whether to draw the evaluated episodes, which takes a few seconds.
         env: The environment's arguments.
@@ -42,12 +42,13 @@ class Config:
     env_id: str
     executor: str
     planner: str = ""
-    steps: int = 50_000
-    episodes: int = 32
-    seed: int = 0
-    worlds: int = 32
+    steps: Natural = 50_000
+    episodes: Annotated[int, between(0, 1_000_000)] = 32
+    seed: Seed = 0
+    worlds: Annotated[int, between(1, MAX_WORLDS)] = 32
+    env_workers: Annotated[int, between(0, 1024)] = 0
     device: str = "cpu"
-    threads: int = 1
+    threads: Annotated[int, between(1, 1024)] = 1
     pictures: bool = True
     summary: str = ""
     env: dict[str, Any] = field(default_factory=dict)
@@ -55,8 +56,7 @@ class Config:
     evaluation: dict[str, Any] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
-        for name, least in _LEAST.items():
-            check_count(name, getattr(self, name), least)
+        super().__post_init__()
         if self.env_id.strip().lower() not in map(str.lower, ENVIRONMENTS):
             raise unknown_id(self.env_id)
         if loose := [key for key, value in self.settings.items() if not isinstance(value, dict)]:
@@ -74,14 +74,14 @@ class Config:
     @property
     def executor_settings(self) -> Any:
         """The chosen executor's settings, as an instance of its dataclass."""
-        return build(self._settings_type, self.settings.get(self._table, {}), "setting")
+        return self._settings_type.from_table(self.settings.get(self._table, {}))
 
     def for_evaluation(self) -> Self:
         return self.updated({**self.evaluation, "evaluation": None})
 
     def updated(self, changes: Mapping[str, Any]) -> Self:
         """Return a copy with nested changes merged in. ``None`` restores a key's default."""
-        return build(type(self), merged(dataclasses.asdict(self), changes), "key")
+        return self.from_table(merged(dataclasses.asdict(self), changes), "key")
 
     def assigned(self, assignments: Iterable[str]) -> Self:
         """Apply ``KEY=VALUE`` texts. A bare key is the run's, else the executor's or the env's."""
@@ -108,24 +108,25 @@ class Config:
         return family if family and self.executor not in self.settings else self.executor
 
     @property
-    def _settings_type(self) -> type:
-        return pkgutil.resolve_name(find_executor(self.executor).settings)
+    def _settings_type(self) -> type[Settings]:
+        return find_executor(self.executor).settings_type
 
-    def _path(self, names: list[str]) -> list[str]:
+    def _path(self, typed: list[str]) -> list[str]:
+        """Return where a dotted key belongs. Only an environment's arguments keep their case."""
+        names = lower_path(typed)
         if names[0] == "settings" and len(names) > 1 and names[1] not in EXECUTORS:
             return ["settings", self._table, *names[1:]]
-        if names[0] in field_names(Config):
+        arguments = inspect.signature(ENVIRONMENTS[self.env_id].function).parameters
+        if typed[0] != names[0] and typed[0] in arguments:
+            return ["env", *typed]
+        if names[0] in Config.names():
             return names
-        own = field_names(self._settings_type)
-        if names[0] in own:
+        if names[0] in (own := self._settings_type.names()):
             return ["settings", self._table, *names]
-        slip = _near_miss(names[0], [*field_names(Config), *own])
-        if (
-            slip
-            and names[0] not in inspect.signature(ENVIRONMENTS[self.env_id].function).parameters
-        ):
+        slip = _near_miss(names[0], [*Config.names(), *own])
+        if slip and names[0] not in map(str.lower, arguments):
             raise unknown("key", names[0], [slip])
-        return ["env", *names]
+        return ["env", *typed]
 
 
 def read_config(source: str | Path) -> Config:
@@ -144,17 +145,16 @@ def read_config(source: str | Path) -> Config:
                 f"Its format is {quote(version)}, not the number {FORMAT}. "
                 "Upgrade hierwrap if a later version wrote it."
             )
-        for key in table.keys() - field_names(Config):
-            error = unknown("key", key, field_names(Config))
+        for key in table.keys() - Config.names():
+            error = unknown("key", key, Config.names())
             raise InputError(f"{error} Other keys go under [env] or [settings.EXECUTOR].")
-        return build(Config, table, "key")
+        return Config.from_table(table, "key")
 
 
 def _with_template_text(env: dict[str, Any]) -> dict[str, Any]:
     """Put a prompt template's text in place of its path, so that a run keeps what it used."""
-    if (template := env.get("prompt_template")) is None:
-        return env
-    return env | {"prompt_template": "{prompt}".join(read_template(template))}
+    templates = {key: env[key] for key in env if key.lower() == "prompt_template"}
+    return env | {key: "{prompt}".join(read_template(path)) for key, path in templates.items()}
 
 
 def _spelled(kind: str, name: str, choices: Iterable[str]) -> str:

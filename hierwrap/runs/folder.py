@@ -4,11 +4,13 @@ import contextlib
 import itertools
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 import tomli_w
 
 from hierwrap.core.errors import InputError
 from hierwrap.core.files import lock_folder, write_text
+from hierwrap.core.resume import check_resumable
 from hierwrap.runs.config import Config, read_config
 
 CONFIG = "config.toml"
@@ -51,12 +53,12 @@ def check_free(folder: Path, config: Config, resume: bool) -> None:
         return
     if not resume:
         raise InputError(f"{folder} is not empty. Add --resume to go on with it, or change --out.")
-    ours, theirs = config.to_table(), stored_config(folder).to_table()
-    if changed := [key for key in ours if ours[key] != theirs[key]]:
-        raise InputError(
-            f"{folder} holds a run with other values of: {', '.join(changed)}. "
-            f"Resume it with: hierwrap train {folder / CONFIG} --resume, and any --import."
-        )
+    check_resumable(folder, *map(_what_decides, (stored_config(folder), config)))
+
+
+def _what_decides(config: Config) -> dict[str, Any]:
+    arguments = {key.lower(): value for key, value in config.env.items()}
+    return config.to_table() | {"env": arguments, "env_workers": None}
 
 
 def _contents(folder: Path) -> list[str]:

@@ -83,7 +83,7 @@ def evaluate(
 ) -> Result:
     """Evaluate a run's weights, or shipped ones. An evaluation into ``out`` can be resumed."""
     recipe, start = _recipe(config), time.monotonic()
-    recipe.check(config)
+    recipe.check(config.updated({"steps": 0}))
     if out is None:
         return _finish(recipe.evaluate(config, run, None, progress, workers), start, None)
     if (out / METRICS).exists() or (run is not None and out.resolve() == run.resolve()):

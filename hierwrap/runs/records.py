@@ -6,8 +6,9 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from hierwrap.core.errors import InputError, quote
+from hierwrap.core.errors import InputError
 from hierwrap.core.files import atomic_write, lock_folder
+from hierwrap.core.resume import check_resumable
 from hierwrap.runs.folder import EPISODES
 
 FORMAT = 1
@@ -67,13 +68,7 @@ def claim_folder(folder: Path, name: str, settings: dict[str, Any]) -> Iterator[
 def _check_settings(path: Path, settings: dict[str, Any]) -> None:
     _, stored = next(read_records(path), (path, {}))
     check_format(stored, str(path))
-    wanted = json.loads(json.dumps({"format": FORMAT, **settings}))
-    for key in wanted | stored:
-        if stored.get(key) != wanted.get(key):
-            raise InputError(
-                f"{path.parent} was started with {key}={quote(stored.get(key))}, not "
-                f"{quote(wanted.get(key))}. Give the same settings to resume it, or another folder."
-            )
+    check_resumable(path.parent, stored, {"format": FORMAT, **settings})
 
 
 def _parse(line: str, place: str) -> Any:

@@ -1,45 +1,17 @@
-"""Tables of settings: reading them from TOML, merging them, and making dataclasses of them."""
+"""Tables of settings: reading them from TOML, and merging them."""
 
-import dataclasses
 import re
 import tomllib
-import typing
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from hierwrap.core.errors import InputError, check_choice, quote
+from hierwrap.core.errors import InputError, quote
 from hierwrap.core.files import read_text
 
 MAX_FILE_BYTES = 1_000_000
 _KEY_PART = r"""(?:(?<![\w-])[\w-]++|(?<!\\)"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+')"""
 _DEEP_KEY = re.compile(rf"(?:{_KEY_PART}[ \t]*+\.[ \t]*+){{50}}")
-
-
-def build(kind: Any, table: Any, noun: str) -> Any:
-    """Make a dataclass from a table, refusing unknown keys and values of the wrong type."""
-    if not isinstance(table, Mapping):
-        raise InputError(f"Expected a table of {noun}s, not {quote(table)}.")
-    hints = typing.get_type_hints(kind)
-    for key in table:
-        check_choice(noun, key, field_names(kind))
-    for item in dataclasses.fields(kind):
-        if item.default is item.default_factory is dataclasses.MISSING and item.name not in table:
-            raise InputError(f"The {noun} {item.name!r} is missing. Add it.")
-    return kind(**{key: _typed(key, value, hints[key]) for key, value in table.items()})
-
-
-def _typed(key: str, value: Any, hint: Any) -> Any:
-    if dataclasses.is_dataclass(hint):
-        return build(hint, value, "setting")
-    kind = typing.get_origin(hint) or hint
-    if (kind, type(value)) in ((float, int), (tuple, list)):
-        return kind(value)
-    if kind is int and isinstance(value, float) and value.is_integer():
-        return int(value)
-    if kind in (bool, int, float, str, dict, tuple) and type(value) is not kind:
-        raise InputError(f"{key} must be of type {kind.__name__}, not {quote(value)}.")
-    return value
 
 
 def read_toml(path: Path) -> dict[str, Any]:
@@ -55,22 +27,36 @@ def read_toml(path: Path) -> dict[str, Any]:
 
 
 def _lower_keys(table: dict[str, Any]) -> dict[str, Any]:
-    lowered = {k.lower(): _lower_keys(v) if isinstance(v, dict) else v for k, v in table.items()}
+    """Lower all keys but an environment's arguments, which its entry point spells."""
+    lowered = {key.lower(): value for key, value in table.items()}
     if len(lowered) < len(table):
         raise InputError("Two of its keys differ only in case. Remove one.")
-    return lowered
+    return {
+        k: _lower_keys(v) if isinstance(v, dict) and k != "env" else v for k, v in lowered.items()
+    }
+
+
+def lower_path(names: list[str]) -> list[str]:
+    """Lower the parts of a dotted key in the same way.
+
+    >>> lower_path(["Evaluation", "Env", "N"])
+    ['evaluation', 'env', 'N']
+    """
+    lowered = [name.lower() for name in names]
+    end = lowered.index("env") + 1 if "env" in lowered else len(names)
+    return lowered[:end] + names[end:]
 
 
 def read_assignment(assignment: str) -> tuple[str, Any]:
     """Return the key and the value of ``KEY=VALUE``.
 
     >>> read_assignment("Gamma = 0.9"), read_assignment("task=boil")
-    (('gamma', 0.9), ('task', 'boil'))
+    (('Gamma', 0.9), ('task', 'boil'))
     """
     key, equals, text = (part.strip() for part in assignment.partition("="))
     if not key or not equals:
         raise InputError(f"--set takes KEY=VALUE, not {quote(assignment)}.")
-    return key.lower(), _read_value(text)
+    return key, _read_value(text)
 
 
 def _read_value(text: str) -> Any:
@@ -91,7 +77,3 @@ def merged(table: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, An
         elif value is not None:
             result[key] = value
     return result
-
-
-def field_names(kind: Any) -> list[str]:
-    return [item.name for item in dataclasses.fields(kind)]

@@ -68,8 +68,7 @@ class BatchedSubgoalWrapper(Batch):
             group._replace(observation_space=extend_space(group.observation_space, subgoal))
             for group in self._flat_groups
         )
-        self.observation_space = self.groups.join_spaces([g.observation_space for g in self.groups])
-        self.action_space = env.action_space
+        self.observation_space, self.action_space = self.groups.spaces()
         self.state_space = extend_state_space(env, subgoal, len(self.agents))
         self.metadata = getattr(env, "metadata", {"render_modes": []})
         self.render_mode = getattr(env, "render_mode", None)

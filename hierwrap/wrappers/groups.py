@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple, Self
 
 import gymnasium as gym
+import numpy as np
 
 from hierwrap.core.arrays import Tree
 
@@ -48,5 +49,26 @@ class Groups(list[Group]):
         """Return a team's observations or actions, from those of each group."""
         return parts[0] if len(self) == 1 else {f"group_{i}": p for i, p in enumerate(parts)}
 
-    def join_spaces(self, spaces: Sequence[gym.Space]) -> Any:
-        return spaces[0] if len(self) == 1 else gym.spaces.Dict(self.join(spaces))
+    def spaces(self) -> tuple[Any, Any]:
+        """Return one agent's observation space and action space, by group if there are several."""
+        _, observations, actions = map(self.join, zip(*self, strict=True))
+        if len(self) == 1:
+            return observations, actions
+        return gym.spaces.Dict(observations), gym.spaces.Dict(actions)
+
+    def take(self, values: np.ndarray, axis: int) -> list[np.ndarray]:
+        """Return each group's part of an array that has an axis of agents."""
+        return [values] if len(self) == 1 else [values.take(g.members, axis) for g in self]
+
+    def interleave(self, parts: Sequence[np.ndarray]) -> np.ndarray:
+        """Return ``[..., agents, width]``, given each group's ``[..., members, width]``."""
+        if len(self) == 1:
+            return parts[0]
+        leading, agents = (
+            max((p.shape[:-2] for p in parts), key=len),
+            sum(len(g.members) for g in self),
+        )
+        whole = np.empty((*leading, agents, parts[0].shape[-1]), parts[0].dtype)
+        for group, part in zip(self, parts, strict=True):
+            whole[..., group.members, :] = part
+        return whole

@@ -34,6 +34,15 @@ def stack_infos(infos: Sequence[Mapping[str, Any]], shape: tuple[int, ...]) -> I
     return stacked
 
 
+def stack_masks(masks: Sequence[Any], shape: tuple[int, ...]) -> np.ndarray:
+    """Return masks at one width, each as one row. Without a mask, every action is allowed."""
+    rows = {index: np.hstack(mask) for index, mask in enumerate(masks) if mask is not None}
+    padded = np.ones((len(masks), max(map(len, rows.values()), default=0)), np.int8)
+    for index, row in rows.items():
+        padded[index, : len(row)] = row
+    return padded.reshape(*shape, -1)
+
+
 def unstack_infos(info: Info, count: int, by_row: Callable[[Array], Any]) -> list[Info]:
     """Return ``count`` infos, given a function that arranges an array with a row for each."""
     rows: list[Info] = [{} for _ in range(count)]

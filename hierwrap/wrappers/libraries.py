@@ -4,6 +4,7 @@ from typing import Any
 
 from hierwrap.core.errors import require
 from hierwrap.wrappers.batched import BatchedSubgoalWrapper
+from hierwrap.wrappers.rows import Rows
 
 
 def to_tianshou(env: BatchedSubgoalWrapper, *, joint: bool = True, infos: bool = True) -> Any:
@@ -25,7 +26,7 @@ def to_tianshou(env: BatchedSubgoalWrapper, *, joint: bool = True, infos: bool =
     require("train", "tianshou")
     from hierwrap.wrappers.tianshou_env import TianshouEnv
 
-    return TianshouEnv(env, joint, infos)
+    return TianshouEnv(Rows(env, joint), infos)
 
 
 def to_sb3(env: BatchedSubgoalWrapper) -> Any:
@@ -40,4 +41,4 @@ def to_sb3(env: BatchedSubgoalWrapper) -> Any:
     require("sb3", "stable_baselines3")
     from hierwrap.wrappers.sb3_env import SharedPolicyVecEnv
 
-    return SharedPolicyVecEnv(env)
+    return SharedPolicyVecEnv(Rows(env, joint=False))

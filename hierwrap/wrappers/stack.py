@@ -16,7 +16,7 @@ from hierwrap.wrappers.batch import Info
 from hierwrap.wrappers.batched import BatchedSubgoalWrapper
 from hierwrap.wrappers.env_worlds import EnvWorlds
 from hierwrap.wrappers.groups import Groups
-from hierwrap.wrappers.infos import stack_infos
+from hierwrap.wrappers.infos import stack_infos, stack_masks
 from hierwrap.wrappers.observations import MASK
 from hierwrap.wrappers.parallel import ParallelSubgoalWrapper
 from hierwrap.wrappers.pools import LocalPool, WorkerPool
@@ -49,8 +49,7 @@ class StackedWorlds(EnvWorlds):
     def __init__(self, first: Any, pool: LocalPool | WorkerPool, device: str | None) -> None:
         super().__init__(first, pool)
         self.groups = groups = Groups.by_spaces(self.first.spaces)
-        self.observation_space = groups.join_spaces([g.observation_space for g in groups])
-        self.action_space = groups.join_spaces([g.action_space for g in groups])
+        self.observation_space, self.action_space = groups.spaces()
         self._all, self.template = range(self.num_envs), np.zeros(0)
         if device is not None:
             self.template = importlib.import_module("torch").zeros(0, device=device)
@@ -112,21 +111,12 @@ class StackedWorlds(EnvWorlds):
             info["is_success"] = info["is_success"].astype(bool).any(axis=1)
             info.pop("_is_success", None)
         if MASK in info:
-            info[MASK] = _pad_masks([own.get(MASK) for own in infos], self.playing.shape)
+            info[MASK] = stack_masks([own.get(MASK) for own in infos], self.playing.shape)
         elif self._has_mask_method and (started := np.flatnonzero(self._present[:, 0]).tolist()):
             masks = dict(zip(started, self.each("call", started, "action_masks"), strict=True))
-            info[MASK] = _pad_masks([*map(masks.get, self._all)], self.playing.shape)
+            info[MASK] = stack_masks([*map(masks.get, self._all)], self.playing.shape)
         return info
 
 
 def _as_box(space: gym.Space) -> gym.Space:
     return space if isinstance(space, gym.spaces.Box) else gym.spaces.flatten_space(space)
-
-
-def _pad_masks(masks: Sequence[Any], shape: tuple[int, ...]) -> np.ndarray:
-    """Return masks at one width, each as one row. Without a mask, every action is allowed."""
-    rows = {index: np.hstack(mask) for index, mask in enumerate(masks) if mask is not None}
-    padded = np.ones((len(masks), max(map(len, rows.values()), default=0)), np.int8)
-    for index, row in rows.items():
-        padded[index, : len(row)] = row
-    return padded.reshape(*shape, -1)

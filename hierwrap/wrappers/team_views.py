@@ -16,6 +16,7 @@ from hierwrap.wrappers.actions import check_action, check_started, check_team_ac
 from hierwrap.wrappers.attributes import Attributes
 from hierwrap.wrappers.batched import BatchedSubgoalWrapper, Info
 from hierwrap.wrappers.env_specs import share_arguments
+from hierwrap.wrappers.groups import Group, Groups
 from hierwrap.wrappers.infos import unstack_infos
 from hierwrap.wrappers.teams import PerAgent
 
@@ -105,11 +106,10 @@ class JointTeam(_OneWorld, gym.Env):
 
     def __init__(self, batch: BatchedSubgoalWrapper) -> None:
         super().__init__(batch)
-        groups = batch.groups
-        self.observation_space, self.action_space = (
-            groups.join_spaces([batch_space(group[kind], len(group.members)) for group in groups])
-            for kind in (1, 2)
-        )
+        self.observation_space, self.action_space = Groups(
+            Group(members, *(batch_space(space, len(members)) for space in spaces))
+            for members, *spaces in batch.groups
+        ).spaces()
         self._spec: EnvSpec | None = None
 
     @property

@@ -1,5 +1,6 @@
 """Text as vectors, for executors that read no language."""
 
+import hashlib
 import re
 import zlib
 from collections.abc import Sequence
@@ -72,6 +73,27 @@ class HashingEncoder(_CachedEncoder):
                 # With a sign, features that collide cancel out on average.
                 row[(code >> 1) % self.size] += 1 if code & 1 else -1
         return _unit(rows)
+
+
+class TokenEncoder(_CachedEncoder):
+    """Sums a dense hash of each token and pair of tokens, so that no two short texts collide.
+
+    >>> first, second = TokenEncoder()(["3", "-3"])
+    >>> bool(first @ second < 0.9)
+    True
+    """
+
+    size = 64
+
+    def _encode(self, texts: list[str]) -> np.ndarray:
+        rows = []
+        for text in texts:
+            tokens = re.findall(r"\w+|\S", text)
+            features = (repr(feature).encode() for feature in [text, *tokens, *pairwise(tokens)])
+            digests = b"".join(hashlib.shake_128(f).digest(self.size // 8) for f in features)
+            bits = np.unpackbits(np.frombuffer(digests, np.uint8)).reshape(-1, self.size)
+            rows.append((bits - 0.5).sum(axis=0))
+        return _unit(np.array(rows))
 
 
 class SentenceEncoder(_CachedEncoder):

@@ -1,5 +1,6 @@
 """A batch as a Tianshou vector environment."""
 
+from collections.abc import Collection, Sequence
 from typing import Any
 
 import numpy as np
@@ -7,51 +8,61 @@ from tianshou.data import Batch
 from tianshou.env import BaseVectorEnv
 
 from hierwrap.core.arrays import Tree
-from hierwrap.wrappers.batched import BatchedSubgoalWrapper, Info
-from hierwrap.wrappers.features import action_mask, features, state_features
+from hierwrap.wrappers.batch import Info
 from hierwrap.wrappers.rows import Rows
 
 
 class TianshouEnv(BaseVectorEnv):
-    """Observations have ``obs``, ``state`` and, where actions can be masked, ``mask``.
+    """Steps all worlds in one call.
 
-    It has no workers: all worlds are stepped in one call.
+    Args:
+        extras: What an observation holds beside ``obs``: the ``"state"``, and the ``"mask"`` where
+            there is one. Without any, it is a plain array.
     """
 
-    def __init__(self, env: BatchedSubgoalWrapper, joint: bool, infos: bool) -> None:
-        self.batch, self._rows, self._with_infos = env, Rows(env, joint), infos
-        self.env_num, self.is_async, self.is_closed = self._rows.count, False, False
-        self._next_seed: int | None = None
+    def __init__(
+        self, rows: Rows, infos: bool, extras: Collection[str] = ("state", "mask")
+    ) -> None:
+        self.batch, self._rows, self._with_infos, self._extras = rows.env, rows, infos, extras
+        self.env_num, self.is_async, self.is_closed = rows.count, False, False
+        self._next_seeds: Any = None
 
     def get_env_attr(self, key: str, id: Any = None) -> list[Any]:
-        owner = self._rows if key in ("observation_space", "action_space") else self.batch
-        return [getattr(owner, key)] * len(self._ids(id))
+        if key in ("observation_space", "action_space"):
+            return [getattr(self._rows, key)] * len(self._ids(id))
+        return self._rows.attributes.get(key, self._rows.worlds(self._ids(id)))
 
     def set_env_attr(self, key: str, value: Any, id: Any = None) -> None:
-        setattr(self.batch, key, value)
+        self._rows.attributes.set(key, value, self._rows.worlds(self._ids(id)))
 
-    def seed(self, seed: int | None = None) -> list[int | None]:
-        """Seed the next reset, and the sampling of random actions."""
-        self._next_seed = seed
-        self._rows.action_space.seed(seed)
-        return [seed] * self.env_num
+    def seed(self, seed: int | Sequence[int] | None = None) -> list[Any]:
+        """Seed the next reset, and random actions. Of a list, a world takes its first row's."""
+        is_list = isinstance(seed, Sequence | np.ndarray)
+        seeds = list(seed) if is_list else [seed] * self.env_num  # type: ignore[arg-type]
+        self._next_seeds = seeds[:: self._rows.per_world] if is_list else seed
+        self._rows.action_space.seed(None if seeds[0] is None else int(seeds[0]))
+        return seeds
 
-    def reset(self, env_id: Any = None, *, seed: int | None = None) -> tuple[Batch, np.ndarray]:
+    def reset(
+        self, env_id: Any = None, *, seed: int | None = None, options: Info | None = None
+    ) -> tuple[Any, np.ndarray]:
         rows = self._ids(env_id)
-        seed, self._next_seed = self._next_seed if seed is None else seed, None
-        obs, info = self.batch.reset(seed=seed, options={"reset_mask": self._rows.worlds(rows)})
-        return self._observe(obs, rows), self._inform(info, rows)
+        seed, self._next_seeds = self._next_seeds if seed is None else seed, None
+        options = (options or {}) | {"reset_mask": self._rows.world_mask(rows)}
+        obs, info = self.batch.reset(seed=seed, options=options)
+        return self._observe(obs, info, rows), self._inform(info, rows)
 
     def step(self, action: Any, id: Any = None) -> tuple[Any, ...]:
         rows, layout = self._ids(id), self._rows
         obs, reward, terminated, truncated, info = self.batch.step(
-            layout.actions(action, rows), worlds=layout.worlds(rows), autoreset=False
+            layout.decode(action, rows), worlds=layout.world_mask(rows), autoreset=False
         )
-        outcome = layout.rewards(reward), layout.shared(terminated), layout.shared(truncated)
-        return self._observe(obs, rows), *(part[rows] for part in outcome), self._inform(info, rows)
+        outcome = layout.rewards(reward), *layout.endings(terminated, truncated, info)
+        own = (part[rows] for part in outcome)
+        return self._observe(obs, info, rows), *own, self._inform(info, rows)
 
-    def render(self) -> list[Any]:
-        return [self.batch.render(world) for world in range(self.batch.num_envs)]
+    def render(self, **kwargs: Any) -> list[Any]:
+        return self._rows.attributes.call("render", range(self.batch.num_envs), **kwargs)
 
     def close(self) -> None:
         self.batch.close()
@@ -60,15 +71,19 @@ class TianshouEnv(BaseVectorEnv):
     def _ids(self, ids: Any) -> np.ndarray:
         return np.asarray(self._wrap_id(ids))
 
-    def _observe(self, obs: Tree, rows: np.ndarray) -> Batch:
-        seen, mask = features(self.batch.observation_space, obs), action_mask(obs)
-        state = self._rows.shared(state_features(self.batch, seen))
-        batch = Batch(obs=self._rows.own(seen)[rows], state=state[rows])
-        if mask is not None:
-            batch.mask = self._rows.own(mask)[rows]
-        return batch
+    def _observe(self, obs: Tree, info: Info, rows: np.ndarray) -> Batch | np.ndarray:
+        features = self._rows.features(obs)
+        parts = {"obs": self._rows.own(features)[rows]}
+        if "state" in self._extras:
+            parts["state"] = self._rows.shared(self._rows.features.state(self.batch, features))[
+                rows
+            ]
+        if "mask" in self._extras and (masks := self._rows.masks(obs, info)) is not None:
+            parts["mask"] = masks[rows]
+        return Batch(parts) if self._extras else parts["obs"]
 
     def _inform(self, info: Info, rows: np.ndarray) -> np.ndarray:
         if not self._with_infos:
             return np.zeros(len(rows), object)
-        return np.array(self._rows.infos(info, rows))
+        infos = self._rows.infos(info)
+        return np.array([infos[row] | {"env_id": row} for row in rows])

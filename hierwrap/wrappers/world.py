@@ -39,6 +39,11 @@ class World:
     def set_attr(self, name: str, value: Any) -> None:
         setattr(self._owner(name), name, value)
 
+    def set_render_mode(self, mode: str) -> None:
+        for layer in self._layers():
+            if "render_mode" in vars(layer) or layer is self.env.unwrapped:
+                layer.render_mode = mode
+
     def call(self, name: str, /, *args: Any, **kwargs: Any) -> Any:
         """Call a method. As in Gymnasium's vector environments, another attribute is returned."""
         method = self.get_attr(name)

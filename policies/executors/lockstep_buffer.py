@@ -7,7 +7,15 @@ _STORED = ("obs", "act", "rew", "terminated", "truncated", "obs_next", "policy")
 
 
 class LockstepBuffer(VectorReplayBuffer):
-    """Does without Tianshou's Python loops over worlds, and can be stored as plain arrays."""
+    """Does without Tianshou's Python loops over worlds, and can be stored as plain arrays.
+
+    Args:
+        brief: Whether a sample holds only ``obs`` and ``act``, which is all that QMIX reads.
+    """
+
+    def __init__(self, total_size: int, buffer_num: int, brief: bool = False) -> None:
+        super().__init__(total_size, buffer_num)
+        self._brief = brief
 
     def hasnull(self) -> bool:
         """Check the newest rewards. Tianshou's trainer would copy everything after each step."""
@@ -23,8 +31,7 @@ class LockstepBuffer(VectorReplayBuffer):
         return self._index(worlds, np.random.randint(self._depth, size=batch_size))
 
     def sample(self, batch_size: int | None) -> tuple[Batch, np.ndarray]:
-        """Return only what a Q-learning update reads, unless everything is asked for."""
-        if not batch_size:
+        if not (batch_size and self._brief):
             return super().sample(batch_size)
         indices = self.sample_indices(batch_size)
         return Batch(obs=self.obs[indices], act=self.act[indices]), indices

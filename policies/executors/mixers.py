@@ -1,7 +1,12 @@
 """Ways to join the agents' values, ``[batch, agents]``, into what a team's reward is fitted to."""
 
+from collections.abc import Sequence
+
 import torch
 from torch import nn
+
+from hierwrap.policies.executors.images import ImageEncoder
+from hierwrap.wrappers.features import Image
 
 
 class NoMixer(nn.Module):
@@ -27,14 +32,24 @@ class MonotonicMixer(nn.Module):
     [7, 1]
     """
 
-    def __init__(self, agents: int, state: int, width: int = 32, hyper_width: int = 64) -> None:
+    def __init__(
+        self,
+        agents: int,
+        state: int,
+        width: int = 32,
+        hyper_width: int = 64,
+        images: Sequence[Image] = (),
+    ) -> None:
         super().__init__()
+        self.images = ImageEncoder(state, images)
+        state = self.images.size
         self.first_weights = _hypernetwork(state, hyper_width, agents * width)
         self.first_bias = nn.Linear(state, width)
         self.second_weights = _hypernetwork(state, hyper_width, width)
         self.second_bias = _hypernetwork(state, width, 1)
 
     def forward(self, values: torch.Tensor, state: torch.Tensor) -> torch.Tensor:
+        state = self.images(state)
         first = self.first_weights(state).unflatten(1, (values.shape[1], -1))
         biases = self.first_bias(state), self.second_bias(state)
         return mix(values, (first, self.second_weights(state)), biases)

@@ -1,7 +1,16 @@
-"""The network that every agent of a team shares."""
+"""The networks that act."""
 
+from collections.abc import Sequence
+from typing import Any
+
+import gymnasium as gym
 import torch
 from torch import nn
+
+from hierwrap.policies.executors.images import ImageEncoder
+from hierwrap.wrappers.features import FeatureSpace, Image
+
+_FORBIDDEN = -1e9
 
 
 class AgentNetwork(nn.Module):
@@ -15,11 +24,16 @@ class AgentNetwork(nn.Module):
     """
 
     def __init__(
-        self, features: int, outputs: int, width: int = 64, recurrent: bool = False
+        self,
+        features: int,
+        outputs: int,
+        width: int = 64,
+        recurrent: bool = False,
+        images: Sequence[Image] = (),
     ) -> None:
         super().__init__()
-        self.recurrent = recurrent
-        self.encoder = _layer(features, width)
+        self.recurrent, self.images = recurrent, ImageEncoder(features, images)
+        self.encoder = _layer(self.images.size, width)
         self.core = nn.GRUCell(width, width) if recurrent else _layer(width, width)
         self.head = nn.Linear(width, outputs)
         # Small first outputs: values start near 0, and policies near uniform.
@@ -30,7 +44,7 @@ class AgentNetwork(nn.Module):
         self, features: torch.Tensor, memory: torch.Tensor | None = None
     ) -> tuple[torch.Tensor, torch.Tensor | None]:
         """Return the outputs, and the memory for the next step if there is any."""
-        encoded = self.encoder(features)
+        encoded = self.encoder(self.images(features))
         if not self.recurrent:
             return self.head(self.core(encoded)), None
         width = encoded.shape[-1]
@@ -39,12 +53,65 @@ class AgentNetwork(nn.Module):
         return self.head(remembered), remembered
 
 
+class SeparateNetworks(nn.Module):
+    """One AgentNetwork for each agent. The one-hot id that begins a row says whose it is."""
+
+    def __init__(self, networks: Sequence[AgentNetwork]) -> None:
+        super().__init__()
+        self.networks, self.recurrent = nn.ModuleList(networks), networks[0].recurrent
+
+    def forward(
+        self, features: torch.Tensor, memory: torch.Tensor | None = None
+    ) -> tuple[torch.Tensor, torch.Tensor | None]:
+        owners, head = features[..., : len(self.networks)].argmax(dim=-1), self.networks[0].head
+        outputs, remembered = (features.new_zeros(*owners.shape, n) for n in head.weight.shape)
+        for agent, network in enumerate(self.networks):
+            own = owners == agent
+            outputs[own], kept = network(features[own], None if memory is None else memory[own])
+            if self.recurrent:
+                remembered[own] = kept
+        return outputs, remembered if self.recurrent else None
+
+
+class TianshouNetwork(nn.Module):
+    """A network for a registered executor, with the ``forward`` of Tianshou's own ``Net``.
+
+    It reads images by convolution, and follows the setting ``sharing``.
+
+    >>> list(TianshouNetwork(FeatureSpace(8), outputs=3)([[0] * 8])[0].shape)
+    [1, 3]
+    """
+
+    def __init__(self, observation_space: FeatureSpace, outputs: int, width: int = 64) -> None:
+        super().__init__()
+        self.network = make_network(observation_space, outputs, width)
+
+    def forward(self, obs: Any, state: Any = None, info: Any = None) -> tuple[Any, None]:
+        return self.network(as_input(obs, self))
+
+
+def make_network(space: FeatureSpace, outputs: int, width: int, recurrent: bool = False) -> Any:
+    """Return one AgentNetwork for all agents, or one for each if the space says so."""
+    networks = [
+        AgentNetwork(space.size, outputs, width, recurrent, space.images)
+        for _ in range(space.networks)
+    ]
+    return SeparateNetworks(networks) if space.networks > 1 else networks[0]
+
+
+def split_logits(logits: torch.Tensor, space: gym.spaces.MultiDiscrete) -> torch.Tensor:
+    """Return ``[..., choices, alternatives]``, where a shorter choice ends in forbidden ones."""
+    widest, parts = space.nvec.max(), logits.split(space.nvec.tolist(), dim=-1)
+    padded = [nn.functional.pad(p, (0, widest - p.shape[-1]), value=_FORBIDDEN) for p in parts]
+    return torch.stack(padded, dim=-2)
+
+
 def masked(outputs: torch.Tensor, mask: object) -> torch.Tensor:
     """Sink the outputs of forbidden actions. They stay finite, so that an entropy does too."""
     if mask is None:
         return outputs
     allowed = torch.as_tensor(mask, dtype=torch.bool, device=outputs.device)
-    return outputs.masked_fill(~allowed, -1e9)
+    return outputs.masked_fill(~allowed, _FORBIDDEN)
 
 
 def as_input(values: object, network: nn.Module) -> torch.Tensor:

@@ -2,6 +2,7 @@
 
 import copy
 import itertools
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,20 +16,19 @@ from torch import nn
 
 from hierwrap.core.errors import HierwrapError, InputError
 from hierwrap.policies.executors.mixers import MonotonicMixer, NoMixer, SumMixer
-from hierwrap.policies.executors.networks import AgentNetwork, as_input, masked
+from hierwrap.policies.executors.networks import as_input, masked
+from hierwrap.wrappers.features import Image
 
 
 class TeamQPolicy(Policy):
     """Each agent takes its best allowed action or, in training, with chance ``epsilon``, any.
 
     Args:
-        network: Shared by all agents.
+        network: An AgentNetwork, which all agents share.
         action_space: The team's, with one entry for each agent.
     """
 
-    def __init__(
-        self, network: AgentNetwork, action_space: gym.Space, epsilon: float = 0.05
-    ) -> None:
+    def __init__(self, network: Any, action_space: gym.Space, epsilon: float = 0.05) -> None:
         if not isinstance(action_space, gym.spaces.MultiDiscrete):
             raise InputError(
                 f"Q-learning needs a discrete action for each agent of a team, not {action_space}. "
@@ -147,13 +147,21 @@ class QMIX(TeamQLearning):
     """Mixes the agents' values monotonically, given a global state of ``state_size`` features.
 
     >>> from tianshou.algorithm.optim import AdamOptimizerFactory
+    >>> from hierwrap.policies.executors.networks import AgentNetwork
     >>> policy = TeamQPolicy(AgentNetwork(8, 9), gym.spaces.MultiDiscrete([9] * 4))
     >>> QMIX(policy=policy, state_size=32, optim=AdamOptimizerFactory()).n_step
     3
     """
 
-    def __init__(self, *, policy: TeamQPolicy, state_size: int, **arguments: Any) -> None:
-        mixer = MonotonicMixer(len(policy.action_space), state_size)
+    def __init__(
+        self,
+        *,
+        policy: TeamQPolicy,
+        state_size: int,
+        state_images: Sequence[Image] = (),
+        **arguments: Any,
+    ) -> None:
+        mixer = MonotonicMixer(len(policy.action_space), state_size, images=state_images)
         super().__init__(policy=policy, mixer=mixer.to(as_input(0, policy).device), **arguments)
 
 

@@ -12,7 +12,8 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 import hierwrap
 from hierwrap.cli.main import main
-from hierwrap.runs.team import training
+from hierwrap.runs import training
+from hierwrap.runs.budget import Budget
 
 SMALL = [
     "--steps=80",
@@ -116,7 +117,7 @@ def test_a_run_folder_is_never_overwritten_or_shared(run, capsys):
     with filelock.FileLock(run / ".run.lock"):
         assert main([*command, "--resume"]) == 2
     errors = capsys.readouterr().err
-    assert all(text in errors for text in ("not empty", "other values of: seed", "Another job"))
+    assert all(text in errors for text in ("not empty", "started with seed=", "Another job"))
     assert all(path.read_bytes() == content for path, content in before.items())
 
 
@@ -136,23 +137,23 @@ def test_a_run_that_names_no_planner_loads_the_environments_own(run, tmp_path):
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
 def test_a_signal_saves_the_epoch_and_exits(number, tmp_path, monkeypatch):
-    tick = training._Training._tick
+    report = Budget.report
 
-    def interrupt(self, steps):
+    def interrupt(self, epoch, steps):
         if steps == 3:
             os.kill(os.getpid(), number)
-        return tick(self, steps)
+        return report(self, epoch, steps)
 
-    monkeypatch.setattr(training._Training, "_tick", interrupt)
+    monkeypatch.setattr(Budget, "report", interrupt)
     assert main(["train", "navigation", *PLAIN, "--out", str(tmp_path)]) == 130
-    assert training.stored_history(tmp_path).env_steps == 40
+    assert training.stored_notes(tmp_path)["env_steps"] == 40
 
 
 def test_a_full_disk_leaves_the_last_checkpoint(tmp_path, monkeypatch, capsys):
     write = Path.write_bytes
 
     def fill(path, content):
-        if (tmp_path / "metrics.jsonl").exists():
+        if (tmp_path / "checkpoint.safetensors").exists():
             write(path, content[:100])
             raise OSError(errno.ENOSPC, "No space left on device")
         return write(path, content)
@@ -162,7 +163,7 @@ def test_a_full_disk_leaves_the_last_checkpoint(tmp_path, monkeypatch, capsys):
         patch.setattr(Path, "write_bytes", fill)
         assert main(command) == 2
     assert "No space left" in capsys.readouterr().err
-    assert training.stored_history(tmp_path).env_steps == 40
+    assert training.stored_notes(tmp_path)["env_steps"] == 40
     assert main([*command, "--resume"]) == 0
 
 

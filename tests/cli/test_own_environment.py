@@ -3,6 +3,7 @@
 import csv
 import json
 import shutil
+import signal
 
 import gymnasium as gym
 import numpy as np
@@ -11,9 +12,9 @@ from stable_baselines3.common.env_util import make_vec_env
 
 import hierwrap
 from hierwrap.cli.main import main
+from hierwrap.runs import training
 from hierwrap.runs.config import read_config
 from hierwrap.runs.planners.teaching import watch_rule
-from hierwrap.runs.team import training
 from tests.fakes import PARTS, Corridor, Corridors
 
 NUMERIC = PARTS | {"channel": hierwrap.OneHotChannel(["-3", "0", "3", "9"]), "max_steps": 12}
@@ -93,11 +94,11 @@ def test_a_run_keeps_its_template_and_refuses_another(tmp_path, capsys):
 
 def test_a_run_does_not_resume_under_another_planner(monkeypatch, capsys):
     with monkeypatch.context() as patch:
-        patch.setattr(training, "log_scalars", lambda *_: (_ for _ in ()).throw(KeyboardInterrupt))
+        patch.setattr(training, "log_scalars", lambda *_: signal.raise_signal(signal.SIGINT))
         assert train("--out=a") == 130
     hierwrap.register("Own-v0", lambda: solo("random"))
     assert train("--out=a", "--resume") == 2
-    assert "which is now random" in capsys.readouterr().err
+    assert "not 'random'" in capsys.readouterr().err
 
 
 def test_a_run_that_fails_at_once_leaves_its_folder_free(capsys):

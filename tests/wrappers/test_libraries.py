@@ -58,10 +58,11 @@ def test_sb3_gets_the_last_observation_and_the_time_out():
     assert done.all() and all(i["TimeLimit.truncated"] for i in infos)
 
 
-@pytest.mark.parametrize("convert", [hierwrap.to_tianshou, hierwrap.to_sb3])
-def test_a_text_subgoal_is_refused_with_the_fix(convert):
-    with pytest.raises(ValueError, match="OneHotChannel"):
-        convert(stack([hierwrap.ParallelSubgoalWrapper(Corridors(), "random", **PARTS)]))
+def test_a_text_subgoal_becomes_features_of_its_own():
+    teams = [hierwrap.ParallelSubgoalWrapper(Corridors(), Script("3", "-3", "3"), **PARTS)]
+    teams += [hierwrap.ParallelSubgoalWrapper(Corridors(), "none") for _ in range(2)]
+    first, other, same = hierwrap.to_sb3(stack(teams)).reset()
+    assert (first == same).all() and (first != other).any()
 
 
 class Rightward(Policy):

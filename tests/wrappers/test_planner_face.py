@@ -10,7 +10,7 @@ from tianshou.trainer import OffPolicyTrainerParams
 from tianshou.utils.net.common import Net
 
 import hierwrap
-from hierwrap.runs.team.playing import play, summarise
+from hierwrap.runs.rollout import play, summarise
 from tests.fakes import obedient
 from tests.runs.planners import toys
 

@@ -16,9 +16,9 @@ from hierwrap.policies.planners.falcon_network import Falcon, Settings
 from hierwrap.policies.training import Metrics, State, train
 from hierwrap.registry.environments import simulated_task
 from hierwrap.runs.config import Config
+from hierwrap.runs.executors import make_env, read_executor
 from hierwrap.runs.recipes import Progress, silent
 from hierwrap.runs.seeds import episode_seed
-from hierwrap.runs.team.executors import make_env, read_executor
 from hierwrap.wrappers.planner_face import PlannerBatch
 
 _FIRST_EPSILON, _LAST_EPSILON = 0.5, 0.005

@@ -20,9 +20,9 @@ from hierwrap.envs.spatial.survey import Survey
 from hierwrap.policies.llm.finetune import Settings, finetune
 from hierwrap.policies.llm.local import LocalLLM
 from hierwrap.runs.config import Config
+from hierwrap.runs.executors import make_env, read_executor
 from hierwrap.runs.recipes import Progress, silent
 from hierwrap.runs.seeds import episode_seed
-from hierwrap.runs.team.executors import make_env, read_executor
 
 _DETOUR_RATE = 0.6
 _DISCOUNT = 0.9

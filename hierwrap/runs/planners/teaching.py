@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from hierwrap.core.arrays import Array, Tree
+from hierwrap.core.arrays import Array, Tree, to_numpy
 from hierwrap.core.errors import InputError
 from hierwrap.core.files import write_text
 from hierwrap.core.parts import Planner
@@ -21,11 +21,10 @@ from hierwrap.core.subgoals import Plan
 from hierwrap.policies.llm.finetune import Settings, finetune
 from hierwrap.policies.llm.local import LocalLLM
 from hierwrap.runs.config import Config
+from hierwrap.runs.executors import make_env
 from hierwrap.runs.recipes import Progress, silent
 from hierwrap.runs.seeds import episode_seed
-from hierwrap.runs.team.executors import make_env
 from hierwrap.wrappers.batched import BatchedSubgoalWrapper
-from hierwrap.wrappers.features import action_mask
 
 Labels = dict[Question, Counter[str]]
 """Each distinct prompt with its options, and how often the rule gave each answer."""
@@ -104,7 +103,7 @@ def _act(env: BatchedSubgoalWrapper, obs: Tree) -> Array:
     """Follow the subgoals where the environment has a scripted executor, and else wander."""
     if hasattr(env.env, "steer"):
         return env.env.steer(obs["subgoal"])
-    space, masks = env.action_space, action_mask(obs)
+    space, masks = env.action_space, to_numpy(obs["action_mask"]) if "action_mask" in obs else None
     if masks is not None:
         return (space.np_random.random(masks.shape) + masks).argmax(axis=-1)
     return np.array([[space.sample() for _ in env.agents] for _ in range(env.num_envs)])

@@ -19,11 +19,11 @@ from hierwrap.policies.llm.backbone import load_backbone
 from hierwrap.policies.llm.finetune import finetune
 from hierwrap.policies.llm.forward import reply_losses
 from hierwrap.policies.llm.sources import find_adapter
-from hierwrap.runs.board import log_scalars
 from hierwrap.runs.config import Config
 from hierwrap.runs.folder import EPISODES, METRICS
 from hierwrap.runs.recipes import Progress
 from hierwrap.runs.records import append_records, resume_records, write_records
+from hierwrap.runs.tensorboard import log_scalars
 from hierwrap.runs.text import sampling
 from hierwrap.runs.text.datasets import build_dataset
 from hierwrap.runs.text.episode_files import read_episodes

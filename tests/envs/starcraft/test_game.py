@@ -15,7 +15,7 @@ from hierwrap.envs.starcraft.field import Options
 from hierwrap.envs.starcraft.game import MosmacWorlds, SmacWorlds
 from hierwrap.envs.starcraft.motion import FIRST_ATTACK, STOP
 from hierwrap.envs.starcraft.simulator import TerrainWorlds
-from hierwrap.runs.team.playing import play
+from hierwrap.runs.rollout import play
 from hierwrap.wrappers.team_views import JointTeam, ParallelTeam
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*(Box observation|rendered image|spec)")

@@ -12,7 +12,7 @@ from hierwrap.envs.starcraft import Terrain
 from hierwrap.envs.starcraft.courses import MOSMAC
 from hierwrap.envs.starcraft.maps import cell_of
 from hierwrap.envs.starcraft.motion import STOP, UNIT_RADIUS
-from hierwrap.runs.team.playing import play, summarise
+from hierwrap.runs.rollout import play, summarise
 from tests.team_checks import KeySpy, check_parallel_api
 
 ID = "HierTerrain-v0"

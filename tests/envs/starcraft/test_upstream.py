@@ -16,7 +16,7 @@ from hierwrap.envs import installation
 from hierwrap.envs.starcraft import Terrain
 from hierwrap.envs.starcraft.courses import MOSMAC
 from hierwrap.envs.starcraft.motion import STOP, action_masks
-from hierwrap.runs.team.playing import play
+from hierwrap.runs.rollout import play
 
 SMAC_ID, MOSMAC_ID = "HierSMAC-v0", "HierMOSMAC-v0"
 TANKS = [(6, 34), (10, 38), (14, 34), (18, 38)]

@@ -3,7 +3,7 @@ import pytest
 import torch
 
 import hierwrap
-from hierwrap.runs.team.playing import play, summarise
+from hierwrap.runs.rollout import play, summarise
 from tests.fakes import Script
 from tests.team_checks import KeySpy
 

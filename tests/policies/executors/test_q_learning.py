@@ -12,7 +12,7 @@ import hierwrap
 from hierwrap.policies.executors.mixers import MonotonicMixer, mix
 from hierwrap.policies.executors.networks import AgentNetwork
 from hierwrap.policies.executors.q_learning import QMIX, VDN, TeamQPolicy
-from tests.runs.team.toys import cue
+from tests.runs.learners.toys import cue
 
 
 def test_the_mixer_against_numbers_worked_out_on_paper():

@@ -6,10 +6,10 @@ import pytest
 
 import hierwrap
 from hierwrap.cli.main import main
-from hierwrap.policies.executors.team import TeamExecutor
+from hierwrap.policies.executors.executor import NetworkExecutor
 from hierwrap.registry.shipped import shipped_run
 from hierwrap.runs.planners.feedback import Transition, best_choices
-from hierwrap.runs.team.playing import play, summarise
+from hierwrap.runs.rollout import play, summarise
 from tests.fakes import obedient
 from tests.policies.llm.tiny import tiny_model
 
@@ -25,7 +25,7 @@ def test_teaching_raises_the_agreement_with_the_rule(tmp_path):
 
 def test_tuning_on_outcomes_raises_the_return(tmp_path, monkeypatch):
     # Navigation's own executor finds the goal under almost any planner.
-    monkeypatch.setattr(TeamExecutor, "__call__", staticmethod(obedient))
+    monkeypatch.setattr(NetworkExecutor, "__call__", staticmethod(obedient))
 
     def mean_return(planner):
         env = hierwrap.batched_env("HierNavigation-v0", 16, planner=planner, n_agents=2)

@@ -7,30 +7,60 @@ import numpy as np
 import pytest
 import torch
 from safetensors.torch import load_file
+from tianshou.algorithm import PPO
+from tianshou.algorithm.modelfree.reinforce import DiscreteActorPolicy
+from tianshou.algorithm.optim import AdamOptimizerFactory
+from tianshou.utils.net.common import Net
+from tianshou.utils.net.discrete import DiscreteActor, DiscreteCritic
 
 import hierwrap
-import tests.runs.team.toys  # noqa: F401
+import tests.runs.learners.toys  # noqa: F401
 from hierwrap.runs.config import Config, read_config
 from hierwrap.runs.recipes import evaluate, train
 
 Q_FAMILY, PPO_FAMILY = ["qmix", "vdn", "independent-q"], ["independent-ppo", "mappo", "sb3-ppo"]
+OFF_POLICY = [*Q_FAMILY, "dqn", "sac"]
 
 
 def toy(env_id, executor, *changes, steps=150):
-    config = Config(env_id, executor, steps=16 * steps, worlds=16)
-    own = ["target_every=20", "batch_size=32"] if executor in Q_FAMILY else ["rollout=10"]
+    config = Config(env_id, executor, steps=16 * steps, worlds=16, pictures=False)
+    own = ["batch_size=32"] if executor in OFF_POLICY else ["rollout=10"]
+    own += ["target_every=20"] if executor in (*Q_FAMILY, "dqn") else []
     return config.assigned(["width=16", "learning_rate=0.01", *own, *changes])
 
 
 @pytest.mark.parametrize(
-    ("executor", "variant"),
-    [(name, "masked=true") for name in Q_FAMILY + PPO_FAMILY]
-    + [(name, "continuous=true") for name in PPO_FAMILY]
-    + [("sb3-ppo", "masked=false")],
+    ("executor", "continuous"),
+    [(name, False) for name in OFF_POLICY + PPO_FAMILY] + [(n, True) for n in [*PPO_FAMILY, "sac"]],
 )
-def test_every_executor_learns_to_repeat_a_cue(executor, variant, tmp_path):
-    result = train(toy("Cue-v0", executor, variant, steps=100), tmp_path)
+def test_every_executor_learns_to_read_its_subgoal(executor, continuous, tmp_path):
+    result = train(toy("Orders-v0", executor, f"continuous={continuous}", steps=100), tmp_path)
     assert (result.success_rate, result.env_steps) == (1, 1600)
+
+
+@pytest.mark.parametrize("executor", ["qmix", "mappo"])
+def test_without_a_planner_that_task_is_lost(executor, tmp_path):
+    assert train(toy("Orders-v0", executor, "planner=none", steps=100), tmp_path).success_rate < 0.6
+
+
+@pytest.mark.parametrize("executor", [*Q_FAMILY, *PPO_FAMILY, "dqn"])
+def test_an_executor_learns_among_the_actions_that_a_mask_allows(executor, tmp_path):
+    assert train(toy("Cue-v0", executor, "masked=true", steps=100), tmp_path).success_rate == 1
+
+
+def test_only_a_central_critic_finds_the_reward_under_a_windfall(tmp_path):
+    def rates(executor):
+        configs = [toy("Windfall-v0", executor, f"seed={s}", "entropy=0.1") for s in range(3)]
+        return [train(c, tmp_path / executor / str(c.seed)).success_rate for c in configs]
+
+    central, independent = rates("mappo"), rates("independent-ppo")
+    assert min(central) == 1 and np.mean(independent) < 0.8, (central, independent)
+
+
+def test_fewer_steps_than_worlds_are_refused(tmp_path):
+    with pytest.raises(hierwrap.HierwrapError, match="steps=15 is less than one step of all 16"):
+        train(toy("Cue-v0", "qmix", "steps=15"), tmp_path / "run")
+    assert not (tmp_path / "run").exists()
 
 
 def test_an_untrained_executor_does_not(tmp_path):
@@ -53,9 +83,47 @@ def test_qmix_solves_the_two_step_game_and_vdn_cannot(executor, payoff, tmp_path
     assert train(config, tmp_path).mean_return == payoff
 
 
+def own_ppo(observation_space, action_space, settings):
+    """Tianshou's stock networks, and running statistics that a checkpoint must hold."""
+
+    def body():
+        return Net(state_shape=observation_space.shape, hidden_sizes=[settings.width])
+
+    actor = DiscreteActor(preprocess_net=body(), action_shape=action_space.n, softmax_output=False)
+    return PPO(
+        policy=DiscreteActorPolicy(actor=actor, action_space=action_space, deterministic_eval=True),
+        critic=DiscreteCritic(preprocess_net=body()),
+        optim=AdamOptimizerFactory(lr=settings.learning_rate),
+        eps_clip=settings.clip,
+        return_scaling=True,
+    )
+
+
+hierwrap.register_executor("own-ppo", own_ppo, actions="discrete", settings={"clip": 0.2})
+
+
+def test_a_registered_executor_learns_evaluates_and_loads(tmp_path):
+    config = toy("Orders-v0", "own-ppo", "width=32")
+    assert train(config, tmp_path).success_rate == evaluate(config, tmp_path).success_rate == 1
+    obs, info = hierwrap.batched_env("Orders-v0", 8).reset(seed=0)
+    assert (hierwrap.load(tmp_path).executor(obs) == info["hidden"]).all()
+
+
+def test_a_bad_registration_is_named(tmp_path):
+    with pytest.raises(hierwrap.HierwrapError, match="not taken"):
+        hierwrap.register_executor("QMIX", own_ppo)
+    with pytest.raises(
+        hierwrap.HierwrapError, match=r"\(observation_space, action_space, settings"
+    ):
+        hierwrap.register_executor("bad", lambda settings: None)
+    hierwrap.register_executor("bad", lambda *_: None)
+    with pytest.raises(hierwrap.HierwrapError, match="built None"):
+        train(toy("Orders-v0", "bad"), tmp_path)
+
+
 def navigation(executor, *changes):
     small = "steps=288", "worlds=4", "episodes=2", "max_steps=10", "epoch_length=24", "planner=rule"
-    own = "buffer_size=120" if executor in Q_FAMILY else "rollout=12"
+    own = "buffer_size=120" if executor in OFF_POLICY else "rollout=12"
     return read_config("navigation").assigned([f"executor={executor}", *small, own, *changes])
 
 
@@ -70,6 +138,9 @@ class Killed(Exception):
         navigation("vdn", "recurrent=true"),
         navigation("mappo"),
         navigation("sb3-ppo"),
+        navigation("dqn", "target_every=7"),
+        navigation("sac", "continuous=true", "sharing=separate"),
+        navigation("own-ppo", "clip=0.1"),
     ],
     ids=lambda config: config.executor,
 )
@@ -113,7 +184,7 @@ for _ in range(5):
     ("change", "reason"),
     [
         ("continuous=true", "these are continuous"),
-        ("env_id=HierScienceWorld-v0", "A network cannot read"),
+        ("env_id=HierScienceWorld-v0", "A network cannot write"),
         ("evaluation.env_id=HierPassage-v0", "8 features .* needs .* 10 features"),
     ],
 )

@@ -1,4 +1,4 @@
-"""Team tasks that are small enough to learn in seconds."""
+"""Team tasks that are small enough to learn in seconds. Each needs what one method adds."""
 
 import gymnasium as gym
 import numpy as np
@@ -19,14 +19,15 @@ class Toy:
         if seed is not None:
             self.rng = np.random.default_rng(seed)
         self.steps[worlds], self.hidden[worlds] = 0, self.rng.integers(2, size=(worlds.sum(), 2))
-        return self.observe(), {}
+        return self.observe(), {"hidden": self.hidden.copy()}
 
     def step(self, actions, worlds=True):
         team_reward, won = self.judge(np.asarray(actions))
         self.steps += worlds
         rewards = np.float32(team_reward)[:, None].repeat(2, axis=1)
         ended = (self.steps == self.length) & worlds
-        return self.observe(), rewards, ended, np.zeros_like(ended), {"is_success": won}
+        info = {"is_success": won, "hidden": self.hidden.copy()}
+        return self.observe(), rewards, ended, np.zeros_like(ended), info
 
 
 class Cue(Toy):
@@ -83,6 +84,41 @@ class TwoStepGame(Toy):
         return payoff, payoff == 8
 
 
+class Orders(Cue):
+    """Only the planner knows the cue, so an executor wins by reading its subgoal or by luck."""
+
+    def observe(self):
+        return np.zeros((self.num_envs, 2, 2), np.float32)
+
+
+class Windfall(Cue):
+    """A windfall, which only the global state shows, drowns the reward for the cue.
+
+    A critic that reads the state subtracts it. One that reads an agent's observation cannot.
+    """
+
+    state_space = gym.spaces.Box(-1, 1, (1,))
+
+    def __init__(self, num_envs):
+        super().__init__(num_envs, 1, False)
+        self.luck = np.zeros(num_envs)
+
+    def reset(self, worlds, seed):
+        start = super().reset(worlds, seed)
+        self.luck[worlds] = self.rng.choice([-1, 1], worlds.sum())
+        return start
+
+    def state(self):
+        return np.float32(self.luck[:, None])
+
+    def observe(self):
+        return np.eye(2, dtype=np.float32)[self.hidden]
+
+    def judge(self, actions):
+        reward, won = super().judge(actions)
+        return self.luck + 0.02 * reward, won
+
+
 def wrap(worlds):
     return hierwrap.BatchedSubgoalWrapper(worlds, "none", channel=hierwrap.OneHotChannel(["x"]))
 
@@ -91,9 +127,14 @@ def cue(num_envs, device, planner="none", length=1, continuous=False, masked=Fal
     return wrap(MaskedCue(num_envs) if masked else Cue(num_envs, length, continuous))
 
 
-def two_step_game(num_envs, device, planner="none"):
-    return wrap(TwoStepGame(num_envs))
+def orders(num_envs, device, planner="rule", continuous=False):
+    def rule(obs, info):
+        return ["down", "up"][info["hidden"]]
+
+    return hierwrap.BatchedSubgoalWrapper(Orders(num_envs, 1, continuous), planner, rule=rule)
 
 
 hierwrap.register("Cue-v0", cue, team=True)
-hierwrap.register("TwoStepGame-v0", two_step_game, team=True)
+hierwrap.register("Orders-v0", orders, team=True)
+hierwrap.register("Windfall-v0", lambda num_envs, device: wrap(Windfall(num_envs)), team=True)
+hierwrap.register("TwoStepGame-v0", lambda num_envs, device: wrap(TwoStepGame(num_envs)), team=True)

@@ -1,4 +1,4 @@
-"""The recipe behind every team executor."""
+"""The recipe behind every executor that is a network."""
 
 import dataclasses
 from contextlib import closing
@@ -7,26 +7,31 @@ from pathlib import Path
 import torch
 
 from hierwrap.core.errors import InputError
+from hierwrap.core.files import atomic_write
 from hierwrap.core.specs import PlannerLike, make_llm
-from hierwrap.policies.executors.team import TeamExecutor
+from hierwrap.policies.executors.executor import NetworkExecutor
 from hierwrap.runs.config import Config
+from hierwrap.runs.evaluation import evaluate_run
+from hierwrap.runs.executors import make_env, make_learner, read_executor
 from hierwrap.runs.recipes import Progress
+from hierwrap.runs.reports.curves import draw_curves
 from hierwrap.runs.result import Result, add_counts
-from hierwrap.runs.team.evaluation import evaluate_run
-from hierwrap.runs.team.executors import describe_executor, learner_type, make_env, read_executor
-from hierwrap.runs.team.pictures import draw_curve
-from hierwrap.runs.team.training import stored_history, train_executor
+from hierwrap.runs.seeds import seeded
+from hierwrap.runs.training import stored_notes, train_executor
 from hierwrap.runs.workers import Workers
 
 
 def check(config: Config) -> None:
+    if 0 < config.steps < config.worlds:
+        raise InputError(
+            f"steps={config.steps} is less than one step of all {config.worlds} worlds. "
+            "Raise steps, or lower worlds."
+        )
     torch.set_num_threads(config.threads)
     described = []
     for stage in (config, config.for_evaluation()):
-        with closing(make_env(stage, 1)) as env:
-            learner_type(stage).check(env)
-            learner_type(stage).make_network(env, stage.executor_settings)
-            described.append(describe_executor(stage, env))
+        with closing(make_env(stage, 1)) as env, seeded(config.seed):
+            described.append(make_learner(stage, env).describe())
             env.hierarchy.report()  # finds the planner's model, or says why not
     trained, needed = (" with ".join(description.values()) for description in described)
     if trained != needed:
@@ -34,23 +39,27 @@ def check(config: Config) -> None:
 
 
 def train(config: Config, folder: Path, progress: Progress) -> Result:
-    earlier_seconds = stored_history(folder).seconds
-    history = train_executor(config, folder, progress)
+    earlier = (stored_notes(folder) or {}).get("metrics")
+    notes = train_executor(config, folder, progress)
     result = evaluate_run(config.for_evaluation(), folder, folder)
     title = f"{config.executor} on {config.env_id}, planner {result.planner['spec']}"
-    draw_curve(history.metrics, title, folder / "curve.png")
-    counts = add_counts(result.planner, history.planner)
-    return dataclasses.replace(result, planner=counts, seconds=earlier_seconds)
+    with atomic_write(folder / "curve.png") as scratch:
+        draw_curves({title: [notes["metrics"]]}).savefig(scratch, format="png", dpi=110)
+    counts, seconds = (
+        add_counts(result.planner, notes["planner"]),
+        earlier[-1]["seconds"] if earlier else 0,
+    )
+    return dataclasses.replace(result, planner=counts, seconds=seconds)
 
 
 def evaluate(
     config: Config, run: Path | None, out: Path | None, progress: Progress, workers: Workers
 ) -> Result:
-    """One process is enough: a team's episodes are played as a batch."""
+    """One process is enough: the episodes are played as a batch."""
     return evaluate_run(config, _trained(run), out)
 
 
-def load_executor(config: Config, run: Path | None) -> TeamExecutor:
+def load_executor(config: Config, run: Path | None) -> NetworkExecutor:
     """Open the environment for its spaces alone: a planner that is named may be out of reach."""
     with closing(make_env(config, 1, **{"planner": "none"} if config.planner else {})) as env:
         return read_executor(config, _trained(run), env)[0]

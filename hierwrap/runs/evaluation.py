@@ -1,4 +1,4 @@
-"""Scores a team's executor on test seeds, and keeps the episodes and their pictures."""
+"""Scores an executor that is a network on test seeds, and keeps the episodes and their pictures."""
 
 import warnings
 from contextlib import closing
@@ -6,13 +6,13 @@ from pathlib import Path
 from typing import Any
 
 from hierwrap.runs.config import Config
+from hierwrap.runs.executors import make_env, read_executor
 from hierwrap.runs.folder import EPISODES
+from hierwrap.runs.recordings import Film, HasTracker, Transcripts, playing_first
 from hierwrap.runs.records import write_records
 from hierwrap.runs.result import Result
+from hierwrap.runs.rollout import Episode, play, summarise
 from hierwrap.runs.seeds import episode_seed
-from hierwrap.runs.team.executors import make_env, read_executor
-from hierwrap.runs.team.playing import Episode, play, summarise
-from hierwrap.runs.team.watchers import Film, Tracks, Transcripts
 from hierwrap.wrappers.batched import BatchedSubgoalWrapper
 
 _DEFAULT_EPISODES = 32
@@ -36,22 +36,25 @@ def evaluate_run(config: Config, run: Path, out: Path | None) -> Result:
             episodes = _play_and_keep(env, executor, seed, count, out, config.pictures)
         if not env.reports_success:
             warnings.warn("No info held 'is_success', so the success rate is 0.", stacklevel=2)
-        summary: dict[str, Any] = summarise(episodes)
         report = env.hierarchy.report()
-    return Result(**summary, episodes=count, planner=report, env_steps=notes["env_steps"])
+    return Result(
+        **summarise(episodes), episodes=count, planner=report, env_steps=notes["env_steps"]
+    )
 
 
 def _play_and_keep(
     env: BatchedSubgoalWrapper, executor: Any, seed: int, count: int, out: Path, pictures: bool
 ) -> list[Episode]:
     transcripts, film = Transcripts(env), Film(env)
-    tracks = Tracks(env) if pictures and hasattr(env.env, "tracker") else None
-    watchers: list[Any] = [transcripts, film, tracks] if tracks else [transcripts]
+    tracker = env.env.tracker(env) if pictures and isinstance(env.env, HasTracker) else None
+    watchers: list[Any] = [transcripts, film] if pictures else [transcripts]
+    if tracker is not None:
+        watchers.append(lambda step: tracker.on_step(playing_first(step)))
     episodes = play(env, executor, seed, count, watchers)
     for episode, steps in zip(episodes, transcripts.steps, strict=False):
         episode["transcript"] = steps
     write_records(out / EPISODES, episodes)
-    if tracks:
-        film.save(out / "episodes.gif")
-        tracks.tracker.save(out)
+    film.save(out / "episodes.gif")
+    if tracker is not None:
+        tracker.save(out)
     return episodes

@@ -1,0 +1,1 @@
+"""The Learners of executors that are networks."""

@@ -1,1 +1,0 @@
-"""Training and evaluating the executors of teams."""

@@ -1,1 +1,0 @@
-"""Each family of algorithms, behind the one interface that a run drives."""

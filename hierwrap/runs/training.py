@@ -1,0 +1,98 @@
+"""Trains an executor in epochs, each of which ends in an evaluation and a checkpoint."""
+
+import time
+from contextlib import closing
+from pathlib import Path
+from typing import Any
+
+from hierwrap.core.resume import check_resumable
+from hierwrap.policies.storage import CHECKPOINT, read_tensors, write_tensors
+from hierwrap.policies.training import Learner, Metrics, State, train
+from hierwrap.runs.budget import Budget
+from hierwrap.runs.config import Config
+from hierwrap.runs.evaluation import episode_count, evaluation_env
+from hierwrap.runs.executors import ENCODING, EXECUTOR, make_env, make_learner
+from hierwrap.runs.folder import METRICS
+from hierwrap.runs.learners.base import ExecutorLearner
+from hierwrap.runs.recipes import Progress
+from hierwrap.runs.records import write_records
+from hierwrap.runs.result import add_counts
+from hierwrap.runs.rollout import play, summarise
+from hierwrap.runs.seeds import episode_seed, seeded
+from hierwrap.runs.tensorboard import log_scalars
+from hierwrap.wrappers.batched import BatchedSubgoalWrapper
+
+
+def stored_notes(folder: Path) -> dict[str, Any] | None:
+    """Return a run's ``env_steps``, ``metrics`` and ``planner`` so far, if it has begun."""
+    stored = [folder / name for name in (CHECKPOINT, EXECUTOR) if (folder / name).exists()]
+    return read_tensors(stored[0])[1] if stored else None
+
+
+def train_executor(config: Config, folder: Path, progress: Progress) -> dict[str, Any]:
+    """Spend the budget, from the folder's checkpoint if it has one. Return ``stored_notes``."""
+    notes = stored_notes(folder)
+    if notes is not None and not (folder / CHECKPOINT).exists():
+        if notes["env_steps"] == config.steps - config.steps % config.worlds:
+            return notes
+        notes = None  # the checkpoint is lost, so the run starts again
+    with (
+        closing(make_env(config, config.worlds)) as env,
+        closing(evaluation_env(config.for_evaluation())) as dev_env,
+    ):
+        budget = Budget(config, env.max_steps, progress)
+        with seeded(config.seed):
+            executor = make_learner(config, env, notes)
+            executor.start(budget)
+        monitor = Monitor(executor, dev_env, folder)
+        learners: list[Learner] = [executor, monitor]
+        history = train(learners, len(budget.lengths), folder / CHECKPOINT, {}, monitor.publish)
+        if not history:
+            monitor.publish(0, history)
+    # The buffer in it is large, and nothing is left to resume.
+    (folder / CHECKPOINT).unlink(missing_ok=True)
+    return read_tensors(folder / EXECUTOR)[1]
+
+
+class Monitor:
+    """The last of a run's Learners. It scores the executor on dev seeds, and counts the costs."""
+
+    def __init__(
+        self, learner: ExecutorLearner, dev_env: BatchedSubgoalWrapper, folder: Path
+    ) -> None:
+        self._learner, self._dev_env, self._folder = learner, dev_env, folder
+        self._env_steps, self._earlier_counts, self._started = 0, State(), time.monotonic()
+
+    def learn(self, epoch: int) -> Metrics:
+        env, config = self._dev_env, self._learner.config.for_evaluation()
+        seed = episode_seed("dev", config.seed)
+        scores = summarise(play(env, self._learner.executor(env), seed, episode_count(config)))
+        self._env_steps = self._learner.budget.steps_before(epoch + 1)
+        seconds = round(time.monotonic() - self._started, 1)
+        return {"env_steps": self._env_steps, **scores, "seconds": seconds}
+
+    def state_dict(self) -> State:
+        reports = self._learner.env.hierarchy.report(), self._dev_env.hierarchy.report()
+        state = {
+            "env_steps": self._env_steps,
+            "planner": add_counts(*reports, self._earlier_counts),
+        }
+        return state if self._learner.first_release else state | ENCODING
+
+    def load_state_dict(self, state: State) -> None:
+        reports = state["planner"], self._learner.env.hierarchy.report()
+        check_resumable(self._folder, *({"planner": report["fingerprint"]} for report in reports))
+        self._env_steps, self._earlier_counts = state["env_steps"], state["planner"]
+        self._started -= state["metrics"][-1]["seconds"]
+        self._write(state["metrics"])
+
+    def publish(self, epochs: int, history: list[Metrics]) -> None:
+        """Write what others read: the weights that act, and the learning curve."""
+        self._write(history)
+        if history:
+            log_scalars(self._folder, self._env_steps, history[-1])
+
+    def _write(self, history: list[Metrics]) -> None:
+        notes = self.state_dict() | self._learner.describe() | {"metrics": history}
+        write_tensors(self._folder / EXECUTOR, self._learner.network.state_dict(), notes)
+        write_records(self._folder / METRICS, history)
