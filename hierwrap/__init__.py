@@ -15,7 +15,7 @@ from hierwrap.registry.executors import register_executor
 from hierwrap.registry.planners import register_planner
 from hierwrap.runs.loading import load
 from hierwrap.wrappers.batched import BatchedSubgoalWrapper
-from hierwrap.wrappers.libraries import to_sb3, to_tianshou
+from hierwrap.wrappers.libraries import to_sb3, to_tianshou, to_torchrl
 from hierwrap.wrappers.parallel import ParallelSubgoalWrapper
 from hierwrap.wrappers.policy_planner import PolicyPlanner
 from hierwrap.wrappers.single import SubgoalWrapper
@@ -40,4 +40,5 @@ __all__ = [
     "register_planner",
     "to_sb3",
     "to_tianshou",
+    "to_torchrl",
 ]

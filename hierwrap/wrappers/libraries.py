@@ -2,6 +2,9 @@
 
 from typing import Any
 
+import gymnasium as gym
+from pettingzoo import ParallelEnv
+
 from hierwrap.core.errors import require
 from hierwrap.wrappers.batched import BatchedSubgoalWrapper
 from hierwrap.wrappers.rows import Rows
@@ -42,3 +45,21 @@ def to_sb3(env: BatchedSubgoalWrapper) -> Any:
     from hierwrap.wrappers.sb3_env import SharedPolicyVecEnv
 
     return SharedPolicyVecEnv(Rows(env, joint=False))
+
+
+def to_torchrl(env: gym.Env | ParallelEnv, **arguments: Any) -> Any:
+    """Return a wrapped environment under TorchRL's ``GymWrapper`` or ``PettingZooWrapper``.
+
+    Infos keep their numbers, and lose their text. Subgoals need a numeric ``channel``.
+
+    Args:
+        **arguments: For TorchRL's wrapper.
+    """
+    require("torchrl", "torchrl")
+    from torchrl.envs import GymWrapper, PettingZooWrapper
+
+    from hierwrap.wrappers.torchrl_env import NumericInfo, NumericInfos
+
+    if isinstance(env, gym.Env):
+        return GymWrapper(NumericInfo(env), **arguments).auto_register_info_dict()
+    return PettingZooWrapper(NumericInfos(env), **arguments)
