@@ -13,6 +13,9 @@ Tree: TypeAlias = Any
 """An array, or nested dicts and tuples of arrays."""
 
 
+_OBJECT = np.dtype(object)
+
+
 def is_tensor(value: object) -> bool:
     torch = sys.modules.get("torch")
     return torch is not None and isinstance(value, torch.Tensor)
@@ -24,17 +27,24 @@ def namespace(array: Array) -> Any:
 
 
 def to_numpy(array: Array) -> np.ndarray:
-    return array.detach().cpu().numpy() if is_tensor(array) else np.asarray(array)
+    if type(array) is np.ndarray:
+        return array
+    return array.numpy(force=True) if is_tensor(array) else np.asarray(array)
 
 
 def like(values: Array, other: Array, copy: bool | None = None) -> Array:
     """Return the values in the library, and on the device, of another array."""
+    if isinstance(values, np.ndarray) and not copy:  # each step does this a dozen times
+        if isinstance(other, np.ndarray):
+            return values
+        if other.is_cpu:
+            return sys.modules["torch"].from_numpy(values)
     return namespace(other).asarray(values, device=other.device, copy=copy)
 
 
 def numbers_like(tree: Tree, other: Array) -> Tree:
     """Apply ``like`` to every leaf, except to text and other objects, which stay in numpy."""
-    return map_tree(lambda leaf: leaf if leaf.dtype == object else like(leaf, other), tree)
+    return map_tree(lambda leaf: leaf if leaf.dtype == _OBJECT else like(leaf, other), tree)
 
 
 def per_world(value: Any, count: int) -> Array:
@@ -51,7 +61,7 @@ def map_tree(function: Callable[..., Any], tree: Tree, *others: Tree) -> Tree:
     if isinstance(tree, np.ndarray):  # the usual case, and much quicker to tell than a Mapping
         return function(tree, *others)
     if isinstance(tree, Mapping):
-        return {key: map_tree(function, tree[key], *(o[key] for o in others)) for key in tree}
+        return {key: map_tree(function, tree[key], *[o[key] for o in others]) for key in tree}
     if isinstance(tree, tuple):
         return tuple(map_tree(function, *parts) for parts in zip(tree, *others, strict=True))
     return function(tree, *others)

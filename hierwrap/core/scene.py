@@ -1,7 +1,7 @@
 """What the parts of a hierarchy are shown: all worlds at once, or one agent at a time."""
 
-from collections.abc import Hashable, Sequence
-from dataclasses import dataclass
+from collections.abc import Hashable, Iterator, Sequence
+from dataclasses import dataclass, field
 from typing import Any, Self, overload
 
 import numpy as np
@@ -53,7 +53,7 @@ class Scene:
 def _rows(tree: Tree, places: Places) -> list[Any]:
     if isinstance(tree, dict | tuple):
         return [pick(tree, *place) for place in zip(*places, strict=True)]
-    return list(tree[places])
+    return rows.tolist() if (rows := tree[places]).dtype == object else list(rows)
 
 
 @dataclass(frozen=True)
@@ -70,6 +70,8 @@ class Situation:
     rng: np.random.Generator
     """The world's generator, seeded by ``reset``."""
     subgoals: Subgoals | None = None
+    memo: dict[Any, Any] = field(default_factory=dict, compare=False, repr=False)
+    """What a translator has worked out for it, to use again when it reads the reply."""
 
     @property
     def obs(self) -> Any:
@@ -127,6 +129,11 @@ class Situations(Sequence[Situation]):
         if isinstance(index, slice | list | np.ndarray):
             worlds, agents = self.worlds[index], self.agents[index]
             return Situations(self.scene, worlds, agents, self.subgoals, self.rngs)
-        world, agent = int(self.worlds[index]), int(self.agents[index])
+        return self._situation(int(self.worlds[index]), int(self.agents[index]))
+
+    def __iter__(self) -> Iterator[Situation]:
+        return map(self._situation, self.worlds.tolist(), self.agents.tolist())
+
+    def _situation(self, world: int, agent: int) -> Situation:
         name, history = self.subgoals.names[agent], self.subgoals.history(world, agent)
         return Situation(self.scene, world, agent, name, history, self.rngs[world], self.subgoals)

@@ -88,10 +88,13 @@ class Subgoals:
 
     def history(self, world: int, agent: int) -> list[Attempt]:
         """Return an agent's latest attempts in this episode, oldest first."""
-        count = self._closed[world, agent]
-        slots = world, agent, np.arange(max(0, count - HISTORY_LENGTH), count) % HISTORY_LENGTH
+        if not (count := self._closed.item(world, agent)):
+            return []
+        slots = world, agent, slice(count)
         endings = map(_ENDINGS.__getitem__, self._past_endings[slots].tolist())
-        return list(map(Attempt, self._past_items[slots], endings))
+        attempts = list(map(Attempt, self._past_items[slots].tolist(), endings))
+        oldest = count % HISTORY_LENGTH  # once the ring is full
+        return attempts[oldest:] + attempts[:oldest]
 
     def aim(self, places: Places, targets: Array) -> np.ndarray:
         """Store the numeric form of these agents' subgoals. Return which of them differ."""

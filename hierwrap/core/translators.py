@@ -63,8 +63,10 @@ class FunctionTranslator:
 
     def _available(self, situation: Situation) -> dict[str, Subgoal]:
         assert self._options is not None
-        options = as_list("options", self._options(situation.obs, situation.info))
-        return {str(option): option for option in options}
+        if self not in situation.memo:
+            options = as_list("options", self._options(situation.obs, situation.info))
+            situation.memo[self] = {str(option): option for option in options}
+        return situation.memo[self]
 
 
 class TeamTranslator:

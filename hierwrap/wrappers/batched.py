@@ -163,9 +163,9 @@ class BatchedSubgoalWrapper(Batch):
         self.reports_success |= "is_success" in outcome.info
         own = self.hierarchy.info() | {"subgoal_reached": outcome.reached}
         own |= {} if "is_success" in outcome.info else {"is_success": np.zeros(self.num_envs, bool)}
-        own |= {"env_reward": outcome.env_reward, "subgoal_reward": outcome.subgoal_reward}
-        info = outcome.info | numbers_like(own, self._template)
-        reward, subgoal_reward = info["env_reward"], info["subgoal_reward"]
-        if reward.dtype != subgoal_reward.dtype and to_numpy(reward[:0]).dtype.kind == "f":
-            info["subgoal_reward"] = namespace(reward).asarray(subgoal_reward, dtype=reward.dtype)
-        return info
+        reward = like(outcome.env_reward, self._template)
+        subgoal_reward, dtype = outcome.subgoal_reward, to_numpy(reward[:0]).dtype
+        if isinstance(subgoal_reward, np.ndarray) and dtype.kind == "f":
+            subgoal_reward = subgoal_reward.astype(dtype, copy=False)
+        own["subgoal_reward"] = subgoal_reward
+        return outcome.info | numbers_like(own, self._template) | {"env_reward": reward}

@@ -33,10 +33,13 @@ class EnvWorlds:
         self.render_mode = getattr(first, "render_mode", None)
         shape = self.num_envs, len(self.agents)
         self._obs, self._infos = np.full((2, *shape), None, object)
-        self.terminated, self.truncated, self.playing, self.declared, self._present = np.zeros(
-            (5, *shape), bool
-        )
+        self._flags, self.declared = np.zeros((4, *shape), bool), np.zeros(shape, bool)
         self._takes_text = any(isinstance(s, gym.spaces.Text) for _, s in self.first.spaces)
+
+    terminated = property(lambda self: self._flags[0])
+    truncated = property(lambda self: self._flags[1])
+    playing = property(lambda self: self._flags[2])
+    _present = property(lambda self: self._flags[3])
 
     def reset(self, worlds: np.ndarray, seed: int | None, options: Sequence[Any] = ()) -> Any:
         calls = {
@@ -72,14 +75,13 @@ class EnvWorlds:
         """Keep what the worlds in a mask gave, and return all worlds' rewards."""
         all_rewards = np.zeros(self.playing.shape)
         if transitions:
-            obs, infos, *numbers = (list(chain(*rows)) for rows in zip(*transitions, strict=True))
-            shape = len(transitions), len(self.agents)
+            obs, infos, *numbers = ([*chain(*rows)] for rows in zip(*transitions, strict=True))
+            shape, rows = (len(transitions), len(self.agents)), worlds.nonzero()
             self._obs, self._infos = self._obs.copy(), self._infos.copy()  # scenes keep the old
-            self._obs[worlds] = objects(obs).reshape(shape)
-            self._infos[worlds] = objects(infos).reshape(shape)
-            present = [info is not None for info in infos]
-            rows = np.array([*numbers, present], float).reshape(5, *shape)
-            all_rewards[worlds], self.terminated[worlds], self.truncated[worlds] = rows[:3]
-            self.playing[worlds], self._present[worlds] = rows[3:]
-            self.truncated &= ~self.terminated
+            self._obs[rows] = objects(obs).reshape(shape)
+            self._infos[rows] = objects(infos).reshape(shape)
+            all_rewards[rows] = np.array(numbers[0], float).reshape(shape)
+            flags = np.array([*numbers[1:], [info is not None for info in infos]], bool)
+            flags[1] &= ~flags[0]
+            self._flags[:, *rows] = flags.reshape(4, *shape)
         return all_rewards

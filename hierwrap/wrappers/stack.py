@@ -98,15 +98,15 @@ class StackedWorlds(EnvWorlds):
     def _stack_obs(self) -> Tree:
         parts = []
         for members, space, _ in self.groups:
-            present, obs = self._present[:, members], self._obs[:, members]
+            present, obs = self._present.take(members, 1), self._obs.take(members, 1)
             if not present.all():
                 obs[~present] = trees.objects([trees.blank(space)])
             parts.append(trees.stack(space, obs.ravel().tolist(), present.shape))
         return self.groups.join(parts)
 
     def _stack_infos(self) -> Info:
-        infos = [info or {} for info in self._infos.ravel().tolist()]
-        info = stack_infos(infos, self.playing.shape) if any(infos) else {}
+        infos = [info or {} for info in self._infos.flat] if any(self._infos.flat) else []
+        info = stack_infos(infos, self.playing.shape)
         if "is_success" in info:
             info["is_success"] = info["is_success"].astype(bool).any(axis=1)
             info.pop("_is_success", None)

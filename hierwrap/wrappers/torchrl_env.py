@@ -28,7 +28,7 @@ class _NumericKeys:
                 for k, v in numeric.items()
                 if np.asarray(v).dtype.kind in "biuf"
             }
-        return {key: info.get(key, zero) for key, zero in self._zeros.items()}
+        return {key: np.asarray(info.get(key, zero)) for key, zero in self._zeros.items()}
 
 
 class NumericInfo(gym.Wrapper):

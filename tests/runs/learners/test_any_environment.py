@@ -172,8 +172,8 @@ def test_an_argument_in_capitals_is_passed_on_as_typed(assignment):
     config = config_for(
         simple_spread_v4.parallel_env, "qmix", assignment, "Max_Cycles=3", team=True
     )
-    assert len(make_env(config.updated({"env": {"Max_Cycles": None}}), 1).agents) == 5
-    assert make_env(config, 1).env.first.get_attr("max_cycles") == 3
+    env = make_env(config, 1)
+    assert (len(env.agents), env.env.first.get_attr("max_cycles")) == (5, 3)
 
 
 @pytest.mark.parametrize("key", ["N", "n"])
