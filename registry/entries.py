@@ -69,6 +69,8 @@ class Entry(NamedTuple):
         except RenderModeError:
             raise
         except InputError as error:
+            if "subgoal_weight" in signature.parameters:  # it lists a wrapper's arguments
+                raise
             raise self._error(
                 f"takes {signature}. {error} Or let it pass on **arguments."
             ) from None

@@ -2,7 +2,7 @@
 
 import argparse
 
-from hierwrap.runs.doctor import examine
+from hierwrap.registry.doctor import diagnose
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -10,7 +10,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    for title, findings in examine().items():
+    for title, findings in diagnose().items():
         print(title)
         for finding in findings:
             print(f"  {'missing' if finding.fix else 'ok':7}  {finding.name}: {finding.detail}")

@@ -14,6 +14,7 @@ from hierwrap.core.hierarchy import Hierarchy
 from hierwrap.core.llm_planner import name_of
 from hierwrap.core.parts import Channel, Locate, Planner, Reward, Translator
 from hierwrap.core.rewards import FunctionReward, Progress, Reached
+from hierwrap.core.scene import Scene
 from hierwrap.core.schedule import Schedule
 from hierwrap.core.specs import LocalModel, PlannerLike, make_llm, make_planner
 from hierwrap.core.templates import FramedTranslator
@@ -53,6 +54,7 @@ class HierarchyOptions(TypedDict, total=False):
     reward: Reward | None
     schedule: Schedule | None
     locate: Locate | None
+    extend_scene: Callable[[Scene], Scene] | None
 
 
 def assemble(
@@ -77,6 +79,7 @@ def assemble(
     reward: Reward | None = None,
     schedule: Schedule | None = None,
     locate: Locate | None = None,
+    extend_scene: Callable[[Scene], Scene] | None = None,
 ) -> Hierarchy:
     """Return the hierarchy that every face's keyword arguments describe.
 
@@ -106,6 +109,7 @@ def assemble(
         reward: Replaces ``progress`` and ``reached``.
         schedule: Replaces ``replan_every``.
         locate: Gives subgoals a numeric form, for a channel and a reward to share.
+        extend_scene: Adds to each Scene what such parts need, before any of them sees it.
     """
     functions = {"describe": describe, "options": options, "progress": progress, "reached": reached}
     for name, function in (functions | {"forbid": forbid}).items():
@@ -133,6 +137,7 @@ def assemble(
         schedule or Schedule(replan_every, together=team or bool(forbid), keep_queue=timed_only),
         translator=translator,
         locate=locate,
+        extend_scene=extend_scene,
         subgoal_weight=subgoal_weight,
         fallback=_make_fallback(fallback, translator, rule),
         spec=spec,

@@ -3,7 +3,7 @@
 import contextlib
 import dataclasses
 import warnings
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -41,6 +41,7 @@ class Hierarchy:
         *,
         translator: Translator | None = None,
         locate: Locate | None = None,
+        extend_scene: Callable[[Scene], Scene] | None = None,
         subgoal_weight: float = 1.0,
         fallback: str | Planner = "keep",
         spec: str | None = None,
@@ -49,7 +50,7 @@ class Hierarchy:
         self.planner, self.channel, self.reward, self.schedule = planner, channel, reward, schedule
         self.locate, self.subgoal_weight, self.fallback = locate, subgoal_weight, fallback
         self.spec = spec or ("none" if planner is None else name_of(planner))
-        self.translator, self.fallbacks = translator, 0
+        self.translator, self.extend_scene, self.fallbacks = translator, extend_scene, 0
 
     def allocate(self, worlds: int, agents: Sequence[Hashable]) -> None:
         """Make room for a number of worlds with these agents."""

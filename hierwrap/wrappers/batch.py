@@ -160,6 +160,8 @@ class Batch:
             self.scene: Scene = self.env.scene(obs, info)
         else:
             self.scene = Scene.from_batch(obs, self.info, (self.num_envs, len(self.agents)))
+        if self.hierarchy.extend_scene is not None:
+            self.scene = self.hierarchy.extend_scene(self.scene)
 
 
 def world_mask(worlds: Array | None, count: int) -> np.ndarray:

@@ -6,7 +6,7 @@ import pytest
 import hierwrap
 from hierwrap.cli.main import main
 from hierwrap.envs import installation
-from hierwrap.runs import doctor
+from hierwrap.registry import doctor
 
 
 @pytest.fixture

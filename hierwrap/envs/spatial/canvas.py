@@ -5,7 +5,6 @@ from collections.abc import Iterable
 import numpy as np
 from PIL import Image, ImageDraw
 
-from hierwrap.core.arrays import to_numpy
 from hierwrap.core.subgoals import Subgoals
 from hierwrap.envs.spatial.survey import SpatialScene
 
@@ -40,9 +39,9 @@ class Canvas:
         """Draw each agent as a disc, with a line to a ring at its subgoal."""
         for agent in np.flatnonzero(scene.present[world]):
             colour = AGENT_COLOURS[agent % len(AGENT_COLOURS)]
-            here = to_numpy(scene.positions[world, agent])
-            if subgoals.active[world, agent]:
-                target = to_numpy(subgoals.targets[world, agent])
+            here = scene.positions[world, agent]
+            if subgoals.active[world, agent] and subgoals.targets is not None:
+                target = subgoals.targets[world, agent]
                 self.line([here, target], colour)
                 self.ring(target, scene.stride / 8, colour)
             self.disc(here, radius, colour + "b0")

@@ -1,16 +1,13 @@
 """Pictures of evaluated episodes on a plane: the agents' paths, and where subgoals fell."""
 
-from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from hierwrap.core.arrays import to_numpy
 from hierwrap.core.files import atomic_write
 from hierwrap.envs.spatial.canvas import AGENT_COLOURS, Canvas
-from hierwrap.envs.spatial.survey import as_spatial
 from hierwrap.wrappers.batched import BatchedSubgoalWrapper
 
 _WORLDS_SHOWN = 4
@@ -19,28 +16,24 @@ _BANDWIDTH = 0.025  # of the map's side
 
 
 class PlaneTracker:
-    """Records one episode in each world of a batch, and draws them.
+    """Records one episode in each world of a batch of ``PlaneWorlds``, and draws them."""
 
-    Args:
-        backdrop: Draws what does not move in a world, given its index.
-    """
-
-    def __init__(self, batch: BatchedSubgoalWrapper, backdrop: Callable[[int], Canvas]) -> None:
-        self._batch, self._draw_backdrop = batch, backdrop
+    def __init__(self, batch: BatchedSubgoalWrapper) -> None:
+        self._batch = batch
         self._backdrops: dict[int, Canvas] = {}
         self._paths: dict[int, list[np.ndarray]] = {}
         self._subgoals: list[tuple[int, int, float, float]] = []  # world, agent, x, y
 
     def on_step(self, playing: np.ndarray) -> None:
         """Call this after the reset and after every step, with the mask of unfinished worlds."""
-        positions = to_numpy(as_spatial(self._batch.scene).positions)
+        positions = self._batch.env.scene({}, {}).positions
         for world in np.flatnonzero(playing[:_WORLDS_SHOWN]).tolist():
             if world not in self._backdrops:
-                self._backdrops[world] = self._draw_backdrop(world)
+                self._backdrops[world] = self._batch.env.backdrop(world)
             self._paths.setdefault(world, []).append(positions[world].copy())
         hierarchy = self._batch.hierarchy
         new = hierarchy.info()["subgoal_changed"] & hierarchy.subgoals.active & playing[:, None]
-        for world, agent in np.argwhere(new).tolist():
+        for world, agent in np.argwhere(new & (hierarchy.subgoals.targets is not None)).tolist():
             x, y = hierarchy.subgoals.targets[world, agent].tolist()
             self._subgoals.append((world, agent, x, y))
 

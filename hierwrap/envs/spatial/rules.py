@@ -19,25 +19,25 @@ class GreedyRule:
     def __init__(self, positions: bool = False) -> None:
         self.positions = positions
 
-    def aims(self, seen: Survey) -> np.ndarray:
+    def aims(self, survey: Survey) -> np.ndarray:
         """Return the point that each agent should get nearer to."""
-        return seen.landmarks[:, 0]
+        return survey.landmarks[:, 0]
 
     def plan(self, situations: Situations) -> list[Plan]:
-        seen = Survey(situations.scene, situations.worlds, situations.agents)
-        aims = self.aims(seen)
-        best = np.where(seen.available, seen.predicted_distances(aims), np.inf).argmin(axis=1)
+        survey = Survey(situations.scene, *situations.places)
+        aims = self.aims(survey)
+        best = np.where(survey.available, survey.predicted_distances(aims), np.inf).argmin(axis=1)
         if self.positions:
-            ends = seen.ends[np.arange(len(best)), best]
-            return [Position(*p) for p in _straighten(seen, situations, aims, ends).tolist()]
-        return [seen.names[index] for index in best.tolist()]
+            ends = survey.ends[np.arange(len(best)), best]
+            return [Position(*p) for p in _straighten(survey, situations, aims, ends).tolist()]
+        return [survey.names[index] for index in best.tolist()]
 
 
 def _straighten(
-    seen: Survey, situations: Situations, aims: np.ndarray, otherwise: np.ndarray
+    survey: Survey, situations: Situations, aims: np.ndarray, otherwise: np.ndarray
 ) -> np.ndarray:
-    offsets, stride = aims - seen.positions, seen.scene.stride
+    offsets, stride = aims - survey.positions, survey.scene.stride
     lengths = np.linalg.norm(offsets, axis=1, keepdims=True)
-    ends = seen.positions + offsets * stride / np.maximum(lengths, stride)
-    clear = seen.scene.ground.is_clear(situations.worlds, seen.positions, ends[:, None])
+    ends = survey.positions + offsets * stride / np.maximum(lengths, stride)
+    clear = survey.scene.ground.is_clear(situations.worlds, survey.positions, ends[:, None])
     return np.where(clear, ends, otherwise)

@@ -5,12 +5,12 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from hierwrap.core.arrays import Array, to_numpy
 from hierwrap.core.scene import Scene, Situations
 
 DIRECTIONS = ("east", "northeast", "north", "northwest", "west", "southwest", "south", "southeast")
 _ANGLES = np.arange(8) * np.pi / 4
 HEADINGS = np.stack([np.cos(_ANGLES), np.sin(_ANGLES)], axis=-1).astype(np.float32)
+SAMPLES = 16
 
 
 class Position(NamedTuple):
@@ -30,14 +30,14 @@ class Ground(Protocol):
 
 @dataclass
 class SpatialScene(Scene):
-    """A scene on a plane. Points are ``[world, agent, 2]``, in numpy or torch."""
+    """A scene on a plane. Points are ``[world, agent, 2]``, as numpy's float32."""
 
-    positions: Array
-    landmarks: dict[str, Array]
+    positions: np.ndarray
+    landmarks: dict[str, np.ndarray]
     """The points that agents can see, by name. The first is the goal."""
-    ground: Ground
     stride: float
     """How far away a subgoal lies."""
+    ground: Ground
     regions: tuple[str, ...] = ("",)
     """Words for the parts of the map, such as "south of the wall"."""
 
@@ -51,9 +51,12 @@ class SpatialScene(Scene):
 
     def reach(self, worlds: np.ndarray, agents: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Return where agents are, ``[n, 2]``, and where each named subgoal lies, ``[n, k, 2]``."""
-        points = [self.positions, *self.landmarks.values()]
-        here, *landmarks = (to_numpy(point[worlds, agents])[:, None] for point in points)
-        return here[:, 0], np.concatenate([here + self.stride * HEADINGS, *landmarks], axis=1)
+        here = gather(self.positions, worlds, agents)
+        ends = here[:, None].repeat(8 + len(self.landmarks), axis=1)
+        ends[:, :8] += self.stride * HEADINGS
+        for index, points in enumerate(self.landmarks.values(), 8):
+            ends[:, index] = gather(points, worlds, agents)
+        return here, ends
 
     def availability(self, worlds: np.ndarray, here: np.ndarray, ends: np.ndarray) -> np.ndarray:
         """Return ``[n, k]``: the subgoals with a clear way, and for a landmark within a stride."""
@@ -94,6 +97,17 @@ class Survey:
     def predicted_distances(self, aims: np.ndarray) -> np.ndarray:
         """Return ``[n, k]``: the straight line from the end of each subgoal to each agent's aim."""
         return np.linalg.norm(self.ends - aims[:, None], axis=-1)
+
+
+def along(starts: np.ndarray, ends: np.ndarray) -> np.ndarray:
+    """Return ``[n, k, SAMPLES, 2]``: points on the line from each start to each of its k ends."""
+    shares = np.linspace(1 / SAMPLES, 1, SAMPLES, dtype=np.float32)[:, None]
+    return starts[:, None, None] + shares * (ends - starts[:, None])[:, :, None]
+
+
+def gather(points: np.ndarray, worlds: np.ndarray, agents: np.ndarray) -> np.ndarray:
+    """Return ``points[worlds, agents]``, several times as fast as that indexing does."""
+    return points.reshape(-1, 2).take(worlds * points.shape[1] + agents, axis=0)
 
 
 def as_spatial(scene: Scene) -> SpatialScene:

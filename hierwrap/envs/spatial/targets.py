@@ -11,24 +11,25 @@ from hierwrap.core.errors import PlannerError, quote
 from hierwrap.core.rewards import payable
 from hierwrap.core.scene import Scene, Situations
 from hierwrap.core.subgoals import Subgoals
-from hierwrap.envs.spatial.survey import SpatialScene, as_spatial
+from hierwrap.envs.spatial.survey import SpatialScene, as_spatial, gather
 
 _CELLS_PER_SIDE = 48
+_CELLS = _CELLS_PER_SIDE**2 + 1  # the spare one is for an agent that has had no target yet
 _BONUS_IN_STRIDES = 0.05
 
 
-def locate(situations: Situations) -> Array:
-    """Return the points that new subgoals stand for: names, or ``(x, y)`` pairs."""
-    scene = as_spatial(situations.scene)
-    subgoals = situations.subgoals.items[situations.places]
+def locate(situations: Situations) -> np.ndarray:
+    """Return ``[n, 2]``: the points that new subgoals stand for, be they names or ``(x, y)``."""
+    scene, subgoals = as_spatial(situations.scene), situations.subgoals
     indices = {name: index for index, name in enumerate(scene.subgoal_names)}
-    texts = situations.subgoals.texts[situations.places].tolist()
+    texts = subgoals.texts[situations.places].tolist()
     named = np.fromiter(map(indices.get, texts, itertools.repeat(-1)), int, len(texts))
-    _, ends = scene.reach(situations.worlds, situations.agents)
-    targets = ends[np.arange(len(ends)), named]
-    for index in np.flatnonzero(named < 0):
-        targets[index] = _point(subgoals[index], scene)
-    return like(targets, scene.positions)
+    targets = gather(scene.reach(*situations.places)[1], np.arange(len(named)), named)
+    for index in np.flatnonzero(named < 0).tolist():
+        targets[index] = _point(
+            subgoals.items[situations.worlds[index], situations.agents[index]], scene
+        )
+    return targets
 
 
 class OffsetChannel:
@@ -70,67 +71,67 @@ class TargetReward:
     """
 
     def __init__(self, stride: float) -> None:
-        self.bonus = _BONUS_IN_STRIDES * stride
-        self._cells: Array = None
-        self._before: Array = None
-        self._had_bonus: Array = None
+        self.bonus, self._radius = _BONUS_IN_STRIDES * stride, stride / 4
+        self._allocate(0, 0)
 
     def begin(self, scene: Scene, worlds: np.ndarray) -> None:
-        if self._cells is None or tuple(self._cells.shape) != scene.present.shape:
-            self._allocate(as_spatial(scene))
-        self._ledger[worlds] = np.nan
-        self._was_reached[worlds] = False
-        self._cells[worlds] = -1
+        if self._cells.shape != scene.present.shape:
+            self._allocate(*scene.present.shape)
+        self._cell_paid_up_to[worlds], self._cell_had_bonus[worlds] = np.nan, False
+        self._cells[worlds] = _CELLS_PER_SIDE**2
 
-    def assign(self, situations: Situations) -> Array:
-        scene, place = as_spatial(situations.scene), (situations.worlds, situations.agents)
-        xp, targets = namespace(scene.positions), situations.subgoals.targets[place]
-        now = -_length(targets - scene.positions[place])
-        holds = now >= -scene.stride / 4
-        old, new = (*place, self._cells[place]), (*place, _cell(targets, scene.stride / 4))
-        self._ledger[old], self._was_reached[old] = self._paid_up_to[place], self._had_bonus[place]
-        self._paid_up_to[place] = xp.where(xp.isnan(self._ledger[new]), now, self._ledger[new])
-        self._had_bonus[place] = self._was_reached[new] | holds
-        self._cells[place], self._before[place] = new[2], now
+    def assign(self, situations: Situations) -> np.ndarray:
+        """Store each agent's account under its old cell, and take up that of its new one."""
+        scene, places = as_spatial(situations.scene), situations.places
+        targets = gather(situations.subgoals.targets, *places)
+        now = -_length(targets - gather(scene.positions, *places))
+        holds, cells = now >= -self._radius, _cell(targets, self._radius)
+        # Flat indices, for take and put, are several times as fast as tuples of indices.
+        rows = np.ravel_multi_index(places, self._cells.shape)
+        old, new = rows * _CELLS + self._cells.take(rows), rows * _CELLS + cells
+        self._cell_paid_up_to.put(old, self._paid_up_to.take(rows))
+        self._cell_had_bonus.put(old, self._had_bonus.take(rows))
+        paid_up_to = self._cell_paid_up_to.take(new)
+        self._paid_up_to.put(rows, np.where(np.isnan(paid_up_to), now, paid_up_to))
+        self._had_bonus.put(rows, self._cell_had_bonus.take(new) | holds)
+        self._cells.put(rows, cells)
+        self._before.put(rows, now)
         return holds
 
-    def score(self, scene: Scene, subgoals: Subgoals) -> tuple[Array, Array]:
-        scene = as_spatial(scene)
-        now = -_length(_offsets(scene, subgoals))
-        counts = like(subgoals.active & scene.present, now)
+    def score(self, scene: Scene, subgoals: Subgoals) -> tuple[np.ndarray, np.ndarray]:
+        now = -_length(_offsets(as_spatial(scene), subgoals))
+        counts = subgoals.active & scene.present
         gain = payable(now, self._before, self._paid_up_to) * counts
-        reached = (now >= -scene.stride / 4) & counts
-        pay = gain + self.bonus * (reached & ~self._had_bonus)
+        reached = (now >= -self._radius) & counts
+        rewards = gain + self.bonus * (reached & ~self._had_bonus)
         self._paid_up_to += gain
         self._had_bonus |= reached
         self._before = now
-        return pay, reached
+        return rewards, reached
 
-    def _allocate(self, scene: SpatialScene) -> None:
-        def zeros(dtype: type, *extra: int) -> Array:
-            return like(np.zeros((*scene.present.shape, *extra), dtype), scene.positions)
-
-        # The spare last cell takes the entry of an agent that has had no target yet.
-        cells = _CELLS_PER_SIDE**2 + 1
-        self._ledger, self._was_reached = zeros(np.float32, cells), zeros(bool, cells)
-        self._paid_up_to, self._before = zeros(np.float32), zeros(np.float32)
-        self._cells, self._had_bonus = zeros(np.int64), zeros(bool)
+    def _allocate(self, *shape: int) -> None:
+        self._paid_up_to, self._before = np.zeros((2, *shape), np.float32)
+        self._cells, self._had_bonus = np.zeros(shape, int), np.zeros(shape, bool)
+        self._cell_paid_up_to = np.zeros((*shape, _CELLS), np.float32)
+        self._cell_had_bonus = np.zeros((*shape, _CELLS), bool)
 
 
-def _offsets(scene: SpatialScene, subgoals: Subgoals) -> Array:
+def _offsets(scene: SpatialScene, subgoals: Subgoals) -> np.ndarray:
+    """Return ``[world, agent, 2]``: the way to each target, or zeros without one."""
     if subgoals.targets is None:
-        return namespace(scene.positions).zeros_like(scene.positions)
-    return (subgoals.targets - scene.positions) * like(subgoals.active[..., None], scene.positions)
+        return np.zeros_like(scene.positions)
+    offsets = subgoals.targets - scene.positions
+    offsets[~subgoals.active] = 0
+    return offsets
 
 
-def _length(offsets: Array) -> Array:
-    return namespace(offsets).hypot(offsets[..., 0], offsets[..., 1])
+def _length(offsets: np.ndarray) -> np.ndarray:
+    return np.hypot(offsets[..., 0], offsets[..., 1])
 
 
-def _cell(points: Array, side: float) -> Array:
+def _cell(points: np.ndarray, side: float) -> np.ndarray:
     """Number the cells of a grid that wraps round. A clash can only withhold pay."""
-    xp = namespace(points)
-    cells = xp.asarray(points // side, dtype=xp.int64) % _CELLS_PER_SIDE
+    cells = (points // side).astype(int) % _CELLS_PER_SIDE
     return cells[:, 0] * _CELLS_PER_SIDE + cells[:, 1]
 
 

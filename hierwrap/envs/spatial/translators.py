@@ -24,19 +24,19 @@ class DetailedTranslator:
     question = "Which subgoal is the best way to the goal? Answer with its name."
 
     def describe(self, situation: Situation) -> str:
-        seen = survey_of(situation)
-        names, distances = seen.names[8:], seen.distances[0]
-        landmarks = zip(names, seen.landmarks[0], distances, strict=True)
-        after = seen.predicted_distances(seen.landmarks[:, 0])[0]
-        options = [f"{seen.names[i]} {after[i]:.2f}" for i in np.flatnonzero(seen.available[0])]
+        survey = survey_of(situation)
+        names, distances = survey.names[8:], survey.distances[0]
+        landmarks = zip(names, survey.landmarks[0], distances, strict=True)
+        after = survey.predicted_distances(survey.landmarks[:, 0])[0]
+        options = [f"{survey.names[i]} {after[i]:.2f}" for i in np.flatnonzero(survey.available[0])]
         return DetailedTranslator.template.format(
-            region=_region(seen),
-            position=Position(*seen.positions[0]),
+            region=_region(survey),
+            position=Position(*survey.positions[0]),
             landmarks=" ".join(
                 f"The {name} is at {Position(*point)}, {distance:.2f} away."
                 for name, point, distance in landmarks
             ),
-            blocked=_blocked(seen),
+            blocked=_blocked(survey),
             options=", ".join(options),
         )
 
@@ -47,14 +47,14 @@ class DetailedTranslator:
         return _available(survey_of(situation))
 
     def read(self, reply: str, situation: Situation) -> str | Position:
-        seen = survey_of(situation)
-        available = _available(seen)
+        survey = survey_of(situation)
+        available = _available(survey)
         blocked = [name for name in DIRECTIONS if name not in available]
         try:
             # "North, toward the goal" names one subgoal, so a direction outranks a landmark.
             return read_option(reply, [n for n in available if n in DIRECTIONS], blocked)
         except Rejection:
-            return read_option(reply, available, [n for n in seen.names if n not in available])
+            return read_option(reply, available, [n for n in survey.names if n not in available])
 
 
 class CompactTranslator(DetailedTranslator):
@@ -66,19 +66,19 @@ class CompactTranslator(DetailedTranslator):
     template = "{region}{landmarks} Blocked: {blocked}. Where to?"
 
     def prompt(self, situation: Situation) -> str:
-        seen = survey_of(situation)
+        survey = survey_of(situation)
         words = [*DIRECTIONS, "close by"]
-        landmarks = zip(seen.names[8:], _whereabouts(seen)[0], strict=True)
+        landmarks = zip(survey.names[8:], _whereabouts(survey)[0], strict=True)
         return self.template.format(
-            region=_region(seen),
+            region=_region(survey),
             landmarks=" ".join(f"The {name} is {words[where]}." for name, where in landmarks),
-            blocked=_blocked(seen),
+            blocked=_blocked(survey),
         )
 
     def keys(self, situations: Situations) -> np.ndarray:
-        seen = Survey(situations.scene, situations.worlds, situations.agents)
-        keys = seen.regions * 256 + np.packbits(seen.available[:, :8], axis=1)[:, 0]
-        for where in _whereabouts(seen).T:
+        survey = Survey(situations.scene, *situations.places)
+        keys = survey.regions * 256 + np.packbits(survey.available[:, :8], axis=1)[:, 0]
+        for where in _whereabouts(survey).T:
             keys = keys * 9 + where
         return keys
 
@@ -90,9 +90,9 @@ class PositionTranslator(DetailedTranslator):
     template = DetailedTranslator.template + question
 
     def describe(self, situation: Situation) -> str:
-        seen = survey_of(situation)
+        survey = survey_of(situation)
         facts = super().describe(situation).rpartition("\n")[0]
-        return f"{facts}\nA subgoal is a point (x, y) at most {seen.scene.stride:.2f} away."
+        return f"{facts}\nA subgoal is a point (x, y) at most {survey.scene.stride:.2f} away."
 
     def choices(self, situation: Situation) -> None:
         return None
@@ -103,11 +103,12 @@ class PositionTranslator(DetailedTranslator):
         if len(points) != 1:
             raise Rejection(f"It named {len(points)} points, where one (x, y) was asked for.")
         read_option(reply, [found[0][0]])  # a point may be named without being chosen
-        seen, end = survey_of(situation), np.array([[points[0]]])
+        survey, end = survey_of(situation), np.array([[points[0]]])
         # The prompt rounds to two decimals, and a reply may too.
-        if np.linalg.norm(end - seen.positions) > seen.scene.stride + 0.02:
+        if np.linalg.norm(end - survey.positions) > survey.scene.stride + 0.02:
             raise Rejection(f"{points[0]} is too far away.")
-        if not seen.scene.ground.is_clear(np.array([situation.world]), seen.positions, end).item():
+        worlds = np.array([situation.world])
+        if not survey.scene.ground.is_clear(worlds, survey.positions, end).item():
             raise Rejection(f"The way to {points[0]} is blocked.")
         return points[0]
 
@@ -116,18 +117,18 @@ def survey_of(situation: Situation) -> Survey:
     return Survey(situation.scene, np.array([situation.world]), np.array([situation.agent]))
 
 
-def _available(seen: Survey) -> list[str]:
-    return [seen.names[i] for i in np.flatnonzero(seen.available[0])]
+def _available(survey: Survey) -> list[str]:
+    return [survey.names[i] for i in np.flatnonzero(survey.available[0])]
 
 
-def _whereabouts(seen: Survey) -> np.ndarray:
-    return np.where(seen.available[:, 8:], 8, seen.bearings)
+def _whereabouts(survey: Survey) -> np.ndarray:
+    return np.where(survey.available[:, 8:], 8, survey.bearings)
 
 
-def _blocked(seen: Survey) -> str:
-    return ", ".join(DIRECTIONS[i] for i in np.flatnonzero(~seen.available[0, :8])) or "nothing"
+def _blocked(survey: Survey) -> str:
+    return ", ".join(DIRECTIONS[i] for i in np.flatnonzero(~survey.available[0, :8])) or "nothing"
 
 
-def _region(seen: Survey) -> str:
-    region = seen.scene.regions[seen.regions[0]]
+def _region(survey: Survey) -> str:
+    region = survey.scene.regions[survey.regions[0]]
     return region and f"You are {region}. "

@@ -23,7 +23,8 @@ class PlaneWorlds(abc.ABC):
     metadata = {"render_modes": ["rgb_array"], "render_fps": 10}  # noqa: RUF012
     agent_radius: float
 
-    def __init__(self, device: str, render_mode: str | None) -> None:
+    def __init__(self, num_envs: int, device: str, render_mode: str | None) -> None:
+        self.num_envs = num_envs
         if render_mode is not None:
             check_choice("render_mode", render_mode, ["rgb_array"])
         try:
@@ -49,4 +50,4 @@ class PlaneWorlds(abc.ABC):
         """Return what draws the still pictures of an evaluation. It needs matplotlib."""
         from hierwrap.envs.spatial.pictures import PlaneTracker
 
-        return PlaneTracker(batch, self.backdrop)
+        return PlaneTracker(batch)

@@ -1,7 +1,6 @@
 """What the simulator and the real game have in common, as the planner sees them."""
 
 import abc
-from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,7 +9,7 @@ import numpy as np
 import torch
 
 from hierwrap.core.arrays import Array, Tree, like, map_tree, to_numpy
-from hierwrap.core.errors import InputError, quote
+from hierwrap.core.settings import Settings
 from hierwrap.envs.spatial.canvas import Canvas
 from hierwrap.envs.spatial.worlds import PlaneWorlds
 from hierwrap.envs.starcraft.coarse_map import coarse_map_of
@@ -23,16 +22,8 @@ from hierwrap.envs.starcraft.scene import ATTACK, GOAL, OTHER_WAYPOINT, WAYPOINT
 
 
 @dataclass(frozen=True)
-class Options:
-    """What every StarCraft id takes.
-
-    Args:
-        waypoints: Whether the team must pass waypoints on its way to the goal.
-        choose_route: Whether the planner may take the other branch at a fork, instead of the
-            one that the environment drew.
-        memory: Whether the planner is told where each unit has been, and what failed.
-        coarse_map: Whether the planner has an overview of the whole map.
-    """
+class FieldSettings(Settings):
+    """What every StarCraft id takes. ``terrain`` describes them."""
 
     waypoints: bool = False
     choose_route: bool = True
@@ -40,42 +31,40 @@ class Options:
     coarse_map: bool = False
     render_mode: str | None = None
 
-    def __post_init__(self) -> None:
-        for name in ("waypoints", "choose_route", "memory", "coarse_map"):
-            if not isinstance(value := getattr(self, name), bool):
-                raise InputError(f"{name} must be true or false, not {quote(value)}.")
-
 
 class Field(PlaneWorlds):
-    """``Worlds`` of units on a map. A subclass moves them, and keeps these arrays up to date."""
+    """``Worlds`` of units on a map. A subclass's ``reset`` and ``step`` update these arrays."""
 
     agent_radius = UNIT_RADIUS
-    agents: Sequence[Hashable]
-    observation_space: gym.Space
-    action_space: gym.Space
     ground: Ground
     command_features: slice | None = None
-    """Where the flat observation points at the current target, if it does."""
+    """The features of the flat observation that point at the current target, if any do."""
 
     def __init__(
-        self, worlds: int, agents: int, enemies: int, stride: float, device: str, options: Options
+        self,
+        worlds: int,
+        agents: int,
+        enemies: int,
+        stride: float,
+        device: str,
+        settings: FieldSettings,
     ) -> None:
-        super().__init__(device, options.render_mode)
-        self.num_envs, self.enemy_count, self.stride = worlds, enemies, stride
+        super().__init__(worlds, device, settings.render_mode)
+        self.enemy_count, self.stride = enemies, stride
         self.agents = [f"agent_{index}" for index in range(agents)]
-        self.options = options
+        self.settings = settings
         self.action_space = gym.spaces.Discrete(FIRST_ATTACK + enemies)
-        self.memory = Memory(worlds, agents, stride) if options.memory else None
+        self.memory = Memory(worlds, agents, stride) if settings.memory else None
         self.positions = np.zeros((worlds, agents, 2), np.float32)
         self.alive = np.ones((worlds, agents), bool)
         self.masks = np.zeros((worlds, agents, FIRST_ATTACK + enemies), np.int8)
         self.enemies = np.zeros((worlds, enemies, 2), np.float32)
         self.enemy_health = np.zeros((worlds, enemies), np.float32)
         self.enemy_in_sight = np.zeros((worlds, enemies), bool)
-        self.victims = np.full((worlds, agents), -1)
+        self.attack_targets = np.full((worlds, agents), -1)
         """The enemy that each unit is told to attack, or -1."""
         self.goals, self.targets, self._branches = np.zeros((3, worlds, 2), np.float32)
-        self.news = np.zeros(worlds, bool)
+        self.must_replan = np.zeros(worlds, bool)
         """The worlds in whose last step a waypoint was passed, or the first enemy was seen."""
         self.courses = [Course.through((0, 0), (0, 0))] * worlds
         self.routes: list[list[int]] = [[1] for _ in range(worlds)]
@@ -84,19 +73,13 @@ class Field(PlaneWorlds):
         self._rngs = [np.random.default_rng() for _ in range(worlds)]
 
     @abc.abstractmethod
-    def reset(self, worlds: np.ndarray, seed: int | None) -> tuple[Tree, dict[str, Any]]: ...
-
-    @abc.abstractmethod
-    def step(self, actions: Array, worlds: np.ndarray | None = None) -> tuple[Any, ...]: ...
-
-    @abc.abstractmethod
     def _observations(self) -> np.ndarray:
         """Return ``[worlds, agents, features]``."""
 
     def scene(self, obs: Tree, info: dict[str, Any]) -> FieldScene:
         everywhere = np.ones(self.num_envs, bool)
-        sights = {GOAL: (self.goals, everywhere & (not self.options.waypoints))}
-        if self.options.waypoints:
+        sights = {GOAL: (self.goals, everywhere & (not self.settings.waypoints))}
+        if self.settings.waypoints:
             sights[WAYPOINT] = self.targets, everywhere
             sights[OTHER_WAYPOINT] = self._branches, self._forks >= 0
         for enemy, seen in enumerate(self.enemy_in_sight.T):
@@ -106,22 +89,15 @@ class Field(PlaneWorlds):
         agents = len(self.agents)
         landmarks = {name: at[:, None].repeat(agents, axis=1) for name, (at, _) in sights.items()}
         offered = np.stack([shown for _, shown in sights.values()], axis=1)
+        alive, positions = self.alive.copy(), self.positions.copy()
         return FieldScene(
-            obs,
-            {},
-            self.alive.copy(),
-            self.positions.copy(),
-            landmarks,
-            stride=self.stride,
-            ground=self.ground,
-            field=self,
-            offered=offered,
+            obs, {}, alive, positions, landmarks, self.stride, ground=self.ground, offered=offered
         )
 
     def distances_left(self, worlds: np.ndarray, points: np.ndarray) -> np.ndarray:
         """Return ``[n, k]``: to the current target, in a straight line or over the coarse map."""
         straight = np.linalg.norm(points - self.targets[worlds, None], axis=-1)
-        if not self.options.coarse_map:
+        if not self.settings.coarse_map:
             return straight
         mapped = [
             coarse_map_of(self.ground.terrain(world)).distances(row, self.targets[world])
@@ -133,7 +109,7 @@ class Field(PlaneWorlds):
         """Settle an open fork for the whole team. Switching back and forth would farm reward."""
         if self._forks[world] >= 0:
             route = self.courses[world].route(self._forks[world], self._rngs[world])
-            self._follow(world, route if other else self.routes[world], passed=None)
+            self._set_route(world, route if other else self.routes[world], passed=None)
 
     def steer(self, offsets: Array) -> Array:
         """Return the allowed moves that go most along these offsets: a scripted executor."""
@@ -141,7 +117,9 @@ class Field(PlaneWorlds):
         gains[..., :FIRST_MOVE] = -9
         gains[..., FIRST_MOVE:FIRST_ATTACK] = (ways := to_numpy(offsets)[..., :2]) @ MOVES.T
         gains[..., STOP][np.abs(ways).sum(axis=-1) * self.stride < 1] = 9
-        gains[..., FIRST_ATTACK:][self.victims[..., None] == np.arange(self.enemy_count)] = 99
+        gains[..., FIRST_ATTACK:][self.attack_targets[..., None] == np.arange(self.enemy_count)] = (
+            99
+        )
         return like(np.where(self.masks, gains, -np.inf).argmax(axis=-1), offsets)
 
     def backdrop(self, world: int) -> Canvas:
@@ -153,7 +131,7 @@ class Field(PlaneWorlds):
             canvas.disc(enemy, UNIT_RADIUS, "#c00000")
         return canvas
 
-    def _declare(self, features: int, state: int) -> None:
+    def _set_spaces(self, features: int, state: int) -> None:
         self.observation_space = gym.spaces.Dict(
             observation=gym.spaces.Box(-np.inf, np.inf, (features,), np.float32),
             action_mask=gym.spaces.MultiBinary(self.masks.shape[-1]),
@@ -165,21 +143,21 @@ class Field(PlaneWorlds):
             self._rngs[world] = np.random.default_rng(seed + world)
         return self._rngs[world]
 
-    def _set_out(self, world: int, course: Course) -> None:
+    def _start_course(self, world: int, course: Course) -> None:
         """Start an episode's course, on a random route."""
         self.courses[world], self.goals[world] = course, course.points[-1]
-        self._follow(world, course.route(0, self._rngs[world])[1:], passed=0)
-        self.news[world], self.victims[world] = False, -1
+        self._set_route(world, course.route(0, self._rngs[world])[1:], passed=0)
+        self.must_replan[world], self.attack_targets[world] = False, -1
         if self.memory is not None:
             self.memory.clear(np.array([world]))
 
-    def _move_on(self, world: int) -> None:
+    def _pass_waypoint(self, world: int) -> None:
         passed, *rest = self.routes[world]
-        self._follow(world, rest, passed)
-        self.news[world] = True
+        self._set_route(world, rest, passed)
+        self.must_replan[world] = True
 
-    def _follow(self, world: int, route: list[int], passed: int | None) -> None:
-        course, may_choose = self.courses[world], self.options.choose_route
+    def _set_route(self, world: int, route: list[int], passed: int | None) -> None:
+        course, may_choose = self.courses[world], self.settings.choose_route
         other = course.other(passed, route[0]) if may_choose and passed is not None else None
         self.routes[world], self._forks[world] = route, -1 if other is None else other
         self.targets[world] = course.points[route[0]]

@@ -10,7 +10,7 @@ import torch
 
 from hierwrap.core.arrays import Array, Tree, to_numpy
 from hierwrap.envs.starcraft.courses import MOSMAC, Course
-from hierwrap.envs.starcraft.field import Field, Options
+from hierwrap.envs.starcraft.field import Field, FieldSettings
 from hierwrap.envs.starcraft.ground import Ground
 from hierwrap.envs.starcraft.maps import Terrain
 from hierwrap.envs.starcraft.motion import allowed
@@ -33,13 +33,13 @@ class SmacWorlds(Field):
         worlds: int,
         stride: float,
         device: str,
-        options: Options,
+        settings: FieldSettings,
     ) -> None:
         self.games, self._make_game = [make_game(0) for _ in range(worlds)], make_game
         first = self.games[0]
-        super().__init__(worlds, first.n_agents, first.n_enemies, stride, device, options)
+        super().__init__(worlds, first.n_agents, first.n_enemies, stride, device, settings)
         features, state = first.get_obs_size(), first.get_state_size()
-        self._declare(features, state)
+        self._set_spaces(features, state)
         self._features = np.zeros((*self.alive.shape, features), np.float32)
         self._states = np.zeros((worlds, state), np.float32)
         self._can_restart = np.zeros(worlds, bool)
@@ -65,7 +65,7 @@ class SmacWorlds(Field):
         done = allowed(wanted, self.masks)  # upstream would fail an assertion
         rewards = np.zeros(self.alive.shape, np.float32)
         terminated, truncated, won, crashed = np.zeros((4, self.num_envs), bool)
-        self.news[:] = False
+        self.must_replan[:] = False
         for world in range(self.num_envs) if worlds is None else np.flatnonzero(worlds).tolist():
             rewards[world], ended, info = self._advance(world, done[world].tolist())
             # After a lost connection, upstream ends the episode without a verdict.
@@ -99,13 +99,13 @@ class SmacWorlds(Field):
     def _begin(self, world: int, game: Game) -> None:
         game.reset()
         x, y = _places(game.agents.values()).mean(axis=0).tolist()
-        self._set_out(world, Course.through((x, y), (game.map_x - x, game.map_y - y)))
+        self._start_course(world, Course.through((x, y), (game.map_x - x, game.map_y - y)))
 
     def _advance(self, world: int, actions: list[int]) -> tuple[float, bool, dict[str, Any]]:
         game, saw_any = self.games[world], self.enemy_in_sight[world].any()
         outcome = game.step(actions)
         self._read(world, game)
-        self.news[world] = self.enemy_in_sight[world].any() and not saw_any
+        self.must_replan[world] = self.enemy_in_sight[world].any() and not saw_any
         return outcome
 
     def _read(self, world: int, game: Game) -> None:
@@ -133,8 +133,8 @@ class MosmacWorlds(SmacWorlds):
         return slice(end - 5, end)
 
     def _begin(self, world: int, game: Game) -> None:
-        course = mosmac_course(self.options.waypoints)
-        self._set_out(world, course)
+        course = mosmac_course(self.settings.waypoints)
+        self._start_course(world, course)
         game.reset(path_sequences=list(self.routes[world]), final_target_index=course.goal)
 
     def _advance(self, world: int, actions: list[int]) -> tuple[float, bool, dict[str, Any]]:
@@ -142,11 +142,11 @@ class MosmacWorlds(SmacWorlds):
         with contextlib.redirect_stdout(io.StringIO()):
             outcome = super()._advance(world, actions)
         if self.games[world].target_SP_id != self.routes[world][0]:
-            self._move_on(world)
+            self._pass_waypoint(world)
         return outcome
 
-    def _follow(self, world: int, route: list[int], passed: int | None) -> None:
-        super()._follow(world, route, passed)
+    def _set_route(self, world: int, route: list[int], passed: int | None) -> None:
+        super()._set_route(world, route, passed)
         game = self.games[world]
         game.current_path, game.target_SP_id = list(route), route[0]
         game.target_SP_loc = self.courses[world].points[route[0]]

@@ -2,14 +2,15 @@
 
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Any
+from typing import Any, Unpack
 
-from hierwrap.core.assembly import assemble
+from hierwrap.core.assembly import HierarchyOptions, with_hierarchy_options
 from hierwrap.core.errors import InputError, check_arguments, check_choice, check_count
+from hierwrap.core.parts import Channel
 from hierwrap.core.specs import PlannerLike
 from hierwrap.envs import installation
-from hierwrap.envs.starcraft.assembly import DEFAULT_PLANNER, take_options, wrap_field
-from hierwrap.envs.starcraft.field import Options
+from hierwrap.envs.starcraft.assembly import DEFAULT_PLANNER, wrap_field
+from hierwrap.envs.starcraft.field import FieldSettings
 from hierwrap.envs.starcraft.game import Game, MosmacWorlds, SmacWorlds, mosmac_course
 from hierwrap.envs.starcraft.simulator import STRIDE
 from hierwrap.wrappers.batched import BatchedSubgoalWrapper
@@ -19,6 +20,7 @@ _SMAC_STRIDE = 6
 _LONG_HORIZON = 500
 
 
+@with_hierarchy_options
 def smac(
     num_envs: int = 1,
     device: str = "cpu",
@@ -27,19 +29,25 @@ def smac(
     map: str = "3m",
     max_steps: int | None = None,
     replan_every: int | None = 5,
+    waypoints: bool = False,
+    choose_route: bool = True,
     game_arguments: dict[str, Any] | None = None,
-    **parts: Any,
+    memory: bool = True,
+    coarse_map: bool = False,
+    prompt: str = "compact",
+    channel: str | Channel = "both",
+    render_mode: str | None = None,
+    **parts: Unpack[HierarchyOptions],  # type: ignore[misc]
 ) -> BatchedSubgoalWrapper:
-    """Return a SMAC battle. Each world is a StarCraft II process.
+    """Return a SMAC battle. Each world is a StarCraft II process. See ``terrain`` too.
 
     Args:
         map: The name of one of SMAC's maps.
         max_steps: The default is the map's own limit.
         game_arguments: Passed to upstream's ``StarCraft2Env``.
-        **parts: The arguments of ``Options``, of ``wrap_field`` and of ``assemble``.
     """
-    check_arguments(parts, smac, Options, wrap_field, assemble)
-    if (options := take_options(parts)).waypoints:
+    settings = FieldSettings(waypoints, choose_route, memory, coarse_map, render_mode)
+    if waypoints:
         raise InputError("SMAC's battles have no waypoints. Use HierMOSMAC-v0 or HierTerrain-v0.")
     installation.smac_package().require()
     from smac.env import StarCraft2Env
@@ -57,10 +65,11 @@ def smac(
         game.episode_limit = limit
         return game
 
-    worlds = SmacWorlds(make_game, num_envs, _SMAC_STRIDE, device, options)
-    return wrap_field(worlds, planner, max_steps=limit, replan_every=replan_every, **parts)
+    worlds = SmacWorlds(make_game, num_envs, _SMAC_STRIDE, device, settings)
+    return wrap_field(worlds, planner, prompt, channel, replan_every, max_steps=limit, **parts)
 
 
+@with_hierarchy_options
 def mosmac(
     num_envs: int = 1,
     device: str = "cpu",
@@ -69,17 +78,23 @@ def mosmac(
     map: str = "4t_vs_4t_large_complex",
     max_steps: int = _LONG_HORIZON,
     replan_every: int | None = 20,
+    waypoints: bool = True,
+    choose_route: bool = True,
     game_arguments: dict[str, Any] | None = None,
-    **parts: Any,
+    memory: bool = True,
+    coarse_map: bool = False,
+    prompt: str = "compact",
+    channel: str | Channel = "both",
+    render_mode: str | None = None,
+    **parts: Unpack[HierarchyOptions],  # type: ignore[misc]
 ) -> BatchedSubgoalWrapper:
     """Return MOSMAC's long-horizon task, with waypoints unless told otherwise.
 
     It takes the arguments of ``smac``. ``game_arguments`` go to ``StarCraft2EnvSMANC``, which is
     used without upstream's wrapper: that only draws a route, from the global random generator.
     """
-    check_arguments(parts, mosmac, Options, wrap_field, assemble)
     check_count("max_steps", max_steps)
-    options = take_options(parts, waypoints=True)
+    settings = FieldSettings(waypoints, choose_route, memory, coarse_map, render_mode)
     installation.smac_package().require()
     installation.mosmac_package().require()
     from mosmac.env import StarCraft2EnvSMANC
@@ -91,7 +106,7 @@ def mosmac(
         "map_name": map,
         "continuing_episode": True,
         "episode_limit": max_steps,
-        "map_sps": dict(enumerate(mosmac_course(options.waypoints).points)),
+        "map_sps": dict(enumerate(mosmac_course(waypoints).points)),
         # Upstream's step fails on any other value of these.
         "momarl_setting": True,
         "hierarchical": False,
@@ -105,9 +120,9 @@ def mosmac(
     arguments = defaults | _checked(game_arguments, StarCraft2EnvSMANC, ours) | ours
     _require_game("MOSMAC", map, arguments.get("game_version"))
     worlds = MosmacWorlds(
-        lambda seed: StarCraft2EnvSMANC(seed=seed, **arguments), num_envs, STRIDE, device, options
+        lambda seed: StarCraft2EnvSMANC(seed=seed, **arguments), num_envs, STRIDE, device, settings
     )
-    return wrap_field(worlds, planner, max_steps=max_steps, replan_every=replan_every, **parts)
+    return wrap_field(worlds, planner, prompt, channel, replan_every, max_steps=max_steps, **parts)
 
 
 def _checked(given: dict[str, Any] | None, upstream: type, ours: Iterable[str]) -> dict[str, Any]:

@@ -9,16 +9,17 @@ from hierwrap.core.arrays import Array, like, namespace
 from hierwrap.core.scene import Scene, Situations
 from hierwrap.core.schedule import Schedule
 from hierwrap.core.subgoals import Ending, Subgoals
+from hierwrap.envs.spatial.survey import as_spatial
 from hierwrap.envs.spatial.targets import TargetReward, locate
 from hierwrap.envs.starcraft.features import command
 from hierwrap.envs.starcraft.field import Field
-from hierwrap.envs.starcraft.scene import ATTACK, OTHER_WAYPOINT, WAYPOINT, on_field
+from hierwrap.envs.starcraft.scene import ATTACK, OTHER_WAYPOINT, WAYPOINT, FieldScene
 
 
-def give_orders(situations: Situations) -> Array:
+def give_orders(field: Field, situations: Situations) -> np.ndarray:
     """Return the points that new subgoals stand for, and tell the field what they mean for it."""
-    scene, worlds, agents = on_field(situations.scene), situations.worlds, situations.agents
-    field, targets = scene.field, locate(situations)
+    scene, (worlds, agents), targets = situations.scene, situations.places, locate(situations)
+    assert isinstance(scene, FieldScene)
     if field.memory is not None:
         field.memory.note(worlds, agents, scene.positions[worlds, agents], targets)
     # A landmark is known by its place, because a planner may give that in place of its name.
@@ -26,11 +27,11 @@ def give_orders(situations: Situations) -> Array:
         name: (places[worlds, agents] == targets).all(axis=1) & offered[worlds]
         for (name, places), offered in zip(scene.landmarks.items(), scene.offered.T, strict=True)
     }
-    victims = np.full(len(worlds), -1)
+    attack_targets = np.full(len(worlds), -1)
     for enemy in range(field.enemy_count):
-        victims[named[ATTACK.format(enemy)]] = enemy
-    field.victims[worlds, agents] = victims
-    if field.options.waypoints:
+        attack_targets[named[ATTACK.format(enemy)]] = enemy
+    field.attack_targets[worlds, agents] = attack_targets
+    if field.settings.waypoints:
         for index in np.flatnonzero(named[WAYPOINT] | named[OTHER_WAYPOINT]).tolist():
             field.choose_branch(worlds[index], other=named[OTHER_WAYPOINT][index])
     return targets
@@ -47,14 +48,15 @@ class OrderChannel:
 
     def __init__(self, field: Field, overwrite: bool, show: bool) -> None:
         self.space = gym.spaces.Box(-1, 1, (2 + field.enemy_count,), np.float32)
-        self._features, self._show = field.command_features if overwrite else None, show
+        self._field, self._show = field, show
+        self._features = field.command_features if overwrite else None
 
     def encode(self, scene: Scene, subgoals: Subgoals) -> dict[str, Array]:
-        scene, active = on_field(scene), subgoals.active[..., None]
-        field, shown = scene.field, np.zeros((*scene.present.shape, *self.space.shape), np.float32)
+        scene, active = as_spatial(scene), subgoals.active[..., None]
+        field, shown = self._field, np.zeros((*scene.present.shape, *self.space.shape), np.float32)
         if subgoals.targets is None:
             return {"subgoal": shown}
-        attacked = (field.victims[..., None] == np.arange(field.enemy_count)) & active
+        attacked = (field.attack_targets[..., None] == np.arange(field.enemy_count)) & active
         # An enemy moves, and is followed for as long as the team can see it.
         worlds, agents, enemies = (attacked & field.enemy_in_sight[:, None]).nonzero()
         offsets = subgoals.targets - scene.positions
@@ -72,7 +74,7 @@ class OrderChannel:
 
 
 class OrderReward(TargetReward):
-    """Pays a move for the distance gained, and an attack for the victim's health lost.
+    """Pays a move for the distance gained, and an attack for the health that the enemy loses.
 
     A whole enemy is worth one stride. Health that it regains is not paid for a second time.
     """
@@ -85,15 +87,15 @@ class OrderReward(TargetReward):
         super().begin(scene, worlds)
         self._lowest[worlds] = self._field.enemy_health[worlds]
 
-    def assign(self, situations: Situations) -> Array:
-        moves = self._field.victims[situations.worlds, situations.agents] < 0
+    def assign(self, situations: Situations) -> np.ndarray:
+        moves = self._field.attack_targets[situations.worlds, situations.agents] < 0
         return super().assign(situations) & moves
 
-    def score(self, scene: Scene, subgoals: Subgoals) -> tuple[Array, Array]:
+    def score(self, scene: Scene, subgoals: Subgoals) -> tuple[np.ndarray, np.ndarray]:
         pay, reached = super().score(scene, subgoals)
-        victims, health = self._field.victims, self._field.enemy_health
-        attackers = ((victims >= 0) & subgoals.active & scene.present).nonzero()
-        hit = attackers[0], victims[attackers]
+        attack_targets, health = self._field.attack_targets, self._field.enemy_health
+        attackers = ((attack_targets >= 0) & subgoals.active & scene.present).nonzero()
+        hit = attackers[0], attack_targets[attackers]
         damage, dead = np.maximum(self._lowest - health, 0)[hit], health[hit] == 0
         pay[attackers] = self._field.stride * damage + self.bonus * (dead & (damage > 0))
         reached[attackers] = dead
@@ -101,13 +103,15 @@ class OrderReward(TargetReward):
         return pay, reached
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class OrderSchedule(Schedule):
     """Also plans again when the team passes a waypoint, and when an enemy comes into sight."""
+
+    field: Field
 
     def endings(
         self, scene: Scene, ages: np.ndarray, reached: np.ndarray, declared: np.ndarray
     ) -> np.ndarray:
         endings = super().endings(scene, ages, reached, declared)
-        endings[on_field(scene).field.news[:, None] & (endings == 0)] = Ending.EXPIRED
+        endings[self.field.must_replan[:, None] & (endings == 0)] = Ending.EXPIRED
         return endings

@@ -1,16 +1,11 @@
 """What the planner can see of a field: L2M2's state, with waypoints and enemies."""
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 import numpy as np
 
-from hierwrap.core.scene import Scene
 from hierwrap.envs.spatial.survey import HEADINGS, SpatialScene
 from hierwrap.envs.starcraft.ground import Ground
-
-if TYPE_CHECKING:
-    from hierwrap.envs.starcraft.field import Field
 
 GOAL, WAYPOINT, OTHER_WAYPOINT, ATTACK = "goal", "waypoint", "other waypoint", "attack enemy {}"
 
@@ -22,7 +17,6 @@ class FieldScene(SpatialScene):
     """A move in a direction ends short of the first obstacle, and is blocked if that is close."""
 
     ground: Ground
-    field: "Field"
     offered: np.ndarray
     """``[world, landmark]``: which landmarks can be subgoals now."""
 
@@ -44,8 +38,3 @@ class FieldScene(SpatialScene):
             clear = self.ground.is_clear(worlds[near], here[near], ends[near, 8:9])
             available[near, 8] = clear[:, 0]
         return available
-
-
-def on_field(scene: Scene) -> FieldScene:
-    assert isinstance(scene, FieldScene)
-    return scene

@@ -9,7 +9,7 @@ import torch
 from hierwrap.core.arrays import Array, Tree, to_numpy
 from hierwrap.envs.starcraft import features
 from hierwrap.envs.starcraft.courses import ARRIVAL_RADIUS, draw_course
-from hierwrap.envs.starcraft.field import Field, Options
+from hierwrap.envs.starcraft.field import Field, FieldSettings
 from hierwrap.envs.starcraft.ground import Ground
 from hierwrap.envs.starcraft.maps import Terrain
 from hierwrap.envs.starcraft.motion import MOVE_AMOUNT, action_masks, allowed, move, spawn
@@ -30,11 +30,11 @@ class TerrainWorlds(Field):
         agents: int,
         speed: float,
         device: str,
-        options: Options,
+        settings: FieldSettings,
     ) -> None:
-        super().__init__(worlds, agents, 0, STRIDE, device, options)
+        super().__init__(worlds, agents, 0, STRIDE, device, settings)
         self.ground, self.speed = Ground(terrains, worlds), speed
-        self._declare(features.observation_size(agents), state=4 * agents)
+        self._set_spaces(features.observation_size(agents), state=4 * agents)
         self._starts = self.positions.copy()
 
     def reset(self, worlds: np.ndarray, seed: int | None) -> tuple[Tree, dict[str, Any]]:
@@ -43,11 +43,11 @@ class TerrainWorlds(Field):
             self.ground.chosen[world] = rng.integers(len(self.ground.terrains))
             # The course has a generator to itself, so that waypoints do not change the spawns.
             course_rng = np.random.default_rng(rng.integers(2**63))
-            course = draw_course(self.ground.terrain(world), self.options.waypoints, course_rng)
+            course = draw_course(self.ground.terrain(world), self.settings.waypoints, course_rng)
             start = np.array(course.points[0])
             self.positions[world] = spawn(self.ground, world, start, len(self.agents), rng)
             self._starts[world] = self.positions[world]
-            self._set_out(world, course)
+            self._start_course(world, course)
         self.masks = action_masks(self.ground, self.positions)
         return self._observe(), {}
 
@@ -83,10 +83,10 @@ class TerrainWorlds(Field):
     def _pass_targets(self, arrived: np.ndarray) -> np.ndarray:
         """Send teams that have gathered on to their next waypoint. Return those at the goal."""
         won = np.zeros(self.num_envs, bool)
-        self.news[:] = False
+        self.must_replan[:] = False
         for world in arrived.tolist():
             if len(self.routes[world]) == 1:
                 won[world] = True
             else:
-                self._move_on(world)
+                self._pass_waypoint(world)
         return won

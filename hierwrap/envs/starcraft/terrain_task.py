@@ -3,16 +3,17 @@
 import dataclasses
 import os
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Unpack
 
 import numpy as np
 
-from hierwrap.core.assembly import assemble
-from hierwrap.core.errors import InputError, check_arguments, check_count, check_number, quote
+from hierwrap.core.assembly import HierarchyOptions, with_hierarchy_options
+from hierwrap.core.errors import InputError, check_count, check_number, quote
+from hierwrap.core.parts import Channel
 from hierwrap.core.specs import PlannerLike
-from hierwrap.envs.starcraft.assembly import DEFAULT_PLANNER, take_options, wrap_field
+from hierwrap.envs.starcraft.assembly import DEFAULT_PLANNER, wrap_field
 from hierwrap.envs.starcraft.courses import MOSMAC
-from hierwrap.envs.starcraft.field import Options
+from hierwrap.envs.starcraft.field import FieldSettings
 from hierwrap.envs.starcraft.generator import SIDE, generate_map
 from hierwrap.envs.starcraft.map_files import read_map
 from hierwrap.envs.starcraft.maps import Point, Terrain
@@ -30,6 +31,7 @@ End = Sequence[float] | str | None
 Route = Sequence[Sequence[float]] | str | os.PathLike[str]
 
 
+@with_hierarchy_options
 def terrain(
     num_envs: int = 1,
     device: str = "cpu",
@@ -44,7 +46,14 @@ def terrain(
     n_agents: int = 4,
     speed: float = MOVE_AMOUNT,
     max_steps: int = 500,
-    **parts: Any,
+    replan_every: int | None = 12,
+    choose_route: bool = True,
+    memory: bool = True,
+    coarse_map: bool = False,
+    prompt: str = "compact",
+    channel: str | Channel = "both",
+    render_mode: str | None = None,
+    **parts: Unpack[HierarchyOptions],  # type: ignore[misc]
 ) -> BatchedSubgoalWrapper:
     """Return MOSMAC's navigation task on the embedded simulator, which is not StarCraft II.
 
@@ -56,9 +65,14 @@ def terrain(
             default is the map's own, and random if it has none.
         waypoints: Whether the team must pass waypoints; or those points, or their CSV file.
         speed: How far a unit moves in a step. MOSMAC orders 2, of which a tank covers 1.125.
-        **parts: The arguments of ``Options``, of ``wrap_field`` and of ``assemble``.
+        choose_route: Whether the planner may take the other branch at a fork.
+        memory: Whether the planner is told where each unit has been, and what failed.
+        coarse_map: Whether distances are measured along the shortest way over a coarse map.
+        prompt: ``"compact"`` (words), ``"detailed"`` (numbers) or ``"team"`` (numbers, in one
+            prompt for the whole team, as in L2M2).
+        channel: ``"offset"`` fills ``obs["subgoal"]``, ``"goal"`` replaces MOSMAC's command in
+            the flat observation, and ``"both"`` does both.
     """
-    check_arguments(parts, terrain, Options, wrap_field, assemble)
     check_count("n_agents", n_agents, most=_MAX_AGENTS)
     check_number("speed", speed)
     if not 0 < speed <= MOVE_AMOUNT:
@@ -70,9 +84,9 @@ def terrain(
     terrains = _terrains(map, map_seed, map_count)
     if changes:
         terrains = [dataclasses.replace(terrain, **changes) for terrain in terrains]
-    options = take_options(parts, waypoints=waypoints is not False)
-    worlds = TerrainWorlds(terrains, num_envs, n_agents, speed, device, options)
-    return wrap_field(worlds, planner, max_steps=max_steps, **parts)
+    settings = FieldSettings(waypoints is not False, choose_route, memory, coarse_map, render_mode)
+    worlds = TerrainWorlds(terrains, num_envs, n_agents, speed, device, settings)
+    return wrap_field(worlds, planner, prompt, channel, replan_every, max_steps=max_steps, **parts)
 
 
 def _terrains(map: object, seed: int, count: int) -> list[Terrain]:

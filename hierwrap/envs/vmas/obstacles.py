@@ -7,8 +7,9 @@ from vmas.simulator.core import Box, Line
 
 from hierwrap.core.arrays import to_numpy
 from hierwrap.envs.spatial.canvas import Canvas
+from hierwrap.envs.spatial.survey import SAMPLES, along
+from hierwrap.envs.vmas.simulator import Simulator
 
-_SAMPLES = np.linspace(1 / 16, 1, 16, dtype=np.float32)[:, None]
 _CORNERS = np.array([[1, 1], [-1, 1], [-1, -1], [1, -1]])
 _GREY = "#555555"
 
@@ -16,22 +17,23 @@ _GREY = "#555555"
 class Obstacles:
     """Tests straight lines against a world, at sixteen points along each."""
 
-    def __init__(self, world: Any, half_width: float, stride: float) -> None:
-        self.half_width, self._stride = half_width, stride
-        self._solids = [e for e in world.landmarks if e.collide and not e.movable]
+    def __init__(self, simulator: Simulator, stride: float) -> None:
+        self._simulator, self._stride = simulator, stride
+        unfenced = getattr(simulator.scenario, "world_spawning_x", 1)
+        self.half_width = simulator.world.x_semidim or unfenced
 
     def is_clear(self, worlds: np.ndarray, starts: np.ndarray, ends: np.ndarray) -> np.ndarray:
         # An agent that has strayed out of an unfenced arena may always head back toward it.
         limits = np.maximum(np.abs(starts), self.half_width)[:, None] + 1e-6
-        clear = (np.abs(ends) <= limits).all(axis=-1)
-        if self._solids:
-            points = starts[:, None, None] + _SAMPLES * (ends - starts[:, None])[:, :, None]
-            for solid in self._solids:
+        clear = (np.abs(ends[..., 0]) <= limits[..., 0]) & (np.abs(ends[..., 1]) <= limits[..., 1])
+        if solids := [e for e in self._simulator.world.landmarks if e.collide and not e.movable]:
+            points = along(starts, ends)
+            for solid in solids:
                 clear &= ~self._touches(solid, worlds, points).any(axis=-1)
         return clear
 
     def draw(self, canvas: Canvas, world: int) -> None:
-        for solid in self._solids:
+        for solid in [e for e in self._simulator.world.landmarks if e.collide]:
             centre, angle = to_numpy(solid.state.pos[world]), solid.state.rot[world].item()
             half, radius = self._extent(solid.shape)
             if radius:
@@ -57,7 +59,7 @@ class Obstacles:
             return (shape.length / 2, shape.width / 2), 0
         if isinstance(shape, Line):
             # Thick enough that the sampled points cannot step over it.
-            return (shape.length / 2, self._stride / len(_SAMPLES)), 0
+            return (shape.length / 2, self._stride / SAMPLES), 0
         return (0, 0), shape.radius
 
 

@@ -2,18 +2,16 @@
 
 import math
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import torch
 from vmas.simulator.core import Agent, Box, Landmark, Sphere, World
 from vmas.simulator.scenario import BaseScenario
 
-from hierwrap.core.arrays import to_numpy
 from hierwrap.envs.spatial.rules import GreedyRule
 from hierwrap.envs.spatial.survey import SpatialScene, Survey
 from hierwrap.envs.vmas.scatter import Scatter, place
-from hierwrap.envs.vmas.worlds import VmasWorlds
+from hierwrap.envs.vmas.worlds import VmasWorlds, positions_of
 
 # These four are the sizes of VMAS's own passage.
 AGENT_RADIUS = 0.03333
@@ -91,8 +89,8 @@ class PassageScene(SpatialScene):
     regions: tuple[str, ...] = ("south of the wall", "at the gap", "north of the wall")
 
     def region_of(self, worlds: np.ndarray, agents: np.ndarray) -> np.ndarray:
-        x, y = to_numpy(self.positions[worlds, agents]).T
-        in_line = np.abs(x - to_numpy(self.landmarks["gap"][worlds, agents, 0])) < GAP_WIDTH / 2
+        x, y = self.positions[worlds, agents].T
+        in_line = np.abs(x - self.landmarks["gap"][worlds, agents, 0]) < GAP_WIDTH / 2
         at_gap = in_line & (y > _MOUTH - 2 * AGENT_RADIUS) & (y < WALL_THICKNESS / 2 + AGENT_RADIUS)
         return np.where(at_gap, _AT_GAP, np.where(y < 0, _SOUTH, _NORTH))
 
@@ -100,16 +98,17 @@ class PassageScene(SpatialScene):
 class PassageWorlds(VmasWorlds):
     """Shows the planner the gap, and which side of the wall each agent is on."""
 
-    def scene(self, obs: torch.Tensor, info: dict[str, Any]) -> PassageScene:
-        plain = super().scene(obs, info)
-        plain.landmarks["gap"] = self.points([self.simulator.scenario.mouth] * len(self.agents))
-        return PassageScene(**{k: v for k, v in vars(plain).items() if k != "regions"})
+    scene_type = PassageScene
+
+    def landmarks(self) -> dict[str, np.ndarray]:
+        gap = positions_of([self.simulator.scenario.mouth] * len(self.agents))
+        return super().landmarks() | {"gap": gap}
 
 
 class PassageRule(GreedyRule):
     """Heads for the gap, then north through it, then for the goal."""
 
-    def aims(self, seen: Survey) -> np.ndarray:
-        goal, gap = seen.landmarks[:, 0], seen.landmarks[:, 1]
-        beyond = seen.positions + np.array([0, seen.scene.stride])
-        return np.choose(seen.regions[:, None], [gap, beyond, goal])
+    def aims(self, survey: Survey) -> np.ndarray:
+        goal, gap = survey.landmarks[:, 0], survey.landmarks[:, 1]
+        beyond = survey.positions + np.array([0, survey.scene.stride])
+        return np.choose(survey.regions[:, None], [gap, beyond, goal])

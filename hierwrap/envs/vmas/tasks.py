@@ -1,22 +1,30 @@
 """The entry points of the two VMAS ids."""
 
 import math
-from typing import Any
+import warnings
+from typing import Any, Unpack
 
-from hierwrap.core.assembly import assemble
-from hierwrap.core.errors import InputError, check_arguments, check_count
+from hierwrap.core.assembly import HierarchyOptions, with_hierarchy_options
+from hierwrap.core.errors import InputError, check_choice, check_count
+from hierwrap.core.llm_planner import LLMPlanner
+from hierwrap.core.parts import Channel
+from hierwrap.core.scene import Scene
 from hierwrap.core.specs import PlannerLike
-from hierwrap.envs.spatial.assembly import wrap_spatial
-from hierwrap.envs.spatial.targets import GoalChannel
+from hierwrap.envs.spatial.assembly import check_prompt, spatial_parts
+from hierwrap.envs.spatial.rules import GreedyRule
+from hierwrap.envs.spatial.targets import GoalChannel, OffsetChannel
 from hierwrap.envs.vmas.passage import PassageRule, PassageScenario, PassageWorlds
 from hierwrap.envs.vmas.shared_goal import SharedGoalScenario
 from hierwrap.envs.vmas.worlds import VmasWorlds
 from hierwrap.wrappers.batched import BatchedSubgoalWrapper
 
 _MAX_AGENTS = 64
-_GOAL_FEATURES = GoalChannel(slice(4, 6), sign=-1)
+# The stock scenarios whose task is what our prompts describe: each agent goes to a landmark.
+_GOAL_SCENARIOS = ("navigation", "passage", "give_way", "multi_give_way", "dropout", "simple")
+_USER_FUNCTIONS = ("describe", "options", "progress", "reached")
 
 
+@with_hierarchy_options
 def navigation(
     num_envs: int = 1,
     device: str = "cpu",
@@ -27,18 +35,24 @@ def navigation(
     continuous: bool = False,
     scenario: str | None = None,
     scenario_arguments: dict[str, Any] | None = None,
+    goal: str | None = None,
+    prompt: str = "compact",
+    subgoals: str = "directions",
+    channel: str | Channel = "offset",
     render_mode: str | None = None,
-    **parts: Any,
+    **parts: Unpack[HierarchyOptions],  # type: ignore[misc]
 ) -> BatchedSubgoalWrapper:
     """Return VMAS's navigation with one shared goal and no collisions, or another scenario.
 
     Args:
         continuous: Whether an action is a force, instead of one of nine pushes.
-        scenario: The name of any VMAS scenario, to wrap in place of navigation.
+        scenario: The name of any VMAS scenario. With ``describe`` or your other functions, its
+            subgoals are yours, and else they are places on the plane.
         scenario_arguments: Passed to the scenario.
-        **parts: The arguments of ``wrap_spatial`` and of ``assemble``.
+        goal: The name of the scenario's landmark that our prompts and rule head for.
+        prompt, subgoals: As for ``plane_options``.
+        channel: ``"offset"``, ``"goal"`` to write the subgoal over the goal, or a Channel.
     """
-    check_arguments(parts, navigation, wrap_spatial, assemble)
     check_count("n_agents", n_agents, most=_MAX_AGENTS)
     # VMAS places entities by rejection, which never ends in a crowded arena.
     half_width = max(1, math.sqrt(n_agents / 16))
@@ -51,11 +65,20 @@ def navigation(
     }
     arguments = ({} if scenario else papers) | (scenario_arguments or {})
     chosen = scenario or ("navigation" if scenario_arguments else SharedGoalScenario())
-    worlds = VmasWorlds(chosen, num_envs, device, continuous, render_mode, arguments)
-    goal = None if scenario else _GOAL_FEATURES
-    return wrap_spatial(worlds, planner, goal, max_steps=max_steps, **parts)
+    worlds = VmasWorlds(chosen, num_envs, device, continuous, render_mode, arguments, goal)
+    own: dict[str, Any] = {"max_steps": max_steps, **parts}
+    if scenario and (not worlds.goals or any(map(own.get, _USER_FUNCTIONS))):
+        own |= {} if channel == "offset" else {"channel": channel}
+        return BatchedSubgoalWrapper(worlds, planner, **{"extend_scene": _plain_scene} | own)
+    if scenario and channel == "goal":
+        raise InputError("This scenario's goal features are unknown. Use channel='offset'.")
+    env = _wrap(worlds, planner, prompt, subgoals, channel, GreedyRule, own)
+    if scenario and scenario not in _GOAL_SCENARIOS and goal is None:
+        _object_to_guessed_goal(scenario, env.hierarchy.planner, own)
+    return env
 
 
+@with_hierarchy_options
 def passage(
     num_envs: int = 1,
     device: str = "cpu",
@@ -67,26 +90,61 @@ def passage(
     observe_gap: bool = True,
     scenario: str | None = None,
     scenario_arguments: dict[str, Any] | None = None,
+    prompt: str = "compact",
+    subgoals: str = "directions",
+    channel: str | Channel = "offset",
     render_mode: str | None = None,
-    **parts: Any,
+    **parts: Unpack[HierarchyOptions],  # type: ignore[misc]
 ) -> BatchedSubgoalWrapper:
-    """Return L2M2's passage task. It takes the arguments of ``navigation``, and one more.
+    """Return L2M2's passage task. ``navigation`` describes the other arguments.
 
     Args:
         observe_gap: Whether executors see the gap. Without it they have navigation's spaces.
         scenario: ``"passage"`` gives VMAS's stock scenario, with its five separate goals.
     """
-    check_arguments(parts, passage, wrap_spatial, assemble)
     check_count("n_agents", n_agents, most=_MAX_AGENTS)
+    own: dict[str, Any] = {"max_steps": max_steps, **parts}
     if scenario:
-        stock = VmasWorlds(
-            scenario, num_envs, device, continuous, render_mode, scenario_arguments or {}
-        )
-        return wrap_spatial(stock, planner, None, max_steps=max_steps, **parts)
+        own |= {"scenario": scenario, "scenario_arguments": scenario_arguments, "prompt": prompt}
+        own |= {"subgoals": subgoals, "channel": channel, "render_mode": render_mode}
+        return navigation(num_envs, device, planner, continuous=continuous, **own)
     if scenario_arguments:
         raise InputError("scenario_arguments are for a scenario of VMAS's own. Pass scenario= too.")
     ours = PassageScenario(n_agents, observe_gap)
     worlds = PassageWorlds(ours, num_envs, device, continuous, render_mode, {})
-    return wrap_spatial(
-        worlds, planner, _GOAL_FEATURES, max_steps=max_steps, rule_type=PassageRule, **parts
+    return _wrap(worlds, planner, prompt, subgoals, channel, PassageRule, own)
+
+
+def _wrap(
+    worlds: VmasWorlds,
+    planner: PlannerLike,
+    prompt: str,
+    subgoals: str,
+    channel: str | Channel,
+    rule_type: type[GreedyRule],
+    options: dict[str, Any],
+) -> BatchedSubgoalWrapper:
+    check_prompt(prompt, options)
+    if isinstance(channel, str):
+        check_choice("channel", channel, ["offset", "goal"])
+        channel = GoalChannel(slice(4, 6), sign=-1) if channel == "goal" else OffsetChannel()
+    if planner == "random" and subgoals == "positions":
+        subgoals = "directions"  # it draws from a list, which only named subgoals make
+    parts = spatial_parts(worlds.stride, prompt, subgoals, rule_type) | {"channel": channel}
+    return BatchedSubgoalWrapper(worlds, planner, **parts | options)
+
+
+def _plain_scene(scene: Scene) -> Scene:
+    """Leave out the plane's subgoals, which a planner's face would offer in place of a user's."""
+    return Scene(scene.obs, scene.info, scene.present)
+
+
+def _object_to_guessed_goal(scenario: str, planner: object, options: dict[str, Any]) -> None:
+    problem = (
+        f"Our prompts and rule send each agent to a landmark, which is not the task of {scenario}. "
+        "Pass describe=, options=, progress= and reached=, or name the landmark with goal=."
     )
+    if isinstance(planner, LLMPlanner) and "translator" not in options:
+        raise InputError(problem)
+    if isinstance(planner, GreedyRule):
+        warnings.warn(problem, stacklevel=3)

@@ -11,7 +11,7 @@ from pettingzoo.test import parallel_api_test, parallel_seed_test
 from hierwrap.envs.starcraft import Terrain
 from hierwrap.envs.starcraft.assembly import wrap_field
 from hierwrap.envs.starcraft.courses import MOSMAC
-from hierwrap.envs.starcraft.field import Options
+from hierwrap.envs.starcraft.field import FieldSettings
 from hierwrap.envs.starcraft.game import MosmacWorlds, SmacWorlds
 from hierwrap.envs.starcraft.motion import FIRST_ATTACK, STOP
 from hierwrap.envs.starcraft.simulator import TerrainWorlds
@@ -31,7 +31,7 @@ class SimulatedGame:
         cliffs = np.zeros((128, 128), bool)
         cliffs[120:, :8] = True
         terrain = Terrain(cliffs, np.ones(cliffs.shape), MOSMAC.points[0], MOSMAC.points[-1])
-        self.worlds = TerrainWorlds([terrain], 1, 2, 2, "cpu", Options(memory=False))
+        self.worlds = TerrainWorlds([terrain], 1, 2, 2, "cpu", FieldSettings(memory=False))
         self.pathing_grid, self.seed, self.enemy, self.limit = ~cliffs.T, seed, enemy, limit
         self.launches, self.closed, self.crash = 0, False, False
 
@@ -101,7 +101,7 @@ def _unit(place, health):
 
 
 def battle(planner="rule", worlds=1, **game):
-    field = SmacWorlds(lambda seed: SimulatedGame(seed, **game), worlds, 6, "cpu", Options())
+    field = SmacWorlds(lambda seed: SimulatedGame(seed, **game), worlds, 6, "cpu", FieldSettings())
     return wrap_field(field, planner, replan_every=5)
 
 
@@ -147,7 +147,7 @@ def test_health_that_comes_back_is_not_paid_for_again():
 def test_no_prompt_shows_an_enemy_out_of_sight(prompt):
     def first_prompt(enemy):
         seen = []
-        field = SmacWorlds(lambda seed: SimulatedGame(seed, enemy), 1, 6, "cpu", Options())
+        field = SmacWorlds(lambda seed: SimulatedGame(seed, enemy), 1, 6, "cpu", FieldSettings())
         wrap_field(field, lambda p: seen.append(p) or "east", prompt=prompt).reset(seed=0)
         return seen[0]
 
@@ -192,7 +192,7 @@ def test_a_crash_is_no_defeat_and_only_that_game_is_replaced():
 
 
 def test_the_planners_route_reaches_the_game_and_nothing_is_printed(capsys):
-    options, passed = Options(waypoints=True), set()
+    options, passed = FieldSettings(waypoints=True), set()
     field = MosmacWorlds(lambda seed: SimulatedGame(seed, (0, 0), 300), 4, 16, "cpu", options)
 
     def act(obs):

@@ -255,7 +255,7 @@ def test_equal_keys_mean_equal_prompts():
         ({"start": (1, float("nan"))}, "finite number"),
         ({"start": "middle"}, "a point such as"),
         ({"waypoint": True}, "Did you mean 'waypoints'"),
-        ({"memory": "no"}, "true or false"),
+        ({"memory": "no"}, "memory must be"),
         ({"speed": 3}, "at most 2"),
         ({"n_agents": 99}, "limit is 16"),
         ({"map_count": 10**9}, "limit is 256"),

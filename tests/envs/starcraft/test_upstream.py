@@ -125,19 +125,19 @@ def test_the_simulator_observes_pays_and_ends_as_mosmac_does(install, waypoints)
     ours.positions[:] = ours._starts[:] = real.env.positions
     won = False
     while not won:
-        ours._follow(0, real.env.routes[0], None)
+        ours._set_route(0, real.env.routes[0], None)
         obs, _, won, late, info = real.step(real.env.steer(obs["subgoal"]), autoreset=False)
         # The stand-in has no collisions, so the simulator is given its positions.
         with pytest.MonkeyPatch.context() as patch:
             patch.setattr("hierwrap.envs.starcraft.simulator.move", lambda *_: real.env.positions)
             flat, reward, our_win, *_ = ours.step(torch.full((1, 4), STOP))
-        ours._follow(0, real.env.routes[0], None)
-        if not ours.news[0]:
+        ours._set_route(0, real.env.routes[0], None)
+        if not ours.must_replan[0]:
             np.testing.assert_allclose(flat["observation"], real.env._features, atol=1e-5)
         np.testing.assert_array_equal(action_masks(ours.ground, ours.positions), real.env.masks)
         np.testing.assert_allclose(ours.state(), real.env.state(), atol=1e-5)
         np.testing.assert_allclose(reward, info["env_reward"], atol=1e-4)
-        assert (our_win, ours.news[0], late) == (won, real.env.news[0], False)
+        assert (our_win, ours.must_replan[0], late) == (won, real.env.must_replan[0], False)
 
 
 @pytest.mark.parametrize(("env_id", "preset"), [(SMAC_ID, "smac"), (MOSMAC_ID, "mosmac")])

@@ -48,7 +48,7 @@ def test_the_wall_stops_agents_outside_the_gap():
     ("env_id", "arguments", "agents"),
     [
         ("HierPassage-v0", {"scenario": "passage"}, 5),
-        ("HierNavigation-v0", {"scenario": "balance", "scenario_arguments": {"n_agents": 3}}, 3),
+        ("HierNavigation-v0", {"scenario": "dropout", "scenario_arguments": {"n_agents": 3}}, 3),
         ("HierNavigation-v0", {"n_agents": 32}, 32),
         ("HierPassage-v0", {"n_agents": 16}, 16),
     ],
@@ -130,13 +130,3 @@ def test_a_world_starts_the_same_whether_it_is_reset_alone_or_with_all(env_id):
             env.reset(seed=0, options={"reset_mask": np.array(mask)})[0]["observation"][1]
         )
     assert torch.equal(*starts)
-
-
-@pytest.mark.parametrize("env_id", ["HierNavigation-v0", "HierPassage-v0"])
-def test_the_parts_give_the_same_on_tensors_as_they_get_on_a_gpu(env_id):
-    plain, tensors = (hierwrap.batched_env(env_id, 3, planner="rule", max_steps=9) for _ in "ab")
-    tensors.env.points = lambda entities: torch.stack([e.state.pos for e in entities], dim=1)
-    plain.reset(seed=0), tensors.reset(seed=0)
-    for actions in np.random.default_rng(0).integers(9, size=(20, 3, len(plain.agents))):
-        torch.testing.assert_close(plain.step(actions)[:4], tensors.step(actions)[:4])
-    assert torch.is_tensor(tensors.hierarchy.subgoals.targets)

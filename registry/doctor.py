@@ -17,10 +17,10 @@ _EXTRAS = {
     "openai": ("openai",),
     "ray": ("ray",),
 }
-_PATIENCE_SECONDS = 20
+_TIMEOUT_SECONDS = 20
 
 
-def examine() -> dict[str, list[Finding]]:
+def diagnose() -> dict[str, list[Finding]]:
     """Return findings by what they are needed for. Nothing is downloaded or changed."""
     return {
         "Extras": [_extra(name, modules) for name, modules in _EXTRAS.items()],
@@ -87,7 +87,7 @@ def _first_line(*command: str) -> str:
     """Return what a program says of itself, or nothing if it fails."""
     try:
         done = subprocess.run(
-            command, capture_output=True, text=True, timeout=_PATIENCE_SECONDS, check=True
+            command, capture_output=True, text=True, timeout=_TIMEOUT_SECONDS, check=True
         )
     except (OSError, subprocess.SubprocessError):
         return ""

@@ -1,26 +1,27 @@
 """The available subgoals in order of distance, and the rule that chooses among them."""
 
+from dataclasses import dataclass
+
 import numpy as np
 
 from hierwrap.core.scene import Scene, Situations
 from hierwrap.core.subgoals import Plan
 from hierwrap.envs.spatial.survey import Survey
 from hierwrap.envs.starcraft.courses import ARRIVAL_RADIUS
-from hierwrap.envs.starcraft.scene import on_field
+from hierwrap.envs.starcraft.field import Field
 
 SHORTLIST = 5
 
 
-class Ways(Survey):
+class RankedSurvey(Survey):
     """A survey that also ranks the subgoals, and marks those that the memory has seen.
 
     Enemies come first, nearest first. Then come waypoints, by their distance to the goal, and then
     moves, by the distance left to the current target: L2M2's predicted distances.
     """
 
-    def __init__(self, scene: Scene, worlds: np.ndarray, agents: np.ndarray) -> None:
+    def __init__(self, field: Field, scene: Scene, worlds: np.ndarray, agents: np.ndarray) -> None:
         super().__init__(scene, worlds, agents)
-        field = on_field(scene).field
         self.left = field.distances_left(worlds, self.ends)
         """``[n, k]``: the distance to the current target after each subgoal."""
         fights = len(self.names) - field.enemy_count
@@ -49,12 +50,14 @@ class Ways(Survey):
         return np.where(there, first, -1), marks > marks.min(axis=1, keepdims=True)
 
 
-class WayRule:
-    """Takes the first way that is not old. Without a memory, that is the greedy rule."""
+@dataclass
+class FirstNewRule:
+    """Takes the nearest subgoal that is not old. Without a memory, that is the greedy rule."""
 
+    field: Field
     source = "rule"
 
     def plan(self, situations: Situations) -> list[Plan]:
-        ways = Ways(situations.scene, situations.worlds, situations.agents)
-        indices, old = ways.shortlist()
-        return [ways.names[i] for i in indices[np.arange(len(old)), old.argmin(axis=1)].tolist()]
+        survey = RankedSurvey(self.field, situations.scene, *situations.places)
+        indices, old = survey.shortlist()
+        return [survey.names[i] for i in indices[np.arange(len(old)), old.argmin(axis=1)].tolist()]
