@@ -7,7 +7,7 @@ import numpy as np
 import torch
 
 from hierwrap.core.arrays import Tree
-from hierwrap.core.errors import InputError, check_choice
+from hierwrap.core.errors import InputError, check_choice, check_count
 from hierwrap.core.subgoals import Subgoals
 from hierwrap.envs.spatial.canvas import Canvas
 from hierwrap.envs.spatial.survey import SpatialScene
@@ -16,6 +16,8 @@ from hierwrap.wrappers.batched import BatchedSubgoalWrapper, Info
 if TYPE_CHECKING:
     from hierwrap.envs.spatial.pictures import PlaneTracker
 
+_MAX_AGENTS_IN_BATCH = 2**20  # each takes 14 kB, mostly for its reward's ledger
+
 
 class PlaneWorlds(abc.ABC):
     """``Worlds`` whose agents move on a plane, and are drawn from above without a display."""
@@ -23,7 +25,8 @@ class PlaneWorlds(abc.ABC):
     metadata = {"render_modes": ["rgb_array"], "render_fps": 10}  # noqa: RUF012
     agent_radius: float
 
-    def __init__(self, num_envs: int, device: str, render_mode: str | None) -> None:
+    def __init__(self, num_envs: int, n_agents: int, device: str, render_mode: str | None) -> None:
+        check_count("num_envs × n_agents", num_envs * n_agents, most=_MAX_AGENTS_IN_BATCH)
         self.num_envs = num_envs
         if render_mode is not None:
             check_choice("render_mode", render_mode, ["rgb_array"])

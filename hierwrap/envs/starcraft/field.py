@@ -49,7 +49,7 @@ class Field(PlaneWorlds):
         device: str,
         settings: FieldSettings,
     ) -> None:
-        super().__init__(worlds, device, settings.render_mode)
+        super().__init__(worlds, agents, device, settings.render_mode)
         self.enemy_count, self.stride = enemies, stride
         self.agents = [f"agent_{index}" for index in range(agents)]
         self.settings = settings

@@ -18,6 +18,7 @@ from hierwrap.wrappers.batched import BatchedSubgoalWrapper
 # SMAC's maps are 32 wide, and its units shoot 6 far.
 _SMAC_STRIDE = 6
 _LONG_HORIZON = 500
+_MAX_GAMES = 256
 
 
 @with_hierarchy_options
@@ -49,6 +50,7 @@ def smac(
     settings = FieldSettings(waypoints, choose_route, memory, coarse_map, render_mode)
     if waypoints:
         raise InputError("SMAC's battles have no waypoints. Use HierMOSMAC-v0 or HierTerrain-v0.")
+    check_count("num_envs", num_envs, most=_MAX_GAMES)
     installation.smac_package().require()
     from smac.env import StarCraft2Env
     from smac.env.starcraft2.maps.smac_maps import get_smac_map_registry
@@ -95,6 +97,7 @@ def mosmac(
     """
     check_count("max_steps", max_steps)
     settings = FieldSettings(waypoints, choose_route, memory, coarse_map, render_mode)
+    check_count("num_envs", num_envs, most=_MAX_GAMES)
     installation.smac_package().require()
     installation.mosmac_package().require()
     from mosmac.env import StarCraft2EnvSMANC
@@ -112,17 +115,25 @@ def mosmac(
         "hierarchical": False,
         "reward_sparse": False,
     }
-    defaults: dict[str, Any] = {
-        "reward_objectives": "[reward_combat,reward_navigate]",
-        "obs_pathing_grid": True,
-        "state_last_action": False,
-    }
-    arguments = defaults | _checked(game_arguments, StarCraft2EnvSMANC, ours) | ours
+    given = _checked(game_arguments, StarCraft2EnvSMANC, ours)
+    defaults = {"obs_pathing_grid": True, "state_last_action": False}
+    arguments = defaults | given | ours | {"reward_objectives": mosmac_objectives(given)}
     _require_game("MOSMAC", map, arguments.get("game_version"))
     worlds = MosmacWorlds(
         lambda seed: StarCraft2EnvSMANC(seed=seed, **arguments), num_envs, STRIDE, device, settings
     )
     return wrap_field(worlds, planner, prompt, channel, replan_every, max_steps=max_steps, **parts)
+
+
+def mosmac_objectives(given: dict[str, Any]) -> str:
+    """Return ``reward_objectives``. Upstream charges for damage only if safety is among them."""
+    choices = ["[reward_combat,reward_safety,reward_navigate]", "[reward_safety,reward_navigate]"]
+    if given.get("reward_only_positive", True):
+        choices.insert(0, "[reward_combat,reward_navigate]")
+    chosen = given.get("reward_objectives", choices[0])
+    if str(chosen).strip("[]") not in [choice.strip("[]") for choice in choices]:
+        raise InputError(f"With this reward_only_positive, reward_objectives must be in {choices}.")
+    return chosen
 
 
 def _checked(given: dict[str, Any] | None, upstream: type, ours: Iterable[str]) -> dict[str, Any]:

@@ -1,5 +1,6 @@
 """MOSMAC's navigation task without the game."""
 
+import hashlib
 from collections.abc import Sequence
 from typing import Any
 
@@ -36,6 +37,15 @@ class TerrainWorlds(Field):
         self.ground, self.speed = Ground(terrains, worlds), speed
         self._set_spaces(features.observation_size(agents), state=4 * agents)
         self._starts = self.positions.copy()
+
+    @property
+    def fingerprint(self) -> str:
+        """A digest of the maps and their trips, so that a run notices a changed file."""
+        contents = [
+            (t.cliffs.shape, t.cliffs.tobytes(), t.start, t.target, t.waypoints)
+            for t in self.ground.terrains
+        ]
+        return hashlib.sha256(repr(contents).encode()).hexdigest()[:16]
 
     def reset(self, worlds: np.ndarray, seed: int | None) -> tuple[Tree, dict[str, Any]]:
         for world in np.flatnonzero(worlds).tolist():

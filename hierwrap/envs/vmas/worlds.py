@@ -9,7 +9,7 @@ import torch
 from vmas.simulator.scenario import BaseScenario
 
 from hierwrap.core.arrays import Array, map_tree, to_numpy
-from hierwrap.core.errors import InputError, check_choice
+from hierwrap.core.errors import InputError, check_choice, check_count
 from hierwrap.envs.spatial.canvas import Canvas
 from hierwrap.envs.spatial.survey import SpatialScene
 from hierwrap.envs.spatial.worlds import PlaneWorlds
@@ -18,6 +18,7 @@ from hierwrap.envs.vmas.simulator import Simulator
 
 # A full force moves an agent 0.04 a step at top speed. L2M2's planner moves eight times as far.
 _STRIDE_AT_FULL_FORCE = 0.32
+_MAX_ENTITIES = 1000
 
 # These stock scenarios also end when the team fails. Each function tells the wins among the ends.
 _WON: dict[Any, Callable[[Any], Any]] = {
@@ -49,7 +50,11 @@ class VmasWorlds(PlaneWorlds):
         arguments: dict[str, Any],
         goal: str | None = None,
     ) -> None:
-        super().__init__(num_envs, device, render_mode)
+        for name, count in arguments.items():
+            if name.startswith(("n_", "num_")) and isinstance(count, int):
+                check_count(name, count, least=0, most=_MAX_ENTITIES)
+        n_agents = arguments.get("n_agents", getattr(scenario, "n_agents", 1))
+        super().__init__(num_envs, n_agents, device, render_mode)
         self.simulator = Simulator(scenario, num_envs, self.device, continuous, **arguments)
         self._name = scenario if isinstance(scenario, str) else None
         env = self.simulator.env

@@ -13,6 +13,7 @@ from hierwrap.envs.starcraft.assembly import wrap_field
 from hierwrap.envs.starcraft.courses import MOSMAC
 from hierwrap.envs.starcraft.field import FieldSettings
 from hierwrap.envs.starcraft.game import MosmacWorlds, SmacWorlds
+from hierwrap.envs.starcraft.game_tasks import mosmac_objectives
 from hierwrap.envs.starcraft.motion import FIRST_ATTACK, STOP
 from hierwrap.envs.starcraft.simulator import TerrainWorlds
 from hierwrap.runs.rollout import play
@@ -202,3 +203,11 @@ def test_the_planners_route_reaches_the_game_and_nothing_is_printed(capsys):
     assert all(episode["success"] for episode in play(wrap_field(field, "rule"), act, 0, 4))
     assert passed == {1, 2, 7, 8, 12, 13}
     assert capsys.readouterr().out == ""
+
+
+def test_a_reward_that_may_be_negative_has_the_safety_objective():
+    assert mosmac_objectives({}) == "[reward_combat,reward_navigate]"
+    negative = {"reward_only_positive": False}
+    assert mosmac_objectives(negative) == "[reward_combat,reward_safety,reward_navigate]"
+    with pytest.raises(ValueError, match="reward_safety"):  # upstream's step would return None
+        mosmac_objectives(negative | {"reward_objectives": "[reward_combat,reward_navigate]"})

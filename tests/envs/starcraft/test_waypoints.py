@@ -30,6 +30,11 @@ def saved(tmp_path_factory):
         'My route\n\nName,"Y",x\n"Café, north",90,30.5\nford,2e1,"80"\n',
         "# over the ramp\n30.5   90\n 80 20\n",
         "30.5\t90\t\n80\t20\t\n",
+        "name,x,y\nramp,30.5,90\nford,80,20\nTotal,110.5,110\n",
+        "x;y\n30,5;90\n80;20\nGrand Total;110\n",
+        "30.5,90\n80,20\nTotal\n",
+        "name,x,y\nramp,30.5,90\nford; then north | east,80,20\n",
+        'x;y;name\n30,5;90;"a; b"\n80;20;c, d\n',
     ],
 )
 def test_a_file_reads_the_same_however_it_was_saved(saved, text):
@@ -41,12 +46,15 @@ def test_a_file_reads_the_same_however_it_was_saved(saved, text):
     [
         ("x,y\n", "no waypoint"),
         ("1,2\n30,5,90\n", "Line 2 is no point"),
+        ("x,y\n10,5,5,25\n", "Line 2 .* decimal commas"),
+        ("10,5,5,25\n", "Line 1 .* decimal commas"),
+        ("x,y,name\n10,5,5,25,ford\n", "Line 2 .* decimal commas"),
         ("x,y\n#REF!,2\n1,2\n", "Line 2 is no point"),
         ("x,y\n1,nan\n", "Line 2 is no point"),
         ("x,y\n1,1e999\n", "Line 2 is no point"),
         ("1,2\n" * 30_000, "limit of 100,000 bytes"),
     ],
-    ids=range(6),
+    ids=range(9),
 )
 def test_a_bad_file_is_refused_with_its_line(saved, text, message):
     with pytest.raises(InputError, match=f"CSV: .*{message}"):
