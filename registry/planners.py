@@ -16,7 +16,7 @@ PLANNERS = {
     "lora": Spec(
         "lora:ADAPTER",
         "hierwrap.policies.llm.specs:lora",
-        "a shipped adapter's name, or a PEFT folder",
+        "a shipped adapter's name, a PEFT folder or a hub id",
         is_llm=True,
     ),
     "openai": Spec(

@@ -40,11 +40,10 @@ TEMPLATES = {
         f"{ONE_WORD}\n{{prompt}}",
         "strategy": "If you are south of the wall, say which direction the gap is in. Otherwise, "
         "say which direction the goal is in. Use one lowercase word.\n{prompt}",
-        "after": "{prompt} Name the gap's direction, or the goal's once past the wall.",
     },
 }
 CHOSEN = {"navigation": "strategy", "passage": "bare"}
-BATCH = 24
+BATCH = 20
 
 
 def dev_decisions(preset, count):
@@ -129,8 +128,11 @@ def evaluate_row(preset, spec, out):
     changes = [f"planner={spec}", f"prompt_template={TEMPLATES[preset][CHOSEN[preset]]}"]
     runs, scout = [shipped_run(preset)], Scout()
     if preset == "navigation":
-        run_row("navigation/flat", out / "executors", quick=False)
+        if not (out / "executors/navigation/flat/seed=4/result.json").exists():
+            run_row("navigation/flat", out / "executors", quick=False)
         runs, changes = sorted(out.glob("executors/navigation/flat/seed=*")), [*changes, DIRECT]
+    else:
+        changes.append("episodes=8")
     for run in runs:
         config, folder = stored_config(run).assigned(changes), out / preset / run.name
         if not (folder / "result.json").exists():

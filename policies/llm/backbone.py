@@ -56,7 +56,7 @@ class Backbone:
             model, tokenizer = apply_adapter(model, tokenizer, built_in)
         self.model = model.to(device).eval().requires_grad_(False)
         self.is_causal = not model.config.is_encoder_decoder
-        self.batching = batching_of(model)
+        self.batching = batching_of(self.model)
         self.tokens = Tokens(tokenizer, model.config, model.generation_config)
         self._configs: dict[str, peft.LoraConfig] = {}
         self._layers: list[BaseTunerLayer] = []

@@ -11,7 +11,8 @@ from transformers.cache_utils import get_layer_types_and_kwargs
 from hierwrap.policies.llm.tokens import Ids, by_length
 
 _BATCH_TOKENS = 4096
-_CACHED_NUMBERS = 2**27  # keys and values held at once: 256 MB in bfloat16
+# Keys and values held at once: 256 MB in bfloat16. A GPU needs larger batches to be kept busy.
+_CACHED_ON_CPU, _CACHED_ON_GPU = 2**27, 2**30
 
 
 @dataclass(frozen=True)
@@ -41,7 +42,8 @@ def batching_of(model: PreTrainedModel) -> Batching:
     config = model.config.get_text_config(decoder=True)
     heads = getattr(config, "num_attention_heads", 1)
     width = config.hidden_size * (getattr(config, "num_key_value_heads", None) or heads) // heads
-    cached_tokens = _CACHED_NUMBERS // (2 * config.num_hidden_layers * width)
+    numbers = _CACHED_ON_CPU if model.device.type == "cpu" else _CACHED_ON_GPU
+    cached_tokens = numbers // (2 * config.num_hidden_layers * width)
     if model.config.is_encoder_decoder:  # padding follows the prompt, and the reply has none
         return Batching(pads=True, shares_prefix=False, cached_tokens=cached_tokens)
     layers = set(get_layer_types_and_kwargs(config)[0])

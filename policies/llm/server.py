@@ -31,7 +31,8 @@ _SECRET = re.compile(
     r"(api.?)?key|((api|access|auth)_)?(token|secret)|authorization|(\w+_)?headers", re.I
 )
 _UNSUPPORTED = re.compile(
-    r"unsupported|not support|unknown|unrecogni[sz]ed|not (permitted|allowed)|deprecated", re.I
+    r"unsupported|not support|unknown|unrecogni[sz]ed|not (permitted|allowed)|deprecated|only 1",
+    re.I,
 )
 _SCHEMA = re.compile(r"response.format|schema|grammar|guided|structured.output", re.I)
 

@@ -37,7 +37,9 @@ _VERB = _any_of(
 )
 _ACTION = f"(?:{_VERB} (?:{_any_of('to with for in towards? due straight')} )?){{1,3}}"
 _ADVERB = _any_of("now next first here from_here please it_is")
-_PURPOSE = _any_of("reach get avoid approach find reduce minimi[sz]e move pass unlock open")
+_PURPOSE = _any_of(
+    "reach get avoid approach find reduce minimi[sz]e move pass unlock open accomplish complete"
+)
 _BASIS = rf"(?:based on|given|considering|(?:in order )?to {_PURPOSE}|since|because) [^,@]+, "
 _GOAL = "to(?:wards?)? (?:the )?(?:goal|target)"
 _LEAD = "|".join(
