@@ -132,7 +132,7 @@ def evaluate_row(preset, spec, out):
             run_row("navigation/flat", out / "executors", quick=False)
         runs, changes = sorted(out.glob("executors/navigation/flat/seed=*")), [*changes, DIRECT]
     else:
-        changes.append("episodes=8")
+        changes.append("episodes=4")
     for run in runs:
         config, folder = stored_config(run).assigned(changes), out / preset / run.name
         if not (folder / "result.json").exists():
