@@ -30,6 +30,8 @@ CHOICES = [
     *["To reach the goal, go @.", "The goal is @. I will go @.", "Not ~. Go @!", "@ it is."],
     *["Based on the distances, the best way to the goal is @.", "@ (it is the closest)"],
     *["I choose @. It gets us closer. Good luck!", "The answer is:\n@", "You should go @ next."],
+    *["~ is far.\nSo the final answer is @.", "Sure, here's my answer: @", "subgoal=@", "Let's @"],
+    *["Action: @\nObservation:", "I've decided to go @.", "\ufeff@"],
 ]
 JSON = [
     '{"subgoal": "@"}',
@@ -53,12 +55,14 @@ DOUBTFUL = [
     *['{"subgoal": "@", "revised_subgoal": "~"}', '{"subgoal": "@', 'Never {"subgoal": "@"}'],
     *["'@' is blocked or not available here.", "Go @ to lose.", "@ is the worst option.", "@..."],
     *["@ is best avoided.", "@ is closest to the enemy.", "@ is clear.", "These are shut.\n@"],
-    *["@. It leads to a cliff.", "e.g. @", "!@", "Go @ because", "I am unsure. @."],
+    *["@. It leads to a cliff.", "e.g. @", "!@", "Go @ because", "I am unsure. @.", "Option @"],
 ]
 TEAMS = [
     "agent_0: @\nagent_1: ~",
     "agent_1 - ~\nagent_0 - @",
     "Sure! Here is the plan:\n\n1. **Agent 0**: @\n2. **Agent 1:** ~\n\nGood luck!",
+    "Sure! For agent_0: @ | For agent_1: ~",
+    "agent | subgoal\n--- | ---\nagent_0 | @\nagent_1 | ~",
     "agent_0 = @, agent_1 = ~.",
     "agent_0: @ agent_1: ~",
     "Agent 0 should go @. Agent 1 should go ~.",
@@ -110,6 +114,11 @@ def test_every_plain_form_is_accepted():
 def test_every_doubtful_form_is_rejected():
     assert [form for form in DOUBTFUL if read(fill(form), WAYS)] == []
     assert [form for form in DOUBTFUL_TEAMS if read(fill(form), WAYS, team=True)] == []
+
+
+@pytest.mark.parametrize("form", ["Sure! @", "<answer>@</answer>", "Thought: hm\nAction: @", *JSON])
+def test_a_free_subgoal_is_read_without_its_dress(form):
+    assert read(fill(form, "open the door"), None) == "open the door"
 
 
 OPTION_SETS = [

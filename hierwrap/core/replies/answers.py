@@ -7,7 +7,7 @@ from typing import Any
 
 from hierwrap.core.errors import quote
 from hierwrap.core.parts import Rejection
-from hierwrap.core.replies.grammar import COMMENT, DOUBT, LABEL, RETRACTION, is_afterword
+from hierwrap.core.replies import grammar
 from hierwrap.core.subgoals import MAX_SUBGOAL_LENGTH
 
 MAX_REPLY_LENGTH = 100_000
@@ -39,7 +39,7 @@ def answer_lines(reply: str) -> list[str]:
     if found := find_json(text):
         before, value, after = found
         text = before + _as_labels(_json_answers(value), before) + after
-    lines = _under_labels(plain_lines(text))
+    lines = _under_labels(plain_lines(grammar.CONCLUSION.sub("Answer:", text)))
     if not lines:
         raise Rejection("It was empty.")
     return lines
@@ -47,7 +47,7 @@ def answer_lines(reply: str) -> list[str]:
 
 def read_sentences(reply: str) -> list[str]:
     """Return the free-text subgoals of a reply, one for each line that is no heading."""
-    lines = (line.strip(" \"'`*“”") for line in answer_lines(reply))
+    lines = (grammar.OPENING.sub("", line).strip(" \"'`*“”") for line in answer_lines(reply))
     sentences = [line for line in lines if line and not line.endswith(":")]
     if not sentences:
         raise Rejection("It was cut off before the answer.")
@@ -60,7 +60,7 @@ def without_reasoning(reply: str) -> str:
     """Drop ``<think>`` blocks and their like. A chat template may have opened the first."""
     if len(reply) > MAX_REPLY_LENGTH:
         raise Rejection(f"It was too long: over {MAX_REPLY_LENGTH} characters.")
-    first, *pieces = _REASONING.split(reply)
+    first, *pieces = _REASONING.split(reply.removeprefix("\ufeff"))
     kept, is_open = [first], False
     for closes, text in zip(pieces[::2], pieces[1::2], strict=True):
         if closes and not is_open:
@@ -98,7 +98,7 @@ def find_json(text: str) -> tuple[str, Any, str] | None:
     return text[: start.start()], value, text[end:]
 
 
-def split_label(line: str, labels: re.Pattern[str] = LABEL) -> tuple[str, str] | None:
+def split_label(line: str, labels: re.Pattern[str] = grammar.LABEL) -> tuple[str, str] | None:
     """Return the text before a label such as ``**Answer:**``, and the text after it."""
     for found in _LABELLED.finditer(line):
         if labels.fullmatch(found[1].strip()):
@@ -108,14 +108,14 @@ def split_label(line: str, labels: re.Pattern[str] = LABEL) -> tuple[str, str] |
 
 def is_remark(line: str) -> bool:
     """Return whether a line that follows an answer only explains it."""
-    if comment := split_label(line, COMMENT):
-        return not (comment[0] or RETRACTION.search(line))
-    return is_afterword(line)
+    if comment := split_label(line, grammar.COMMENT):
+        return not (comment[0] or grammar.RETRACTION.search(line))
+    return grammar.is_afterword(line)
 
 
 def check_heading(line: str) -> None:
     """Reject an answer that is introduced as something else, as by "Do not choose:"."""
-    if line.endswith(":") and DOUBT.search(re.split(r"[.!?,] ", line)[-1]):
+    if line.endswith(":") and grammar.DOUBT.search(re.split(r"[.!?,] ", line)[-1]):
         raise Rejection(f"{quote(line)} puts the answer in doubt. Reply with the answer alone.")
 
 
@@ -125,7 +125,7 @@ def _under_labels(lines: list[str]) -> list[str]:
     if first is None:
         for line in lines[:-1]:
             check_heading(line)
-        comments = [split_label(line, COMMENT) for line in lines]
+        comments = [split_label(line, grammar.COMMENT) for line in lines]
         kept = (c[0].strip() if c else line for line, c in zip(lines, comments, strict=True))
         return list(filter(None, kept))
     check_heading(lines[first - 1] if first else "")
@@ -160,8 +160,8 @@ def _json_answers(value: Any) -> list[str]:
     if not isinstance(value, dict):
         return [value if isinstance(value, str) else json.dumps(value)]
     keys = {key.replace("_", " "): item for key, item in value.items()}
-    answers = [item for key, item in keys.items() if LABEL.fullmatch(key)]
-    rivals = [key for key in keys if LABEL.fullmatch(key.rpartition(" ")[2])]
+    answers = [item for key, item in keys.items() if grammar.LABEL.fullmatch(key)]
+    rivals = [key for key in keys if grammar.LABEL.fullmatch(key.rpartition(" ")[2])]
     if not answers or None in answers or len(rivals) > len(answers):
         raise Rejection('Its JSON had no single answer. Reply with {"subgoal": ...} alone.')
     return [answer for item in answers for answer in _json_answers(item)]

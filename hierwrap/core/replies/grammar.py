@@ -29,11 +29,13 @@ _NAME = f"(?:(?:the|a|my|your|our) )?(?:(?:{_QUALITY}|only(?: available)?) ){{0,
 _SUBJECT = _any_of(r"i we you it (?:the_)?(?:agent|robot|team|unit) let_?'?s let_us let_me")
 MODAL = _any_of(
     "can will 'll would(?:_like_to)? 'd(?:_like_to)? should shall must "
-    "(?:need|want|choose|decide)s?_to (?:have|has)_to (?:am|'m|are|'re|is)_going_to"
+    "(?:need|want|choose|decide)s?_to (?:have|has|(?:have_|'ve_)?decided)_to "
+    "(?:am|'m|are|'re|is)_going_to"
 )
 _VERB = _any_of(
     "go(?:es|ing)? head(?:s|ing)? mov(?:es?|ing) choos(?:es?|ing) pick(?:s|ing)? select(?:s|ing)? "
-    "tak(?:es?|ing) try use make do turn walk travel proceed continue keep recommend suggest say"
+    "tak(?:es?|ing) try use make do turn walk travel proceed continue keep recommend suggest say "
+    "navigate step"
 )
 _ACTION = f"(?:{_VERB} (?:{_any_of('to with for in towards? due straight')} )?){{1,3}}"
 _ADVERB = _any_of("now next first here from_here please it_is")
@@ -49,6 +51,7 @@ _LEAD = "|".join(
         f"{_SUBJECT} (?=@@)",  # "I open the door", but not "I left"
         f"{_NAME}{_NOUN} (?:(?:here|now|to {_VERB}|for {_SUBJECT}|{_GOAL}|to reach goal) )?"
         f"(?:is|(?:would|will|should) be) (?:to )?(?:{_ACTION})?",
+        f"(?:here (?:is|'s) )?{_NAME}{_NOUN} (?:[=→] |(?=: ))|let 's ",
         f"(?:it (?:is|'s) )?(?:best|time) to (?:{_ACTION})?",
     ]
 )
@@ -62,7 +65,7 @@ _TOWARDS_GOAL = _any_of(
     "the a us me you it agent robot directly straight closer nearer closest to towards? reach "
     "our its distance goal target here now"
 )
-# These two may end a sentence: a main clause in a closed vocabulary, or any subordinate one.
+# A main clause could turn against the option, so its words are listed. A subordinate one is free.
 _BENEFIT = f"(?:{MODAL} )?(?:{_PRAISE}|is clear|is open|{_PROGRESS})(?: {_TOWARDS_GOAL})*"
 _REASON = (
     rf"(?:because|since|as (?:it|this|that|(?:the )?goal)|so that|(?:in order )?to {_PURPOSE}"
@@ -81,7 +84,7 @@ LABEL = _compile(rf"{_NAME}(?:{_ANSWER}|assistant|plan)")
 """What stands before the colon in ``Final answer: north``."""
 
 COMMENT = _compile(
-    _any_of("reason(?:ing)? rationale explanation justification thoughts? why confidence")
+    "reason(?:ing)?|rationale|explanation|justification|thoughts?|why|confidence|observation"
 )
 """The label of a line that explains an answer."""
 
@@ -92,6 +95,14 @@ RETRACTION = _compile(r"\b(?:wait|actually|instead|sorry|oops|correction|mistake
 
 GREETING = _compile(rf"(?:{_GREETING}\b[ ,!.]*){{1,3}}")
 
+OPENING = _compile(rf"^(?:{_GREETING}[,!.]\s+){{1,3}}")
+"""A greeting at the start of a reply, with more to come."""
+
+CONCLUSION = _compile(
+    r"(?m)(?:^|(?<=[.!?] ))(?:(?:so|thus),? |therefore, )?the (?:final )?answer is:?"
+)
+"""A sentence's opening that does the work of a label."""
+
 INTRODUCTION = _compile(
     rf"(?:{_GREETING}(?: ?[,!])? ){{0,3}}(?:{_BASIS})?"
     rf"(?:here (?:is|'s) {_NAME}{_NOUN}|{_LEAD}|{_NAME}{_NOUN}) ?:?"
@@ -101,7 +112,7 @@ INTRODUCTION = _compile(
 CHOICE = _compile(
     rf"(?:{_GREETING}(?: ?[,!:-])? ){{0,3}}(?P<basis>{_BASIS})?"
     rf"(?:i (?:think|believe|suggest) (?:that )?)?(?:{_LEAD})?(?:: )?"
-    rf"(?:the )?(?:{_NOUN} (?:: )?)?(?:[(\[] )?@+(?: [)\]])?"
+    rf"(?:the )?(?:(?:subgoal|direction|point|position) )?(?:[(\[] )?@+(?: [)\]])?"
     rf"(?:(?: ,)? (?:{_NOUN}|as {_NAME}{_NOUN}|{_ADVERB})){{0,2}}"
     rf"(?: {_PRAISE}(?: {_TOWARDS_GOAL})*)?"
     rf"(?: (?:[,;:(\N{{EN DASH}}\N{{EM DASH}}-] )?(?P<reason>{_REASON})(?: \))?| [,;])?"

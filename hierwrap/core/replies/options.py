@@ -12,7 +12,7 @@ from hierwrap.core.replies.answers import answer_lines
 from hierwrap.core.subgoals import MAX_SUBGOAL_LENGTH
 
 _FORM = "Reply with one subgoal's name alone."
-_TOKEN = re.compile(r"\d*\.\d+|\d+|[^\W\d_]+(?:'t)?|'(?:ll|d|m|re|s)\b|\S")
+_TOKEN = re.compile(r"\d*\.\d+|\d+|[^\W\d_]+(?:'t)?|'(?:ll|d|m|re|ve|s)\b|\S")
 _SAME = str.maketrans("\u2212\u2010\u2018\u2019\u201c\u201d\u3002\u0964", "--''\"\"..")
 _DRESS = re.compile(r"[*_`\"]|(?<!\w)'|'(?!\w)|(?<=[^\W\d_])-(?=[^\W\d_])")
 _ARTICLE = re.compile(r"\b(?i:the|an) (?=\w)|\ba (?=\w)")

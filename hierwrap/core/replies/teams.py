@@ -15,7 +15,7 @@ from hierwrap.core.replies.answers import (
     split_label,
     without_reasoning,
 )
-from hierwrap.core.replies.grammar import LABEL, MODAL
+from hierwrap.core.replies.grammar import LABEL, MODAL, OPENING
 
 _FORM = "Reply with one line for each agent, as NAME: SUBGOAL."
 _SEPARATOR = r"[*`\"']*\s?(?::(?:\*+(?!\S))?|[-=]>|[=→]|[-\u2013\u2014](?=\s))"
@@ -28,7 +28,7 @@ def split_by_agent(reply: str, names: Sequence[str]) -> list[str]:
     >>> split_by_agent('{"agent_1": "east", "Agent 0": "west"}', ["agent_0", "agent_1"])
     ['west', 'east']
     """
-    text = re.sub(r"</?answer>", "\n", without_reasoning(reply))
+    text = re.sub(r"</?answer>", "\n", OPENING.sub("", without_reasoning(reply)))
     any_name = "|".join(sorted(set(map(_name_pattern, names)), key=len, reverse=True))
     if (found := find_json(text)) and re.search(any_name, json.dumps(found[1]), re.IGNORECASE):
         text = f"{found[0]}\n{_json_lines(found[1], any_name)}\n{found[2]}"
@@ -46,10 +46,10 @@ def split_by_agent(reply: str, names: Sequence[str]) -> list[str]:
 
 def _entries(lines: list[str], any_name: str) -> list[tuple[str, str]]:
     """Return each line of the answer with the name of the agent that it belongs to."""
-    name = rf"[*`\"']*({any_name})(?!\w)"
+    name = rf"(?:for )?[*`\"']*({any_name})(?!\w)"
     start = rf"{name}(?:{_SEPARATOR}|\**(?= {MODAL} |$))"
     entry = re.compile(start, re.IGNORECASE)
-    boundary = re.compile(rf"[;,.]\s*(?={start})|\s(?={name}\**:)", re.IGNORECASE)
+    boundary = re.compile(rf"[;,.|]\s*(?={start})|(?<!for)\s(?={name}\**:)", re.IGNORECASE)
     entries, heading, awaits_subgoal = list[tuple[str, str]](), "", False
     for line in lines:
         labelled = split_label(line)
@@ -74,7 +74,7 @@ def _entries(lines: list[str], any_name: str) -> list[tuple[str, str]]:
 def _table_lines(lines: list[str]) -> Iterator[str]:
     """Rewrite the rows of a markdown table as ``NAME: SUBGOAL``."""
     rows = [[cell.strip(" *") for cell in line.strip("|").split("|")] for line in lines]
-    is_rule = [bool(re.fullmatch(r"\|[ :|-]+", line)) for line in lines]
+    is_rule = [bool("|" in line and re.fullmatch(r"[ :|-]+", line)) for line in lines]
     column = None
     for line, row, rule, heads in zip(lines, rows, is_rule, [*is_rule[1:], False], strict=False):
         if heads:
@@ -83,7 +83,7 @@ def _table_lines(lines: list[str]) -> Iterator[str]:
                 raise Rejection(f"Its table had no single column of subgoals. {_FORM}")
             column = columns[0]
         elif not rule:
-            is_row = line[0] == "|" and (len(row) > column if column else len(row) == 2)
+            is_row = len(row) > column if column else line[0] == "|" and len(row) == 2
             yield f"{row[0]}: {row[column or 1]}" if is_row else line
 
 
