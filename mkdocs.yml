@@ -9,6 +9,7 @@ nav:
       - tutorials/first-run.md
       - tutorials/pettingzoo-loop.md
       - tutorials/own-environment.md
+      - tutorials/own-text-environment.md
       - tutorials/own-llm.md
       - tutorials/lora-planner.md
       - tutorials/own-executor.md
@@ -16,6 +17,7 @@ nav:
       - tutorials/papers.md
   - Environments:
       - environments/scienceworld.md
+      - environments/textcraft.md
       - environments/vmas.md
       - environments/terrain.md
       - environments/starcraft.md

@@ -13,6 +13,7 @@ from hierwrap.core.schedule import Schedule
 from hierwrap.registry.environments import batched_env, parallel_env, planner_env, register
 from hierwrap.registry.executors import register_executor
 from hierwrap.registry.planners import register_planner
+from hierwrap.registry.text_tasks import register_text
 from hierwrap.runs.loading import load
 from hierwrap.wrappers.batched import BatchedSubgoalWrapper
 from hierwrap.wrappers.libraries import to_sb3, to_tianshou, to_torchrl
@@ -38,6 +39,7 @@ __all__ = [
     "register",
     "register_executor",
     "register_planner",
+    "register_text",
     "to_sb3",
     "to_tianshou",
     "to_torchrl",

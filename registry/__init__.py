@@ -12,6 +12,11 @@ register(
     summary="30 science tasks in text, on the ScienceWorld simulator",
 )
 register(
+    "HierTextCraft-v0",
+    "hierwrap.envs.textcraft:make",
+    summary="crafting Minecraft items from their recipes, in text",
+)
+register(
     "HierNavigation-v0",
     "hierwrap.envs.vmas:navigation",
     team=True,

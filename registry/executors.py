@@ -85,6 +85,7 @@ EXECUTORS = {
     ),
     "sac": _registered("Tianshou's soft actor-critic", "SACSettings", build=f"{_BUILDERS}:sac"),
     "multi2": _text("Multi²: a cloned LLM planner, and an LLM executor with implicit Q-learning"),
+    "multi2-online": _text("Multi², and then advantage-weighted cloning of its own play"),
     "multi2-sft": _text("Multi² without RL"),
     "glider": _text("Glider: one adapter as both planner and executor"),
     "single": _text("one LLM without a planner: cloning, then implicit Q-learning"),

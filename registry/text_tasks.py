@@ -1,21 +1,53 @@
 """The environment ids that the text pipeline can train on."""
 
 from collections.abc import Callable
+from functools import partial
+
+import gymnasium as gym
 
 from hierwrap.core.errors import InputError
 from hierwrap.core.specs import resolve
 from hierwrap.core.text_task import TextTask
+from hierwrap.registry.environments import register
+from hierwrap.wrappers.gym_text_task import Expert, GymTextTask
 
 DEFAULT_TEXT_ENV = "HierScienceWorld-v0"
 
 TEXT_TASKS: dict[str, str | Callable[..., TextTask]] = {
-    DEFAULT_TEXT_ENV: "hierwrap.envs.scienceworld.task:ScienceWorldTask",
+    DEFAULT_TEXT_ENV: "hierwrap.envs.scienceworld.raw_task:text_task",
+    "HierTextCraft-v0": "hierwrap.envs.textcraft:TextCraftTask",
 }
+
+
+def register_text(
+    env_id: str,
+    make_env: Callable[[], gym.Env],
+    expert: Expert | None = None,
+    *,
+    max_steps: int = 50,
+    summary: str = "",
+) -> None:
+    """Register a text environment for ``gym.make``, ``play``, ``data``, ``train`` and ``eval``.
+
+    Args:
+        make_env: Returns the flat environment. Its observation is a string, the first of which is
+            the task, or a dict with ``task`` and ``observation``. A return of 1 is a success,
+            unless ``info["is_success"]`` says otherwise. The seed chooses the variation.
+        expert: ``(obs, info) -> (subgoal, action)``. Without one, training needs a dataset.
+        max_steps: The most actions in an episode.
+    """
+    if not callable(make_env) or not (expert is None or callable(expert)):
+        raise InputError("Give register_text a function that makes the environment, and an expert.")
+    TEXT_TASKS[env_id] = make_task = partial(GymTextTask, make_env, expert, max_steps)
+    register(env_id, make_task().make, summary=summary)
 
 
 def find_text_task(env_id: str, prompt: str | None = None) -> TextTask:
     """Return an id's task, with its default prompts or with the named ones."""
     if env_id not in TEXT_TASKS:
-        raise InputError(f"A text executor plays {' or '.join(TEXT_TASKS)}, not {env_id}.")
+        raise InputError(
+            f"A text executor plays {' or '.join(TEXT_TASKS)}, not {env_id}. "
+            "If it is yours, register it with hierwrap.register_text."
+        )
     make = resolve(TEXT_TASKS[env_id])
     return make() if prompt is None else make(prompt)

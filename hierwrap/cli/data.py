@@ -10,19 +10,30 @@ from hierwrap.cli.printing import progress_bars
 from hierwrap.core.errors import InputError
 from hierwrap.core.llm import LLM
 from hierwrap.core.specs import make_llm
+from hierwrap.registry.text_tasks import DEFAULT_TEXT_ENV
 from hierwrap.runs.text.datasets import build_dataset, import_dataset
 
 _COUNTS = {
     "variations": (10, "the most train variations of each task"),
     "noisy": (1, "rollouts of each with harmless random actions"),
-    "failing": (1, "rollouts of each with a random 'focus on'"),
+    "failing": (1, "rollouts of each with a mistake that spoils it"),
     "seed": (0, "the seed of these draws"),
 }
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("--out", type=Path, default=Path("data", "scienceworld"), metavar="DIR", help="the folder")
+    add("--env", default=DEFAULT_TEXT_ENV, metavar="ID", help=f"default {DEFAULT_TEXT_ENV}")
+    add(
+        "--module",
+        dest="modules",
+        action="append",
+        default=[],
+        metavar="NAME",
+        help="first import this module, which may register the id",
+    )
+    add("--prompt", metavar="NAME", help="the prompts to write, such as raw")
+    add("--out", type=Path, metavar="DIR", help="the folder; default data/ENVIRONMENT")
     add("--tasks", default="all", metavar="NAMES", help="names or ids with commas, or a protocol")
     for name, (default, text) in _COUNTS.items():
         add(f"--{name}", type=int, default=default, metavar="N", help=f"{text}; default {default}")
@@ -33,17 +44,19 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         nargs="+",
         type=Path,
         metavar="PATH",
-        help="read episode files in Multi²'s or Glider's keys, instead of playing",
+        help="read episode files as Multi², Glider or ETO publish them, instead of playing",
     )
     add_worker_flags(parser, default=1)
 
 
 def run(args: argparse.Namespace) -> None:
-    counts = import_dataset(args.out, args.sources) if args.sources else _build(args)
+    args.out = args.out or Path("data", args.env.removeprefix("Hier").partition("-v")[0].lower())
+    view = {"env_id": args.env, "prompt": args.prompt}
+    counts = import_dataset(args.out, args.sources, **view) if args.sources else _build(args, view)
     _print_counts(counts, args.out)
 
 
-def _build(args: argparse.Namespace) -> dict[str, Any]:
+def _build(args: argparse.Namespace, view: dict[str, Any]) -> dict[str, Any]:
     with progress_bars() as progress:
         return build_dataset(
             args.out,
@@ -52,6 +65,7 @@ def _build(args: argparse.Namespace) -> dict[str, Any]:
             llm=_cutter(args.cutter),
             workers=chosen_workers(args),
             progress=partial(progress, "variations"),
+            **view,
         )
 
 

@@ -1,6 +1,7 @@
 """``hierwrap play``."""
 
 import argparse
+import re
 from typing import Any
 
 import gymnasium as gym
@@ -10,12 +11,13 @@ from hierwrap.core.errors import InputError, check_count
 from hierwrap.registry.environments import find, gym_env
 from hierwrap.runs.tables import read_assignment
 
-_HELP = "Type an action; end it with [done] to finish the subgoal. 'help' lists, 'quit' leaves."
+_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
+_HELP = "Type an action; end it with [done] to finish the subgoal. 'quit' leaves."
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("env_id", metavar="ID", help="an environment with text actions: HierScienceWorld-v0")
+    add("env_id", metavar="ID", help="an environment with text actions, such as HierTextCraft-v0")
     add("--planner", metavar="SPEC", help="who chooses subgoals; see 'hierwrap list'")
     add("--seed", type=int, default=0, metavar="N", help="draws the variation")
     add("--variation", type=int, metavar="N", help="a variation of the task, instead")
@@ -41,13 +43,13 @@ def _arguments(args: argparse.Namespace) -> dict[str, Any]:
 
 
 def _play(env: gym.Env, obs: dict[str, Any], info: dict[str, Any]) -> None:
-    print(f"{obs.get('task', '')}\n{_HELP}\n")
+    _print(f"{obs.get('task', '')}\n{_HELP}\n")
     _show(obs, info)
     while (action := _read_action()) is not None:
         try:
             obs, _, terminated, truncated, info = env.step(action)
         except InputError as error:
-            print(error)
+            _print(str(error))
             continue
         _show(obs, info, over=terminated or truncated)
         if terminated or truncated:
@@ -61,7 +63,12 @@ def _show(obs: dict[str, Any], info: dict[str, Any], over: bool = False) -> None
         status.append(f"score {info['score']}")
     if info["subgoal"] and not over:
         status.append(f"subgoal from {info['subgoal_source']}: {info['subgoal']}")
-    print(f"{obs['observation']}\n[{'; '.join(status)}]")
+    _print(f"{obs['observation']}\n[{'; '.join(status)}]")
+
+
+def _print(text: str) -> None:
+    """Show a terminal's control codes as text, as a model or a game may have written them."""
+    print(_CONTROL.sub(lambda code: ascii(code[0])[1:-1], text))
 
 
 def _read_action() -> str | None:

@@ -58,6 +58,8 @@ def _print_scores(details: dict[str, Any]) -> None:
         score = "{:5.1f} ({:.1f}-{:.1f})".format(row["score"], *row["score_interval"])
         success = "{:4.0%} ({:.0%}-{:.0%})".format(row["success_rate"], *row["success_interval"])
         print(f"{name:{width}}  {row['episodes']:8}  {score:19}  {success}")
+    if used := details.get("tokens_used"):
+        print(f"tokens used   {', '.join(f'{count:,} {role}' for role, count in used.items())}")
     for kind in ("subgoal", "action"):
         counts = (f"{count:,} {source}" for source, count in details[f"{kind}_sources"].items())
         print(f"{kind + 's by':14}{', '.join(counts)}")

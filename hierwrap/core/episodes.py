@@ -97,5 +97,6 @@ class Recorder:
     def end_subgoal(self) -> None:
         self.steps[-1] = replace(self.steps[-1], done=True)
 
-    def episode(self, kind: str) -> Episode:
-        return Episode(*self._job, kind, self.memory.task, self._start, tuple(self.steps))
+    def episode(self, kind: str, subgoal_source: str = "rule") -> Episode:
+        steps = tuple(self.steps)
+        return Episode(*self._job, kind, self.memory.task, self._start, steps, subgoal_source)

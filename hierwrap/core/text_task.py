@@ -26,6 +26,8 @@ class Protocol:
         max_moves, simplifications: Further arguments of the environment, if set.
         failure_keeps_score: Whether a failed task keeps its last score, instead of counting 0.
         mean_of_topics: Whether the total is a mean over topics, instead of over tasks.
+        mean_of_episodes: Whether every episode counts alike, in a topic and in the total.
+        at_random: Whether the variations are a fixed random draw, instead of the first.
 
     >>> Protocol("strict", {"boil": "Matter"}, max_steps=50).score([0, 25, -100])
     0
@@ -39,6 +41,8 @@ class Protocol:
     simplifications: str = ""
     failure_keeps_score: bool = False
     mean_of_topics: bool = False
+    mean_of_episodes: bool = False
+    at_random: bool = False
 
     @property
     def tasks(self) -> tuple[str, ...]:
@@ -75,7 +79,7 @@ class Prompts(typing.Protocol):
 class TextTask(ABC):
     """A text environment as the pipeline sees it. Scores run to 100; below 0 is a failure.
 
-    The methods with a body are optional. They tune what a small model is shown in training.
+    The methods with a body are optional. Most tune what a small model is shown in training.
 
     Attributes:
         tasks: The names of the environment's tasks, each with numbered variations.
@@ -114,6 +118,15 @@ class TextTask(ABC):
     def cut(self, episode: Episode) -> Episode:
         """Give subgoals to an imported episode that has none."""
 
+    def env_arguments(self, rules: Protocol, split: str) -> dict[str, Any]:
+        """Return the arguments of the environment that a protocol sets."""
+        return {"max_steps": rules.max_steps}
+
+    def is_test_data(self, episode: Episode) -> bool:
+        """Return whether training on an episode would spoil a test."""
+        is_known = episode.task in self.tasks
+        return is_known and episode.variation in self.variations(episode.task, "test")
+
     def reached(self, episode: Episode) -> list[bool]:
         """Return whether each step left its subgoal achieved. Only a success vouches for it."""
         return [step.done and step.expert and episode.score == 100 for step in episode.steps]
@@ -121,6 +134,10 @@ class TextTask(ABC):
     def is_over(self, episode: Episode) -> bool:
         """Return whether no reward could have followed the episode's last step."""
         return True
+
+    def plans(self, subgoals: Sequence[str]) -> Sequence[range]:
+        """Return the spans of a demonstration's subgoals that ``whole_plan`` gives in one reply."""
+        return [range(start, len(subgoals)) for start in range(len(subgoals))]
 
     def is_learnable(self, episode: Episode, review: bool) -> bool:
         """Return whether to clone an episode: at first, or in the planner's review stage."""

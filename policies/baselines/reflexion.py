@@ -3,10 +3,10 @@
 from collections import defaultdict
 from collections.abc import Hashable
 
-from hierwrap.policies.baselines.react import ReAct, first_line, tell
-from hierwrap.policies.executors.text.actor import Model, View
+from hierwrap.core.llm import ChatLLM
+from hierwrap.policies.baselines.react import ReAct
+from hierwrap.policies.executors.text.actor import View, first_line
 
-_REVIEWED_STEPS = 4
 _KEPT_LESSONS = 3
 
 
@@ -20,16 +20,16 @@ class Reflexion(ReAct):
     1
     """
 
-    def __init__(self, llm: Model, *, constrain: bool = False, break_loops: bool = False) -> None:
+    def __init__(self, llm: ChatLLM, *, constrain: bool = False, break_loops: bool = False) -> None:
         super().__init__(llm, constrain=constrain, break_loops=break_loops)
         self.lessons: dict[Hashable, list[str]] = defaultdict(list)
 
     def reflect(self, last: View, score: float) -> None:
-        """Have the model draw a lesson from the end of an attempt."""
+        """Have the model draw a lesson from an attempt."""
         question = f"This attempt failed, with {score} of 100 points. What should change next time?"
-        lines = [f"Task: {last.task}", *tell(last.history[-_REVIEWED_STEPS:]), question]
-        self.lessons[last.episode] += map(first_line, self._llm.batch(["\n".join(lines)]))
+        (reply,) = self._llm.chat([self._conversation(last, question)])
+        self.lessons[last.episode].append(first_line(reply, "Lesson:"))
 
-    def _context(self, view: View) -> str:
+    def _notes(self, view: View) -> list[str]:
         lessons = self.lessons.get(view.episode, [])[-_KEPT_LESSONS:]
-        return "\n".join([super()._context(view), *(f"Lesson: {lesson}" for lesson in lessons)])
+        return [*super()._notes(view), *(f"Lesson: {lesson}" for lesson in lessons)]

@@ -14,6 +14,7 @@ import numpy as np
 import peft
 import torch
 from accelerate import Accelerator
+from peft.tuners.lora import LoraLayer
 from transformers.modeling_layers import GradientCheckpointingLayer
 
 from hierwrap.core import settings as checked
@@ -53,6 +54,7 @@ class Settings(checked.Settings):
         bf16: Compute in bfloat16. Meant for GPUs; most CPUs get slower.
         gradient_checkpointing: Compute activations again in the backward pass, to save memory.
         save_every: Steps between checkpoints.
+        dropout: The share of a new adapter's inputs that are dropped while it trains.
 
     >>> Settings(epochs=2, batch_size=8).steps(samples=100)
     25
@@ -70,6 +72,7 @@ class Settings(checked.Settings):
     bf16: bool = False
     gradient_checkpointing: bool = False
     save_every: Count = 50
+    dropout: Annotated[float, between(0, 0.99)] = 0.0
 
     def steps(self, samples: int) -> int:
         """Return the number of optimiser steps for this many samples."""
@@ -78,7 +81,9 @@ class Settings(checked.Settings):
     def lora(self) -> peft.LoraConfig:
         """Return the shape of a new adapter."""
         modules = list(self.modules) or "all-linear"
-        return peft.LoraConfig(r=self.rank, lora_alpha=self.alpha, target_modules=modules)
+        return peft.LoraConfig(
+            r=self.rank, lora_alpha=self.alpha, target_modules=modules, lora_dropout=self.dropout
+        )
 
 
 @dataclass
@@ -129,14 +134,15 @@ class _AdapterLearner:
         groups = [{"params": parameters} for parameters, _ in job.groups]
         self._optimizer = torch.optim.AdamW(groups, betas=(0.9, 0.98), weight_decay=0, fused=True)
         self._tensors = [*(p for group, _ in job.groups for p in group), *job.averages]
-        self._device = backbone.device.type
+        self._model, self._device = backbone.model, backbone.device.type
         self._accelerator = Accelerator(cpu=self._device == "cpu")
 
     def learn(self, epoch: int) -> Metrics:
         job, settings = self.job, self.settings
         batch = _batch(epoch, len(job.lengths), settings)
         # Up to torch 2.10, a cache filled under no_grad stops later gradients to those weights.
-        with torch.autocast(self._device, torch.bfloat16, settings.bf16, cache_enabled=False):
+        precision = torch.autocast(self._device, torch.bfloat16, settings.bf16, cache_enabled=False)
+        with precision, _lora_dropout(self._model, [settings.seed, epoch]):
             loss = _accumulate(job, batch, settings, self._accelerator)
         norm = sum(self._accelerator.clip_grad_norm_(group, 1.0) for group, _ in job.groups)
         if not math.isfinite(loss + float(norm)):
@@ -167,7 +173,8 @@ def _essence(settings: Settings) -> dict[str, object]:
     A stored checkpoint is matched by these, so a setting that is added later must be left out
     while it has its default.
     """
-    return {k: v for k, v in dataclasses.asdict(settings).items() if k not in _INCIDENTAL}
+    left_out = _INCIDENTAL if settings.dropout else (*_INCIDENTAL, "dropout")
+    return {k: v for k, v in dataclasses.asdict(settings).items() if k not in left_out}
 
 
 def _batch(step: int, samples: int, settings: Settings) -> list[int]:
@@ -192,6 +199,26 @@ def _schedule(step: int, steps: int, settings: Settings) -> float:
     rising = (step + 1) / max(settings.warmup * steps, 1)
     falling = (steps - step) / ((1 - settings.warmup) * steps)
     return min(rising, falling, 1)
+
+
+@contextlib.contextmanager
+def _lora_dropout(model: torch.nn.Module, seed: list[int]) -> Iterator[None]:
+    """Turn on the dropout of the adapters in training, seeded so that resuming changes nothing."""
+    with contextlib.ExitStack() as hooks, torch.random.fork_rng():
+        torch.manual_seed(int(np.random.SeedSequence(seed).generate_state(1)[0]))
+        for layer in (module for module in model.modules() if isinstance(module, LoraLayer)):
+            for name, dropout in layer.lora_dropout.items():
+                if (
+                    isinstance(dropout, torch.nn.Dropout)
+                    and layer.lora_A[name].weight.requires_grad
+                ):
+                    hooks.enter_context(dropout.register_forward_hook(_drop))
+        yield
+
+
+def _drop(dropout: torch.nn.Dropout, inputs: object, output: torch.Tensor) -> torch.Tensor:
+    """A hook, as PEFT puts an adapter's dropout in eval mode whenever that adapter is chosen."""
+    return torch.nn.functional.dropout(output, dropout.p)
 
 
 @contextlib.contextmanager

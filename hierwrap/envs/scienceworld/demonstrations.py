@@ -85,7 +85,7 @@ def spoil(env: ScienceWorld, demo: Episode, kind: str, rng: np.random.Generator)
         if recorder.over:
             break
         recorder.act(step.action, step.subgoal, step.done)
-    return replace(recorder.episode(kind), subgoal_source=demo.subgoal_source)
+    return recorder.episode(kind, demo.subgoal_source)
 
 
 def tour(env: ScienceWorld, task: str, variation: int, rng: np.random.Generator) -> Episode:

@@ -14,6 +14,7 @@ from hierwrap.envs.scienceworld.flat import ScienceWorld
 from hierwrap.envs.scienceworld.rule import RulePlanner
 from hierwrap.envs.scienceworld.translator import PromptWriter, ScienceWorldTranslator
 from hierwrap.wrappers.discrete_actions import DiscreteActions
+from hierwrap.wrappers.raw_text import RAW_PROMPTS, RawTranslator, RecordTranscript
 from hierwrap.wrappers.single import SubgoalWrapper
 from hierwrap.wrappers.text_vectors import Encoder, TextToVector, VectorChannel, make_encoder
 
@@ -40,7 +41,8 @@ def make(
     """Return ScienceWorld with a planner's subgoal in every observation.
 
     Args:
-        prompt: ``"short"`` (the default for local models), ``"full"``, or a function.
+        prompt: ``"short"`` (the default for local models), ``"full"``, a function, or a
+            raw view such as ``"raw"``, under which only ``[done]`` and time end a subgoal.
         constrain: Whether the model picks among subgoals formed from what was observed, instead
             of writing one. The default is to do so for ``hf:`` models, which are not taught.
         encoder: Turns every text into a vector: ``"hash[:SIZE]"``, ``"sentence[:MODEL]"`` or
@@ -66,7 +68,10 @@ def make(
         "rule": RulePlanner(),
         "schedule": Schedule(replan_every, stuck=reward.stuck),
     }
-    if "describe" not in parts:
+    if prompt in RAW_PROMPTS:
+        env, translator = RecordTranscript(env), RawTranslator(RAW_PROMPTS[str(prompt)], queue)
+        defaults = {"rule": RulePlanner(), "translator": translator, "replan_every": replan_every}
+    elif "describe" not in parts:
         defaults["translator"] = ScienceWorldTranslator(
             prompt or ("short" if kind in ("hf", "lora") else "full"),
             constrain=kind in ("hf", "random") if constrain is None else constrain,

@@ -17,6 +17,16 @@ PROTOCOLS = {
             mean_of_topics=True,
         ),
         Protocol(
+            "multi2-all",
+            {
+                t: "The 7" if t.startswith(("find-", "lifespan-")) else "The other 23"
+                for t in TOPICS
+            },
+            max_steps=50,
+            mean_of_episodes=True,
+            at_random=True,
+        ),
+        Protocol(
             "glider",
             {t: topic for t, topic in TOPICS.items() if not t.startswith(_NOT_IN_GLIDER)},
             max_steps=50,

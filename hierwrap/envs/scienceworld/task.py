@@ -11,7 +11,7 @@ import numpy as np
 from hierwrap.core.episodes import Episode, Job
 from hierwrap.core.errors import check_choice
 from hierwrap.core.llm import LLM
-from hierwrap.core.text_task import Augment, Prompts, TextTask
+from hierwrap.core.text_task import Augment, Prompts, Protocol, TextTask
 from hierwrap.envs.scienceworld import prompts
 from hierwrap.envs.scienceworld.action_parser import read_report, read_subgoal
 from hierwrap.envs.scienceworld.cutting import cut_by_llm, cut_by_rule
@@ -76,6 +76,10 @@ class ScienceWorldTask(TextTask):
         demo = cut_by_rule(demo) if llm is None else cut_by_llm(demo, llm)
         return [demo, *(spoil(shared_world(), demo, kind, rng) for kind in kinds)]
 
+    def env_arguments(self, rules: Protocol, split: str) -> dict[str, Any]:
+        own = {"simplifications": rules.simplifications, "max_moves": rules.max_moves}
+        return {**super().env_arguments(rules, split), **own, "split": split}
+
     def reached(self, episode: Episode) -> list[bool]:
         return [
             step.done and step.score >= 0 and _achieved(step.subgoal, after, vouched)
@@ -89,6 +93,8 @@ class ScienceWorldTask(TextTask):
 
     def is_learnable(self, episode: Episode, review: bool) -> bool:
         """Until it can copy, the planner is spared a focus on something that no prompt shows."""
+        if episode.kind == "imported":  # These rules speak of our own solver.
+            return episode.is_demonstration
         is_short = episode.is_demonstration and len(episode.steps) <= _LONGEST_DEMONSTRATION
         return is_short and (review or _focuses_on_shown_things(episode))
 

@@ -1,7 +1,7 @@
 """Building a dataset folder from the train variations."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import closing
 from functools import partial
 from pathlib import Path
@@ -29,7 +29,7 @@ def build_dataset(
     out: str | Path,
     tasks: str | Sequence[str] = "all",
     *,
-    variations: int = 10,
+    variations: int | Mapping[str, int] = 10,
     noisy: int = 1,
     failing: int = 1,
     seed: int = 0,
@@ -43,7 +43,7 @@ def build_dataset(
 
     Args:
         tasks: Names of tasks, ``"all"``, or the name of a protocol for its tasks.
-        variations: The most train variations of each task, drawn at random.
+        variations: The most train variations of each task, drawn at random; or that by task.
         noisy: How many rollouts of each variation have harmless random actions mixed in.
         failing: How many more have a random action that spoils the task.
         llm: Cuts demonstrations into subgoals, in place of the rule.
@@ -51,7 +51,6 @@ def build_dataset(
         progress: Called with the numbers of variations finished and planned.
         prompt: The prompts that the samples hold, if not the environment's default.
     """
-    check_count("variations", variations)
     for name, count in {"noisy": noisy, "failing": failing, "seed": seed}.items():
         check_count(name, count, least=0)
     if llm is not None and workers != IN_PROCESS:
@@ -62,9 +61,12 @@ def build_dataset(
     task = find_text_task(env_id, prompt)
     protocol = task.protocols.get(tasks) if isinstance(tasks, str) else None
     names = protocol.tasks if protocol else task.task_names(tasks)
+    counts = variations if isinstance(variations, Mapping) else dict.fromkeys(names, variations)
+    for name in names:
+        check_count("variations", counts.get(name))
     settings = {"tasks": names, "cutter": cutter, **draws, **_identity(env_id, task)}
     with closing(task), records.claim_folder(folder, _SETTINGS, settings):
-        jobs = [(name, v) for name in names for v in _draw(task, name, variations, seed)]
+        jobs = [(name, v) for name in names for v in _draw(task, name, counts[name], seed)]
         # One line for each variation, so that an interruption never leaves one half done.
         journal = folder / "journal.jsonl"
         finished = _read_journal(journal)
@@ -110,8 +112,27 @@ def write_dataset(
     records.write_records(folder / EPISODES, (episode.to_record() for episode in episodes))
     records.write_records(folder / "planner.jsonl", planner)
     records.write_records(folder / "executor.jsonl", executor)
+    shown = (s for e in episodes if e.is_demonstration for s in executor_samples(task, e))
+    records.write_records(folder / "planner-messages.jsonl", map(_messages, planner))
+    records.write_records(folder / "executor-messages.jsonl", map(_messages, shown))
     records.write_records(folder / "counts.json", [counts])
     return counts
+
+
+def check_origin(folder: Path, env_id: str) -> None:
+    """Refuse a dataset that was made for another environment."""
+    path = folder / _SETTINGS
+    for place, settings in records.read_records(path) if path.exists() else ():
+        records.check_format(settings, place)
+        if (origin := settings.get("env_id", DEFAULT_TEXT_ENV)) != env_id:
+            raise InputError(
+                f"{folder} was made for {origin}. Make it with `hierwrap data --env {env_id}`."
+            )
+
+
+def _messages(sample: dict[str, Any]) -> dict[str, Any]:
+    turns = {"user": sample["prompt"], "assistant": sample["reply"]}
+    return {"messages": [{"role": role, "content": text} for role, text in turns.items()]}
 
 
 def _identity(env_id: str, task: TextTask) -> dict[str, str]:

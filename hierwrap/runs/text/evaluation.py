@@ -14,7 +14,8 @@ import numpy as np
 
 from hierwrap.core.episodes import Job
 from hierwrap.core.errors import InputError, check_choice, check_count
-from hierwrap.core.llm_planner import name_of
+from hierwrap.core.hierarchy import Hierarchy
+from hierwrap.core.llm_planner import LLMPlanner, name_of
 from hierwrap.core.text_task import Protocol, TextTask
 from hierwrap.registry.environments import gym_env
 from hierwrap.registry.text_tasks import DEFAULT_TEXT_ENV, find_text_task
@@ -29,12 +30,14 @@ from hierwrap.wrappers.vector import SubgoalVectorEnv
 
 Record = dict[str, Any]
 
-_RULES = ("simplifications", "max_steps", "max_moves")
+DEFAULT_PROTOCOL = "multi2"
+# Stored only where set, so that an evaluation which was begun without them resumes.
+_OPTIONAL_RULES = ("mean_of_episodes", "at_random")
 
 
 def run_protocol(
     executor: TextExecutor,
-    protocol: str | Protocol = "multi2",
+    protocol: str | Protocol = DEFAULT_PROTOCOL,
     *,
     split: str = "test",
     task: str | Sequence[str] | None = None,
@@ -68,18 +71,21 @@ def run_protocol(
     with closing(find_text_task(env_id)) as text_task:
         rules = find_protocol(text_task, protocol) if isinstance(protocol, str) else protocol
         tasks = rules.tasks if task is None else text_task.task_names(task)
-        _check(rules, tasks, episodes, worlds, env_arguments)
-        fixed = {name: value for name in _RULES if (value := getattr(rules, name))}
-        arguments = {"env_id": env_id, "split": split, **fixed, **env_arguments}
+        fixed = text_task.env_arguments(rules, split)
+        _check(rules, tasks, episodes, worlds, sorted(fixed.keys() & env_arguments.keys()))
+        arguments = {"env_id": env_id, **fixed, **env_arguments}
         with gym_env(**arguments) as env:
             report = env.get_wrapper_attr("hierarchy").report()
         planned = _jobs(text_task, rules, split)
     jobs = [job for job in planned if job[0] in tasks][: episodes or None]
-    terms = {"protocol": asdict(rules), "split": split, "seed": seed}
+    if not jobs:
+        raise InputError(f"The {split} split has no variation of {', '.join(tasks)}.")
+    stored = {k: v for k, v in asdict(rules).items() if v or k not in _OPTIONAL_RULES}
+    terms = {"protocol": stored, "split": split, "seed": seed}
     terms |= _players(executor, report, env_arguments)
     with nullcontext() if out is None else claim_folder(Path(out), "protocol.json", terms):
         records = {} if out is None else _stored(Path(out, EPISODES), jobs)
-        play_jobs = partial(_play, text_task, arguments, executor, worlds, seed)
+        play_jobs = partial(play_records, text_task, arguments, executor, worlds, seed)
         left = [job for job in jobs if job not in records]
         with closing(_spread(play_jobs, left, workers)) as played:
             for record in played:
@@ -93,24 +99,31 @@ def run_protocol(
 
 
 def find_protocol(task: TextTask, name: str) -> Protocol:
+    """Return a protocol by name. Where there is only one, the default name stands for it."""
+    if name == DEFAULT_PROTOCOL and len(task.protocols) == 1:
+        (name,) = task.protocols
     check_choice("protocol", name, task.protocols)
     return task.protocols[name]
 
 
 def _check(
-    rules: Protocol, tasks: Sequence[str], episodes: int, worlds: int, given: dict[str, Any]
+    rules: Protocol, tasks: Sequence[str], episodes: int, worlds: int, fixed: list[str]
 ) -> None:
     check_count("episodes", episodes, least=0)
     check_count("worlds", worlds)
     for name in tasks:
         check_choice(f"task of the protocol {rules.name}", name, rules.tasks)
-    if fixed := [name for name in _RULES if name in given]:
+    if fixed:
         raise InputError(f"The protocol {rules.name} sets {fixed[0]}. Leave that argument out.")
 
 
 def _jobs(task: TextTask, rules: Protocol, split: str) -> list[Job]:
     """List every task's first variation, then every task's second, so that any start is fair."""
-    rows = ([(t, v) for v in task.variations(t, split)[: rules.variations]] for t in rules.tasks)
+    rng, rows = np.random.default_rng(0), []
+    for name in rules.tasks:
+        own = task.variations(name, split)
+        own = rng.permutation(own).tolist() if rules.at_random else own
+        rows.append([(name, variation) for variation in own[: rules.variations]])
     return [job for job in chain.from_iterable(zip_longest(*rows)) if job]
 
 
@@ -148,7 +161,7 @@ def _collect(play_jobs: Callable[[list[Job]], Iterator[Record]], jobs: list[Job]
     return list(play_jobs(jobs))
 
 
-def _play(
+def play_records(
     task: TextTask,
     arguments: dict[str, Any],
     executor: TextExecutor,
@@ -158,9 +171,9 @@ def _play(
 ) -> Iterator[Record]:
     """Yield each episode's record, with what the planner has cost since the last one."""
     with closing(SubgoalVectorEnv([gym_env(**arguments) for _ in jobs[:worlds]])) as envs:
-        before = envs.hierarchy.report()
+        before, spent = envs.hierarchy.report(), _tokens_used(envs.hierarchy, executor)
         for played in play(envs, task, executor, jobs, seed):
-            now = envs.hierarchy.report()
+            now, used = envs.hierarchy.report(), _tokens_used(envs.hierarchy, executor)
             yield {
                 "format": FORMAT,
                 **played.episode.to_record(),
@@ -168,8 +181,15 @@ def _play(
                 "subgoal_sources": dict(played.subgoal_sources),
                 "action_sources": dict(played.action_sources),
                 "planner": {k: now[k] - before[k] for k in now if isinstance(now[k], int)},
+                "tokens_used": dict(used - spent),
             }
-            before = now
+            before, spent = now, used
+
+
+def _tokens_used(hierarchy: Hierarchy, executor: TextExecutor) -> Counter[str]:
+    planner = hierarchy.planner.llm if isinstance(hierarchy.planner, LLMPlanner) else None
+    roles = {"planner": planner, "executor": executor}
+    return Counter({role: getattr(own, "tokens_used", 0) for role, own in roles.items()})
 
 
 def _label(task: TextTask, rules: Protocol, split: str, played: int, planned: int) -> str:
@@ -183,7 +203,7 @@ def _label(task: TextTask, rules: Protocol, split: str, played: int, planned: in
 def _result(rules: Protocol, label: str, records: list[Record], report: dict[str, Any]) -> Result:
     episodes = [read_episode(record, "A transcript") for record in records]
     details = tabulate(rules, episodes)
-    for key in ("subgoal_sources", "action_sources"):
+    for key in ("subgoal_sources", "action_sources", "tokens_used"):
         details[key] = dict(sum((Counter(record.get(key)) for record in records), Counter()))
     names = {key: report[key] for key in ("spec", "fingerprint")}
     return Result(

@@ -1,4 +1,4 @@
-"""Reading episode files that were written for Multi² or Glider."""
+"""Reading episode files that were written for Multi², Glider or ETO."""
 
 import json
 import re
@@ -10,7 +10,8 @@ from typing import Any
 from hierwrap.core.episodes import Cut, Episode, Step
 from hierwrap.core.errors import InputError, quote
 from hierwrap.core.files import errors_about, read_text
-from hierwrap.runs.text.episode_files import MAX_STEPS
+from hierwrap.runs.text import foreign_layouts as layouts
+from hierwrap.runs.text.episode_files import MAX_STEPS, validate
 
 MAX_FILE_BYTES = 256 * 2**20
 
@@ -20,11 +21,29 @@ _BETWEEN_RECORDS = re.compile(r"[\s,\[\]]*")
 
 def read_foreign(paths: Iterable[Path]) -> Iterator[Episode]:
     """Yield the episodes in files and folders. They have no variation, and may lack subgoals."""
-    for file in chain.from_iterable(map(_files, paths)):
-        for place, record in _records(file):
-            with errors_about(place):
-                episode = _episode(record)
-            yield episode
+    files = [*chain.from_iterable(map(_files, paths))]
+    records = [found for file in files for found in _records(file)]
+    known = layouts.observations_in(
+        validate(layouts.ExecutorColumns, record, place)
+        for place, record in records
+        if _is_executor_file(record)
+    )
+    if not (records := [found for found in records if not _is_executor_file(found[1])]):
+        raise InputError(f"{files[0]} holds an executor's steps alone. Add its high_data folder.")
+    for place, record in records:
+        rows: Iterable[Any] = [record]
+        if isinstance(record, dict) and "conversations" in record:
+            rows = map(layouts.from_chat, [validate(layouts.Chat, record, place)])
+        elif isinstance(record, dict) and isinstance(record.get("task_description"), list):
+            rows = layouts.from_columns(validate(layouts.PlannerColumns, record, place), known)
+        with errors_about(place):
+            episodes = list(map(_episode, rows))
+        yield from episodes
+
+
+def _is_executor_file(record: Any) -> bool:
+    keys = record.keys() if isinstance(record, dict) else ()
+    return "subtask" in keys and "action" in keys and "task_description" not in keys
 
 
 def _files(path: Path) -> list[Path]:
@@ -75,7 +94,8 @@ def _episode(record: Any) -> Episode:
         raise InputError("'score' must lie between -1 and 1. Divide it by 100.")
     points = [round(100 * score) for score in scores]
     steps = tuple(map(Step, map(str.strip, actions), map(str.strip, after), points))
-    description = " ".join(description.split()).removeprefix("Task Description:").strip()
+    lines = (" ".join(line.split()) for line in description.strip().splitlines())
+    description = "\n".join(lines).removeprefix("Task Description:").strip()
     start = Step("look around", before[0].strip())
     episode = Episode("", -1, "imported", description, start, steps)
     cuts = _cuts(fields, actions)
@@ -109,6 +129,8 @@ def _cuts(fields: dict[str, Any], actions: list[str]) -> list[Cut]:
     grouped = isinstance(groups, list) and all(isinstance(group, list) for group in groups)
     if not grouped or list(chain.from_iterable(groups)) != actions:
         raise InputError("'group_action' must hold the actions, in order, in a list per subgoal.")
+    if not all(groups) or not all(subgoals):
+        raise InputError(f"{key!r} has a subgoal that is blank, or has no action.")
     if len(groups) != len(subgoals):
         raise InputError(f"{key!r} has {len(subgoals)} entries for {len(groups)} action groups.")
     return list(zip(accumulate(map(len, groups)), subgoals, strict=True))

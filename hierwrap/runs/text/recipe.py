@@ -10,8 +10,7 @@ from typing import Any
 
 import torch
 
-from hierwrap.core.errors import InputError
-from hierwrap.core.specs import PlannerLike
+from hierwrap.core.errors import InputError, check_choice
 from hierwrap.policies.baselines.reflexion import Reflexion
 from hierwrap.policies.executors.text.actor import View
 from hierwrap.policies.llm.backbone import default_device
@@ -21,12 +20,23 @@ from hierwrap.runs.config import Config
 from hierwrap.runs.folder import EPISODES
 from hierwrap.runs.recipes import Progress
 from hierwrap.runs.result import Result
-from hierwrap.runs.text.agents import METHODS, Player, adapter, make_player, model, text_task
+from hierwrap.runs.text.agents import (
+    METHODS,
+    Player,
+    env_arguments,
+    given_arguments,
+    load_planner,
+    make_player,
+    served,
+    text_task,
+)
 from hierwrap.runs.text.episode_files import read_episodes
 from hierwrap.runs.text.evaluation import find_protocol, run_protocol
 from hierwrap.runs.text.settings import Multi2Settings
 from hierwrap.runs.text.training import Trainer
 from hierwrap.runs.workers import IN_PROCESS, Workers
+
+__all__ = ["check", "evaluate", "load_executor", "load_planner", "train"]
 
 
 def check(config: Config) -> None:
@@ -39,17 +49,25 @@ def check(config: Config) -> None:
         raise InputError("This config asks for a GPU, and there is none. Add --device cpu.")
     if settings.tasks:
         task.task_names(settings.tasks)
-    find_model(settings.model)
-    arguments: dict[str, Any] = {"planner": "none", **config.env_arguments}
+    if not served(config):
+        find_model(settings.model)
+    arguments: dict[str, Any] = {"planner": "none", **given_arguments(config)}
+    if chosen := arguments.pop("task", None):
+        task.task_names(chosen)
+    check_choice("split", arguments.pop("split", "test"), ["train", "dev", "test"])
     gym_env(config.env_id, **arguments).close()
 
 
 def train(config: Config, folder: Path, progress: Progress) -> Result:
     method, env_steps = METHODS[config.executor], 0
+    if method.course and served(config):
+        raise InputError("A served model cannot be trained here. Use `hierwrap eval` with it.")
     if method.course:
         with _computing(config), contextlib.closing(text_task(config)) as task:
             trainer = Trainer(config, task, folder, progress)
             getattr(trainer, method.course)(method.rl)
+            if method.online:
+                trainer.online()
         env_steps = trainer.env_steps
     result = evaluate(config.for_evaluation(), folder, folder, progress)
     return dataclasses.replace(result, env_steps=env_steps)
@@ -73,7 +91,7 @@ def evaluate(
         seed=config.seed,
         workers=workers,
         env_id=config.env_id,
-        **_env_arguments(config, run),
+        **env_arguments(config, run),
     )
     with _computing(config), tempfile.TemporaryDirectory() as scratch:
         if isinstance(player.agent, Reflexion):
@@ -82,6 +100,8 @@ def evaluate(
                 play(out=folder, progress=partial(progress, f"trial {trial}"))
                 _reflect(player.agent, folder)
         result = play(out=out, progress=partial(progress, "evaluation"))
+    if settings.allow_test_data and run is not None:
+        result = dataclasses.replace(result, protocol=f"{result.protocol} (test data in training)")
     return dataclasses.replace(result, details=result.details | {"executor": player.fingerprint})
 
 
@@ -89,30 +109,12 @@ def load_executor(config: Config, run: Path | None) -> Player:
     return make_player(config, run)
 
 
-def load_planner(config: Config, run: Path | None) -> PlannerLike:
-    """Return the planner that was trained with the executor, unless the config names another."""
-    stage = METHODS[config.executor].planner
-    if config.planner or not stage:
-        return config.planner or "none"
-    found = adapter(config, run, stage)
-    return model(config, found) if config.executor_settings.temperature else f"lora:{found}"
-
-
-def _env_arguments(config: Config, run: Path | None) -> dict[str, Any]:
-    taught = {"prompt": text_task(config).prompt, "queue": config.executor_settings.whole_plan}
-    return {
-        **({} if config.planner else taught),
-        **config.env,
-        "planner": load_planner(config, run),
-    }
-
-
 def _reflect(agent: Reflexion, folder: Path) -> None:
     for episode in read_episodes(folder / EPISODES):
         if episode.score < 100:
             history = [(step.action, step.observation) for step in episode.steps]
             key = episode.description, episode.start.observation
-            last = View(task=episode.description, history=history, episode=key)
+            last = View(task=episode.description, history=history, episode=key, opening=key[1])
             agent.reflect(last, max(episode.score, 0))
 
 

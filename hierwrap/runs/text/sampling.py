@@ -28,11 +28,14 @@ class Example(NamedTuple):
 def planner_examples(task: TextTask, episode: Episode, whole_plan: bool) -> Iterator[Example]:
     """Yield an example for each subgoal of a demonstration, paid with the points that it won."""
     samples = list(planner_samples(task, episode))
+    subgoals = [sample["reply"] for sample in samples]
+    plans = task.plans(subgoals) if whole_plan else [[i] for i in range(len(samples))]
+    samples = [samples[plan[0]] for plan in plans]
     scores = [0, *(step.score for step in episode.steps)]
     previous = ""
-    for sample, following in itertools.zip_longest(samples, samples[1:]):
+    for sample, plan, following in itertools.zip_longest(samples, plans, samples[1:]):
         reward = (scores[following["step"] if following else -1] - scores[sample["step"]]) / 100
-        reply = "; ".join(sample["plan"]) if whole_plan else sample["reply"]
+        reply = "; ".join(subgoals[i] for i in plan)
         transition = Transition(sample["prompt"], reply, reward, following and following["prompt"])
         yield Example(transition, (episode.task, (previous, _verb(reply))), episode)
         previous = _verb(reply)
@@ -84,8 +87,9 @@ def balanced(
     examples: Iterable[Example],
     rng: np.random.Generator,
     losses: Mapping[Stratum, float] | None = None,
+    shares: Mapping[str, float] | None = None,
 ) -> Iterator[Example]:
-    """Draw families equally, and each stratum by the root of its number of distinct examples.
+    """Draw families equally or by ``shares``, and each stratum by the root of its size.
 
     Otherwise a hundred routine steps would drown the one decision that follows them. Given a
     model's ``losses``, the strata that it gets wrong are drawn more often.
@@ -96,6 +100,7 @@ def balanced(
     weights = np.sqrt([len(group) for group in groups])
     families = np.unique([family for family, _ in strata], return_inverse=True)[1]
     weights /= np.bincount(families, weights)[families]
+    weights *= [(shares or {}).get(family, 1) for family, _ in strata]
     if losses is not None:
         weights *= np.clip([losses[stratum] for stratum in strata], *_LOSS_RANGE)
     while groups:

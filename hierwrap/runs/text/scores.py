@@ -25,11 +25,11 @@ def tabulate(protocol: Protocol, episodes: Iterable[Episode]) -> dict[str, Any]:
         )
     rng = np.random.default_rng(0)
     tasks = {task: _Estimate.of(own, rng) for task, own in scores.items() if own}
-    members = defaultdict(list)
+    members, pooled = defaultdict(list), protocol.mean_of_episodes
     for task, estimate in tasks.items():
         members[protocol.topics[task]].append(estimate)
-    topics = {topic: _Estimate.mean(own) for topic, own in members.items()}
-    total = _Estimate.mean(list((topics if protocol.mean_of_topics else tasks).values()))
+    topics = {topic: _Estimate.mean(own, pooled) for topic, own in members.items()}
+    total = _Estimate.mean(list((topics if protocol.mean_of_topics else tasks).values()), pooled)
     return {
         "total": total.row(),
         "topics": {name: estimate.row() for name, estimate in topics.items()},
@@ -49,8 +49,10 @@ class _Estimate(NamedTuple):
         return cls(np.stack([draws, draws == 100]).mean(axis=-1), len(scores))
 
     @classmethod
-    def mean(cls, parts: Sequence["_Estimate"]) -> "_Estimate":
-        return cls(np.mean([p.means for p in parts], axis=0), sum(p.episodes for p in parts))
+    def mean(cls, parts: Sequence["_Estimate"], pooled: bool) -> "_Estimate":
+        counts = [part.episodes for part in parts]
+        means = np.average([p.means for p in parts], axis=0, weights=counts if pooled else None)
+        return cls(means, sum(counts))
 
     def row(self) -> dict[str, Any]:
         score, success = self.means[:, 0].round(4).tolist()

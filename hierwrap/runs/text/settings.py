@@ -27,20 +27,37 @@ class OfflineRLSettings(ImplicitQSettings):
 
 
 @dataclass(frozen=True)
+class OnlineSettings(Settings):
+    """Each round plays train variations with a sampling executor, and learns from them by ``rl``.
+
+    Attributes:
+        kl: The weight of the KL divergence from the offline executor.
+    """
+
+    rounds: Count = 4
+    episodes: Count = 32
+    temperature: Positive = 0.7
+    kl: NonNegative = 0.02
+
+
+@dataclass(frozen=True)
 class Multi2Settings(Settings):
     """What is learnt from, for how long, and how the agent then plays.
 
     Attributes:
-        model: The backbone, ``MODEL[@REVISION]`` or a folder.
+        model: The backbone, ``MODEL[@REVISION]`` or a folder. Or ``openai:MODEL``, to evaluate.
         data: A folder made by ``hierwrap data``. Empty builds one in the run folder.
         tasks: The tasks to build it from. Empty means those of the protocol.
         variations: The most train variations of each task.
+        noisy, failing: How many spoiled rollouts of each variation it holds.
+        protocol_weight: How many times the variations and tokens a task of the protocol gets.
         tours: How many walks between random rooms are added for the executor.
         rename: The share of samples in which the task's subject gets another thing's name.
         planner_tokens, executor_tokens, rl_tokens: The size of each stage's balanced draw of
             samples. 0 takes every sample as it is.
         review_tokens: The size of the planner's second draw, which favours the kinds of decision
             that it still gets wrong. 0 leaves it out. Other methods add it to their first draw.
+        allow_test_data: Lets ``data`` hold test variations. The result then says so.
         whole_plan: Whether the planner gives all remaining subgoals, instead of the next.
         constrain: Limits actions to those that the agent can form from what it has observed.
         break_loops: Bars an action that keeps giving the same observation.
@@ -53,7 +70,10 @@ class Multi2Settings(Settings):
     data: str = ""
     tasks: str = ""
     variations: Count = 32
+    noisy: Natural = 1
+    failing: Natural = 1
     tours: Natural = 40
+    protocol_weight: Positive = 1.0
     rename: Share = 0.5
     planner_tokens: Natural = 300_000
     review_tokens: Natural = 130_000
@@ -62,6 +82,8 @@ class Multi2Settings(Settings):
     planner_sft: CloningSettings = field(default_factory=CloningSettings)
     executor_sft: CloningSettings = field(default_factory=CloningSettings)
     rl: OfflineRLSettings = field(default_factory=OfflineRLSettings)
+    online: OnlineSettings = field(default_factory=OnlineSettings)
+    allow_test_data: bool = False
     whole_plan: bool = False
     temperature: NonNegative = 0.0
     max_tokens: Count = 32

@@ -2,6 +2,7 @@
 
 import dataclasses
 import itertools
+import math
 import time
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -14,7 +15,7 @@ import torch
 from hierwrap.core.episodes import Episode
 from hierwrap.core.errors import InputError
 from hierwrap.core.text_task import TextTask
-from hierwrap.policies.executors.text.implicit_q import Transition, learn_implicit_q
+from hierwrap.policies.executors.text.implicit_q import Online, Transition, learn_implicit_q
 from hierwrap.policies.llm.backbone import load_backbone
 from hierwrap.policies.llm.finetune import finetune
 from hierwrap.policies.llm.forward import reply_losses
@@ -25,8 +26,10 @@ from hierwrap.runs.recipes import Progress
 from hierwrap.runs.records import append_records, resume_records, write_records
 from hierwrap.runs.tensorboard import log_scalars
 from hierwrap.runs.text import sampling
-from hierwrap.runs.text.datasets import build_dataset
+from hierwrap.runs.text.datasets import build_dataset, check_origin
 from hierwrap.runs.text.episode_files import read_episodes
+from hierwrap.runs.text.evaluation import find_protocol
+from hierwrap.runs.text.online import explore
 from hierwrap.runs.text.sampling import Example, Stratum, executor_examples, flat_examples
 from hierwrap.runs.text.settings import CloningSettings, Multi2Settings
 
@@ -41,12 +44,15 @@ class Trainer:
 
     def __init__(self, config: Config, task: TextTask, folder: Path, progress: Progress) -> None:
         self._task, self._folder, self._progress, self._seed = task, folder, progress, config.seed
+        self._config = config
         self._settings: Multi2Settings = config.executor_settings
         self._backbone = load_backbone(self._settings.model)
         self._episodes = _load_dataset(config, task, folder, progress)
         self._demonstrations = [e for e in self._episodes if task.is_learnable(e, review=False)]
         self._augment = task.augment(self._demonstrations)
         self._planner = partial(sampling.planner_examples, whole_plan=self._settings.whole_plan)
+        tested = find_protocol(task, self._settings.protocol).tasks
+        self._shares = dict.fromkeys(tested, self._settings.protocol_weight)
         self._drills: list[Episode] = []
         self._begun: set[str] = set()
 
@@ -87,6 +93,19 @@ class Trainer:
         if rl:
             examples = self._examples(flat_examples, self._episodes)
             self._improve("flat", self._draw(examples, settings.rl_tokens))
+
+    def online(self) -> None:
+        """Improve the executor on its own play, in rounds (the third stage of Multi²'s code)."""
+        settings, start = self._settings.online, "executor"
+        online = Online(self._folder / start, settings.kl)
+        for number in range(1, settings.rounds + 1):
+            show = partial(self._progress, f"play {number}")
+            played = explore(self._config, self._task, self._folder / start, number, show)
+            self._episodes += played
+            steps = self._draw(self._examples(executor_examples, played), tokens=0)
+            stage = "executor-online" + f"-{number}" * (number < settings.rounds)
+            self._improve(stage, steps, start, online)
+            start = stage
 
     def _hierarchical_draws(self, tokens: int) -> tuple[list[Transition], list[Transition]]:
         settings, path = self._settings, self._folder / "tours.jsonl"
@@ -130,7 +149,8 @@ class Trainer:
             return [example.transition for example in examples]
         rng, drawn = np.random.default_rng(self._seed + (losses is not None)), []
         examples = sampling.majority_vote(examples) if vote else examples
-        for (prompt, action, reward, after), _, episode in sampling.balanced(examples, rng, losses):
+        stream = sampling.balanced(examples, rng, losses, self._shares)
+        for (prompt, action, reward, after), _, episode in stream:
             if self._augment and rng.random() < self._settings.rename:
                 reword = self._augment(episode, prompt, rng)
                 prompt, action, after = reword(prompt), reword(action), after and reword(after)
@@ -151,14 +171,17 @@ class Trainer:
             progress=partial(self._record, stage, time.process_time()),
         )
 
-    def _improve(self, stage: str, steps: list[Transition]) -> None:
+    def _improve(
+        self, stage: str, steps: list[Transition], start: str = "", online: Online | None = None
+    ) -> None:
         settings = self._settings.rl
         learn_implicit_q(
             self._settings.model,
             steps,
             self._folder / stage,
             dataclasses.replace(settings, seed=settings.seed + self._seed),
-            start=self._folder / f"{stage}-sft",
+            start=self._folder / (start or f"{stage}-sft"),
+            online=online,
             progress=partial(self._record, stage, time.process_time()),
         )
 
@@ -181,16 +204,28 @@ def _load_dataset(config: Config, task: TextTask, run: Path, progress: Progress)
     settings: Multi2Settings = config.executor_settings
     data = Path(settings.data) if settings.data else run / "data"
     if not settings.data:
+        tested, weight = find_protocol(task, settings.protocol).tasks, settings.protocol_weight
+        counts = {
+            t: math.ceil(settings.variations / (1 if t in tested else weight)) for t in task.tasks
+        }
         build_dataset(
             data,
-            settings.tasks or settings.protocol,
-            variations=settings.variations,
+            settings.tasks or tested,
+            variations=settings.variations if weight == 1 else counts,
+            noisy=settings.noisy,
+            failing=settings.failing,
             seed=config.seed,
             progress=partial(progress, "data"),
             env_id=config.env_id,
             prompt=task.prompt,
         )
+    check_origin(data, config.env_id)
     episodes = _first_steps(read_episodes(data / EPISODES), config.steps)
+    if not settings.allow_test_data and (leaks := sum(map(task.is_test_data, episodes))):
+        raise InputError(
+            f"{data} holds {leaks} episodes of test variations. Remove them, or add "
+            "--set allow_test_data=true, which the result will mention."
+        )
     if not any(episode.score == 100 for episode in episodes):
         raise InputError(f"{data} has no solved episode to learn from. Build it again, larger.")
     return episodes

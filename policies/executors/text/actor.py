@@ -1,16 +1,14 @@
 """A language model that answers with an action, and says whether its subgoal is done."""
 
 from collections.abc import Collection, Hashable, Sequence
-from typing import NamedTuple, Protocol, TypeAlias
+from typing import NamedTuple, TypeAlias
 
 from hierwrap.core.episodes import DONE
-from hierwrap.core.llm import BatchLLM, ChoiceLLM
+from hierwrap.core.llm import ChatLLM, Conversation
+from hierwrap.core.parts import Rejection
+from hierwrap.core.replies.answers import without_reasoning
 
 Decision: TypeAlias = tuple[str, str]  # an action, and who chose it
-
-
-class Model(BatchLLM, ChoiceLLM, Protocol):
-    """A model that both writes replies and picks among given ones, as `LocalLLM` does."""
 
 
 class View(NamedTuple):
@@ -24,9 +22,10 @@ class View(NamedTuple):
         history: The episode's actions and observations so far.
         idle: The number of steps since the score last rose.
         episode: Equal for attempts that began alike.
+        opening: The observation before the first action.
     """
 
-    prompt: str = ""
+    prompt: str | Conversation = ""
     options: Sequence[str] = ()
     repeated: Collection[str] = ()
     task: str = ""
@@ -34,6 +33,8 @@ class View(NamedTuple):
     history: Sequence[tuple[str, str]] = ()
     idle: int = 0
     episode: Hashable = None
+    opening: str = ""
+    world: int = -1
 
 
 class Actor:
@@ -44,6 +45,8 @@ class Actor:
     Args:
         constrain: Objects to an action that is not among the options.
         break_loops: Objects to an action that keeps giving the same observation.
+        declares: Whether an action may end in ``[done]``.
+        tidies: Whether to drop the reasoning, label and further lines round an action.
 
     >>> from hierwrap.policies.llm import LocalLLM
     >>> actor = Actor(LocalLLM("google/flan-t5-small"), constrain=True, declares=False)
@@ -53,22 +56,23 @@ class Actor:
 
     def __init__(
         self,
-        llm: Model,
+        llm: ChatLLM,
         *,
         constrain: bool = False,
         break_loops: bool = False,
         declares: bool = True,
+        tidies: bool = False,
     ) -> None:
         self._llm, self._constrain, self._break_loops = llm, constrain, break_loops
-        self._endings = ("", DONE) if declares else ("",)
+        self._endings, self._tidies = ("", DONE) if declares else ("",), tidies
 
     def __call__(self, views: Sequence[View]) -> list[Decision]:
-        replies = self._llm.batch([view.prompt for view in views])
+        prompts = [_as_conversation(view.prompt) for view in views]
+        replies = [first_line(r, "Action:") if self._tidies else r for r in self._llm.chat(prompts)]
         sources = [self._source(*pair) for pair in zip(replies, views, strict=True)]
         again = [index for index, source in enumerate(sources) if source != "llm"]
-        chosen = self._llm.choose(
-            [views[index].prompt for index in again],
-            [self._allowed(views[index]) for index in again],
+        chosen = self._llm.chat(
+            [prompts[i] for i in again], [self._allowed(views[i]) for i in again]
         )
         for index, reply in zip(again, chosen, strict=True):
             replies[index] = reply
@@ -85,3 +89,20 @@ class Actor:
     def _allowed(self, view: View) -> list[str]:
         barred = view.repeated if self._break_loops else ()
         return [a + ending for a in view.options if a not in barred for ending in self._endings]
+
+
+def first_line(reply: str, label: str) -> str:
+    """Return the line that answers, past any reasoning and label; "" if the reply has none.
+
+    >>> first_line("<think>Action: wait?</think>Sure.\\nAction: open door\\nResult:", "Action:")
+    'open door'
+    """
+    try:
+        answer = without_reasoning(reply)
+    except Rejection:
+        return ""
+    return answer.split(label, maxsplit=1)[-1].strip().partition("\n")[0]
+
+
+def _as_conversation(prompt: str | Conversation) -> Conversation:
+    return [{"role": "user", "content": prompt}] if isinstance(prompt, str) else prompt

@@ -16,6 +16,7 @@ from hierwrap.policies.executors.text.critic import Critic
 from hierwrap.policies.executors.text.losses import (
     actor_loss,
     expectile_loss,
+    kl_loss,
     polyak_update,
     td_loss,
 )
@@ -24,7 +25,9 @@ from hierwrap.policies.llm.finetune import encode_pairs, trainee
 from hierwrap.policies.llm.forward import reply_losses
 from hierwrap.policies.llm.sources import find_adapter
 from hierwrap.policies.llm.training import Job, Losses, Progress, Settings, train
-from hierwrap.policies.storage import write_tensors
+from hierwrap.policies.storage import read_tensors, write_tensors
+
+_HEADS = "heads.safetensors"
 
 
 class Transition(NamedTuple):
@@ -63,6 +66,13 @@ class ImplicitQSettings(Settings):
     hidden: tuple[int, ...] = (256, 256)
 
 
+class Online(NamedTuple):
+    """Makes training a round of the online stage: ``kl`` holds the actor near ``reference``."""
+
+    reference: Path
+    kl: float
+
+
 def learn_implicit_q(
     model: str,
     transitions: Iterable[Transition],
@@ -71,29 +81,36 @@ def learn_implicit_q(
     *,
     start: str | os.PathLike[str] | None = None,
     progress: Progress | None = None,
+    online: Online | None = None,
 ) -> Path:
     """Train an actor and its critic on recorded steps, and return the actor's PEFT folder.
 
     The arguments are those of `finetune`, and it resumes in the same way. The actor and the critic
-    both begin as copies of ``start``. The critic is saved in the subfolder ``critic``.
+    both begin as copies of ``start``. The critic is saved in the subfolder ``critic``, and an
+    ``online`` round goes on from that of ``start``.
     """
     settings = settings or ImplicitQSettings()
     out = Path(out)
     first = None if start is None else find_adapter(start)
+    old_critic = find_adapter(first.folder / "critic") if online and first else first
     backbone = load_backbone(model)
     data = _Data(backbone, list(transitions))
     with (
         lock_folder(out, "adapter"),
         trainee(backbone, settings, first) as actor,
-        trainee(backbone, settings, first) as critic,
-        trainee(backbone, settings, first) as target,
+        trainee(backbone, settings, old_critic) as critic,
+        trainee(backbone, settings, old_critic) as target,
     ):
         learner = _Learner(backbone, data, settings, actor, critic, target)
-        identity = (backbone.source.fingerprint, first and first.digest, data.transitions)
+        identity = [backbone.source.fingerprint, first and first.digest, data.transitions]
+        if online and old_critic:
+            reference = find_adapter(online.reference)
+            learner.go_online(old_critic.folder, backbone.load_adapter(reference), online.kl)
+            identity += [reference.digest, online.kl]
         train(backbone, learner.job(identity), settings, out, progress)
         backbone.save_adapter(critic, out / "critic")
         heads = learner.critic.heads.state_dict()
-        write_tensors(out / "critic" / "heads.safetensors", heads, {})
+        write_tensors(out / "critic" / _HEADS, heads, {})
         backbone.save_adapter(actor, out)
     return out
 
@@ -127,6 +144,12 @@ class _Learner:
         self.backbone, self.data, self.settings, self.actor = backbone, data, settings, actor
         self.critic = Critic(backbone, critic, settings.hidden, settings.seed)
         self.target = Critic(backbone, target, settings.hidden, settings.seed)
+        self._reference, self._kl = "", 0.0
+
+    def go_online(self, critic: Path, reference: str, kl: float) -> None:
+        self._reference, self._kl = reference, kl
+        for own in (self.critic, self.target):
+            own.heads.load_state_dict(read_tensors(critic / _HEADS)[0])
 
     def job(self, identity: object) -> Job:
         self.backbone.unfreeze(self.critic.adapter)
@@ -149,6 +172,9 @@ class _Learner:
         with torch.no_grad():
             target_q, _ = self.target(samples)
             next_value = self._next_values(indices)
+            if self._kl:
+                with self.backbone.using(self._reference):
+                    reference = -reply_losses(self.backbone, samples)
         with self.backbone.using(self.critic.adapter):
             q, value = self.critic(samples)
             td = td_loss(
@@ -158,7 +184,10 @@ class _Learner:
         with self.backbone.using(self.actor):
             log_probability = -reply_losses(self.backbone, samples)
             advantage = target_q - value
-            yield actor_loss(log_probability, advantage, settings.beta, settings.max_weight).sum()
+            loss = actor_loss(log_probability, advantage, settings.beta, settings.max_weight)
+            yield (
+                loss + self._kl * kl_loss(log_probability, reference) if self._kl else loss
+            ).sum()
 
     def update_target(self, steps_done: int) -> None:
         if steps_done % self.settings.target_every == 0:

@@ -26,6 +26,12 @@ def actor_loss(
     return -weight * log_probability
 
 
+def kl_loss(log_probability: Tensor, reference: Tensor) -> Tensor:
+    """Return r − 1 − log r for r = π_ref / π: Schulman's estimate of KL(π ‖ π_ref) on π's play."""
+    log_ratio = (reference.detach() - log_probability).clamp(max=10)
+    return log_ratio.exp() - 1 - log_ratio
+
+
 @torch.no_grad()
 def polyak_update(targets: Iterable[Tensor], sources: Iterable[Tensor], rate: float) -> None:
     """Move each target this share of the way to its source."""

@@ -1,3 +1,5 @@
+import pytest
+
 from hierwrap.policies.baselines.react import ReAct
 from hierwrap.policies.baselines.reflexion import Reflexion
 from hierwrap.policies.executors.text.actor import View
@@ -10,17 +12,37 @@ REPLIES = {
 }
 
 
-def test_react_acts_on_its_own_thought():
-    llm = ScriptedLLM(REPLIES)
-    assert ReAct(llm)([View(task="Boil water.")]) == [("activate stove", "llm")]
-    assert llm.prompts[1] == llm.prompts[0] + " Heat it.\nAction:"
+class Narrow(ScriptedLLM):
+    context_length = 1000
+
+    def count_tokens(self, conversation):
+        return sum(len(turn["content"]) for turn in conversation)
 
 
-def test_the_prompt_does_not_grow_with_the_episode():
-    llm = ScriptedLLM(REPLIES)
-    ReAct(llm)([View(history=[("wait", "Nothing. " * 500)] * steps) for steps in (5, 500)])
-    assert llm.prompts[0] == llm.prompts[1]
-    assert len(llm.prompts[0]) < 500
+def test_react_acts_on_its_own_thought_and_reads_it_again_later():
+    agent = ReAct(llm := ScriptedLLM(REPLIES))
+    assert agent([View(task="Boil water.")]) == [("activate stove", "llm")]
+    assert llm.conversations[1] == [llm.conversations[0][0] + " Heat it.\nAction:"]
+    agent([View(task="Boil water.", history=[("activate stove", seen := "It is on. " * 99)])])
+    assert llm.conversations[2][1:] == [
+        "Thought: Heat it.\nAction: activate stove",
+        f"Observation: {seen}\nThought:",
+    ]
+
+
+@pytest.mark.parametrize(
+    ("reply", "action"), [("<think>\nHm.\n</think>\n\nAction: wait", "wait"), ("<think>\nHm", "")]
+)
+def test_a_reasoning_models_thinking_is_never_played(reply, action):
+    assert ReAct(ScriptedLLM({":": reply}))([View()]) == [(action, "llm")]
+
+
+def test_the_oldest_steps_and_then_the_end_of_an_observation_give_way_to_the_context():
+    history = [(f"act {step}", "x" * 200) for step in range(50)]
+    ReAct(llm := Narrow(REPLIES))([View(history=history), View(history=[("look", "y" * 5000)])])
+    many, long = llm.conversations[:2]
+    assert many[1::2] == ["Action: act 48", "Action: act 49"] and "x" * 200 in many[2]
+    assert sum(map(len, long)) == 800
 
 
 def test_a_lesson_reaches_its_own_episode_alone():
@@ -28,7 +50,7 @@ def test_a_lesson_reaches_its_own_episode_alone():
     agent = Reflexion(llm)
     agent.reflect(View(history=[("eat soap", "Ugh.")], episode="a"), score=12)
     agent([View(episode="a"), View(episode="b")])
-    review, same, other = llm.prompts[:3]
+    review, same, other = map("".join, llm.conversations[:3])
     assert "eat soap" in review
     assert "12 of 100" in review
     assert "Use a pot." in same

@@ -171,3 +171,19 @@ def test_an_adapter_from_elsewhere_is_not_overwritten(model, adapter, lessons, t
 def test_two_jobs_cannot_share_a_folder(model, lessons, tmp_path):
     with pytest.raises(InputError, match="Another job is using"):
         finetune(model, lessons, tmp_path, progress=lambda *_: finetune(model, lessons, tmp_path))
+
+
+def test_dropout_changes_training_and_resumes_exactly(model, lessons, tmp_path):
+    def interrupt(step, steps, loss):
+        if step == 3:
+            raise KeyboardInterrupt
+
+    dropping = dataclasses.replace(SHORT, dropout=0.3)
+    with pytest.raises(KeyboardInterrupt):
+        finetune(model, lessons, tmp_path / "resumed", dropping, progress=interrupt)
+    resumed, whole, plain = (
+        weights(finetune(model, lessons, tmp_path / name, settings))
+        for name, settings in {"resumed": dropping, "whole": dropping, "plain": SHORT}.items()
+    )
+    torch.testing.assert_close(resumed, whole, rtol=0, atol=0)
+    assert not any(torch.equal(whole[key], plain[key]) for key in whole)

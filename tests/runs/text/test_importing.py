@@ -125,3 +125,64 @@ def test_the_command_writes_a_dataset_or_nothing(tmp_path, capsys):
     assert main(command) == 0
     assert "2 planner, 3 executor" in capsys.readouterr().out
     assert list(read_episodes(out / "episodes.jsonl")) == list(read_foreign([source]))
+
+
+PLANNER_COLUMNS = {
+    "task_description": ["You are a planner.\n Task Description:\nFind an old animal."],
+    "subtask": [GLIDER["subtask"]],
+    "obs": [
+        [
+            f"Group action:[]. Current observation: {SEEN[0]}",
+            f"Group action:{ACTIONS[:2]} Current observation: {SEEN[2]}",
+            f"Group action: {ACTIONS[2:]}. Current observation: {SEEN[3]}",
+        ]
+    ],
+    "reward": [[0.5, 0.42]],
+    "score": [[0.5, 1.0]],
+    "done": [[False, True]],
+}
+EXECUTOR_COLUMNS = {
+    "subtask": [f"You are an executor.\n Subtask: {goal}" for goal in GLIDER["subtask"]],
+    "obs": [[f"Obs: {seen}" for seen in part] for part in (SEEN[:3], SEEN[2:])],
+    "action": [[f"{ACTIONS[0]}; False", f"{ACTIONS[1]}; True"], [f"{ACTIONS[2]}; True"]],
+}
+
+
+def test_column_wise_folders_give_the_episode_that_they_were_made_from(tmp_path):
+    original = read(tmp_path, json.dumps(GLIDER))
+    for name, columns in {"high_data": PLANNER_COLUMNS, "low_data": EXECUTOR_COLUMNS}.items():
+        (tmp_path / name).mkdir()
+        (tmp_path / name / "expert.json").write_text(json.dumps(columns, indent=4))
+    high, low = tmp_path / "high_data", tmp_path / "low_data"
+    assert list(read_foreign([high, low])) == original
+    (alone,) = read_foreign([high])
+    assert [step.observation for step in alone.steps] == ["", *SEEN[2:]]
+    with pytest.raises(InputError, match="Add its high_data"):
+        list(read_foreign([low]))
+
+
+def chat(*texts):
+    return {
+        "conversations": [
+            {"from": ("human", "gpt")[i % 2], "value": t} for i, t in enumerate(texts)
+        ]
+    }
+
+
+def test_chat_turns_give_their_actions_without_the_instruction_or_the_thoughts(tmp_path):
+    turns = ["Answer with Action: X", "OK", "Find a cat.", "Thought: Hm.\nAction: look"]
+    (episode,) = read(tmp_path, json.dumps([chat(*turns, "Observation: A cat.", "Action: pet")]))
+    assert episode.description == "Find a cat."
+    steps = [(step.action, step.observation, step.score) for step in episode.steps]
+    assert steps == [("look", "A cat.", 0), ("pet", "", 100)]
+
+
+@settings(max_examples=60, derandomize=True, deadline=None, database=None)
+@given(st.sampled_from([*PLANNER_COLUMNS, "conversations"]), JSON)
+def test_any_column_is_read_or_refused(tmp_path_factory, key, value):
+    folder = tmp_path_factory.getbasetemp() / "columns"
+    folder.mkdir(exist_ok=True)
+    try:
+        assert len(read(folder, json.dumps(PLANNER_COLUMNS | {key: value}))) == 1
+    except InputError as error:
+        assert "my file.json:1: " in str(error)

@@ -125,7 +125,7 @@ def test_the_papers_presets_train_once_the_model_is_small(name, data, tmp_path):
     with pytest.raises(KeyboardInterrupt):
         train(read_config(f"multi2-{name}").assigned(changes), tmp_path, progress=stop)
     saved = json.loads((tmp_path / "planner" / "adapter_config.json").read_text())
-    assert (saved["r"], saved["target_modules"]) == (16, ["v_proj"])
+    assert (saved["r"], saved["target_modules"], saved["lora_dropout"]) == (16, ["v_proj"], 0.05)
 
 
 def test_the_shipped_agent_solves_a_dev_variation_in_the_registered_environment():

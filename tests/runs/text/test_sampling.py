@@ -97,6 +97,11 @@ def test_families_get_equal_shares():
     assert drawn(large + small, 1000)["small"] == pytest.approx(500, abs=50)
 
 
+def test_a_family_can_be_given_a_larger_share():
+    examples = [example(family, "a", family, 0) for family in ("tested", "other")]
+    assert drawn(examples, 800, shares={"tested": 3})["other"] == pytest.approx(200, abs=40)
+
+
 def test_only_whole_words_of_a_subject_that_is_a_thing_in_the_prompt_are_renamed():
     def renamed(episode, prompt):
         return rename_subject([r"a\1"], episode, prompt, np.random.default_rng(0))(prompt + " tin")

@@ -19,6 +19,7 @@ PLAYED = episodes(find_plant=[100, -100], find_animal=[70], power_component=[30,
 def test_each_protocol_has_its_tasks():
     assert {name: len(p.tasks) for name, p in PROTOCOLS.items()} == {
         "multi2": 14,
+        "multi2-all": 30,
         "glider": 24,
         "swiftsage": 30,
     }
@@ -29,6 +30,7 @@ def test_each_protocol_has_its_tasks():
     ("name", "score", "success"),
     [
         ("multi2", ((50 + 70) / 2 + 30) / 2, 0.5 / 2 / 2),
+        ("multi2-all", (100 + 0 + 70 + 90) / 6, 1 / 6),
         ("glider", (50 + 70 + 30) / 3, 0.5 / 3),
         ("swiftsage", (60 + 70 + 30) / 3, 0.5 / 3),
     ],

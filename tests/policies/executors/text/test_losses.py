@@ -40,3 +40,9 @@ def test_polyak_update():
     target, source = tensor([0.0, 10.0]), tensor([10.0, 0.0])
     losses.polyak_update([target], [source], rate=0.2)
     assert (target.tolist(), source.tolist()) == ([2, 8], [10, 0])
+
+
+def test_kl_loss_averages_to_the_divergence():
+    policy, reference = tensor([0.5, 0.5]), tensor([0.2, 0.8])
+    estimate = (policy * losses.kl_loss(policy.log(), reference.log())).sum()
+    assert estimate.item() == pytest.approx(0.223144, rel=1e-4)  # ½ ln 2.5 + ½ ln 0.625

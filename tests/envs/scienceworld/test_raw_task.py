@@ -1,0 +1,49 @@
+from contextlib import closing
+from dataclasses import replace
+
+import gymnasium as gym
+import pytest
+
+from hierwrap.core.episodes import Episode, Step
+from hierwrap.registry.text_tasks import find_text_task
+from hierwrap.runs.text.samples import executor_samples, planner_samples
+from hierwrap.runs.text.sampling import planner_examples
+
+ID = "HierScienceWorld-v0"
+
+
+@pytest.mark.parametrize("prompt", ["raw-short", "full"])
+def test_training_and_play_have_the_same_planner_prompts(prompt):
+    with closing(find_text_task(ID, prompt)) as task:
+        (demo,) = task.demonstrate(("find-animal", 3), [], None, None)
+    samples, asked = list(planner_samples(task, demo)), []
+
+    def planner(question):
+        asked.append(question)
+        return samples[len(asked) - 1]["reply"]
+
+    with gym.make(ID, task="find-animal", planner=planner, prompt=prompt) as env:
+        env.reset(options={"variation": 3})
+        for sample in executor_samples(task, demo):
+            *_, info = env.step(sample["reply"])
+    assert info["is_success"] and asked == [sample["prompt"] for sample in samples]
+    if prompt == "raw-short":
+        first, second = (e.transition for e in planner_examples(task, demo, whole_plan=True))
+        assert first.action == "go to outside; look around"
+        assert second.action.startswith("focus on") and "called the outside" in second.prompt
+
+
+def test_under_the_raw_view_only_the_executor_or_the_clock_ends_a_subgoal():
+    with gym.make(ID, planner=lambda _: "go to hallway", prompt="raw", replan_every=3) as env:
+        env.reset(options={"variation": 1})
+        actions = ["open door to hallway", "go to hallway", "wait1", "wait1 [done]"]
+        steps = [env.step(action)[4] for action in actions]
+        assert env.get_wrapper_attr("hierarchy").report()["calls"] == 3
+    assert not any(info["subgoal_reached"] for info in steps)
+
+
+def test_done_after_free_text_is_paid_only_in_a_solved_episode():
+    claim = Step("look around", "A room.", subgoal="find the answer", done=True)
+    unsolved = Episode("", -1, "imported", "Task.", Step("", ""), (claim,))
+    solved = replace(unsolved, steps=(replace(claim, score=100),))
+    assert [find_text_task(ID).reached(e) for e in (unsolved, solved)] == [[False], [True]]

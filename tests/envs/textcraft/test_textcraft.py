@@ -1,0 +1,75 @@
+import os
+import subprocess
+import sys
+from collections import Counter
+
+import gymnasium as gym
+import numpy as np
+import pytest
+
+from hierwrap.core.errors import InputError
+from hierwrap.envs.textcraft import TextCraft, TextCraftTask
+from hierwrap.envs.textcraft.expert import expert
+from hierwrap.envs.textcraft.flat import goals
+from hierwrap.runs.config import read_config
+from hierwrap.runs.recipes import evaluate
+from hierwrap.runs.text.evaluation import run_protocol
+
+TASK = TextCraftTask()
+
+
+def test_the_goals_are_the_benchmarks():
+    assert Counter(depth for _, depth in goals()) == {2: 291, 3: 117, 4: 11}
+
+
+def test_a_seed_gives_the_same_episode_in_any_process_and_order():
+    code = "from hierwrap.envs.textcraft import *; print(TextCraft().reset(seed=5)[0], end='')"
+    other = subprocess.check_output(
+        [sys.executable, "-c", code], env=os.environ | {"PYTHONHASHSEED": "7"}, text=True
+    )
+    env = TextCraft()
+    assert [env.reset(seed=seed)[0] for seed in (5, 1, 5)][::2] == [other, other]
+
+
+def test_no_held_out_goal_is_a_training_or_dev_task():
+    seeds = {
+        s: [v for t in TASK.tasks for v in TASK.variations(t, s)] for s in ("train", "dev", "test")
+    }
+    train, dev = ({seed % 419 for seed in seeds[split]} for split in ("train", "dev"))
+    assert sorted(seeds["test"]) == list(range(200))
+    assert not train & dev and train | dev == set(range(419)) - set(range(1, 200, 2))
+    leaked, fair = (TASK.demonstrate(("", s), [], None, None)[0] for s in (419 + 31, 30))
+    assert TASK.is_test_data(leaked) and not TASK.is_test_data(fair)
+
+
+def test_the_expert_recovers_from_noise_and_is_lost_without_its_turn():
+    plays = [
+        TASK.demonstrate(("depth-3", seed), ["noisy", "failing"], np.random.default_rng(0), None)
+        for seed in range(20, 30)
+    ]
+    demos, noisy, failing = (np.mean([e.score for e in own]) for own in zip(*plays, strict=True))
+    assert demos == 100 and noisy >= 90 and failing < noisy
+
+
+def test_the_registered_id_follows_the_experts_subgoals():
+    env = gym.make("HierTextCraft-v0", planner="rule")
+    obs, info = env.reset(seed=30)
+    while not info["is_success"]:
+        subgoal, action = expert(obs, info)
+        assert obs["subgoal"] == subgoal
+        obs, _, _, truncated, info = env.step(action)
+        assert not truncated
+
+
+def test_the_protocol_reports_held_out_goals_and_depths():
+    def crafter(turns):
+        return [turn.subgoal for turn in turns]
+
+    result = run_protocol(crafter, episodes=6, planner="rule", env_id="HierTextCraft-v0")
+    assert set(result.details["topics"]) == {"Held out", "Not held out"}
+    assert (len(result.details["tasks"]), result.score) == (6, 0)
+
+
+def test_the_preset_says_that_it_ships_no_weights():
+    with pytest.raises(InputError, match=r"ships no .* Train one"):
+        evaluate(read_config("textcraft"))
