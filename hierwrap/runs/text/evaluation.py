@@ -17,7 +17,7 @@ from hierwrap.core.errors import InputError, check_choice, check_count
 from hierwrap.core.hierarchy import Hierarchy
 from hierwrap.core.llm_planner import LLMPlanner, name_of
 from hierwrap.core.text_task import Protocol, TextTask
-from hierwrap.registry.environments import gym_env
+from hierwrap.registry.environments import batched_env, gym_env
 from hierwrap.registry.text_tasks import DEFAULT_TEXT_ENV, find_text_task
 from hierwrap.runs.folder import EPISODES
 from hierwrap.runs.records import FORMAT, append_records, claim_folder, resume_records
@@ -26,7 +26,6 @@ from hierwrap.runs.text.episode_files import read_episode
 from hierwrap.runs.text.playing import TextExecutor, play
 from hierwrap.runs.text.scores import tabulate
 from hierwrap.runs.workers import IN_PROCESS, Workers
-from hierwrap.wrappers.vector import SubgoalVectorEnv
 
 Record = dict[str, Any]
 
@@ -170,16 +169,13 @@ def play_records(
     jobs: list[Job],
 ) -> Iterator[Record]:
     """Yield each episode's record, with what the planner has cost since the last one."""
-    with closing(SubgoalVectorEnv([gym_env(**arguments) for _ in jobs[:worlds]])) as envs:
+    with closing(batched_env(num_envs=len(jobs[:worlds]), device=None, **arguments)) as envs:
         before, spent = envs.hierarchy.report(), _tokens_used(envs.hierarchy, executor)
         for played in play(envs, task, executor, jobs, seed):
             now, used = envs.hierarchy.report(), _tokens_used(envs.hierarchy, executor)
             yield {
                 "format": FORMAT,
-                **played.episode.to_record(),
-                "exchanges": played.exchanges,
-                "subgoal_sources": dict(played.subgoal_sources),
-                "action_sources": dict(played.action_sources),
+                **played.to_record(),
                 "planner": {k: now[k] - before[k] for k in now if isinstance(now[k], int)},
                 "tokens_used": dict(used - spent),
             }
