@@ -11,6 +11,7 @@ nav:
       - tutorials/own-environment.md
       - tutorials/own-text-environment.md
       - tutorials/own-llm.md
+      - tutorials/tune-planner.md
       - tutorials/lora-planner.md
       - tutorials/own-executor.md
       - tutorials/many-runs.md
@@ -24,6 +25,7 @@ nav:
   - Methods:
       - methods/multi2.md
       - methods/l2m2.md
+      - methods/tuning.md
       - methods/executors.md
   - Results: results.md
   - Reference:

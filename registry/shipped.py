@@ -15,5 +15,11 @@ def shipped_run(preset: str) -> Path | None:
     return runs.get(preset.lower())
 
 
+def find_run(name: str) -> Path:
+    """Return a run's folder, or where there is none the run that ships with such a preset."""
+    folder = Path(name).expanduser()
+    return folder if folder.exists() else shipped_run(name) or folder
+
+
 def _stem(path: Path) -> str:
     return path.stem

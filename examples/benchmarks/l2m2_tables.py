@@ -16,6 +16,7 @@ from hierwrap.runs.reports.table import results_table, to_markdown
 ZERO_SHOT = "planner=hf:google/flan-t5-small"
 FLAT_NAVIGATION = ["planner=none", "gamma=0.8"]
 FLAT_PASSAGE = ["planner=none", "gamma=0.98", "n_step=8", "epoch_length=400"]
+LONG_FLAT_PASSAGE = [*FLAT_PASSAGE, "worlds=512", "updates=4", "batch_size=192"]
 
 # A row's preset, number of seeds, and changes to the preset.
 TRAINED = {
@@ -24,10 +25,16 @@ TRAINED = {
     "navigation/falcon": ("navigation", 5, ["planner=falcon:{out}/navigation.falcon"]),
     "passage/llm": ("passage", 5, []),
     "passage/flat-200k": ("passage", 5, [*FLAT_PASSAGE, "steps=204800"]),
-    "passage/flat-1.5m": (
+    "passage/flat-1.5m": ("passage", 3, [*LONG_FLAT_PASSAGE, "steps=1536000"]),
+    "outcomes/llm": ("passage-outcomes", 3, []),
+    "outcomes/table": ("passage-outcomes", 3, ["planner=table"]),
+    "outcomes/first": ("passage-outcomes", 1, ["planner=first", "tune_planner=false"]),
+    "outcomes/random": ("passage-outcomes", 1, ["planner=random", "tune_planner=false"]),
+    "outcomes/flat": ("passage", 1, [*LONG_FLAT_PASSAGE, "steps=716800", "episodes=128"]),
+    "outcomes/frozen": (
         "passage",
-        3,
-        [*FLAT_PASSAGE, "steps=1536000", "worlds=512", "updates=4", "batch_size=192"],
+        1,
+        [ZERO_SHOT, "tune_planner=true", "frozen_executor=passage", "steps=307200", "episodes=128"],
     ),
 }
 
@@ -50,7 +57,6 @@ REUSED = {
     "passage/random": ("passage/llm", ["planner=random"]),
     "passage/falcon": ("passage/llm", ["planner=falcon:{out}/passage.falcon"]),
     "passage/zero-shot": ("passage/llm", [ZERO_SHOT]),
-    "passage/tuned": ("passage/llm", ["planner=lora:{out}/passage.tuned"]),
     "passage/16-agents": ("passage/llm", ["n_agents=16"]),
     "passage/positions": ("passage/llm", ["planner=rule", "subgoals=positions"]),
 }
@@ -59,8 +65,6 @@ REUSED = {
 PLANNERS = {
     "navigation.falcon": "falcon navigation",
     "passage.falcon": "falcon passage --decisions 60000",
-    "passage.tuned": "tune {out}/passage/llm/seed=0 --planner hf:google/flan-t5-small "
-    "--steps 614400 --set worlds=512 --epochs 3",
 }
 
 
@@ -71,9 +75,8 @@ def command(*words):
 
 def prepare(changes, out):
     for name, words in PLANNERS.items():
-        done = out / name if name.endswith("falcon") else out / name / "adapter_config.json"
-        if any(change.endswith(name) for change in changes) and not done.exists():
-            command(*(word.format(out=out) for word in words.split()), "--out", out / name)
+        if any(change.endswith(name) for change in changes) and not (out / name).exists():
+            command(*words.split(), "--out", out / name)
     return [change.format(out=out) for change in ("pictures=false", *changes)]
 
 

@@ -109,6 +109,7 @@ class Study:
         """Return a controller's spec. On the complex map it may practise on the map itself."""
         if setting == "waypoints":  # the simulated high-level task has no waypoints
             source = [str(self.frozen_run(0)), "--set", "choose_route=true"]
+            source += ["--subgoals", "waypoint", "other waypoint"]  # as HiSOMA's chooses
         elif setting == "unseen-maps":
             source = ["terrain"]
         else:

@@ -12,6 +12,7 @@ from hierwrap.cli.flags import (
 )
 from hierwrap.cli.printing import print_result, progress_bars
 from hierwrap.registry.shipped import shipped_run
+from hierwrap.runs.config import Config
 from hierwrap.runs.recipes import evaluate
 
 
@@ -25,11 +26,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_worker_flags(parser, default=1)
 
 
-def run(args: argparse.Namespace) -> None:
+def read_evaluation(args: argparse.Namespace) -> tuple[Config, Path | None]:
+    """Return what the arguments say to evaluate, and the folder of its weights."""
     config, folder = read_source(args.source)
-    config = apply_config_flags(config.for_evaluation(), args)
+    folder = folder or shipped_run(args.source)
+    return apply_config_flags(config.for_evaluation(folder), args), folder
+
+
+def run(args: argparse.Namespace) -> None:
+    config, folder = read_evaluation(args)
     with progress_bars() as progress:
-        result = evaluate(
-            config, folder or shipped_run(args.source), args.out, progress, chosen_workers(args)
-        )
+        result = evaluate(config, folder, args.out, progress, chosen_workers(args))
     print_result(result, args.json)

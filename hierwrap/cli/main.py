@@ -16,6 +16,7 @@ _COMMANDS = {
     "train": ("train", "train an executor under a planner, and evaluate it"),
     "eval": ("evaluate", "evaluate a run folder, or a preset's shipped weights"),
     "data": ("data", "build or import a text environment's datasets for a planner and an executor"),
+    "compare": ("compare", "evaluate a run under its planner, and under random, first and none"),
     "play": ("play", "be the executor of a text environment, with its subgoal shown"),
     "report": ("report", "compare runs in one HTML page, with tables in three formats"),
     "falcon": ("falcon", "train a FALCON controller, as a baseline planner"),

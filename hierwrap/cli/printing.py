@@ -8,6 +8,7 @@ from typing import Any
 from tqdm import tqdm
 
 from hierwrap.runs.recipes import Progress
+from hierwrap.runs.reports.choices import choices_summary
 from hierwrap.runs.result import Result
 
 
@@ -45,6 +46,8 @@ def print_result(result: Result, as_json: bool = False) -> None:
         "planner       {spec}: {calls:,} calls, {cache_hits:,} cache hits, "
         "{rejected:,} rejected, {fallbacks:,} fallbacks".format(**result.planner)
     )
+    if "choices" in result.details:
+        print(f"decisions     {choices_summary(result.details['choices'])}")
     if "tokens" in result.planner:
         print(f"tokens        {result.planner['tokens']:,}")
 

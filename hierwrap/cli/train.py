@@ -20,6 +20,12 @@ from hierwrap.runs.studies import expand, read_seeds, train_study
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("config", metavar="PRESET|FILE.toml")
     add_config_flags(parser, "planner", "executor", "steps", "episodes", "seed", "device")
+    parser.add_argument(
+        "--tune-planner", action="store_true", help="the planner learns from the task's reward too"
+    )
+    parser.add_argument(
+        "--frozen-executor", metavar="PRESET|RUN_DIR", help="and it alone, over this executor"
+    )
     parser.add_argument("--out", type=Path, metavar="DIR", help="the run folder; default runs/NAME")
     parser.add_argument("--resume", action="store_true", help="go on from the last checkpoint")
     parser.add_argument("--json", action="store_true", help="print the result as JSON")
@@ -31,7 +37,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    config = apply_config_flags(read_config(args.config), args)
+    tuning = {key: getattr(args, key) for key in ("tune_planner", "frozen_executor")}
+    config = read_config(args.config).updated({k: v for k, v in tuning.items() if v})
+    config = apply_config_flags(config, args)
     out = args.out or _default_folder(Path(args.config), args.resume)
     if args.seeds is None and not args.sweep and not args.ray:
         _train_one(config, out, args)

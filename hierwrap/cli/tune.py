@@ -1,12 +1,16 @@
-"""``hierwrap tune``."""
+"""``hierwrap tune``: ``train --tune-planner`` over a run's frozen executor."""
 
 import argparse
+import shutil
 from pathlib import Path
 
-from hierwrap.cli.adapter_flags import adapter_settings, add_adapter_flags
+from hierwrap.cli.adapter_flags import add_adapter_flags
 from hierwrap.cli.flags import add_config_flags, apply_config_flags
-from hierwrap.cli.printing import progress_bars
+from hierwrap.cli.printing import print_result, progress_bars
+from hierwrap.core.errors import InputError
+from hierwrap.runs.config import PLANNER
 from hierwrap.runs.folder import stored_config
+from hierwrap.runs.recipes import train
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -16,11 +20,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    config = apply_config_flags(stored_config(args.folder).for_evaluation(), args)
-    settings = adapter_settings(args, config.seed)
-    from hierwrap.runs.planners.feedback import tune
-
+    tuning = {"epochs": args.epochs, "learning_rate": args.learning_rate, "rank": args.rank}
+    changes = {"tune_planner": True, "frozen_executor": str(args.folder), "pictures": False}
+    config = stored_config(args.folder).for_evaluation(args.folder)
+    config = apply_config_flags(config.updated(changes | {"tuning": tuning}), args)
+    if (args.out / "adapter_config.json").exists() and not (args.out / "run").exists():
+        raise InputError(f"{args.out} holds an adapter. Choose another folder.")
     with progress_bars() as progress:
-        report = tune(config, args.folder, args.out, settings, progress)
-    print("learnt {prompts:,} prompts from {decisions:,} decisions".format(**report))
-    print(f"planner spec: lora:{args.out}")
+        print_result(train(config, args.out / "run", resume=True, progress=progress))
+    shutil.copytree(args.out / "run" / PLANNER, args.out, dirs_exist_ok=True)
+    print(f"planner spec: {config.tuned_spec(args.out)}")

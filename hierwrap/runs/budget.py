@@ -20,6 +20,7 @@ class Budget:
         count = max(1, steps // max(config.executor_settings.epoch_length, horizon or 0))
         self.lengths = [(steps + epoch) // count for epoch in range(count) if steps]
         self.total, self._config, self._progress = steps * config.worlds, config, progress
+        self.share_done = 0.0
 
     def seed(self, epoch: int) -> int:
         return episode_seed("train", self._config.seed, epoch)
@@ -32,4 +33,5 @@ class Budget:
         """Show that each world has made some steps of an epoch, and return the run's share done."""
         done = self.steps_before(epoch) + steps * self._config.worlds
         self._progress("train", done, self.total)
-        return done / self.total
+        self.share_done = done / self.total
+        return self.share_done

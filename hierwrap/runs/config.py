@@ -12,12 +12,17 @@ from hierwrap.core.errors import InputError, quote, unknown
 from hierwrap.core.files import errors_about
 from hierwrap.core.settings import Natural, Seed, Settings, between
 from hierwrap.core.templates import read_template
+from hierwrap.policies.planners.settings import TuningSettings
 from hierwrap.registry.environments import ENVIRONMENTS, MAX_WORLDS, unknown_id
 from hierwrap.registry.executors import EXECUTORS, find_executor
 from hierwrap.registry.shipped import presets
 from hierwrap.runs.tables import lower_path, merged, read_assignment, read_toml
 
 FORMAT = 1
+PLANNER = "planner"
+"""The folder, within a run's, of its tuned planner."""
+
+_UNTUNED = dict.fromkeys(["tune_planner", "frozen_executor", "tuning"])
 
 
 @dataclass(frozen=True)
@@ -34,6 +39,8 @@ class Config(Settings):
         env_workers: How many processes step them; 0 steps them in the run's own.
         threads: Torch's threads. Small networks are quickest on one.
         pictures: Whether to draw the evaluated episodes, which takes a few seconds.
+        tune_planner: Whether the planner learns from the task's reward too, as ``tuning`` says.
+        frozen_executor: A run or a preset, whose executor then plays without learning.
         env: The environment's arguments.
         settings: A table of settings for each executor, by name.
         evaluation: Keys that replace those above for evaluation, such as another planner.
@@ -51,6 +58,9 @@ class Config(Settings):
     threads: Annotated[int, between(1, 1024)] = 1
     pictures: bool = True
     summary: str = ""
+    tune_planner: bool = False
+    frozen_executor: str = ""
+    tuning: TuningSettings = field(default_factory=TuningSettings)
     env: dict[str, Any] = field(default_factory=dict)
     settings: dict[str, Any] = field(default_factory=dict)
     evaluation: dict[str, Any] = field(default_factory=dict)
@@ -66,6 +76,10 @@ class Config(Settings):
         object.__setattr__(self, "executor", _spelled("executor", self.executor, EXECUTORS))
         tables = {_spelled("executor", k, EXECUTORS): v for k, v in self.settings.items()}
         object.__setattr__(self, "settings", tables)
+        if self.frozen_executor and not self.tune_planner:
+            raise InputError("Nothing learns over a frozen executor. Add --tune-planner.")
+        if self.tune_planner and not EXECUTORS[self.executor].learner:
+            raise InputError(f"{self.executor} has its own planner. Leave out --tune-planner.")
 
     @property
     def env_arguments(self) -> dict[str, Any]:
@@ -76,8 +90,15 @@ class Config(Settings):
         """The chosen executor's settings, as an instance of its dataclass."""
         return self._settings_type.from_table(self.settings.get(self._table, {}))
 
-    def for_evaluation(self) -> Self:
-        return self.updated({**self.evaluation, "evaluation": None})
+    def for_evaluation(self, run: Path | None = None) -> Self:
+        """Apply ``[evaluation]``. Given a run's folder, plan with what was tuned there."""
+        tuned = {"planner": self.tuned_spec(run / PLANNER)} if run and self.tune_planner else {}
+        return self.updated({**_UNTUNED, **tuned, **self.evaluation, "evaluation": None})
+
+    def tuned_spec(self, folder: Path) -> str:
+        """Return the spec of the planner that was tuned into a folder, with the same options."""
+        kind = "table" if self.planner.strip().lower().startswith("table") else "lora"
+        return f"{kind}:{folder}" + "".join(self.planner.partition("?")[1:])
 
     def updated(self, changes: Mapping[str, Any]) -> Self:
         """Return a copy with nested changes merged in. ``None`` restores a key's default."""
@@ -99,7 +120,8 @@ class Config(Settings):
         table = {"format": FORMAT, **dataclasses.asdict(self), "settings": {self._table: own}}
         if isinstance(later := self.evaluation.get("env"), dict):
             table["evaluation"]["env"] = _with_template_text(later)
-        return merged({}, table)
+        # Stored checkpoints are matched by this table, so it gains no key that a run does not use.
+        return merged({}, table if self.tune_planner else table | _UNTUNED)
 
     @property
     def _table(self) -> str:

@@ -5,9 +5,11 @@ from contextlib import closing
 from pathlib import Path
 from typing import Any
 
+from hierwrap.core.decisions import Decision
 from hierwrap.runs.config import Config
 from hierwrap.runs.executors import make_env, read_executor
 from hierwrap.runs.folder import EPISODES
+from hierwrap.runs.planners.diagnostics import summarise_decisions
 from hierwrap.runs.recordings import Film, HasTracker, Transcripts, playing_first
 from hierwrap.runs.records import write_records
 from hierwrap.runs.result import Result
@@ -27,7 +29,8 @@ def evaluation_env(config: Config) -> BatchedSubgoalWrapper:
 
 
 def evaluate_run(config: Config, run: Path, out: Path | None) -> Result:
-    with closing(evaluation_env(config)) as env:
+    decisions: list[Decision] = []
+    with closing(evaluation_env(config)) as env, env.hierarchy.listen(decisions.append):
         executor, notes = read_executor(config, run, env)
         seed, count = episode_seed("test", config.seed), episode_count(config)
         if out is None:
@@ -38,7 +41,11 @@ def evaluate_run(config: Config, run: Path, out: Path | None) -> Result:
             warnings.warn("No info held 'is_success', so the success rate is 0.", stacklevel=2)
         report = env.hierarchy.report()
     return Result(
-        **summarise(episodes), episodes=count, planner=report, env_steps=notes["env_steps"]
+        **summarise(episodes),
+        episodes=count,
+        planner=report,
+        env_steps=notes["env_steps"],
+        details={"choices": summarise_decisions(decisions)} if decisions else {},
     )
 
 

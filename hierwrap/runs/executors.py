@@ -40,6 +40,14 @@ def read_executor(
     config: Config, run: Path, env: BatchedSubgoalWrapper
 ) -> tuple[NetworkExecutor, dict[str, Any]]:
     """Return a run's executor, if it fits the environment, and the notes stored with it."""
+    learner, notes = read_learner(config, run, env)
+    return learner.executor(env), notes
+
+
+def read_learner(
+    config: Config, run: Path, env: BatchedSubgoalWrapper
+) -> tuple[ExecutorLearner, dict[str, Any]]:
+    """Return the config's Learner with a run's weights, and the notes stored with them."""
     weights, notes = read_tensors(run / EXECUTOR)
     with seeded(config.seed):
         learner = make_learner(config, env, notes)
@@ -55,4 +63,4 @@ def read_executor(
         raise InputError(
             f"The weights in {run} are for another network. Leave its settings as trained."
         ) from None
-    return learner.executor(env), notes
+    return learner, notes

@@ -94,7 +94,7 @@ def evaluate(
 
 def load_run(config: Config, folder: Path | None) -> Run:
     """Load a run's weights, or else shipped ones."""
-    config = config.for_evaluation()
+    config = config.for_evaluation(folder)
     recipe = _recipe(config)
     return Run(config, recipe.load_executor(config, folder), recipe.load_planner(config, folder))
 

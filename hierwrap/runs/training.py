@@ -1,4 +1,4 @@
-"""Trains an executor in epochs, each of which ends in an evaluation and a checkpoint."""
+"""Trains an executor, its planner or both. Each epoch ends in an evaluation and a checkpoint."""
 
 import time
 from contextlib import closing
@@ -8,12 +8,14 @@ from typing import Any
 from hierwrap.core.resume import check_resumable
 from hierwrap.policies.storage import CHECKPOINT, read_tensors, write_tensors
 from hierwrap.policies.training import Learner, Metrics, State, train
+from hierwrap.registry.shipped import find_run
 from hierwrap.runs.budget import Budget
-from hierwrap.runs.config import Config
+from hierwrap.runs.config import PLANNER, Config
 from hierwrap.runs.evaluation import episode_count, evaluation_env
-from hierwrap.runs.executors import ENCODING, EXECUTOR, make_env, make_learner
+from hierwrap.runs.executors import ENCODING, EXECUTOR, make_env, make_learner, read_learner
 from hierwrap.runs.folder import METRICS
 from hierwrap.runs.learners.base import ExecutorLearner
+from hierwrap.runs.planners.tuning import PlannerLearner
 from hierwrap.runs.recipes import Progress
 from hierwrap.runs.records import write_records
 from hierwrap.runs.result import add_counts
@@ -42,13 +44,19 @@ def train_executor(config: Config, folder: Path, progress: Progress) -> dict[str
     ):
         budget = Budget(config, env.max_steps, progress)
         with seeded(config.seed):
-            executor = make_learner(config, env, notes)
+            if frozen := config.frozen_executor:
+                executor, _ = read_learner(config, find_run(frozen), env)
+            else:
+                executor = make_learner(config, env, notes)
             executor.start(budget)
+            planner = PlannerLearner(executor, dev_env) if config.tune_planner else None
         monitor = Monitor(executor, dev_env, folder)
-        learners: list[Learner] = [executor, monitor]
+        learners: list[Learner] = [planner or executor, monitor]
         history = train(learners, len(budget.lengths), folder / CHECKPOINT, {}, monitor.publish)
         if not history:
             monitor.publish(0, history)
+        if planner:
+            planner.finish(folder / PLANNER, progress)
     # The buffer in it is large, and nothing is left to resume.
     (folder / CHECKPOINT).unlink(missing_ok=True)
     return read_tensors(folder / EXECUTOR)[1]

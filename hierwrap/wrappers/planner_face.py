@@ -17,6 +17,7 @@ from hierwrap.core.subgoals import Plan
 from hierwrap.wrappers.actions import check_action, check_batch_actions, check_started
 from hierwrap.wrappers.batch import Info, Options, Seeds, read_options, world_mask
 from hierwrap.wrappers.batched import BatchedSubgoalWrapper
+from hierwrap.wrappers.executors import FunctionExecutor
 from hierwrap.wrappers.groups import Groups
 from hierwrap.wrappers.policy_planner import NumericScene, PlannerView
 
@@ -47,7 +48,8 @@ class PlannerBatch:
             raise InputError("executor must be a function, such as hierwrap.load(run).executor.")
         if env.hierarchy.schedule.every is None:
             raise InputError("A planner's step needs a length. Give replan_every a number.")
-        self.env, self.executor, self._length = env, executor, env.hierarchy.schedule.every
+        self.executor = FunctionExecutor(executor)
+        self.env, self._length = env, env.hierarchy.schedule.every
         self.num_envs, self.agents = env.num_envs, self._team()
         self.metadata, self.render_mode = env.metadata, env.render_mode
         self.render, self.close = env.render, env.close
@@ -93,29 +95,22 @@ class PlannerBatch:
 
     def _restart(self, seed: Seeds, options: Options) -> None:
         self.env.reset(seed=seed, options=options)
-        if hasattr(self.executor, "reset"):
-            self.executor.reset(read_options(options, self.num_envs)[0])
+        self.executor.reset(read_options(options, self.num_envs)[0])
 
     def _pursue(self, planner: Any, worlds: np.ndarray) -> Outcome:
         """Let the agents in a mask of worlds pursue the subgoals that a planner gives them now."""
-        obs = self.env.plan_with(planner, worlds)
-        rewards, steps = (
-            np.zeros(self.scene.present.shape, np.float32),
-            np.zeros(self.num_envs, int),
-        )
-        terminated, truncated, won = np.zeros((3, self.num_envs), bool)
-        arrived = ~self.scene.present
+        obs, info = self.env.plan_with(planner, worlds), self.env.info
+        arrived, steps = ~self.scene.present, np.zeros(self.num_envs, int)
+        rewards, flags = np.zeros(arrived.shape, np.float32), np.zeros((3, self.num_envs), bool)
         while worlds.any():
-            obs, _, *ends, info = self.env.step(self.executor(obs), worlds=worlds, autoreset=False)
-            terminated, truncated = (terminated, truncated) | np.array(
-                [*map(to_numpy, ends)]
-            ) & worlds
-            won |= to_numpy(info["is_success"]) & worlds
+            actions = self.executor(obs, info | {"acting": worlds})
+            obs, _, *ends, info = self.env.step(actions, worlds=worlds, autoreset=False)
+            flags |= worlds & [to_numpy(now) for now in (*ends, info["is_success"])]
             rewards += to_numpy(info["env_reward"]) * worlds[:, None]
             arrived |= to_numpy(info["subgoal_reached"])
             steps += worlds
-            worlds = worlds & ~(terminated | truncated | arrived.all(1)) & (steps < self._length)
-        return rewards, terminated, truncated, {"is_success": won, "env_steps": steps}
+            worlds = worlds & ~(flags[0] | flags[1] | arrived.all(axis=1)) & (steps < self._length)
+        return rewards, flags[0], flags[1], {"is_success": flags[2], "env_steps": steps}
 
     def _observe(self) -> Tree:
         everyone = np.ones((self.num_envs, len(self.agents)), bool)
@@ -173,11 +168,9 @@ class _Scout:
         if self.translator is None or (options := self.translator.choices(situation)) is None:
             raise InputError("A planner's face needs a list of subgoals. Give options=.")
         self.met.update(options)
-        return (
-            self.translator.read(str(situation.rng.choice(options)), situation)
-            if options
-            else [None]
-        )
+        if not options:
+            return [None]
+        return self.translator.read(options[situation.rng.integers(len(options))], situation)
 
 
 class JointPlanner(gym.Env):

@@ -14,7 +14,7 @@ import hierwrap
 from hierwrap.cli.main import main
 from hierwrap.runs import training
 from hierwrap.runs.config import read_config
-from hierwrap.runs.planners.teaching import watch_rule
+from hierwrap.runs.planners.teaching import label_prompts
 from tests.fakes import PARTS, Corridor, Corridors
 
 NUMERIC = PARTS | {"channel": hierwrap.OneHotChannel(["-3", "0", "3", "9"]), "max_steps": 12}
@@ -120,7 +120,7 @@ def test_a_rule_that_is_a_function_gives_lessons():
         return "9" if obs[0] > 0 else "3"
 
     hierwrap.register("Own-v0", lambda planner: solo(planner, rule=rule))
-    lessons = watch_rule(read_config("own.toml"), "train", detour_rate=0.3)
+    lessons = label_prompts([read_config("own.toml")], "train", detour_rate=0.3)
     answers = {prompt.partition(".")[0]: set(said) for (prompt, _), said in lessons.items()}
     assert answers["You are at 0"] == {"3"} and len(answers) > 1
 

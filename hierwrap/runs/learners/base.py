@@ -68,6 +68,16 @@ class ExecutorLearner(abc.ABC):
         self.budget.report(epoch, length)
         return {"loss": loss}
 
+    def play(self, epoch: int) -> Metrics:
+        """Spend an epoch's steps without learning, for a planner that learns from them."""
+        env, executor = self.env, self.executor(self.env)
+        obs, info = env.reset(seed=self.budget.seed(epoch))
+        for step in range(self.budget.lengths[epoch]):
+            obs, _, terminated, truncated, info = env.step(executor(obs, info))
+            executor.reset(terminated | truncated)
+            self.budget.report(epoch, step + 1)
+        return {}
+
     @abc.abstractmethod
     def state_dict(self) -> State: ...
 

@@ -13,6 +13,7 @@ from hierwrap.policies.executors.executor import NetworkExecutor
 from hierwrap.runs.config import Config
 from hierwrap.runs.evaluation import evaluate_run
 from hierwrap.runs.executors import make_env, make_learner, read_executor
+from hierwrap.runs.planners.tuning import tunable_model
 from hierwrap.runs.recipes import Progress
 from hierwrap.runs.reports.curves import draw_curves
 from hierwrap.runs.result import Result, add_counts
@@ -33,6 +34,8 @@ def check(config: Config) -> None:
         with closing(make_env(stage, 1)) as env, seeded(config.seed):
             described.append(make_learner(stage, env).describe())
             env.hierarchy.report()  # finds the planner's model, or says why not
+            if stage.tune_planner:
+                tunable_model(env.hierarchy)
     trained, needed = (" with ".join(description.values()) for description in described)
     if trained != needed:
         raise InputError(f"Training gives {trained}, but [evaluation] needs {needed}. Match them.")
@@ -41,7 +44,7 @@ def check(config: Config) -> None:
 def train(config: Config, folder: Path, progress: Progress) -> Result:
     earlier = (stored_notes(folder) or {}).get("metrics")
     notes = train_executor(config, folder, progress)
-    result = evaluate_run(config.for_evaluation(), folder, folder)
+    result = evaluate_run(config.for_evaluation(folder), folder, folder)
     title = f"{config.executor} on {config.env_id}, planner {result.planner['spec']}"
     with atomic_write(folder / "curve.png") as scratch:
         draw_curves({title: [notes["metrics"]]}).savefig(scratch, format="png", dpi=110)

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from contextlib import closing
 from dataclasses import asdict
 from pathlib import Path
+from typing import Any
 
 import gymnasium as gym
 import numpy as np
@@ -13,6 +14,7 @@ from hierwrap.core.errors import InputError
 from hierwrap.core.files import lock_folder
 from hierwrap.policies.planners.falcon import CHANNELS, FalconPlanner, read_falcon, write_falcon
 from hierwrap.policies.planners.falcon_network import Falcon, Settings
+from hierwrap.policies.storage import read_tensors
 from hierwrap.policies.training import Metrics, State, train
 from hierwrap.registry.environments import simulated_task
 from hierwrap.runs.config import Config
@@ -78,7 +80,7 @@ def train_controller(
     if out.exists():
         raise InputError(f"{out} exists already. Change --out.")
     checkpoint, worlds = out.with_name(f"{out.name}.checkpoint"), config.worlds
-    job = {"config": config.to_table(), "run": str(run), "start": str(start)}
+    job = {"config": _config_table(config, checkpoint), "run": str(run), "start": str(start)}
     job |= {"settings": asdict(settings), "decisions": decisions, "subgoals": subgoals or None}
     with closing(make_task(config, run, subgoals)) as task, lock_folder(out.parent, out.name):
         network = read_falcon(start) if start else new_network(task, settings)
@@ -123,6 +125,16 @@ def success_rate(network: Falcon, task: PlannerBatch, seed: int, batches: int = 
             wins += info["is_success"].sum()
             playing &= ~(terminated | truncated)
     return float(wins / (batches * task.num_envs))
+
+
+def _config_table(config: Config, checkpoint: Path) -> dict[str, Any]:
+    """Return the config's table, which in a first release's checkpoint lacks the later keys."""
+    job = read_tensors(checkpoint)[1].get("job") if checkpoint.exists() else None
+    if isinstance(job, list):
+        stored = Config.from_table({k: v for k, v in job[0].items() if k != "format"}, "key")
+        if stored.to_table() == config.to_table():
+            return job[0]
+    return config.to_table()
 
 
 def _rows(obs: dict[str, np.ndarray]) -> tuple[np.ndarray, np.ndarray]:

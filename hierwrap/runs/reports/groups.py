@@ -51,7 +51,8 @@ class Finished:
     def treatment(self) -> str:
         """All that the runs of a group share: the config but for its seed, and the planner."""
         trains_planner = self.result.protocol is not None and not self.config.get("planner")
-        planner = None if trains_planner else self.result.planner.get("fingerprint")
+        is_own = trains_planner or self.config.get("tune_planner")
+        planner = None if is_own else self.result.planner.get("fingerprint")
         return json.dumps([self.config | {"seed": 0}, planner], default=str)
 
     @property

@@ -1,6 +1,7 @@
 """Writes a report: one HTML page that needs no other file, and its table and figure for a paper."""
 
 import base64
+import html
 import io
 import json
 from collections.abc import Iterable, Sequence
@@ -9,6 +10,7 @@ from string import Template
 
 from hierwrap.core.errors import InputError
 from hierwrap.core.files import write_bytes
+from hierwrap.runs.reports.choices import choices_summary, choices_table
 from hierwrap.runs.reports.curves import draw_curves
 from hierwrap.runs.reports.episodes import viewable_episodes
 from hierwrap.runs.reports.groups import Finished, find_groups
@@ -54,7 +56,21 @@ def _page(groups: Groups, table: str, svg: bytes | None) -> str:
     template = Template(Path(__file__).with_name("page.html").read_text(encoding="utf-8"))
     # Without a "<", no reply can close the script element that holds it.
     data = json.dumps(episodes).replace("<", "\\u003c")
-    return template.substitute(table=table, curves=_image(svg), episodes=data)
+    return template.substitute(
+        table=table, choices=_choices(groups), curves=_image(svg), episodes=data
+    )
+
+
+def _choices(groups: Groups) -> str:
+    """Return a section for the first run of each group, and the warnings of all its runs."""
+    sections = []
+    for name, runs in groups.items():
+        if recorded := [c for run in runs if (c := run.result.details.get("choices"))]:
+            lines = f"Decisions: {choices_summary(recorded[0])}.", *(c["warning"] for c in recorded)
+            paragraphs = "".join(f"<p>{html.escape(line)}</p>" for line in lines if line)
+            table = to_html(choices_table(recorded[0]))
+            sections.append(f"<h3>{html.escape(name)}</h3>{paragraphs}<table>{table}</table>")
+    return "".join(sections) or "<p>None of these runs recorded its choices.</p>"
 
 
 def _figures(groups: Groups) -> dict[str, bytes]:

@@ -1,12 +1,14 @@
 import signal
+from dataclasses import asdict
 
 import numpy as np
 import pytest
 
 import hierwrap
 from hierwrap.cli.main import main
-from hierwrap.policies.planners.falcon import read_falcon, write_falcon
+from hierwrap.policies.planners.falcon import CHANNELS, read_falcon, write_falcon
 from hierwrap.policies.planners.falcon_network import Falcon, Settings
+from hierwrap.policies.storage import write_tensors
 from hierwrap.registry.shipped import shipped_run
 from hierwrap.runs.config import read_config
 from hierwrap.runs.planners.falcon import (
@@ -94,3 +96,26 @@ def test_ctrl_c_saves_a_controller_and_the_same_call_goes_on(tmp_path):
         train(decisions=640)
     assert len(train()[0].weights[0]) > saved > 1 and seen == [128, 256, 384, 512]
     assert not (tmp_path / "out.checkpoint").exists()
+
+
+def test_a_checkpoint_of_the_first_release_resumes(tmp_path):
+    config, seen = read_config("navigation").assigned(["worlds=128", "n_agents=1"]), []
+    table = config.to_table()
+    del table["env_workers"], table["settings"]["qmix"]["sharing"]
+    channels = zip(CHANNELS, new_network(make_task(config, None), Settings()).weights, strict=True)
+    notes = {"job": [table, "None", "None", asdict(Settings()), 256], "rounds": 1}
+    write_tensors(tmp_path / "out.checkpoint", dict(channels), notes)
+    train_controller(
+        config, None, tmp_path / "out", Settings(), 256, None, lambda *a: seen.append(a)
+    )
+    assert seen == [("falcon", 256, 256)]
+
+
+def test_a_controller_that_is_held_to_some_subgoals_names_no_other(tmp_path):
+    flags = ["--decisions=128", "--set=worlds=128", "--set=n_agents=1", f"--out={tmp_path / 'f'}"]
+    assert main(["falcon", "navigation", *flags, "--subgoals", "up"]) == 2
+    assert main(["falcon", "navigation", *flags, "--subgoals", "west", "south"]) == 0
+    _, info = hierwrap.batched_env(
+        "HierNavigation-v0", 16, planner=f"falcon:{tmp_path / 'f'}", fallback="none"
+    ).reset(seed=0)
+    assert set(info["subgoal"].flat) == {"west", "south"}

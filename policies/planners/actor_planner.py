@@ -1,0 +1,48 @@
+"""The actor as a planner, which stands in for the language model while that is tuned."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+
+from hierwrap.core.hierarchy import Hierarchy
+from hierwrap.core.questions import Question
+from hierwrap.policies.planners.controls import OptionPlanner
+from hierwrap.policies.planners.networks import Actor, encode
+
+_BATCH = 256
+
+
+class ActorPlanner(OptionPlanner):
+    """Samples from the actor if it ``explores``, and else takes its likeliest option.
+
+    It keeps the fingerprint of the hierarchy's own planner, under which alone a run may resume.
+    """
+
+    source = "actor"
+
+    def __init__(self, hierarchy: Hierarchy, actor: Actor, explores: bool) -> None:
+        super().__init__(hierarchy.translator)
+        self.actor, self.explores, self.calls = actor, explores, 0
+        self.fingerprint = hierarchy.report()["fingerprint"]
+        self._cache: dict[Question, np.ndarray] = {}
+
+    def forget(self) -> None:
+        """Drop the cached probabilities, as the actor has changed."""
+        self._cache.clear()
+
+    def choose(
+        self, questions: Sequence[Question], rngs: Sequence[np.random.Generator] = ()
+    ) -> list[str]:
+        scores = self._probabilities(questions)
+        if self.explores:  # dividing by exponential noise makes the best a sample: Gumbel-max
+            scores = [p / rng.exponential(size=len(p)) for p, rng in zip(scores, rngs, strict=True)]
+        return [q.options[own.argmax()] for q, own in zip(questions, scores, strict=True)]
+
+    @torch.no_grad()
+    def _probabilities(self, questions: Sequence[Question]) -> list[np.ndarray]:
+        new = [question for question in dict.fromkeys(questions) if question not in self._cache]
+        for start in range(0, len(new), _BATCH):
+            batch = new[start : start + _BATCH]
+            self._cache.update(zip(batch, self.actor(*encode(batch)).exp().numpy(), strict=True))
+        return [self._cache[question][: len(question.options)] for question in questions]
