@@ -74,6 +74,12 @@ class TargetReward:
         self.bonus, self._radius = _BONUS_IN_STRIDES * stride, stride / 4
         self._allocate(0, 0)
 
+    def _allocate(self, *shape: int) -> None:
+        self._paid_up_to, self._before = np.zeros((2, *shape), np.float32)
+        self._cells, self._had_bonus = np.zeros(shape, int), np.zeros(shape, bool)
+        self._cell_paid_up_to = np.zeros((*shape, _CELLS), np.float32)
+        self._cell_had_bonus = np.zeros((*shape, _CELLS), bool)
+
     def begin(self, scene: Scene, worlds: np.ndarray) -> None:
         if self._cells.shape != scene.present.shape:
             self._allocate(*scene.present.shape)
@@ -108,12 +114,6 @@ class TargetReward:
         self._had_bonus |= reached
         self._before = now
         return rewards, reached
-
-    def _allocate(self, *shape: int) -> None:
-        self._paid_up_to, self._before = np.zeros((2, *shape), np.float32)
-        self._cells, self._had_bonus = np.zeros(shape, int), np.zeros(shape, bool)
-        self._cell_paid_up_to = np.zeros((*shape, _CELLS), np.float32)
-        self._cell_had_bonus = np.zeros((*shape, _CELLS), bool)
 
 
 def _offsets(scene: SpatialScene, subgoals: Subgoals) -> np.ndarray:

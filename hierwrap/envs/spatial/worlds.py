@@ -11,7 +11,7 @@ from hierwrap.core.errors import InputError, check_choice, check_count
 from hierwrap.core.subgoals import Subgoals
 from hierwrap.envs.spatial.canvas import Canvas
 from hierwrap.envs.spatial.survey import SpatialScene
-from hierwrap.wrappers.batched import BatchedSubgoalWrapper, Info
+from hierwrap.wrappers.batched import BatchedSubgoalWrapper, Info, Worlds
 
 if TYPE_CHECKING:
     from hierwrap.envs.spatial.pictures import PlaneTracker
@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 _MAX_AGENTS_IN_BATCH = 2**20  # each takes 14 kB, mostly for its reward's ledger
 
 
-class PlaneWorlds(abc.ABC):
+class PlaneWorlds(Worlds):
     """``Worlds`` whose agents move on a plane, and are drawn from above without a display."""
 
     metadata = {"render_modes": ["rgb_array"], "render_fps": 10}  # noqa: RUF012

@@ -22,7 +22,7 @@ _MAX_GAMES = 256
 
 
 @with_hierarchy_options
-def smac(
+def smac(  # type: ignore[misc]
     num_envs: int = 1,
     device: str = "cpu",
     planner: PlannerLike = DEFAULT_PLANNER,
@@ -38,7 +38,7 @@ def smac(
     prompt: str = "compact",
     channel: str | Channel = "both",
     render_mode: str | None = None,
-    **parts: Unpack[HierarchyOptions],  # type: ignore[misc]
+    **parts: Unpack[HierarchyOptions],
 ) -> BatchedSubgoalWrapper:
     """Return a SMAC battle. Each world is a StarCraft II process. See ``terrain`` too.
 
@@ -72,7 +72,7 @@ def smac(
 
 
 @with_hierarchy_options
-def mosmac(
+def mosmac(  # type: ignore[misc]
     num_envs: int = 1,
     device: str = "cpu",
     planner: PlannerLike = DEFAULT_PLANNER,
@@ -88,7 +88,7 @@ def mosmac(
     prompt: str = "compact",
     channel: str | Channel = "both",
     render_mode: str | None = None,
-    **parts: Unpack[HierarchyOptions],  # type: ignore[misc]
+    **parts: Unpack[HierarchyOptions],
 ) -> BatchedSubgoalWrapper:
     """Return MOSMAC's long-horizon task, with waypoints unless told otherwise.
 
@@ -116,7 +116,7 @@ def mosmac(
         "reward_sparse": False,
     }
     given = _checked(game_arguments, StarCraft2EnvSMANC, ours)
-    defaults = {"obs_pathing_grid": True, "state_last_action": False}
+    defaults: dict[str, Any] = {"obs_pathing_grid": True, "state_last_action": False}
     arguments = defaults | given | ours | {"reward_objectives": mosmac_objectives(given)}
     _require_game("MOSMAC", map, arguments.get("game_version"))
     worlds = MosmacWorlds(

@@ -32,7 +32,7 @@ Route = Sequence[Sequence[float]] | str | os.PathLike[str]
 
 
 @with_hierarchy_options
-def terrain(
+def terrain(  # type: ignore[misc]
     num_envs: int = 1,
     device: str = "cpu",
     planner: PlannerLike = DEFAULT_PLANNER,
@@ -53,7 +53,7 @@ def terrain(
     prompt: str = "compact",
     channel: str | Channel = "both",
     render_mode: str | None = None,
-    **parts: Unpack[HierarchyOptions],  # type: ignore[misc]
+    **parts: Unpack[HierarchyOptions],
 ) -> BatchedSubgoalWrapper:
     """Return MOSMAC's navigation task on the embedded simulator, which is not StarCraft II.
 

@@ -25,7 +25,7 @@ _USER_FUNCTIONS = ("describe", "options", "progress", "reached")
 
 
 @with_hierarchy_options
-def navigation(
+def navigation(  # type: ignore[misc]
     num_envs: int = 1,
     device: str = "cpu",
     planner: PlannerLike = "lora:navigation-v1",
@@ -40,7 +40,7 @@ def navigation(
     subgoals: str = "directions",
     channel: str | Channel = "offset",
     render_mode: str | None = None,
-    **parts: Unpack[HierarchyOptions],  # type: ignore[misc]
+    **parts: Unpack[HierarchyOptions],
 ) -> BatchedSubgoalWrapper:
     """Return VMAS's navigation with one shared goal and no collisions, or another scenario.
 
@@ -69,7 +69,8 @@ def navigation(
     own: dict[str, Any] = {"max_steps": max_steps, **parts}
     if scenario and (not worlds.goals or any(map(own.get, _USER_FUNCTIONS))):
         own |= {} if channel == "offset" else {"channel": channel}
-        return BatchedSubgoalWrapper(worlds, planner, **{"extend_scene": _plain_scene} | own)
+        own.setdefault("extend_scene", _plain_scene)
+        return BatchedSubgoalWrapper(worlds, planner, **own)
     if scenario and channel == "goal":
         raise InputError("This scenario's goal features are unknown. Use channel='offset'.")
     env = _wrap(worlds, planner, prompt, subgoals, channel, GreedyRule, own)
@@ -79,7 +80,7 @@ def navigation(
 
 
 @with_hierarchy_options
-def passage(
+def passage(  # type: ignore[misc]
     num_envs: int = 1,
     device: str = "cpu",
     planner: PlannerLike = "lora:passage-v1",
@@ -94,7 +95,7 @@ def passage(
     subgoals: str = "directions",
     channel: str | Channel = "offset",
     render_mode: str | None = None,
-    **parts: Unpack[HierarchyOptions],  # type: ignore[misc]
+    **parts: Unpack[HierarchyOptions],
 ) -> BatchedSubgoalWrapper:
     """Return L2M2's passage task. ``navigation`` describes the other arguments.
 
@@ -130,8 +131,9 @@ def _wrap(
         channel = GoalChannel(slice(4, 6), sign=-1) if channel == "goal" else OffsetChannel()
     if planner == "random" and subgoals == "positions":
         subgoals = "directions"  # it draws from a list, which only named subgoals make
-    parts = spatial_parts(worlds.stride, prompt, subgoals, rule_type) | {"channel": channel}
-    return BatchedSubgoalWrapper(worlds, planner, **parts | options)
+    parts = spatial_parts(worlds.stride, prompt, subgoals, rule_type)
+    parts |= {"channel": channel, **options}
+    return BatchedSubgoalWrapper(worlds, planner, **parts)
 
 
 def _plain_scene(scene: Scene) -> Scene:
