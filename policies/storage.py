@@ -1,5 +1,6 @@
 """Files of tensors. Each is safetensors, with its format and its notes as JSON metadata."""
 
+import hashlib
 import json
 from collections.abc import Mapping
 from pathlib import Path
@@ -19,11 +20,14 @@ _FORMAT = 1
 
 
 def write_tensors(path: Path, tensors: Mapping[str, Any], notes: dict[str, Any]) -> None:
-    write_safetensors(path, tensors, {"hierwrap": json.dumps({"format": _FORMAT, **notes})})
+    """Write arrays and JSON notes, with the format's version and a checksum of both."""
+    notes = json.loads(json.dumps(notes))
+    header = {"format": _FORMAT, "sha256": _checksum(tensors, notes), **notes}
+    write_safetensors(path, tensors, {"hierwrap": json.dumps(header)})
 
 
 def read_tensors(path: Path) -> tuple[Tensors, dict[str, Any]]:
-    """Return what ``write_tensors`` was given."""
+    """Return the tensors and the notes of a file. The first release wrote no checksum."""
     tensors, metadata = read_safetensors(path)
     try:
         notes = dict(json.loads(metadata["hierwrap"]))
@@ -31,6 +35,8 @@ def read_tensors(path: Path) -> tuple[Tensors, dict[str, Any]]:
         raise InputError(f"{path} was not written by hierwrap. Check the path.") from None
     if (version := notes.pop("format", None)) != _FORMAT:
         raise InputError(f"{path} has format {quote(version)}, not {_FORMAT}. Upgrade hierwrap.")
+    if (checksum := notes.pop("sha256", None)) and checksum != _checksum(tensors, notes):
+        raise _damaged(path, "its checksum differs")
     return tensors, notes
 
 
@@ -45,10 +51,28 @@ def read_safetensors(path: Path) -> tuple[Tensors, dict[str, str]]:
         raise InputError(f"{path.parent} has no {path.name}. Train first, or go on with --resume.")
     try:
         with safe_open(path, "pt") as file:
-            tensors = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
-            return tensors, file.metadata() or {}
+            # Copies, because Windows cannot replace a file while tensors map it.
+            tensors = {name: file.get_tensor(name).clone() for name in file.keys()}  # noqa: SIM118
+            metadata = file.metadata() or {}
     except SafetensorError as error:
-        raise InputError(f"{path} is damaged ({error}). Restore it, or train again.") from None
+        raise _damaged(path, error) from None
+    for name, values in tensors.items():
+        if values.isnan().any() and not name.startswith("counters/"):
+            raise _damaged(path, f"{name} holds NaN")
+    return tensors, metadata
+
+
+def _checksum(tensors: Mapping[str, Any], notes: dict[str, Any]) -> str:
+    digest = hashlib.sha256(json.dumps(notes, sort_keys=True).encode())
+    for name in sorted(tensors):
+        values = torch.as_tensor(tensors[name]).detach().cpu().flatten().contiguous()
+        digest.update(name.encode())
+        digest.update(values.view(torch.uint8).numpy().data if len(values) else b"")
+    return digest.hexdigest()
+
+
+def _damaged(path: Path, cause: object) -> InputError:
+    return InputError(f"{path} is damaged ({cause}). Restore it, or train again.")
 
 
 def optimizer_tensors(optimizer: torch.optim.Optimizer, prefix: str = "moments") -> Tensors:

@@ -8,7 +8,8 @@ import numpy as np
 from hierwrap.core.arrays import Array, namespace
 from hierwrap.core.functions import as_numbers
 from hierwrap.core.scene import Scene, Situations
-from hierwrap.core.subgoals import Places, Subgoal, Subgoals
+from hierwrap.core.subgoals import Places, Subgoal, Subgoals, value_of
+from hierwrap.core.trees import objects
 
 Progress = Callable[[Subgoal, Any, dict[str, Any]], float]
 Reached = Callable[[Subgoal, Any, dict[str, Any]], bool]
@@ -31,7 +32,7 @@ def payable(now: Array, before: Array, paid_up_to: Array) -> Array:
 class FunctionReward:
     """Pays for signed progress, and a bonus the first time that each subgoal is reached.
 
-    A subgoal that already holds when it is given earns no bonus.
+    A subgoal that already holds when it is given earns no bonus. Subgoals are compared by value.
 
     Args:
         progress: ``(subgoal, obs, info) -> float``; higher is nearer.
@@ -47,7 +48,7 @@ class FunctionReward:
         self, progress: Progress | None = None, reached: Reached | None = None, bonus: float = 1.0
     ) -> None:
         self.progress, self.reached, self.bonus = progress, reached, bonus
-        self._ledgers: list[dict[tuple[int, str], tuple[float, float]]] = []
+        self._ledgers: list[dict[tuple[int, Any], tuple[float, float]]] = []
         """Each world's accounts, by agent and subgoal: the progress paid for, and times reached."""
 
     def begin(self, scene: Scene, worlds: np.ndarray) -> None:
@@ -62,12 +63,13 @@ class FunctionReward:
     def assign(self, situations: Situations) -> np.ndarray:
         places, subgoals = situations.places, situations.subgoals
         now, holds = self._measure(situations.scene, subgoals, places)
-        columns = *places, self._keys[places], self._accounts[places], subgoals.texts[places], now
+        keys = objects([value_of(subgoal) for subgoal in subgoals.items[places]])
+        columns = *places, self._keys[places], self._accounts[places], keys, now
         rows, accounts = zip(*(column.tolist() for column in columns), strict=True), []
         for world, agent, old_key, old_account, key, start in rows:
             self._ledgers[world][agent, old_key] = old_account
             accounts.append(self._ledgers[world].get((agent, key), (start, 0)))
-        self._keys[places], self._accounts[places] = subgoals.texts[places], accounts
+        self._keys[places], self._accounts[places] = keys, accounts
         self._accounts[*places, 1] += holds
         self._before[places] = now
         return holds

@@ -1,12 +1,13 @@
 """The subgoals that the agents of N worlds hold."""
 
-from collections.abc import Hashable, Sequence
+import dataclasses
+from collections.abc import Hashable, Mapping, Sequence
 from enum import IntEnum
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from hierwrap.core.arrays import Array, namespace, to_numpy
+from hierwrap.core.arrays import Array, is_tensor, namespace, to_numpy
 
 Subgoal: TypeAlias = Any
 """A sentence, a position or a user's own type. Its text form is ``str(subgoal)``."""
@@ -109,3 +110,29 @@ class Subgoals:
 def are_texts(plans: Sequence[Plan]) -> bool:
     """Return whether every plan is one plain string, the usual case, which needs no loop."""
     return set(map(type, plans)) == {str}
+
+
+def value_of(subgoal: Subgoal, depth: int = 8) -> Hashable:
+    """Return what two subgoals share if they are equal, which their texts need not show.
+
+    A long array's text leaves out its middle, and an object's default text is its address.
+
+    >>> class Door:
+    ...     def __init__(self, cell):
+    ...         self.cell = cell
+    >>> value_of(Door(np.arange(2000))) == value_of(Door(np.arange(2000))) != value_of(Door(7))
+    True
+    """
+    if isinstance(subgoal, str) or not depth:
+        return str(subgoal)
+    if isinstance(subgoal, np.ndarray) or is_tensor(subgoal):
+        return repr(to_numpy(subgoal).tolist())
+    if isinstance(subgoal, Mapping):
+        return frozenset((str(key), value_of(part, depth - 1)) for key, part in subgoal.items())
+    if isinstance(subgoal, tuple | list):
+        return type(subgoal), *(value_of(part, depth - 1) for part in subgoal)
+    kind = type(subgoal)
+    has_own_repr = kind.__repr__ is not object.__repr__ and not dataclasses.is_dataclass(kind)
+    if kind.__str__ is not object.__str__ or has_own_repr:
+        return str(subgoal)
+    return kind, value_of(object.__getstate__(subgoal), depth - 1)

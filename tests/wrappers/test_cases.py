@@ -158,6 +158,25 @@ def test_a_planner_that_flips_cannot_be_farmed_either(face):
     assert once == often == 8
 
 
+class Place:
+    def __init__(self, cells):
+        self.cells = cells
+
+
+@pytest.mark.parametrize("kind", [Place, np.array])
+def test_subgoals_are_compared_by_value(kind):
+    def middle(subgoal):
+        return getattr(subgoal, "cells", subgoal)[1000]
+
+    def rule(obs, info):
+        return kind([0] * 1000 + [0 if obs[0] == 3 else 3] + [0] * 1000)
+
+    env = hierwrap.SubgoalWrapper(
+        Corridor(), "rule", rule=rule, reached=lambda subgoal, obs, info: obs[0] == middle(subgoal)
+    )
+    assert earnings(env, ([RIGHT] * 3 + [LEFT] * 3) * 5) == 2
+
+
 @pytest.mark.parametrize("env_id", TEAMS)
 def test_a_vmas_team_that_paces_to_and_fro_gains_nothing_by_more_laps(env_id):
     class Shuttle:
