@@ -1,7 +1,7 @@
 """A registered id's entry point, and the checks on what it takes and returns."""
 
-import contextlib
 import inspect
+import re
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -35,22 +35,19 @@ class Entry(NamedTuple):
 
     def create(self, **arguments: Any) -> Any:
         """Call the entry point. The names of its arguments match in any case."""
-        known = (
-            inspect.signature(self.function).parameters.keys() | HierarchyOptions.__optional_keys__
-        )
-        spellings = {name.lower(): name for name in sorted(known)}
-        spelled = {
-            k if k in known else spellings.get(k.lower(), k): v for k, v in arguments.items()
-        }
+        named = inspect.signature(self.function).parameters
+        known = [*HierarchyOptions.__optional_keys__, *named]
+        spellings = {name.lower(): name for name in known} | {name: name for name in known}
+        spelled = {spellings.get(k, spellings.get(k.lower(), k)): v for k, v in arguments.items()}
         try:
             return self._create(spelled)
-        except (TypeError, InputError):
-            # What it passes on unnamed may be wanted in lower case, as the first release gave it.
-            lowered = {k if k in known else k.lower(): _lower_keys(v) for k, v in spelled.items()}
-            if repr(lowered) != repr(spelled):
-                with contextlib.suppress(TypeError, InputError):
-                    return self._create(lowered)
-            raise
+        except (TypeError, InputError) as error:
+            # A key that is passed on unnamed goes as typed, and in lower case if that is refused.
+            refused = set(re.findall(r"'(\w+)'", str(error))) - set(known)
+            lowered = _lower_keys(spelled, refused)
+            if repr(lowered) == repr(spelled):
+                raise
+        return self.create(**lowered)
 
     def _create(self, arguments: dict[str, Any]) -> Any:
         self._check_arguments(arguments)
@@ -93,7 +90,7 @@ class Entry(NamedTuple):
         return InputError(f"The entry point {name_of(self.function)} {problem}")
 
 
-def _lower_keys(value: Any) -> Any:
+def _lower_keys(value: Any, keys: set[str]) -> Any:
     if not isinstance(value, dict):
         return value
-    return {k.lower() if isinstance(k, str) else k: _lower_keys(v) for k, v in value.items()}
+    return {k.lower() if k in keys else k: _lower_keys(v, keys) for k, v in value.items()}

@@ -34,3 +34,18 @@ def test_no_layer_imports_one_above_it():
 
 def test_the_core_imports_no_torch():
     assert "torch" not in {name[0] for path in files("core") for name in imports(path)}
+
+
+def test_shared_code_imports_no_benchmark():
+    """The released paths under runs/scienceworld are re-exports."""
+    shared = [path for layer in ("runs", "policies", "wrappers", "core") for path in files(layer)]
+    re_exports = [path for path in shared if path.parent.name == "scienceworld"]
+    strays = [
+        (path.name, name)
+        for path in set(shared) - set(re_exports)
+        for name in imports(path)
+        if name[:2] == ["hierwrap", "envs"]
+        or name[0] in ("scienceworld", "vmas", "smac", "textcraft")
+    ]
+    assert not strays
+    assert sum(len(path.read_text("utf-8").splitlines()) for path in re_exports) < 30

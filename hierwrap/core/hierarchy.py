@@ -13,7 +13,7 @@ from hierwrap.core.decisions import DecisionLog, Listener
 from hierwrap.core.errors import PlannerError, check_number
 from hierwrap.core.llm_planner import name_of
 from hierwrap.core.parts import Channel, Locate, Planner, Reward, Translator
-from hierwrap.core.scene import Scene, Situations
+from hierwrap.core.scene import Generators, Scene, Situations
 from hierwrap.core.schedule import Schedule
 from hierwrap.core.subgoals import Ending, Places, Plan, Subgoals, are_texts
 from hierwrap.core.translators import AssignmentTranslator
@@ -56,7 +56,7 @@ class Hierarchy:
         """Make room for a number of worlds with these agents."""
         shape = worlds, len(agents)
         self.subgoals = Subgoals(worlds, agents)
-        self._rngs = [np.random.default_rng() for _ in range(worlds)]
+        self._rngs = Generators()
         self._ages = np.zeros(shape, int)
         self._endings = np.zeros(shape, np.int8)
         self._unplanned = np.ones(shape, bool)
@@ -84,8 +84,7 @@ class Hierarchy:
         """Start new episodes in the worlds of a mask. ``seeds`` has an entry for every world."""
         for world, seed in enumerate(seeds):
             if seed is not None and worlds[world]:
-                # The second number keeps this stream apart from the environment's own.
-                self._rngs[world] = np.random.default_rng([seed, 1])
+                self._rngs.seed(world, seed)
         if self._log is not None:
             self._log.close(worlds[:, None], self._endings, truncated=True)
         self.dismiss(worlds)

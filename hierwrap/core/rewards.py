@@ -26,7 +26,7 @@ def payable(now: Array, before: Array, paid_up_to: Array) -> Array:
     array([ 1.,  0., -1.])
     """
     xp = namespace(now)
-    return xp.minimum(now - before, xp.clip(now - paid_up_to, 0, None))
+    return xp.minimum(now - before, xp.maximum(now, paid_up_to) - paid_up_to)
 
 
 class FunctionReward:

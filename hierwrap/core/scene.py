@@ -1,6 +1,6 @@
 """What the parts of a hierarchy are shown: all worlds at once, or one agent at a time."""
 
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Self, overload
 
@@ -56,6 +56,20 @@ def _rows(tree: Tree, places: Places) -> list[Any]:
     return rows.tolist() if (rows := tree[places]).dtype == object else list(rows)
 
 
+class Generators(dict[int, np.random.Generator]):
+    """Each world's random generator. Making one is slow, so that waits for its first use."""
+
+    def __init__(self) -> None:
+        self._seeds: dict[int, list[int]] = {}
+
+    def seed(self, world: int, seed: int) -> None:
+        self._seeds[world] = [seed, 1]  # the 1 keeps this stream apart from the environment's own
+        self.pop(world, None)
+
+    def __missing__(self, world: int) -> np.random.Generator:
+        return self.setdefault(world, np.random.default_rng(self._seeds.get(world)))
+
+
 @dataclass(frozen=True)
 class Situation:
     """One agent that needs a subgoal."""
@@ -96,7 +110,7 @@ class Situation:
         """The other agents that are present in its world."""
         assert self.subgoals is not None
         agents = np.flatnonzero(self.scene.present[self.world])
-        worlds, rngs = np.full_like(agents, self.world), [self.rng] * (self.world + 1)
+        worlds, rngs = np.full_like(agents, self.world), {self.world: self.rng}
         return list(
             Situations(self.scene, worlds, agents, self.subgoals, rngs)[agents != self.agent]
         )
@@ -110,7 +124,7 @@ class Situations(Sequence[Situation]):
     worlds: np.ndarray
     agents: np.ndarray
     subgoals: Subgoals
-    rngs: Sequence[np.random.Generator]
+    rngs: Mapping[int, np.random.Generator]
 
     @property
     def places(self) -> Places:
