@@ -11,8 +11,8 @@ from hierwrap.runs.recipes import train
 runpy.run_path(str(Path(__file__).parents[2] / "tests/runs/planners/toys.py"))
 
 TOYS = {
-    "errands": ("Errands-v0", {}),
-    "long-errands": ("Errands-v0", {"places": 4, "errands": 3, "distance": 4, "prize": 100.0}),
+    "errands": ("Errands-v0", {"places": 4, "errands": 3, "distance": 4, "prize": 100.0}),
+    "vault": ("Vault-v0", {}),
     "noisy-errands": ("Errands-v0", {"places": 6, "prize": 0.01, "noisy": True}),
     "posts": ("Posts-v0", {"agents": 3, "posts": 5}),
 }

@@ -111,6 +111,7 @@ def test_a_checkpoint_of_the_first_release_resumes(tmp_path):
     assert seen == [("falcon", 256, 256)]
 
 
+@pytest.mark.filterwarnings("ignore:.*no usable subgoal")  # in a corner, both are blocked
 def test_a_controller_that_is_held_to_some_subgoals_names_no_other(tmp_path):
     flags = ["--decisions=128", "--set=worlds=128", "--set=n_agents=1", f"--out={tmp_path / 'f'}"]
     assert main(["falcon", "navigation", *flags, "--subgoals", "up"]) == 2
@@ -118,4 +119,4 @@ def test_a_controller_that_is_held_to_some_subgoals_names_no_other(tmp_path):
     _, info = hierwrap.batched_env(
         "HierNavigation-v0", 16, planner=f"falcon:{tmp_path / 'f'}", fallback="none"
     ).reset(seed=0)
-    assert set(info["subgoal"].flat) == {"west", "south"}
+    assert set(info["subgoal"].flat) - {""} == {"west", "south"}

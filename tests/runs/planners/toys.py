@@ -7,6 +7,7 @@ from pettingzoo import ParallelEnv
 import hierwrap
 
 PLACES = ["well", "mill", "barn", "forge", "chapel", "market"]
+SITES = dict(zip(PLACES, np.array([(0, 6), (6, 6), (6, 0), (0, 0), (3, 1)]), strict=False))
 
 
 class Errands(gym.Env):
@@ -53,6 +54,43 @@ def errands(planner="table", places=3, errands=2, distance=2, prize=1.0, noisy=F
     }
     env = Errands(places, errands, distance, prize)
     return hierwrap.SubgoalWrapper(env, planner, describe=describe, **defaults | parts)
+
+
+class Vault(gym.Env):
+    """On a 7 × 7 grid, visit three of five sites in a fixed order. A fourth undoes it all."""
+
+    order, trap = ("barn", "well", "mill"), "chapel"
+    observation_space, action_space = gym.spaces.Box(0, 1, (2,)), gym.spaces.Discrete(4)
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.place, self.seals = self.np_random.integers(2, 5, size=2), 0
+        return self._observe()
+
+    def step(self, action):
+        self.place = np.clip(self.place + [(0, 1), (0, -1), (1, 0), (-1, 0)][action], 0, 6)
+        self.seals += (self.place == SITES[self.order[self.seals]]).all()
+        self.seals *= (self.place != SITES[self.trap]).any()
+        obs, info = self._observe()
+        return obs, float(info["is_success"]), info["is_success"], False, info
+
+    def _observe(self):
+        distances = {name: np.abs(site - self.place).sum() for name, site in SITES.items()}
+        info = {"seals": self.seals, "distances": distances, "is_success": bool(self.seals == 3)}
+        return np.float32(self.place / 6), info
+
+
+def vault(planner="table"):
+    """The executor reads the subgoal's text, and the options leave out where the agent stands."""
+    return hierwrap.SubgoalWrapper(
+        Vault(),
+        planner,
+        describe=lambda obs, info: f"You hold {info['seals']} seals.",
+        options=lambda obs, info: [name for name, far in info["distances"].items() if far],
+        progress=lambda subgoal, obs, info: -info["distances"][subgoal] / 6,
+        reached=lambda subgoal, obs, info: info["distances"][subgoal] == 0,
+        max_steps=80,
+    )
 
 
 class Posts(ParallelEnv):
@@ -105,6 +143,7 @@ def posts(planner="table", agents=2, posts=4, prize=1.0, **parts):
 
 
 hierwrap.register("Errands-v0", errands)
+hierwrap.register("Vault-v0", vault)
 hierwrap.register("Posts-v0", posts, team=True)
 
 
