@@ -11,8 +11,8 @@ from transformers.cache_utils import get_layer_types_and_kwargs
 from hierwrap.policies.llm.tokens import Ids, by_length
 
 _BATCH_TOKENS = 4096
-# Keys and values held at once: 256 MB in bfloat16. A GPU needs larger batches to be kept busy.
-_CACHED_ON_CPU, _CACHED_ON_GPU = 2**27, 2**30
+# Keys and values held at once: 128 MB in bfloat16. A GPU needs larger batches to be kept busy.
+_CACHED_ON_CPU, _CACHED_ON_GPU = 2**26, 2**30
 
 
 @dataclass(frozen=True)

@@ -76,9 +76,13 @@ def _score_options(prompts: Continuation, scores: list[_OptionScores]) -> None:
         lengths = [len(written) for _, written in entries]
         for part in by_length(lengths, _BATCH_LOGITS, prompts.max_branches):
             rows, written = zip(*(entries[i] for i in part), strict=True)
-            branch = prompts.branch(rows)
-            first = branch.logits[:, None]
-            logits = torch.cat([first, branch.extend(pad(written, first.device)[0])], dim=1)
+            logits = _logits_along(prompts.branch(rows), written)
             for row, ids, row_logits in zip(rows, written, logits, strict=True):
                 scores[row].update(ids, row_logits)
         width *= 1.5
+
+
+def _logits_along(branch: Continuation, written: Sequence[Ids]) -> torch.Tensor:
+    """Return each row's logits before its first written token, and after each."""
+    first = branch.logits[:, None]
+    return torch.cat([first, branch.extend(pad(written, first.device)[0])], dim=1)
