@@ -5,7 +5,7 @@ from contextlib import closing
 from pathlib import Path
 from typing import Any
 
-from hierwrap.core.resume import check_resumable
+from hierwrap.core.resume import check_resumable, decoding_of
 from hierwrap.policies.storage import CHECKPOINT, read_tensors, write_tensors
 from hierwrap.policies.training import Learner, Metrics, State, train
 from hierwrap.registry.shipped import find_run
@@ -84,12 +84,14 @@ class Monitor:
         state = {
             "env_steps": self._env_steps,
             "planner": add_counts(*reports, self._earlier_counts),
+            "decoding": decoding_of(self._learner.env.hierarchy.planner),
         }
         return state if self._learner.first_release else state | ENCODING
 
     def load_state_dict(self, state: State) -> None:
         reports = state["planner"], self._learner.env.hierarchy.report()
         check_resumable(self._folder, *({"planner": report["fingerprint"]} for report in reports))
+        check_resumable(self._folder, state.get("decoding", {}), self.state_dict()["decoding"])
         self._env_steps, self._earlier_counts = state["env_steps"], state["planner"]
         self._started -= state["metrics"][-1]["seconds"]
         self._write(state["metrics"])

@@ -16,6 +16,7 @@ from hierwrap.core.episodes import Job
 from hierwrap.core.errors import InputError, check_choice, check_count
 from hierwrap.core.hierarchy import Hierarchy
 from hierwrap.core.llm_planner import LLMPlanner, name_of
+from hierwrap.core.resume import decoding_of
 from hierwrap.core.text_task import Protocol, TextTask
 from hierwrap.registry.environments import batched_env, gym_env
 from hierwrap.registry.text_tasks import DEFAULT_TEXT_ENV, find_text_task
@@ -74,14 +75,15 @@ def run_protocol(
         _check(rules, tasks, episodes, worlds, sorted(fixed.keys() & env_arguments.keys()))
         arguments = {"env_id": env_id, **fixed, **env_arguments}
         with gym_env(**arguments) as env:
-            report = env.get_wrapper_attr("hierarchy").report()
+            hierarchy = env.get_wrapper_attr("hierarchy")
+            report, decoding = hierarchy.report(), decoding_of(hierarchy.planner)
         planned = _jobs(text_task, rules, split)
     jobs = [job for job in planned if job[0] in tasks][: episodes or None]
     if not jobs:
         raise InputError(f"The {split} split has no variation of {', '.join(tasks)}.")
     stored = {k: v for k, v in asdict(rules).items() if v or k not in _OPTIONAL_RULES}
     terms = {"protocol": stored, "split": split, "seed": seed}
-    terms |= _players(executor, report, env_arguments)
+    terms |= _players(executor, report, env_arguments) | decoding
     with nullcontext() if out is None else claim_folder(Path(out), "protocol.json", terms):
         records = {} if out is None else _stored(Path(out, EPISODES), jobs)
         play_jobs = partial(play_records, text_task, arguments, executor, worlds, seed)

@@ -191,7 +191,9 @@ def test_votes_undo_a_taste_for_the_last_option(server):
     assert any(r["messages"][0]["content"].startswith("0: b; c; a\n") for r in server.requests)
 
 
-def test_a_budget_stops_a_run_cleanly_and_no_key_reaches_its_folder(server, tmp_path, capsys):
+def test_a_budget_stops_a_run_cleanly_and_no_key_reaches_its_folder(
+    server, tmp_path, capsys, monkeypatch
+):
     flags = ["--planner", f"openai:{server.model}?budget=1500&concurrency=1&temperature=1"]
     small = "worlds=1", "episodes=1", "max_steps=8", "epoch_length=8", "pictures=false"
     flags += ["--steps", "4000", "--out", str(tmp_path), *(f"--set={change}" for change in small)]
@@ -200,6 +202,9 @@ def test_a_budget_stops_a_run_cleanly_and_no_key_reaches_its_folder(server, tmp_
     assert len(server.requests) == 150
     assert hierwrap.load(tmp_path).executor
     assert not any(KEY.encode() in p.read_bytes() for p in tmp_path.rglob("*") if p.is_file())
+    monkeypatch.setenv("OPENAI_BASE_URL", os.environ["OPENAI_BASE_URL"] + "/other")
+    assert main(["train", "navigation", *flags, "--resume"]) == 2
+    assert "server and decoding settings" in capsys.readouterr().err
 
 
 @pytest.mark.parametrize(
