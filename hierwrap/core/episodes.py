@@ -38,8 +38,12 @@ class Step:
     @classmethod
     def from_info(cls, info: Mapping[str, Any], **labels: Any) -> Self:
         """Return the step that led to an environment's info."""
-        memory, views = memory_of(info), (str(info.get(key, "")) for key in ("look", "inventory"))
-        return cls(memory.action, memory.observation, int(info["score"]), *views, **labels)
+        memory, look, held = (
+            memory_of(info),
+            str(info.get("look", "")),
+            str(info.get("inventory", "")),
+        )
+        return cls(memory.action, memory.observation, int(info["score"]), look, held, **labels)
 
 
 @dataclass(frozen=True)

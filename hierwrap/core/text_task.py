@@ -94,7 +94,7 @@ class TextTask(ABC):
     adapters: Mapping[str, str] = {}
 
     @abstractmethod
-    def task_names(self, names: str | Sequence[str]) -> tuple[str, ...]:
+    def task_names(self, names: str | Sequence[str], /) -> tuple[str, ...]:
         """Return the tasks meant by ``"all"``, or by names in a list or with commas."""
 
     @abstractmethod

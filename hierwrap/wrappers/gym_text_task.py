@@ -1,6 +1,7 @@
 """A `TextTask` made of any Gymnasium environment that takes and gives text."""
 
 from collections.abc import Callable, Sequence
+from contextlib import closing
 from typing import Any, Unpack
 
 import gymnasium as gym
@@ -53,7 +54,7 @@ class GymTextTask(TextTask):
         """Return the environment under a planner. The default is the expert, if there is one."""
         planner = planner or ("rule" if self._expert else DEFAULT_PLANNER)
         prompts = find_raw_prompts(prompt or self.prompt)
-        own: dict[str, Any] = {"translator": RawTranslator(prompts, parts.get("queue", False))}
+        own: Any = {"translator": RawTranslator(prompts, parts.get("queue", False))}
         own |= {"replan_every": 12, "rule": self._expert and self._subgoal}
         limit = self._max_steps if max_steps is None else max_steps
         return SubgoalWrapper(self._flat_env(), planner, max_steps=limit, **own | parts)
@@ -74,25 +75,12 @@ class GymTextTask(TextTask):
     def demonstrate(
         self, job: Job, kinds: Sequence[str], rng: np.random.Generator, llm: LLM | None
     ) -> list[Episode]:
-        """Random actions are drawn from the expert's own. A failing rollout ends in them."""
         if llm is not None:
             raise InputError("This environment's expert names the subgoals. Leave out the cutter.")
-        with gym.wrappers.TimeLimit(self._flat_env(), self._max_steps) as env:
+        with closing(gym.wrappers.TimeLimit(self._flat_env(), self._max_steps)) as env:
             if (demo := self._play(env, job, "expert", lambda step: None)).score < 100:
                 return []
-            actions = sorted({step.action for step in demo.steps})
-
-            def spoiled(kind: str) -> Episode:
-                lost = rng.integers(len(demo.steps)) if kind == "failing" else self._max_steps
-
-                def blunder(step: int) -> str | None:
-                    return (
-                        str(rng.choice(actions)) if step >= lost or rng.random() < _NOISE else None
-                    )
-
-                return self._play(env, job, kind, blunder)
-
-            return [demo, *map(spoiled, kinds)]
+            return [demo, *(self._play(env, job, k, _blunders(demo, k, rng)) for k in kinds)]
 
     def cut(self, episode: Episode) -> Episode:
         return episode.labelled(list(enumerate((s.action for s in episode.steps), 1)), "action")
@@ -116,7 +104,8 @@ class GymTextTask(TextTask):
                 "This environment has no expert. Register it with one, or import episodes with "
                 "`hierwrap data --import` and train with --set data=FOLDER."
             )
-        match advice := self._expert(obs, info):
+        advice: Any = self._expert(obs, info)
+        match advice:
             case (str(subgoal), str(action)) if subgoal:
                 return subgoal, action
         raise InputError(f"The expert returned {quote(advice)}. Return (subgoal, action) strings.")
@@ -138,3 +127,10 @@ class GymTextTask(TextTask):
         if recorder.info["is_success"]:
             recorder.end_subgoal()
         return recorder.episode(kind, "expert")
+
+
+def _blunders(demo: Episode, kind: str, rng: np.random.Generator) -> Callable[[int], str | None]:
+    """Return a step's mistake, if any: one of the expert's actions. A failing play ends in them."""
+    actions = sorted({step.action for step in demo.steps})
+    lost = rng.integers(len(demo.steps)) if kind == "failing" else np.inf
+    return lambda step: str(rng.choice(actions)) if step >= lost or rng.random() < _NOISE else None

@@ -46,7 +46,7 @@ class TextCraft(stock.TextCraft):
         gym.Env.reset(self, seed=seed)
         for name in options or {}:
             check_choice("reset option", name, [])
-        rng, self.inventory = self.np_random, {}
+        rng, self.inventory = self.np_random, dict[str, int]()
         self.goal, _ = goals()[
             (rng.integers(len(goals())) if seed is None else seed) % len(goals())
         ]

@@ -1,7 +1,7 @@
 """Reading the episodes that datasets and evaluations store."""
 
 import functools
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -14,7 +14,7 @@ from hierwrap.runs.records import check_format, read_records
 MAX_STEPS = 10_000
 
 T = TypeVar("T")
-_adapter = functools.cache(pydantic.TypeAdapter)
+_adapter: Callable[[type], Any] = functools.cache(pydantic.TypeAdapter)
 
 
 def read_episodes(path: Path) -> Iterator[Episode]:

@@ -28,7 +28,7 @@ def explore(
         rng = np.random.default_rng([config.seed, number])
         pools = {name: own for name in rules.tasks if (own := task.variations(name, "train"))}
         names = rng.choice(list(pools), settings.online.episodes).tolist()
-        jobs = [(name, pools[name][rng.integers(len(pools[name]))]) for name in names]
+        jobs = [(name, pools[name][int(rng.integers(len(pools[name])))]) for name in names]
         llm = LocalLLM(
             adapter=adapter,
             temperature=settings.online.temperature,

@@ -36,7 +36,8 @@ def planner_examples(task: TextTask, episode: Episode, whole_plan: bool) -> Iter
     for sample, plan, following in itertools.zip_longest(samples, plans, samples[1:]):
         reward = (scores[following["step"] if following else -1] - scores[sample["step"]]) / 100
         reply = "; ".join(subgoals[i] for i in plan)
-        transition = Transition(sample["prompt"], reply, reward, following and following["prompt"])
+        after = following["prompt"] if following else None
+        transition = Transition(sample["prompt"], reply, reward, after)
         yield Example(transition, (episode.task, (previous, _verb(reply))), episode)
         previous = _verb(reply)
 

@@ -102,7 +102,11 @@ def learn_implicit_q(
         trainee(backbone, settings, old_critic) as target,
     ):
         learner = _Learner(backbone, data, settings, actor, critic, target)
-        identity = [backbone.source.fingerprint, first and first.digest, data.transitions]
+        identity: list[object] = [
+            backbone.source.fingerprint,
+            first and first.digest,
+            data.transitions,
+        ]
         if online and old_critic:
             reference = find_adapter(online.reference)
             learner.go_online(old_critic.folder, backbone.load_adapter(reference), online.kl)
