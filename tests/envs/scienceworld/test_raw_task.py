@@ -4,6 +4,7 @@ from dataclasses import replace
 import gymnasium as gym
 import pytest
 
+import hierwrap
 from hierwrap.core.episodes import Episode, Step
 from hierwrap.registry.text_tasks import find_text_task
 from hierwrap.runs.text.samples import executor_samples, planner_samples
@@ -47,3 +48,13 @@ def test_done_after_free_text_is_paid_only_in_a_solved_episode():
     unsolved = Episode("", -1, "imported", "Task.", Step("", ""), (claim,))
     solved = replace(unsolved, steps=(replace(claim, score=100),))
     assert [find_text_task(ID).reached(e) for e in (unsolved, solved)] == [[False], [True]]
+
+
+def test_the_shipped_raw_agent_solves_a_dev_variation():
+    run = hierwrap.load("scienceworld-raw")
+    view = {"planner": run.planner, "prompt": "raw-short", "queue": True}
+    with gym.make(ID, task="find-plant", split="dev", max_steps=30, **view) as env:
+        (_, info), over = env.reset(options={"variation": 150}), [False]
+        while not any(over):
+            _, _, *over, info = env.step(run.executor.act(info))
+    assert info["is_success"] and info["subgoal_source"] == "llm"
