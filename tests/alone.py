@@ -124,6 +124,13 @@ def train(executor="qmix"):
     assert hierwrap.load(executor).executor(coins(1, "cpu").reset()[0]).all()
 
 
+def torchrl():
+    env = hierwrap.SubgoalWrapper(
+        gym.make("CartPole-v1"), "none", channel=hierwrap.OneHotChannel("x")
+    )
+    assert hierwrap.to_torchrl(env).rollout(3)["subgoal"].shape == (3, 1)
+
+
 def sb3():
     train("sb3-ppo")
 

@@ -70,6 +70,8 @@ class EnvWorlds:
 
     def close(self) -> None:
         self.pool.close()
+        if isinstance(self.pool, WorkerPool):  # the first is then no part of it
+            self.first.env.close()
 
     def _store(self, worlds: np.ndarray, transitions: list[Transition]) -> np.ndarray:
         """Keep what the worlds in a mask gave, and return all worlds' rewards."""

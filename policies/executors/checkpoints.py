@@ -20,6 +20,8 @@ def training_state(model: torch.nn.Module) -> Tensors:
     state = with_prefix("weights", torch.nn.Module.state_dict(model))  # Tianshou's own adds objects
     for index, optimizer in enumerate(_optimizers(model)):
         state |= optimizer_tensors(optimizer, f"moments{index or ''}")
+        rates = [group["lr"] for group in optimizer.param_groups]
+        state[f"rates/{index}"] = torch.tensor(rates, dtype=torch.float64)
     numbers = {path: np.array(getattr(*place)) for path, place in _counters(model).items()}
     return state | with_prefix("counters", numbers)
 
@@ -28,6 +30,10 @@ def restore_training(model: torch.nn.Module, state: Tensors) -> None:
     torch.nn.Module.load_state_dict(model, under_prefix("weights", state))
     for index, optimizer in enumerate(_optimizers(model)):
         restore_optimizer(optimizer, state, f"moments{index or ''}")
+        for group, rate in zip(
+            optimizer.param_groups, state.get(f"rates/{index}", []), strict=False
+        ):
+            group["lr"] = float(rate)
     places = _counters(model)
     for path, value in under_prefix("counters", state).items():
         if path in places:

@@ -10,8 +10,9 @@ from typing import Any
 
 import numpy as np
 import torch
+from gymnasium.spaces import Discrete
 
-from hierwrap.core.arrays import Array, Tree, to_numpy
+from hierwrap.core.arrays import Tree
 from hierwrap.core.errors import InputError
 from hierwrap.core.files import write_text
 from hierwrap.core.parts import Planner
@@ -24,7 +25,8 @@ from hierwrap.runs.config import Config
 from hierwrap.runs.executors import make_env
 from hierwrap.runs.recipes import Progress, silent
 from hierwrap.runs.seeds import episode_seed
-from hierwrap.wrappers.batched import BatchedSubgoalWrapper
+from hierwrap.wrappers.action_codecs import ActionCodec, action_codec
+from hierwrap.wrappers.batched import BatchedSubgoalWrapper, Info
 
 Labels = dict[Question, Counter[str]]
 """Each distinct prompt with its options, and how often the rule gave each answer."""
@@ -92,21 +94,21 @@ def label_prompts(configs: Sequence[Config], purpose: str, detour_rate: float) -
             if rule is None or translator is None:
                 raise InputError(f"{config.env_id} writes no prompts. Give its wrapper describe=.")
             env.hierarchy.planner = _Labeller(rule, Questions(translator), detour_rate, labels)
-            obs, _ = env.reset(seed=(seed := episode_seed(purpose, config.seed)))
-            env.action_space.seed(seed)
+            obs, info = env.reset(seed=(seed := episode_seed(purpose, config.seed)))
+            (actions := action_codec(env, "own")).space.seed(seed)
             for _ in range(config.steps // config.worlds):
-                obs, *_ = env.step(_act(env, obs))
+                obs, *_, info = env.step(_act(env, actions, obs, info))
     return labels
 
 
-def _act(env: BatchedSubgoalWrapper, obs: Tree) -> Array:
+def _act(env: BatchedSubgoalWrapper, actions: ActionCodec, obs: Tree, info: Info) -> Tree:
     """Follow the subgoals where the environment has a scripted executor, and else wander."""
     if hasattr(env.env, "steer"):
         return env.env.steer(obs["subgoal"])
-    space, masks = env.action_space, to_numpy(obs["action_mask"]) if "action_mask" in obs else None
-    if masks is not None:
-        return (space.np_random.random(masks.shape) + masks).argmax(axis=-1)
-    return np.array([[space.sample() for _ in env.agents] for _ in range(env.num_envs)])
+    space, shape = actions.space, (env.num_envs, len(env.agents))
+    if isinstance(space, Discrete) and (masks := actions.mask(obs, info)) is not None:
+        return actions.decode((space.np_random.random((*shape, space.n)) + masks).argmax(axis=-1))
+    return actions.decode(np.array([[space.sample() for _ in env.agents] for _ in range(shape[0])]))
 
 
 def agreement(llm: LocalLLM, exam: Labels) -> float:

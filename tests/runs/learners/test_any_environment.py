@@ -11,6 +11,7 @@ from PIL import Image
 import hierwrap
 from hierwrap.runs.config import Config, read_config
 from hierwrap.runs.executors import make_env, make_learner
+from hierwrap.runs.planners.teaching import label_prompts
 from hierwrap.runs.recipes import train
 from tests.wrappers.spaces import Mirror, Mirrors
 
@@ -119,6 +120,16 @@ class OneLegalMove(Mirror):
 @pytest.mark.parametrize("executor", ["qmix", "dqn", "independent-ppo", "sb3-ppo"])
 def test_a_mask_in_the_info_is_obeyed(executor, tmp_path):
     trains_and_plays(config_for(OneLegalMove, executor), tmp_path)
+
+
+@pytest.mark.parametrize("make", [OneLegalMove, lambda: Mirror(NESTED, MIXED)])
+def test_a_teacher_wanders_among_allowed_actions(make):
+    def entry_point(planner):
+        return hierwrap.SubgoalWrapper(make(), planner, rule=lambda *_: "y", max_steps=4, **PARTS)
+
+    hierwrap.register("Any-v0", entry_point)
+    (answers,) = label_prompts([Config("Any-v0", "qmix", steps=24, worlds=2)], "train", 0).values()
+    assert answers == {"y": 8}
 
 
 def test_maskable_ppo_obeys_it_on_both_faces():

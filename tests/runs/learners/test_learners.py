@@ -9,7 +9,7 @@ import torch
 from safetensors.torch import load_file
 from tianshou.algorithm import PPO
 from tianshou.algorithm.modelfree.reinforce import DiscreteActorPolicy
-from tianshou.algorithm.optim import AdamOptimizerFactory
+from tianshou.algorithm.optim import AdamOptimizerFactory, LRSchedulerFactoryLinear
 from tianshou.utils.net.common import Net
 from tianshou.utils.net.discrete import DiscreteActor, DiscreteCritic
 
@@ -84,7 +84,7 @@ def test_qmix_solves_the_two_step_game_and_vdn_cannot(executor, payoff, tmp_path
 
 
 def own_ppo(observation_space, action_space, settings):
-    """Tianshou's stock networks, and running statistics that a checkpoint must hold."""
+    """Tianshou's stock networks, with a schedule and statistics for a checkpoint to hold."""
 
     def body():
         return Net(state_shape=observation_space.shape, hidden_sizes=[settings.width])
@@ -93,7 +93,11 @@ def own_ppo(observation_space, action_space, settings):
     return PPO(
         policy=DiscreteActorPolicy(actor=actor, action_space=action_space, deterministic_eval=True),
         critic=DiscreteCritic(preprocess_net=body()),
-        optim=AdamOptimizerFactory(lr=settings.learning_rate),
+        optim=AdamOptimizerFactory(lr=settings.learning_rate).with_lr_scheduler_factory(
+            LRSchedulerFactoryLinear(
+                max_epochs=1, epoch_num_steps=100, collection_step_num_env_steps=1
+            )
+        ),
         eps_clip=settings.clip,
         return_scaling=True,
     )
