@@ -2,7 +2,7 @@
 
 import copy
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -23,8 +23,8 @@ class Decision:
         prompt, options: What the translator asked and offered; ``None`` where it has none.
         text: The subgoal's text; empty if the agent got none.
         source: Who chose, as in ``info["subgoal_source"]``.
-        env_reward, subgoal_reward: The agent's sums over the subgoal's ``steps``.
-        team_reward: The same sum of the team's mean task reward.
+        rewards: A row for each step: the task's reward, the subgoal's, and the team's mean of the
+            first.
         ending: Why the subgoal ended; ``NOT_YET`` if only the episode did.
         terminated, truncated: Whether the agent's episode ended with it. A reset truncates.
     """
@@ -37,13 +37,22 @@ class Decision:
     subgoal: Subgoal
     text: str
     source: str
-    steps: int = 0
-    env_reward: float = 0.0
-    subgoal_reward: float = 0.0
-    team_reward: float = 0.0
+    rewards: np.ndarray = field(default_factory=lambda: np.zeros((0, 3)))
     ending: Ending = Ending.NOT_YET
     terminated: bool = False
     truncated: bool = False
+
+    @property
+    def steps(self) -> int:
+        return len(self.rewards)
+
+    @property
+    def env_reward(self) -> float:
+        return float(self.rewards[:, 0].sum())
+
+    @property
+    def subgoal_reward(self) -> float:
+        return float(self.rewards[:, 1].sum())
 
     @property
     def choice(self) -> int | None:
@@ -62,7 +71,7 @@ class DecisionLog:
         self._questions = Questions(translator) if translator else None
         self._decisions = np.full(shape, None, object)
         self._is_open = np.zeros(shape, bool)
-        self._sums = np.zeros((*shape, 4))
+        self._steps, self._rewards = np.zeros(shape, int), np.zeros((*shape, 8, 3))
 
     def open(self, situations: Situations) -> None:
         """Start a record for each of these agents, which have just been given subgoals."""
@@ -75,20 +84,22 @@ class DecisionLog:
             place = world, agent
             given = subgoals.items[place], subgoals.texts[place], subgoals.sources[place]
             self._decisions[place] = Decision(*place, pick(rows, row), *questions[row], *given)
-        self._is_open[situations.places], self._sums[situations.places] = True, 0
+        self._is_open[situations.places], self._steps[situations.places] = True, 0
 
     def add_step(self, worlds: np.ndarray, env_rewards: Array, subgoal_rewards: Array) -> None:
         """Add a step's rewards, ``[world, agent]``, to the records in a mask of worlds."""
-        own = to_numpy(env_rewards)
-        columns = 1, own, to_numpy(subgoal_rewards), own.mean(axis=1, keepdims=True)
-        self._sums[worlds] += np.stack(np.broadcast_arrays(*columns), axis=-1)[worlds]
+        if self._steps.max() == self._rewards.shape[2]:
+            self._rewards = np.tile(self._rewards, (1, 1, 2, 1))
+        own, places = to_numpy(env_rewards), (worlds[:, None] & self._is_open).nonzero()
+        columns = np.broadcast_arrays(own, to_numpy(subgoal_rewards), own.mean(1, keepdims=True))
+        self._rewards[*places, self._steps[places]] = np.stack(columns, axis=-1)[places]
+        self._steps[places] += 1
 
     def close(self, agents: np.ndarray, endings: np.ndarray, **flags: bool) -> None:
         """Complete the open records in a ``[world, agent]`` mask."""
         for place in map(tuple, np.argwhere(agents & self._is_open).tolist()):
             decision, self._is_open[place] = self._decisions[place], False
-            steps, *rewards = self._sums[place].tolist()
-            decision.env_reward, decision.subgoal_reward, decision.team_reward = rewards
-            vars(decision).update(flags, steps=int(steps), ending=Ending(endings[place]))
+            decision.rewards = self._rewards[place][: self._steps[place]].copy()
+            vars(decision).update(flags, ending=Ending(endings[place]))
             for listener in self.listeners:
                 listener(decision)

@@ -42,7 +42,7 @@ def prompt_features(prompt: str, size: int = PROMPT_FEATURES) -> np.ndarray:
     return _hashed(terms.items(), size)
 
 
-@functools.lru_cache(maxsize=4096)
+@functools.lru_cache(maxsize=1024)
 def option_features(prompt: str, options: tuple[str, ...]) -> np.ndarray:
     """Return a row for each option: its words, and the words round them in the prompt.
 

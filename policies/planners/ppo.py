@@ -20,7 +20,7 @@ _SCALE_DECAY = 0.9
 
 
 class Transition(NamedTuple):
-    """A decision as PPO needs it. ``choice`` is an index of the options."""
+    """A decision as PPO needs it. ``reward`` is discounted to its start."""
 
     question: Question
     choice: int
@@ -148,15 +148,14 @@ def gae(
 ) -> np.ndarray:
     """Return the advantages (Schulman et al., 2016, equation 16) of decisions of any length.
 
-    A decision's reward counts as paid at its end. ``ends`` marks the ends of episodes, and
-    ``stops`` those of trajectories.
+    ``ends`` marks the ends of episodes, and ``stops`` those of trajectories.
 
     >>> gae([0, 1, 9], [0.5, 0.25, 3], [0.5, 0.5, 0.5], [0, 1, 0], [0, 0, 1], gae_lambda=0.5)
-    array([-0.3125,  0.25  ,  0.    ])
+    array([-0.1875,  0.75  ,  0.    ])
     """
     advantages, ahead = np.zeros(len(rewards)), 0.0
     for i in reversed(range(len(rewards))):
         if ends[i] or not stops[i]:
-            advantages[i] = discounts[i] * (rewards[i] + (0 if ends[i] else ahead)) - values[i]
+            advantages[i] = rewards[i] + (0 if ends[i] else discounts[i] * ahead) - values[i]
         ahead = values[i] + gae_lambda * advantages[i]
     return advantages

@@ -124,11 +124,12 @@ class PlannerLearner:
         # Where a fallback decided, its subgoal was the only option.
         is_chosen = decision.source == ActorPlanner.source
         options = decision.options if is_chosen else (decision.text or "none",)
+        discounts = self.settings.gamma ** np.arange(decision.steps)
         transition = Transition(
             Question(decision.prompt, options),
             decision.choice if is_chosen else 0,
             np.append(numbers_in(decision.obs, self._numbers), self._ages[place]),
-            (1 - share) * decision.env_reward + share * decision.team_reward,
+            discounts @ decision.rewards @ (1 - share, 0, share),
             decision.steps,
             decision.terminated or decision.truncated,
         )

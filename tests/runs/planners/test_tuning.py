@@ -110,7 +110,8 @@ def test_only_the_tasks_reward_counts_and_that_of_the_last_decision_too(
     # Every subgoal is reached and richly paid, and the task pays only as its episode ends.
     env = {"subgoal_weight": 1000.0, "prize": 50.0}
     result = train(config(env=env, steps=4800, frozen_executor=frozen()), tmp_path / "run")
-    assert {(t.reward, t.ends_episode) for t in seen} == {(0, False), (0, True), (50, True)}
+    paid = {(round(t.reward, 6), t.ends_episode) for t in seen}
+    assert paid == {(0, False), (0, True), (50 * 0.99, True)}  # in the second step
     answers = read_table(tmp_path / "run" / "planner")
     assert result.success_rate == 1 and all(f"need the {a}" in q.prompt for q, a in answers.items())
 
