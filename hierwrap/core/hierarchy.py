@@ -207,6 +207,10 @@ class Hierarchy:
 
     def _ask(self, planner: Planner, situations: Situations) -> None:
         source, plans = getattr(planner, "source", name_of(planner)), _plans(planner, situations)
+        if isinstance(team := self.translator, AssignmentTranslator):  # a rule reads no options
+            plans = [
+                None if team.forbids(p, s) else p for p, s in zip(plans, situations, strict=True)
+            ]
         answers = [plan for plan in plans if plan is not None]
         if len(answers) < len(plans):
             unanswered = np.array([plan is None for plan in plans])

@@ -129,17 +129,16 @@ class AssignmentTranslator:
         choices = self.member.choices(situation)
         if choices is None or self._forbid is None:
             return choices
-        return [
-            c for c in choices if not self._is_forbidden(self.member.read(c, situation), situation)
-        ]
+        return [c for c in choices if not self.forbids(self.member.read(c, situation), situation)]
 
     def read(self, reply: str, situation: Situation) -> Plan:
-        if self._is_forbidden(plan := self.member.read(reply, situation), situation):
+        if self.forbids(plan := self.member.read(reply, situation), situation):
             raise Rejection("That subgoal is not allowed beside those of the other agents.")
         return plan
 
-    def _is_forbidden(self, plan: Plan, situation: Situation) -> bool:
-        if self._forbid is None:
+    def forbids(self, plan: Plan, situation: Situation) -> bool:
+        """Return whether a plan's first subgoal would make a forbidden assignment."""
+        if self._forbid is None or plan is None:
             return False
         given = {s.name: s.subgoal for s in situation.teammates if s.subgoal is not None}
         subgoal = plan[0] if isinstance(plan, list) else plan

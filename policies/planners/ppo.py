@@ -85,19 +85,16 @@ class PlannerPPO(nn.Module):
         self.advantage_scale.mul_(_SCALE_DECAY).clamp_(min=advantages.std(correction=0) + 1e-8)
         advantages = ((advantages - advantages.mean()) / self.advantage_scale).clamp(-5, 5)
 
-        pooled = torch.zeros_like(old).index_put_(
-            (rows, torch.tensor(choices)[known]), advantages, accumulate=True
-        )
-        visits = rows.bincount(minlength=len(old))
+        taken = rows, torch.tensor(choices)[known]
+        pooled = torch.zeros_like(old).index_put_(taken, advantages, accumulate=True)
+        visits = rows.bincount(minlength=len(old))[:, None]
         prior = prior_policy(list(distinct), advice, self.settings.advice)
-        anchor = _KL_WEIGHT * old.exp() + self.settings.exploration * share_left * prior
+        anchor = visits * (_KL_WEIGHT * old.exp() + self.settings.exploration * share_left * prior)
         self.optimizer.param_groups[0]["lr"] = self.settings.actor_rate * (0.2 + 0.8 * share_left)
         for done in range(_CRITIC_PASSES):
             loss = (self.critic(numbers, prompts, rows) - returns).square().mean()
             if done < _ACTOR_PASSES:
-                loss += actor_loss(
-                    self.actor(prompts, options), old, pooled, visits[:, None] * anchor
-                ) / len(rows)
+                loss += actor_loss(self.actor(prompts, options), old, pooled, anchor) / len(rows)
             self.optimizer.zero_grad()
             loss.backward()
             self.optimizer.step()

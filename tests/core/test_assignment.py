@@ -69,3 +69,9 @@ def test_a_planner_of_the_users_own_still_gets_its_whole_team_at_once():
 def test_forbid_must_be_a_function_of_an_assignment():
     with pytest.raises(InputError, match=r"forbid must be a function of \(assignment\)"):
         posts(forbid=lambda first, second: False)
+
+
+def test_a_rules_forbidden_choice_goes_to_the_fallback():
+    env = posts("rule", rule=lambda obs, info: "well", forbid=share_a_post, fallback="random")
+    with pytest.warns(UserWarning, match="fallback"):
+        assert all(subgoals(env, seed).count("well") == 1 for seed in range(9))

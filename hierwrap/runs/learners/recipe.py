@@ -45,7 +45,8 @@ def train(config: Config, folder: Path, progress: Progress) -> Result:
     earlier = (stored_notes(folder) or {}).get("metrics")
     notes = train_executor(config, folder, progress)
     result = evaluate_run(config.for_evaluation(folder), folder, folder)
-    title = f"{config.executor} on {config.env_id}, planner {result.planner['spec']}"
+    planner = "the tuning actor" if config.tune_planner else result.planner["spec"]
+    title = f"{config.executor} on {config.env_id}, planner {planner}"
     with atomic_write(folder / "curve.png") as scratch:
         draw_curves({title: [notes["metrics"]]}).savefig(scratch, format="png", dpi=110)
     counts, seconds = (
