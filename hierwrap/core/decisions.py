@@ -9,7 +9,7 @@ import numpy as np
 
 from hierwrap.core.arrays import Array, map_tree, pick, to_numpy
 from hierwrap.core.parts import Translator
-from hierwrap.core.questions import Questions
+from hierwrap.core.questions import Question, Questions
 from hierwrap.core.scene import Situations
 from hierwrap.core.subgoals import Ending, Subgoal
 
@@ -20,7 +20,7 @@ class Decision:
 
     Attributes:
         obs: The agent's flat observation when the subgoal was chosen.
-        prompt, options: What the translator asked and offered; ``None`` where it has none.
+        prompt, options: What the translator asked and offered; empty where it has none.
         text: The subgoal's text; empty if the agent got none.
         source: Who chose, as in ``info["subgoal_source"]``.
         rewards: A row for each step: the task's reward, the subgoal's, and the team's mean of the
@@ -32,8 +32,8 @@ class Decision:
     world: int
     agent: int
     obs: Any
-    prompt: str | None
-    options: tuple[str, ...] | None
+    prompt: str
+    options: tuple[str, ...]
     subgoal: Subgoal
     text: str
     source: str
@@ -57,7 +57,7 @@ class Decision:
     @property
     def choice(self) -> int | None:
         """The subgoal's index among the options, if it is one."""
-        return self.options.index(self.text) if self.options and self.text in self.options else None
+        return self.options.index(self.text) if self.text in self.options else None
 
 
 Listener = Callable[[Decision], None]
@@ -76,14 +76,14 @@ class DecisionLog:
     def open(self, situations: Situations) -> None:
         """Start a record for each of these agents, which have just been given subgoals."""
         subgoals, scene, places = situations.subgoals, situations.scene, situations.places
-        unasked: list[Any] = [(None, None)] * len(situations)
+        unasked = [Question("", ())] * len(situations)
         questions = self._questions.ask(situations) if self._questions else unasked
         # A copy, as an environment may write its next observation over this one.
         rows = copy.deepcopy(map_tree(lambda leaf: to_numpy(leaf[places]), scene.obs))
         for row, (world, agent) in enumerate(np.transpose(places).tolist()):
-            place = world, agent
+            place, (prompt, options) = (world, agent), questions[row]
             given = subgoals.items[place], subgoals.texts[place], subgoals.sources[place]
-            self._decisions[place] = Decision(*place, pick(rows, row), *questions[row], *given)
+            self._decisions[place] = Decision(*place, pick(rows, row), prompt, options, *given)
         self._is_open[situations.places], self._steps[situations.places] = True, 0
 
     def add_step(self, worlds: np.ndarray, env_rewards: Array, subgoal_rewards: Array) -> None:

@@ -5,30 +5,36 @@ from typing import Any, NamedTuple
 
 from cachetools import LRUCache
 
+from hierwrap.core.errors import InputError
 from hierwrap.core.parts import Translator
 from hierwrap.core.scene import Situations
 from hierwrap.core.subgoals import Plan
 
 
 class Question(NamedTuple):
-    """A prompt and its options, which are ``None`` where the reply is free text."""
+    """A prompt and its options, of which free text has none."""
 
     prompt: str
-    options: tuple[str, ...] | None
+    options: tuple[str, ...]
 
 
 class Questions:
-    """Asks a translator about a batch of situations, with a cache if it has ``keys``."""
+    """Asks a translator about a batch of situations, with a cache if it has ``keys``.
 
-    def __init__(self, translator: Translator) -> None:
-        self.translator = translator
+    Args:
+        options_for: Who needs options, if anyone. Free text is then an error that names them.
+    """
+
+    def __init__(self, translator: Translator, options_for: str = "") -> None:
+        self.translator, self._options_for = translator, options_for
         self._cache: LRUCache[Hashable, Any] = LRUCache(100_000)
 
     def ask(self, situations: Situations) -> list[Question]:
         def write(index: int) -> Question:
             options = self.translator.choices(situation := situations[index])
-            prompt = self.translator.prompt(situation)
-            return Question(prompt, None if options is None else tuple(options))
+            if options is None and self._options_for:
+                raise InputError(f"{self._options_for} needs options= to choose from.")
+            return Question(self.translator.prompt(situation), tuple(options or ()))
 
         return self._cached(write, situations, [()] * len(situations))
 

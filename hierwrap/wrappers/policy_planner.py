@@ -14,6 +14,7 @@ from hierwrap.core.parts import Rejection, Translator
 from hierwrap.core.prompt_features import numbers_in, prompt_features
 from hierwrap.core.scene import Situations
 from hierwrap.core.subgoals import Plan, Subgoal
+from hierwrap.core.translators import AssignmentTranslator
 
 _PROMPT_FEATURES = 128
 
@@ -46,6 +47,12 @@ class PlannerView:
     translator: Translator | None = None
     warns: bool = False
 
+    @property
+    def _translator(self) -> Translator:
+        if self.translator is None:
+            raise InputError("Off the plane, a policy plans only with describe= and options=.")
+        return self.translator
+
     def observe(self, situations: Situations) -> tuple[np.ndarray, np.ndarray]:
         """Return features, ``[n, f]``, and the mask of available subgoals, ``[n, k]``."""
         if isinstance(scene := situations.scene, NumericScene):
@@ -56,9 +63,11 @@ class PlannerView:
         count = len(self.subgoal_names)
         features = np.zeros((len(situations), count + self.numbers + _PROMPT_FEATURES), np.float32)
         # A team's agents choose at once here, so no prompt can tell of another's choice.
-        translator = getattr(self.translator, "member", self.translator)
+        translator = self._translator
+        if isinstance(translator, AssignmentTranslator):
+            translator = translator.member
         for row in np.flatnonzero(scene.present[situations.places]).tolist():
-            options = translator.choices(situation := situations[row])
+            options = translator.choices(situation := situations[row]) or []
             if self.warns and (new := sorted(set(options) - set(self.subgoal_names))):
                 warnings.warn(f"No action stands for {new}. Give subgoal_names.", stacklevel=2)
             words = prompt_features(translator.prompt(situation), _PROMPT_FEATURES)
@@ -73,7 +82,7 @@ class PlannerView:
         for row in np.flatnonzero(available[np.arange(len(chosen)), chosen]).tolist():
             name = self.subgoal_names[chosen[row]]
             with contextlib.suppress(Rejection):
-                plans[row] = name if is_named else self.translator.read(name, situations[row])
+                plans[row] = name if is_named else self._translator.read(name, situations[row])
         return plans
 
 
@@ -102,8 +111,9 @@ class PolicyPlanner:
         self.policy, self.source, self.view = policy, source, view
 
     def plan(self, situations: Situations) -> list[Plan]:
-        if self.view is None and not isinstance(situations.scene, NumericScene):
-            raise InputError("This planner is for a plane. Give it view=planner_env(...).view.")
-        view = self.view or PlannerView(situations.scene.subgoal_names)
+        if (view := self.view) is None:
+            if not isinstance(situations.scene, NumericScene):
+                raise InputError("This planner is for a plane. Give it view=planner_env(...).view.")
+            view = PlannerView(situations.scene.subgoal_names)
         features, available = view.observe(situations)
         return view.read(situations, to_numpy(self.policy(features, available)), available)

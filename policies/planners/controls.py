@@ -28,12 +28,10 @@ class OptionPlanner(abc.ABC):
     def __init__(self, translator: Translator | None) -> None:
         if translator is None:
             raise InputError(f"The {self.source} planner needs describe= and options=.")
-        self._questions = Questions(translator)
+        self._questions = Questions(translator, options_for=f"The {self.source} planner")
 
     def plan(self, situations: Situations) -> list[Plan]:
         questions = self._questions.ask(situations)
-        if any(question.options is None for question in questions):
-            raise InputError(f"The {self.source} planner needs options= to choose from.")
         asked = [index for index, question in enumerate(questions) if question.options]
         rngs = [situations.rngs[world] for world in situations.worlds[asked]]
         replies = dict(zip(asked, self.choose([questions[i] for i in asked], rngs), strict=True))

@@ -78,8 +78,8 @@ class PlannerPPO(nn.Module):
             values = self.critic(numbers, prompts, rows)
         scaled = np.array(rewards) / self.reward_scale.clamp_(min=np.abs(rewards).max()).item()
         discounts = self.settings.gamma ** np.array(steps)
-        advantages = gae(scaled, values.numpy(), discounts, ends, stops, self.settings.gae_lambda)
-        advantages = torch.tensor(advantages, dtype=torch.float32)[known]
+        estimates = gae(scaled, values.numpy(), discounts, ends, stops, self.settings.gae_lambda)
+        advantages = torch.tensor(estimates, dtype=torch.float32)[known]
         returns, numbers, rows = advantages + values[known], numbers[known], rows[known]
         # The scale falls slowly, or a rollout without reward would amplify the critic's noise.
         self.advantage_scale.mul_(_SCALE_DECAY).clamp_(min=advantages.std(correction=0) + 1e-8)

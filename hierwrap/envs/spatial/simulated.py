@@ -8,7 +8,7 @@ import numpy as np
 
 from hierwrap.core.arrays import to_numpy
 from hierwrap.core.errors import InputError
-from hierwrap.envs.spatial.survey import SpatialScene, Survey
+from hierwrap.envs.spatial.survey import SpatialScene, Survey, as_spatial
 from hierwrap.wrappers.batch import Options, Seeds, read_options
 from hierwrap.wrappers.batched import BatchedSubgoalWrapper
 from hierwrap.wrappers.planner_face import Outcome, PlannerBatch
@@ -30,7 +30,7 @@ class SimulatedTask(PlannerBatch):
 
     @property
     def scene(self) -> Any:
-        return dataclasses.replace(self.env.scene, positions=self._positions)
+        return dataclasses.replace(as_spatial(self.env.scene), positions=self._positions)
 
     def _team(self) -> list[Any]:
         return self.env.agents[:1]

@@ -21,11 +21,11 @@ def summarise_decisions(decisions: Sequence[Decision]) -> dict[str, Any]:
     ``first_option_rate`` is over the decisions that had several options. Free text has none.
     """
     by_subgoal: dict[str, list[Decision]] = {}
-    offers = Counter(option for decision in decisions for option in decision.options or ())
+    offers = Counter(option for decision in decisions for option in decision.options)
     for decision in decisions:
         by_subgoal.setdefault(decision.text, []).append(decision)
     names = sorted(by_subgoal | offers, key=lambda name: -len(by_subgoal.get(name, ())))
-    free = [d for d in decisions if len(d.options or ()) > 1]
+    free = [d for d in decisions if len(d.options) > 1]
     if warning := _ignores_prompt([d for d in free if d.source != "rule"]):
         warnings.warn(warning, stacklevel=2)
     return _outcomes(decisions) | {

@@ -80,7 +80,7 @@ def train_controller(
     if out.exists():
         raise InputError(f"{out} exists already. Change --out.")
     checkpoint, worlds = out.with_name(f"{out.name}.checkpoint"), config.worlds
-    job = {"config": _config_table(config, checkpoint), "run": str(run), "start": str(start)}
+    job: State = {"config": _config_table(config, checkpoint), "run": str(run), "start": str(start)}
     job |= {"settings": asdict(settings), "decisions": decisions, "subgoals": subgoals or None}
     with closing(make_task(config, run, subgoals)) as task, lock_folder(out.parent, out.name):
         network = read_falcon(start) if start else new_network(task, settings)

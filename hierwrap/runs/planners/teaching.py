@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol, runtime_checkable
 
 import numpy as np
 import torch
@@ -34,6 +34,14 @@ Labels = dict[Question, Counter[str]]
 _DETOUR_RATE = 0.3
 
 
+@runtime_checkable
+class Steerable(Protocol):
+    """Worlds with a scripted executor."""
+
+    def steer(self, subgoals: Tree, /) -> Tree:
+        """Return the actions that follow ``obs["subgoal"]``."""
+
+
 @dataclass
 class _Labeller:
     """Plans by the rule, with random detours, and labels each prompt with the rule's answer.
@@ -49,9 +57,7 @@ class _Labeller:
     def plan(self, situations: Situations) -> list[Plan]:
         plans = list(self.rule.plan(situations))
         for index, question in enumerate(self.questions.ask(situations)):
-            if (options := question.options) is None:
-                raise InputError("Teaching needs a list of subgoals. Give the wrapper options=.")
-            if options and plans[index] is not None:
+            if (options := question.options) and plans[index] is not None:
                 self.labels.setdefault(question, Counter())[str(plans[index])] += 1
                 if (rng := situations.rngs[situations.worlds[index]]).random() < self.detour_rate:
                     detour = options[rng.integers(len(options))]
@@ -93,7 +99,8 @@ def label_prompts(configs: Sequence[Config], purpose: str, detour_rate: float) -
             rule, translator = env.hierarchy.planner, env.hierarchy.translator
             if rule is None or translator is None:
                 raise InputError(f"{config.env_id} writes no prompts. Give its wrapper describe=.")
-            env.hierarchy.planner = _Labeller(rule, Questions(translator), detour_rate, labels)
+            questions = Questions(translator, options_for="Teaching")
+            env.hierarchy.planner = _Labeller(rule, questions, detour_rate, labels)
             obs, info = env.reset(seed=(seed := episode_seed(purpose, config.seed)))
             (actions := action_codec(env, "own")).space.seed(seed)
             for _ in range(config.steps // config.worlds):
@@ -103,7 +110,7 @@ def label_prompts(configs: Sequence[Config], purpose: str, detour_rate: float) -
 
 def _act(env: BatchedSubgoalWrapper, actions: ActionCodec, obs: Tree, info: Info) -> Tree:
     """Follow the subgoals where the environment has a scripted executor, and else wander."""
-    if hasattr(env.env, "steer"):
+    if isinstance(env.env, Steerable):
         return env.env.steer(obs["subgoal"])
     space, shape = actions.space, (env.num_envs, len(env.agents))
     if isinstance(space, Discrete) and (masks := actions.mask(obs, info)) is not None:

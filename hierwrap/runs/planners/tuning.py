@@ -85,7 +85,7 @@ class PlannerLearner:
             metrics = play(epoch)
             if self._new >= self._rollout / 4 or not self._has_updated:
                 self._update()
-            self._new = -self._ages.size
+            self._new = -self._ages.size  # so that those cannot start an update
         self._weights = Counter(dict(self._weights.most_common(_MAX_PROMPTS)))
         self._greedy.forget()
         return metrics
@@ -117,17 +117,17 @@ class PlannerLearner:
 
     def _observe(self, decision: Decision) -> None:
         place, share = (decision.world, decision.agent), self.settings.team_share
-        if decision.source == ActorPlanner.source and decision.choice is None:
-            raise InputError(
-                f"To be tuned, a subgoal must print as its option, not {quote(decision.text)}."
-            )
-        # Where a fallback decided, its subgoal was the only option.
-        is_chosen = decision.source == ActorPlanner.source
-        options = decision.options if is_chosen else (decision.text or "none",)
+        options: tuple[str, ...]
+        if decision.source != ActorPlanner.source:  # a fallback's subgoal was the only option
+            options, choice = ("fallback",), 0
+        elif decision.choice is None:
+            raise InputError(f"The subgoal {quote(decision.text)} must print as its option does.")
+        else:
+            options, choice = decision.options, decision.choice
         discounts = self.settings.gamma ** np.arange(decision.steps)
         transition = Transition(
             Question(decision.prompt, options),
-            decision.choice if is_chosen else 0,
+            choice,
             np.append(numbers_in(decision.obs, self._numbers), self._ages[place]),
             discounts @ decision.rewards @ (1 - share, 0, share),
             decision.steps,
