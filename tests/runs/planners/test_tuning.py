@@ -173,3 +173,9 @@ def test_the_actors_loss_against_numbers_worked_out_on_paper():
     old, new = torch.tensor([[0.5, 0.5]]).log(), torch.tensor([[0.75, 0.25]]).log()
     loss = actor_loss(new, old, pooled=torch.tensor([[2.0, -1.0]]), anchor=torch.tensor([[0, 1.0]]))
     assert loss.item() == pytest.approx(-(2 * 1.5 - 0.5) + np.log(4))
+
+
+def test_the_shipped_outcomes_preset_plays_its_tuned_adapter(capsys):
+    assert main(["eval", "passage-outcomes", "--episodes=2", "--json"]) == 0
+    result = json.loads(capsys.readouterr().out)
+    assert result["planner"]["spec"].startswith("lora:") and result["success_rate"] >= 0.5
