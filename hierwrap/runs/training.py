@@ -70,6 +70,7 @@ class Monitor:
     ) -> None:
         self._learner, self._dev_env, self._folder = learner, dev_env, folder
         self._env_steps, self._earlier_counts, self._started = 0, State(), time.monotonic()
+        self._map = getattr(learner.env.env, "fingerprint", None)  # a digest of the worlds' files
 
     def learn(self, epoch: int) -> Metrics:
         env, config = self._dev_env, self._learner.config.for_evaluation()
@@ -85,6 +86,7 @@ class Monitor:
             "env_steps": self._env_steps,
             "planner": add_counts(*reports, self._earlier_counts),
             "decoding": decoding_of(self._learner.env.hierarchy.planner),
+            "map": self._map,
         }
         return state if self._learner.first_release else state | ENCODING
 
@@ -92,6 +94,7 @@ class Monitor:
         reports = state["planner"], self._learner.env.hierarchy.report()
         check_resumable(self._folder, *({"planner": report["fingerprint"]} for report in reports))
         check_resumable(self._folder, state.get("decoding", {}), self.state_dict()["decoding"])
+        check_resumable(self._folder, {"map": state.get("map", self._map)}, {"map": self._map})
         self._env_steps, self._earlier_counts = state["env_steps"], state["planner"]
         self._started -= state["metrics"][-1]["seconds"]
         self._write(state["metrics"])
