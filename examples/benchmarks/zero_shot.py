@@ -9,9 +9,10 @@ import argparse
 import contextlib
 import os
 import random
+from collections import Counter
 from pathlib import Path
 
-from l2m2_tables import DIRECT, run_row
+from l2m2_tables import DIRECT, FLAT_NAVIGATION, command
 from plan_speed import Recorder
 
 import hierwrap
@@ -43,6 +44,7 @@ TEMPLATES = {
     },
 }
 CHOSEN = {"navigation": "strategy", "passage": "bare"}
+EPISODES = {"navigation": 32, "passage": 4}
 BATCH = 20
 
 
@@ -110,7 +112,8 @@ class Scout:
         self.pending |= dict.fromkeys(q for q in questions if q not in self.known)
         if len(self.pending) >= BATCH:
             raise BufferError
-        return [self.known.get((p, row)) or max(row, key=p.count) for p, row in questions]
+        habits = Counter(self.known.values())
+        return [self.known.get(q) or max(q[1], key=habits.__getitem__) for q in questions]
 
     def fill_cache(self, llm, config, run):
         hierwrap.register_planner("scout", self)
@@ -126,19 +129,17 @@ class Scout:
 
 def evaluate_row(preset, spec, out):
     changes = [f"planner={spec}", f"prompt_template={TEMPLATES[preset][CHOSEN[preset]]}"]
-    runs, scout = [shipped_run(preset)], Scout()
+    run, folder = shipped_run(preset), out / f"{preset}-{EPISODES[preset]}"
     if preset == "navigation":
-        if not (out / "executors/navigation/flat/seed=4/result.json").exists():
-            run_row("navigation/flat", out / "executors", quick=False)
-        runs, changes = sorted(out.glob("executors/navigation/flat/seed=*")), [*changes, DIRECT]
-    else:
-        changes.append("episodes=4")
-    for run in runs:
-        config, folder = stored_config(run).assigned(changes), out / preset / run.name
-        if not (folder / "result.json").exists():
-            scout.fill_cache(make_llm(spec), config, run)
-            evaluate(config.assigned(["pictures=false"]), run, folder)
-    print(to_markdown(results_table(find_groups([out / preset]))))
+        run, changes = out / "flat", [*changes, DIRECT]
+        if not (run / "result.json").exists():
+            flags = (f"--set={change}" for change in FLAT_NAVIGATION)
+            command("train", preset, *flags, "--resume", "--out", run)
+    config = stored_config(run).assigned([*changes, f"episodes={EPISODES[preset]}"])
+    if not (folder / "result.json").exists():
+        Scout().fill_cache(make_llm(spec), config, run)
+        evaluate(config.assigned(["pictures=false"]), run, folder)
+    print(to_markdown(results_table(find_groups([folder]))), flush=True)
 
 
 if __name__ == "__main__":
