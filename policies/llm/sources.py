@@ -28,7 +28,7 @@ _PLAIN_SETTINGS = re.compile(
     r"|megatron_core|qalora_group_size|(task|peft)_type|peft_version|base_model_name_or_path"
     r"|revision|inference_mode|auto_mapping"
 )
-_PLAIN_VALUES = {
+_PLAIN_VALUES: dict[str, list[object]] = {
     "bias": ["none"],
     "init_lora_weights": [True, "gaussian", "eva", "orthogonal", "nora"],
 }
