@@ -4,6 +4,7 @@ import functools
 import math
 import re
 import zlib
+from collections import Counter
 from collections.abc import Iterable
 from typing import Any
 
@@ -25,9 +26,9 @@ _MAX_NUMBERS = 1024
 def prompt_features(prompt: str, size: int = PROMPT_FEATURES) -> np.ndarray:
     """Hash a prompt's sentences, its words, and the pairs of words that stand near each other.
 
-    A number counts as a word, rounded to one digit unless it is a small integer, and also by its
-    value. So prompts that never recur still share most of their features. Paragraphs share none,
-    as a team's prompt has one for each agent.
+    A number counts by its value, by its digits, and as a word that is rounded unless it is small.
+    So prompts that never recur still share most of their features. Paragraphs share none, as a
+    team's prompt has one for each agent.
 
     >>> (prompt_features("Key left, door right.") == prompt_features("Key right, door left.")).all()
     np.False_
@@ -37,8 +38,9 @@ def prompt_features(prompt: str, size: int = PROMPT_FEATURES) -> np.ndarray:
         for words in map(_words, _SENTENCE_END.split(paragraph)):
             pairs = [(a, b) for i, b in enumerate(words) for a in words[max(i - _WINDOW, 0) : i]]
             terms |= {(str(index), *term): 1 for term in (words, *zip(words), *pairs)}
-    for place, number in enumerate(float(n) for n in _TOKEN.findall(prompt) if n):
-        terms[("#", str(place))] = math.asinh(number)
+    for place, number in enumerate(filter(None, _TOKEN.findall(prompt))):
+        terms["#", str(place)] = math.asinh(float(number))
+        terms |= {("=", str(place), number): 1} if len(number) > 2 else {}
     return _hashed(terms.items(), size)
 
 
@@ -49,13 +51,17 @@ def option_features(prompt: str, options: tuple[str, ...]) -> np.ndarray:
     The latter let "take what the prompt asks for" carry over to options that were never seen.
     """
     around: dict[str, list[tuple[str, ...]]] = {}
-    words = ("", "", *_words(prompt), "")
+    words = ("", "", *_words(prompt, rounded=False), "")
     for i in range(2, len(words) - 1):
         around.setdefault(words[i], []).extend([(*words[i - 2 : i], "*"), ("*", words[i + 1])])
     rows = []
-    for own in map(_words, options):
+    for own in (_words(option, rounded=False) for option in options):
         terms = {own, *((word,) for word in own), *(t for w in own for t in around.get(w, ()))}
         rows.append(_hashed(((term, 1) for term in terms), OPTION_FEATURES))
+    twins = Counter(row.tobytes() for row in rows)
+    for row, option in zip(rows, options, strict=True):
+        if twins[row.tobytes()] > 1:  # a clash of hashes must not make two options one
+            row += _hashed([((option, salt), 1) for salt in "abc"], OPTION_FEATURES)
     return np.array(rows, np.float32).reshape(len(options), OPTION_FEATURES)
 
 
@@ -81,9 +87,9 @@ def count_numbers(spaces: Iterable[gym.Space]) -> int:
     return int(np.clip(max(len(numbers_in(blank(space))) for space in spaces), 1, _MAX_NUMBERS))
 
 
-def _words(text: str) -> tuple[str, ...]:
+def _words(text: str, rounded: bool = True) -> tuple[str, ...]:
     return tuple(
-        f"{float(token[0]):.0e}" if token["number"] and len(token[0]) > 2 else token[0]
+        f"{float(token[0]):.0e}" if rounded and token["number"] and len(token[0]) > 2 else token[0]
         for token in _TOKEN.finditer(text.lower())
     )
 
