@@ -13,7 +13,7 @@ Record = dict[str, Any]
 Observations = Mapping[tuple[str, ...], list[str]]
 """What followed each of some actions, by the observation before them and those actions."""
 
-_INSTRUCTION = re.compile(r"\AYou are a .*\n")
+_INSTRUCTION = re.compile(r"\AYou\sare\sa\s.*\n")
 _PLANNER_OBSERVATION = re.compile(r"Group action: ?\[(.*?)\]\.? Current observation: (.*)", re.S)
 _QUOTED = re.compile(r"'((?:[^'\\]|\\.)*)'|\"((?:[^\"\\]|\\.)*)\"")
 _FLAG = re.compile(r";\s*(?:true|false)\s*\Z", re.IGNORECASE)
