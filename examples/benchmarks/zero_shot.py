@@ -44,7 +44,7 @@ TEMPLATES = {
     },
 }
 CHOSEN = {"navigation": "strategy", "passage": "bare"}
-EPISODES = {"navigation": 32, "passage": 4}
+EPISODES = {"navigation": 32, "passage": 1}
 BATCH = 20
 
 
