@@ -61,7 +61,7 @@ def vector_env(
     wrappers, pool = _make_worlds(entry, num_envs, env_workers, arguments)
     if isinstance(wrappers[0], SubgoalWrapper):
         return SubgoalVectorEnv(wrappers, pool)
-    return gym.vector.SyncVectorEnv([lambda env=env: env for env in wrappers])  # type: ignore[misc]
+    return gym.vector.SyncVectorEnv([lambda env=env: env for env in wrappers])
 
 
 def parallel_env(env_id: str, **arguments: Any) -> pettingzoo.ParallelEnv:

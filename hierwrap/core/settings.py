@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 import typing
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Annotated, Any, Self
 
 import pydantic
@@ -64,12 +64,12 @@ class Settings:
         return cls(**{key: _validate(key, value, hints[key]) for key, value in table.items()})
 
 
-@functools.cache
 def _hints(kind: type[Settings]) -> dict[str, Any]:
-    hints = typing.get_type_hints(kind, include_extras=True)
+    hints = _type_hints(kind, include_extras=True)
     return {field.name: hints[field.name] for field in dataclasses.fields(kind)}
 
 
+_type_hints: Callable[..., Any] = functools.cache(typing.get_type_hints)
 _adapter = functools.cache(pydantic.TypeAdapter)
 
 

@@ -42,7 +42,7 @@ def _flatten_space(space: FreeText) -> gym.spaces.Box:
     return gym.spaces.Box(0, last, (space.max_length,), np.int32)
 
 
-@gym.spaces.unflatten.register(FreeText)
+@gym.spaces.unflatten.register(FreeText)  # type: ignore[misc]
 def _unflatten(space: FreeText, x: np.ndarray) -> str:
     known, padding = space.character_list, len(space.character_list)
     indices = x[x != padding].astype(int)

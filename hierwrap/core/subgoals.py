@@ -112,7 +112,7 @@ def are_texts(plans: Sequence[Plan]) -> bool:
     return set(map(type, plans)) == {str}
 
 
-def value_of(subgoal: Subgoal, depth: int = 8) -> Hashable:
+def value_of(subgoal: Subgoal, depth: int = 8) -> Any:
     """Return what two subgoals share if they are equal, which their texts need not show.
 
     A long array's text leaves out its middle, and an object's default text is its address.

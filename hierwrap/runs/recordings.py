@@ -45,9 +45,9 @@ class Transcripts:
     def __call__(self, step: Step) -> None:
         if step.actions is not None:
             rewards = {key: step.info[key] for key in ("env_reward", "subgoal_reward")}
-            for world in np.flatnonzero(step.worlds & (step.episodes < len(self.steps))):
+            for world in np.flatnonzero(step.worlds & (step.episodes < len(self.steps))).tolist():
                 self.steps[world][-1] |= _as_json(pick({"action": step.actions, **rewards}, world))
-        for world in np.flatnonzero(playing := playing_first(step)):
+        for world in np.flatnonzero(playing := playing_first(step)).tolist():
             self.steps[world].append({"subgoal": step.info["subgoal"][world].tolist()})
         for world, *said in self._log:
             if playing[world]:

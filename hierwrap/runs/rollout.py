@@ -47,10 +47,10 @@ def rollout(
     playing, episodes = np.zeros(batch.num_envs, bool), np.full(batch.num_envs, -1)
     while True:
         if begun := dict(zip(np.flatnonzero(~playing).tolist(), waiting, strict=False)):
-            seeds, options = [None] * batch.num_envs, [None] * batch.num_envs
-            episodes = episodes.copy()
+            seeds: list[Any] = [None] * batch.num_envs
+            options, episodes = seeds.copy(), episodes.copy()
             for world, (episodes[world], start) in begun.items():
-                seeds[world], options[world] = start.seed, start.options or {}  # type: ignore[call-overload]
+                seeds[world], options[world] = start.seed, start.options or {}
             obs, info = batch.reset(seed=seeds, options=options)
             executor.reset(worlds := np.isin(range(batch.num_envs), list(begun)))
             playing = playing | worlds

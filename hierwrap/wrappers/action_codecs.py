@@ -36,7 +36,7 @@ class ActionCodec(abc.ABC):
 
     def mask(self, obs: Tree, info: Mapping[str, Any]) -> np.ndarray | None:
         """Return the allowed actions, ``[..., agents, outputs]``, or ``None`` if all are."""
-        shared = [None] * len(self.groups)
+        shared: list[Any] = [None] * len(self.groups)
         if MASK in info:
             shared = self.groups.take(_as_rows(info[MASK]), axis=-2)
         given = [
@@ -129,12 +129,13 @@ class VectorActions(ActionCodec):
 
     def __init__(self, groups: Groups) -> None:
         super().__init__(groups)
-        limits = np.float32(_widest([p.limits + [1] * sum(p.sizes) for p in self.parts]))
+        limits = np.array(_widest([p.limits + [1] * sum(p.sizes) for p in self.parts]), np.float32)
         self.space = spaces.Box(-limits, limits)
 
     def decode_group(self, parts: ActionParts, actions: np.ndarray) -> Tree:
         reals, *scores, _ = np.split(actions, np.cumsum([len(parts.limits), *parts.sizes]), axis=-1)
-        return parts.build(np.moveaxis([own.argmax(axis=-1) for own in scores], 0, -1), reals)
+        choices = np.array([own.argmax(axis=-1) for own in scores])
+        return parts.build(np.moveaxis(choices, 0, -1), reals)
 
 
 def action_codec(env: Any, kind: str = "any") -> ActionCodec:

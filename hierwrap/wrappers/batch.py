@@ -127,7 +127,7 @@ class Batch:
         return Outcome(info, reward, subgoal_reward, reached, terminated, like(cut, terminated))
 
     @property
-    def _playing(self) -> np.ndarray:
+    def _playing(self) -> Array:
         return getattr(self.env, "playing", np.True_)
 
     def _score(

@@ -1,6 +1,6 @@
 """Gymnasium or PettingZoo environments as flat Worlds, whose values stay Python objects."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from itertools import chain
 from typing import Any
 
@@ -28,7 +28,8 @@ class EnvWorlds:
 
     def __init__(self, first: Any, pool: LocalPool | WorkerPool | None = None) -> None:
         self.first, self.pool = as_world(first), pool or LocalPool({0: first})
-        self.num_envs, self.agents = len(self.pool), self.first.agents
+        self.num_envs = len(self.pool)
+        self.agents: Sequence[Hashable] = self.first.agents
         self.metadata = getattr(first, "metadata", {"render_modes": []})
         self.render_mode = getattr(first, "render_mode", None)
         shape = self.num_envs, len(self.agents)
@@ -78,12 +79,12 @@ class EnvWorlds:
         all_rewards = np.zeros(self.playing.shape)
         if transitions:
             obs, infos, *numbers = ([*chain(*rows)] for rows in zip(*transitions, strict=True))
-            shape, rows = (len(transitions), len(self.agents)), worlds.nonzero()
+            shape, rows = (len(transitions), len(self.agents)), np.flatnonzero(worlds)
             self._obs, self._infos = self._obs.copy(), self._infos.copy()  # scenes keep the old
             self._obs[rows] = objects(obs).reshape(shape)
             self._infos[rows] = objects(infos).reshape(shape)
             all_rewards[rows] = np.array(numbers[0], float).reshape(shape)
             flags = np.array([*numbers[1:], [info is not None for info in infos]], bool)
             flags[1] &= ~flags[0]
-            self._flags[:, *rows] = flags.reshape(4, *shape)
+            self._flags[:, rows] = flags.reshape(4, *shape)
         return all_rewards

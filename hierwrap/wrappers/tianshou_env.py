@@ -35,10 +35,10 @@ class TianshouEnv(BaseVectorEnv):
     def set_env_attr(self, key: str, value: Any, id: Any = None) -> None:
         self._rows.attributes.set(key, value, self._rows.worlds(self._ids(id)))
 
-    def seed(self, seed: int | Sequence[int] | None = None) -> list[Any]:
+    def seed(self, seed: Any = None) -> list[Any]:
         """Seed the next reset, and random actions. Of a list, a world takes its first row's."""
         is_list = isinstance(seed, Sequence | np.ndarray)
-        seeds = list(seed) if is_list else [seed] * self.env_num  # type: ignore[arg-type]
+        seeds = list(seed) if is_list else [seed] * self.env_num
         self._next_seeds = seeds[:: self._rows.per_world] if is_list else seed
         self._rows.action_space.seed(None if seeds[0] is None else int(seeds[0]))
         return seeds

@@ -78,8 +78,8 @@ class SubgoalVectorEnv(gym.vector.VectorEnv):
             self._attributes.set(name, value, [world])
         return None
 
-    @property
-    def np_random(self) -> Any:  # type: ignore[override]
+    @property  # type: ignore[misc]
+    def np_random(self) -> Any:
         return self.get_attr("np_random")
 
     @property

@@ -89,7 +89,7 @@ class NetworkExecutor:
             groups, names = Groups([groups[0]._replace(members=list(range(len(obs))))]), list(obs)
         elif not obs.keys() <= set(names):
             raise InputError(f"This executor tells agents apart. Give a dict by agent: {names}.")
-        parts, actions = [], {}
+        parts, actions = [], dict[Any, Any]()
         for members, space, _ in groups:
             own = [obs[names[i]] if names[i] in obs else trees.blank(space) for i in members]
             parts.append(trees.stack(space, own, (len(members),)))

@@ -59,12 +59,13 @@ class SeparateNetworks(nn.Module):
     def __init__(self, networks: Sequence[AgentNetwork]) -> None:
         super().__init__()
         self.networks, self.recurrent = nn.ModuleList(networks), networks[0].recurrent
+        self._sizes = networks[0].head.out_features, networks[0].head.in_features
 
     def forward(
         self, features: torch.Tensor, memory: torch.Tensor | None = None
     ) -> tuple[torch.Tensor, torch.Tensor | None]:
-        owners, head = features[..., : len(self.networks)].argmax(dim=-1), self.networks[0].head
-        outputs, remembered = (features.new_zeros(*owners.shape, n) for n in head.weight.shape)
+        owners = features[..., : len(self.networks)].argmax(dim=-1)
+        outputs, remembered = (features.new_zeros(*owners.shape, n) for n in self._sizes)
         for agent, network in enumerate(self.networks):
             own = owners == agent
             outputs[own], kept = network(features[own], None if memory is None else memory[own])
