@@ -99,7 +99,7 @@ class Study:
         return self.run("executors", "terrain-waypoints", seed, {})
 
     def flat_run(self, setting, seed, trial):
-        env = SETTINGS[setting] | {"memory": False}
+        env = SETTINGS[setting] | {"memory": False, "explored_map": False}
         if setting == "unseen-maps":
             env["map_seed"] = 0
         changes = {"planner": "none", "env": env, "settings": {"qmix": FLAT_TRIALS[trial]}}

@@ -29,7 +29,7 @@ def play(env, steps=10):
         ("HierNavigation-v0", {"planner": "none", "scenario": "joint_passage"}),
         (
             "HierTerrain-v0",
-            {"planner": "rule", "map_count": 1, "waypoints": True, "coarse_map": True},
+            {"planner": "rule", "map_count": 1, "waypoints": True, "explored_map": True},
         ),
     ],
 )

@@ -12,7 +12,7 @@ from hierwrap.core.arrays import Array, Tree, like, map_tree, to_numpy
 from hierwrap.core.settings import Settings
 from hierwrap.envs.spatial.canvas import Canvas
 from hierwrap.envs.spatial.worlds import PlaneWorlds
-from hierwrap.envs.starcraft.coarse_map import coarse_map_of
+from hierwrap.envs.starcraft.coarse_map import ExploredMaps, coarse_map_of
 from hierwrap.envs.starcraft.courses import ARRIVAL_RADIUS, Course
 from hierwrap.envs.starcraft.drawing import draw_terrain
 from hierwrap.envs.starcraft.ground import Ground
@@ -30,6 +30,7 @@ class FieldSettings(Settings):
     memory: bool = True
     coarse_map: bool = False
     render_mode: str | None = None
+    explored_map: bool = False
 
 
 class Field(PlaneWorlds):
@@ -37,6 +38,7 @@ class Field(PlaneWorlds):
 
     agent_radius = UNIT_RADIUS
     ground: Ground
+    explored: ExploredMaps | None = None
     command_features: slice | None = None
     """The features of the flat observation that point at the current target, if any do."""
 
@@ -95,15 +97,18 @@ class Field(PlaneWorlds):
         )
 
     def distances_left(self, worlds: np.ndarray, points: np.ndarray) -> np.ndarray:
-        """Return ``[n, k]``: to the current target, in a straight line or over the coarse map."""
-        straight = np.linalg.norm(points - self.targets[worlds, None], axis=-1)
-        if not self.settings.coarse_map:
-            return straight
-        mapped = [
-            coarse_map_of(self.ground.terrain(world)).distances(row, self.targets[world])
-            for world, row in zip(worlds, points, strict=True)
-        ]
-        return np.maximum(straight, mapped)
+        """Return ``[n, k]``: to the current target, in a straight line or over a map."""
+        distances = np.linalg.norm(points - self.targets[worlds, None], axis=-1)
+        if not self.settings.coarse_map and self.explored is None:
+            return distances
+        distances = distances.astype(float)
+        for world in np.unique(worlds).tolist():
+            rows, terrain = worlds == world, self.ground.terrain(world)
+            known = self.explored.of(world) if self.explored else coarse_map_of(terrain)
+            distances[rows] = np.maximum(
+                distances[rows], known.distances(points[rows], self.targets[world])
+            )
+        return distances
 
     def choose_branch(self, world: int, other: bool) -> None:
         """Settle an open fork for the whole team. Switching back and forth would farm reward."""
@@ -150,6 +155,8 @@ class Field(PlaneWorlds):
         self.must_replan[world], self.attack_targets[world] = False, -1
         if self.memory is not None:
             self.memory.clear(np.array([world]))
+        if self.explored is not None:
+            self.explored.clear(world)
 
     def _pass_waypoint(self, world: int) -> None:
         passed, *rest = self.routes[world]
@@ -164,6 +171,8 @@ class Field(PlaneWorlds):
         self._branches[world] = course.points[route[0] if other is None else other]
 
     def _observe(self) -> Tree:
+        if self.explored is not None:
+            self.explored.look(self.positions)
         return self._tensors({"observation": self._observations(), "action_mask": self.masks})
 
     def _tensors(self, arrays: Tree) -> Tree:

@@ -1,6 +1,7 @@
-"""Shortest ways over a grid. They lay out waypoints, and read the optional coarse map."""
+"""Shortest ways over a grid. They lay out waypoints, and read the optional maps."""
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 from scipy import sparse
 from scipy.sparse.csgraph import dijkstra
 
@@ -36,12 +37,12 @@ class Paths:
 
 
 def _graph(costs: np.ndarray) -> sparse.csr_array:
-    padded, edges = np.pad(costs, 1, constant_values=np.inf), []
-    y, x = np.indices(costs.shape).reshape(2, -1) + 1
-    for dy, dx in ((0, 1), (1, 0), (1, 1), (1, -1)):
-        # All four corners count, so that no diagonal squeezes between blocked cells.
-        corners = padded[y, x] + padded[y + dy, x] + padded[y, x + dx] + padded[y + dy, x + dx]
-        nodes = np.flatnonzero(np.isfinite(corners))
-        edges.append((corners[nodes] / 4 * np.hypot(dy, dx), nodes, nodes + dy * len(costs.T) + dx))
-    weights, starts, ends = map(np.concatenate, zip(*edges, strict=True))
-    return sparse.csr_array((weights, (starts, ends)), shape=(costs.size, costs.size))
+    """Join each cell to half of its neighbours: the graph is undirected."""
+    steps = np.array([(0, 1), (1, -1), (1, 0), (1, 1)])
+    shifted = sliding_window_view(np.pad(costs, 1, constant_values=np.inf), costs.shape)
+    # All four corners count, so that no diagonal squeezes between blocked cells.
+    corners = [costs + shifted[y, 1] + shifted[1, x] + shifted[y, x] for y, x in steps + 1]
+    weights = np.stack(corners, axis=-1).reshape(-1, 4) / 4 * np.hypot(*steps.T)
+    ends, is_edge = np.arange(costs.size)[:, None] + steps @ (len(costs.T), 1), np.isfinite(weights)
+    rows = np.append(0, is_edge.cumsum()[3::4])
+    return sparse.csr_array((weights[is_edge], ends[is_edge], rows), shape=(costs.size, costs.size))

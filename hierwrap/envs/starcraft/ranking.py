@@ -34,7 +34,8 @@ class RankedSurvey(Survey):
         """``[n, k]``: how often a subgoal's end was visited, or it was tried from here in vain."""
         if field.memory is not None:
             self.marks = field.memory.tries(worlds, agents, self.positions, self.ends)
-            self.marks[:, :8] += field.memory.visits(worlds, agents, self.ends[:, :8])
+            if field.explored is None:  # with that map, the best way often leads back
+                self.marks[:, :8] += field.memory.visits(worlds, agents, self.ends[:, :8])
             # Waiting for the team, or standing in a fight, is no failure.
             self.marks[:, 8:] *= self.distances > ARRIVAL_RADIUS
             self.marks[:, fights:] = 0

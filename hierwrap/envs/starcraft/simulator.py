@@ -9,6 +9,7 @@ import torch
 
 from hierwrap.core.arrays import Array, Tree, to_numpy
 from hierwrap.envs.starcraft import features
+from hierwrap.envs.starcraft.coarse_map import ExploredMaps
 from hierwrap.envs.starcraft.courses import ARRIVAL_RADIUS, draw_course
 from hierwrap.envs.starcraft.field import Field, FieldSettings
 from hierwrap.envs.starcraft.ground import Ground
@@ -37,6 +38,8 @@ class TerrainWorlds(Field):
         self.ground, self.speed = Ground(terrains, worlds), speed
         self._set_spaces(features.observation_size(agents), state=4 * agents)
         self._starts = self.positions.copy()
+        if settings.explored_map and not settings.coarse_map:
+            self.explored = ExploredMaps(self.ground)
 
     @property
     def fingerprint(self) -> str:

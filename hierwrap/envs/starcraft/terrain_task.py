@@ -50,6 +50,7 @@ def terrain(  # type: ignore[misc]
     choose_route: bool = True,
     memory: bool = True,
     coarse_map: bool = False,
+    explored_map: bool = False,
     prompt: str = "compact",
     channel: str | Channel = "both",
     render_mode: str | None = None,
@@ -68,6 +69,7 @@ def terrain(  # type: ignore[misc]
         choose_route: Whether the planner may take the other branch at a fork.
         memory: Whether the planner is told where each unit has been, and what failed.
         coarse_map: Whether distances are measured along the shortest way over a coarse map.
+        explored_map: The same, but over only the cliffs that the team has seen in this episode.
         prompt: ``"compact"`` (words), ``"detailed"`` (numbers) or ``"team"`` (numbers, in one
             prompt for the whole team, as in L2M2).
         channel: ``"offset"`` fills ``obs["subgoal"]``, ``"goal"`` replaces MOSMAC's command in
@@ -84,7 +86,9 @@ def terrain(  # type: ignore[misc]
     terrains = _terrains(map, map_seed, map_count)
     if changes:
         terrains = [dataclasses.replace(terrain, **changes) for terrain in terrains]
-    settings = FieldSettings(waypoints is not False, choose_route, memory, coarse_map, render_mode)
+    settings = FieldSettings(
+        waypoints is not False, choose_route, memory, coarse_map, render_mode, explored_map
+    )
     worlds = TerrainWorlds(terrains, num_envs, n_agents, speed, device, settings)
     return wrap_field(worlds, planner, prompt, channel, replan_every, max_steps=max_steps, **parts)
 

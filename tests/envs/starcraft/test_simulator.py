@@ -165,8 +165,24 @@ def test_memory_or_a_coarse_map_leads_out_of_a_dead_end_that_holds_the_greedy_ru
     assert success(planner="rule", memory=False, coarse_map=True, **task) == 1
 
 
+def test_an_explored_map_leads_out_of_the_dead_end_sooner_than_the_memory_alone():
+    task = {"map": DEAD_END, "max_steps": 60, "planner": "rule"}
+    assert success(explored_map=True, **task) > success(**task)
+
+
+def test_an_explored_map_holds_only_the_cliffs_seen_in_this_episode():
+    env = placed([(20.5, 32.5)], walled(np.s_[5:60, 48:50]), explored_map=True)
+    assert not env.env.explored.of(0).blocked.any()
+    for _ in range(10):
+        env.step(torch.tensor([[EAST]]))
+    cliffs = np.argwhere(env.env.explored.of(0).blocked)
+    assert len(cliffs) and np.linalg.norm(cliffs - (32, 40), axis=1).max() < 11
+    env.reset()
+    assert not env.env.explored.of(0).blocked.any()
+
+
 def test_the_shipped_planner_leads_the_shipped_executor_out_of_the_dead_end():
-    env = hierwrap.batched_env(ID, map=DEAD_END)
+    env = hierwrap.batched_env(ID, map=DEAD_END, explored_map=True)
     assert play(env, hierwrap.load("terrain").executor, 0, 1)[0]["success"]
     assert env.hierarchy.report()["fallbacks"] == 0
 
