@@ -151,6 +151,7 @@ class RawPrompts:
 RAW_PROMPTS = {
     "raw-short": RawPrompts(600, 50, 5, Window(1, 800), Window(1, 50)),
     "raw": RawPrompts(600, 600, 5, Window(3, 600), Window(4, 900)),
+    "raw-task": RawPrompts(4000, 600, 8, Window(2, 200), Window(4, 200)),
     "raw-long": RawPrompts(4000, 4000, 100, Window(100, 10_000), Window(100, 10_000)),
 }
 

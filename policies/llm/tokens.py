@@ -18,6 +18,8 @@ Ids: TypeAlias = list[int]
 # A template that wrote today's date would give other replies, and other samples, every day.
 _DATE, _TODAY = datetime.datetime(2024, 7, 26), re.compile(r"""strftime_now\( ?(["'])(.*?)\1 ?\)""")
 _SOME_REPLY = {"role": "assistant", "content": "REPLY"}
+# T5's positions are relative, so it reads far more than its tokenizer says.
+_T5_TOKENIZER_LIMIT, _T5_CONTEXT = 512, 2048
 
 
 class Tokens:
@@ -29,6 +31,8 @@ class Tokens:
         self._is_chat = self._is_causal and bool(tokenizer.chat_template)
         decoder = config.get_text_config(decoder=True)
         self.context: int = getattr(decoder, "max_position_embeddings", tokenizer.model_max_length)
+        if config.model_type == "t5" and self.context == _T5_TOKENIZER_LIMIT:
+            self.context = _T5_CONTEXT
         start = generation.decoder_start_token_id
         self.start: int = generation.bos_token_id if start is None else start
         """The first token of an encoder-decoder's reply."""

@@ -95,7 +95,7 @@ def test_list_names_everything(capsys):
         ("train navigation --set n_agent=3", "Did you mean 'n_agents'"),
         ("train navigation --set learning_rat=3", "Did you mean 'learning_rate'"),
         ("train navigation --set env_id=HierPasage-v0", "Did you mean 'HierPassage-v0'"),
-        ("train navigation --steps -1", "at least 0"),
+        ("train navigation --steps -1", "steps must be from 0 to"),
         ("train navigation --import no_such_module", "Cannot import"),
         ("train navigation --planner rule --sweep continuous=false,true", "are continuous"),
         ("eval .", "not a run folder"),
