@@ -13,7 +13,7 @@ from hierwrap.core.files import lock_folder
 require("llm", "torch", "transformers", "peft")
 
 
-from hierwrap.policies.llm.backbone import Backbone, load_backbone  # noqa: E402
+from hierwrap.policies.llm.backbone import Backbone  # noqa: E402
 from hierwrap.policies.llm.forward import Sample, reply_losses  # noqa: E402
 from hierwrap.policies.llm.sources import AdapterSource, find_adapter  # noqa: E402
 from hierwrap.policies.llm.training import Job, Losses, Progress, Settings, train  # noqa: E402
@@ -46,7 +46,7 @@ def finetune(
     settings = settings or Settings()
     out = Path(out)
     first = None if start is None else find_adapter(start)
-    backbone = load_backbone(model)
+    backbone = settings.backbone(model)
     samples = encode_pairs(backbone, pairs)
     seen: dict[str, int] = {}
     first_equal = [seen.setdefault(repr(sample), index) for index, sample in enumerate(samples)]

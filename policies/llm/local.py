@@ -33,6 +33,7 @@ class LocalLLM(CachingLLM):
         weights: ``"shared"`` with other adapters; ``"merged"`` into a copy of the model, which is
             quicker; or ``"int8"``, which is quicker still on a CPU and changes some replies.
         dtype: ``"float32"``, ``"bfloat16"``, ``"float16"``, or ``"auto"`` for the model's own.
+            The half-size types are about seven times slower on a CPU that lacks them.
         votes: In how many orders of its options a choice is asked.
         cache: A plan cache on disk. The default is the one that ``HIERWRAP_PLAN_CACHE`` names.
 

@@ -8,7 +8,7 @@ import math
 from collections.abc import Callable, Generator, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, TypeAlias
+from typing import Annotated, Literal, TypeAlias
 
 import numpy as np
 import peft
@@ -19,9 +19,9 @@ from transformers.modeling_layers import GradientCheckpointingLayer
 
 from hierwrap.core import settings as checked
 from hierwrap.core.errors import HierwrapError, InputError
-from hierwrap.core.settings import Count, Positive, Seed, between
+from hierwrap.core.settings import Count, Positive, Seed, above, between
 from hierwrap.policies import training
-from hierwrap.policies.llm.backbone import Backbone
+from hierwrap.policies.llm.backbone import Backbone, load_backbone, model_device
 from hierwrap.policies.llm.sources import ADAPTER_WEIGHTS
 from hierwrap.policies.llm.tokens import by_length
 from hierwrap.policies.storage import (
@@ -36,8 +36,11 @@ from hierwrap.policies.training import Metrics, State
 Losses: TypeAlias = Generator[torch.Tensor, None, None]
 Progress: TypeAlias = Callable[[int, int, float], None]  # steps done, steps in all, latest loss
 Rank: TypeAlias = Annotated[int, between(1, 4096)]
+Epochs: TypeAlias = Annotated[float, above(0, 1_000_000)]
+BatchSize: TypeAlias = Annotated[int, between(1, 1_000_000)]
 
 _INCIDENTAL = ("pass_tokens", "save_every", "gradient_checkpointing")
+_ADDED = ("dropout", "dtype")
 
 
 @dataclass(frozen=True)
@@ -51,17 +54,19 @@ class Settings(checked.Settings):
         rank, alpha: LoRA's rank r, and its scale α / r.
         modules: Names of the layers to adapt. Empty means every linear layer but the output.
         pass_tokens: A batch with more tokens is split, and its gradients accumulated.
-        bf16: Compute in bfloat16. Meant for GPUs; most CPUs get slower.
+        bf16: Compute in bfloat16. A CPU without that type gets slower.
         gradient_checkpointing: Compute activations again in the backward pass, to save memory.
         save_every: Steps between checkpoints.
         dropout: The share of a new adapter's inputs that are dropped while it trains.
+        dtype: That of the frozen weights. ``"bfloat16"`` halves them, and implies ``bf16``.
+            ``"fastest"`` takes it where the device has it. The adapter stays in float32.
 
     >>> Settings(epochs=2, batch_size=8).steps(samples=100)
     25
     """
 
-    epochs: Positive = 3.0
-    batch_size: Count = 16
+    epochs: Epochs = 3.0
+    batch_size: BatchSize = 16
     learning_rate: Positive = 1e-3
     warmup: Annotated[float, between(0, 0.999)] = 0.05
     rank: Rank = 16
@@ -73,6 +78,15 @@ class Settings(checked.Settings):
     gradient_checkpointing: bool = False
     save_every: Count = 50
     dropout: Annotated[float, between(0, 0.99)] = 0.0
+    dtype: Literal["float32", "bfloat16", "fastest"] = "float32"
+
+    def backbone(self, model: str) -> Backbone:
+        """Return the model with its weights in ``dtype``."""
+        if self.dtype != "fastest":
+            return load_backbone(model, self.dtype)
+        on_gpu = model_device().startswith("cuda")
+        has_it = torch.cuda.is_bf16_supported if on_gpu else torch.cpu._is_avx512_bf16_supported
+        return load_backbone(model, "bfloat16" if has_it() else "float32")
 
     def steps(self, samples: int) -> int:
         """Return the number of optimiser steps for this many samples."""
@@ -140,8 +154,9 @@ class _AdapterLearner:
     def learn(self, epoch: int) -> Metrics:
         job, settings = self.job, self.settings
         batch = _batch(epoch, len(job.lengths), settings)
+        bf16 = settings.bf16 or self._model.dtype == torch.bfloat16
         # Up to torch 2.10, a cache filled under no_grad stops later gradients to those weights.
-        precision = torch.autocast(self._device, torch.bfloat16, settings.bf16, cache_enabled=False)
+        precision = torch.autocast(self._device, torch.bfloat16, bf16, cache_enabled=False)
         with precision, _lora_dropout(self._model, [settings.seed, epoch]):
             loss = _accumulate(job, batch, settings, self._accelerator)
         norm = sum(self._accelerator.clip_grad_norm_(group, 1.0) for group, _ in job.groups)
@@ -173,7 +188,8 @@ def _essence(settings: Settings) -> dict[str, object]:
     A stored checkpoint is matched by these, so a setting that is added later must be left out
     while it has its default.
     """
-    left_out = _INCIDENTAL if settings.dropout else (*_INCIDENTAL, "dropout")
+    unused = [name for name in _ADDED if getattr(settings, name) == getattr(Settings, name)]
+    left_out = *_INCIDENTAL, *unused
     return {k: v for k, v in dataclasses.asdict(settings).items() if k not in left_out}
 
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import torch
 
-from hierwrap.core.errors import InputError, quote
+from hierwrap.core.errors import InputError, check_count, quote
 from hierwrap.core.files import lock_folder
 from hierwrap.core.settings import Count, NonNegative, Positive, Share
 from hierwrap.policies.executors.text.critic import Critic
@@ -20,7 +20,7 @@ from hierwrap.policies.executors.text.losses import (
     polyak_update,
     td_loss,
 )
-from hierwrap.policies.llm.backbone import Backbone, load_backbone
+from hierwrap.policies.llm.backbone import Backbone
 from hierwrap.policies.llm.finetune import encode_pairs, trainee
 from hierwrap.policies.llm.forward import reply_losses
 from hierwrap.policies.llm.sources import find_adapter
@@ -65,6 +65,12 @@ class ImplicitQSettings(Settings):
     target_every: Count = 2
     hidden: tuple[int, ...] = (256, 256)
 
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        check_count("The number of hidden layers", len(self.hidden), least=0, most=16)
+        for width in self.hidden:
+            check_count("A hidden layer's width", width, most=8192)
+
 
 class Online(NamedTuple):
     """Makes training a round of the online stage: ``kl`` holds the actor near ``reference``."""
@@ -93,7 +99,7 @@ def learn_implicit_q(
     out = Path(out)
     first = None if start is None else find_adapter(start)
     old_critic = find_adapter(first.folder / "critic") if online and first else first
-    backbone = load_backbone(model)
+    backbone = settings.backbone(model)
     data = _Data(backbone, list(transitions))
     with (
         lock_folder(out, "adapter"),

@@ -16,6 +16,7 @@ from hierwrap.policies.llm.backbone import load_backbone
 from hierwrap.policies.llm.finetune import Settings, finetune, trainee
 from hierwrap.policies.llm.forward import reply_losses
 from hierwrap.policies.llm.sources import ADAPTER_CONFIG, ADAPTER_WEIGHTS
+from hierwrap.policies.storage import read_safetensors
 from tests.policies.llm.tiny import CONTEXT
 
 SHORT = Settings(epochs=4, batch_size=2, save_every=2)
@@ -187,3 +188,13 @@ def test_dropout_changes_training_and_resumes_exactly(model, lessons, tmp_path):
     )
     torch.testing.assert_close(resumed, whole, rtol=0, atol=0)
     assert not any(torch.equal(whole[key], plain[key]) for key in whole)
+
+
+@pytest.mark.parametrize("dtype", ["bfloat16", "fastest"])
+def test_an_adapter_learns_over_half_size_weights(model, lessons, tmp_path, dtype):
+    settings, losses = Settings(epochs=8, learning_rate=0.01, dtype=dtype), []
+    finetune(model, lessons, tmp_path, settings, progress=lambda *step: losses.append(step[2]))
+    assert losses[-1] < 0.9 * losses[0]
+    assert settings.backbone(model).model.dtype == torch.bfloat16 or dtype == "fastest"
+    stored = read_safetensors(tmp_path / "adapter_model.safetensors")[0]
+    assert {values.dtype for values in stored.values()} == {torch.float32}
