@@ -13,7 +13,7 @@ from hierwrap.core.functions import FunctionRule, check_function
 from hierwrap.core.hierarchy import Hierarchy
 from hierwrap.core.llm_planner import name_of
 from hierwrap.core.parts import Channel, Locate, Planner, Reward, Translator
-from hierwrap.core.rewards import FunctionReward, Progress, Reached
+from hierwrap.core.rewards import FunctionReward, Meaning, Progress, Reached
 from hierwrap.core.scene import Scene
 from hierwrap.core.schedule import Schedule
 from hierwrap.core.specs import LocalModel, PlannerLike, make_llm, make_planner
@@ -39,6 +39,7 @@ class HierarchyOptions(TypedDict, total=False):
     options: Options | None
     progress: Progress | None
     reached: Reached | None
+    meaning: Meaning | None
     replan_every: int | None
     subgoal_weight: float
     retries: int
@@ -64,6 +65,7 @@ def assemble(
     options: Options | None = None,
     progress: Progress | None = None,
     reached: Reached | None = None,
+    meaning: Meaning | None = None,
     replan_every: int | None = 8,
     subgoal_weight: float = 1.0,
     retries: int = 2,
@@ -89,6 +91,8 @@ def assemble(
         options: ``(obs, info) ->`` the subgoals available there. Without it, they are free text.
         progress: ``(subgoal, obs, info) -> float``; higher is nearer.
         reached: ``(subgoal, obs, info) -> bool``.
+        meaning: ``(subgoal, obs, info) ->`` what a subgoal that holds has achieved, such as the
+            thing taken. All wordings with one meaning share one bonus in an episode.
         replan_every: The most steps that a subgoal lasts.
         subgoal_weight: The factor on the subgoal reward.
         retries: How many more times a model is asked after a rejected reply.
@@ -106,13 +110,13 @@ def assemble(
             default is its text.
         subgoal_space: The space of such a function's results. Without it, the environment is
             reset once to try the function.
-        reward: Replaces ``progress`` and ``reached``.
+        reward: Replaces ``progress``, ``reached`` and ``meaning``.
         schedule: Replaces ``replan_every``.
         locate: Gives subgoals a numeric form, for a channel and a reward to share.
         extend_scene: Adds to each Scene what such parts need, before any of them sees it.
     """
     functions = {"describe": describe, "options": options, "progress": progress, "reached": reached}
-    for name, function in (functions | {"forbid": forbid}).items():
+    for name, function in (functions | {"meaning": meaning, "forbid": forbid}).items():
         if function is not None:
             check_function(name, function)
     if rule is not None and not hasattr(rule, "plan"):
@@ -133,7 +137,7 @@ def assemble(
     return Hierarchy(
         make_planner(planner, translator, rule=rule, retries=retries, team=team and not in_turns),
         _make_channel(channel or TextChannel(), subgoal_space, translator, rule),
-        reward or FunctionReward(progress, reached),
+        reward or FunctionReward(progress, reached, meaning=meaning),
         schedule or Schedule(replan_every, together=team or bool(forbid), keep_queue=timed_only),
         translator=translator,
         locate=locate,

@@ -27,6 +27,7 @@ _PARAMETERS = {
     "channel": ("subgoal", "obs", "info"),
     "progress": ("subgoal", "obs", "info"),
     "reached": ("subgoal", "obs", "info"),
+    "meaning": ("subgoal", "obs", "info"),
 }
 
 

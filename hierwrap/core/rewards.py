@@ -1,6 +1,6 @@
 """Subgoal rewards that do not pay twice for the same ground."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from typing import Any
 
 import numpy as np
@@ -13,6 +13,7 @@ from hierwrap.core.trees import objects
 
 Progress = Callable[[Subgoal, Any, dict[str, Any]], float]
 Reached = Callable[[Subgoal, Any, dict[str, Any]], bool]
+Meaning = Callable[[Subgoal, Any, dict[str, Any]], Hashable]
 
 
 def payable(now: Array, before: Array, paid_up_to: Array) -> Array:
@@ -38,6 +39,8 @@ class FunctionReward:
         progress: ``(subgoal, obs, info) -> float``; higher is nearer.
         reached: ``(subgoal, obs, info) -> bool``.
         bonus: The pay for reaching a subgoal.
+        meaning: ``(subgoal, obs, info) ->`` what a subgoal that holds has achieved. Subgoals with
+            one meaning share one bonus.
 
     >>> reward = FunctionReward(reached=lambda subgoal, obs, info: obs == subgoal, bonus=0.5)
     >>> reward.bonus
@@ -45,9 +48,15 @@ class FunctionReward:
     """
 
     def __init__(
-        self, progress: Progress | None = None, reached: Reached | None = None, bonus: float = 1.0
+        self,
+        progress: Progress | None = None,
+        reached: Reached | None = None,
+        bonus: float = 1.0,
+        meaning: Meaning | None = None,
     ) -> None:
-        self.progress, self.reached, self.bonus = progress, reached, bonus
+        self.progress, self.reached, self.bonus, self.meaning = progress, reached, bonus, meaning
+        self._achieved: dict[int, set[tuple[int, Any]]] = {}
+        """Each world's meanings that have held, with their agents."""
         self._ledgers: list[dict[tuple[int, Any], tuple[float, float]]] = []
         """Each world's accounts, by agent and subgoal: the progress paid for, and times reached."""
 
@@ -58,7 +67,7 @@ class FunctionReward:
             self._accounts, self._before = np.zeros((*shape, 2)), np.zeros(shape)
         self._keys[worlds] = None
         for world in np.flatnonzero(worlds).tolist():
-            self._ledgers[world] = {}
+            self._ledgers[world], self._achieved[world] = {}, set()
 
     def assign(self, situations: Situations) -> np.ndarray:
         places, subgoals = situations.places, situations.subgoals
@@ -72,19 +81,38 @@ class FunctionReward:
         self._keys[places], self._accounts[places] = keys, accounts
         self._accounts[*places, 1] += holds
         self._before[places] = now
+        self._note_meanings(situations.scene, subgoals, places, holds)
         return holds
 
     def score(self, scene: Scene, subgoals: Subgoals) -> tuple[np.ndarray, np.ndarray]:
         rewards, reached = np.zeros(scene.present.shape), np.zeros(scene.present.shape, bool)
         worlds, agents = places = (subgoals.active & scene.present).nonzero()
-        now, reached[places] = self._measure(scene, subgoals, (worlds, agents))
+        now, holds = self._measure(scene, subgoals, (worlds, agents))
+        is_new = self._note_meanings(scene, subgoals, (worlds, agents), holds)
         paid_up_to, times_reached = self._accounts[places].T
         gain = payable(now, self._before[places], paid_up_to)
-        rewards[places] = gain + self.bonus * (reached[places] & (times_reached == 0))
+        rewards[places], reached[places] = (
+            gain + self.bonus * (is_new & (times_reached == 0)),
+            holds,
+        )
         self._accounts[*places, 0] += gain
         self._accounts[..., 1] += reached
         self._before[places] = now
         return rewards, reached
+
+    def _note_meanings(
+        self, scene: Scene, subgoals: Subgoals, places: Places, holds: np.ndarray
+    ) -> np.ndarray:
+        """Remember what the subgoals that hold have achieved. Return for which that is new."""
+        if self.meaning is None:
+            return holds
+        is_new = holds.copy()
+        for index in np.flatnonzero(holds):
+            world, agent = (int(axis[index]) for axis in places)
+            meaning = self.meaning(subgoals.items[world, agent], *scene.view(world, agent))
+            is_new[index] = (key := (agent, value_of(meaning))) not in self._achieved[world]
+            self._achieved[world].add(key)
+        return is_new
 
     def _measure(self, scene: Scene, subgoals: Subgoals, places: Places) -> tuple[Array, Array]:
         """Return some agents' progress, and whether their subgoals hold."""

@@ -42,8 +42,8 @@ def _flatten_space(space: FreeText) -> gym.spaces.Box:
     return gym.spaces.Box(0, last, (space.max_length,), np.int32)
 
 
-@gym.spaces.unflatten.register(FreeText)  # type: ignore[misc]
-def _unflatten(space: FreeText, x: np.ndarray) -> str:
+@gym.spaces.unflatten.register(FreeText)
+def _unflatten(space: FreeText, x: np.ndarray) -> str:  # type: ignore[misc]
     known, padding = space.character_list, len(space.character_list)
     indices = x[x != padding].astype(int)
     return "".join(known[i] if i < padding else chr(i - padding - 1) for i in indices)

@@ -129,6 +129,8 @@ def value_of(subgoal: Subgoal, depth: int = 8) -> Any:
         return repr(to_numpy(subgoal).tolist())
     if isinstance(subgoal, Mapping):
         return frozenset((str(key), value_of(part, depth - 1)) for key, part in subgoal.items())
+    if isinstance(subgoal, set | frozenset):
+        return frozenset(value_of(part, depth - 1) for part in subgoal)
     if isinstance(subgoal, tuple | list):
         return type(subgoal), *(value_of(part, depth - 1) for part in subgoal)
     kind = type(subgoal)

@@ -41,15 +41,28 @@ def make(
     """Return ScienceWorld with a planner's subgoal in every observation.
 
     Args:
-        prompt: ``"short"`` (the default for local models), ``"full"``, a function, or a
-            raw view such as ``"raw"``, under which only ``[done]`` and time end a subgoal.
+        task: A name, an id such as ``"4-3"``, a list of these, or ``"all"``. ``reset`` draws one,
+            unless its ``options`` give a ``"task"``.
+        split: ``"train"``, ``"dev"`` or ``"test"``. ``reset`` draws a variation from it, unless its
+            ``options`` give a ``"variation"``, which must be of that split.
+        simplifications: The simulator's own, such as ``"easy"`` or ``["openDoors"]``.
+        planner: The default knows the 14 tasks of the protocol ``multi2``. ``"rule"`` follows the
+            task's wording and explores, from observations alone.
+        prompt: ``"short"`` (the default for local models), ``"full"``, which explains the game, or
+            a function of the memory and the subgoal just given up. Or a raw view such as
+            ``"raw"``, under which no subgoal is checked or paid.
         constrain: Whether the model picks among subgoals formed from what was observed, instead
             of writing one. The default is to do so for ``hf:`` models, which are not taught.
-        encoder: Turns every text into a vector: ``"hash[:SIZE]"``, ``"sentence[:MODEL]"`` or
-            an Encoder.
+        queue: Whether a reply may hold several subgoals, split by lines or semicolons.
+        max_steps: The most actions in an episode.
+        max_moves: The most simulated time. ``wait`` takes about ten moves; looking around and an
+            action that is not understood take none.
+        encoder: Turns every text into a unit vector: ``"hash[:SIZE]"`` (words and word pairs, 128
+            numbers), ``"sentence[:MODEL]"`` (all-MiniLM-L6-v2, with the extra ``llm``), or a
+            function from strings to an array within ±1, with an attribute ``size``.
         actions: ``"text"``, or ``"discrete"`` for a masked list of ``max_actions`` candidates.
-        **parts: ``subgoal_weight``, ``retries``, ``fallback`` and the other arguments of
-            ``SubgoalWrapper``. The remaining arguments are its too, or ``ScienceWorld``'s.
+        timeout: The seconds to wait for one answer from the JVM.
+        **parts: The other arguments of ``SubgoalWrapper``.
     """
     check_arguments(parts, make, assemble)
     check_choice("actions", actions, ["text", "discrete"])
@@ -65,6 +78,7 @@ def make(
     )
     defaults: dict[str, Any] = {
         "reached": reward.reached,
+        "meaning": reward.meaning,
         "rule": RulePlanner(),
         "schedule": Schedule(replan_every, stuck=reward.stuck),
     }

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 from hierwrap.envs.scienceworld.action_parser import CIRCUIT, Deed, read_subgoal, same_thing
@@ -15,6 +16,11 @@ def reached(subgoal: str, obs: Any, info: dict[str, Any]) -> bool:
     return info["score"] >= 0 and holds(str(subgoal), info["memory"])
 
 
+def meaning(subgoal: str, obs: Any, info: dict[str, Any]) -> Deed | str:
+    """Return what a subgoal has achieved, or its text where only a user's ``reached`` knows."""
+    return achievement(str(subgoal), info["memory"]) or str(subgoal)
+
+
 def stuck(obs: Any, info: dict[str, Any]) -> bool:
     return info["memory"].looping
 
@@ -25,28 +31,41 @@ def holds(subgoal: str, memory: Memory) -> bool:
     >>> holds("Go kitchen", Memory("").after("go to kitchen", "You move to the kitchen."))
     True
     """
+    return achievement(subgoal, memory) is not None
+
+
+def achievement(subgoal: str, memory: Memory) -> Deed | None:
+    """Return what makes a subgoal hold, with things named as the simulator names them.
+
+    >>> memory = Memory("").after("focus on bowl", "You focus on the bowl.")
+    >>> str(achievement("focus on small red bowl", memory))
+    'focus on bowl'
+    """
     wanted = read_subgoal(subgoal)
     if wanted is None:
-        return False
+        return None
     if wanted.verb == "go to":
-        return memory.room.name == wanted.thing
+        return wanted if memory.room.name == wanted.thing else None
     if wanted.verb == "connect":
-        return _wired(wanted, memory.links)
-    if wanted.verb == "take" and any(same_thing(t.name, wanted.thing) for t in memory.held):
-        return True
-    return memory.deed is not None and memory.deed.fulfils(wanted)
+        return _wiring(wanted, memory.links)
+    if wanted.verb == "take":
+        for thing in memory.held:
+            if same_thing(thing.name, wanted.thing):
+                return Deed("take", thing.name)
+    return replace(memory.deed, note="") if memory.deed and memory.deed.fulfils(wanted) else None
 
 
-def _wired(wanted: Deed, links: Links) -> bool:
-    """Return whether the named things are joined; for a circuit, with no loose end."""
+def _wiring(wanted: Deed, links: Links) -> Deed | None:
+    """Return the named parts, if they are joined; for a circuit, with no loose end."""
     closed = wanted.target == CIRCUIT
     names = wanted.thing.replace(" and ", ", ").split(", ") + ([] if closed else [wanted.target])
     used = Counter(owner(terminal) for terminal in {end for link in links for end in link})
-    return any(
-        all(any(_names(part, name) for part in group) for name in names)
-        and (not closed or all(used[part] > 1 for part in group))
-        for group in _groups(links)
-    )
+    for group in _groups(links):
+        meant = [{part for part in group if _names(part, name)} for name in names]
+        if all(meant) and (not closed or all(used[part] > 1 for part in group)):
+            parts = group if closed else set.union(*meant)
+            return Deed("connect", ", ".join(sorted(parts)), CIRCUIT * closed)
+    return None
 
 
 def _groups(links: Links) -> list[set[str]]:

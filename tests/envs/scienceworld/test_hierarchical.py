@@ -178,3 +178,30 @@ def test_every_vector_mode_gives_the_same_true_text():
 def test_bad_arguments(arguments, message):
     with pytest.raises(InputError, match=message):
         gym.make(ID, **arguments)
+
+
+@pytest.mark.parametrize(
+    ("subgoal", "do", "undo"),
+    [
+        ("take {} bowl", "pick up bowl", "drop bowl"),
+        ("put {} bowl in table", "move bowl to table", "pick up bowl"),
+    ],
+)
+def test_a_new_wording_of_one_subgoal_is_not_paid_again(start, subgoal, do, undo):
+    words = ["red", "small", "nice", "round", "clean", "empty", "big"]
+    env, *_ = start(Script(*map(subgoal.format, words)), replan_every=1)
+    played = infos(env, [do, undo] * 3)
+    assert [info["subgoal_reached"] for info in played[::2]] == [True] * 3
+    assert [info["subgoal_reward"] for info in played] == [1, 0, 0, 0, 0, 0]
+
+
+def test_nor_is_a_new_wording_of_one_connection(start):
+    wordings = [f"connect {word} battery to switch" for word in ("big", "new", "old")]
+    options = {"task": "use-thermometer", "variation": 0}
+    env, *_ = start(
+        Script("wait", *wordings), options, simplifications="teleportAction", replan_every=1
+    )
+    connect = "connect battery anode to switch cathode"
+    played = infos(env, ["teleport to workshop", connect, "disconnect battery", connect])
+    assert [info["subgoal_reached"] for info in played] == [False, True, False, True]
+    assert [info["subgoal_reward"] for info in played] == [0, 1, 0, 0]
