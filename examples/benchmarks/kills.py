@@ -1,26 +1,29 @@
-"""Kills four kinds of job with SIGKILL at random moments, and checks what that costs.
+"""Kills each kind of Learner, and two other jobs, with SIGKILL at random moments. POSIX only.
 
 After each kill, all that was saved must still be there, and no process may be left. Each job is
-then resumed to its end, and must give the very result of one that was never killed.
+then resumed to its end, and must give the very result of one that was never killed. Name jobs to
+run only those.
 """
 
+import importlib
 import json
+import multiprocessing
+import os
 import random
-import subprocess
 import sys
 import tempfile
 import time
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import redirect_stderr, redirect_stdout, suppress
 from pathlib import Path
 from typing import NamedTuple
 
 import psutil
+from same_results import SLOW_IMPORTS, sets
 from timing import QUICK
 
-from hierwrap.policies.storage import CHECKPOINT, read_safetensors, read_tensors
-
-KILLS_PER_JOB = 1 if QUICK else 5
+from hierwrap.cli.main import main
+from hierwrap.policies.storage import read_safetensors, read_tensors
 
 
 class Job(NamedTuple):
@@ -28,18 +31,25 @@ class Job(NamedTuple):
     saved: Callable[[Path], int]
     """How much work the folder holds."""
     outcome: Callable[[Path], object]
+    kills: int = 10
 
 
-def noted(name, key):
-    return lambda out: read_tensors(out / name)[1][key] if (out / name).exists() else 0
+def noted(pattern, key):
+    return lambda out: sum(read_tensors(path)[1][key] for path in out.glob(pattern))
 
 
 def lines(name):
     return lambda out: (out / name).read_bytes().count(b"\n") if (out / name).exists() else 0
 
 
-def weights(name):
-    return lambda out: {k: v.tolist() for k, v in read_safetensors(out / name)[0].items()}
+def weights(out):
+    paths = [path for path in out.rglob("[!.]*.safetensors") if path.stem != "checkpoint"]
+    assert paths
+    return {
+        (path.relative_to(out), name): values.numpy().tobytes()
+        for path in paths
+        for name, values in read_safetensors(path)[0].items()
+    }
 
 
 def samples(out):
@@ -51,58 +61,80 @@ def transcripts(out):
     return sorted((e["task"], e["variation"], str(e["steps"])) for e in episodes)
 
 
-DATA = "--tasks lifespan-longest-lived --variations 4" if QUICK else "--tasks multi2 --variations 1"
+def run_of(flags):
+    short = sets("steps=3200 worlds=16 episodes=2 max_steps=20 epoch_length=20 pictures=false")
+    command = f"train navigation --resume --out {{out}} {short} {flags}"
+    return Job(command, noted("executor.safetensors", "env_steps"), weights)
+
+
+ADAPTERS = noted("**/checkpoint.safetensors", "step")
+TEXT = sets(
+    "variations=4 tasks=depth-2 planner_tokens=800 executor_tokens=400 rl_tokens=300 max_tokens=3 "
+    "planner_sft.batch_size=2 planner_sft.save_every=1 executor_sft.batch_size=2 "
+    "executor_sft.save_every=1 rl.batch_size=2 rl.save_every=1 rl.epochs=0.2 "
+    "online.rounds=1 online.episodes=1 episodes=1"
+)
 JOBS = {
-    "dataset": Job(f"data {DATA}", lines("journal.jsonl"), samples),
-    "QMIX": Job(
-        "train navigation --resume --set epoch_length=100 --set pictures=false",
-        noted("executor.safetensors", "env_steps"),
-        weights("executor.safetensors"),
+    **{
+        name: run_of(f"--planner rule --executor {name}")
+        for name in ("qmix", "mappo", "dqn", "sac", "sb3-ppo")
+    },
+    "recurrent": run_of("--planner rule --executor independent-q --set recurrent=true"),
+    "tuning": run_of("--planner hf:google/flan-t5-small --tune-planner --set tuning.epochs=0.2"),
+    "lora": Job("teach navigation --steps 64 --epochs 2 --out {out}", ADAPTERS, weights),
+    "multi2": Job(f"train textcraft --resume {TEXT} --out {{out}}", ADAPTERS, weights),
+    "falcon": Job(
+        "falcon navigation --decisions 2400 --set worlds=8 --out {out}/falcon.safetensors",
+        lambda out: any(out.glob("falcon.*")),
+        weights,
     ),
-    "LoRA": Job(
-        "teach navigation --steps 3200 --epochs 24",
-        noted(CHECKPOINT, "step"),
-        weights("adapter_model.safetensors"),
+    "dataset": Job(
+        "data --tasks lifespan-longest-lived --variations 4 --out {out}",
+        lines("journal.jsonl"),
+        samples,
+        kills=5,
     ),
     "evaluation": Job(
-        "eval scienceworld --episodes 14 --set worlds=2", lines("episodes.jsonl"), transcripts
+        "eval scienceworld --episodes 4 --set worlds=2 --set task=find-plant --out {out}",
+        lines("episodes.jsonl"),
+        transcripts,
+        kills=5,
     ),
 }
 
 
 def start(job, out):
-    command = [sys.executable, "-m", "hierwrap", *job.command.split(), "--out", str(out)]
-    return psutil.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+    """Start the command in a fork, which spares it the imports."""
+
+    def run():
+        with Path(os.devnull).open("w") as null, redirect_stdout(null), redirect_stderr(null):
+            sys.exit(main(job.command.format(out=out).split()))
+
+    (process := multiprocessing.get_context("fork").Process(target=run)).start()
+    return process
 
 
 def finish(job, out):
-    """Run to the end. Return the seconds until the folder appeared, and those after that."""
+    """Run to the end, and return the seconds that it took."""
     process, began = start(job, out), time.monotonic()
-    while not out.exists() and process.poll() is None:
-        time.sleep(0.05)
-    ready = time.monotonic()
-    assert process.wait() == 0, f"hierwrap {job.command} failed"
-    return ready - began, time.monotonic() - ready
+    process.join()
+    # `falcon` refuses to replace its file, which it writes just before its last evaluation.
+    assert not process.exitcode or (out / "falcon.safetensors").exists(), f"{job.command} failed"
+    return time.monotonic() - began
 
 
 def kill_after(job, out, seconds):
     """Return whether the job was still running, and so was killed."""
-    process, deadline, saved = start(job, out), time.monotonic() + seconds, job.saved(out)
-    while time.monotonic() < deadline and process.poll() is None:
-        saved, before = job.saved(out), saved
-        assert saved >= before, "a resumed job fell behind its checkpoint"
-        time.sleep(0.05)
-    if process.poll() is not None:
-        assert process.returncode == 0, f"hierwrap {job.command} failed"
+    before, process = job.saved(out), start(job, out)
+    process.join(seconds)
+    if not process.is_alive():
         return False
-    children = process.children(recursive=True)
-    process.kill(), process.wait()
+    children = psutil.Process(process.pid).children(recursive=True)
+    process.kill(), process.join()
     _, left = psutil.wait_procs(children, timeout=5)
     assert not [*filter(is_alive, left)], "a process was left behind"
-    assert job.saved(out) >= saved, "saved work was lost"
-    print(
-        f"  killed at {seconds:.1f} s, with {len(children)} children: {saved:,} saved", flush=True
-    )
+    assert job.saved(out) >= before, "saved work was lost"
+    print(f"  killed at {seconds:.1f} s, with {job.saved(out):,} saved", flush=True)
     return True
 
 
@@ -112,11 +144,10 @@ def is_alive(process):
 
 
 def try_out(job, scratch, rng):
-    start_up, work = finish(job, whole := scratch / "whole")
-    kills = 0
-    while kills < KILLS_PER_JOB:
+    work, kills = finish(job, whole := scratch / "whole"), 0
+    while kills < job.kills:
         out = Path(tempfile.mkdtemp(dir=scratch), "killed")
-        while kills < KILLS_PER_JOB and kill_after(job, out, start_up + rng.uniform(0, 0.6) * work):
+        while kills < job.kills and kill_after(job, out, rng.uniform(0, 0.6) * work):
             kills += 1
         finish(job, out)
         assert job.outcome(out) == job.outcome(whole), "the result differs"
@@ -124,7 +155,11 @@ def try_out(job, scratch, rng):
 
 
 if __name__ == "__main__":
-    for name in ["dataset"] if QUICK else JOBS:
+    os.environ["NUMBA_DISABLE_JIT"] = "1"
+    for module in SLOW_IMPORTS:
+        importlib.import_module(module)
+    for name in ["qmix"] if QUICK else sys.argv[1:] or JOBS:
         print(name, flush=True)
+        job = run_of("--planner rule --steps 320")._replace(kills=1) if QUICK else JOBS[name]
         with tempfile.TemporaryDirectory() as scratch:
-            try_out(JOBS[name], Path(scratch), random.Random(name))
+            try_out(job, Path(scratch), random.Random(name))

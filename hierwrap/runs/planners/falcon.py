@@ -31,24 +31,25 @@ _DEV_EPISODES = 128
 class FalconLearner:
     """Learns with ε-greedy exploration. An epoch is one decision in every world.
 
-    After a resume it goes on in new episodes.
+    A checkpoint falls within episodes, so it keeps the actions, which a resume plays again.
     """
 
     def __init__(self, network: Falcon, task: PlannerBatch, epochs: int, seed: int) -> None:
         self.network, self.task, self.seed = network, task, seed
         self._epsilons = np.linspace(_FIRST_EPSILON, _LAST_EPSILON, epochs)
         self._obs: Tree = None
+        self._played: list[np.ndarray] = []
 
     def learn(self, epoch: int) -> Metrics:
         network, task = self.network, self.task
         if self._obs is None:
-            self._rng = np.random.default_rng([self.seed, epoch])
-            self._obs, _ = task.reset(seed=episode_seed("train", self.seed, epoch))
+            self._start(epoch - len(self._played))
         states, available = _rows(self._obs)
-        anything = (self._rng.random(available.shape) + available).argmax(axis=1)
-        explores = self._rng.random(len(states)) < self._epsilons[epoch]
-        actions = np.where(explores, anything, FalconPlanner(network).best(states, available))
-        self._obs, rewards, terminated, _, info = task.step(actions.reshape(task.num_envs, -1))
+        noise, chances = self._draw()
+        greedy = FalconPlanner(network).best(states, available)
+        actions = np.where(chances < self._epsilons[epoch], (noise + available).argmax(1), greedy)
+        self._played.append(actions.reshape(task.num_envs, -1))
+        self._obs, rewards, terminated, _, info = task.step(self._played[-1])
         ended = terminated.repeat(len(task.agents))
         for row, (after, allowed) in enumerate(zip(*_rows(info["final_obs"]), strict=True)):
             ahead = 0 if ended[row] else network.values(after).max(where=allowed, initial=0)
@@ -57,10 +58,26 @@ class FalconLearner:
 
     def state_dict(self) -> State:
         channels = dict(zip(CHANNELS, self.network.weights, strict=True))
-        return channels | {"settings": asdict(self.network.settings)}
+        return channels | {
+            "settings": asdict(self.network.settings),
+            "played": np.stack(self._played),
+        }
 
     def load_state_dict(self, state: State) -> None:
         self.network.weights = [state[name].numpy().copy() for name in CHANNELS]
+        self._played = [actions.numpy() for actions in state.get("played", [])]
+
+    def _start(self, first_epoch: int) -> None:
+        self._rng = np.random.default_rng([self.seed, first_epoch])
+        self._obs, _ = self.task.reset(seed=episode_seed("train", self.seed, first_epoch))
+        for actions in self._played:
+            self._draw()
+            self._obs, *_ = self.task.step(actions)
+
+    def _draw(self) -> tuple[np.ndarray, np.ndarray]:
+        """Return a random number for each agent's every subgoal, and one for each agent."""
+        shape = _rows(self._obs)[1].shape
+        return self._rng.random(shape), self._rng.random(size=(shape[0],))
 
 
 def train_controller(

@@ -96,6 +96,9 @@ def test_ctrl_c_saves_a_controller_and_the_same_call_goes_on(tmp_path):
         train(decisions=640)
     assert len(train()[0].weights[0]) > saved > 1 and seen == [128, 256, 384, 512]
     assert not (tmp_path / "out.checkpoint").exists()
+    train_controller(config, None, tmp_path / "unbroken", Settings(), 512)
+    resumed, unbroken = (read_falcon(tmp_path / name).weights for name in ("out", "unbroken"))
+    assert all(map(np.array_equal, resumed, unbroken))
 
 
 def test_a_checkpoint_of_the_first_release_resumes(tmp_path):
