@@ -12,8 +12,10 @@ import hierwrap
 from hierwrap.core.episodes import Episode, Step
 from hierwrap.core.errors import InputError
 from hierwrap.envs.scienceworld.cutting import cut_by_llm
+from hierwrap.envs.scienceworld.memory import memories_of
 from hierwrap.envs.starcraft import read_map
 from hierwrap.runs.records import read_records, resume_records, write_records
+from hierwrap.runs.text.episode_files import read_episode
 
 EPISODE = Episode("boil", 3, "gold", "Boil.", Step("look", "A room."), (Step("wait", "So."),) * 4)
 VALUES = st.recursive(
@@ -56,7 +58,7 @@ def test_records_cut_off_anywhere_resume_with_all_their_whole_lines(path, values
 def test_an_episode_with_any_value_is_read_or_refused(key, value):
     record = json.loads(json.dumps({"format": 1, **EPISODE.to_record(), key: value}))
     with contextlib.suppress(InputError):
-        assert Episode.from_record(record, "here").memories()
+        assert memories_of(read_episode(record, "here"))
 
 
 @given(st.lists(st.sampled_from(["1", "2", "4", "5", "-", ": ", "rest", "go to kitchen", "\n"])))

@@ -7,6 +7,7 @@ import pytest
 
 import hierwrap
 from hierwrap.cli.main import main
+from hierwrap.envs.scienceworld.memory import memories_of
 from hierwrap.policies.llm import LocalLLM
 from hierwrap.policies.llm.disk_cache import DiskCache
 from hierwrap.policies.llm.finetune import Settings, finetune
@@ -49,7 +50,7 @@ def test_a_plan_cache_answers(stored):
 
 def test_a_dataset_opens(stored):
     (episode,) = read_episodes(stored / "dataset" / "episodes.jsonl")
-    assert (episode.task, episode.score, len(episode.memories())) == (
+    assert (episode.task, episode.score, len(memories_of(episode))) == (
         "lifespan-longest-lived",
         100,
         4,

@@ -92,5 +92,6 @@ def _build(space: gym.Space, choices: Iterator[Any], reals: Iterator[Any]) -> Tr
 
 def clip(box: spaces.Box, values: np.ndarray) -> np.ndarray:
     """Return the nearest values in a Box, in its dtype."""
-    inside = np.clip(values if box.dtype.kind == "f" else values.round(), box.low, box.high)
-    return inside.astype(box.dtype).clip(box.low, box.high)
+    low, high = np.nan_to_num(box.low), np.nan_to_num(box.high)  # or a narrow float could overflow
+    inside = np.clip(values if box.dtype.kind == "f" else values.round(), low, high)
+    return inside.astype(box.dtype).clip(low, high)

@@ -88,7 +88,8 @@ class StackedWorlds(EnvWorlds):
             return None
         if self.first.has_attr("state_space"):
             return self.first.get_attr("state_space")
-        with contextlib.suppress(NotImplementedError):
+        # Some of PettingZoo's own games keep a dict under that name.
+        with contextlib.suppress(NotImplementedError, TypeError):
             with contextlib.suppress(AttributeError, AssertionError, TypeError):
                 self.first.call("state")  # PettingZoo's default refuses here, and spares the reset
             self.first.reset(None, None)
