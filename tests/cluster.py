@@ -20,7 +20,7 @@ import sys
 from ray.cluster_utils import Cluster
 node = {"num_cpus": 1, "object_store_memory": 80_000_000, "node_ip_address": "127.0.0.1"}
 cluster = Cluster(True, head_node_args=node | {"include_dashboard": False})
-cluster.add_node(**node)
+cluster.add_node(**node, num_gpus=1)  # Ray only counts them, so none need exist
 print(cluster.address, flush=True)
 sys.stdin.read()
 cluster.shutdown()

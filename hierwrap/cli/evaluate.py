@@ -36,5 +36,5 @@ def read_evaluation(args: argparse.Namespace) -> tuple[Config, Path | None]:
 def run(args: argparse.Namespace) -> None:
     config, folder = read_evaluation(args)
     with progress_bars() as progress:
-        result = evaluate(config, folder, args.out, progress, chosen_workers(args))
+        result = evaluate(config, folder, args.out, progress, chosen_workers(args, config))
     print_result(result, args.json)

@@ -31,7 +31,7 @@ def run(args: argparse.Namespace) -> None:
     require("train", "torch", "safetensors")
     from hierwrap.runs.planners.falcon import train_controller
 
-    check_count("--decisions", args.decisions)
+    check_count("--decisions", args.decisions, most=10**8)
     config, folder = read_source(args.source)
     config = apply_config_flags(config, args)
     settings = Settings(**{f.name: getattr(args, f.name) for f in dataclasses.fields(Settings)})

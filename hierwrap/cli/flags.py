@@ -54,5 +54,6 @@ def add_worker_flags(parser: argparse.ArgumentParser, default: int = 0) -> None:
     parser.add_argument("--ray", default="", metavar="ADDRESS", help="work on this Ray cluster")
 
 
-def chosen_workers(args: argparse.Namespace) -> Workers:
-    return Workers(args.workers, args.ray, tuple(getattr(args, "modules", ())))
+def chosen_workers(args: argparse.Namespace, *configs: Config) -> Workers:
+    gpus = any(config.device.startswith("cuda") for config in configs)
+    return Workers(args.workers, args.ray, tuple(getattr(args, "modules", ())), int(gpus))

@@ -61,7 +61,9 @@ def _train_many(config: Config, out: Path, args: argparse.Namespace) -> None:
     seeds = [config.seed] if args.seeds is None else read_seeds(args.seeds)
     runs = expand(config, seeds, args.sweep)
     with progress_bars() as progress:
-        results = train_study(runs, out, args.resume, chosen_workers(args), progress)
+        results = train_study(
+            runs, out, args.resume, chosen_workers(args, *runs.values()), progress
+        )
     if args.json:
         print(json.dumps({name: result.to_table() for name, result in results.items()}))
         return

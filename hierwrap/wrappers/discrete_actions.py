@@ -39,7 +39,7 @@ class DiscreteActions(gym.Wrapper, gym.utils.RecordConstructorArgs):
             self, candidates=candidates, size=size, encoder=encoder, _disable_deepcopy=True
         )
         super().__init__(env)
-        check_count("The number of candidate actions", size)
+        check_count("The number of candidate actions", size, most=100_000)
         self._candidates, self._size = candidates, size
         self._encoder = None if encoder is None else make_encoder(encoder)
         self._actions: tuple[str, ...] = ()

@@ -61,7 +61,7 @@ class HashingEncoder(_CachedEncoder):
 
     def __init__(self, size: int = 128) -> None:
         super().__init__()
-        check_count("The size of a hashing encoder", size)
+        check_count("The size of a hashing encoder", size, most=2**20)
         self.size = size
 
     def _encode(self, texts: list[str]) -> np.ndarray:

@@ -1,8 +1,9 @@
 """The settings of ``--tune-planner``: the table ``[tuning]`` of a config."""
 
 from dataclasses import dataclass
+from typing import Annotated
 
-from hierwrap.core.settings import Count, NonNegative, Positive, Settings, Share
+from hierwrap.core.settings import Count, NonNegative, Positive, Settings, Share, above, between
 
 
 @dataclass(frozen=True)
@@ -28,6 +29,6 @@ class TuningSettings(Settings):
     actor_rate: Positive = 2e-3
     rollout: Count = 128
     advice: Share = 0.5
-    epochs: Positive = 6.0
+    epochs: Annotated[float, above(0, 10_000)] = 6.0
     learning_rate: Positive = 3e-3
-    rank: Count = 4
+    rank: Annotated[int, between(1, 4096)] = 4

@@ -1,12 +1,15 @@
 """Local processes and a real two-node Ray cluster on loopback give the same results."""
 
+import argparse
 import os
 import signal
 import socket
 from pathlib import Path
 
 import pytest
+import ray
 
+from hierwrap.cli.flags import chosen_workers
 from hierwrap.core.errors import HierwrapError, InputError
 from hierwrap.runs.config import read_config
 from hierwrap.runs.scienceworld.datasets import build_dataset
@@ -50,6 +53,17 @@ def test_a_killed_worker_costs_only_its_current_piece(workers, tmp_path):
 def test_a_piece_that_cannot_succeed_is_reported(workers, deaths, message, tmp_path):
     with pytest.raises(HierwrapError, match=message):
         list(workers.map(work, [(tmp_path / "a", deaths), (tmp_path / "b", 0)]))
+
+
+def count_gpus(piece):
+    return len(ray.get_gpu_ids())
+
+
+@pytest.mark.parametrize(("device", "gpus"), [("cpu", 0), ("cuda", 1)])
+def test_a_run_on_cuda_asks_ray_for_a_gpu(ray_address, device, gpus):
+    config = read_config("navigation").updated({"device": device})
+    workers = chosen_workers(argparse.Namespace(workers=1, ray=ray_address), config)
+    assert dict(workers.map(count_gpus, [None])) == {0: gpus}
 
 
 def test_a_study_on_ray_gives_the_local_results(ray_address, tmp_path):

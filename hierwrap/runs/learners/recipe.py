@@ -6,7 +6,7 @@ from pathlib import Path
 
 import torch
 
-from hierwrap.core.errors import InputError
+from hierwrap.core.errors import InputError, check_count
 from hierwrap.core.files import atomic_write
 from hierwrap.core.specs import PlannerLike, make_llm
 from hierwrap.policies.executors.executor import NetworkExecutor
@@ -21,13 +21,12 @@ from hierwrap.runs.seeds import seeded
 from hierwrap.runs.training import stored_notes, train_executor
 from hierwrap.runs.workers import Workers
 
+_MAX_EPOCHS = 1_000_000
+_MAX_ACTIVATIONS = 2**28
+
 
 def check(config: Config) -> None:
-    if 0 < config.steps < config.worlds:
-        raise InputError(
-            f"steps={config.steps} is less than one step of all {config.worlds} worlds. "
-            "Raise steps, or lower worlds."
-        )
+    _check_sizes(config)
     torch.set_num_threads(config.threads)
     described = []
     for stage in (config, config.for_evaluation()):
@@ -75,6 +74,19 @@ def load_planner(config: Config, run: Path | None) -> PlannerLike:
     with closing(make_env(config, 1)) as env:
         planner = env.hierarchy.planner
     return getattr(planner, "llm", planner) or "none"
+
+
+def _check_sizes(config: Config) -> None:
+    """Refuse settings that are each within their limits, but not together."""
+    settings = config.executor_settings
+    if 0 < config.steps < config.worlds:
+        raise InputError(
+            f"steps={config.steps} is less than one step of all {config.worlds} worlds. "
+            "Raise steps, or lower worlds."
+        )
+    epochs = config.steps // (config.worlds * settings.epoch_length)
+    check_count("steps / (worlds × epoch_length)", epochs, least=0, most=_MAX_EPOCHS)
+    check_count("batch_size × width", settings.batch_size * settings.width, most=_MAX_ACTIVATIONS)
 
 
 def _trained(run: Path | None) -> Path:

@@ -32,7 +32,8 @@ class TianshouLearner(ExecutorLearner):
         self.rows = TianshouEnv(rows, infos=False, extras=self.extras)
         self.algorithm = self._make_algorithm().to(self.config.device)
         self._is_on_policy = isinstance(self.algorithm, OnPolicyAlgorithm)
-        self.buffer = LockstepBuffer(self._buffer_depth() * rows.count, rows.count, self.joint)
+        depth = min(self._buffer_depth(), sum(budget.lengths) + 1)
+        self.buffer = LockstepBuffer(depth * rows.count, rows.count, self.joint)
 
     def state_dict(self) -> State:
         replay = {} if self._is_on_policy else self.buffer.to_arrays()

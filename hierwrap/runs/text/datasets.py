@@ -1,5 +1,6 @@
 """Building a dataset folder from the train variations."""
 
+import math
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import closing
@@ -52,7 +53,7 @@ def build_dataset(
         prompt: The prompts that the samples hold, if not the environment's default.
     """
     for name, count in {"noisy": noisy, "failing": failing, "seed": seed}.items():
-        check_count(name, count, least=0)
+        check_count(name, count, least=0, most=math.inf if name == "seed" else 1_000_000)
     if llm is not None and workers != IN_PROCESS:
         raise InputError("A model cuts episodes in this process alone. Leave out the workers.")
     folder, kinds = Path(out), ["noisy"] * noisy + ["failing"] * failing

@@ -1,18 +1,23 @@
 """The settings of Multi² and its baselines. The defaults made the shipped adapters."""
 
 from dataclasses import dataclass, field
+from typing import Annotated
 
-from hierwrap.core.settings import Count, Natural, NonNegative, Positive, Settings, Share
+from hierwrap.core.settings import NonNegative, Positive, Settings, Share, between
 from hierwrap.policies.executors.text.implicit_q import ImplicitQSettings
 from hierwrap.policies.llm import training
+
+Count = Annotated[int, between(1, 1_000_000)]
+Natural = Annotated[int, between(0, 1_000_000)]
+Tokens = Annotated[int, between(0, 10**10)]
 
 
 @dataclass(frozen=True)
 class CloningSettings(training.Settings):
     """Supervised fine-tuning, as a model of under 100M parameters likes it."""
 
-    epochs: Positive = 1.0
-    batch_size: Count = 8
+    epochs: training.Epochs = 1.0
+    batch_size: training.BatchSize = 8
     learning_rate: Positive = 2e-3
     rank: training.Rank = 8
     alpha: Positive = 16.0
@@ -22,7 +27,7 @@ class CloningSettings(training.Settings):
 class OfflineRLSettings(ImplicitQSettings):
     """Implicit Q-learning. The adapters keep the shape that cloning gave them."""
 
-    epochs: Positive = 1.0
+    epochs: training.Epochs = 1.0
     discount: Share = 0.9
 
 
@@ -46,19 +51,24 @@ class Multi2Settings(Settings):
 
     Attributes:
         model: The backbone, ``MODEL[@REVISION]`` or a folder. Or ``openai:MODEL``, to evaluate.
+        protocol: That of the evaluation.
         data: A folder made by ``hierwrap data``. Empty builds one in the run folder.
         tasks: The tasks to build it from. Empty means those of the protocol.
         variations: The most train variations of each task.
         noisy, failing: How many spoiled rollouts of each variation it holds.
         protocol_weight: How many times the variations and tokens a task of the protocol gets.
         tours: How many walks between random rooms are added for the executor.
-        rename: The share of samples in which the task's subject gets another thing's name.
+        rename: The share of samples that are reworded, where the environment knows how.
         planner_tokens, executor_tokens, rl_tokens: The size of each stage's balanced draw of
             samples. 0 takes every sample as it is.
         review_tokens: The size of the planner's second draw, which favours the kinds of decision
             that it still gets wrong. 0 leaves it out. Other methods add it to their first draw.
+        planner_sft, executor_sft: How each role is cloned. ``glider`` uses the first, and
+            ``single`` the second.
+        rl, online: The offline and the online stage.
         allow_test_data: Lets ``data`` hold test variations. The result then says so.
         whole_plan: Whether the planner gives all remaining subgoals, instead of the next.
+        temperature, max_tokens: Decoding.
         constrain: Limits actions to those that the agent can form from what it has observed.
         break_loops: Bars an action that keeps giving the same observation.
         trials: Reflexion's attempts at each episode. The last one counts.
@@ -75,10 +85,10 @@ class Multi2Settings(Settings):
     tours: Natural = 40
     protocol_weight: Positive = 1.0
     rename: Share = 0.5
-    planner_tokens: Natural = 300_000
-    review_tokens: Natural = 130_000
-    executor_tokens: Natural = 60_000
-    rl_tokens: Natural = 10_000
+    planner_tokens: Tokens = 300_000
+    review_tokens: Tokens = 130_000
+    executor_tokens: Tokens = 60_000
+    rl_tokens: Tokens = 10_000
     planner_sft: CloningSettings = field(default_factory=CloningSettings)
     executor_sft: CloningSettings = field(default_factory=CloningSettings)
     rl: OfflineRLSettings = field(default_factory=OfflineRLSettings)

@@ -22,6 +22,7 @@ class Workers:
         count: The most pieces at once. 0 means one for each core, and 1 this very process.
         ray: The address of a Ray cluster, to use in place of this machine.
         modules: What each worker imports first, such as a module that registers environments.
+        gpus: How many GPUs Ray sets aside for each piece.
 
     >>> dict(Workers(count=1).map(abs, [-3, -4]))
     {0: 3, 1: 4}
@@ -30,15 +31,16 @@ class Workers:
     count: int = 0
     ray: str = ""
     modules: tuple[str, ...] = ()
+    gpus: int = 0
 
     def __post_init__(self) -> None:
-        check_count("workers", self.count, least=0)
+        check_count("workers", self.count, least=0, most=100_000)
 
     def map(self, work: Callable[[Any], Any], pieces: Sequence[Any]) -> Iterator[tuple[int, Any]]:
         """Yield each piece's index and result as it finishes."""
         work = functools.partial(_prepared, work, self.modules)
         if self.ray:
-            return on_ray(work, pieces, self.ray, self.count or len(pieces))
+            return on_ray(work, pieces, self.ray, self.count or len(pieces), self.gpus)
         count = min(self.count or _cores(), len(pieces))
         return in_processes(work, pieces, count) if count > 1 else enumerate(map(work, pieces))
 

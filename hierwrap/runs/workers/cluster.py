@@ -14,7 +14,7 @@ _CONNECT_SECONDS = 10
 
 
 def on_ray(
-    work: Callable[[Any], Any], pieces: Sequence[Any], address: str, count: int
+    work: Callable[[Any], Any], pieces: Sequence[Any], address: str, count: int, gpus: int
 ) -> Iterator[tuple[int, Any]]:
     require("ray", "ray")
     import ray
@@ -28,9 +28,11 @@ def on_ray(
         raise HierwrapError(
             f"Cannot join a Ray cluster at {address!r}. Check --ray. {error}"
         ) from error
-    remote = ray.remote(max_retries=TRIES - 1)(_apply)
+    remote = ray.remote(max_retries=TRIES - 1, num_gpus=gpus)(_apply)
     waiting, running = deque(enumerate(pieces)), dict[Any, int]()
     with session:
+        if ray.cluster_resources().get("GPU", 0) < gpus:  # or Ray would wait for one for ever
+            raise HierwrapError(f"The Ray cluster at {address!r} has no GPU. Use --device cpu.")
         while waiting or running:
             while waiting and len(running) < count:
                 index, piece = waiting.popleft()
