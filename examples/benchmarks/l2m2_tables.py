@@ -10,8 +10,9 @@ from pathlib import Path
 from hierwrap.cli.main import main as hierwrap
 from hierwrap.runs.folder import stored_config
 from hierwrap.runs.recipes import evaluate
+from hierwrap.runs.reports.formats import to_csv
 from hierwrap.runs.reports.groups import find_groups
-from hierwrap.runs.reports.table import results_table, to_markdown
+from hierwrap.runs.reports.table import results_table
 
 ZERO_SHOT = "planner=hf:google/flan-t5-small"
 FLAT_NAVIGATION = ["planner=none", "gamma=0.8"]
@@ -104,4 +105,4 @@ if __name__ == "__main__":
         out = args.out or Path(scratch)
         for row in ["navigation/flat", "navigation/direct-llm"] if args.quick else args.rows:
             run_row(row, out, args.quick)
-        print(to_markdown(results_table(find_groups([out]))))
+        print(to_csv(results_table(find_groups([out]))))

@@ -21,8 +21,9 @@ from hierwrap.policies.llm.questions import rotations
 from hierwrap.registry.shipped import shipped_run
 from hierwrap.runs.folder import stored_config
 from hierwrap.runs.recipes import evaluate
+from hierwrap.runs.reports.formats import to_csv
 from hierwrap.runs.reports.groups import find_groups
-from hierwrap.runs.reports.table import results_table, to_markdown
+from hierwrap.runs.reports.table import results_table
 from hierwrap.runs.seeds import episode_seed
 
 ONE_WORD = "Reply with one lowercase word, a compass direction that is not blocked."
@@ -139,7 +140,7 @@ def evaluate_row(preset, spec, out):
     if not (folder / "result.json").exists():
         Scout().fill_cache(make_llm(spec), config, run)
         evaluate(config.assigned(["pictures=false"]), run, folder)
-    print(to_markdown(results_table(find_groups([folder]))), flush=True)
+    print(to_csv(results_table(find_groups([folder]))), flush=True)
 
 
 if __name__ == "__main__":

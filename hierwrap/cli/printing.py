@@ -41,7 +41,9 @@ def print_result(result: Result, as_json: bool = False) -> None:
     print(f"mean return   {result.mean_return:.2f}")
     if result.score is not None:
         print(f"score         {result.score:.2f} under the {result.protocol} protocol")
-    print(f"cost          {result.env_steps:,} training steps, {result.seconds:.0f} s")
+    earlier = result.details.get("planner_steps")
+    before = f" (and {earlier:,} for the planner beforehand)" if earlier else ""
+    print(f"cost          {result.env_steps:,} training steps{before}, {result.seconds:.0f} s")
     print(
         "planner       {spec}: {calls:,} calls, {cache_hits:,} cache hits, "
         "{rejected:,} rejected, {fallbacks:,} fallbacks".format(**result.planner)

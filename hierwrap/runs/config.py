@@ -33,10 +33,12 @@ class Config(Settings):
         env_id: A registered id.
         executor: A name from ``hierwrap list``.
         planner: A planner spec. Empty means the environment's default.
-        steps: The training budget, over all worlds.
+        steps: The training budget, over all worlds: 0, or at least ``worlds``.
+        seed: Training, dev and test episodes come from separate blocks of seeds.
         episodes: How many episodes an evaluation plays. 0 leaves that to the executor's protocol.
         worlds: How many worlds are stepped together.
         env_workers: How many processes step them; 0 steps them in the run's own.
+        device: For torch. ``cuda`` has not been run.
         threads: Torch's threads. Small networks are quickest on one.
         pictures: Whether to draw the evaluated episodes, which takes a few seconds.
         tune_planner: Whether the planner learns from the task's reward too, as ``tuning`` says.
@@ -84,6 +86,11 @@ class Config(Settings):
     @property
     def env_arguments(self) -> dict[str, Any]:
         return {**self.env, "planner": self.planner} if self.planner else dict(self.env)
+
+    @property
+    def whole_steps(self) -> int:
+        """The steps that training takes: ``steps``, rounded down to a multiple of ``worlds``."""
+        return self.steps - self.steps % self.worlds
 
     @property
     def executor_settings(self) -> Any:

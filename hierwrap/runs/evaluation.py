@@ -6,10 +6,11 @@ from pathlib import Path
 from typing import Any
 
 from hierwrap.core.decisions import Decision
-from hierwrap.runs.config import Config
+from hierwrap.runs.config import PLANNER, Config
 from hierwrap.runs.executors import make_env, read_executor
 from hierwrap.runs.folder import EPISODES
 from hierwrap.runs.planners.diagnostics import summarise_decisions
+from hierwrap.runs.planners.provenance import planner_steps
 from hierwrap.runs.recordings import Film, HasTracker, Transcripts, playing_first
 from hierwrap.runs.records import write_records
 from hierwrap.runs.result import Result
@@ -40,12 +41,17 @@ def evaluate_run(config: Config, run: Path, out: Path | None) -> Result:
         if not env.reports_success:
             warnings.warn("No info held 'is_success', so the success rate is 0.", stacklevel=2)
         report = env.hierarchy.report()
+    details: dict[str, Any] = {"choices": summarise_decisions(decisions)} if decisions else {}
+    details |= {"agents": len(env.agents), "inputs": getattr(env.env, "fingerprint", None)}
+    # A planner that was tuned in this run has its steps in env_steps.
+    is_own = config.planner.startswith(config.tuned_spec(run / PLANNER))
+    earlier = notes.get("planner_steps") if is_own else planner_steps(env.hierarchy.planner)
     return Result(
         **summarise(episodes),
         episodes=count,
         planner=report,
         env_steps=notes["env_steps"],
-        details={"choices": summarise_decisions(decisions)} if decisions else {},
+        details=details | {"planner_steps": earlier},
     )
 
 

@@ -15,6 +15,7 @@ from hierwrap.runs.evaluation import episode_count, evaluation_env
 from hierwrap.runs.executors import ENCODING, EXECUTOR, make_env, make_learner, read_learner
 from hierwrap.runs.folder import METRICS
 from hierwrap.runs.learners.base import ExecutorLearner
+from hierwrap.runs.planners.provenance import planner_steps
 from hierwrap.runs.planners.tuning import PlannerLearner
 from hierwrap.runs.recipes import Progress
 from hierwrap.runs.records import write_records
@@ -35,7 +36,7 @@ def train_executor(config: Config, folder: Path, progress: Progress) -> dict[str
     """Spend the budget, from the folder's checkpoint if it has one. Return ``stored_notes``."""
     notes = stored_notes(folder)
     if notes is not None and not (folder / CHECKPOINT).exists():
-        if notes["env_steps"] == config.steps - config.steps % config.worlds:
+        if notes["env_steps"] == config.whole_steps:
             return notes
         notes = None  # the checkpoint is lost, so the run starts again
     with (
@@ -49,8 +50,8 @@ def train_executor(config: Config, folder: Path, progress: Progress) -> dict[str
             else:
                 executor = make_learner(config, env, notes)
             executor.start(budget)
+            monitor = Monitor(executor, dev_env, folder)
             planner = PlannerLearner(executor, dev_env) if config.tune_planner else None
-        monitor = Monitor(executor, dev_env, folder)
         learners: list[Learner] = [planner or executor, monitor]
         history = train(learners, len(budget.lengths), folder / CHECKPOINT, {}, monitor.publish)
         if not history:
@@ -71,6 +72,7 @@ class Monitor:
         self._learner, self._dev_env, self._folder = learner, dev_env, folder
         self._env_steps, self._earlier_counts, self._started = 0, State(), time.monotonic()
         self._map = getattr(learner.env.env, "fingerprint", None)  # a digest of the worlds' files
+        self._planner_steps = planner_steps(learner.env.hierarchy.planner)
 
     def learn(self, epoch: int) -> Metrics:
         env, config = self._dev_env, self._learner.config.for_evaluation()
@@ -106,6 +108,7 @@ class Monitor:
             log_scalars(self._folder, self._env_steps, history[-1])
 
     def _write(self, history: list[Metrics]) -> None:
-        notes = self.state_dict() | self._learner.describe() | {"metrics": history}
+        notes = self.state_dict() | self._learner.describe()
+        notes |= {"metrics": history, "planner_steps": self._planner_steps}
         write_tensors(self._folder / EXECUTOR, self._learner.network.state_dict(), notes)
         write_records(self._folder / METRICS, history)

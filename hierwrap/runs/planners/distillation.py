@@ -13,9 +13,8 @@ from hierwrap.core.specs import LocalModel
 from hierwrap.policies.llm.local import LocalLLM
 from hierwrap.policies.storage import CHECKPOINT
 from hierwrap.runs.config import Config
+from hierwrap.runs.planners.provenance import AGREEMENT, adapter_steps
 from hierwrap.runs.recipes import Progress
-
-AGREEMENT = "agreement.json"
 
 _FEWEST_PROMPTS, _MOST_PROMPTS = 128, 512
 _EXAM = 512
@@ -64,6 +63,8 @@ def distil(
         np.mean([answers[q] == reply for q, reply in zip(exam, replies, strict=True)])
     )
     report = {"format": 1, "prompts_taught": len(set(pairs)), "agreement": round(agreement, 4)}
+    if (earlier := adapter_steps(model.adapter)) is not None:
+        report["env_steps"] = earlier + config.whole_steps
     write_text(out / AGREEMENT, json.dumps(report, indent=2) + "\n")
     (out / CHECKPOINT).unlink()
     if agreement < _GOOD_AGREEMENT:

@@ -23,6 +23,7 @@ from hierwrap.policies.llm.finetune import Settings, finetune
 from hierwrap.policies.llm.local import LocalLLM
 from hierwrap.runs.config import Config
 from hierwrap.runs.executors import make_env
+from hierwrap.runs.planners.provenance import AGREEMENT
 from hierwrap.runs.recipes import Progress, silent
 from hierwrap.runs.seeds import episode_seed
 from hierwrap.wrappers.action_codecs import ActionCodec, action_codec
@@ -81,13 +82,14 @@ def teach(
     exam = label_prompts([config, *others], "test", 0)
     report = {
         "format": 1,
+        "env_steps": sum(own.whole_steps for own in (config, *others)),
         "prompts_taught": len(pairs),
         "decisions_examined": _decisions(exam),
         "decisions_with_untaught_prompts": _decisions({q: exam[q] for q in exam.keys() - labels}),
         "zero_shot_agreement": agreement(LocalLLM(model), exam),
         "taught_agreement": agreement(LocalLLM(adapter=out), exam),
     }
-    write_text(out / "agreement.json", json.dumps(report, indent=2) + "\n")
+    write_text(out / AGREEMENT, json.dumps(report, indent=2) + "\n")
     return report
 
 

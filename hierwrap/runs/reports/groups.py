@@ -3,42 +3,19 @@
 import json
 import os
 import warnings
-from collections.abc import Iterable, Sequence
+from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 from urllib.parse import unquote
-
-import numpy as np
-from scipy.special import stdtrit
 
 from hierwrap.core.errors import InputError
 from hierwrap.core.files import errors_about
 from hierwrap.runs.folder import CONFIG, METRICS
 from hierwrap.runs.records import read_records
-from hierwrap.runs.result import RESULT, Result, stored_result
+from hierwrap.runs.result import Result, stored_result
 from hierwrap.runs.tables import read_toml
-
-
-class Estimate(NamedTuple):
-    """A mean over seeds, and the half-width of its 95% Student interval. One seed gives none.
-
-    >>> print(Estimate.of([1.0, 2.0, 3.0]).text(digits=2), Estimate.of([1.0]).text(digits=0))
-    2.00 ± 2.48 1
-    """
-
-    mean: float
-    margin: float | None
-
-    @classmethod
-    def of(cls, values: Sequence[float]) -> "Estimate":
-        if len(values) == 1:
-            return cls(values[0], None)
-        error = np.std(values, ddof=1) / np.sqrt(len(values))
-        return cls(float(np.mean(values)), float(stdtrit(len(values) - 1, 0.975) * error))
-
-    def text(self, digits: int) -> str:
-        return " ± ".join(f"{part:.{digits}f}" for part in self if part is not None)
 
 
 @dataclass(frozen=True)
@@ -49,11 +26,20 @@ class Finished:
 
     @property
     def treatment(self) -> str:
-        """All that the runs of a group share: the config but for its seed, and the planner."""
+        """All that the runs of a group share: the config but for its seed, and what it named."""
         trains_planner = self.result.protocol is not None and not self.config.get("planner")
         is_own = trains_planner or self.config.get("tune_planner")
         planner = None if is_own else self.result.planner.get("fingerprint")
-        return json.dumps([self.config | {"seed": 0}, planner], default=str)
+        # A text run's steps are its dataset's, and differ from seed to seed.
+        budget = self.result.protocol or self.result.env_steps
+        contents = planner, budget, self.result.details.get("inputs")
+        return json.dumps([self.config | {"seed": 0}, *contents], default=str, sort_keys=True)
+
+    @property
+    def is_whole(self) -> bool:
+        """Whether a run that has a learning curve took all the steps of its config."""
+        missing = self.config.get("steps", 0) - self.result.env_steps
+        return not self.curve or missing < self.config.get("worlds", 1)
 
     @property
     def curve(self) -> list[dict[str, Any]]:
@@ -63,17 +49,23 @@ class Finished:
         return [row for row in rows if isinstance(row, dict) and "success_rate" in row]
 
 
-def find_groups(paths: Iterable[Path]) -> dict[str, list[Finished]]:
-    """Return the runs in or below some folders, under a name for each group."""
-    groups: dict[str, list[Finished]] = {}
-    for folder in dict.fromkeys(folder for path in paths for folder in _run_folders(path)):
-        run = _read(folder)
+Groups = dict[str, list[Finished]]
+
+
+def find_groups(paths: Iterable[Path]) -> Groups:
+    """Return the runs in or below some folders, under a name for each group.
+
+    Unfinished and repeated runs are left out, each with a warning.
+    """
+    groups: Groups = {}
+    for run in {run.folder: run for path in paths for run in _finished_runs(path)}.values():
         runs = groups.setdefault(run.treatment, [])
         if twin := next((r for r in runs if r.config.get("seed") == run.config.get("seed")), None):
-            warnings.warn(f"{folder} repeats {twin.folder}, and is left out.", stacklevel=2)
+            warnings.warn(f"{run.folder} repeats {twin.folder}, and is left out.", stacklevel=2)
         else:
             runs.append(run)
-    homes = [_home(runs) for runs in groups.values()]
+    parents = Counter(runs[0].folder.parent for runs in groups.values())
+    homes = [_home(runs[0].folder, parents) for runs in groups.values()]
     root = os.path.commonpath([home.parent for home in homes])
     return {
         unquote(home.relative_to(root).as_posix()): runs
@@ -81,21 +73,21 @@ def find_groups(paths: Iterable[Path]) -> dict[str, list[Finished]]:
     }
 
 
-def _run_folders(path: Path) -> list[Path]:
-    results = sorted(path.resolve().rglob(RESULT))
-    if not (folders := [found.parent for found in results if found.with_name(CONFIG).exists()]):
+def _finished_runs(path: Path) -> list[Finished]:
+    runs = []
+    for config in sorted(path.resolve().rglob(CONFIG)):
+        if result := stored_result(folder := config.parent):
+            with errors_about(config):
+                run = Finished(folder, read_toml(config), result)
+            if run.is_whole:
+                runs.append(run)
+                continue
+        warnings.warn(f"{folder} did not finish its training, and is left out.", stacklevel=3)
+    if not runs:
         raise InputError(f"There is no finished run in {path}. Check the path, or use --resume.")
-    return folders
+    return runs
 
 
-def _read(folder: Path) -> Finished:
-    result = stored_result(folder)
-    assert result is not None
-    with errors_about(folder / CONFIG):
-        return Finished(folder, read_toml(folder / CONFIG), result)
-
-
-def _home(runs: list[Finished]) -> Path:
-    first = runs[0].folder
-    only_seeds = first.name.startswith("seed=") and len(runs) == len([*first.parent.glob("seed=*")])
-    return first.parent if only_seeds else first
+def _home(first: Path, parents: Counter[Path]) -> Path:
+    """Return the folder that names a group: that of its seeds, unless another group shares it."""
+    return first.parent if first.name.startswith("seed=") and parents[first.parent] == 1 else first

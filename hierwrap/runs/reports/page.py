@@ -4,7 +4,7 @@ import base64
 import html
 import io
 import json
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from string import Template
 
@@ -13,12 +13,9 @@ from hierwrap.core.files import write_bytes
 from hierwrap.runs.reports.choices import choices_summary, choices_table
 from hierwrap.runs.reports.curves import draw_curves
 from hierwrap.runs.reports.episodes import viewable_episodes
-from hierwrap.runs.reports.groups import Finished, find_groups
-from hierwrap.runs.reports.table import results_table, to_csv, to_html, to_latex, to_markdown
-
-Groups = dict[str, list[Finished]]
-
-_TABLE_FORMATS = {".csv": to_csv, ".md": to_markdown, ".tex": to_latex}
+from hierwrap.runs.reports.formats import to_csv, to_html, to_latex, to_markdown
+from hierwrap.runs.reports.groups import Groups, find_groups
+from hierwrap.runs.reports.table import SCORES, Cell, Table, improvement_table, results_table
 
 
 def write_report(
@@ -28,9 +25,14 @@ def write_report(
     if out.suffix.lower() not in (".html", ".htm"):
         raise InputError(f"{out} is no name for a page. End it in .html; a .pdf is put beside it.")
     groups = _renamed(find_groups(paths), names)
-    table, figures = results_table(groups), _figures(groups)
-    texts = {out: _page(groups, to_html(table), figures.get(".svg"))}
-    texts |= {out.with_suffix(suffix): write(table) for suffix, write in _TABLE_FORMATS.items()}
+    table, pairs, figures = results_table(groups), improvement_table(groups), _figures(groups)
+    texts = {
+        out: _page(groups, table, pairs, figures.get(".svg")),
+        out.with_suffix(".csv"): to_csv(results_table(groups, without=())),
+        out.with_suffix(".md"): to_markdown(table),
+        out.with_suffix(".tex"): to_latex(table),
+    }
+    texts |= {out.with_suffix(".pairs.csv"): to_csv(pairs)} if pairs else {}
     files = {path: text.encode() for path, text in texts.items()}
     files |= {out.with_suffix(suffix): figure for suffix, figure in figures.items()}
     if not force and (taken := [path for path in files if path.exists()]):
@@ -47,7 +49,7 @@ def _renamed(groups: Groups, names: Sequence[str]) -> Groups:
     return dict(zip(names or groups, groups.values(), strict=True))
 
 
-def _page(groups: Groups, table: str, svg: bytes | None) -> str:
+def _page(groups: Groups, table: Table, pairs: Table, svg: bytes | None) -> str:
     episodes = [
         episode | {"title": f"{name}: {episode['title']}"}
         for name, runs in groups.items()
@@ -57,8 +59,19 @@ def _page(groups: Groups, table: str, svg: bytes | None) -> str:
     # Without a "<", no reply can close the script element that holds it.
     data = json.dumps(episodes).replace("<", "\\u003c")
     return template.substitute(
-        table=table, choices=_choices(groups), curves=_image(svg), episodes=data
+        results=to_html(_columns(table, lambda name: name in (*SCORES, "seeds", "protocol"))),
+        costs=to_html(_columns(table, lambda name: name not in (*SCORES, "seeds", "protocol"))),
+        pairs=to_html(pairs or [["It needs two groups on one id, each with several seeds."]]),
+        choices=_choices(groups),
+        curves=_image(svg),
+        episodes=data,
     )
+
+
+def _columns(table: Table, is_wanted: Callable[[Cell], bool]) -> Table:
+    """Return the first column, and those with some headings."""
+    kept = [0, *(i for i, heading in enumerate(table[0]) if i and is_wanted(heading))]
+    return [[row[i] for i in kept] for row in table]
 
 
 def _choices(groups: Groups) -> str:

@@ -1,90 +1,86 @@
-"""The results table, in formats in which any text stays text."""
+"""The report's tables: each group's results and costs, and how pairs of groups compare."""
 
-import csv
-import html
-import io
-import re
+import itertools
+from collections.abc import Collection
 
 import numpy as np
 
-from hierwrap.runs.reports.groups import Estimate, Finished
+from hierwrap.runs.reports.groups import Finished, Groups
+from hierwrap.runs.reports.statistics import (
+    Estimate,
+    interquartile_mean,
+    mean,
+    probability_of_improvement,
+)
 from hierwrap.runs.result import COUNTS
 
-Table = list[list[str]]
-"""A row of headings, and then a row for each group."""
+Cell = str | Estimate
+Table = list[list[Cell]]
+"""A row of headings, and then the rows of cells."""
 
-_ESTIMATES = ("success %", "return", "score")
-_LATEX = {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
-_LATEX |= {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "±": r"$\pm$"}
-_LATEX |= {c: f"\\{c}" for c in "&%$#_{}"} | {c: f"{{{c}}}" for c in "[]*"}
+SCORES = ("success %", "success % IQM", "return", "return IQM", "summed return", "score")
 
 
-def results_table(groups: dict[str, list[Finished]]) -> Table:
-    """Give means over seeds, with 95% intervals. The planner's counts are those of a mean run."""
+def results_table(groups: Groups, without: Collection[str] = ("cache hits",)) -> Table:
+    """Give a row for each group. Cache hits depend on which run came first, so few want them."""
     rows = [{"runs": name, **_row(runs)} for name, runs in groups.items()]
-    headings = [key for key in rows[0] if any(row[key] for row in rows)]
-    return [headings, *([" ".join(row[key].split()) for key in headings] for row in rows)]
+    return _table([{key: row[key] for key in row if key not in without} for row in rows])
 
 
-def _row(runs: list[Finished]) -> dict[str, str]:
-    results, first = [run.result for run in runs], runs[0].result
-    scores = [result.score for result in results if result.score is not None]
-    counts = {key: np.mean([r.planner.get(key, 0) for r in results]) for key in COUNTS}
+def improvement_table(groups: Groups) -> Table:
+    """Give the probability of improvement for each pair of groups on one id, with several seeds."""
+    rows: list[dict[str, Cell]] = []
+    for pair in itertools.combinations([name for name in groups if len(groups[name]) > 1], 2):
+        if len({groups[name][0].config.get("env_id") for name in pair}) == 1:
+            ours, theirs = (_figures(groups[name]) for name in pair)
+            chances = {
+                f"P(higher {k})": probability_of_improvement(ours[k], theirs[k])
+                for k in ours
+                if k in theirs
+            }
+            rows.append({"runs": pair[0], "against": pair[1], **chances})
+    return _table(rows)
+
+
+def _table(rows: list[dict[str, Cell]]) -> Table:
+    """Leave out the columns that are empty in every row."""
+    keys = dict.fromkeys(key for row in rows for key in row)
+    headings = [key for key in keys if any(row.get(key) for row in rows)]
+    body = [[_on_one_line(row.get(key, "")) for key in headings] for row in rows]
+    return [[*headings], *body] if rows else []
+
+
+def _on_one_line(cell: Cell) -> Cell:
+    return " ".join(cell.split()) if isinstance(cell, str) else cell
+
+
+def _figures(runs: list[Finished]) -> dict[str, list[float]]:
+    scores = [run.result.score for run in runs if run.result.score is not None]
+    return {
+        "success": [100 * run.result.success_rate for run in runs],
+        "return": [run.result.mean_return for run in runs],
+        **({"score": scores} if scores else {}),
+    }
+
+
+def _row(runs: list[Finished]) -> dict[str, Cell]:
+    figures, first, has_quartiles = _figures(runs), runs[0].result, len(runs) >= 4
+    agents, earlier = first.details.get("agents", 1), first.details.get("planner_steps")
+    counts = {key: np.mean([run.result.planner.get(key, 0) for run in runs]) for key in COUNTS}
+    counts["calls"] += counts["cache_hits"]
     return {
         "executor": str(runs[0].config.get("executor", "")),
         "planner": str(first.planner.get("spec", "")),
         "seeds": str(len(runs)),
         "steps": str(first.env_steps),
-        "success %": Estimate.of([100 * r.success_rate for r in results]).text(1),
-        "return": Estimate.of([r.mean_return for r in results]).text(2),
-        "score": Estimate.of(scores).text(1) if scores else "",
+        "planner's earlier steps": "" if earlier is None else str(earlier),
+        "success %": mean(figures["success"], digits=1),
+        "success % IQM": interquartile_mean(figures["success"], 1) if has_quartiles else "",
+        "return": mean(figures["return"]),
+        "return IQM": interquartile_mean(figures["return"]) if has_quartiles else "",
+        "summed return": mean([agents * r for r in figures["return"]]) if agents > 1 else "",
+        "score": mean(figures["score"], digits=1) if "score" in figures else "",
         "protocol": str(first.protocol or ""),
         # Rounded up, so that a single fallback still shows.
-        **{key.replace("_", " "): f"{np.ceil(mean):.0f}" for key, mean in counts.items()},
+        **{key.replace("_", " "): f"{np.ceil(round(n, 6)):.0f}" for key, n in counts.items()},
     }
-
-
-def to_csv(table: Table) -> str:
-    """Write CSV with a column for each margin, and in which a spreadsheet finds no formula.
-
-    >>> to_csv([["runs", "return"], ["=1+1", "-0.5 ± 1.0"]]).splitlines()
-    ['runs,return,return ±', "'=1+1,-0.5,1.0"]
-    """
-    formula = re.compile(r"(?!-[\d.]+$)[=+\-@]")
-    columns = [part for column in zip(*table, strict=True) for part in _apart(*column)]
-    cells = zip(*columns, strict=True)
-    rows = ([f"'{cell}" if formula.match(cell) else cell for cell in row] for row in cells)
-    csv.writer(text := io.StringIO(), lineterminator="\n").writerows(rows)
-    return text.getvalue()
-
-
-def _apart(heading: str, *cells: str) -> list[list[str]]:
-    if heading not in _ESTIMATES:
-        return [[heading, *cells]]
-    means, _, margins = zip(*(cell.partition(" ± ") for cell in cells), strict=True)
-    return [[heading, *means], [f"{heading} ±", *margins]]
-
-
-def to_markdown(table: Table) -> str:
-    special = re.compile(r"[\\`*\[\]<>|&~$]|(?<![^\W_])_|_(?![^\W_])")
-    head, *body = (
-        [special.sub(lambda c: f"&#{ord(c[0])};", cell) for cell in row] for row in table
-    )
-    return "".join(f"| {' | '.join(row)} |\n" for row in (head, ["---"] * len(head), *body))
-
-
-def to_latex(table: Table) -> str:
-    escapes = str.maketrans(_LATEX)
-    head, *body = (" & ".join(cell.translate(escapes) for cell in row) + r" \\" for row in table)
-    opening = rf"\begin{{tabular}}{{{'l' * len(table[0])}}}"
-    note = "% Means over seeds, with the half-widths of their 95% Student intervals."
-    return "\n".join([note, opening, head, r"\hline", *body, r"\end{tabular}", ""])
-
-
-def to_html(table: Table) -> str:
-    tags = ["th"] + ["td"] * (len(table) - 1)
-    rows = (
-        "".join(f"<{tag}>{html.escape(cell)}</{tag}>" for cell in row)
-        for tag, row in zip(tags, table, strict=True)
-    )
-    return "".join(f"<tr>{row}</tr>" for row in rows)

@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import hashlib
 import tempfile
 from collections.abc import Iterator
 from functools import partial
@@ -70,7 +71,11 @@ def train(config: Config, folder: Path, progress: Progress) -> Result:
                 trainer.online()
         env_steps = trainer.env_steps
     result = evaluate(config.for_evaluation(), folder, folder, progress)
-    return dataclasses.replace(result, env_steps=env_steps)
+    details = result.details
+    if method.course and (data := config.executor_settings.data):
+        with Path(data, EPISODES).open("rb") as file:
+            details = details | {"inputs": hashlib.file_digest(file, "sha256").hexdigest()[:16]}
+    return dataclasses.replace(result, env_steps=env_steps, details=details)
 
 
 def evaluate(

@@ -57,9 +57,12 @@ def test_a_model_and_its_executor_learn_together_and_an_untuned_model_fails(join
     assert control.success_rate <= 0.4
 
 
-def test_eval_load_and_compare_use_the_runs_adapter(joint_run, capsys):
+def test_eval_load_and_compare_use_the_runs_adapter(joint_run, capsys, tmp_path):
     folder, result = joint_run
     assert hierwrap.load(folder).planner.adapter == folder / "planner"
+    assert result.details["planner_steps"] == 0  # its own tuning is in env_steps
+    borrowed = config(planner=f"lora:{folder / 'planner'}", tune_planner=False, steps=0, episodes=1)
+    assert train(borrowed, tmp_path).details["planner_steps"] == result.env_steps == 9600
     assert main(["eval", str(folder), "--planner=random", "--json"]) == 0
     assert json.loads(capsys.readouterr().out)["planner"]["spec"] == "random"
     assert main(["compare", str(folder), "--json"]) == 0

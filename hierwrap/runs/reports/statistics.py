@@ -1,0 +1,76 @@
+"""Estimates over seeds with bootstrap intervals, after Agarwal et al. (2021)."""
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+from scipy import stats
+
+_RESAMPLES = 2000
+
+
+class Estimate(NamedTuple):
+    """A figure with its 95% percentile interval. One seed gives none.
+
+    Attributes:
+        margin: For a mean, the half-width of Student's interval, which is far wider for few seeds.
+
+    >>> print(mean([1.0, 2.0, 3.0], digits=2), mean([1.0], digits=0), sep="; ")
+    2.00 (1.00 to 3.00); 1
+    """
+
+    value: float
+    low: float | None
+    high: float | None
+    digits: int
+    margin: float | None = None
+
+    def __str__(self) -> str:
+        interval = f" ({self.text(self.low)} to {self.text(self.high)})"
+        return self.text(self.value) + ("" if self.low is None else interval)
+
+    def text(self, part: float | None) -> str:
+        return "" if part is None else f"{part:.{self.digits}f}"
+
+
+def mean(values: Sequence[float], digits: int = 2) -> Estimate:
+    """Return the mean over seeds."""
+    estimate = _bootstrap(np.mean, [values], digits)
+    if len(values) == 1:
+        return estimate
+    return estimate._replace(margin=stats.t.ppf(0.975, len(values) - 1) * stats.sem(values))
+
+
+def interquartile_mean(values: Sequence[float], digits: int = 2) -> Estimate:
+    """Return the mean of the middle half of the seeds. Of fewer than four, none is left out.
+
+    >>> interquartile_mean([0, 2, 4, 100]).value
+    3.0
+    """
+    return _bootstrap(lambda x, axis: stats.trim_mean(x, 0.25, axis), [values], digits)
+
+
+def probability_of_improvement(ours: Sequence[float], theirs: Sequence[float]) -> Estimate:
+    """Return the chance that a run of ours beats one of theirs. A tie counts half.
+
+    >>> probability_of_improvement([1, 3], [1, 2]).value
+    0.625
+    """
+
+    def share_won(x: np.ndarray, y: np.ndarray, axis: int) -> np.ndarray:
+        return (np.sign(x[..., :, None] - y[..., None, :]).mean(axis=(-2, -1)) + 1) / 2
+
+    return _bootstrap(share_won, [ours, theirs], digits=2)
+
+
+def _bootstrap(
+    statistic: Callable[..., np.ndarray], samples: Sequence[Sequence[float]], digits: int
+) -> Estimate:
+    arrays = [np.sort(sample) for sample in samples]  # the order of the runs must not matter
+    value = float(statistic(*arrays, axis=-1))
+    if min(map(len, arrays)) == 1:
+        return Estimate(value, None, None, digits)
+    low, high = stats.bootstrap(
+        arrays, statistic, n_resamples=_RESAMPLES, batch=100, method="percentile", random_state=0
+    ).confidence_interval
+    return Estimate(value, float(low), float(high), digits)
