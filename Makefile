@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 PIP := $(BIN)/pip install --quiet --no-compile --disable-pip-version-check --constraint constraints.txt
 
-.PHONY: run test lint types docs pytest
+.PHONY: run test lint layout types docs pytest
 
 run: .venv/installed-run
 	$(BIN)/hierwrap train navigation
@@ -16,14 +16,16 @@ lint: .venv/installed-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 
-# mypy cannot follow setup.cfg's package_dir, so it reads a copy that is laid out as installed.
-types: .venv/installed-dev
-	rm -rf build/types && mkdir -p build/types
-	cp -R hierwrap build/types/ && cp -R policies registry build/types/hierwrap/
-	cd build/types && ../../$(BIN)/mypy --config-file ../../pyproject.toml \
+# mypy and mkdocstrings cannot follow setup.cfg's package_dir, so they read a copy laid out as installed.
+layout:
+	rm -rf build/layout && mkdir -p build/layout
+	cp -R hierwrap build/layout/ && cp -R policies registry build/layout/hierwrap/
+
+types: .venv/installed-dev layout
+	cd build/layout && ../../$(BIN)/mypy --config-file ../../pyproject.toml \
 		--cache-dir ../../.mypy_cache hierwrap
 
-docs: .venv/installed-dev
+docs: .venv/installed-dev layout
 	$(BIN)/mkdocs build --strict --quiet
 
 EXTRAS_run := train,vmas,llm

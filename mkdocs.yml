@@ -3,6 +3,21 @@ theme: readthedocs
 validation:
   omitted_files: warn
   anchors: warn
+plugins:
+  - search
+  - mkdocstrings:
+      handlers:
+        python:
+          paths: [build/layout]  # made by `make docs`
+          options:
+            heading_level: 3
+            members: false
+            show_root_heading: true
+            show_root_full_path: false
+            show_source: false
+            show_bases: false
+            merge_init_into_class: true
+            docstring_options: {warnings: false}
 nav:
   - Home: index.md
   - Tutorials:
@@ -30,6 +45,7 @@ nav:
   - Results: results.md
   - Reference:
       - reference/api.md
+      - reference/generated.md
       - reference/command-line.md
       - reference/formats.md
       - reference/datasets.md

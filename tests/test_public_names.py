@@ -49,3 +49,9 @@ def test_a_command_keeps_its_flags(command):
 def test_presets_planners_and_executors_keep_their_names(capsys):
     main(["list"])
     assert set(PROMISED["listed"]) <= set(capsys.readouterr().out.split())
+
+
+def test_every_public_name_is_in_the_generated_reference():
+    page = (Path(__file__).parents[1] / "docs" / "reference" / "generated.md").read_text("utf-8")
+    listed = {line.rpartition(".")[2] for line in page.splitlines() if line.startswith("::: ")}
+    assert {name.partition(":")[2] for name in PROMISED["names"]} <= listed

@@ -61,12 +61,13 @@ def terrain(  # type: ignore[misc]
     Args:
         map: ``"generated"``, ``"flat"``, a Terrain, or the path of a .SC2Map, PNG or text grid.
         map_seed, map_count: Generated maps have the seeds from ``map_seed`` on. Each episode is
-            played on one of them.
-        start, target: ``(x, y)``, or ``"random"`` for far-apart points in each episode. The
-            default is the map's own, and random if it has none.
+            played on one of them, of at most 256.
+        start, target: ``(x, y)`` from the south-west corner, or ``"random"`` for far-apart points
+            in each episode. The default is the map's own, and random if it has none.
+        n_agents: Up to 16, and 2²⁰ in a batch.
         waypoints: Whether the team must pass waypoints; or those points, or their CSV file.
         speed: How far a unit moves in a step. MOSMAC orders 2, of which a tank covers 1.125.
-        choose_route: Whether the planner may take the other branch at a fork.
+        choose_route: Whether the planner may take the other branch at a fork, or else a coin does.
         memory: Whether the planner is told where each unit has been, and what failed.
         coarse_map: Whether distances are measured along the shortest way over a coarse map.
         explored_map: The same, but over only the cliffs that the team has seen in this episode.
@@ -74,6 +75,7 @@ def terrain(  # type: ignore[misc]
             prompt for the whole team, as in L2M2).
         channel: ``"offset"`` fills ``obs["subgoal"]``, ``"goal"`` replaces MOSMAC's command in
             the flat observation, and ``"both"`` does both.
+        render_mode: ``"rgb_array"`` draws without a display.
     """
     check_count("n_agents", n_agents, most=_MAX_AGENTS)
     check_number("speed", speed)

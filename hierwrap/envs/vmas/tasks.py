@@ -45,13 +45,17 @@ def navigation(  # type: ignore[misc]
     """Return VMAS's navigation with one shared goal and no collisions, or another scenario.
 
     Args:
-        continuous: Whether an action is a force, instead of one of nine pushes.
+        n_agents: Up to 64, and 2²⁰ in a batch. The arena grows past 16 agents, and passage's goal
+            past 5, with the square root of the team's size.
+        continuous: Whether an action is a force in [−1, 1]², instead of one of nine pushes.
         scenario: The name of any VMAS scenario. With ``describe`` or your other functions, its
             subgoals are yours, and else they are places on the plane.
-        scenario_arguments: Passed to the scenario.
+        scenario_arguments: Passed to the scenario. A count among them is at most 1,000.
         goal: The name of the scenario's landmark that our prompts and rule head for.
         prompt, subgoals: As for ``plane_options``.
-        channel: ``"offset"``, ``"goal"`` to write the subgoal over the goal, or a Channel.
+        channel: ``"offset"``, a Channel, or ``"goal"``, which writes the subgoal over the goal's
+            offset for an executor that was trained without subgoals.
+        render_mode: ``"rgb_array"`` draws without a display.
     """
     check_count("n_agents", n_agents, most=_MAX_AGENTS)
     # VMAS places entities by rejection, which never ends in a crowded arena.
