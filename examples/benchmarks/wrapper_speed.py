@@ -139,8 +139,11 @@ def time_spread():
 
 def time_navigation():
     for worlds in [2] if QUICK else [64, 1024]:
-        batch, other = (hierwrap.batched_env("HierNavigation-v0", worlds) for _ in range(2))
-        race("navigation", batch, bare_batch, other.env, torch.as_tensor(draw(batch, 99)))
+        batch = hierwrap.batched_env("HierNavigation-v0", worlds)
+        other = hierwrap.batched_env("HierNavigation-v0", worlds, planner="none")
+        actions = torch.as_tensor(draw(batch, 99))
+        race("navigation", batch, bare_batch, other.env, actions)
+        race('navigation, with planner="none" as bare', batch, wrapped, other, actions)
 
 
 def time_workers():
