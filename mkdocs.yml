@@ -34,6 +34,8 @@ nav:
   - Environments:
       - environments/scienceworld.md
       - environments/textcraft.md
+      - environments/minigrid.md
+      - environments/foraging.md
       - environments/vmas.md
       - environments/terrain.md
       - environments/starcraft.md

@@ -17,6 +17,17 @@ register(
     summary="crafting Minecraft items from their recipes, in text",
 )
 register(
+    "HierMiniGrid-v0",
+    "hierwrap.envs.minigrid:make",
+    summary="any task of MiniGrid or BabyAI, with subgoals about the objects seen",
+)
+register(
+    "HierForaging-v0",
+    "hierwrap.envs.foraging:make",
+    team=True,
+    summary="any task of level-based foraging, with one planner that assigns food",
+)
+register(
     "HierNavigation-v0",
     "hierwrap.envs.vmas:navigation",
     team=True,

@@ -9,7 +9,13 @@ import gymnasium as gym
 from pettingzoo import ParallelEnv
 
 from hierwrap.core.assembly import HierarchyOptions
-from hierwrap.core.errors import InputError, RenderModeError, check_arguments, quote
+from hierwrap.core.errors import (
+    InputError,
+    MissingDependencyError,
+    RenderModeError,
+    check_arguments,
+    quote,
+)
 from hierwrap.core.llm_planner import name_of
 from hierwrap.core.specs import resolve
 from hierwrap.wrappers.batched import BatchedSubgoalWrapper
@@ -27,7 +33,13 @@ class Entry(NamedTuple):
 
     @property
     def function(self) -> Callable[..., Any]:
-        return resolve(self.entry_point)
+        try:
+            return resolve(self.entry_point)
+        except ModuleNotFoundError as error:
+            raise MissingDependencyError(
+                f"The entry point {self.entry_point} needs the module {error.name!r}. Install it; "
+                "`hierwrap doctor` lists the extras."
+            ) from error
 
     @property
     def is_batched(self) -> bool:
