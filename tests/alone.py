@@ -108,6 +108,19 @@ def starcraft():
     play_a_step("HierTerrain-v0")
 
 
+def textcraft():
+    assert gym.make("HierTextCraft-v0").reset(seed=30)[0]["subgoal"].startswith("craft ")
+
+
+def minigrid():
+    assert gym.make("HierMiniGrid-v0", planner="first").reset(seed=0)[1]["subgoal"] == "explore"
+
+
+def foraging():
+    team = hierwrap.parallel_env("HierForaging-v0", planner="first")
+    assert team.reset(seed=0)[1]["agent_0"]["subgoal"] == "food A" and team.render().any()
+
+
 def llm():
     from hierwrap.policies.llm.finetune import Settings, finetune
 
