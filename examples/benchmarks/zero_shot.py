@@ -89,7 +89,8 @@ def compare_orders(spec, count):
     for name, place in ("first", 0), ("last", -1):
         print(f"  the {name} option in {matches(chosen, [order[place] for order in orders])}")
     print(f"  agrees with the rule in {matches(chosen, [p for p in ruled for _ in range(3)])}")
-    voted = make_llm(f"{spec}?votes=3").choose(*zip(*questions, strict=True))
+    voting = make_llm(f"{spec}{'&' if '?' in spec else '?'}votes=3")
+    voted = voting.choose(*zip(*questions, strict=True))
     print(f"  with votes=3, the first option in {matches(voted, [o[0] for _, o in questions])}")
     print(f"  with votes=3, agrees with the rule in {matches(voted, ruled)}", flush=True)
 
