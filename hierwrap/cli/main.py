@@ -56,9 +56,9 @@ def _run(argv: list[str]) -> None:
         require("cli", "tqdm", "tomli_w", "filelock", "tensorboard")
     module = importlib.import_module(f"hierwrap.cli.{_COMMANDS[argv[0]][0]}")
     module.add_arguments(parsers[argv[0]])
-    args, strangers = parsers[argv[0]].parse_known_args(argv[1:])
-    for stranger in strangers:
-        check_choice("argument", stranger, parsers[argv[0]]._option_string_actions)
+    args, unknown_flags = parsers[argv[0]].parse_known_args(argv[1:])
+    for flag in unknown_flags:
+        check_choice("argument", flag, parsers[argv[0]]._option_string_actions)
     for name in getattr(args, "modules", []):
         import_module(name)
     module.run(args)

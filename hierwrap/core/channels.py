@@ -44,9 +44,9 @@ class OneHotChannel:
 
     def encode(self, scene: Scene, subgoals: Subgoals) -> dict[str, np.ndarray]:
         matches = subgoals.texts[..., None] == self._texts
-        strangers = subgoals.active & ~matches.any(axis=-1)
-        if strangers.any():
-            raise unknown("subgoal for this channel", subgoals.texts[strangers][0], self._texts)
+        unlisted = subgoals.active & ~matches.any(axis=-1)
+        if unlisted.any():
+            raise unknown("subgoal for this channel", subgoals.texts[unlisted][0], self._texts)
         return {"subgoal": matches.astype(np.float32)}
 
 

@@ -38,11 +38,8 @@ class Step:
     @classmethod
     def from_info(cls, info: Mapping[str, Any], **labels: Any) -> Self:
         """Return the step that led to an environment's info."""
-        memory, look, held = (
-            memory_of(info),
-            str(info.get("look", "")),
-            str(info.get("inventory", "")),
-        )
+        memory = memory_of(info)
+        look, held = str(info.get("look", "")), str(info.get("inventory", ""))
         return cls(memory.action, memory.observation, int(info["score"]), look, held, **labels)
 
 

@@ -62,6 +62,7 @@ class Hierarchy:
         self._unplanned = np.ones(shape, bool)
         self._changed = np.zeros(shape, bool)
         self._settled = np.zeros(shape, bool)
+        """Who was given its old subgoal again while it held. Reaching that starts no new plan."""
         self._log: DecisionLog | None = None
 
     @contextlib.contextmanager
@@ -219,7 +220,7 @@ class Hierarchy:
         self.subgoals.follow(situations.places, answers, source)
 
     def _fall_back(self, situations: Situations) -> None:
-        cause = getattr(self.planner, "trouble", "It returned None.")
+        cause = getattr(self.planner, "last_failure", "It returned None.")
         problem = f"The planner {self.spec} gave no usable subgoal. {cause}"
         if self.fallback == "raise":
             raise PlannerError(f"{problem} Allow more retries, or choose another fallback.")

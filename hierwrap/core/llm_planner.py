@@ -54,7 +54,7 @@ class LLMPlanner:
         self.llm, self.retries = llm, retries
         self.translator: Any = TeamTranslator(translator) if team else translator
         self.calls = self.cache_hits = self.rejected = 0
-        self.trouble = "No subgoal was available."
+        self.last_failure = "No subgoal was available."
         """Why a situation last went without a plan."""
         self.log: list[Exchange] | None = None
         """Set this to a list to have every exchange appended."""
@@ -132,7 +132,7 @@ class LLMPlanner:
             question.plan = self.translator.read(reply, question.about)
         except Rejection as rejection:
             self.rejected += 1
-            self.trouble = f"The reply {quote(reply)} was rejected. {rejection}"
+            self.last_failure = f"The reply {quote(reply)} was rejected. {rejection}"
             self._note(question, reply, str(rejection))
             question.prompt += f"\nYour reply was rejected. {rejection} Answer again."
             return False

@@ -91,10 +91,8 @@ class FunctionReward:
         is_new = self._note_meanings(scene, subgoals, (worlds, agents), holds)
         paid_up_to, times_reached = self._accounts[places].T
         gain = payable(now, self._before[places], paid_up_to)
-        rewards[places], reached[places] = (
-            gain + self.bonus * (is_new & (times_reached == 0)),
-            holds,
-        )
+        rewards[places] = gain + self.bonus * (is_new & (times_reached == 0))
+        reached[places] = holds
         self._accounts[*places, 0] += gain
         self._accounts[..., 1] += reached
         self._before[places] = now

@@ -74,9 +74,9 @@ class Config(Settings):
         if loose := [key for key, value in self.settings.items() if not isinstance(value, dict)]:
             raise InputError(f"Put {quote(loose[0])} under [settings.{self.executor}].")
         object.__setattr__(self, "env", _with_template_text(self.env))
-        object.__setattr__(self, "env_id", _spelled("environment id", self.env_id, ENVIRONMENTS))
-        object.__setattr__(self, "executor", _spelled("executor", self.executor, EXECUTORS))
-        tables = {_spelled("executor", k, EXECUTORS): v for k, v in self.settings.items()}
+        object.__setattr__(self, "env_id", _match_case("environment id", self.env_id, ENVIRONMENTS))
+        object.__setattr__(self, "executor", _match_case("executor", self.executor, EXECUTORS))
+        tables = {_match_case("executor", k, EXECUTORS): v for k, v in self.settings.items()}
         object.__setattr__(self, "settings", tables)
         if self.frozen_executor and not self.tune_planner:
             raise InputError("Nothing learns over a frozen executor. Add --tune-planner.")
@@ -152,9 +152,9 @@ class Config(Settings):
             return names
         if names[0] in (own := self._settings_type.names()):
             return ["settings", self._table, *names]
-        slip = _near_miss(names[0], [*Config.names(), *own])
-        if slip and names[0] not in map(str.lower, arguments):
-            raise unknown("key", names[0], [slip])
+        typo = _near_miss(names[0], [*Config.names(), *own])
+        if typo and names[0] not in map(str.lower, arguments):
+            raise unknown("key", names[0], [typo])
         return ["env", *typed]
 
 
@@ -186,7 +186,7 @@ def _with_template_text(env: dict[str, Any]) -> dict[str, Any]:
     return env | {key: "{prompt}".join(read_template(path)) for key, path in templates.items()}
 
 
-def _spelled(kind: str, name: str, choices: Iterable[str]) -> str:
+def _match_case(kind: str, name: str, choices: Iterable[str]) -> str:
     spellings = {choice.lower(): choice for choice in choices}
     if name.strip().lower() not in spellings:
         raise unknown(kind, name, spellings.values())

@@ -11,7 +11,7 @@ from hierwrap.runs.executors import make_env, read_executor
 from hierwrap.runs.folder import EPISODES
 from hierwrap.runs.planners.diagnostics import summarise_decisions
 from hierwrap.runs.planners.provenance import planner_steps
-from hierwrap.runs.recordings import Film, HasTracker, Transcripts, playing_first
+from hierwrap.runs.recordings import GifRecorder, HasTracker, Transcripts, playing_first
 from hierwrap.runs.records import write_records
 from hierwrap.runs.result import Result
 from hierwrap.runs.rollout import Episode, play, summarise
@@ -58,16 +58,16 @@ def evaluate_run(config: Config, run: Path, out: Path | None) -> Result:
 def _play_and_keep(
     env: BatchedSubgoalWrapper, executor: Any, seed: int, count: int, out: Path, pictures: bool
 ) -> list[Episode]:
-    transcripts, film = Transcripts(env), Film(env)
+    transcripts, gif = Transcripts(env), GifRecorder(env)
     tracker = env.env.tracker(env) if pictures and isinstance(env.env, HasTracker) else None
-    watchers: list[Any] = [transcripts, film] if pictures else [transcripts]
+    watchers: list[Any] = [transcripts, gif] if pictures else [transcripts]
     if tracker is not None:
         watchers.append(lambda step: tracker.on_step(playing_first(step)))
     episodes = play(env, executor, seed, count, watchers)
     for episode, steps in zip(episodes, transcripts.steps, strict=False):
         episode["transcript"] = steps
     write_records(out / EPISODES, episodes)
-    film.save(out / "episodes.gif")
+    gif.save(out / "episodes.gif")
     if tracker is not None:
         tracker.save(out)
     return episodes

@@ -53,10 +53,10 @@ def check_free(folder: Path, config: Config, resume: bool) -> None:
         return
     if not resume:
         raise InputError(f"{folder} is not empty. Add --resume to go on with it, or change --out.")
-    check_resumable(folder, *map(_what_decides, (stored_config(folder), config)))
+    check_resumable(folder, *map(_identifying_settings, (stored_config(folder), config)))
 
 
-def _what_decides(config: Config) -> dict[str, Any]:
+def _identifying_settings(config: Config) -> dict[str, Any]:
     arguments = {key.lower(): value for key, value in config.env.items()}
     return config.to_table() | {"env": arguments, "env_workers": None}
 

@@ -1,4 +1,4 @@
-"""What is kept of the first batch of evaluated episodes: transcripts, a film and pictures."""
+"""What is kept of the first batch of evaluated episodes: transcripts, a GIF and pictures."""
 
 import warnings
 from pathlib import Path
@@ -14,7 +14,7 @@ from hierwrap.runs.rollout import Step
 from hierwrap.wrappers.batched import BatchedSubgoalWrapper
 from hierwrap.wrappers.env_worlds import EnvWorlds
 
-_FILMED_WORLDS = 4
+_RECORDED_WORLDS = 4
 _MAX_FRAMES = 150
 _FRAME_MILLISECONDS = 80
 _FRAME_SIDE = 384
@@ -56,8 +56,8 @@ class Transcripts:
         self._log.clear()
 
 
-class Film:
-    """Films the first few worlds, to show them one after another.
+class GifRecorder:
+    """Records the first few worlds, to show them one after another.
 
     A Gymnasium or PettingZoo environment is asked for ``rgb_array`` frames if it offers them, and
     the subgoals are written on those.
@@ -65,28 +65,28 @@ class Film:
 
     def __init__(self, env: BatchedSubgoalWrapper) -> None:
         self._env, self._is_foreign = env, isinstance(env.env, EnvWorlds)
-        self._reels: list[list[Image.Image]] = [[] for _ in range(_FILMED_WORLDS)]
+        self._frames: list[list[Image.Image]] = [[] for _ in range(_RECORDED_WORLDS)]
         self._every, self._steps = 1 + (env.max_steps or 0) // _MAX_FRAMES, 0
         can_render = env.render_mode is None and "rgb_array" in env.metadata.get("render_modes", ())
-        self._is_filming = can_render or env.render_mode == "rgb_array"
+        self._is_recording = can_render or env.render_mode == "rgb_array"
         if can_render and self._is_foreign:
             env.env.each("set_render_mode", range(env.num_envs), "rgb_array")
 
     def __call__(self, step: Step) -> None:
         self._steps += step.actions is not None
-        if not self._is_filming or self._steps % self._every:
+        if not self._is_recording or self._steps % self._every:
             return
-        for world in np.flatnonzero(playing_first(step)[:_FILMED_WORLDS]).tolist():
+        for world in np.flatnonzero(playing_first(step)[:_RECORDED_WORLDS]).tolist():
             try:
-                if len(self._reels[world]) < 2 * _MAX_FRAMES:
-                    self._reels[world].append(self._frame(world, step.info["subgoal"][world]))
+                if len(self._frames[world]) < 2 * _MAX_FRAMES:
+                    self._frames[world].append(self._frame(world, step.info["subgoal"][world]))
             except Exception as error:  # such as a missing display: the evaluation still counts
                 warnings.warn(f"There is no GIF, as render() failed: {error!r}", stacklevel=2)
-                self._is_filming = False
+                self._is_recording = False
                 return
 
     def save(self, path: Path) -> None:
-        if frames := [frame for reel in self._reels for frame in reel][: 2 * _MAX_FRAMES]:
+        if frames := [frame for reel in self._frames for frame in reel][: 2 * _MAX_FRAMES]:
             timing = {"duration": _FRAME_MILLISECONDS, "loop": 0}
             with atomic_write(path) as scratch:
                 frames[0].save(scratch, "GIF", save_all=True, append_images=frames[1:], **timing)

@@ -41,7 +41,7 @@ def check_action(action: Any, space: gym.Space, whose: str = "The") -> None:
 
 
 def check_team_actions(actions: Mapping[Hashable, Any], env: ParallelEnv) -> None:
-    """Refuse actions for strangers, missing actions, and actions outside their spaces."""
+    """Refuse actions for unknown agents, missing actions, and actions outside their spaces."""
     for agent in actions:
         if agent not in env.possible_agents:
             raise unknown("agent", agent, map(str, env.possible_agents))

@@ -81,7 +81,7 @@ class BatchedSubgoalWrapper(Batch):
         _, outcome = self.begin(seed, options)
         if self._template is None:  # an array of the library that all numbers go to
             _, self._template = leaves(self.env.observation_space, self.obs)[0]
-        return self._observe(self.scene), self._inform(outcome)
+        return self._observe(self.scene), self._make_info(outcome)
 
     def step(
         self, actions: Tree, *, worlds: Array | None = None, autoreset: bool = True
@@ -99,7 +99,7 @@ class BatchedSubgoalWrapper(Batch):
             return finished
 
         outcome = self.advance(actions, moving, keep_final if autoreset else None)
-        obs, info = self._observe(self.scene), self._inform(outcome)
+        obs, info = self._observe(self.scene), self._make_info(outcome)
         if final:
             self._add_final(info, final, obs, to_numpy(outcome.terminated | outcome.truncated))
         elif autoreset:
@@ -159,7 +159,7 @@ class BatchedSubgoalWrapper(Batch):
             [extend(obs, own, pick(entries, np.s_[:], members)) for (members, own, _), obs in parts]
         )
 
-    def _inform(self, outcome: Outcome) -> Info:
+    def _make_info(self, outcome: Outcome) -> Info:
         self.reports_success |= "is_success" in outcome.info
         own = self.hierarchy.info() | {"subgoal_reached": outcome.reached}
         own |= {} if "is_success" in outcome.info else {"is_success": np.zeros(self.num_envs, bool)}

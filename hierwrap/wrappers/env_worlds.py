@@ -37,6 +37,7 @@ class EnvWorlds:
         self._flags, self.declared = np.zeros((4, *shape), bool), np.zeros(shape, bool)
         self._takes_text = any(isinstance(s, gym.spaces.Text) for _, s in self.first.spaces)
 
+    # One array holds the four flags, so that a step stores them in one assignment.
     terminated = property(lambda self: self._flags[0])
     truncated = property(lambda self: self._flags[1])
     playing = property(lambda self: self._flags[2])

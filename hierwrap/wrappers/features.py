@@ -144,14 +144,11 @@ def is_image(space: gym.Space) -> bool:
     >>> is_image(spaces.Box(0, 1, (3, 32, 32))), is_image(spaces.Box(0, 1, (32, 32)))
     (True, False)
     """
-    if not isinstance(space, spaces.Box) or len(space.shape) < (
-        2 if space.dtype == np.uint8 else 3
-    ):
+    fewest_axes = 2 if space.dtype == np.uint8 else 3
+    if not isinstance(space, spaces.Box) or len(space.shape) < fewest_axes:
         return False
-    return (
-        min(space.shape[-3:-1] if has_channels_last(space) else space.shape[-2:])
-        >= _SMALLEST_IMAGE_SIDE
-    )
+    sides = space.shape[-3:-1] if has_channels_last(space) else space.shape[-2:]
+    return min(sides) >= _SMALLEST_IMAGE_SIDE
 
 
 def has_channels_last(space: spaces.Box) -> bool:

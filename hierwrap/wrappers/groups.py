@@ -64,10 +64,8 @@ class Groups(list[Group]):
         """Return ``[..., agents, width]``, given each group's ``[..., members, width]``."""
         if len(self) == 1:
             return parts[0]
-        leading, agents = (
-            max((p.shape[:-2] for p in parts), key=len),
-            sum(len(g.members) for g in self),
-        )
+        leading = max((part.shape[:-2] for part in parts), key=len)
+        agents = sum(len(group.members) for group in self)
         whole = np.empty((*leading, agents, parts[0].shape[-1]), parts[0].dtype)
         for group, part in zip(self, parts, strict=True):
             whole[..., group.members, :] = part

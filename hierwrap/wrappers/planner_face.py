@@ -24,7 +24,7 @@ from hierwrap.wrappers.policy_planner import NumericScene, PlannerView
 Outcome = tuple[np.ndarray, np.ndarray, np.ndarray, Info]
 """Rewards, terminated, truncated and info."""
 
-_SCOUTING_DECISIONS = 256
+_DECISIONS_TO_FIND_OPTIONS = 256
 
 
 class PlannerBatch:
@@ -80,10 +80,12 @@ class PlannerBatch:
     ) -> tuple[Tree, np.ndarray, np.ndarray, np.ndarray, Info]:
         shape = self.num_envs, len(self.agents)
         check_batch_actions(actions, self.action_space, shape)
-        orders = _Orders(self.view, to_numpy(actions), self._available, np.zeros(shape, bool))
-        rewards, terminated, truncated, info = self._pursue(orders, world_mask(worlds, shape[0]))
+        chosen = _ChosenSubgoals(
+            self.view, to_numpy(actions), self._available, np.zeros(shape, bool)
+        )
+        rewards, terminated, truncated, info = self._pursue(chosen, world_mask(worlds, shape[0]))
         self._terminated |= terminated
-        obs, info["rejected"] = self._observe(), orders.rejected
+        obs, info["rejected"] = self._observe(), chosen.rejected
         if autoreset:
             info["final_obs"] = obs
             if (finished := terminated | truncated).any():
@@ -124,17 +126,17 @@ class PlannerBatch:
         """Return the scene's subgoals, or else the options met in some seeded random play."""
         if isinstance(self.scene, NumericScene):
             return self.scene.subgoal_names
-        scout = _Scout(self.env.hierarchy.translator, set())
+        collector = _OptionCollector(self.env.hierarchy.translator, set())
         self._restart(0, None)
-        for _ in range(1 + _SCOUTING_DECISIONS // self.num_envs):
-            _, terminated, truncated, _ = self._pursue(scout, np.ones(self.num_envs, bool))
+        for _ in range(1 + _DECISIONS_TO_FIND_OPTIONS // self.num_envs):
+            _, terminated, truncated, _ = self._pursue(collector, np.ones(self.num_envs, bool))
             self._restart(None, {"reset_mask": terminated | truncated})
         self._restart(secrets.randbits(31), None)  # or every unseeded episode would be the same
-        return tuple(sorted(scout.met))
+        return tuple(sorted(collector.met))
 
 
 @dataclass
-class _Orders:
+class _ChosenSubgoals:
     """A planner that gives the subgoals of one action, ``[world, agent]``."""
 
     view: PlannerView
@@ -155,7 +157,7 @@ class _Orders:
 
 
 @dataclass
-class _Scout:
+class _OptionCollector:
     """A planner that chooses at random, and notes every option."""
 
     translator: Any

@@ -51,15 +51,15 @@ class RecordTranscript(gym.Wrapper):
         text, self._return = _text(obs), 0.0
         task, opening = (obs.get("task"), text) if isinstance(obs, Mapping) else (None, "")
         self._transcript = Transcript(task or text, (("", opening if task else ""),))
-        return obs, self._inform(info)
+        return obs, self._make_info(info)
 
     def step(self, action: str) -> tuple[Any, Any, bool, bool, dict[str, Any]]:
         obs, reward, terminated, truncated, info = self.env.step(action)
         self._transcript = self._transcript.after(action, _text(obs))
         self._return += float(reward)
-        return obs, reward, terminated, truncated, self._inform(info)
+        return obs, reward, terminated, truncated, self._make_info(info)
 
-    def _inform(self, info: dict[str, Any]) -> dict[str, Any]:
+    def _make_info(self, info: dict[str, Any]) -> dict[str, Any]:
         score = round(info.get("score", 100 * self._return))
         solved = bool(info.get("is_success", score >= 100))
         score = 100 if solved else min(score, 99)

@@ -39,10 +39,8 @@ class SharedPolicyVecEnv(VecEnv):
         for own, is_truncated in zip(infos, truncated.tolist(), strict=True):
             own["TimeLimit.truncated"] = is_truncated
         if (done := terminated | truncated).any():
-            last, fresh = (
-                self._features(info["final_obs"]),
-                self._rows.infos(info.get("reset_info", {})),
-            )
+            last = self._features(info["final_obs"])
+            fresh = self._rows.infos(info.get("reset_info", {}))
             for row in np.flatnonzero(done):
                 infos[row]["terminal_observation"], self.reset_infos[row] = last[row], fresh[row]
         return self._features(obs), self._rows.rewards(reward), done, infos

@@ -50,7 +50,7 @@ class TianshouEnv(BaseVectorEnv):
         seed, self._next_seeds = self._next_seeds if seed is None else seed, None
         options = (options or {}) | {"reset_mask": self._rows.world_mask(rows)}
         obs, info = self.batch.reset(seed=seed, options=options)
-        return self._observe(obs, info, rows), self._inform(info, rows)
+        return self._observe(obs, info, rows), self._make_info(info, rows)
 
     def step(self, action: Any, id: Any = None) -> tuple[Any, ...]:
         rows, layout = self._ids(id), self._rows
@@ -59,7 +59,7 @@ class TianshouEnv(BaseVectorEnv):
         )
         outcome = layout.rewards(reward), *layout.endings(terminated, truncated, info)
         own = (part[rows] for part in outcome)
-        return self._observe(obs, info, rows), *own, self._inform(info, rows)
+        return self._observe(obs, info, rows), *own, self._make_info(info, rows)
 
     def render(self, **kwargs: Any) -> list[Any]:
         return self._rows.attributes.call("render", range(self.batch.num_envs), **kwargs)
@@ -75,14 +75,13 @@ class TianshouEnv(BaseVectorEnv):
         features = self._rows.features(obs)
         parts = {"obs": self._rows.own(features)[rows]}
         if "state" in self._extras:
-            parts["state"] = self._rows.shared(self._rows.features.state(self.batch, features))[
-                rows
-            ]
+            state = self._rows.features.state(self.batch, features)
+            parts["state"] = self._rows.shared(state)[rows]
         if "mask" in self._extras and (masks := self._rows.masks(obs, info)) is not None:
             parts["mask"] = masks[rows]
         return Batch(parts) if self._extras else parts["obs"]
 
-    def _inform(self, info: Info, rows: np.ndarray) -> np.ndarray:
+    def _make_info(self, info: Info, rows: np.ndarray) -> np.ndarray:
         if not self._with_infos:
             return np.zeros(len(rows), object)
         infos = self._rows.infos(info)

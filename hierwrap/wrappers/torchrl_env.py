@@ -10,6 +10,11 @@ from pettingzoo.utils.wrappers import BaseParallelWrapper
 from hierwrap.wrappers.batch import Info
 
 
+def _is_numeric(value: Any) -> bool:
+    is_array = isinstance(value, numbers.Real | np.generic | np.ndarray)
+    return is_array and np.asarray(value).dtype.kind in "biuf"
+
+
 class _NumericKeys:
     """Keeps the numeric entries that the first info has. One that is missing later is zero."""
 
@@ -18,16 +23,7 @@ class _NumericKeys:
 
     def __call__(self, info: Info) -> Info:
         if self._zeros is None:
-            numeric = {
-                k: v
-                for k, v in info.items()
-                if isinstance(v, numbers.Real | np.generic | np.ndarray)
-            }
-            self._zeros = {
-                k: np.zeros_like(v)
-                for k, v in numeric.items()
-                if np.asarray(v).dtype.kind in "biuf"
-            }
+            self._zeros = {k: np.zeros_like(v) for k, v in info.items() if _is_numeric(v)}
         return {key: np.asarray(info.get(key, zero)) for key, zero in self._zeros.items()}
 
 

@@ -95,7 +95,7 @@ class TeamQLearning(OffPolicyAlgorithm):
             batch, buffer, indices, self._next_value, self.gamma, self.n_step
         )
         if self.policy.network.recurrent:
-            batch.memory = self._recall(self.online, buffer, indices)
+            batch.memory = self._memory_before(self.online, buffer, indices)
         return batch
 
     def _update_with_batch(self, batch: Batch) -> QStats:
@@ -116,20 +116,24 @@ class TeamQLearning(OffPolicyAlgorithm):
     def _next_value(self, buffer: ReplayBuffer, indices: np.ndarray) -> torch.Tensor:
         after = buffer.obs_next[indices]
         online, target = (
-            networks["agents"](as_input(after.obs, self), self._after(networks, buffer, indices))[0]
+            networks["agents"](
+                as_input(after.obs, self), self._memory_after(networks, buffer, indices)
+            )[0]
             for networks in (self.online, self.target)
         )
         values = double_q(online, target, after.get("mask"))
         return self.target["mixer"](values, as_input(after.state, self))
 
-    def _after(self, networks: Any, buffer: ReplayBuffer, indices: np.ndarray) -> Any:
+    def _memory_after(self, networks: Any, buffer: ReplayBuffer, indices: np.ndarray) -> Any:
         """Return the agents' memory after the steps at these indices, if they have one."""
         if not self.policy.network.recurrent:
             return None
         seen = as_input(buffer.obs.obs[indices], self)
-        return networks["agents"](seen, self._recall(networks, buffer, indices))[1]
+        return networks["agents"](seen, self._memory_before(networks, buffer, indices))[1]
 
-    def _recall(self, networks: Any, buffer: ReplayBuffer, indices: np.ndarray) -> torch.Tensor:
+    def _memory_before(
+        self, networks: Any, buffer: ReplayBuffer, indices: np.ndarray
+    ) -> torch.Tensor:
         """Return the memory before these steps, by R2D2's replay from a stored state."""
         trail = [indices]
         for _ in range(self.context):

@@ -51,7 +51,7 @@ def finetune(
     seen: dict[str, int] = {}
     first_equal = [seen.setdefault(repr(sample), index) for index, sample in enumerate(samples)]
 
-    with lock_folder(out, "adapter"), trainee(backbone, settings, first) as name:
+    with lock_folder(out, "adapter"), trainable_adapter(backbone, settings, first) as name:
 
         def losses(indices: list[int]) -> Losses:
             # Recorded play repeats itself, and equal samples need to be computed only once.
@@ -89,7 +89,9 @@ def encode_pairs(backbone: Backbone, pairs: Iterable[tuple[str, str]]) -> list[S
 
 
 @contextlib.contextmanager
-def trainee(backbone: Backbone, settings: Settings, start: AdapterSource | None) -> Iterator[str]:
+def trainable_adapter(
+    backbone: Backbone, settings: Settings, start: AdapterSource | None
+) -> Iterator[str]:
     """Add an adapter, new or a copy of ``start``, for as long as it is trained."""
     name = f"trainee_{uuid.uuid4().hex}"
     if start is None:

@@ -39,8 +39,8 @@ Rank: TypeAlias = Annotated[int, between(1, 4096)]
 Epochs: TypeAlias = Annotated[float, above(0, 1_000_000)]
 BatchSize: TypeAlias = Annotated[int, between(1, 1_000_000)]
 
-_INCIDENTAL = ("pass_tokens", "save_every", "gradient_checkpointing")
-_ADDED = ("dropout", "dtype")
+_NO_EFFECT_ON_RESULT = ("pass_tokens", "save_every", "gradient_checkpointing")
+_ADDED_AFTER_FIRST_RELEASE = ("dropout", "dtype")
 
 
 @dataclass(frozen=True)
@@ -128,7 +128,7 @@ def train(
     if (folder / ADAPTER_WEIGHTS).exists() and not (folder / CHECKPOINT).exists():
         raise InputError(f"{folder} holds an adapter. Choose another folder.")
     learner = _AdapterLearner(backbone, job, settings)
-    identity = json.dumps((job.identity, _essence(settings)), sort_keys=True)
+    identity = json.dumps((job.identity, _identifying_settings(settings)), sort_keys=True)
     digest = {"a digest of model, data and settings": hashlib.sha256(identity.encode()).hexdigest()}
 
     def report(done: int, history: list[Metrics]) -> None:
@@ -182,14 +182,18 @@ class _AdapterLearner:
         restore_optimizer(self._optimizer, state)
 
 
-def _essence(settings: Settings) -> dict[str, object]:
+def _identifying_settings(settings: Settings) -> dict[str, object]:
     """Return the settings that decide the result.
 
     A stored checkpoint is matched by these, so a setting that is added later must be left out
     while it has its default.
     """
-    unused = [name for name in _ADDED if getattr(settings, name) == getattr(Settings, name)]
-    left_out = *_INCIDENTAL, *unused
+    unused = [
+        name
+        for name in _ADDED_AFTER_FIRST_RELEASE
+        if getattr(settings, name) == getattr(Settings, name)
+    ]
+    left_out = *_NO_EFFECT_ON_RESULT, *unused
     return {k: v for k, v in dataclasses.asdict(settings).items() if k not in left_out}
 
 

@@ -1,7 +1,7 @@
 """lbforaging as a PettingZoo team, in which each agent is told in plain terms what it sees."""
 
 import string
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import gymnasium as gym
 import numpy as np
@@ -44,7 +44,7 @@ class Foragers(BaseParallelWrapper):
 
     def __init__(self, env: gym.Env, render_mode: str | None = None) -> None:
         super().__init__(hierwrap.as_team(env))
-        self._game: Any = env.unwrapped
+        self._game = cast(Any, env.unwrapped)
         self.metadata, self.render_mode = {"render_modes": ["rgb_array"]}, render_mode
         items = self._game.max_num_food + len(self._game.players)
         self._space = gym.spaces.Box(-np.inf, np.inf, (3 * items + 3 * (2 * _RADIUS + 1) ** 2,))
@@ -116,10 +116,8 @@ class Foragers(BaseParallelWrapper):
         own, (rows, columns), side = sight.own, self._game.field.shape, 2 * _RADIUS + 1
         table = np.zeros((self._game.max_num_food + len(self._game.players), 3))
         table[-1, 2] = own.level
-        planes, (top, left) = (
-            np.ones((3, side, side)),
-            (_RADIUS - own.cell[0], _RADIUS - own.cell[1]),
-        )
+        planes = np.ones((3, side, side))
+        top, left = _RADIUS - own.cell[0], _RADIUS - own.cell[1]
         planes[0, max(top, 0) : top + rows, max(left, 0) : left + columns] = planes[1:] = 0
         for plane, first, items in (
             (1, 0, sight.foods),

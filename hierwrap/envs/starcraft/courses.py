@@ -105,7 +105,7 @@ def _lay_out(terrain: Terrain, start: Point, goal: Point, rng: np.random.Generat
 
 def _corners(terrain: Terrain, start: Point, end: Point) -> list[Point]:
     """Return points between two others, each in plain sight of the one before."""
-    ground, paths = _surveyed(terrain)
+    ground, paths = _ground_and_paths(terrain)
     way, corners = paths.way(cell_of(start), cell_of(end))[:, ::-1] + 0.5, []
     while len(way) > 1:
         in_sight = ground.is_clear(np.zeros(1, int), way[:1], way[None, :_LONGEST_LEG])[0]
@@ -123,7 +123,7 @@ def _roomy_places(terrain: Terrain) -> tuple[np.ndarray, float]:
 
 
 @functools.lru_cache(maxsize=64)
-def _surveyed(terrain: Terrain) -> tuple[Ground, Paths]:
+def _ground_and_paths(terrain: Terrain) -> tuple[Ground, Paths]:
     """Return the ground with a margin round obstacles, and ways that keep away from them."""
     costs = np.where(terrain.walkable, 1 + np.maximum(_ROOM + 1 - terrain.clearance, 0), np.inf)
     tight = terrain.clearance <= 1

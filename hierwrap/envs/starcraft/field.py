@@ -80,17 +80,17 @@ class Field(PlaneWorlds):
 
     def scene(self, obs: Tree, info: dict[str, Any]) -> FieldScene:
         everywhere = np.ones(self.num_envs, bool)
-        sights = {GOAL: (self.goals, everywhere & (not self.settings.waypoints))}
+        visible = {GOAL: (self.goals, everywhere & (not self.settings.waypoints))}
         if self.settings.waypoints:
-            sights[WAYPOINT] = self.targets, everywhere
-            sights[OTHER_WAYPOINT] = self._branches, self._forks >= 0
+            visible[WAYPOINT] = self.targets, everywhere
+            visible[OTHER_WAYPOINT] = self._branches, self._forks >= 0
         for enemy, seen in enumerate(self.enemy_in_sight.T):
             # Where an unseen enemy stands must not show, not even as a bearing.
             place = np.where(seen[:, None], self.enemies[:, enemy], self.goals)
-            sights[ATTACK.format(enemy)] = place, seen
+            visible[ATTACK.format(enemy)] = place, seen
         agents = len(self.agents)
-        landmarks = {name: at[:, None].repeat(agents, axis=1) for name, (at, _) in sights.items()}
-        offered = np.stack([shown for _, shown in sights.values()], axis=1)
+        landmarks = {name: at[:, None].repeat(agents, axis=1) for name, (at, _) in visible.items()}
+        offered = np.stack([shown for _, shown in visible.values()], axis=1)
         alive, positions = self.alive.copy(), self.positions.copy()
         return FieldScene(
             obs, {}, alive, positions, landmarks, self.stride, ground=self.ground, offered=offered
@@ -118,13 +118,13 @@ class Field(PlaneWorlds):
 
     def steer(self, offsets: Array) -> Array:
         """Return the allowed moves that go most along these offsets: a scripted executor."""
-        gains = np.full(self.masks.shape, -np.inf)
+        # A move gains at most 1. So an attack comes first, then stopping on arrival, then moves.
+        gains, ways = np.full(self.masks.shape, -np.inf), to_numpy(offsets)[..., :2]
+        is_target = self.attack_targets[..., None] == np.arange(self.enemy_count)
         gains[..., :FIRST_MOVE] = -9
-        gains[..., FIRST_MOVE:FIRST_ATTACK] = (ways := to_numpy(offsets)[..., :2]) @ MOVES.T
+        gains[..., FIRST_MOVE:FIRST_ATTACK] = ways @ MOVES.T
         gains[..., STOP][np.abs(ways).sum(axis=-1) * self.stride < 1] = 9
-        gains[..., FIRST_ATTACK:][self.attack_targets[..., None] == np.arange(self.enemy_count)] = (
-            99
-        )
+        gains[..., FIRST_ATTACK:][is_target] = 99
         return like(np.where(self.masks, gains, -np.inf).argmax(axis=-1), offsets)
 
     def backdrop(self, world: int) -> Canvas:

@@ -62,12 +62,12 @@ class SmacWorlds(Field):
 
     def step(self, actions: Array, worlds: np.ndarray | None = None) -> tuple[Any, ...]:
         wanted = to_numpy(actions).astype(np.intp)
-        done = allowed(wanted, self.masks)  # upstream would fail an assertion
+        played = allowed(wanted, self.masks)  # upstream would fail an assertion
         rewards = np.zeros(self.alive.shape, np.float32)
         terminated, truncated, won, crashed = np.zeros((4, self.num_envs), bool)
         self.must_replan[:] = False
         for world in range(self.num_envs) if worlds is None else np.flatnonzero(worlds).tolist():
-            rewards[world], ended, info = self._advance(world, done[world].tolist())
+            rewards[world], ended, info = self._advance(world, played[world].tolist())
             # After a lost connection, upstream ends the episode without a verdict.
             crashed[world], won[world] = "battle_won" not in info, info.get("battle_won", False)
             truncated[world] = crashed[world] or info.get("episode_limit", False)
@@ -77,7 +77,7 @@ class SmacWorlds(Field):
         info = {
             "is_success": won,
             "battle_won": won,
-            "action_masked": done != wanted,
+            "action_masked": played != wanted,
             "dead_allies": (~self.alive).sum(axis=1),
             "dead_enemies": (self.enemy_health == 0).sum(axis=1),
             "game_crashed": crashed,

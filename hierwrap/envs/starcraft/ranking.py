@@ -24,6 +24,7 @@ class RankedSurvey(Survey):
         super().__init__(scene, worlds, agents)
         self.left = field.distances_left(worlds, self.ends)
         """``[n, k]``: the distance to the current target after each subgoal."""
+        # The columns are the 8 directions, the goal, any waypoints, and from here on the enemies.
         fights = len(self.names) - field.enemy_count
         ranks, tiers = self.left.copy(), np.full(self.left.shape, 2)
         ranks[:, 9:], tiers[:, 9:] = self.predicted_distances(self.landmarks[:, 0])[:, 9:], 1

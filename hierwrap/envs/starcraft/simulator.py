@@ -67,17 +67,17 @@ class TerrainWorlds(Field):
     def step(self, actions: Array, worlds: np.ndarray | None = None) -> tuple[Any, ...]:
         moving = np.arange(self.num_envs) if worlds is None else np.flatnonzero(worlds)
         wanted = to_numpy(actions).astype(np.intp)
-        done = allowed(wanted, self.masks)
+        played = allowed(wanted, self.masks)
         before = self._distances(self.positions)
         self.positions[moving] = move(
-            self.ground, moving, self.positions[moving], done[moving], self.speed
+            self.ground, moving, self.positions[moving], played[moving], self.speed
         )
         self.masks = action_masks(self.ground, self.positions)
         after, at_start = self._distances(self.positions), self._distances(self._starts)
         won = self._pass_targets(moving[(after[moving] < ARRIVAL_RADIUS).all(axis=1)])
         reward = features.team_reward(before, after, at_start, won).astype(np.float32)
         outcome = reward[:, None].repeat(len(self.agents), axis=1), won, np.zeros_like(won)
-        info = {"is_success": won, "battle_won": won, "action_masked": done != wanted}
+        info = {"is_success": won, "battle_won": won, "action_masked": played != wanted}
         return self._observe(), *map(self._tensors, outcome), self._tensors(info)
 
     def state(self) -> torch.Tensor:

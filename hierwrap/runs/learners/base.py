@@ -89,14 +89,12 @@ class ExecutorLearner(abc.ABC):
         """Train while every world makes ``length`` steps from a reset. Return the last loss."""
 
     def _make_network(self) -> nn.Module:
-        outputs, recurrent = (
-            gym.spaces.flatdim(self.actions.space),
-            vars(self.settings).get("recurrent", False),
-        )
+        outputs = gym.spaces.flatdim(self.actions.space)
+        recurrent = vars(self.settings).get("recurrent", False)
         return make_network(self.features.space, outputs, self.settings.width, recurrent)
 
     def _encoders(self, env: Any) -> tuple[Features, ActionCodec]:
         features = Features(env, self.settings.sharing, self.first_release)
-        return features, OwnActions(env.groups) if self.first_release else action_codec(
-            env, self.action_kind
-        )
+        if self.first_release:
+            return features, OwnActions(env.groups)
+        return features, action_codec(env, self.action_kind)

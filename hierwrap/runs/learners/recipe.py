@@ -48,10 +48,8 @@ def train(config: Config, folder: Path, progress: Progress) -> Result:
     title = f"{config.executor} on {config.env_id}, planner {planner}"
     with atomic_write(folder / "curve.png") as scratch:
         draw_curves({title: [notes["metrics"]]}).savefig(scratch, format="png", dpi=110)
-    counts, seconds = (
-        add_counts(result.planner, notes["planner"]),
-        earlier[-1]["seconds"] if earlier else 0,
-    )
+    counts = add_counts(result.planner, notes["planner"])
+    seconds = earlier[-1]["seconds"] if earlier else 0
     return dataclasses.replace(result, planner=counts, seconds=seconds)
 
 

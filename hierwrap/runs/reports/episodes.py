@@ -6,12 +6,12 @@ from typing import Any
 from hierwrap.core.errors import InputError
 from hierwrap.runs.folder import EPISODES
 from hierwrap.runs.records import read_records
-from hierwrap.runs.reports.groups import Finished
+from hierwrap.runs.reports.groups import FinishedRun
 
 EPISODES_PER_GROUP = 8
 
 
-def viewable_episodes(run: Finished) -> list[dict[str, Any]]:
+def viewable_episodes(run: FinishedRun) -> list[dict[str, Any]]:
     path = run.folder / EPISODES
     records = itertools.islice(read_records(path), EPISODES_PER_GROUP) if path.exists() else []
     episodes = []

@@ -19,7 +19,7 @@ from hierwrap.runs.tables import read_toml
 
 
 @dataclass(frozen=True)
-class Finished:
+class FinishedRun:
     folder: Path
     config: dict[str, Any]
     result: Result
@@ -49,7 +49,7 @@ class Finished:
         return [row for row in rows if isinstance(row, dict) and "success_rate" in row]
 
 
-Groups = dict[str, list[Finished]]
+Groups = dict[str, list[FinishedRun]]
 
 
 def find_groups(paths: Iterable[Path]) -> Groups:
@@ -73,12 +73,12 @@ def find_groups(paths: Iterable[Path]) -> Groups:
     }
 
 
-def _finished_runs(path: Path) -> list[Finished]:
+def _finished_runs(path: Path) -> list[FinishedRun]:
     runs = []
     for config in sorted(path.resolve().rglob(CONFIG)):
         if result := stored_result(folder := config.parent):
             with errors_about(config):
-                run = Finished(folder, read_toml(config), result)
+                run = FinishedRun(folder, read_toml(config), result)
             if run.is_whole:
                 runs.append(run)
                 continue

@@ -5,7 +5,7 @@ from collections.abc import Collection
 
 import numpy as np
 
-from hierwrap.runs.reports.groups import Finished, Groups
+from hierwrap.runs.reports.groups import FinishedRun, Groups
 from hierwrap.runs.reports.statistics import (
     Estimate,
     interquartile_mean,
@@ -54,7 +54,7 @@ def _on_one_line(cell: Cell) -> Cell:
     return " ".join(cell.split()) if isinstance(cell, str) else cell
 
 
-def _figures(runs: list[Finished]) -> dict[str, list[float]]:
+def _figures(runs: list[FinishedRun]) -> dict[str, list[float]]:
     scores = [run.result.score for run in runs if run.result.score is not None]
     return {
         "success": [100 * run.result.success_rate for run in runs],
@@ -63,7 +63,7 @@ def _figures(runs: list[Finished]) -> dict[str, list[float]]:
     }
 
 
-def _row(runs: list[Finished]) -> dict[str, Cell]:
+def _row(runs: list[FinishedRun]) -> dict[str, Cell]:
     figures, first, has_quartiles = _figures(runs), runs[0].result, len(runs) >= 4
     agents, earlier = first.details.get("agents", 1), first.details.get("planner_steps")
     counts = {key: np.mean([run.result.planner.get(key, 0) for run in runs]) for key in COUNTS}

@@ -23,9 +23,9 @@ from hierwrap.wrappers.actions import split_done
 
 
 class Method(NamedTuple):
-    """Which of the `Trainer`'s courses a method takes, and the subfolders that it plays with."""
+    """Which of the `Trainer`'s procedures a method takes, and the subfolders that it plays with."""
 
-    course: str = ""
+    procedure: str = ""
     rl: bool = False
     planner: str = ""
     executor: str = ""
@@ -109,9 +109,8 @@ def make_player(config: Config, run: Path | None) -> Player:
     stage = METHODS[config.executor].executor
     remedies = {"constrain": settings.constrain, "break_loops": settings.break_loops}
     is_served = served(config)
-    models = [
-        llm := model(config, adapter(config, run, stage) if stage and not is_served else None)
-    ]
+    llm = model(config, adapter(config, run, stage) if stage and not is_served else None)
+    models = [llm]
     agent: Agent
     if not stage:
         agent = (Reflexion if config.executor == "reflexion" else ReAct)(llm, **remedies)

@@ -61,18 +61,18 @@ def check(config: Config) -> None:
 
 def train(config: Config, folder: Path, progress: Progress) -> Result:
     method, env_steps = METHODS[config.executor], 0
-    if method.course and served(config):
+    if method.procedure and served(config):
         raise InputError("A served model cannot be trained here. Use `hierwrap eval` with it.")
-    if method.course:
+    if method.procedure:
         with _computing(config), contextlib.closing(text_task(config)) as task:
             trainer = Trainer(config, task, folder, progress)
-            getattr(trainer, method.course)(method.rl)
+            getattr(trainer, method.procedure)(method.rl)
             if method.online:
                 trainer.online()
         env_steps = trainer.env_steps
     result = evaluate(config.for_evaluation(), folder, folder, progress)
     details = result.details
-    if method.course and (data := config.executor_settings.data):
+    if method.procedure and (data := config.executor_settings.data):
         with Path(data, EPISODES).open("rb") as file:
             details = details | {"inputs": hashlib.file_digest(file, "sha256").hexdigest()[:16]}
     return dataclasses.replace(result, env_steps=env_steps, details=details)

@@ -21,7 +21,7 @@ from hierwrap.policies.executors.text.losses import (
     td_loss,
 )
 from hierwrap.policies.llm.backbone import Backbone
-from hierwrap.policies.llm.finetune import encode_pairs, trainee
+from hierwrap.policies.llm.finetune import encode_pairs, trainable_adapter
 from hierwrap.policies.llm.forward import reply_losses
 from hierwrap.policies.llm.sources import find_adapter
 from hierwrap.policies.llm.training import Job, Losses, Progress, Settings, train
@@ -103,9 +103,9 @@ def learn_implicit_q(
     data = _Data(backbone, list(transitions))
     with (
         lock_folder(out, "adapter"),
-        trainee(backbone, settings, first) as actor,
-        trainee(backbone, settings, old_critic) as critic,
-        trainee(backbone, settings, old_critic) as target,
+        trainable_adapter(backbone, settings, first) as actor,
+        trainable_adapter(backbone, settings, old_critic) as critic,
+        trainable_adapter(backbone, settings, old_critic) as target,
     ):
         learner = _Learner(backbone, data, settings, actor, critic, target)
         identity: list[object] = [
@@ -195,9 +195,9 @@ class _Learner:
             log_probability = -reply_losses(self.backbone, samples)
             advantage = target_q - value
             loss = actor_loss(log_probability, advantage, settings.beta, settings.max_weight)
-            yield (
-                loss + self._kl * kl_loss(log_probability, reference) if self._kl else loss
-            ).sum()
+            if self._kl:
+                loss = loss + self._kl * kl_loss(log_probability, reference)
+            yield loss.sum()
 
     def update_target(self, steps_done: int) -> None:
         if steps_done % self.settings.target_every == 0:

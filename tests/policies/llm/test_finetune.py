@@ -13,7 +13,7 @@ from hierwrap.core.errors import HierwrapError, InputError
 from hierwrap.policies.llm import LocalLLM
 from hierwrap.policies.llm import finetune as module
 from hierwrap.policies.llm.backbone import load_backbone
-from hierwrap.policies.llm.finetune import Settings, finetune, trainee
+from hierwrap.policies.llm.finetune import Settings, finetune, trainable_adapter
 from hierwrap.policies.llm.forward import reply_losses
 from hierwrap.policies.llm.sources import ADAPTER_CONFIG, ADAPTER_WEIGHTS
 from hierwrap.policies.storage import read_safetensors
@@ -114,7 +114,7 @@ def test_a_planner_call_between_forward_and_backward(model, adapter, inside):
     planner = LocalLLM(adapter=adapter, temperature=1e-9)
 
     def gradients(between):
-        with trainee(backbone, SHORT, None) as name:
+        with trainable_adapter(backbone, SHORT, None) as name:
             parameters = backbone.unfreeze(name)
             with backbone.using(name):
                 loss = reply_losses(backbone, [backbone.tokens.pair("a", "b")]).sum()
