@@ -80,7 +80,7 @@ class Window:
 
     def read(self, steps: Sequence[tuple[str, str]]) -> list[str]:
         lines, left = list[str](), self.characters
-        for action, observation in reversed(steps[-self.steps :]):
+        for action, observation in steps[::-1][: self.steps]:
             if left > 0:
                 lines[:0] = _fields(Did=action, Seen=observation[:left].strip())
             left -= len(observation)
@@ -97,6 +97,7 @@ class RawPrompts:
     Args:
         task, opening: The most characters of the task, and of the observation before any action.
         subgoals: How many of its latest subgoals the planner reads.
+        flat_window: What an agent without subgoals reads, if not what the planner does.
 
     >>> memory = Transcript("Make tea.", (("", "A kitchen."),)).after("boil water", "It boils.")
     >>> print(RAW_PROMPTS["raw-short"].planner(memory, ["get hot water"]))
@@ -112,6 +113,7 @@ class RawPrompts:
     subgoals: int
     planner_window: Window
     executor_window: Window
+    flat_window: Window | None = None
 
     def memories(self, episode: Episode) -> list[Transcript]:
         first = Transcript(episode.description, (("", episode.start.observation),))
@@ -119,12 +121,13 @@ class RawPrompts:
         return list(accumulate(steps, lambda t, s: t.after(s.action, s.observation), initial=first))
 
     def planner(self, memory: Transcript, subgoals: Sequence[str]) -> str:
-        return self._overview(memory, subgoals, "Plan:")
+        return self._overview(memory, subgoals, self.planner_window, "Plan:")
 
     def executor(self, memory: Transcript, subgoal: str, steps: int) -> str:
         if not subgoal:  # A flat agent's actions stand in for subgoals.
-            earlier = memory.recent[1 : -self.planner_window.steps]
-            return self._overview(memory, [action for action, _ in earlier], "Action:")
+            window = self.flat_window or self.planner_window
+            earlier = [action for action, _ in memory.recent[1 : -window.steps]]
+            return self._overview(memory, earlier, window, "Action:")
         (_, start), *own = self._steps(memory)[-steps - 1 :]
         lines = self.executor_window.read([("", start), *own])
         return "\n".join([f"Goal: {subgoal}", *lines, "Action:"])
@@ -139,9 +142,11 @@ class RawPrompts:
         counts = Counter(memory.recent[-_LOOP_WINDOW:])
         return {action for (action, _), count in counts.items() if count > 1}
 
-    def _overview(self, memory: Transcript, done: Sequence[str], question: str) -> str:
-        earlier = _fields(Done="; ".join(done[-self.subgoals :]))
-        lines = self.planner_window.read(self._steps(memory))
+    def _overview(
+        self, memory: Transcript, done: Sequence[str], window: Window, question: str
+    ) -> str:
+        earlier = _fields(Done="; ".join(done[max(len(done) - self.subgoals, 0) :]))
+        lines = window.read(self._steps(memory))
         return "\n".join([memory.task[: self.task], *earlier, *lines, question])
 
     def _steps(self, memory: Transcript) -> list[tuple[str, str]]:
@@ -151,7 +156,7 @@ class RawPrompts:
 RAW_PROMPTS = {
     "raw-short": RawPrompts(600, 50, 5, Window(1, 800), Window(1, 50)),
     "raw": RawPrompts(600, 600, 5, Window(3, 600), Window(4, 900)),
-    "raw-task": RawPrompts(4000, 600, 8, Window(2, 200), Window(4, 200)),
+    "raw-task": RawPrompts(4000, 600, 0, Window(0, 0), Window(2, 200), Window(12, 600)),
     "raw-long": RawPrompts(4000, 4000, 100, Window(100, 10_000), Window(100, 10_000)),
 }
 

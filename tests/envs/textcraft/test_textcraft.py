@@ -9,7 +9,7 @@ import pytest
 
 from hierwrap.core.errors import InputError
 from hierwrap.envs.textcraft import TextCraft, TextCraftTask
-from hierwrap.envs.textcraft.expert import expert
+from hierwrap.envs.textcraft.experts import counting_expert
 from hierwrap.envs.textcraft.flat import goals
 from hierwrap.runs.config import read_config
 from hierwrap.runs.recipes import evaluate
@@ -55,7 +55,7 @@ def test_the_registered_id_follows_the_experts_subgoals():
     env = gym.make("HierTextCraft-v0", planner="rule")
     obs, info = env.reset(seed=30)
     while not info["is_success"]:
-        subgoal, action = expert(obs, info)
+        subgoal, action = counting_expert(obs, info)
         assert obs["subgoal"] == subgoal
         obs, _, _, truncated, info = env.step(action)
         assert not truncated
