@@ -31,7 +31,7 @@ TRAINED = {
     "outcomes/table": ("passage-outcomes", 3, ["planner=table"]),
     "outcomes/first": ("passage-outcomes", 1, ["planner=first", "tune_planner=false"]),
     "outcomes/random": ("passage-outcomes", 1, ["planner=random", "tune_planner=false"]),
-    "outcomes/flat": ("passage", 1, [*LONG_FLAT_PASSAGE, "steps=716800", "episodes=128"]),
+    "outcomes/flat": ("passage", 3, [*LONG_FLAT_PASSAGE, "steps=716800", "episodes=128"]),
     "outcomes/frozen": (
         "passage",
         1,
