@@ -1,7 +1,7 @@
 """The settings of ``--tune-planner``: the table ``[tuning]`` of a config."""
 
 from dataclasses import dataclass
-from typing import Annotated
+from typing import Annotated, Literal
 
 from hierwrap.core.settings import Count, NonNegative, Positive, Settings, Share, above, between
 
@@ -20,6 +20,7 @@ class TuningSettings(Settings):
         advice: The most of that pull that goes to the untuned model's own choices.
         epochs: The model's passes over the prompts, which count as 128 to 512.
         learning_rate, rank: The adapter's peak rate, and its rank if it is new.
+        dtype: That of the model's frozen weights while it learns, as for ``finetune``.
     """
 
     gamma: Share = 0.99
@@ -32,3 +33,4 @@ class TuningSettings(Settings):
     epochs: Annotated[float, above(0, 10_000)] = 6.0
     learning_rate: Positive = 3e-3
     rank: Annotated[int, between(1, 4096)] = 4
+    dtype: Literal["float32", "bfloat16", "fastest"] = "float32"

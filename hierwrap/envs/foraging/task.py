@@ -46,8 +46,9 @@ def make(
 
 def describe(obs: Any, info: dict[str, Any]) -> str:
     own, foods, _ = info["sight"]
-    lines = (f"{food.letter}: level {food.level}, {distance(own, food)} steps." for food in foods)
-    return " ".join([f"Level {own.level}.", *lines])
+    nearest_first = sorted((distance(own, food), food.letter, food.level) for food in foods)
+    lines = (f"{letter} level {level} at {steps}." for steps, letter, level in nearest_first)
+    return f"Level {own.level}. Nearest first: {' '.join(lines) or 'nothing.'}"
 
 
 def options(obs: Any, info: dict[str, Any]) -> list[Any]:

@@ -53,6 +53,7 @@ def distil(
             rank=tuning.rank,
             alpha=2 * tuning.rank,
             seed=config.seed,
+            dtype=tuning.dtype,
         ),
         start=model.adapter,
         progress=lambda done, steps, _: progress("distil", done, steps),
