@@ -45,7 +45,7 @@ TEMPLATES = {
     },
 }
 CHOSEN = {"navigation": "strategy", "passage": "bare"}
-EPISODES = {"navigation": 32, "passage": 16}
+EPISODES = {"navigation": 32, "passage": 1}
 BATCH = 20
 
 
