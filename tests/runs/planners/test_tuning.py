@@ -178,7 +178,8 @@ def test_the_actors_loss_against_numbers_worked_out_on_paper():
     assert loss.item() == pytest.approx(-(2 * 1.5 - 0.5) + np.log(4))
 
 
-def test_the_shipped_outcomes_preset_plays_its_tuned_adapter(capsys):
-    assert main(["eval", "passage-outcomes", "--episodes=2", "--json"]) == 0
+@pytest.mark.parametrize("preset", ["passage-outcomes", "foraging"])
+def test_a_shipped_preset_plays_its_tuned_adapter(preset, capsys):
+    assert main(["eval", preset, "--episodes=2", "--json"]) == 0
     result = json.loads(capsys.readouterr().out)
     assert result["planner"]["spec"].startswith("lora:") and result["success_rate"] >= 0.5
