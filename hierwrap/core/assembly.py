@@ -140,6 +140,7 @@ def assemble(
         reward or FunctionReward(progress, reached, meaning=meaning),
         schedule or Schedule(replan_every, together=team or bool(forbid), keep_queue=timed_only),
         translator=translator,
+        rule=rule,
         locate=locate,
         extend_scene=extend_scene,
         subgoal_weight=subgoal_weight,

@@ -28,6 +28,7 @@ class Hierarchy:
     Args:
         planner: Who chooses subgoals. ``None`` gives the flat task, with the same spaces.
         translator: The environment's own, kept for those who teach or train a planner on it.
+        rule: The environment's own, likewise.
         fallback: What to do without an answer: ``"keep"``, ``"none"``, ``"raise"`` or a Planner.
         spec: The planner's name in reports.
     """
@@ -40,6 +41,7 @@ class Hierarchy:
         schedule: Schedule,
         *,
         translator: Translator | None = None,
+        rule: Planner | None = None,
         locate: Locate | None = None,
         extend_scene: Callable[[Scene], Scene] | None = None,
         subgoal_weight: float = 1.0,
@@ -50,7 +52,8 @@ class Hierarchy:
         self.planner, self.channel, self.reward, self.schedule = planner, channel, reward, schedule
         self.locate, self.subgoal_weight, self.fallback = locate, subgoal_weight, fallback
         self.spec = spec or ("none" if planner is None else name_of(planner))
-        self.translator, self.extend_scene, self.fallbacks = translator, extend_scene, 0
+        self.translator, self.rule = translator, rule
+        self.extend_scene, self.fallbacks = extend_scene, 0
 
     def allocate(self, worlds: int, agents: Sequence[Hashable]) -> None:
         """Make room for a number of worlds with these agents."""

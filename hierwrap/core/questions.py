@@ -1,5 +1,6 @@
 """What a translator asks in each situation, worked out once where it promises equal prompts."""
 
+from collections import Counter
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any, NamedTuple
 
@@ -16,6 +17,10 @@ class Question(NamedTuple):
 
     prompt: str
     options: tuple[str, ...]
+
+
+Labels = dict[Question, Counter[str]]
+"""Each distinct prompt with its options, and how often a rule gave each answer."""
 
 
 class Questions:

@@ -4,15 +4,29 @@ import inspect
 import itertools
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from transformers import PreTrainedModel
 from transformers.cache_utils import get_layer_types_and_kwargs
 
 from hierwrap.policies.llm.tokens import Ids, by_length
 
-_BATCH_TOKENS = 4096
-# Keys and values held at once: 128 MB in bfloat16. A GPU needs larger batches to be kept busy.
-_CACHED_ON_CPU, _CACHED_ON_GPU = 2**26, 2**30
+
+class Capacity(NamedTuple):
+    """The sizes that keep a device busy.
+
+    Attributes:
+        batch_tokens: The most tokens of prompts in one pass.
+        cached_numbers: The most numbers held as keys and values.
+        pass_cost: As for ``by_length``.
+    """
+
+    batch_tokens: int
+    cached_numbers: int
+    pass_cost: int
+
+
+_CPU, _GPU = Capacity(4096, 2**26, 64), Capacity(2**16, 2**30, 2**14)
 
 
 @dataclass(frozen=True)
@@ -29,10 +43,12 @@ class Batching:
     pads: bool
     shares_prefix: bool
     cached_tokens: int
+    capacity: Capacity = _CPU
 
     def groups(self, prompts: Sequence[Ids]) -> Iterator[list[int]]:
         """Yield the indices of the prompts of each batch."""
-        for group in by_length([*map(len, prompts)], min(_BATCH_TOKENS, self.cached_tokens)):
+        most = min(self.capacity.batch_tokens, self.cached_tokens)
+        for group in by_length([*map(len, prompts)], most, pass_cost=self.capacity.pass_cost):
             equals = itertools.groupby(group, lambda index: len(prompts[index]))
             yield from [group] if self.pads else (list(indices) for _, indices in equals)
 
@@ -42,11 +58,11 @@ def batching_of(model: PreTrainedModel) -> Batching:
     config = model.config.get_text_config(decoder=True)
     heads = getattr(config, "num_attention_heads", 1)
     width = config.hidden_size * (getattr(config, "num_key_value_heads", None) or heads) // heads
-    numbers = _CACHED_ON_CPU if model.device.type == "cpu" else _CACHED_ON_GPU
-    cached_tokens = numbers // (2 * config.num_hidden_layers * width)
+    capacity = _CPU if model.device.type == "cpu" else _GPU
+    cached_tokens = capacity.cached_numbers // (2 * config.num_hidden_layers * width)
     if model.config.is_encoder_decoder:  # padding follows the prompt, and the reply has none
-        return Batching(pads=True, shares_prefix=False, cached_tokens=cached_tokens)
+        return Batching(True, False, cached_tokens, capacity)
     layers = set(get_layer_types_and_kwargs(config)[0])
     takes = inspect.signature(model.forward).parameters.keys()
     pads = {"position_ids", "cache"} <= takes and layers <= {"full_attention", "sliding_attention"}
-    return Batching(pads, pads and layers == {"full_attention"}, cached_tokens)
+    return Batching(pads, pads and layers == {"full_attention"}, cached_tokens, capacity)

@@ -133,19 +133,23 @@ def pad(
 
 
 def by_length(
-    lengths: Sequence[int], max_tokens: int, max_rows: float = math.inf
+    lengths: Sequence[int], max_tokens: int, max_rows: float = math.inf, pass_cost: int = 64
 ) -> Iterator[list[int]]:
     """Group indices so that little is padded, and no padded group exceeds ``max_tokens``.
 
+    Args:
+        pass_cost: The tokens of padding that take as long as one more pass through the model.
+
     >>> list(by_length([30, 200, 28, 29], max_tokens=1000))
     [[2, 3, 0], [1]]
+    >>> list(by_length([30, 200, 28, 29], max_tokens=1000, pass_cost=600))
+    [[2, 3, 0, 1]]
     """
     group: list[int] = []
     for index in sorted(range(len(lengths)), key=lengths.__getitem__):
         padded = lengths[index] * (len(group) + 1)
         padding = lengths[index] * len(group) - sum(lengths[i] for i in group)
-        # One more pass through the model costs about as much as this many tokens of padding.
-        is_wasteful = padding > max(64, padded // 8)
+        is_wasteful = padding > max(pass_cost, padded // 8)
         if group and (padded > max_tokens or len(group) >= max_rows or is_wasteful):
             yield group
             group = []

@@ -150,6 +150,7 @@ class _AdapterLearner:
         self._tensors = [*(p for group, _ in job.groups for p in group), *job.averages]
         self._model, self._device = backbone.model, backbone.device.type
         self._accelerator = Accelerator(cpu=self._device == "cpu")
+        self._pass_cost = backbone.batching.capacity.pass_cost
 
     def learn(self, epoch: int) -> Metrics:
         job, settings = self.job, self.settings
@@ -158,7 +159,7 @@ class _AdapterLearner:
         # Up to torch 2.10, a cache filled under no_grad stops later gradients to those weights.
         precision = torch.autocast(self._device, torch.bfloat16, bf16, cache_enabled=False)
         with precision, _lora_dropout(self._model, [settings.seed, epoch]):
-            loss = _accumulate(job, batch, settings, self._accelerator)
+            loss = self._accumulate(batch)
         norm = sum(self._accelerator.clip_grad_norm_(group, 1.0) for group, _ in job.groups)
         if not math.isfinite(loss + float(norm)):
             raise HierwrapError(
@@ -180,6 +181,15 @@ class _AdapterLearner:
         for index, value in under_prefix("weights", state).items():
             self._tensors[int(index)].data.copy_(value)
         restore_optimizer(self._optimizer, state)
+
+    def _accumulate(self, batch: list[int]) -> float:
+        mean, lengths = 0.0, [self.job.lengths[i] for i in batch]
+        for group in by_length(lengths, self.settings.pass_tokens, pass_cost=self._pass_cost):
+            with contextlib.closing(self.job.losses([batch[i] for i in group])) as losses:
+                for loss in losses:
+                    self._accelerator.backward(loss / len(batch))
+                    mean += loss.item() / len(batch)
+        return mean
 
 
 def _identifying_settings(settings: Settings) -> dict[str, object]:
@@ -203,16 +213,6 @@ def _batch(step: int, samples: int, settings: Settings) -> list[int]:
     epoch, start = divmod(step * size, samples)
     rngs = [np.random.default_rng([settings.seed, epoch + i]) for i in range(2)]
     return np.concatenate([rng.permutation(samples) for rng in rngs])[start : start + size].tolist()
-
-
-def _accumulate(job: Job, batch: list[int], settings: Settings, accelerator: Accelerator) -> float:
-    mean = 0.0
-    for group in by_length([job.lengths[i] for i in batch], settings.pass_tokens):
-        with contextlib.closing(job.losses([batch[i] for i in group])) as losses:
-            for loss in losses:
-                accelerator.backward(loss / len(batch))
-                mean += loss.item() / len(batch)
-    return mean
 
 
 def _schedule(step: int, steps: int, settings: Settings) -> float:

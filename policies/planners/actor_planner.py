@@ -1,12 +1,16 @@
 """The actor as a planner, which stands in for the language model while that is tuned."""
 
+from collections import Counter
 from collections.abc import Sequence
 
 import numpy as np
 import torch
 
 from hierwrap.core.hierarchy import Hierarchy
-from hierwrap.core.questions import Question
+from hierwrap.core.parts import Planner
+from hierwrap.core.questions import Labels, Question
+from hierwrap.core.scene import Situations
+from hierwrap.core.subgoals import Plan
 from hierwrap.policies.planners.controls import OptionPlanner
 from hierwrap.policies.planners.networks import Actor, encode
 
@@ -17,6 +21,9 @@ class ActorPlanner(OptionPlanner):
     """Samples from the actor if it ``explores``, and else takes its likeliest option.
 
     It keeps the fingerprint of the hierarchy's own planner, under which alone a run may resume.
+
+    Attributes:
+        teacher: While there is one, what it would have answered is added to ``labels``.
     """
 
     source = "actor"
@@ -25,7 +32,16 @@ class ActorPlanner(OptionPlanner):
         super().__init__(hierarchy.translator)
         self.actor, self.explores, self.calls = actor, explores, 0
         self.fingerprint = hierarchy.report()["fingerprint"]
+        self.teacher: Planner | None = None
+        self.labels: Labels = {}
         self._cache: dict[Question, np.ndarray] = {}
+
+    def plan(self, situations: Situations) -> list[Plan]:
+        if self.teacher is not None:
+            questions, plans = self._questions.ask(situations), self.teacher.plan(situations)
+            for question, plan in zip(questions, plans, strict=True):
+                self.labels.setdefault(question, Counter())[str(plan)] += 1
+        return super().plan(situations)
 
     def forget(self) -> None:
         """Drop the cached probabilities, as the actor has changed."""

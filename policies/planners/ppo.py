@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from hierwrap.core.questions import Question
+from hierwrap.core.questions import Labels, Question
 from hierwrap.policies.planners.networks import Actor, Critic, encode
 from hierwrap.policies.planners.settings import TuningSettings
 
@@ -50,6 +50,7 @@ class PlannerPPO(nn.Module):
         trajectories: Sequence[Sequence[Transition]],
         advice: Mapping[Question, str],
         share_left: float,
+        labels: Labels | None = None,
     ) -> None:
         """Learn from each agent's latest decisions.
 
@@ -58,6 +59,7 @@ class PlannerPPO(nn.Module):
         Args:
             advice: The untuned model's answers to some prompts.
             share_left: The share of the run that is still to come.
+            labels: A teacher's answers. Given any, the actor learns from these alone, as in DAgger.
         """
         if sum(len(own) - (not own[-1].ends_episode) for own in trajectories) < 2:
             return
@@ -90,6 +92,8 @@ class PlannerPPO(nn.Module):
         visits = rows.bincount(minlength=len(old))[:, None]
         prior = prior_policy(list(distinct), advice, self.settings.advice)
         anchor = visits * (_KL_WEIGHT * old.exp() + self.settings.exploration * share_left * prior)
+        if labels:
+            pooled, anchor = torch.zeros_like(pooled), visits * teacher_policy([*distinct], labels)
         self.optimizer.param_groups[0]["lr"] = self.settings.actor_rate * (0.2 + 0.8 * share_left)
         for done in range(_CRITIC_PASSES):
             loss = (self.critic(numbers, prompts, rows) - returns).square().mean()
@@ -133,6 +137,16 @@ def prior_policy(
             (1 - share) / count + share * (o == advice.get(question)) for o in question.options
         ]
     return torch.from_numpy(prior)
+
+
+def teacher_policy(questions: Sequence[Question], labels: Labels) -> Tensor:
+    """Return ``[prompt, option]``: the share of a teacher's answers that each option had.
+
+    >>> teacher_policy([up := Question("Up?", ("a", "b"))], {up: Counter("abbb")})
+    tensor([[0.2500, 0.7500]])
+    """
+    counts = [torch.tensor([labels.get(q, Counter())[o] for o in q.options]) for q in questions]
+    return nn.functional.normalize(nn.utils.rnn.pad_sequence(counts, batch_first=True).float(), p=1)
 
 
 def gae(

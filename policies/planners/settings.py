@@ -18,6 +18,8 @@ class TuningSettings(Settings):
         actor_rate: Adam's first rate for the actor.
         rollout: The decisions between two updates: this many, or 4 for each agent if that is more.
         advice: The most of that pull that goes to the untuned model's own choices.
+        warm_start: The share of the run in which the actor copies the environment's ``rule``,
+            before it learns from outcomes.
         epochs: The model's passes over the prompts, which count as 128 to 512.
         learning_rate, rank: The adapter's peak rate, and its rank if it is new.
         dtype: That of the model's frozen weights while it learns, as for ``finetune``.
@@ -30,6 +32,7 @@ class TuningSettings(Settings):
     actor_rate: Positive = 2e-3
     rollout: Count = 128
     advice: Share = 0.5
+    warm_start: Share = 0.0
     epochs: Annotated[float, above(0, 10_000)] = 6.0
     learning_rate: Positive = 3e-3
     rank: Annotated[int, between(1, 4096)] = 4

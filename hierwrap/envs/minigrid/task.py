@@ -9,10 +9,13 @@ import hierwrap
 from hierwrap.envs.minigrid import subgoals
 from hierwrap.envs.minigrid.memory import RememberViews
 from hierwrap.envs.minigrid.missions import SplitMissions
+from hierwrap.envs.minigrid.teacher import locked_room_rule
+
+_LOCKED_ROOM = "MiniGrid-LockedRoom-v0"
 
 
 def make(
-    task: str = "MiniGrid-LockedRoom-v0",
+    task: str = _LOCKED_ROOM,
     planner: Any = "hf:google/flan-t5-small",
     missions: str = "all",
     observe_mission: bool = False,
@@ -40,6 +43,7 @@ def make(
         "reached": subgoals.reached,
         "channel": subgoals.channel,
         "subgoal_space": gym.spaces.Box(-np.inf, np.inf, (subgoals.CHANNEL_SIZE,)),
+        "rule": locked_room_rule if task == _LOCKED_ROOM else None,
         "replan_every": 20,
     }
     remembering = RememberViews(SplitMissions(env, missions), observe_mission)

@@ -34,7 +34,7 @@ def check(config: Config) -> None:
             described.append(make_learner(stage, env).describe())
             env.hierarchy.report()  # finds the planner's model, or says why not
             if stage.tune_planner:
-                tunable_model(env.hierarchy)
+                tunable_model(env.hierarchy, stage.tuning)
     trained, needed = (" with ".join(description.values()) for description in described)
     if trained != needed:
         raise InputError(f"Training gives {trained}, but [evaluation] needs {needed}. Match them.")

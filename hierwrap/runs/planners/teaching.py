@@ -16,7 +16,7 @@ from hierwrap.core.arrays import Tree
 from hierwrap.core.errors import InputError
 from hierwrap.core.files import write_text
 from hierwrap.core.parts import Planner
-from hierwrap.core.questions import Question, Questions
+from hierwrap.core.questions import Labels, Questions
 from hierwrap.core.scene import Situations
 from hierwrap.core.subgoals import Plan
 from hierwrap.policies.llm.finetune import Settings, finetune
@@ -28,9 +28,6 @@ from hierwrap.runs.recipes import Progress, silent
 from hierwrap.runs.seeds import episode_seed
 from hierwrap.wrappers.action_codecs import ActionCodec, action_codec
 from hierwrap.wrappers.batched import BatchedSubgoalWrapper, Info
-
-Labels = dict[Question, Counter[str]]
-"""Each distinct prompt with its options, and how often the rule gave each answer."""
 
 _DETOUR_RATE = 0.3
 

@@ -15,6 +15,7 @@ from hierwrap.core.specs import LocalModel
 from hierwrap.policies.planners.actor_planner import ActorPlanner
 from hierwrap.policies.planners.controls import TablePlanner, write_table
 from hierwrap.policies.planners.ppo import PlannerPPO, Transition
+from hierwrap.policies.planners.settings import TuningSettings
 from hierwrap.policies.storage import (
     optimizer_tensors,
     restore_optimizer,
@@ -33,9 +34,11 @@ _MAX_PROMPTS = 4096
 _ADVICE_PER_UPDATE, _MAX_ADVICE = 32, 256
 
 
-def tunable_model(hierarchy: Hierarchy) -> LocalModel | None:
-    """Return the model that plans, or ``None`` for a table. Refuse any other planner."""
+def tunable_model(hierarchy: Hierarchy, settings: TuningSettings) -> LocalModel | None:
+    """Return the model that plans, or ``None`` for a table. Refuse what cannot be tuned."""
     planner = hierarchy.planner
+    if settings.warm_start and hierarchy.rule is None:
+        raise InputError("tuning.warm_start needs a teacher. Give the wrapper rule=, or make it 0.")
     if isinstance(planner, LLMPlanner) and isinstance(planner.llm, LocalModel):
         return planner.llm
     if not isinstance(planner, TablePlanner):
@@ -58,7 +61,7 @@ class PlannerLearner:
 
     def __init__(self, executor: ExecutorLearner, dev_env: BatchedSubgoalWrapper) -> None:
         env, self.executor, self.settings = executor.env, executor, executor.config.tuning
-        self.model, self._hierarchy = tunable_model(env.hierarchy), env.hierarchy
+        self.model, self._hierarchy = tunable_model(env.hierarchy, self.settings), env.hierarchy
         self._numbers = count_numbers(group.observation_space for group in Groups.of(env.env))
         self.ppo = PlannerPPO(self._numbers + 1, self.settings)
         self._explorer = ActorPlanner(env.hierarchy, self.ppo.actor, explores=True)
@@ -70,6 +73,7 @@ class PlannerLearner:
             )
         agents = env.num_envs * len(env.agents)
         self._rollout = max(self.settings.rollout, _DECISIONS_PER_AGENT * agents)
+        self._taught_steps = round(self.settings.warm_start * executor.config.whole_steps)
         self._weights = Counter[Question]()
         """How often each prompt was met. Later decisions count more."""
         self._advice: dict[Question, str] = {}
@@ -79,6 +83,10 @@ class PlannerLearner:
         self._trajectories: dict[tuple[int, int], list[Transition]] = {}
         self._ages = np.zeros((config.worlds, len(self.executor.env.agents)), int)
         self._new, self._has_updated = 0, False
+        # The warm start lasts for whole epochs, so the learning curve has a point at its end.
+        is_taught = self.executor.budget.steps_before(epoch) < self._taught_steps
+        self._explorer.teacher = self._hierarchy.rule if is_taught else None
+        self._explorer.labels = {}
         # What is still open at the end is only cut off by the epoch, and is not learnt from.
         with self._hierarchy.listen(self._observe):
             play = self.executor.play if config.frozen_executor else self.executor.learn
@@ -145,7 +153,7 @@ class PlannerLearner:
         met = Counter({question: n for question, n in met.items() if len(question.options) > 1})
         self._weights.update({question: n * done**2 for question, n in met.items()})
         self._ask_model([question for question, _ in met.most_common()])
-        self.ppo.update(list(trajectories.values()), self._advice, 1 - done)
+        self.ppo.update(list(trajectories.values()), self._advice, 1 - done, self._explorer.labels)
         self._explorer.forget()
         # The last decision of each agent waits for the value of the next.
         self._trajectories = {

@@ -36,12 +36,14 @@ class OnlineSettings(Settings):
     """Each round plays train variations with a sampling executor, and learns from them by ``rl``.
 
     Attributes:
+        tokens: The size of each round's balanced draw of samples. 0 takes every step.
         kl: The weight of the KL divergence from the offline executor.
     """
 
     rounds: Count = 4
     episodes: Count = 32
     temperature: Positive = 0.7
+    tokens: Tokens = 0
     kl: NonNegative = 0.02
 
 

@@ -102,7 +102,7 @@ class Trainer:
             show = partial(self._progress, f"play {number}")
             played = explore(self._config, self._task, self._folder / start, number, show)
             self._episodes += played
-            steps = self._draw(self._examples(executor_examples, played), tokens=0)
+            steps = self._draw(self._examples(executor_examples, played), settings.tokens)
             stage = "executor-online" + f"-{number}" * (number < settings.rounds)
             self._improve(stage, steps, start, online)
             start = stage

@@ -2,6 +2,7 @@ import os
 import subprocess
 import sys
 from collections import Counter
+from dataclasses import replace
 
 import gymnasium as gym
 import numpy as np
@@ -49,6 +50,18 @@ def test_the_expert_recovers_from_noise_and_is_lost_without_its_turn():
     ]
     demos, noisy, failing = (np.mean([e.score for e in own]) for own in zip(*plays, strict=True))
     assert demos == 100 and noisy >= 90 and failing < noisy
+
+
+def test_rewording_keeps_a_plan_within_the_listed_commands_and_off_held_out_goals():
+    demos = [TASK.demonstrate(("", seed), [], None, None)[0] for seed in range(300, 340)]
+    augment, rng, asked = TASK.augment(demos), np.random.default_rng(0), set()
+    for demo in demos * 20:
+        reword = augment(demo, demo.description, rng)
+        task = reword(demo.description)
+        assert reword(demo.steps[-1].action).partition(" using ")[0] in task
+        assert not TASK.is_test_data(replace(demo, description=task))
+        asked.add(task.splitlines()[-1])
+    assert len(asked) > 5 * len(demos)
 
 
 def test_the_registered_id_follows_the_experts_subgoals():

@@ -100,6 +100,17 @@ def test_a_team_learns_an_assignment_that_needs_the_earlier_choices(frozen, tmp_
     assert result.success_rate >= 0.9 and result.planner["spec"].startswith("table:")
 
 
+@pytest.mark.parametrize(("warm_start", "copies"), [(1.0, True), (0.25, False)])
+def test_a_warm_start_copies_the_rule_and_outcomes_then_correct_it(
+    warm_start, copies, frozen, tmp_path
+):
+    taught = {"env_id": "MisledErrands-v0", "tuning": {"warm_start": warm_start}, "steps": 6400}
+    train(config(**taught, frozen_executor=frozen()), tmp_path / "run")
+    answers = read_table(tmp_path / "run" / "planner")
+    needed = {answer for q, answer in answers.items() if f"need the {answer}" in q.prompt}
+    assert needed == ({"well", "mill"} if copies else {"well", "mill", "barn"})
+
+
 def test_only_the_tasks_reward_counts_and_that_of_the_last_decision_too(
     frozen, tmp_path, monkeypatch
 ):
@@ -155,6 +166,7 @@ def test_a_planner_that_takes_the_first_option_is_reported(tmp_path):
         ({"tune_planner": False, "frozen_executor": "passage"}, "Add --tune-planner"),
         ({"frozen_executor": "passage"}, "are for qmix"),
         ({"tuning": {"gamma": 2}}, "gamma must be from 0 to 1"),
+        ({"tuning": {"warm_start": 0.5}}, "needs a teacher"),
         ({"steps": 0}, "Raise --steps"),
     ],
 )

@@ -56,6 +56,11 @@ def errands(planner="table", places=3, errands=2, distance=2, prize=1.0, noisy=F
     return hierwrap.SubgoalWrapper(env, planner, describe=describe, **defaults | parts)
 
 
+def misled_errands(planner="table"):
+    """Its rule is right, except that it takes the barn for the well."""
+    return errands(planner, rule=lambda obs, info: PLACES[info["list"][0] % 2])
+
+
 class Vault(gym.Env):
     """On a 7 × 7 grid, visit three of five sites in a fixed order. A fourth undoes it all."""
 
