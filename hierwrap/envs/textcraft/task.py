@@ -76,7 +76,7 @@ def _reword(
         chosen = rng.permutation(words)[: rng.integers(len(words))].tolist()
         rename = partial(_swap_words, dict(zip(chosen, chosen[1:] + chosen[:1], strict=True)))
         if not _asks_for_held_out(rename(episode.description)):
-            return lambda text: rename(shorten(text))  # noqa: B023
+            return lambda text: rename(shorten(text))
 
 
 def _swap_words(swaps: dict[str, str], text: str) -> str:

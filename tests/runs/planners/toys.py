@@ -148,6 +148,7 @@ def posts(planner="table", agents=2, posts=4, prize=1.0, **parts):
 
 
 hierwrap.register("Errands-v0", errands)
+hierwrap.register("MisledErrands-v0", misled_errands)
 hierwrap.register("Vault-v0", vault)
 hierwrap.register("Posts-v0", posts, team=True)
 
