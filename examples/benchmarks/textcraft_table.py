@@ -1,38 +1,98 @@
-"""Compare Multi²'s stages and a flat agent on TextCraft's held-out goals, over seeds. It resumes.
+"""Compare Multi²'s stages and a flat agent on TextCraft's held-out goals, at equal tokens.
 
-The cloning and offline budgets are the same in every row. Tune each with `--set split=dev` first.
+Each row has the same number of trials on the dev goals, with seed 0. Its best then plays the test
+goals with every seed. It resumes, and wants a GPU: `--set device=cuda --workers 8`.
 """
 
 import argparse
+import shutil
 import statistics
+from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
-from hierwrap.runs.config import read_config
+from hierwrap.runs.config import Config, read_config
+from hierwrap.runs.folder import claim
 from hierwrap.runs.recipes import evaluate, train
+from hierwrap.runs.result import Result
+from hierwrap.runs.workers import Workers
 
-RUN_OF = {
-    "multi2-online": "multi2-online",
-    "multi2": "multi2-online",
-    "multi2-sft": "multi2-online",
-    "single": "single",
-}
+CLONING = [f"executor_sft.learning_rate={rate}" for rate in (2e-3, 1e-3, 4e-3, 5e-4)]
+RL = ["rl.beta=3", "rl.beta=10", "rl.expectile=0.9", "rl.learning_rate=5e-4"]
+TRIALS = {"multi2-online": RL, "multi2": RL, "multi2-sft": CLONING, "single": CLONING}
 
 
-def success(executor: str, seed: int, args: argparse.Namespace) -> float:
-    config = read_config("textcraft").assigned([f"executor={executor}", f"seed={seed}", *args.set])
-    run, out = (args.out / name / str(seed) for name in (RUN_OF[executor], executor))
-    result = train(config, out, resume=True) if run == out else evaluate(config, run, out)
-    # The dev split has no held-out goals.
-    return 100 * result.details["topics"].get("Held out", result.details["total"])["success_rate"]
+class Run(NamedTuple):
+    row: str
+    trial: int
+    seed: int
+
+    def folder(self, out: Path) -> Path:
+        return out / f"{self.row}-{self.trial}-{self.seed}"
+
+
+def configure(run: Run, assignments: list[str]) -> Config:
+    """A row spends the tokens of the stages that it lacks on its last one."""
+    config = read_config("textcraft").assigned(assignments)
+    own = config.executor_settings
+    rl = own.rl_tokens + own.online.rounds * own.online.tokens
+    rank = own.planner_sft.rank + own.executor_sft.rank
+    changes = {
+        "multi2-online": [],
+        "multi2": [f"rl_tokens={rl}"],
+        "multi2-sft": [f"executor_tokens={own.executor_tokens + rl}"],
+        "single": [
+            f"rl_tokens={rl}",
+            f"executor_sft.rank={rank}",
+            f"executor_sft.alpha={2 * rank}",
+        ],
+    }[run.row]
+    return config.assigned(
+        [f"executor={run.row}", f"seed={run.seed}", *changes, TRIALS[run.row][run.trial]]
+    )
+
+
+def on_dev(args: argparse.Namespace, run: Run) -> Result:
+    """Train a run. A seed's hierarchical runs have equal planners, so only the first trains one."""
+    config, out = configure(run, [*args.set, "split=dev"]), run.folder(args.out)
+    if run.row != "single" and run != (first := Run("multi2-sft", 0, run.seed)):
+        with claim(out, config, resume=True):
+            for stage in ("data", "planner"):
+                shutil.copytree(first.folder(args.out) / stage, out / stage, dirs_exist_ok=True)
+    return train(config, out, resume=True)
+
+
+def on_test(args: argparse.Namespace, run: Run) -> Result:
+    on_dev(args, run)
+    return evaluate(configure(run, args.set), run.folder(args.out), run.folder(args.out / "test"))
+
+
+def main(args: argparse.Namespace) -> None:
+    workers, dev = Workers(args.workers), {}
+    trials = [Run(row, trial, 0) for row in TRIALS for trial in range(len(TRIALS[row]))]
+    firsts = [Run("multi2-sft", 0, seed) for seed in range(args.seeds)]
+    firsts += [run for run in trials if run.row == "single"]
+    for runs in (firsts, [run for run in trials if run not in firsts]):
+        dev |= {runs[i]: r.success_rate for i, r in workers.map(partial(on_dev, args), runs)}
+    best = [max((run for run in trials if run.row == row), key=dev.__getitem__) for row in TRIALS]
+    finals = [run._replace(seed=seed) for run in best for seed in range(args.seeds)]
+    test = {finals[i]: result for i, result in workers.map(partial(on_test, args), finals)}
+    for row, trial, _ in best:
+        topics = [test[run].details["topics"] for run in finals if run.row == row]
+        rates = [round(100 * own["Held out"]["success_rate"]) for own in topics]
+        tried = [f"{100 * dev[run]:.0f}" for run in trials if run.row == row]
+        print(row, f"{statistics.mean(rates):.1f}", rates, TRIALS[row][trial], "dev:", *tried)
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--out", type=Path, default=Path("runs/textcraft-table"))
-    parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1, 2])
+    parser.add_argument("--seeds", type=int, default=3)
+    parser.add_argument("--workers", type=int, default=1)
     parser.add_argument("--set", action="append", default=[], metavar="KEY=VALUE")
-    parser.add_argument("--quick", action="store_true", help="only list the rows")
+    parser.add_argument("--quick", action="store_true", help="only check each row's config")
     args = parser.parse_args()
-    for executor in RUN_OF:
-        rates = [] if args.quick else [success(executor, seed, args) for seed in args.seeds]
-        print(executor, *([f"{statistics.mean(rates):.1f}", rates] if rates else []), flush=True)
+    if args.quick:
+        print(*(configure(Run(row, 0, 0), args.set).executor for row in TRIALS))
+    else:
+        main(args)

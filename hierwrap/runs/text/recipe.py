@@ -50,6 +50,8 @@ def check(config: Config) -> None:
         raise InputError("This config asks for a GPU, and there is none. Add --device cpu.")
     if settings.tasks:
         task.task_names(settings.tasks)
+    for name in settings.task_variations:
+        check_choice("task", name, task.tasks)
     if not served(config):
         find_model(settings.model)
     arguments: dict[str, Any] = {"planner": "none", **given_arguments(config)}

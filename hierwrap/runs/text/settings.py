@@ -57,6 +57,7 @@ class Multi2Settings(Settings):
         data: A folder made by ``hierwrap data``. Empty builds one in the run folder.
         tasks: The tasks to build it from. Empty means those of the protocol.
         variations: The most train variations of each task.
+        task_variations: Replaces that for some tasks, by name, such as those that play slowly.
         noisy, failing: How many spoiled rollouts of each variation it holds.
         protocol_weight: How many times the variations and tokens a task of the protocol gets.
         tours: How many walks between random rooms are added for the executor.
@@ -82,6 +83,7 @@ class Multi2Settings(Settings):
     data: str = ""
     tasks: str = ""
     variations: Count = 32
+    task_variations: dict[str, Count] = field(default_factory=dict)
     noisy: Natural = 1
     failing: Natural = 1
     tours: Natural = 40

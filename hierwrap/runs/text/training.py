@@ -208,10 +208,12 @@ def _load_dataset(config: Config, task: TextTask, run: Path, progress: Progress)
         counts = {
             t: math.ceil(settings.variations / (1 if t in tested else weight)) for t in task.tasks
         }
+        counts |= settings.task_variations
+        is_even = weight == 1 and not settings.task_variations
         build_dataset(
             data,
             settings.tasks or tested,
-            variations=settings.variations if weight == 1 else counts,
+            variations=settings.variations if is_even else counts,
             noisy=settings.noisy,
             failing=settings.failing,
             seed=config.seed,
