@@ -45,7 +45,7 @@ class Memory:
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Memory) and all(
             np.array_equal(getattr(self, name), getattr(other, name))
-            for name in ("grid", "position", "direction", "held")
+            for name in ("direction", "position", "held", "grid")
         )
 
     @cached_property
@@ -53,6 +53,10 @@ class Memory:
         """The objects on the map, nearest first."""
         cells = np.argwhere(_IS_THING[self.grid[..., 0]]).tolist()
         return sorted((self.at((x, y)) for x, y in cells), key=lambda t: self.distance(t.cell))
+
+    @property
+    def things_known(self) -> int:
+        return len(self.things) + bool(self.held)
 
     @cached_property
     def cells_seen(self) -> int:
@@ -94,6 +98,7 @@ class RememberViews(gym.Wrapper, gym.utils.RecordConstructorArgs):
     """Adds ``memory``, ``mission`` and ``is_success`` to the info, and observes the surroundings.
 
     Of the hidden state it reads only how far the agent has moved, which its own steps tell it.
+    ``info["action_mask"]`` bars an action that has just changed nothing, until something changes.
 
     Args:
         observe_mission: Whether the observation holds the mission too, for a flat learner.
@@ -114,14 +119,24 @@ class RememberViews(gym.Wrapper, gym.utils.RecordConstructorArgs):
         reach = max(self._upstream.width, self._upstream.height) + len(obs["image"])
         self._grid = np.zeros((2 * reach + 1, 2 * reach + 1, 3), np.uint8)
         self._shift = reach - np.array(self._upstream.agent_pos)
-        return self._observe(obs, info | {"is_success": False})
+        return self._observe(obs, info | {"is_success": False}, action=None)
 
     def step(self, action: Any) -> tuple[Any, Any, bool, bool, dict[str, Any]]:
         obs, reward, terminated, truncated, info = self.env.step(action)
-        obs, info = self._observe(obs, info | {"is_success": terminated and float(reward) > 0})
+        is_success = terminated and float(reward) > 0
+        obs, info = self._observe(obs, info | {"is_success": is_success}, int(action))
         return obs, reward, terminated, truncated, info
 
-    def _observe(self, obs: dict[str, Any], info: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
+    def _observe(self, obs: Any, info: dict[str, Any], action: int | None) -> tuple[Any, Any]:
+        memory, actions = self._remember(obs), np.arange(self._upstream.action_space.n)
+        is_idle = action is not None and memory == self._memory
+        self._mask: np.ndarray = self._mask & (actions != action) if is_idle else actions >= 0
+        self._memory: Memory = memory
+        shown = {"observation": memory.surroundings(), "mission": obs["mission"]}
+        added = {"memory": memory, "mission": obs["mission"], "action_mask": np.int8(self._mask)}
+        return {key: shown[key] for key in self._spaces}, info | added
+
+    def _remember(self, obs: dict[str, Any]) -> Memory:
         view, direction = obs["image"].copy(), int(obs["direction"])
         own = len(view) // 2, len(view) - 1  # this cell shows what the agent holds
         kind, colour, _ = view[own].tolist()
@@ -134,9 +149,4 @@ class RememberViews(gym.Wrapper, gym.utils.RecordConstructorArgs):
         axes = np.array([DIR_TO_VEC[(direction + 1) % 4], -DIR_TO_VEC[direction]])
         self._grid = self._grid.copy()
         self._grid[*(position + (visible - own) @ axes).T] = view[*visible.T]
-        memory = Memory(self._grid, tuple(position.tolist()), direction, held)
-        shown = {"observation": memory.surroundings(), "mission": obs["mission"]}
-        return {key: shown[key] for key in self._spaces}, info | {
-            "memory": memory,
-            "mission": obs["mission"],
-        }
+        return Memory(self._grid, tuple(position.tolist()), direction, held)

@@ -36,7 +36,7 @@ def describe(obs: Any, info: dict[str, Any]) -> str:
 def options(obs: Any, info: dict[str, Any]) -> list[Subgoal]:
     """Offer all that the hands allow, useful or not. A name stands for its nearest object."""
     memory: Memory = info["memory"]
-    offered = [Subgoal("explore", known=len(memory.things))]
+    offered = [Subgoal("explore", known=memory.things_known)]
     for thing in _by_name(memory):
         applies = {
             "go to": True,
@@ -51,15 +51,15 @@ def options(obs: Any, info: dict[str, Any]) -> list[Subgoal]:
 def progress(subgoal: Subgoal, obs: Any, info: dict[str, Any]) -> float:
     """Return the cells seen, for exploring, or else the straight line's closeness."""
     if subgoal.thing is None:
-        return info["memory"].cells_seen / 50 * (subgoal.verb == "explore")
+        return info["memory"].cells_seen / 25 * (subgoal.verb == "explore")
     ahead, right = info["memory"].offset(subgoal.thing.cell)
-    return -(abs(ahead - 1) + abs(right)) / 10
+    return -(abs(ahead - 1) + abs(right)) / 5
 
 
 def reached(subgoal: Subgoal, obs: Any, info: dict[str, Any]) -> bool:
     memory: Memory = info["memory"]
     if (thing := subgoal.thing) is None:
-        return len(memory.things) > subgoal.known if subgoal.verb == "explore" else not memory.held
+        return memory.things_known > subgoal.known if subgoal.verb == "explore" else not memory.held
     if subgoal.verb == "go to":  # what can be walked on is entered, and the rest faced
         can_enter = thing.kind == "goal" or thing.state == "open"
         return memory.offset(thing.cell) == ((0, 0) if can_enter else (1, 0))
