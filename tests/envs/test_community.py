@@ -104,6 +104,20 @@ def test_subgoals_are_reached_in_turn_on_the_way_to_the_goal():
     assert [info["is_success"] for info in infos] == [0] * 6 + [1]
 
 
+def test_an_action_is_barred_only_while_it_is_known_to_change_nothing():
+    env = gym.make("HierMiniGrid-v0", task="MiniGrid-DoorKey-5x5-v0", planner="none")
+    assert env.reset(seed=1)[1]["action_mask"].all()  # the key is ahead
+    masks = [env.step(action)[4]["action_mask"] for action in (FORWARD, DROP, PICK_UP)]
+    assert [np.flatnonzero(mask == 0).tolist() for mask in masks] == [[2], [2, 4], []]
+
+
+def test_dropping_an_object_is_no_discovery():
+    plan = Script("pick up yellow key", "explore")
+    env = gym.make("HierMiniGrid-v0", task="MiniGrid-DoorKey-5x5-v0", planner=plan)
+    env.reset(seed=1)
+    assert [env.step(action)[4]["subgoal_reached"] for action in (PICK_UP, DROP)] == [True, False]
+
+
 def test_the_executors_view_turns_with_the_agent():
     env = gym.make("HierMiniGrid-v0", task="MiniGrid-DoorKey-5x5-v0", planner="none")
     env.reset(seed=1)
