@@ -111,6 +111,14 @@ def test_an_action_is_barred_only_while_it_is_known_to_change_nothing():
     assert [np.flatnonzero(mask == 0).tolist() for mask in masks] == [[2], [2, 4], []]
 
 
+def test_a_slip_costs_until_it_is_mended():
+    plan = Script("go to yellow door")
+    env = gym.make("HierMiniGrid-v0", task="MiniGrid-DoorKey-5x5-v0", planner=plan, slip_cost=0.5)
+    env.reset(seed=1)
+    rewards = [env.step(action)[4]["subgoal_reward"] for action in (PICK_UP, DROP)]
+    assert rewards == pytest.approx([-0.5, 0.5])
+
+
 def test_dropping_an_object_is_no_discovery():
     plan = Script("pick up yellow key", "explore")
     env = gym.make("HierMiniGrid-v0", task="MiniGrid-DoorKey-5x5-v0", planner=plan)

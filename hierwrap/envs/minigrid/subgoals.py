@@ -48,12 +48,15 @@ def options(obs: Any, info: dict[str, Any]) -> list[Subgoal]:
     return offered + [Subgoal("put it down")] * bool(memory.held)
 
 
-def progress(subgoal: Subgoal, obs: Any, info: dict[str, Any]) -> float:
+def progress(subgoal: Subgoal, obs: Any, info: dict[str, Any], slip_cost: float = 0) -> float:
     """Return the cells seen, for exploring, or else the straight line's closeness."""
-    if subgoal.thing is None:
-        return info["memory"].cells_seen / 25 * (subgoal.verb == "explore")
-    ahead, right = info["memory"].offset(subgoal.thing.cell)
-    return -(abs(ahead - 1) + abs(right)) / 5
+    memory: Memory = info["memory"]
+    if (thing := subgoal.thing) is None:
+        return memory.cells_seen / 25 * (subgoal.verb == "explore")
+    ahead, right = memory.offset(thing.cell)
+    has_changed = memory.held != subgoal.held or memory.at(thing.cell).kind != thing.kind
+    has_slipped = has_changed and not reached(subgoal, obs, info)
+    return -(abs(ahead - 1) + abs(right)) / 5 - slip_cost * has_slipped
 
 
 def reached(subgoal: Subgoal, obs: Any, info: dict[str, Any]) -> bool:

@@ -1,5 +1,6 @@
 """``HierMiniGrid-v0``: the upstream environment and its parts, put together."""
 
+from functools import partial
 from typing import Any
 
 import gymnasium as gym
@@ -9,17 +10,16 @@ import hierwrap
 from hierwrap.envs.minigrid import subgoals
 from hierwrap.envs.minigrid.memory import RememberViews
 from hierwrap.envs.minigrid.missions import SplitMissions
-from hierwrap.envs.minigrid.teacher import locked_room_rule
-
-_LOCKED_ROOM = "MiniGrid-LockedRoom-v0"
+from hierwrap.envs.minigrid.teachers import TEACHERS
 
 
 def make(
-    task: str = _LOCKED_ROOM,
+    task: str = "MiniGrid-LockedRoom-v0",
     planner: Any = "hf:google/flan-t5-small",
     missions: str = "all",
     observe_mission: bool = False,
     render_mode: str | None = None,
+    slip_cost: float = 0.0,
     **parts: Any,
 ) -> hierwrap.SubgoalWrapper:
     """Return a MiniGrid or BabyAI task with subgoals about what the agent has seen.
@@ -29,6 +29,7 @@ def make(
         missions: ``"train"`` leaves out every mission that names one of six combinations of colour
             and object, and ``"held-out"`` keeps only missions that name no others.
         observe_mission: Whether the executor reads the mission too, as a flat learner must.
+        slip_cost: The progress lost by taking, dropping or destroying an object unasked.
         **parts: The other arguments of ``SubgoalWrapper``.
     """
     if not str(getattr(gym.registry.get(task), "entry_point", "")).startswith("minigrid."):
@@ -39,11 +40,11 @@ def make(
     own: dict[str, Any] = {
         "describe": subgoals.describe,
         "options": subgoals.options,
-        "progress": subgoals.progress,
+        "progress": partial(subgoals.progress, slip_cost=slip_cost),
         "reached": subgoals.reached,
         "channel": subgoals.channel,
         "subgoal_space": gym.spaces.Box(-np.inf, np.inf, (subgoals.CHANNEL_SIZE,)),
-        "rule": locked_room_rule if task == _LOCKED_ROOM else None,
+        "rule": TEACHERS.get(task),
         "replan_every": 20,
     }
     remembering = RememberViews(SplitMissions(env, missions), observe_mission)
