@@ -1,6 +1,7 @@
 """Prompts, options and observations as vectors, for planners that are small networks."""
 
 import functools
+import itertools
 import math
 import re
 import zlib
@@ -63,6 +64,39 @@ def option_features(prompt: str, options: tuple[str, ...]) -> np.ndarray:
         if twins[row.tobytes()] > 1:  # a clash of hashes must not make two options one
             row += _hashed([((option, salt), 1) for salt in "abc"], OPTION_FEATURES)
     return np.array(rows, np.float32).reshape(len(options), OPTION_FEATURES)
+
+
+def word_features(prompt: str, options: tuple[str, ...]) -> tuple[np.ndarray, np.ndarray]:
+    """Return `prompt_features` and `option_features`."""
+    return prompt_features(prompt), option_features(prompt, options)
+
+
+@functools.lru_cache(maxsize=1024)
+def phrase_features(prompt: str, options: tuple[str, ...]) -> tuple[np.ndarray, np.ndarray]:
+    """Return features of a prompt and of its options that say where a pair of words stands.
+
+    They leave out which pair it is, so what is learnt of "red ball" holds for "blue key". The
+    prompt has those of the pairs that it repeats. Its own list of the options does not count.
+
+    >>> _, rows = phrase_features("Get the red key.", ("take red key", "take red box", "take box"))
+    >>> rows.sum(axis=1).tolist()
+    [2.0, 1.0, 1.0]
+    """
+    for option in filter(None, reversed(options)):
+        prompt = "".join(prompt.rsplit(option, 1))
+    before: dict[tuple[str, ...], list[tuple[str, ...]]] = {}
+    words = ("", "", *_words(prompt, rounded=False))
+    for i in range(2, len(words) - 1):
+        if words[i].isalnum() and words[i + 1].isalnum():
+            before.setdefault(words[i : i + 2], []).append(words[i - 2 : i])
+    repeats = {(*a, *b) for own in before.values() for a, b in itertools.combinations(own, 2)}
+    rows = []
+    for own in (_words(option, rounded=False) for option in options):
+        places = {place for pair in itertools.pairwise(own) for place in before.get(pair, ())}
+        terms = [own[:1], *((own[0], *place) for place in places)]
+        rows.append(_hashed(((term, 1) for term in terms), OPTION_FEATURES))
+    table = np.array(rows, np.float32).reshape(len(options), OPTION_FEATURES)
+    return _hashed(((term, 1) for term in repeats), PROMPT_FEATURES), table
 
 
 def numbers_in(obs: Any, size: int | None = None) -> np.ndarray:

@@ -12,7 +12,7 @@ from hierwrap.core.questions import Labels, Question
 from hierwrap.core.scene import Situations
 from hierwrap.core.subgoals import Plan
 from hierwrap.policies.planners.controls import OptionPlanner
-from hierwrap.policies.planners.networks import Actor, encode
+from hierwrap.policies.planners.networks import Actor
 
 _BATCH = 256
 
@@ -60,5 +60,6 @@ class ActorPlanner(OptionPlanner):
         new = [question for question in dict.fromkeys(questions) if question not in self._cache]
         for start in range(0, len(new), _BATCH):
             batch = new[start : start + _BATCH]
-            self._cache.update(zip(batch, self.actor(*encode(batch)).exp().numpy(), strict=True))
+            probabilities = self.actor(*self.actor.encode(batch)).exp().numpy()
+            self._cache.update(zip(batch, probabilities, strict=True))
         return [self._cache[question][: len(question.options)] for question in questions]

@@ -9,19 +9,13 @@ from torch import Tensor, nn
 from hierwrap.core.prompt_features import (
     OPTION_FEATURES,
     PROMPT_FEATURES,
-    option_features,
-    prompt_features,
+    phrase_features,
+    word_features,
 )
 from hierwrap.core.questions import Question
 
 _WIDTH = 64
-
-
-def encode(questions: Sequence[Question]) -> tuple[Tensor, Tensor]:
-    """Return the features of prompts, ``[n, f]``, and of options, ``[n, k, f]``, zero-padded."""
-    prompts = torch.from_numpy(np.array([prompt_features(prompt) for prompt, _ in questions]))
-    options = [torch.from_numpy(option_features(*question)) for question in questions]
-    return prompts, nn.utils.rnn.pad_sequence(options, batch_first=True)
+_FEATURES = {"words": word_features, "phrases": phrase_features}
 
 
 class Standardize(nn.BatchNorm1d):
@@ -39,8 +33,9 @@ class Standardize(nn.BatchNorm1d):
 class Actor(nn.Module):
     """Reads what the language model reads and no more, so the model can copy its choices."""
 
-    def __init__(self) -> None:
+    def __init__(self, features: str) -> None:
         super().__init__()
+        self._features = _FEATURES[features]
         # Centring removes the template's words, through which every update would move every prompt.
         self.centre = Standardize(PROMPT_FEATURES, eps=1)
         self.prompt = _mlp(PROMPT_FEATURES, _WIDTH)
@@ -48,6 +43,12 @@ class Actor(nn.Module):
         self.bias = nn.Linear(OPTION_FEATURES, 1, bias=False)
         nn.init.normal_(self.option.weight, std=1 / _WIDTH**0.5)
         nn.init.zeros_(self.bias.weight)
+
+    def encode(self, questions: Sequence[Question]) -> tuple[Tensor, Tensor]:
+        """Return features of prompts, ``[n, f]``, and of options, ``[n, k, f]``, zero-padded."""
+        prompts, options = zip(*(self._features(*question) for question in questions), strict=True)
+        padded = nn.utils.rnn.pad_sequence([*map(torch.from_numpy, options)], batch_first=True)
+        return torch.from_numpy(np.array(prompts)), padded
 
     def forward(self, prompts: Tensor, options: Tensor) -> Tensor:
         """Return the options' log-probabilities, ``[n, k]``. At first they are uniform."""

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor, nn
 
 from hierwrap.core.questions import Labels, Question
-from hierwrap.policies.planners.networks import Actor, Critic, encode
+from hierwrap.policies.planners.networks import Actor, Critic
 from hierwrap.policies.planners.settings import TuningSettings
 
 _KL_WEIGHT = 0.5
@@ -38,7 +38,8 @@ class PlannerPPO(nn.Module):
 
     def __init__(self, numbers: int, settings: TuningSettings) -> None:
         super().__init__()
-        self.settings, self.actor, self.critic = settings, Actor(), Critic(numbers)
+        self.settings = settings
+        self.actor, self.critic = Actor(settings.features), Critic(numbers)
         groups = [{"params": part.parameters()} for part in (self.actor, self.critic)]
         self.optimizer = torch.optim.Adam(groups, _CRITIC_RATE, fused=True)
         self.register_buffer("reward_scale", torch.tensor(1e-30))
@@ -69,7 +70,7 @@ class PlannerPPO(nn.Module):
         known = torch.tensor(ends) | ~torch.tensor(stops)
         # The networks read each distinct prompt once, however many decisions share it.
         distinct = {question: row for row, question in enumerate(dict.fromkeys(questions))}
-        prompts, options = encode(list(distinct))
+        prompts, options = self.actor.encode(list(distinct))
         rows = torch.tensor([distinct[question] for question in questions])
         numbers = torch.from_numpy(np.array(numbers, np.float32))
 

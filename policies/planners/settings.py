@@ -20,6 +20,8 @@ class TuningSettings(Settings):
         advice: The most of that pull that goes to the untuned model's own choices.
         warm_start: The share of the run in which the actor copies the environment's ``rule``,
             before it learns from outcomes.
+        features: What the actor reads. ``"phrases"`` is only where the prompt names an option's
+            object, which suits instructions about objects of two or more words.
         epochs: The model's passes over the prompts, which count as 128 to 512.
         learning_rate, rank: The adapter's peak rate, and its rank if it is new.
         dtype: That of the model's frozen weights while it learns, as for ``finetune``.
@@ -33,6 +35,7 @@ class TuningSettings(Settings):
     rollout: Count = 128
     advice: Share = 0.5
     warm_start: Share = 0.0
+    features: Literal["words", "phrases"] = "words"
     epochs: Annotated[float, above(0, 10_000)] = 6.0
     learning_rate: Positive = 3e-3
     rank: Annotated[int, between(1, 4096)] = 4

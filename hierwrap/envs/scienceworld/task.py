@@ -114,7 +114,8 @@ class ScienceWorldTask(TextTask):
         return partial(rename_subject, names) if names else None
 
     def close(self) -> None:
-        shared_world().close()
+        if shared_world.cache_info().currsize:  # Making one would ask for Java.
+            shared_world().close()
 
 
 @cache
