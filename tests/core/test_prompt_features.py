@@ -3,7 +3,12 @@
 import numpy as np
 import pytest
 
-from hierwrap.core.prompt_features import numbers_in, option_features, prompt_features
+from hierwrap.core.prompt_features import (
+    numbers_in,
+    option_features,
+    phrase_features,
+    prompt_features,
+)
 
 
 @pytest.mark.parametrize("template", ["room {}", "{}", "site{}", "go to (0.{}, 1)"])
@@ -21,6 +26,24 @@ def test_every_option_has_features_however_odd_its_text():
 )
 def test_prompts_that_differ_in_a_number_or_in_who_sees_what_differ(pair):
     assert np.abs(prompt_features(pair[0]) - prompt_features(pair[1])).max() >= 1
+
+
+def errand(wanted, held, *others):
+    options = tuple(f"take {name}" for name in (wanted, *others))
+    return phrase_features(f"Get the {wanted}. You hold {held}. {'; '.join(options)}.", options)
+
+
+def test_phrases_carry_over_to_other_objects_and_a_half_match_counts_for_nothing():
+    _, keys = errand("red key", "nothing", "red box", "tin cup")
+    _, balls = errand("blue ball", "nothing", "old ball", "wet mop")
+    assert (keys == balls).all() and (keys[1] == keys[2]).all() and (keys[0] != keys[1]).any()
+
+
+def test_phrases_say_whether_two_places_name_the_same_object():
+    same, also, other = (
+        errand(*pair)[0] for pair in [("a b", "a b"), ("c d", "c d"), ("a b", "a d")]
+    )
+    assert (same == also).all() and (same != other).any()
 
 
 def test_an_observation_gives_finite_numbers_of_one_size():

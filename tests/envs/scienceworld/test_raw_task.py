@@ -6,6 +6,7 @@ import pytest
 
 import hierwrap
 from hierwrap.core.episodes import Episode, Step
+from hierwrap.envs.scienceworld.task import shared_world
 from hierwrap.registry.text_tasks import find_text_task
 from hierwrap.runs.text.samples import executor_samples, planner_samples
 from hierwrap.runs.text.sampling import planner_examples
@@ -48,6 +49,13 @@ def test_done_after_free_text_is_paid_only_in_a_solved_episode():
     unsolved = Episode("", -1, "imported", "Task.", Step("", ""), (claim,))
     solved = replace(unsolved, steps=(replace(claim, score=100),))
     assert [find_text_task(ID).reached(e) for e in (unsolved, solved)] == [[False], [True]]
+
+
+def test_a_task_that_was_never_played_closes_without_making_a_world():
+    shared_world().close()
+    shared_world.cache_clear()
+    find_text_task(ID).close()
+    assert shared_world.cache_info().currsize == 0
 
 
 def test_the_shipped_raw_agent_solves_a_dev_variation():

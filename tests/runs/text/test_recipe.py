@@ -12,8 +12,10 @@ from hierwrap.envs.scienceworld.demonstrations import demonstrate, spoil
 from hierwrap.envs.scienceworld.task import ScienceWorldTask
 from hierwrap.policies.llm.sources import ADAPTER_WEIGHTS
 from hierwrap.runs.config import read_config
-from hierwrap.runs.recipes import evaluate, train
+from hierwrap.runs.recipes import evaluate, silent, train
 from hierwrap.runs.text.datasets import write_dataset
+from hierwrap.runs.text.episode_files import read_episodes
+from hierwrap.runs.text.training import Trainer
 from tests.policies.llm.tiny import tiny_model
 
 TASK = "lifespan-longest-lived"
@@ -101,12 +103,21 @@ def test_reflexion_plays_each_trial_and_reports_the_last(tmp_path):
         ({"executor": "react", "planner": "rule"}, "takes no subgoals"),
         ({"env_id": "HierPassage-v0"}, "plays HierScienceWorld-v0"),
         ({"settings": {"multi2": {"protocol": "multi"}}}, "Did you mean 'multi2'"),
+        ({"settings": {"multi2": {"task_variations": {"boyl": 1}}}}, "Did you mean 'boil'"),
         ({"settings": {"multi2": {"rl": {"expectile": 2}}}}, "from 0 to 1"),
     ],
 )
 def test_a_config_that_cannot_work(changes, message):
     with pytest.raises(InputError, match=message):
         evaluate(read_config("scienceworld").updated(changes))
+
+
+def test_some_tasks_can_have_another_number_of_variations(tmp_path):
+    draws = {"variations": 2, "task_variations": {TASK: 1}, "noisy": 0, "failing": 0}
+    config = small("multi2", tasks=f"{TASK},lifespan-shortest-lived", **draws)
+    Trainer(config, ScienceWorldTask(), tmp_path, silent)
+    tasks = [episode.task for episode in read_episodes(tmp_path / "data" / "episodes.jsonl")]
+    assert (len(tasks), tasks.count(TASK)) == (3, 1)
 
 
 def test_a_corrupt_dataset_is_named_with_its_line(data, tmp_path):
