@@ -17,12 +17,7 @@ from hierwrap.runs.result import stored_result
 CONTROLS = {"random": "random", "first": "first", "zero-shot": "hf:google/flan-t5-small"}
 FLAT = ["planner=none", "tune_planner=false", "pictures=false"]
 READS_MISSION = {"minigrid": True, "babyai": True, "foraging": False}
-FLAT_TRIALS = [
-    ["gamma=0.9"],
-    ["gamma=0.99"],
-    ["gamma=0.97", "n_step=8"],
-    ["gamma=0.97", "learning_rate=3e-4"],
-]
+FLAT_TRIALS = [["gamma=0.9"], ["gamma=0.99"], ["gamma=0.97", "n_step=8"]]
 
 
 def hierarchical(config, out, seed):
