@@ -190,7 +190,7 @@ def test_the_actors_loss_against_numbers_worked_out_on_paper():
     assert loss.item() == pytest.approx(-(2 * 1.5 - 0.5) + np.log(4))
 
 
-@pytest.mark.parametrize("preset", ["passage-outcomes", "foraging", "minigrid"])
+@pytest.mark.parametrize("preset", ["passage-outcomes", "foraging", "minigrid", "babyai"])
 def test_a_shipped_preset_plays_its_tuned_adapter(preset, capsys):
     assert main(["eval", preset, "--episodes=2", "--json"]) == 0
     result = json.loads(capsys.readouterr().out)
