@@ -1,6 +1,6 @@
 """The two small networks that learn in a language model's stead: an actor and a critic."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 import torch
@@ -15,7 +15,10 @@ from hierwrap.core.prompt_features import (
 from hierwrap.core.questions import Question
 
 _WIDTH = 64
-_FEATURES = {"words": word_features, "phrases": phrase_features}
+_FEATURES: dict[str, Callable[[str, tuple[str, ...]], tuple[np.ndarray, np.ndarray]]] = {
+    "words": word_features,
+    "phrases": phrase_features,
+}
 
 
 class Standardize(nn.BatchNorm1d):
