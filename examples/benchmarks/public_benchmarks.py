@@ -48,7 +48,10 @@ def main(args, out):
     for preset in args.presets:
         config, rows = read_config(preset), {}
         flat_config = config.assigned(FLAT + ["observe_mission=true"] * READS_MISSION[preset])
-        for seed in () if args.quick else args.seeds:
+        if args.quick:
+            print(preset, config.planner, flat_config.planner)
+            continue
+        for seed in args.seeds:
             results = {} if args.only == "flat" else hierarchical(config, out / preset, seed)
             results |= {} if args.only == "llm" else flat(flat_config, out / preset, seed)
             for name, result in results.items():
