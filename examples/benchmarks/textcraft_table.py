@@ -1,7 +1,7 @@
 """Compare Multi²'s stages and a flat agent on TextCraft's held-out goals, at equal tokens.
 
-Each row has the same number of trials on the dev goals, with seed 0. Its best then plays the test
-goals with every seed. It resumes, and wants a GPU: `--set device=cuda --workers 8`.
+Each row has the same number of trials on the dev goals, with seed 0. Its best then plays the
+held-out goals with every seed. It resumes.
 """
 
 import argparse
@@ -17,9 +17,10 @@ from hierwrap.runs.recipes import evaluate, train
 from hierwrap.runs.result import Result
 from hierwrap.runs.workers import Workers
 
-CLONING = [f"executor_sft.learning_rate={rate}" for rate in (2e-3, 1e-3, 4e-3, 5e-4)]
-RL = ["rl.beta=3", "rl.beta=10", "rl.expectile=0.9", "rl.learning_rate=5e-4"]
+CLONING = [f"executor_sft.learning_rate={rate}" for rate in (2e-3, 1e-3, 4e-3)]
+RL = ["rl.beta=3", "rl.beta=10", "rl.learning_rate=5e-4"]
 TRIALS = {"multi2-online": RL, "multi2": RL, "multi2-sft": CLONING, "single": CLONING}
+HELD_OUT = "task=held-out-depth-2,held-out-depth-3,held-out-depth-4"
 
 
 class Run(NamedTuple):
@@ -64,22 +65,22 @@ def on_dev(args: argparse.Namespace, run: Run) -> Result:
 
 def on_test(args: argparse.Namespace, run: Run) -> Result:
     on_dev(args, run)
-    return evaluate(configure(run, args.set), run.folder(args.out), run.folder(args.out / "test"))
+    config = configure(run, [*args.set, HELD_OUT])
+    return evaluate(config, run.folder(args.out), run.folder(args.out / "test"))
 
 
 def main(args: argparse.Namespace) -> None:
     workers, dev = Workers(args.workers), {}
-    trials = [Run(row, trial, 0) for row in TRIALS for trial in range(len(TRIALS[row]))]
-    firsts = [Run("multi2-sft", 0, seed) for seed in range(args.seeds)]
+    trials = [Run(row, trial, 0) for row in args.rows for trial in range(len(TRIALS[row]))]
+    firsts = [Run("multi2-sft", 0, seed) for seed in range(args.seeds) if args.rows != ["single"]]
     firsts += [run for run in trials if run.row == "single"]
     for runs in (firsts, [run for run in trials if run not in firsts]):
         dev |= {runs[i]: r.success_rate for i, r in workers.map(partial(on_dev, args), runs)}
-    best = [max((run for run in trials if run.row == row), key=dev.__getitem__) for row in TRIALS]
+    best = [max((r for r in trials if r.row == row), key=dev.__getitem__) for row in args.rows]
     finals = [run._replace(seed=seed) for run in best for seed in range(args.seeds)]
     test = {finals[i]: result for i, result in workers.map(partial(on_test, args), finals)}
     for row, trial, _ in best:
-        topics = [test[run].details["topics"] for run in finals if run.row == row]
-        rates = [round(100 * own["Held out"]["success_rate"]) for own in topics]
+        rates = [round(100 * test[run].success_rate) for run in finals if run.row == row]
         tried = [f"{100 * dev[run]:.0f}" for run in trials if run.row == row]
         print(row, f"{statistics.mean(rates):.1f}", rates, TRIALS[row][trial], "dev:", *tried)
 
@@ -87,6 +88,7 @@ def main(args: argparse.Namespace) -> None:
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--out", type=Path, default=Path("runs/textcraft-table"))
+    parser.add_argument("--rows", nargs="+", choices=TRIALS, default=list(TRIALS))
     parser.add_argument("--seeds", type=int, default=3)
     parser.add_argument("--workers", type=int, default=1)
     parser.add_argument("--set", action="append", default=[], metavar="KEY=VALUE")
