@@ -17,8 +17,8 @@ from hierwrap.runs.recipes import evaluate, train
 from hierwrap.runs.result import Result
 from hierwrap.runs.workers import Workers
 
-CLONING = [f"executor_sft.learning_rate={rate}" for rate in (2e-3, 1e-3, 4e-3)]
-RL = ["rl.beta=3", "rl.beta=10", "rl.learning_rate=5e-4"]
+CLONING = [f"executor_sft.learning_rate={rate}" for rate in (2e-3, 1e-3)]
+RL = ["rl.beta=3", "rl.beta=10 rl.learning_rate=5e-4"]
 TRIALS = {"multi2-online": RL, "multi2": RL, "multi2-sft": CLONING, "single": CLONING}
 HELD_OUT = "task=held-out-depth-2,held-out-depth-3,held-out-depth-4"
 
@@ -48,9 +48,8 @@ def configure(run: Run, assignments: list[str]) -> Config:
             f"executor_sft.alpha={2 * rank}",
         ],
     }[run.row]
-    return config.assigned(
-        [f"executor={run.row}", f"seed={run.seed}", *changes, TRIALS[run.row][run.trial]]
-    )
+    changes += TRIALS[run.row][run.trial].split()
+    return config.assigned([f"executor={run.row}", f"seed={run.seed}", *changes])
 
 
 def on_dev(args: argparse.Namespace, run: Run) -> Result:
