@@ -45,10 +45,16 @@ class Batching:
     cached_tokens: int
     capacity: Capacity = _CPU
 
-    def groups(self, prompts: Sequence[Ids]) -> Iterator[list[int]]:
-        """Yield the indices of the prompts of each batch."""
+    def groups(self, prompts: Sequence[Ids], passes: int = 1) -> Iterator[list[int]]:
+        """Yield the indices of each batch. The more passes it takes, the more padding pays.
+
+        >>> batching, prompts = Batching(True, False, 8192), [[0] * 20, [0] * 200]
+        >>> list(batching.groups(prompts)), list(batching.groups(prompts, passes=12))
+        ([[0], [1]], [[0, 1]])
+        """
         most = min(self.capacity.batch_tokens, self.cached_tokens)
-        for group in by_length([*map(len, prompts)], most, pass_cost=self.capacity.pass_cost):
+        cost = passes * self.capacity.pass_cost
+        for group in by_length([*map(len, prompts)], most, pass_cost=cost):
             equals = itertools.groupby(group, lambda index: len(prompts[index]))
             yield from [group] if self.pads else (list(indices) for _, indices in equals)
 

@@ -17,6 +17,8 @@ from hierwrap.policies.llm.tokens import Ids, pad
 
 Noise: TypeAlias = Callable[[tuple[int, ...]], np.ndarray]  # added to log-probabilities
 
+_USUAL_REPLY = 12  # tokens, each of which takes a pass
+
 
 class Continuation:
     """Prompts that the model has read, with its ``logits`` for the next token of each."""
@@ -99,7 +101,7 @@ def generate(
     """Return the reply that the model writes to each prompt."""
     read = [backbone.tokens.prompt(prompt) for prompt in prompts]
     replies: dict[int, str] = {}
-    for group in backbone.batching.groups(read):
+    for group in backbone.batching.groups(read, min(max_tokens, _USUAL_REPLY)):
         written = _generate_batch(backbone, [read[i] for i in group], noise, max_tokens)
         replies.update(zip(group, written, strict=True))
     return [replies[i] for i in range(len(prompts))]
