@@ -7,14 +7,20 @@ held-out goals with every seed. It resumes.
 import argparse
 import shutil
 import statistics
+from collections.abc import Sequence
 from functools import partial
+from itertools import takewhile
 from pathlib import Path
 from typing import NamedTuple
 
+from hierwrap.core.episodes import DONE
 from hierwrap.runs.config import Config, read_config
 from hierwrap.runs.folder import claim
 from hierwrap.runs.recipes import evaluate, train
 from hierwrap.runs.result import Result
+from hierwrap.runs.text.agents import env_arguments
+from hierwrap.runs.text.evaluation import run_protocol
+from hierwrap.runs.text.playing import Turn
 from hierwrap.runs.workers import Workers
 
 CLONING = [f"executor_sft.learning_rate={rate}" for rate in (2e-3, 1e-3)]
@@ -54,7 +60,9 @@ def configure(run: Run, assignments: list[str]) -> Config:
 
 def on_dev(args: argparse.Namespace, run: Run) -> Result:
     """Train a run. A seed's hierarchical runs have equal planners, so only the first trains one."""
-    config, out = configure(run, [*args.set, "split=dev"]), run.folder(args.out)
+    episodes = 1 if run.seed else 0  # only seed 0 picks a trial, so only it plays all
+    config = configure(run, [*args.set, "split=dev", f"episodes={episodes}"])
+    out = run.folder(args.out)
     if run.row != "single" and run != (first := Run("multi2-sft", 0, run.seed)):
         with claim(out, config, resume=True):
             for stage in ("data", "planner"):
@@ -66,6 +74,27 @@ def on_test(args: argparse.Namespace, run: Run) -> Result:
     on_dev(args, run)
     config = configure(run, [*args.set, HELD_OUT])
     return evaluate(config, run.folder(args.out), run.folder(args.out / "test"))
+
+
+def script(turns: Sequence[Turn]) -> list[tuple[str, str]]:
+    """Carry out each subgoal as the dataset's expert would."""
+    decisions = []
+    for _, subgoal, _, steps in turns:
+        parts = subgoal.partition(" using ")[2].split(", ")
+        fetches = [f"get 64 {part.partition(' ')[2]}" for part in parts]
+        actions = fetches if subgoal.startswith("prepare") else [subgoal] * 3
+        age = len(list(takewhile(lambda step: not step.done, reversed(steps))))
+        action, *later = actions[age:] or actions[-1:]
+        decisions.append((action + DONE * (not later), "rule"))
+    return decisions
+
+
+def over_script(args: argparse.Namespace, seed: int) -> Result:
+    """Show what a seed's planner would win with an executor that never slips."""
+    config = configure(run := Run("multi2-sft", 0, seed), [*args.set, HELD_OUT])
+    arguments = env_arguments(config, run.folder(args.out))
+    out = args.out / "test" / f"script-{seed}"
+    return run_protocol(script, worlds=config.worlds, out=out, env_id=config.env_id, **arguments)
 
 
 def main(args: argparse.Namespace) -> None:
@@ -82,6 +111,9 @@ def main(args: argparse.Namespace) -> None:
         rates = [round(100 * test[run].success_rate) for run in finals if run.row == row]
         tried = [f"{100 * dev[run]:.0f}" for run in trials if run.row == row]
         print(row, f"{statistics.mean(rates):.1f}", rates, TRIALS[row][trial], "dev:", *tried)
+    if args.rows != ["single"]:
+        rates = [round(100 * over_script(args, seed).success_rate) for seed in range(args.seeds)]
+        print("script", f"{statistics.mean(rates):.1f}", rates)
 
 
 if __name__ == "__main__":
