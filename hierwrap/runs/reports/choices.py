@@ -13,11 +13,15 @@ def choices_table(choices: dict[str, Any]) -> list[list[str]]:
 
 
 def choices_summary(choices: dict[str, Any]) -> str:
-    """Return one line on all the decisions."""
+    """Return one line on all the decisions. Without ``reached=``, none counts as reached.
+
+    >>> choices = {"chosen": 8, "mean_steps": 2.5, "reached": 0, "first_option_rate": None}
+    >>> choices_summary(choices), choices_summary(choices | {"reached": 2})
+    ('8, of 2.5 steps; none seen to be reached', '8, of 2.5 steps; 25% reached')
+    """
     count, first = choices["chosen"], choices["first_option_rate"]
-    line = (
-        f"{count:,}, of {choices['mean_steps']:.1f} steps; {choices['reached'] / count:.0%} reached"
-    )
+    share = f"{choices['reached'] / count:.0%}" if choices["reached"] else "none seen to be"
+    line = f"{count:,}, of {choices['mean_steps']:.1f} steps; {share} reached"
     return line if first is None else f"{line}; the first option in {first:.0%}"
 
 
