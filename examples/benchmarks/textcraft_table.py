@@ -126,6 +126,6 @@ if __name__ == "__main__":
     parser.add_argument("--quick", action="store_true", help="only check each row's config")
     args = parser.parse_args()
     if args.quick:
-        print(*(configure(Run(row, 0, 0), args.set).executor for row in TRIALS))
+        print(*(configure(Run(row, 0, 0), [*args.set, HELD_OUT]).executor for row in TRIALS))
     else:
         main(args)

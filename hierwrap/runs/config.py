@@ -23,6 +23,7 @@ PLANNER = "planner"
 """The folder, within a run's, of its tuned planner."""
 
 _UNTUNED = dict.fromkeys(["tune_planner", "frozen_executor", "tuning"])
+_PROTOCOL_KEYS = ("task", "split")  # a text environment has these without taking them
 
 
 @dataclass(frozen=True)
@@ -153,7 +154,7 @@ class Config(Settings):
         if names[0] in (own := self._settings_type.names()):
             return ["settings", self._table, *names]
         typo = _near_miss(names[0], [*Config.names(), *own])
-        if typo and names[0] not in map(str.lower, arguments):
+        if typo and names[0] not in [*map(str.lower, arguments), *_PROTOCOL_KEYS]:
             raise unknown("key", names[0], [typo])
         return ["env", *typed]
 

@@ -75,8 +75,11 @@ def test_set_finds_the_owner_of_a_bare_key():
     assert config.for_evaluation().planner == "lora:a=b"
 
 
-def test_an_environments_argument_is_no_slip_for_a_setting_of_a_like_name():
-    assert read_config("scienceworld").assigned(["task=find-plant"]).env["task"] == "find-plant"
+@pytest.mark.parametrize(
+    ("preset", "task"), [("scienceworld", "find-plant"), ("textcraft", "depth-2")]
+)
+def test_an_environments_argument_is_no_slip_for_a_setting_of_a_like_name(preset, task):
+    assert read_config(preset).assigned([f"task={task}"]).env["task"] == task
 
 
 def test_an_executors_own_table_outranks_its_familys(tmp_path):
