@@ -36,6 +36,8 @@ class TextCraftTask(GymTextTask):
         super().__init__(TextCraft, counting_expert, _MAX_STEPS, prompt)
         rules = Protocol("multi2", _TOPICS, _MAX_STEPS, variations=_TESTED, mean_of_episodes=True)
         self.protocols = {rules.name: rules}
+        shipped = {"planner": "textcraft-v1", "executor-online": "textcraft-executor-v1"}
+        self.adapters = shipped if prompt == "raw-task" else {}
 
     def variations(self, task: str, split: str) -> Sequence[int]:
         """Every eighth goal is for dev. Seeds past the last goal list its recipes differently."""

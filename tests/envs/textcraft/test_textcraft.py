@@ -83,6 +83,14 @@ def test_the_protocol_reports_held_out_goals_and_depths():
     assert (len(result.details["tasks"]), result.score) == (6, 0)
 
 
-def test_the_preset_says_that_it_ships_no_weights():
+def test_the_shipped_models_craft_dev_goals_by_themselves():
+    result = evaluate(
+        read_config("textcraft").assigned(["split=dev", "task=depth-2", "episodes=1"])
+    )
+    assert result.success_rate == 1
+    assert set(result.details["subgoal_sources"]) == {"llm"}
+
+
+def test_another_view_has_no_shipped_weights():
     with pytest.raises(InputError, match=r"ships no .* Train one"):
-        evaluate(read_config("textcraft"))
+        evaluate(read_config("textcraft").assigned(["prompt=raw"]))
