@@ -25,7 +25,8 @@ from hierwrap.runs.workers import Workers
 
 CLONING = [f"executor_sft.learning_rate={rate}" for rate in (2e-3, 1e-3)]
 RL = ["rl.beta=3 rl.learning_rate=1e-4", "rl.beta=10 rl.learning_rate=5e-4"]
-TRIALS = {"multi2-online": RL, "multi2": RL, "multi2-sft": CLONING, "single": CLONING}
+VIEWS = [RL[0], f"{RL[0]} prompt=raw-task-short"]
+TRIALS = {"multi2-online": RL, "multi2": RL, "multi2-sft": CLONING, "single": VIEWS}
 HELD_OUT = "task=held-out-depth-2,held-out-depth-3,held-out-depth-4"
 
 

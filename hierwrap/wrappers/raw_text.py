@@ -157,6 +157,7 @@ RAW_PROMPTS = {
     "raw-short": RawPrompts(600, 50, 5, Window(1, 800), Window(1, 50)),
     "raw": RawPrompts(600, 600, 5, Window(3, 600), Window(4, 900)),
     "raw-task": RawPrompts(4000, 600, 0, Window(0, 0), Window(2, 200), Window(12, 600)),
+    "raw-task-short": RawPrompts(4000, 600, 0, Window(0, 0), Window(2, 200), Window(4, 300)),
     "raw-long": RawPrompts(4000, 4000, 100, Window(100, 10_000), Window(100, 10_000)),
 }
 
