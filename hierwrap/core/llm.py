@@ -15,7 +15,7 @@ Conversation: TypeAlias = Sequence[Mapping[str, str]]
 
 
 class CutOff(str):
-    """A reply that reached ``max_tokens`` before its end. A planner rejects it."""
+    """A reply that reached ``max_tokens`` before its end. A planner asks again."""
 
 
 @runtime_checkable

@@ -115,21 +115,20 @@ class LLMPlanner:
         translator = self.translator
         questions = [_Question(s, translator.prompt(s), translator.choices(s)) for s in subjects]
         unanswered = [q for q in questions if q.choices is None or len(q.choices)]
-        for _ in range(1 + self.retries):
+        for left in range(self.retries, -1, -1):
             if not unanswered:
                 break
             replies = zip(unanswered, self._ask(unanswered), strict=True)
-            unanswered = [q for q, reply in replies if not self._verify(q, reply)]
+            unanswered = [q for q, reply in replies if not self._verify(q, reply, not left)]
         return [question.plan for question in questions]
 
-    def _verify(self, question: _Question, reply: object) -> bool:
+    def _verify(self, question: _Question, reply: object, is_last: bool) -> bool:
         if not isinstance(reply, str):
             kind = f"of type {type(reply).__name__}"
             raise PlannerError(f"The planner returned {quote(reply)}, {kind}. Return a string.")
         try:
-            if isinstance(reply, CutOff):
-                raise Rejection("It was cut off. Be brief, or raise max_tokens.")
-            question.plan = self.translator.read(reply, question.about)
+            text = self._whole_part(reply, is_last) if isinstance(reply, CutOff) else reply
+            question.plan = self.translator.read(text, question.about)
         except Rejection as rejection:
             self.rejected += 1
             self.last_failure = f"The reply {quote(reply)} was rejected. {rejection}"
@@ -138,6 +137,13 @@ class LLMPlanner:
             return False
         self._note(question, reply, "")
         return True
+
+    def _whole_part(self, reply: CutOff, is_last: bool) -> str:
+        """Once the retries have run out, the start of a plan is better than a fallback."""
+        can_trim = is_last and hasattr(self.translator, "whole_part")
+        if can_trim and (whole := self.translator.whole_part(reply)):
+            return whole
+        raise Rejection("It was cut off. Be brief, or raise max_tokens.")
 
     def _note(self, question: _Question, reply: str, rejection: str) -> None:
         if self.log is not None:

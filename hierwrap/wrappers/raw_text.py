@@ -191,6 +191,10 @@ class RawTranslator:
             raise Rejection("It was empty.")
         return subgoals if self._queue else subgoals[0]
 
+    def whole_part(self, reply: str) -> str:
+        """Return a reply that was cut off, without its unfinished subgoal."""
+        return reply[: max(reply.rfind(";"), reply.rfind("\n"), 0)]
+
 
 def _fields(**texts: str) -> list[str]:
     return [f"{name}: {text}" for name, text in texts.items() if text]

@@ -1,7 +1,11 @@
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from hierwrap.wrappers.raw_text import RAW_PROMPTS, Transcript
+from hierwrap.core.llm import CutOff
+from hierwrap.core.llm_planner import LLMPlanner
+from hierwrap.core.scene import Scene, Situation
+from hierwrap.wrappers.raw_text import RAW_PROMPTS, RawTranslator, Transcript
 
 TEXTS = st.text("ab \n", max_size=2000)
 
@@ -20,3 +24,20 @@ def test_a_prompt_is_bounded_and_shows_the_start_of_the_latest_observation(task,
     for prompt in (prompts.planner(memory, ["goal"] * 99), prompts.executor(memory, "goal", 9)):
         assert len(prompt) < 1400
         assert observations[-1][:600].strip() in prompt
+
+
+@pytest.mark.parametrize(
+    ("replies", "subgoal"),
+    [
+        ([CutOff("get a; get b; ge"), "get c"], "get c"),
+        ([CutOff("get a; ge"), CutOff("get b; ge")], "get b"),
+        ([CutOff("get a; ge"), CutOff("get b\nge")], "get b"),
+        ([CutOff("get a; ge"), CutOff("get")], None),
+    ],
+)
+def test_a_cut_off_plan_gives_its_whole_subgoals_only_on_the_last_try(replies, subgoal):
+    answers = iter(replies)
+    translator = RawTranslator(RAW_PROMPTS["raw"], queue=True)
+    planner = LLMPlanner(lambda prompt: next(answers), translator, retries=1)
+    scene = Scene.from_views([[("", {"transcript": Transcript("Task.", (("", ""),))})]])
+    assert planner.plan([Situation(scene, 0, 0, "agent", [], None)]) == [subgoal and [subgoal]]
