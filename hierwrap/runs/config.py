@@ -21,9 +21,10 @@ from hierwrap.runs.tables import lower_path, merged, read_assignment, read_toml
 FORMAT = 1
 PLANNER = "planner"
 """The folder, within a run's, of its tuned planner."""
+PROTOCOL_KEYS = ("task", "split")
+"""The keys of ``[env]`` that choose which of a text protocol's episodes are played."""
 
 _UNTUNED = dict.fromkeys(["tune_planner", "frozen_executor", "tuning"])
-_PROTOCOL_KEYS = ("task", "split")  # a text environment has these without taking them
 
 
 @dataclass(frozen=True)
@@ -154,7 +155,7 @@ class Config(Settings):
         if names[0] in (own := self._settings_type.names()):
             return ["settings", self._table, *names]
         typo = _near_miss(names[0], [*Config.names(), *own])
-        if typo and names[0] not in [*map(str.lower, arguments), *_PROTOCOL_KEYS]:
+        if typo and names[0] not in [*map(str.lower, arguments), *PROTOCOL_KEYS]:
             raise unknown("key", names[0], [typo])
         return ["env", *typed]
 

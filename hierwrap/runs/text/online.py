@@ -10,7 +10,7 @@ from hierwrap.core.episodes import Episode
 from hierwrap.core.text_task import TextTask
 from hierwrap.policies.executors.text.actor import Actor
 from hierwrap.policies.llm import LocalLLM
-from hierwrap.runs.config import Config
+from hierwrap.runs.config import PROTOCOL_KEYS, Config
 from hierwrap.runs.records import write_records
 from hierwrap.runs.text.agents import Player, env_arguments
 from hierwrap.runs.text.episode_files import read_episodes
@@ -36,7 +36,7 @@ def explore(
             seed=int(rng.integers(2**32)),
         )
         given = env_arguments(config, adapter.parent).items()
-        arguments = {key: value for key, value in given if key not in ("task", "split")}
+        arguments = {key: value for key, value in given if key not in PROTOCOL_KEYS}
         arguments |= {"env_id": config.env_id, **task.env_arguments(rules, "train")}
         player, records = Player(Actor(llm), task.prompts, adapter.name, [llm]), []
         for record in play_records(task, arguments, player, config.worlds, config.seed, jobs):
