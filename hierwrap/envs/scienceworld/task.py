@@ -111,7 +111,13 @@ class ScienceWorldTask(TextTask):
     def augment(self, demonstrations: Sequence[Episode]) -> Augment | None:
         ends = (m for e in demonstrations for own in [memories_of(e)] for m in (own[0], own[-1]))
         names = sorted({thing.name for memory in ends for thing in memory.in_reach})
-        return partial(rename_subject, names) if names else None
+        return partial(rename_subject, names, self.subject) if names else None
+
+    def subject(self, episode: Episode) -> str:
+        """Return the thing that the task is about, or "" if it is a riddle ("living thing")."""
+        # Its state of matter is left out, as that changes during an episode.
+        name = re.sub(r"^(?:solid|liquid) ", "", prompts.subject(episode.description))
+        return name if any(step.action.endswith(f" {name}") for step in episode.steps) else ""
 
     def close(self) -> None:
         if shared_world.cache_info().currsize:  # Making one would ask for Java.
@@ -125,15 +131,16 @@ def shared_world() -> ScienceWorld:
 
 
 def rename_subject(
-    names: Sequence[str], episode: Episode, prompt: str, rng: np.random.Generator
+    names: Sequence[str],
+    subject_of: Callable[[Episode], str],
+    episode: Episode,
+    prompt: str,
+    rng: np.random.Generator,
 ) -> Callable[[str], str]:
-    """Give the task's subject another thing's name, unless it is a riddle ("living thing")."""
-    name = str(rng.choice(names))
-    # Its state of matter is left out, as that changes during an episode.
-    subject = re.sub(r"^(?:solid|liquid) ", "", prompts.subject(episode.description))
+    """Return a function that gives the task's subject another of the names."""
+    name, subject = str(rng.choice(names)), subject_of(episode)
     pattern = re.compile(rf"\b{re.escape(subject)}\b")
-    is_thing = subject and any(step.action.endswith(f" {subject}") for step in episode.steps)
-    return partial(pattern.sub, lambda _: name) if is_thing and pattern.search(prompt) else str
+    return partial(pattern.sub, lambda _: name) if subject and pattern.search(prompt) else str
 
 
 def _achieved(subgoal: str, after: Memory, vouched: bool) -> bool:

@@ -1,3 +1,4 @@
+import re
 from contextlib import closing
 from dataclasses import replace
 
@@ -33,6 +34,70 @@ def test_training_and_play_have_the_same_planner_prompts(prompt):
         first, second = (e.transition for e in planner_examples(task, demo, whole_plan=True))
         assert first.action == "go to outside; look around"
         assert second.action.startswith("focus on") and "called the outside" in second.prompt
+
+
+def raw_demonstration(name, variation):
+    with closing(find_text_task(ID, "raw-short")) as task:
+        (demo,) = task.demonstrate((name, variation), [], None, None)
+    assert demo.score == 100
+    return demo
+
+
+def test_the_expert_looks_before_it_picks_a_pot_and_waits_in_long_steps():
+    subgoals = [step.subgoal for step in raw_demonstration("grow-plant", 12).steps if step.done]
+    pot = subgoals.index("put apple seed in flower pot 2")
+    assert subgoals[pot - 2 : pot] == ["go to greenhouse", "look around"]
+    assert "wait" in subgoals and "wait1" not in subgoals
+
+
+@pytest.mark.parametrize(
+    ("name", "action"),
+    [
+        ("freeze", "open freezer"),
+        ("identify-life-stages-2", "focus on apple tree in the seedling stage"),
+    ],
+)
+def test_what_the_executor_cannot_guess_is_a_subgoal_of_its_own(name, action):
+    (step,) = (step for step in raw_demonstration(name, 0).steps if step.action.startswith(action))
+    assert step.done and step.subgoal == step.action
+
+
+@pytest.mark.parametrize(
+    ("name", "reason"),
+    [
+        ("test-conductivity", r"seeing (on, .* |off, .* non)conductive"),
+        ("use-thermometer", r"seeing -?\d+, the .* is (above|below) .* degrees celsius"),
+    ],
+)
+def test_a_verdict_gives_its_reason_from_the_prompt(name, reason):
+    task, demo = find_text_task(ID, "raw-short"), raw_demonstration(name, 0)
+    *_, last = (e.transition for e in planner_examples(task, demo, whole_plan=True))
+    assert re.fullmatch(rf"{reason}, so put .* box", last.action)
+    finding, condition, box = re.match(r"seeing (.+?), (.+), so .* (\w+ box)", last.action).groups()
+    assert f"If {condition}, place it in the {box}" in last.prompt
+    assert re.search(rf"Seen: .* {finding}\b", last.prompt)
+    assert demo.steps[-1].action.endswith(box) and task.reached(demo)[-1]
+
+
+def test_the_planner_sees_the_vessel_before_it_pours_paint():
+    demo = raw_demonstration("chemistry-mix-paint-secondary-color", 1)
+    _, last = planner_examples(find_text_task(ID, "raw-short"), demo, whole_plan=True)
+    assert "mix bowl" in last.transition.action and "a bowl" in last.transition.prompt
+
+
+@pytest.mark.parametrize(
+    ("description", "species"),
+    [
+        ("Your task is to grow a apple plant from seed.", "apple"),
+        ("Your task is to grow a cherry. This will require growing several plants.", "cherry"),
+        ("Your task is to focus on the 4 life stages of the blue jay, starting", "blue jay"),
+        ("Your task is to focus on the life stages of the pea plant, starting", "pea"),
+    ],
+)
+def test_only_the_raw_view_renames_a_species(description, species):
+    episode = Episode("", -1, "tidied", description, Step("", ""), (Step("wait", ""),))
+    assert find_text_task(ID, "raw-short").subject(episode) == species
+    assert find_text_task(ID, "short").subject(episode) == ""
 
 
 def test_under_the_raw_view_only_the_executor_or_the_clock_ends_a_subgoal():
