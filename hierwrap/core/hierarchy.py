@@ -60,7 +60,8 @@ class Hierarchy:
         shape = worlds, len(agents)
         self.subgoals = Subgoals(worlds, agents)
         self._rngs = Generators()
-        self._ages = np.zeros(shape, int)
+        self.ages = np.zeros(shape, int)
+        """The steps since each agent was given its subgoal, be that the same one again."""
         self._endings = np.zeros(shape, np.int8)
         self._unplanned = np.ones(shape, bool)
         self._changed = np.zeros(shape, bool)
@@ -74,7 +75,7 @@ class Hierarchy:
 
         Those still open at the end of the block are passed as truncated.
         """
-        log = self._log = self._log or DecisionLog(self._ages.shape, self.translator)
+        log = self._log = self._log or DecisionLog(self.ages.shape, self.translator)
         log.listeners.append(listener)
         try:
             yield
@@ -99,7 +100,7 @@ class Hierarchy:
         if agents.any():
             self.subgoals.clear(agents)
             self._changed[agents] = False
-            self._unplanned[agents], self._endings[agents], self._ages[agents] = True, 0, 0
+            self._unplanned[agents], self._endings[agents], self.ages[agents] = True, 0, 0
 
     def score(
         self, scene: Scene, declared: np.ndarray | None, playing: np.ndarray
@@ -113,11 +114,11 @@ class Hierarchy:
         """
         rewards, reached = self.reward.score(scene, self.subgoals)
         reached = to_numpy(reached)
-        self._ages += scene.present
+        self.ages += scene.present
         self._changed[:] = False
         self._settled &= reached | ~scene.present
         declared = np.zeros_like(reached) if declared is None else declared
-        endings = self.schedule.endings(scene, self._ages, reached & ~self._settled, declared)
+        endings = self.schedule.endings(scene, self.ages, reached & ~self._settled, declared)
         self._endings = self.schedule.for_teams(endings, playing)
         return self.subgoal_weight * rewards, reached
 
@@ -159,7 +160,7 @@ class Hierarchy:
         # A planner that insists on what is already true is not asked again at every step.
         self._settled[due] = repeated & holds
         self._changed[due] = ~repeated | moved
-        self._ages[due], self._endings[due], self._unplanned[due] = 0, Ending.NOT_YET, False
+        self.ages[due], self._endings[due], self._unplanned[due] = 0, Ending.NOT_YET, False
 
     def situations(self, scene: Scene, agents: np.ndarray) -> Situations:
         """Return what a planner is shown about the agents in a mask."""

@@ -43,7 +43,7 @@ class Playthrough:
     action_sources: Counter[str] = field(default_factory=Counter)
 
     def add(self, action: str, info: Info) -> None:
-        if self.info["subgoal_changed"] or not self.steps:
+        if self.info["subgoal_age"] == 0:
             self.subgoal_sources[self.info["subgoal_source"]] += 1
         done = split_done(action)[1] or bool(info["subgoal_reached"])
         step = Step.from_info(info, subgoal=self.info["subgoal"], done=done, expert=False)
@@ -102,6 +102,7 @@ def play(
     for step in rollout(batch, actor, (Start(**task.reset_arguments(job, seed)) for job in jobs)):
         for world in np.flatnonzero(step.worlds).tolist():
             own = {key: step.info[key][world, 0] for key in step.info if key.startswith("subgoal")}
+            own["subgoal_age"] = batch.hierarchy.ages[world, 0]
             info = batch.scene.view(world, 0)[1] | own
             if step.actions is None:
                 running[world] = Playthrough(jobs[step.episodes[world]], info, Step.from_info(info))

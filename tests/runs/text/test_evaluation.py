@@ -91,6 +91,21 @@ def test_a_transcript_keeps_the_planners_exchanges_and_counts(tmp_path):
     assert (result.planner["calls"], result.planner["rejected"]) == (3, 1)
 
 
+def test_a_subgoal_counts_each_time_it_is_given_or_kept_by_a_fallback():
+    replies = iter(["rest", "rest", "", ""])
+    actions = iter(["wait1", *["wait1 [done]"] * 4])
+    with pytest.warns(UserWarning, match="the fallback decides"):
+        result = run_protocol(
+            lambda turns: [next(actions)],
+            replace(SHORT, max_steps=5),
+            episodes=1,
+            planner=lambda prompt: next(replies),
+            retries=0,
+        )
+    assert result.details["subgoal_sources"] == {"llm": 2, "fallback": 2}
+    assert result.planner["fallbacks"] == 2
+
+
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
