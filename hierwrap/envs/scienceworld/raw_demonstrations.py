@@ -38,9 +38,11 @@ def with_looks(env: ScienceWorld, demo: Episode) -> Episode | None:
     return None
 
 
-def tour_with_looks(env: ScienceWorld, variation: int, rng: np.random.Generator) -> Episode:
-    """Walk to a few random rooms of a ``find-plant`` variation, with a subgoal for each room."""
-    recorder = record(env, "find-plant", variation)
+def tour_with_looks(
+    env: ScienceWorld, task: str, variation: int, rng: np.random.Generator
+) -> Episode:
+    """Walk to a few random rooms, with a subgoal for each room and a look before each walk."""
+    recorder = record(env, task, variation)
     for room in rng.choice(list(HOUSE), _TOUR_STOPS).tolist():
         _walk(recorder, room)
     return recorder.episode("tour")

@@ -26,6 +26,8 @@ def text_task(prompt: str = "short") -> ScienceWorldTask:
 
 
 class RawScienceWorldTask(ScienceWorldTask):
+    _tour = staticmethod(tour_with_looks)
+
     def __init__(self, prompt: str) -> None:
         self.prompt, self.prompts = prompt, find_raw_prompts(prompt)
         shipped = {"planner": "scienceworld-raw-v1", "executor": "scienceworld-raw-executor-v1"}
@@ -50,11 +52,6 @@ class RawScienceWorldTask(ScienceWorldTask):
 
     def is_learnable(self, episode: Episode, review: bool) -> bool:
         return episode.is_demonstration
-
-    def drills(self, count: int, seed: int) -> list[Episode]:
-        rng = np.random.default_rng(seed)
-        variations = rng.choice(self.variations("find-plant", "train"), count).tolist()
-        return [tour_with_looks(shared_world(), variation, rng) for variation in variations]
 
     def skill(self, subgoal: str) -> str:
         return "go" if subgoal.startswith("go to ") else "other"

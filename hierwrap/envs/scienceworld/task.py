@@ -54,6 +54,7 @@ class ScienceWorldTask(TextTask):
     tasks, protocols = TASKS, PROTOCOLS
     task_names = staticmethod(task_names)
     cut = staticmethod(cut_by_rule)
+    _tour = staticmethod(tour)
 
     def __init__(self, prompt: str = "short") -> None:
         self.prompt = prompt
@@ -100,9 +101,9 @@ class ScienceWorldTask(TextTask):
 
     def drills(self, count: int, seed: int) -> list[Episode]:
         """Return walks between random rooms. Demonstrations alone leave most routes out."""
-        rng = np.random.default_rng(seed)
-        variations = rng.choice(self.variations("find-plant", "train"), count).tolist()
-        return [tour(shared_world(), "find-plant", variation, rng) for variation in variations]
+        task, rng = "find-plant", np.random.default_rng(seed)
+        variations = rng.choice(self.variations(task, "train"), count).tolist()
+        return [self._tour(shared_world(), task, variation, rng) for variation in variations]
 
     def skill(self, subgoal: str) -> str:
         """Routes and circuits take practice. Most other subgoals only need rewording."""
