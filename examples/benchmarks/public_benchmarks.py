@@ -18,7 +18,8 @@ CONTROLS = {"random": "random", "first": "first", "zero-shot": "hf:google/flan-t
 FLAT = ["planner=none", "tune_planner=false", "pictures=false"]
 DISCOUNTS = ["gamma=0.9", "gamma=0.99", "gamma=0.97 n_step=8"]
 EXPLORING = "gamma=0.95 exploration=0.5 learning_rate=3e-4"
-GRID_TRIALS = [f"observe_mission=true {trial}" for trial in (*DISCOUNTS, EXPLORING)]
+FULL_VIEW = "observe_mission=true observe_objects=true"
+GRID_TRIALS = [f"{FULL_VIEW} {trial}" for trial in (*DISCOUNTS, EXPLORING)]
 FLAT_TRIALS = {
     "minigrid": GRID_TRIALS,
     "babyai": GRID_TRIALS,

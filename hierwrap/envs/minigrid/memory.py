@@ -18,6 +18,11 @@ _IS_PORTABLE, _IS_THING = np.isin(_KINDS, PORTABLE), np.isin(_KINDS, [*PORTABLE,
 _DOOR_STATES = ("open", "closed", "locked")
 _RADIUS = 3  # of the square round the agent that its executor is shown
 _PLANES = 5
+_NAMES = (
+    *(f"{colour} {kind}" for kind in (*PORTABLE, "door") for colour in IDX_TO_COLOR.values()),
+    "goal",
+)
+_CHANNEL_SIZES = len(IDX_TO_OBJECT), len(IDX_TO_COLOR), len(_DOOR_STATES)
 
 
 class Thing(NamedTuple):
@@ -93,6 +98,31 @@ class Memory:
         planes = kinds == _UNSEEN, kinds == _WALL, kinds == _LAVA, _IS_PORTABLE[kinds], is_shut
         return np.append(planes, bool(self.held)).astype(np.float32)
 
+    def overview(self) -> np.ndarray:
+        """Return all that the map tells a planner and its executor, as one vector.
+
+        For the nearest object of each colour and kind, it says whether one is known, whether it
+        is held, a door's state, and how far it lies ahead and to the right. The offset to the
+        nearest unseen cell comes last.
+        """
+        nearest = {thing.name: thing for thing in reversed(self.things)}
+        rows = np.zeros((len(_NAMES), 4 + len(_DOOR_STATES)), np.float32)
+        for row, name in zip(rows, _NAMES, strict=True):
+            row[0] = name == self.held
+            if name in nearest:
+                thing = nearest[name]
+                row[1] = 1
+                row[2:4] = np.divide(self.offset(thing.cell), 10)
+                row[4:] = [thing.state == state for state in _DOOR_STATES]
+        unseen = self.offset(self.nearest_unseen() or self.position)
+        return np.concatenate([rows, np.divide(unseen, 10)], axis=None, dtype=np.float32)
+
+
+def one_hot_image(image: np.ndarray) -> np.ndarray:
+    """Return upstream's image as a vector, with each cell's kind, colour and state one-hot."""
+    channels = [image[..., [index]] == np.arange(size) for index, size in enumerate(_CHANNEL_SIZES)]
+    return np.concatenate(channels, axis=-1, dtype=np.float32).ravel()
+
 
 class RememberViews(gym.Wrapper, gym.utils.RecordConstructorArgs):
     """Adds ``memory``, ``mission`` and ``is_success`` to the info, and observes the surroundings.
@@ -102,16 +132,26 @@ class RememberViews(gym.Wrapper, gym.utils.RecordConstructorArgs):
 
     Args:
         observe_mission: Whether the observation holds the mission too, for a flat learner.
+        observe_objects: Whether it holds upstream's image and the map's objects too, likewise.
     """
 
-    def __init__(self, env: gym.Env, observe_mission: bool = False) -> None:
-        gym.utils.RecordConstructorArgs.__init__(self, observe_mission=observe_mission)
+    def __init__(
+        self, env: gym.Env, observe_mission: bool = False, observe_objects: bool = False
+    ) -> None:
+        gym.utils.RecordConstructorArgs.__init__(
+            self, observe_mission=observe_mission, observe_objects=observe_objects
+        )
         super().__init__(env)
         self._upstream: Any = env.unwrapped
         size = _PLANES * (2 * _RADIUS + 1) ** 2 + 1
         self._spaces: dict[str, gym.Space] = {"observation": gym.spaces.Box(0, 1, (size,))}
         if observe_mission:
             self._spaces["mission"] = gym.spaces.Text(1000, min_length=0, charset=string.printable)
+        if observe_objects:
+            cells = self._upstream.agent_view_size**2
+            self._spaces["image"] = gym.spaces.Box(0, 1, (cells * sum(_CHANNEL_SIZES),))
+            overview_size = len(_NAMES) * (4 + len(_DOOR_STATES)) + 2
+            self._spaces["objects"] = gym.spaces.Box(-np.inf, np.inf, (overview_size,))
         self.observation_space = gym.spaces.Dict(self._spaces)
 
     def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Any, dict[str, Any]]:
@@ -133,6 +173,9 @@ class RememberViews(gym.Wrapper, gym.utils.RecordConstructorArgs):
         self._mask: np.ndarray = self._mask & (actions != action) if is_idle else actions >= 0
         self._memory: Memory = memory
         shown = {"observation": memory.surroundings(), "mission": obs["mission"]}
+        if "image" in self._spaces:
+            shown["image"] = one_hot_image(obs["image"])
+            shown["objects"] = memory.overview()
         added = {"memory": memory, "mission": obs["mission"], "action_mask": np.int8(self._mask)}
         return {key: shown[key] for key in self._spaces}, info | added
 

@@ -20,6 +20,7 @@ def make(
     observe_mission: bool = False,
     render_mode: str | None = None,
     slip_cost: float = 0.0,
+    observe_objects: bool = False,
     **parts: Any,
 ) -> hierwrap.SubgoalWrapper:
     """Return a MiniGrid or BabyAI task with subgoals about what the agent has seen.
@@ -30,6 +31,8 @@ def make(
             and object, and ``"held-out"`` keeps only missions that name no others.
         observe_mission: Whether the executor reads the mission too, as a flat learner must.
         slip_cost: The progress lost by taking, dropping or destroying an object unasked.
+        observe_objects: Whether the executor also sees upstream's image, and the colour, kind and
+            place of each object on the map. A flat learner needs that too.
         **parts: The other arguments of ``SubgoalWrapper``.
     """
     if not str(getattr(gym.registry.get(task), "entry_point", "")).startswith("minigrid."):
@@ -47,5 +50,5 @@ def make(
         "rule": TEACHERS.get(task),
         "replan_every": 20,
     }
-    remembering = RememberViews(SplitMissions(env, missions), observe_mission)
+    remembering = RememberViews(SplitMissions(env, missions), observe_mission, observe_objects)
     return hierwrap.SubgoalWrapper(remembering, planner, **own | parts)

@@ -6,15 +6,16 @@ from hierwrap.envs.scienceworld.tasks import TOPICS
 
 _MULTI2_TOPICS = ("Electricity", "Measurement", "Classification")
 _NOT_IN_GLIDER = ("inclined-plane", "mendelian", "measure-melting-point-unknown")
+_MULTI2_TASKS = {
+    task: topic for task, topic in TOPICS.items() if topic in _MULTI2_TOPICS or "lifespan" in task
+}
 
 PROTOCOLS = {
     protocol.name: protocol
     for protocol in [
+        Protocol("multi2", _MULTI2_TASKS, max_steps=100, mean_of_topics=True),
         Protocol(
-            "multi2",
-            {t: topic for t, topic in TOPICS.items() if topic in _MULTI2_TOPICS or "lifespan" in t},
-            max_steps=100,
-            mean_of_topics=True,
+            "multi2-random", _MULTI2_TASKS, max_steps=100, mean_of_topics=True, at_random=True
         ),
         Protocol(
             "multi2-all",
@@ -23,6 +24,7 @@ PROTOCOLS = {
                 for t in TOPICS
             },
             max_steps=50,
+            max_moves=50,
             mean_of_episodes=True,
             at_random=True,
         ),

@@ -120,11 +120,18 @@ def _check(
 
 def _jobs(task: TextTask, rules: Protocol, split: str) -> list[Job]:
     """List every task's first variation, then every task's second, so that any start is fair."""
-    rng, rows = np.random.default_rng(0), []
-    for name in rules.tasks:
-        own = task.variations(name, split)
-        own = rng.permutation(own).tolist() if rules.at_random else own
-        rows.append([(name, variation) for variation in own[: rules.variations]])
+    if rules.at_random:
+        # All tasks are shuffled, so that protocols with different tasks share one draw.
+        rng = np.random.default_rng(0)
+        orders = {
+            name: rng.permutation(task.variations(name, split)).tolist() for name in task.tasks
+        }
+    else:
+        orders = {name: task.variations(name, split) for name in rules.tasks}
+    rows = [
+        [(name, variation) for variation in orders[name][: rules.variations]]
+        for name in rules.tasks
+    ]
     return [job for job in chain.from_iterable(zip_longest(*rows)) if job]
 
 

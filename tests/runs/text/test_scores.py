@@ -19,6 +19,7 @@ PLAYED = episodes(find_plant=[100, -100], find_animal=[70], power_component=[30,
 def test_each_protocol_has_its_tasks():
     assert {name: len(p.tasks) for name, p in PROTOCOLS.items()} == {
         "multi2": 14,
+        "multi2-random": 14,
         "multi2-all": 30,
         "glider": 24,
         "swiftsage": 30,
