@@ -7,7 +7,7 @@ import sys
 from collections.abc import Sequence
 
 from hierwrap.core.errors import HierwrapError, check_choice, require
-from hierwrap.runs.workers import import_module
+from hierwrap.runs.user_modules import import_module
 
 # Each module has add_arguments(parser) and run(args). Only the chosen one is imported.
 _COMMANDS = {

@@ -17,6 +17,7 @@ from hierwrap.core.rewards import FunctionReward, Meaning, Progress, Reached
 from hierwrap.core.scene import Scene
 from hierwrap.core.schedule import Schedule
 from hierwrap.core.specs import LocalModel, PlannerLike, make_llm, make_planner
+from hierwrap.core.success import Success
 from hierwrap.core.templates import FramedTranslator
 from hierwrap.core.translators import (
     AssignmentTranslator,
@@ -40,6 +41,7 @@ class HierarchyOptions(TypedDict, total=False):
     progress: Progress | None
     reached: Reached | None
     meaning: Meaning | None
+    success: Success | None
     replan_every: int | None
     subgoal_weight: float
     retries: int
@@ -66,6 +68,7 @@ def assemble(
     progress: Progress | None = None,
     reached: Reached | None = None,
     meaning: Meaning | None = None,
+    success: Success | None = None,
     replan_every: int | None = 8,
     subgoal_weight: float = 1.0,
     retries: int = 2,
@@ -93,6 +96,8 @@ def assemble(
         reached: ``(subgoal, obs, info) -> bool``.
         meaning: ``(subgoal, obs, info) ->`` what a subgoal that holds has achieved, such as the
             thing taken. All wordings with one meaning share one bonus in an episode.
+        success: ``(obs, info) -> bool``, whether an agent has solved the task, asked after each
+            step. The default reads ``info["is_success"]``, or else ``info["success"]``.
         replan_every: The most steps that a subgoal lasts.
         subgoal_weight: The factor on the subgoal reward.
         retries: How many more times a model is asked after a rejected reply.
@@ -115,8 +120,11 @@ def assemble(
         locate: Gives subgoals a numeric form, for a channel and a reward to share.
         extend_scene: Adds to each Scene what such parts need, before any of them sees it.
     """
-    functions = {"describe": describe, "options": options, "progress": progress, "reached": reached}
-    for name, function in (functions | {"meaning": meaning, "forbid": forbid}).items():
+    given = dict(locals())
+    functions: dict[str, object] = {"describe": describe, "options": options}
+    functions |= {"progress": progress, "reached": reached}
+    functions |= {"meaning": meaning, "success": success, "forbid": forbid}
+    for name, function in functions.items():
         if function is not None:
             check_function(name, function)
     if rule is not None and not hasattr(rule, "plan"):
@@ -146,6 +154,8 @@ def assemble(
         subgoal_weight=subgoal_weight,
         fallback=_make_fallback(fallback, translator, rule),
         spec=spec,
+        success=success,
+        given=given,
     )
 
 

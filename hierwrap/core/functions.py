@@ -18,6 +18,7 @@ _PARAMETERS = {
     "planner": ("prompt",),
     "describe": ("obs", "info"),
     "options": ("obs", "info"),
+    "success": ("obs", "info"),
     "forbid": ("assignment",),
     "rule": ("obs", "info"),
     "build": ("observation_space", "action_space", "settings"),

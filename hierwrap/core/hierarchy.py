@@ -3,7 +3,7 @@
 import contextlib
 import dataclasses
 import warnings
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -16,6 +16,7 @@ from hierwrap.core.parts import Channel, Locate, Planner, Reward, Translator
 from hierwrap.core.scene import Generators, Scene, Situations
 from hierwrap.core.schedule import Schedule
 from hierwrap.core.subgoals import Ending, Places, Plan, Subgoals, are_texts
+from hierwrap.core.success import Success
 from hierwrap.core.translators import AssignmentTranslator
 
 
@@ -31,6 +32,8 @@ class Hierarchy:
         rule: The environment's own, likewise.
         fallback: What to do without an answer: ``"keep"``, ``"none"``, ``"raise"`` or a Planner.
         spec: The planner's name in reports.
+        success: ``(obs, info) -> bool``, whether the task is solved, if its info does not say.
+        given: The arguments that it was assembled from, whose code identifies a run.
     """
 
     def __init__(
@@ -47,6 +50,8 @@ class Hierarchy:
         subgoal_weight: float = 1.0,
         fallback: str | Planner = "keep",
         spec: str | None = None,
+        success: Success | None = None,
+        given: Mapping[str, object] | None = None,
     ) -> None:
         check_number("subgoal_weight", subgoal_weight)
         self.planner, self.channel, self.reward, self.schedule = planner, channel, reward, schedule
@@ -54,6 +59,8 @@ class Hierarchy:
         self.spec = spec or ("none" if planner is None else name_of(planner))
         self.translator, self.rule = translator, rule
         self.extend_scene, self.fallbacks = extend_scene, 0
+        self.success = success
+        self.given = dict(given or {})
 
     def allocate(self, worlds: int, agents: Sequence[Hashable]) -> None:
         """Make room for a number of worlds with these agents."""

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from hierwrap.core.errors import InputError, check_count, quote
+from hierwrap.runs.user_modules import import_module
 from hierwrap.runs.workers.cluster import on_ray
 from hierwrap.runs.workers.processes import in_processes
 
@@ -46,18 +47,6 @@ class Workers:
 
 
 IN_PROCESS = Workers(count=1)
-
-
-def import_module(source: str) -> None:
-    """Import a user's module by its name, from the current folder too, or by its file's path."""
-    path = Path(source)
-    folder, name = (path.parent, path.stem) if path.suffix == ".py" else (Path(), source)
-    if str(folder.absolute()) not in sys.path:
-        sys.path.append(str(folder.absolute()))
-    try:
-        importlib.import_module(name)
-    except (ImportError, TypeError) as error:
-        raise InputError(f"Cannot import {quote(name)}: {error}. Check --import.") from error
 
 
 def _prepared(work: Callable[[Any], Any], modules: Sequence[str], piece: Any) -> Any:
