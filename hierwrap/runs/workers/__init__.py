@@ -1,15 +1,12 @@
 """Runs pieces of work side by side: in local processes, or on a Ray cluster."""
 
 import functools
-import importlib
 import os
-import sys
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
-from hierwrap.core.errors import InputError, check_count, quote
+from hierwrap.core.errors import check_count
 from hierwrap.runs.user_modules import import_module
 from hierwrap.runs.workers.cluster import on_ray
 from hierwrap.runs.workers.processes import in_processes
