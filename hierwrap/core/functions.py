@@ -14,6 +14,7 @@ from hierwrap.core.scene import Situations
 from hierwrap.core.subgoals import Plan
 
 _PLAIN = {bool, int, float, np.bool_, np.int64, np.float32, np.float64}
+_BOOLEANS = {bool, np.bool_}
 _PARAMETERS = {
     "planner": ("prompt",),
     "describe": ("obs", "info"),
@@ -75,6 +76,30 @@ def as_numbers(name: str, values: list[Any], wanted: str = "one finite number") 
     if set(map(type, values)) <= _PLAIN and np.isfinite(plain := np.array(values, float)).all():
         return plain
     return np.array([_as_number(name, value, wanted) for value in values])
+
+
+def as_flags(name: str, values: list[Any]) -> np.ndarray:
+    """Return what the function ``name`` answered as a vector of booleans.
+
+    An answer may be a boolean, 0 or 1, also as a numpy array or a tensor that holds one. The
+    floats 0.0 and 1.0 count too, as many environments report success in that way.
+
+    >>> as_flags("reached", [True, 0, np.array([True])])
+    array([ True, False,  True])
+    """
+    if set(map(type, values)) <= _BOOLEANS:
+        return np.array(values, bool)
+    return np.array([_as_flag(name, value) for value in values], bool)
+
+
+def _as_flag(name: str, value: Any) -> bool:
+    try:
+        item = to_numpy(value).item()
+    except (TypeError, ValueError):
+        item = None
+    if not isinstance(item, int | float) or item not in (0, 1):
+        raise _wrong(name, value, "True or False, for example by comparing a distance with a limit")
+    return bool(item)
 
 
 def _as_number(name: str, value: Any, wanted: str) -> float:

@@ -58,7 +58,9 @@ class Hierarchy:
         self.locate, self.subgoal_weight, self.fallback = locate, subgoal_weight, fallback
         self.spec = spec or ("none" if planner is None else name_of(planner))
         self.translator, self.rule = translator, rule
-        self.extend_scene, self.fallbacks = extend_scene, 0
+        self.extend_scene = extend_scene
+        self.decisions = 0
+        self.fallbacks = 0
         self.success = success
         self.given = dict(given or {})
 
@@ -185,7 +187,11 @@ class Hierarchy:
         }
 
     def report(self) -> dict[str, Any]:
-        """Return who has planned so far, and at what cost."""
+        """Return who has planned so far, and at what cost.
+
+        ``decisions`` counts the times that the planner or its fallback chose for an agent, and
+        ``fallbacks`` counts the fallback's part of them. A subgoal from a queue is no decision.
+        """
         counts = {key: getattr(self.planner, key, 0) for key in ("calls", "cache_hits", "rejected")}
         if (tokens := getattr(self.planner, "tokens", None)) is not None:
             counts["tokens"] = tokens
@@ -194,6 +200,7 @@ class Hierarchy:
             "spec": self.spec,
             "fingerprint": fingerprint,
             **counts,
+            "decisions": self.decisions,
             "fallbacks": self.fallbacks,
         }
 
@@ -219,6 +226,7 @@ class Hierarchy:
 
     def _ask(self, planner: Planner, situations: Situations) -> None:
         source, plans = getattr(planner, "source", name_of(planner)), _plans(planner, situations)
+        self.decisions += len(situations)
         if isinstance(team := self.translator, AssignmentTranslator):  # a rule reads no options
             plans = [
                 None if team.forbids(p, s) else p for p, s in zip(plans, situations, strict=True)
