@@ -10,6 +10,7 @@ from typing import Annotated, Any, Self
 
 from hierwrap.core.errors import InputError, quote, unknown
 from hierwrap.core.files import errors_about
+from hierwrap.core.secrets import refuse_secrets
 from hierwrap.core.settings import Natural, Seed, Settings, between
 from hierwrap.core.templates import read_template
 from hierwrap.policies.planners.settings import TuningSettings
@@ -70,6 +71,7 @@ class Config(Settings):
     evaluation: dict[str, Any] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
+        refuse_secrets(vars(self))
         super().__post_init__()
         if self.env_id.strip().lower() not in map(str.lower, ENVIRONMENTS):
             raise unknown_id(self.env_id)
