@@ -20,6 +20,7 @@ _PARAMETERS = {
     "describe": ("obs", "info"),
     "options": ("obs", "info"),
     "success": ("obs", "info"),
+    "stuck": ("obs", "info"),
     "forbid": ("assignment",),
     "rule": ("obs", "info"),
     "build": ("observation_space", "action_space", "settings"),

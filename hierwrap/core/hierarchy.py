@@ -76,6 +76,7 @@ class Hierarchy:
         self._changed = np.zeros(shape, bool)
         self._settled = np.zeros(shape, bool)
         """Who was given its old subgoal again while it held. Reaching that starts no new plan."""
+        self._was_stuck = np.zeros(shape, bool)
         self._log: DecisionLog | None = None
 
     @contextlib.contextmanager
@@ -109,7 +110,10 @@ class Hierarchy:
         if agents.any():
             self.subgoals.clear(agents)
             self._changed[agents] = False
-            self._unplanned[agents], self._endings[agents], self.ages[agents] = True, 0, 0
+            self._was_stuck[agents] = False
+            self._unplanned[agents] = True
+            self._endings[agents] = Ending.NOT_YET
+            self.ages[agents] = 0
 
     def score(
         self, scene: Scene, declared: np.ndarray | None, playing: np.ndarray
@@ -128,6 +132,8 @@ class Hierarchy:
         self._settled &= reached | ~scene.present
         declared = np.zeros_like(reached) if declared is None else declared
         endings = self.schedule.endings(scene, self.ages, reached & ~self._settled, declared)
+        if self.schedule.stuck is not None:
+            self._end_newly_stuck(scene, endings)
         self._endings = self.schedule.for_teams(endings, playing)
         return self.subgoal_weight * rewards, reached
 
@@ -203,6 +209,13 @@ class Hierarchy:
             "decisions": self.decisions,
             "fallbacks": self.fallbacks,
         }
+
+    def _end_newly_stuck(self, scene: Scene, endings: np.ndarray) -> None:
+        """End the subgoals of the agents that are stuck now, and were not at their last step."""
+        stuck = self.schedule.who_is_stuck(scene)
+        is_finished = (endings == Ending.REACHED) | (endings == Ending.DECLARED)
+        endings[stuck & ~self._was_stuck & ~is_finished] = Ending.STUCK
+        self._was_stuck[scene.present] = stuck[scene.present]
 
     def _turns(self, situations: Situations) -> list[Situations]:
         """Under team assignment, ask for one agent of each world at a time."""

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from hierwrap.core.errors import check_count
+from hierwrap.core.functions import as_flags, check_function
 from hierwrap.core.scene import Scene
 from hierwrap.core.subgoals import Ending
 
@@ -17,7 +18,8 @@ class Schedule:
 
     Args:
         every: The most steps that a subgoal lasts. ``None`` sets no limit.
-        stuck: ``(obs, info) -> bool``. A stuck agent loses its queue too.
+        stuck: ``(obs, info) -> bool``. An agent that becomes stuck loses its subgoal and its
+            queue. It is planned for once, however long it stays stuck.
         together: Whether a team plans again as soon as one of its agents does.
         keep_queue: Whether a subgoal that runs out of steps gives way to the next in its queue,
             instead of to a new plan.
@@ -36,18 +38,25 @@ class Schedule:
     def __post_init__(self) -> None:
         if self.every is not None:
             check_count("replan_every", self.every)
+        if self.stuck is not None:
+            check_function("stuck", self.stuck)
+
+    def who_is_stuck(self, scene: Scene) -> np.ndarray:
+        """Return a ``[world, agent]`` mask of the agents that are present and stuck."""
+        stuck = np.zeros_like(scene.present)
+        if self.stuck is not None:
+            worlds, agents = scene.present.nonzero()
+            answers = list(map(self.stuck, *scene.views((worlds, agents))))
+            stuck[worlds, agents] = as_flags("stuck", answers)
+        return stuck
 
     def endings(
         self, scene: Scene, ages: np.ndarray, reached: np.ndarray, declared: np.ndarray
     ) -> np.ndarray:
-        """Return an ``Ending`` for every agent."""
+        """Return an ``Ending`` for every agent. The Hierarchy adds ``STUCK``."""
         endings = np.zeros(ages.shape, np.int8)
         if self.every is not None:
             endings[ages >= self.every] = Ending.EXPIRED
-        if self.stuck is not None:
-            for world, agent in np.argwhere(scene.present).tolist():
-                if self.stuck(*scene.view(world, agent)):
-                    endings[world, agent] = Ending.STUCK
         endings[declared] = Ending.DECLARED
         endings[reached] = Ending.REACHED
         return endings

@@ -41,6 +41,8 @@ class Memory:
     """Connected terminals, such as ``("anode on battery", "terminal 1 on red wire")``."""
     recent: tuple[tuple[str, str], ...] = ()
     """The latest actions and their observations, to notice loops."""
+    known_loops: frozenset[tuple[str, str]] = frozenset()
+    """The steps in ``recent`` that were found to recur before the last step."""
 
     def after(self, action: str, observation: str, look: str = "", inventory: str = "") -> Self:
         """Return the memory after a step. ``look`` and ``inventory`` are the free views."""
@@ -50,6 +52,10 @@ class Memory:
             deed = replace(deed, thing=self.seen_as(deed.thing))
         room = read_room(look or observation) or self._room_after(deed)
         notable = () if deed is None or deed.verb == "go to" else (deed,)
+        recent = (*self.recent, (action, observation))[-_LOOP_WINDOW:]
+        known_loops = self.known_loops
+        if self.looping:
+            known_loops |= {self.recent[-1]}
         return replace(
             self,
             room=room,
@@ -60,7 +66,8 @@ class Memory:
             deed=deed,
             deeds=(*self.deeds, *notable)[-_MAX_DEEDS:],
             links=self._links_after(deed, observation),
-            recent=(*self.recent, (action, observation))[-_LOOP_WINDOW:],
+            recent=recent,
+            known_loops=known_loops.intersection(recent),
         )
 
     def seen_as(self, name: str) -> str:
@@ -84,6 +91,11 @@ class Memory:
         if not self.recent or (self.deed and self.deed.verb in ("wait", "measure")):
             return False
         return self.recent.count(self.recent[-1]) >= _LOOP_REPEATS
+
+    @property
+    def in_new_loop(self) -> bool:
+        """Whether the last step revealed a loop. Other steps in between do not make a loop new."""
+        return self.looping and self.recent[-1] not in self.known_loops
 
     def _room_after(self, deed: Deed | None) -> Room:
         if deed and deed.verb == "go to":

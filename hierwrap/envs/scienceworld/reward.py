@@ -16,13 +16,14 @@ def reached(subgoal: str, obs: Any, info: dict[str, Any]) -> bool:
     return info["score"] >= 0 and holds(str(subgoal), info["memory"])
 
 
-def meaning(subgoal: str, obs: Any, info: dict[str, Any]) -> Deed | str:
+def meaning(subgoal: str, obs: Any, info: dict[str, Any]) -> str:
     """Return what a subgoal has achieved, or its text where only a user's ``reached`` knows."""
-    return achievement(str(subgoal), info["memory"]) or str(subgoal)
+    return str(achievement(str(subgoal), info["memory"]) or subgoal)
 
 
 def stuck(obs: Any, info: dict[str, Any]) -> bool:
-    return info["memory"].looping
+    """Return whether the last step revealed a loop."""
+    return info["memory"].in_new_loop
 
 
 def holds(subgoal: str, memory: Memory) -> bool:
