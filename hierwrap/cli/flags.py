@@ -1,6 +1,7 @@
 """The flags that change a config."""
 
 import argparse
+import os
 from pathlib import Path
 
 from hierwrap.cli.imports import add_import_flag
@@ -49,11 +50,23 @@ def apply_config_flags(config: Config, args: argparse.Namespace) -> Config:
 
 def add_worker_flags(parser: argparse.ArgumentParser, default: int = 0) -> None:
     parser.add_argument(
-        "--workers", type=int, default=default, metavar="N", help="how many; 0 is one for each core"
+        "--workers",
+        type=int,
+        default=default,
+        metavar="N",
+        help="how many; 0 is one for each core, or for each GPU with --device cuda",
     )
     parser.add_argument("--ray", default="", metavar="ADDRESS", help="work on this Ray cluster")
 
 
 def chosen_workers(args: argparse.Namespace, *configs: Config) -> Workers:
-    gpus = any(config.device.startswith("cuda") for config in configs)
-    return Workers(args.workers, args.ray, tuple(getattr(args, "modules", ())), int(gpus))
+    """Return the workers that the flags ask for, with a GPU each if the configs need one."""
+    devices = [config.device for config in configs]
+    devices.append(os.environ.get("HIERWRAP_LLM_DEVICE", "") if configs else "")
+    return Workers(
+        args.workers,
+        args.ray,
+        modules=tuple(getattr(args, "modules", ())),
+        gpus=int(any(device.startswith("cuda") for device in devices)),
+        names_gpu=any(device.startswith("cuda:") for device in devices),
+    )

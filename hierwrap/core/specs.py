@@ -4,7 +4,7 @@ import pkgutil
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Protocol, runtime_checkable
+from typing import Any, Protocol, Self, runtime_checkable
 
 from hierwrap.core.errors import InputError, quote, unknown
 from hierwrap.core.functions import check_function
@@ -23,6 +23,13 @@ class LocalModel(ChoiceLLM, Protocol):
 
     @property
     def adapter(self) -> Path | None: ...
+
+    @property
+    def dtype(self) -> str: ...
+
+    def trained_in(self, dtype: str) -> Self: ...
+
+    def unload(self) -> None: ...
 
 
 @dataclass(frozen=True)

@@ -2,11 +2,12 @@
 
 import contextlib
 import dataclasses
-import functools
+import gc
 import os
 import tempfile
 import threading
 import warnings
+import weakref
 from collections.abc import Iterator
 from contextvars import ContextVar
 from pathlib import Path
@@ -51,6 +52,7 @@ class Backbone:
     ) -> None:
         self.source = source
         self.device = device
+        self.dtype = dtype
         model, tokenizer = load_model(source, dtype)
         if built_in is not None:
             model, tokenizer = apply_adapter(model, tokenizer, built_in)
@@ -176,20 +178,65 @@ class Backbone:
                 parameter.requires_grad_(True)
 
 
+_loaded: weakref.WeakValueDictionary[tuple[ModelSource, str, str], Backbone]
+_loaded = weakref.WeakValueDictionary()
+"""Every backbone that is still in use, by model, device and dtype."""
+_latest: dict[tuple[ModelSource, str], Backbone] = {}
+"""Keeps one copy of each model loaded between its uses."""
+_LOADING = threading.Lock()
+
+
 def load_backbone(model: str, dtype: str = "float32") -> Backbone:
-    """Return the process's one copy of ``MODEL[@REVISION]``."""
-    return _shared_backbone(find_model(model), model_device(), dtype)
+    """Return the process's one copy of ``MODEL[@REVISION]``.
+
+    A copy in another dtype is freed first, unless something still uses it.
+
+    Args:
+        dtype: A torch dtype's name, ``"auto"`` for the model's own, or ``"fastest"``.
+    """
+    source = find_model(model)
+    device = model_device()
+    dtype = resolve_dtype(dtype)
+    with _LOADING:
+        backbone = _loaded.get((source, device, dtype))
+        if backbone is None:
+            if (source, device) in _latest:
+                del _latest[source, device]
+                gc.collect()  # a model's modules can refer to each other
+            backbone = Backbone(source, torch.device(device), dtype)
+            _loaded[source, device, dtype] = backbone
+        _latest[source, device] = backbone
+    return backbone
+
+
+def resolve_dtype(dtype: str) -> str:
+    """Turn ``"fastest"`` into bfloat16 where the device computes in it natively, else float32."""
+    if dtype != "fastest":
+        return dtype
+    device = torch.device(model_device())
+    if device.type == "cuda":
+        # By default torch also counts emulation, as on a T4, which is slower than float32.
+        with torch.cuda.device(-1 if device.index is None else device.index):
+            is_native = torch.cuda.is_bf16_supported(including_emulation=False)
+    else:
+        is_native = device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
+    return "bfloat16" if is_native else "float32"
+
+
+def inference_dtype(training_dtype: str) -> str:
+    """Return the dtype in which a model plays, given the one in which its adapter trains.
+
+    On a CPU, ``"fastest"`` plays in float32, so that a score does not depend on the processor.
+    """
+    if training_dtype == "fastest" and torch.device(model_device()).type == "cpu":
+        return "float32"
+    return resolve_dtype(training_dtype)
 
 
 def model_device() -> str:
     """Return ``HIERWRAP_LLM_DEVICE``, or else a run's ``default_device``, or else any GPU."""
     default = default_device.get() or ("cuda" if torch.cuda.is_available() else "cpu")
     return os.environ.get("HIERWRAP_LLM_DEVICE", default)
-
-
-@functools.cache
-def _shared_backbone(source: ModelSource, device: str, dtype: str) -> Backbone:
-    return Backbone(source, torch.device(device), dtype)
 
 
 def _shapes(weights: dict[str, torch.Tensor]) -> dict[str, torch.Size]:

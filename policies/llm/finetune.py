@@ -22,7 +22,7 @@ __all__ = ["Settings", "finetune"]
 
 
 def finetune(
-    model: str,
+    model: str | Backbone,
     pairs: Iterable[tuple[str, str]],
     out: str | os.PathLike[str],
     settings: Settings | None = None,
@@ -36,7 +36,8 @@ def finetune(
     a run that was never interrupted.
 
     Args:
-        model: ``MODEL[@REVISION]`` on the Hugging Face hub, or a folder.
+        model: ``MODEL[@REVISION]`` on the Hugging Face hub, or a folder. Or a loaded backbone,
+            which is used in the dtype that it has.
         pairs: Prompts, each with the reply to learn.
         out: The folder to write. Afterwards ``lora:OUT`` is a planner spec.
         settings: The adapter's shape and the optimiser's settings.
@@ -46,7 +47,7 @@ def finetune(
     settings = settings or Settings()
     out = Path(out)
     first = None if start is None else find_adapter(start)
-    backbone = settings.backbone(model)
+    backbone = settings.backbone(model) if isinstance(model, str) else model
     samples = encode_pairs(backbone, pairs)
     seen: dict[str, int] = {}
     first_equal = [seen.setdefault(repr(sample), index) for index, sample in enumerate(samples)]

@@ -2,7 +2,7 @@
 
 import contextlib
 import logging
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -97,13 +97,15 @@ def _quietly() -> Iterator[None]:
     def matters(record: logging.LogRecord) -> bool:
         return "we will NOT tie them" not in record.getMessage()
 
+    def hidden_bar(create: Callable[..., Any], args: Any, kwargs: dict[str, Any]) -> Any:
+        return create(*args, **(kwargs | {"disable": True}))
+
     logger = logging.getLogger("transformers.modeling_utils")
     logger.addFilter(matters)
-    was_enabled = transformers.logging.is_progress_bar_enabled()
-    transformers.logging.disable_progress_bar()
+    # disable_progress_bar() would also overwrite the user's choice for the hub's progress bars.
+    earlier_hook = transformers.logging.set_tqdm_hook(hidden_bar)
     try:
         yield
     finally:
         logger.removeFilter(matters)
-        if was_enabled:
-            transformers.logging.enable_progress_bar()
+        transformers.logging.set_tqdm_hook(earlier_hook)

@@ -1,9 +1,11 @@
 """A language model that runs in this process, as a ``str -> str`` callable."""
 
+import copy
 import os
 import sys
+import weakref
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
 
@@ -15,6 +17,9 @@ from hierwrap.policies.llm.sources import find_adapter, find_model
 
 if TYPE_CHECKING:
     from hierwrap.policies.llm.backbone import Backbone
+
+_IN_USE: "weakref.WeakKeyDictionary[LocalLLM, Backbone]" = weakref.WeakKeyDictionary()
+"""Keeps a shared backbone loaded while its user lives, so that two dtypes do not take turns."""
 
 
 class LocalLLM(CachingLLM):
@@ -32,8 +37,9 @@ class LocalLLM(CachingLLM):
         seed: Seeds the sampling at temperatures above 0.
         weights: ``"shared"`` with other adapters; ``"merged"`` into a copy of the model, which is
             quicker; or ``"int8"``, which is quicker still on a CPU and changes some replies.
-        dtype: ``"float32"``, ``"bfloat16"``, ``"float16"``, or ``"auto"`` for the model's own.
-            The half-size types are about seven times slower on a CPU that lacks them.
+        dtype: ``"float32"``, ``"bfloat16"``, ``"float16"``, ``"auto"`` for the model's own, or
+            ``"fastest"`` for bfloat16 where the device has it natively. The half-size types are
+            about seven times slower on a CPU that lacks them.
         votes: In how many orders of its options a choice is asked.
         cache: A plan cache on disk. The default is the one that ``HIERWRAP_PLAN_CACHE`` names.
 
@@ -65,7 +71,7 @@ class LocalLLM(CachingLLM):
         if not self.model:
             raise InputError("LocalLLM needs a model or an adapter.")
         check_choice("kind of weights", weights, ["shared", "merged", "int8"])
-        check_choice("dtype", dtype, ["float32", "bfloat16", "float16", "auto"])
+        check_choice("dtype", dtype, ["float32", "bfloat16", "float16", "auto", "fastest"])
         if weights == "int8" and dtype != "float32":
             raise InputError("weights=int8 computes in float32. Leave out dtype, or weights.")
         check_count("max_tokens", max_tokens)
@@ -81,6 +87,35 @@ class LocalLLM(CachingLLM):
     def adapter(self) -> Path | None:
         """The adapter's folder, if there is one."""
         return self._adapter.folder if self._adapter else None
+
+    @property
+    def dtype(self) -> str:
+        """The dtype of the weights, with ``"fastest"`` resolved for the device."""
+        if self._dtype != "fastest":
+            return self._dtype
+        from hierwrap.policies.llm.backbone import resolve_dtype
+
+        return resolve_dtype(self._dtype)
+
+    def trained_in(self, dtype: str) -> Self:
+        """Return this model as it plays beside training in a dtype, so that both share weights.
+
+        A model that names a dtype of its own, other than float32, keeps it.
+        """
+        from hierwrap.policies.llm.backbone import inference_dtype
+
+        if self._dtype != "float32" or self._weights == "int8":
+            return self
+        other = copy.copy(self)
+        other._dtype = inference_dtype(dtype)
+        return other
+
+    def unload(self) -> None:
+        """Let the weights be freed when the model is next loaded in another form."""
+        from hierwrap.policies.llm.merging import private_backbone
+
+        _IN_USE.pop(self, None)
+        private_backbone.cache_clear()
 
     @property
     def context_length(self) -> int:
@@ -101,7 +136,7 @@ class LocalLLM(CachingLLM):
     def _model_id(self) -> str:
         """The model's commit, a digest of the adapter, and any rounding of the weights."""
         adapter = f"+{self._adapter.digest}" if self._adapter else ""
-        precision = "int8" if self._weights == "int8" else self._dtype
+        precision = "int8" if self._weights == "int8" else self.dtype
         rounding = f"+{precision}" if precision != "float32" else ""
         return find_model(self.model).fingerprint + adapter + rounding
 
@@ -128,7 +163,10 @@ class LocalLLM(CachingLLM):
     def _load(self) -> tuple["Backbone", str | None]:
         from hierwrap.policies.llm.merging import backbone_for
 
-        return backbone_for(self.model, self._adapter, self._dtype, self._weights)
+        backbone, adapter = backbone_for(self.model, self._adapter, self.dtype, self._weights)
+        if self._weights == "shared" and (adapter or self._adapter is None):
+            _IN_USE[self] = backbone
+        return backbone, adapter
 
     def _perturb(self, shape: tuple[int, ...]) -> np.ndarray:
         """Return noise that turns the best log-probability into a sample: the Gumbel-max trick."""

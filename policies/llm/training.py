@@ -13,7 +13,6 @@ from typing import Annotated, Literal, TypeAlias
 import numpy as np
 import peft
 import torch
-from accelerate import Accelerator
 from peft.tuners.lora import LoraLayer
 from transformers.modeling_layers import GradientCheckpointingLayer
 
@@ -21,7 +20,7 @@ from hierwrap.core import settings as checked
 from hierwrap.core.errors import HierwrapError, InputError
 from hierwrap.core.settings import Count, Positive, Seed, above, between
 from hierwrap.policies import training
-from hierwrap.policies.llm.backbone import Backbone, load_backbone, model_device
+from hierwrap.policies.llm.backbone import Backbone, load_backbone
 from hierwrap.policies.llm.sources import ADAPTER_WEIGHTS
 from hierwrap.policies.llm.tokens import by_length
 from hierwrap.policies.storage import (
@@ -59,7 +58,7 @@ class Settings(checked.Settings):
         save_every: Steps between checkpoints.
         dropout: The share of a new adapter's inputs that are dropped while it trains.
         dtype: That of the frozen weights. ``"bfloat16"`` halves them, and implies ``bf16``.
-            ``"fastest"`` takes it where the device has it. The adapter stays in float32.
+            ``"fastest"`` takes it where the device has it natively. Adapters stay in float32.
 
     >>> Settings(epochs=2, batch_size=8).steps(samples=100)
     25
@@ -82,11 +81,7 @@ class Settings(checked.Settings):
 
     def backbone(self, model: str) -> Backbone:
         """Return the model with its weights in ``dtype``."""
-        if self.dtype != "fastest":
-            return load_backbone(model, self.dtype)
-        on_gpu = model_device().startswith("cuda")
-        has_it = torch.cuda.is_bf16_supported if on_gpu else torch.cpu._is_avx512_bf16_supported
-        return load_backbone(model, "bfloat16" if has_it() else "float32")
+        return load_backbone(model, self.dtype)
 
     def steps(self, samples: int) -> int:
         """Return the number of optimiser steps for this many samples."""
@@ -148,8 +143,8 @@ class _AdapterLearner:
         groups = [{"params": parameters} for parameters, _ in job.groups]
         self._optimizer = torch.optim.AdamW(groups, betas=(0.9, 0.98), weight_decay=0, fused=True)
         self._tensors = [*(p for group, _ in job.groups for p in group), *job.averages]
-        self._model, self._device = backbone.model, backbone.device.type
-        self._accelerator = Accelerator(cpu=self._device == "cpu")
+        self._model = backbone.model
+        self._device = backbone.device
         self._pass_cost = backbone.batching.capacity.pass_cost
 
     def learn(self, epoch: int) -> Metrics:
@@ -157,10 +152,10 @@ class _AdapterLearner:
         batch = _batch(epoch, len(job.lengths), settings)
         bf16 = settings.bf16 or self._model.dtype == torch.bfloat16
         # Up to torch 2.10, a cache filled under no_grad stops later gradients to those weights.
-        precision = torch.autocast(self._device, torch.bfloat16, bf16, cache_enabled=False)
-        with precision, _lora_dropout(self._model, [settings.seed, epoch]):
+        precision = torch.autocast(self._device.type, torch.bfloat16, bf16, cache_enabled=False)
+        with precision, _seeded(self._device, [settings.seed, epoch]), _lora_dropout(self._model):
             loss = self._accumulate(batch)
-        norm = sum(self._accelerator.clip_grad_norm_(group, 1.0) for group, _ in job.groups)
+        norm = sum(torch.nn.utils.clip_grad_norm_(group, 1.0) for group, _ in job.groups)
         if not math.isfinite(loss + float(norm)):
             raise HierwrapError(
                 f"The loss or its gradient is not finite at step {epoch + 1}. The last good "
@@ -187,7 +182,7 @@ class _AdapterLearner:
         for group in by_length(lengths, self.settings.pass_tokens, pass_cost=self._pass_cost):
             with contextlib.closing(self.job.losses([batch[i] for i in group])) as losses:
                 for loss in losses:
-                    self._accelerator.backward(loss / len(batch))
+                    (loss / len(batch)).backward()
                     mean += loss.item() / len(batch)
         return mean
 
@@ -222,10 +217,24 @@ def _schedule(step: int, steps: int, settings: Settings) -> float:
 
 
 @contextlib.contextmanager
-def _lora_dropout(model: torch.nn.Module, seed: list[int]) -> Iterator[None]:
-    """Turn on the dropout of the adapters in training, seeded so that resuming changes nothing."""
-    with contextlib.ExitStack() as hooks, torch.random.fork_rng():
-        torch.manual_seed(int(np.random.SeedSequence(seed).generate_state(1)[0]))
+def _seeded(device: torch.device, entropy: list[int]) -> Iterator[None]:
+    """Seed one device's generator, so that resuming changes nothing, and then put it back."""
+    seed = int(np.random.SeedSequence(entropy).generate_state(1)[0])
+    if device.type == "cpu":
+        with torch.random.fork_rng(devices=[]):
+            torch.default_generator.manual_seed(seed)
+            yield
+    else:
+        with torch.random.fork_rng(devices=[device], device_type=device.type):
+            state = torch.Generator(device).manual_seed(seed).get_state()
+            torch.get_device_module(device).set_rng_state(state, device)
+            yield
+
+
+@contextlib.contextmanager
+def _lora_dropout(model: torch.nn.Module) -> Iterator[None]:
+    """Turn on the dropout of the adapters in training."""
+    with contextlib.ExitStack() as hooks:
         for layer in (module for module in model.modules() if isinstance(module, LoraLayer)):
             for name, dropout in layer.lora_dropout.items():
                 if (

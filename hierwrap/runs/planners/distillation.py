@@ -34,6 +34,7 @@ def distil(
     Args:
         weights: How common each prompt is.
     """
+    from hierwrap.policies.llm.backbone import load_backbone
     from hierwrap.policies.llm.finetune import Settings, finetune
 
     if (out / AGREEMENT).exists():
@@ -43,8 +44,11 @@ def distil(
     # The root gives the rare prompts, on which an episode can hang, more than their share.
     count = tuning.epochs * np.clip(len(questions), _FEWEST_PROMPTS, _MOST_PROMPTS)
     pairs = [(questions[i].prompt, answers[questions[i]]) for i in _spread(frequencies**0.5, count)]
+    # One copy of the model serves for training and for the exam.
+    model.unload()
+    backbone = load_backbone(model.model, "bfloat16" if model.dtype == "bfloat16" else tuning.dtype)
     finetune(
-        model.model,
+        backbone,
         pairs,
         out,
         Settings(
@@ -59,7 +63,7 @@ def distil(
         progress=lambda done, steps, _: progress("distil", done, steps),
     )
     exam = [questions[i] for i in _spread(frequencies, _EXAM)]
-    replies = LocalLLM(adapter=out).choose(*zip(*exam, strict=True))
+    replies = LocalLLM(adapter=out, dtype=backbone.dtype).choose(*zip(*exam, strict=True))
     agreement = float(
         np.mean([answers[q] == reply for q, reply in zip(exam, replies, strict=True)])
     )

@@ -2,8 +2,8 @@
 
 import json
 from collections import Counter
-from collections.abc import Sequence
-from contextlib import closing
+from collections.abc import Iterator, Sequence
+from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Protocol, runtime_checkable
@@ -72,7 +72,28 @@ def teach(
     others: Sequence[Config] = (),
 ) -> dict[str, Any]:
     """Write an adapter to ``out``, and return how often it agrees with the rule on fresh seeds."""
-    torch.set_num_threads(config.threads)
+    with _torch_threads(config.threads):
+        return _teach(config, model, out, settings, progress, others)
+
+
+@contextmanager
+def _torch_threads(count: int) -> Iterator[None]:
+    before = torch.get_num_threads()
+    torch.set_num_threads(count)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(before)
+
+
+def _teach(
+    config: Config,
+    model: str,
+    out: Path,
+    settings: Settings,
+    progress: Progress,
+    others: Sequence[Config],
+) -> dict[str, Any]:
     labels = label_prompts([config, *others], "train", _DETOUR_RATE)
     pairs = [(prompt, answers.most_common(1)[0][0]) for (prompt, _), answers in labels.items()]
     finetune(model, pairs, out, settings, progress=lambda n, steps, _: progress("teach", n, steps))
@@ -83,8 +104,8 @@ def teach(
         "prompts_taught": len(pairs),
         "decisions_examined": _decisions(exam),
         "decisions_with_untaught_prompts": _decisions({q: exam[q] for q in exam.keys() - labels}),
-        "zero_shot_agreement": agreement(LocalLLM(model), exam),
-        "taught_agreement": agreement(LocalLLM(adapter=out), exam),
+        "zero_shot_agreement": agreement(LocalLLM(model, dtype=settings.dtype), exam),
+        "taught_agreement": agreement(LocalLLM(adapter=out, dtype=settings.dtype), exam),
     }
     write_text(out / AGREEMENT, json.dumps(report, indent=2) + "\n")
     return report

@@ -17,10 +17,12 @@ class Workers:
     """Where work runs. A piece whose worker is killed is started again, twice at the most.
 
     Args:
-        count: The most pieces at once. 0 means one for each core, and 1 this very process.
+        count: The most pieces at once. 0 means one for each core, or for each GPU if the pieces
+            need one. 1 means this very process.
         ray: The address of a Ray cluster, to use in place of this machine.
         modules: What each worker imports first, such as a module that registers environments.
-        gpus: How many GPUs Ray sets aside for each piece.
+        gpus: How many GPUs each piece needs: 0 or 1.
+        names_gpu: Whether the pieces name their GPU, as in ``cuda:1``, instead of being given one.
 
     >>> dict(Workers(count=1).map(abs, [-3, -4]))
     {0: 3, 1: 4}
@@ -30,6 +32,7 @@ class Workers:
     ray: str = ""
     modules: tuple[str, ...] = ()
     gpus: int = 0
+    names_gpu: bool = False
 
     def __post_init__(self) -> None:
         check_count("workers", self.count, least=0, most=100_000)
@@ -39,8 +42,12 @@ class Workers:
         work = functools.partial(_prepared, work, self.modules)
         if self.ray:
             return on_ray(work, pieces, self.ray, self.count or len(pieces), self.gpus)
-        count = min(self.count or _cores(), len(pieces))
-        return in_processes(work, pieces, count) if count > 1 else enumerate(map(work, pieces))
+        gpu_ids = _visible_gpus() if self.gpus and not self.names_gpu else []
+        default_count = max(len(gpu_ids), 1) if self.gpus else _cores()
+        count = min(self.count or default_count, len(pieces))
+        if count <= 1:
+            return enumerate(map(work, pieces))
+        return in_processes(work, pieces, count, gpu_ids)
 
 
 IN_PROCESS = Workers(count=1)
@@ -50,6 +57,17 @@ def _prepared(work: Callable[[Any], Any], modules: Sequence[str], piece: Any) ->
     for name in modules:
         import_module(name)
     return work(piece)
+
+
+def _visible_gpus() -> list[str]:
+    """Return each usable GPU's name in ``CUDA_VISIBLE_DEVICES``, which a scheduler may have set."""
+    import torch
+
+    count = torch.cuda.device_count()
+    allowed = os.environ.get("CUDA_VISIBLE_DEVICES")
+    if allowed is None:
+        return [str(index) for index in range(count)]
+    return [name.strip() for name in allowed.split(",")][:count]
 
 
 def _cores() -> int:

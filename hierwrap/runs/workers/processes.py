@@ -16,36 +16,53 @@ TRIES = 3
 
 
 def in_processes(
-    work: Callable[[Any], Any], pieces: Sequence[Any], count: int
+    work: Callable[[Any], Any], pieces: Sequence[Any], count: int, gpu_ids: Sequence[str] = ()
 ) -> Iterator[tuple[int, Any]]:
+    """Yield each piece's index and result as it finishes.
+
+    Args:
+        count: The number of worker processes.
+        gpu_ids: GPUs to deal out among the workers. Each worker sees only its own.
+    """
+    gpus = [gpu_ids[worker % len(gpu_ids)] if gpu_ids else None for worker in range(count)]
     # A pool for each worker, because one killed process breaks the whole of its pool.
-    idle, waiting = [_pool() for _ in range(count)], deque((i, 1) for i in range(len(pieces)))
-    running: dict[futures.Future[Any], tuple[futures.ProcessPoolExecutor, int, int]] = {}
+    pools = [_pool(gpu) for gpu in gpus]
+    idle = deque(range(count))
+    waiting = deque((index, 1) for index in range(len(pieces)))
+    running: dict[futures.Future[Any], tuple[int, int, int]] = {}
     try:
         while waiting or running:
             while waiting and idle:
-                pool, (index, tries) = idle.pop(), waiting.popleft()
-                running[pool.submit(work, pieces[index])] = pool, index, tries
+                worker = idle.popleft()
+                index, tries = waiting.popleft()
+                running[pools[worker].submit(work, pieces[index])] = worker, index, tries
             done = next(futures.as_completed(running))
-            pool, index, tries = running.pop(done)
+            worker, index, tries = running.pop(done)
+            idle.append(worker)
             if not isinstance(done.exception(), BrokenProcessPool):
-                idle.append(pool)
                 yield index, done.result()
             elif tries < TRIES:
-                idle.append(_pool())
+                pools[worker] = _pool(gpus[worker])
                 waiting.appendleft((index, tries + 1))
             else:
                 raise died()
     finally:
-        for pool, *_ in running.values():
-            for process in pool._processes.values():
+        for worker, _, _ in running.values():
+            for process in pools[worker]._processes.values():
                 process.terminate()
-        for pool in (*idle, *(pool for pool, *_ in running.values())):
+        for pool in pools:
             pool.shutdown()
 
 
-def _pool() -> futures.ProcessPoolExecutor:
-    return futures.ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), _follow_parent)
+def _pool(gpu: str | None) -> futures.ProcessPoolExecutor:
+    context = multiprocessing.get_context("spawn")
+    return futures.ProcessPoolExecutor(1, context, _start_worker, (gpu,))
+
+
+def _start_worker(gpu: str | None) -> None:
+    if gpu is not None:
+        os.environ["CUDA_VISIBLE_DEVICES"] = gpu
+    _follow_parent()
 
 
 def _follow_parent() -> None:
