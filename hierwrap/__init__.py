@@ -21,6 +21,7 @@ from hierwrap.wrappers.parallel import ParallelSubgoalWrapper
 from hierwrap.wrappers.policy_planner import PolicyPlanner
 from hierwrap.wrappers.single import SubgoalWrapper
 from hierwrap.wrappers.teams import as_team
+from hierwrap.wrappers.tianshou_observation import TianshouObservation
 
 __all__ = [
     "BatchedSubgoalWrapper",
@@ -31,6 +32,7 @@ __all__ = [
     "Rejection",
     "Schedule",
     "SubgoalWrapper",
+    "TianshouObservation",
     "as_team",
     "batched_env",
     "load",

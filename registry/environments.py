@@ -1,10 +1,12 @@
 """The environment ids, and the faces that each can be opened with."""
 
+import inspect
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import gymnasium as gym
 import pettingzoo
+from gymnasium.vector import AutoresetMode
 
 from hierwrap.core.errors import InputError, check_count, quote, require, unknown
 from hierwrap.envs.spatial.simulated import SimulatedTask
@@ -14,8 +16,9 @@ from hierwrap.wrappers.planner_face import JointPlanner, PlannerBatch
 from hierwrap.wrappers.pools import WorkerPool
 from hierwrap.wrappers.single import SubgoalWrapper
 from hierwrap.wrappers.stack import flat_env, stack
+from hierwrap.wrappers.team_vector import TeamVectorEnv
 from hierwrap.wrappers.team_views import JointTeam, ParallelTeam
-from hierwrap.wrappers.vector import SubgoalVectorEnv
+from hierwrap.wrappers.vector import SubgoalVectorEnv, read_autoreset_mode
 
 ENVIRONMENTS: dict[str, Entry] = {}
 MAX_WORLDS = 2**20
@@ -37,7 +40,7 @@ def register(
     if not (isinstance(entry_point, str) or callable(entry_point)):
         raise InputError(f"Register a function that makes the wrapper, not {quote(entry_point)}.")
     entry, own = Entry(entry_point, team, summary), {"env_id": env_id}
-    vector = None if team else f"{__name__}:vector_env"
+    vector = f"{__name__}:vector_env"
     carried = own | {"registered_as": entry}
     gym.register(env_id, f"{__name__}:gym_env", vector_entry_point=vector, kwargs=carried)
     if team:
@@ -50,18 +53,56 @@ def gym_env(env_id: str, registered_as: Entry | None = None, **arguments: Any) -
     if registered_as is not None:
         ENVIRONMENTS.setdefault(env_id, Entry(*registered_as))
     entry = find(env_id)
-    return JointTeam(batched_env(env_id, **arguments)) if entry.team else entry.create(**arguments)
+    if entry.team:
+        return JointTeam(batched_env(env_id, **arguments))
+    env = entry.create(**arguments)
+    # An id is one environment, however many wrappers it is made of.
+    env.get_wrapper_attr("show_as_unwrapped")(env)
+    return env
 
 
 def vector_env(
-    num_envs: int, env_id: str, registered_as: Entry, env_workers: int = 0, **arguments: Any
+    num_envs: int,
+    env_id: str,
+    registered_as: Entry,
+    env_workers: int = 0,
+    max_episode_steps: int | None = None,
+    autoreset_mode: AutoresetMode | str = AutoresetMode.NEXT_STEP,
+    disable_env_checker: bool | None = None,
+    **arguments: Any,
 ) -> gym.vector.VectorEnv:
-    """The entry point of ``gym.make_vec`` for a single agent."""
+    """The entry point of ``gym.make_vec``. The worlds share one planner wherever they can.
+
+    Args:
+        max_episode_steps: As for ``gym.make``, where -1 also means no further limit.
+        autoreset_mode: As for ``SyncVectorEnv``.
+        disable_env_checker: Taken as ``gym.make`` takes it. No checker runs here in any case.
+        **arguments: For the id's entry point.
+    """
     entry = ENVIRONMENTS.setdefault(env_id, Entry(*registered_as))
-    wrappers, pool = _make_worlds(entry, num_envs, env_workers, arguments)
-    if isinstance(wrappers[0], SubgoalWrapper):
-        return SubgoalVectorEnv(wrappers, pool)
-    return gym.vector.SyncVectorEnv([lambda env=env: env for env in wrappers])
+    limit = None if max_episode_steps == -1 else max_episode_steps
+    if limit is not None:
+        check_count("max_episode_steps", limit)
+    mode = read_autoreset_mode(autoreset_mode)
+
+    envs: list[Any]
+    if entry.team:
+        batch = batched_env(env_id, num_envs, env_workers=env_workers, **arguments)
+        can_pause_worlds = "worlds" in inspect.signature(batch.env.step).parameters
+        if can_pause_worlds or mode != AutoresetMode.NEXT_STEP:
+            return TeamVectorEnv(batch, max_episode_steps=limit, autoreset_mode=mode)
+        # A world that resets sits out that step, which these worlds cannot do within a batch.
+        batch.close()
+        envs = [gym_env(env_id, **arguments) for _ in range(num_envs)]
+    else:
+        envs, pool = _make_worlds(entry, num_envs, env_workers, arguments)
+        if isinstance(envs[0], SubgoalWrapper):
+            return SubgoalVectorEnv(envs, pool, max_episode_steps=limit, autoreset_mode=mode)
+        # Wrappers round the subgoal wrapper need each world to have its own.
+
+    if limit is not None:
+        envs = [gym.wrappers.TimeLimit(env, limit) for env in envs]
+    return gym.vector.SyncVectorEnv([lambda env=env: env for env in envs], autoreset_mode=mode)
 
 
 def parallel_env(env_id: str, **arguments: Any) -> pettingzoo.ParallelEnv:

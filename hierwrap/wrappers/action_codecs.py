@@ -4,7 +4,6 @@ import abc
 import functools
 import itertools
 import math
-import warnings
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -52,12 +51,14 @@ class ActionCodec(abc.ABC):
         """Return the allowed actions of one group's agents, from their own mask or ``None``."""
         width = sum(parts.sizes)
         mask = np.ones((1, width), bool) if given is None else _as_rows(given).astype(bool)
-        if mask.shape[-1] < width:
-            warnings.warn(
-                f"An action_mask for {parts.space} needs {width} entries, so this one is ignored.",
-                stacklevel=2,
+        # Unlike agents' masks arrive padded to the length of the longest.
+        widest = max(sum(other.sizes) for other in self.parts)
+        if not width <= mask.shape[-1] <= widest:
+            raise InputError(
+                f"An action_mask for {parts.space} needs {width} entries, one for each alternative "
+                f"of each choice, but this one has {mask.shape[-1]}. Give it that length, or "
+                "rename it if it is no mask of these actions."
             )
-            mask = np.ones((*mask.shape[:-1], width), bool)
         return self._widen(np.split(mask, np.cumsum(parts.sizes), axis=-1)[:-1])
 
     @abc.abstractmethod

@@ -1,10 +1,11 @@
 """Routes the attribute reads, writes and calls of a vector interface to the right worlds."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from hierwrap.core.errors import InputError
 from hierwrap.wrappers.env_worlds import EnvWorlds
+from hierwrap.wrappers.goal_rewards import COMPUTE_REWARD, with_subgoal_reward
 
 _OF_THE_BATCH = ("observation_space", "action_space", "hierarchy", "reset", "step", "close")
 
@@ -16,6 +17,8 @@ class Attributes:
         self._batch, self._worlds = batch, getattr(batch, "env", None)
 
     def get(self, name: str, worlds: Sequence[int]) -> list[Any]:
+        if name == COMPUTE_REWARD:
+            return [self._compute_reward(world) for world in worlds]
         if self._is_per_world(name):
             return self._each("get_attr", worlds, name)
         return [getattr(self._shared_owner(name), name)] * len(worlds)
@@ -32,6 +35,8 @@ class Attributes:
 
     def call(self, name: str, worlds: Sequence[int], /, *args: Any, **kwargs: Any) -> list[Any]:
         """Call a method once on each world's environment, or once on what the worlds share."""
+        if name == COMPUTE_REWARD:
+            return [self._compute_reward(world)(*args, **kwargs) for world in worlds]
         if self._is_per_world(name):
             return self._each("call", worlds, name, *args, **kwargs)
         if name == "render":
@@ -43,6 +48,17 @@ class Attributes:
         if isinstance(self._worlds, EnvWorlds):
             return self._each("is_wrapped", worlds, wrapper)
         return [False] * len(worlds)
+
+    def _compute_reward(self, world: int) -> Callable[..., Any]:
+        """Return a goal environment's ``compute_reward``, with the subgoal reward added."""
+
+        def in_the_world(*args: Any) -> Any:
+            return self._each("call", [world], COMPUTE_REWARD, *args)[0]
+
+        if self._is_per_world(COMPUTE_REWARD):
+            return with_subgoal_reward(in_the_world, self._batch.hierarchy)
+        shared = getattr(self._shared_owner(COMPUTE_REWARD), COMPUTE_REWARD)
+        return with_subgoal_reward(shared, self._batch.hierarchy)
 
     def _is_per_world(self, name: str) -> bool:
         if not isinstance(self._worlds, EnvWorlds) or name in _OF_THE_BATCH:

@@ -41,3 +41,17 @@ def agent_observations(batch: Batch, places: Sequence[tuple[int, int]]) -> list[
     """Return some agents' own observations, from a batch of EnvWorlds, with their subgoals."""
     entries, spaces = batch.hierarchy.encode(batch.scene), batch.env.first.spaces
     return [extend(batch.obs[w, a], spaces[a][0], pick(entries, w, a)) for w, a in places]
+
+
+def allowed_actions(obs: Any, info: Mapping[str, Any], space: gym.Space) -> np.ndarray:
+    """Return the mask in a flat observation or info as one row, or else allow every action."""
+    for source in (obs, info):
+        if isinstance(source, dict) and MASK in source:
+            return np.hstack(source[MASK]).astype(bool)
+    return np.ones(mask_size(space), bool)
+
+
+def mask_size(space: gym.Space) -> int:
+    """Return the length of ``MaskablePPO``'s mask, which has an entry for each alternative."""
+    per_entry = 2 if isinstance(space, gym.spaces.MultiBinary) else 1
+    return per_entry * gym.spaces.flatdim(space)

@@ -1,6 +1,6 @@
 """The PettingZoo face."""
 
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from typing import Any, Unpack
 
 import gymnasium as gym
@@ -20,6 +20,7 @@ from hierwrap.core.trees import objects
 from hierwrap.wrappers.actions import check_started, check_team_actions
 from hierwrap.wrappers.batch import Batch, Outcome
 from hierwrap.wrappers.env_worlds import EnvWorlds
+from hierwrap.wrappers.goal_rewards import with_subgoal_reward
 from hierwrap.wrappers.infos import agent_infos
 from hierwrap.wrappers.observations import agent_observations, extend_space, extend_state_space
 from hierwrap.wrappers.teams import PerAgent, as_team
@@ -65,6 +66,11 @@ class ParallelSubgoalWrapper(BaseParallelWrapper):
         }
         if hasattr(env, "state_space"):
             self.state_space = extend_state_space(env, subgoal, len(env.possible_agents))
+
+    @property
+    def compute_reward(self) -> Callable[..., Any]:
+        """A goal environment's ``compute_reward`` plus the subgoal reward. Others have none."""
+        return with_subgoal_reward(self.env.compute_reward, self.hierarchy)
 
     def observation_space(self, agent: Hashable) -> gym.Space:
         return self.observation_spaces[agent]

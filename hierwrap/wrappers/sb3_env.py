@@ -2,12 +2,12 @@
 
 from typing import Any
 
-import gymnasium as gym
 import numpy as np
 from stable_baselines3.common.vec_env import VecEnv
 
 from hierwrap.core.arrays import Tree
 from hierwrap.wrappers.batch import Info
+from hierwrap.wrappers.observations import mask_size
 from hierwrap.wrappers.rows import Rows
 
 
@@ -49,8 +49,7 @@ class SharedPolicyVecEnv(VecEnv):
         """Return the actions allowed in each row, for sb3-contrib's ``MaskablePPO``."""
         if self._masks is not None:
             return self._masks
-        per_entry = 2 if isinstance(self.action_space, gym.spaces.MultiBinary) else 1
-        return np.ones((self.num_envs, per_entry * gym.spaces.flatdim(self.action_space)), bool)
+        return np.ones((self.num_envs, mask_size(self.action_space)), bool)
 
     def env_method(self, method_name: str, *args: Any, indices: Any = None, **kwargs: Any) -> Any:
         if method_name == "action_masks":

@@ -1,6 +1,7 @@
 """The Gymnasium face."""
 
 import dataclasses
+from collections.abc import Callable
 from typing import Any, Unpack
 
 import gymnasium as gym
@@ -18,10 +19,12 @@ from hierwrap.core.specs import PlannerLike
 from hierwrap.core.trees import objects
 from hierwrap.wrappers.actions import check_action, check_started
 from hierwrap.wrappers.batch import Batch, Outcome
-from hierwrap.wrappers.env_specs import SharedArguments, share_arguments
+from hierwrap.wrappers.env_specs import SharedArguments, find_horizon, share_arguments
 from hierwrap.wrappers.env_worlds import EnvWorlds
+from hierwrap.wrappers.goal_rewards import COMPUTE_REWARD, with_subgoal_reward
 from hierwrap.wrappers.infos import agent_infos
-from hierwrap.wrappers.observations import MASK, agent_observations, extend_space
+from hierwrap.wrappers.observations import agent_observations, allowed_actions, extend_space
+from hierwrap.wrappers.unwrapped import Unwrapped, layers
 
 _ONLY_WORLD = np.ones(1, bool)
 _ONLY_AGENT = [(0, 0)]
@@ -69,38 +72,74 @@ class SubgoalWrapper(gym.Wrapper):
         self.observation_space = extend_space(env.observation_space, self.hierarchy.channel.space)
         self._arguments = SharedArguments(planner=planner, max_steps=max_steps, **parts)
         self._flat_spec = env.unwrapped.spec
+        self._has_autoreset = any(isinstance(e, gym.wrappers.Autoreset) for e in layers(env))
+        self._episode_over = False
+        self._unwrapped = env.unwrapped
+        changes_actions = env.action_space != getattr(env.unwrapped, "action_space", None)
+        if changes_actions or env.has_wrapper_attr(COMPUTE_REWARD):
+            self.show_as_unwrapped(self)
+
+    @property
+    def unwrapped(self) -> gym.Env:
+        """The base environment, or a stand-in for it where the base would mislead other tools.
+
+        The stand-in has this wrapper's spaces, steps and rewards. It is used for a registered id,
+        for a goal environment, and where an inner wrapper changes the action space.
+        """
+        return self._unwrapped
+
+    def show_as_unwrapped(self, outer: gym.Env) -> None:
+        """Give ``unwrapped`` the spaces, steps and rewards of this wrapper or of one round it."""
+        self._unwrapped = Unwrapped(outer, self.env.unwrapped)
 
     @property
     def spec(self) -> EnvSpec | None:  # type: ignore[override]
+        horizon = find_horizon(self.env, self.batch.max_steps)
         if self.unwrapped.spec is not self._flat_spec:
             # gym.make built this wrapper, so the id's own spec already recreates it.
-            return share_arguments(self.unwrapped.spec)
-        if (spec := self.env.spec) is None:
+            return share_arguments(self.unwrapped.spec, horizon)
+        spec = self.env.spec
+        if spec is None:
             return None
-        own = WrapperSpec(self.class_name(), f"{__name__}:SubgoalWrapper", self._arguments)
-        return dataclasses.replace(spec, additional_wrappers=(*spec.additional_wrappers, own))
+        wrapper = WrapperSpec(self.class_name(), f"{__name__}:SubgoalWrapper", self._arguments)
+        return dataclasses.replace(
+            spec,
+            additional_wrappers=(*spec.additional_wrappers, wrapper),
+            max_episode_steps=horizon or spec.max_episode_steps,
+        )
+
+    @property
+    def compute_reward(self) -> Callable[..., Any]:
+        """A goal environment's ``compute_reward`` plus the subgoal reward. Others have none."""
+        return with_subgoal_reward(self.env.get_wrapper_attr(COMPUTE_REWARD), self.hierarchy)
 
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[dict[str, Any], dict[str, Any]]:
+        self._episode_over = False
         return self._observe(self.batch.begin(seed, [options or {}])[1])
 
     def step(self, action: Any) -> tuple[dict[str, Any], float, bool, bool, dict[str, Any]]:
         check_started(self.batch.started[0])
+        if self._episode_over and self._has_autoreset:
+            # Left to reset by itself, the inner wrapper would carry subgoals into the new episode.
+            obs, info = self.reset()
+            return obs, 0.0, False, False, info
         check_action(action, self.action_space)
         outcome = self.batch.advance(objects([action])[None], _ONLY_WORLD)
         obs, info = self._observe(outcome)
         reward = info["env_reward"] + info["subgoal_reward"]
-        return obs, reward, outcome.terminated.item(), outcome.truncated.item(), info
+        terminated = outcome.terminated.item()
+        truncated = outcome.truncated.item()
+        self._episode_over = terminated or truncated
+        return obs, reward, terminated, truncated, info
 
     def action_masks(self) -> np.ndarray:
         """Return the allowed actions for ``MaskablePPO``, wherever the environment gives them."""
         if self.env.has_wrapper_attr("action_masks"):
             return self.env.get_wrapper_attr("action_masks")()
-        for source in self.batch.scene.view(0, 0):
-            if isinstance(source, dict) and MASK in source:
-                return np.hstack(source[MASK]).astype(bool)
-        return np.ones(gym.spaces.flatdim(self.action_space), bool)
+        obs, info = self.batch.scene.view(0, 0)
+        return allowed_actions(obs, info, self.action_space)
 
     def _observe(self, outcome: Outcome) -> tuple[dict[str, Any], dict[str, Any]]:
         (obs,) = agent_observations(self.batch, _ONLY_AGENT)

@@ -7,6 +7,7 @@ import gymnasium as gym
 import numpy as np
 from pettingzoo import AECEnv, ParallelEnv
 
+from hierwrap.core.arrays import to_numpy
 from hierwrap.core.errors import InputError
 
 PerAgent = dict[Hashable, Any]
@@ -33,6 +34,29 @@ def as_team(env: gym.Env | AECEnv | ParallelEnv) -> ParallelEnv:
             )
         return aec_to_parallel(env)
     return env if hasattr(env, "possible_agents") else TupleTeam(env)
+
+
+def joint_info(info: dict[str, Any]) -> dict[str, Any]:
+    """Return one world's part of a batch's info without the masks ``_KEY``.
+
+    Gymnasium's vector environments keep masks of their own under those names. A key that no agent
+    of this world gave is left out, and one that only some gave gets the mask ``has_KEY``.
+
+    >>> joint_info({"hit": [3, 0], "_hit": [True, False], "won": [0, 0], "_won": [False, False]})
+    {'hit': [3, 0], 'has_hit': [True, False]}
+    """
+    kept = dict(info)
+    for key, values in info.items():
+        if isinstance(values, dict):
+            kept[key] = joint_info(values)
+        if f"_{key}" not in info:
+            continue
+        is_given = kept.pop(f"_{key}")
+        if not to_numpy(is_given).any():
+            del kept[key]
+        elif not to_numpy(is_given).all():
+            kept[f"has_{key}"] = is_given
+    return kept
 
 
 class TupleTeam(ParallelEnv):

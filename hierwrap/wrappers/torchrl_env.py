@@ -16,12 +16,17 @@ def _is_numeric(value: Any) -> bool:
 
 
 class _NumericKeys:
-    """Keeps the numeric entries that the first info has. One that is missing later is zero."""
+    """Keeps the numeric entries that the first info has. One that is missing later is zero.
+
+    Many environments give ``is_success`` only at an episode's end. So that key is always kept, and
+    ``has_success`` says whether the environment gave it.
+    """
 
     def __init__(self) -> None:
         self._zeros: Info | None = None
 
     def __call__(self, info: Info) -> Info:
+        info = {"is_success": False, **info, "has_success": "is_success" in info}
         if self._zeros is None:
             self._zeros = {k: np.zeros_like(v) for k, v in info.items() if _is_numeric(v)}
         return {key: np.asarray(info.get(key, zero)) for key, zero in self._zeros.items()}

@@ -1,68 +1,133 @@
-"""Gymnasium's vector face: N environments under one Hierarchy, so that they plan in one batch."""
+"""Gymnasium vector environments whose worlds share one Hierarchy, and so plan in one batch."""
 
+import abc
+import copy
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import gymnasium as gym
 import numpy as np
 from gymnasium.vector import AutoresetMode
 from gymnasium.vector.utils import batch_space, concatenate, create_empty_array, iterate
 
-from hierwrap.core.errors import InputError
+from hierwrap.core.errors import InputError, check_count, unknown
 from hierwrap.core.trees import objects
 from hierwrap.wrappers.actions import check_action, check_started
 from hierwrap.wrappers.attributes import Attributes
 from hierwrap.wrappers.batch import Batch, Info, Options, Outcome, Seeds
 from hierwrap.wrappers.env_worlds import EnvWorlds
 from hierwrap.wrappers.infos import agent_infos
-from hierwrap.wrappers.observations import agent_observations
+from hierwrap.wrappers.observations import agent_observations, allowed_actions
 from hierwrap.wrappers.pools import LocalPool, WorkerPool
 from hierwrap.wrappers.single import SubgoalWrapper
 
 
-class SubgoalVectorEnv(gym.vector.VectorEnv):
-    """Steps the flat environments of several like wrappers under the first one's hierarchy.
+class WorldStep(NamedTuple):
+    """What one world gives at a step or a reset."""
 
-    It gives what ``SyncVectorEnv`` would: a finished world resets at its next step.
+    obs: Any
+    info: Info
+    terminated: bool = False
+    truncated: bool = False
+
+
+class BatchVectorEnv(gym.vector.VectorEnv, abc.ABC):
+    """Gives what ``SyncVectorEnv`` would, from the worlds of one Batch.
 
     Args:
-        pool: Environments in worker processes, to step in place of the wrappers' own.
+        single: One world as a Gymnasium environment, for its spaces and metadata.
+        max_episode_steps: Truncates episodes as a ``TimeLimit`` round each world would.
+        autoreset_mode: Whether a finished world resets at its next step, in the same step, or
+            only when ``reset`` is called.
     """
 
-    def __init__(self, wrappers: Sequence[SubgoalWrapper], pool: WorkerPool | None = None) -> None:
-        first, self.envs = wrappers[0], [wrapper.env for wrapper in wrappers]
-        worlds = EnvWorlds(first.env, pool or LocalPool(dict(enumerate(self.envs))))
-        self.batch = Batch(worlds, first.hierarchy, first.batch.max_steps)
-        self.hierarchy, self.num_envs = first.hierarchy, worlds.num_envs
-        self.metadata = {**first.metadata, "autoreset_mode": AutoresetMode.NEXT_STEP}
-        self.render_mode = first.render_mode
-        self.single_observation_space = first.observation_space
-        self.single_action_space = first.action_space
-        self.observation_space = batch_space(first.observation_space, self.num_envs)
-        self.action_space = batch_space(first.action_space, self.num_envs)
-        self._finished, self._attributes = np.zeros(self.num_envs, bool), Attributes(self.batch)
+    def __init__(
+        self,
+        batch: Batch,
+        single: gym.Env,
+        max_episode_steps: int | None = None,
+        autoreset_mode: AutoresetMode | str = AutoresetMode.NEXT_STEP,
+    ) -> None:
+        if max_episode_steps is not None:
+            check_count("max_episode_steps", max_episode_steps)
+        self.batch = batch
+        self.hierarchy = batch.hierarchy
+        self.num_envs = batch.num_envs
+        self.max_episode_steps = max_episode_steps
+        self.autoreset_mode = read_autoreset_mode(autoreset_mode)
+        self.metadata = {**single.metadata, "autoreset_mode": self.autoreset_mode}
+        self.render_mode = single.render_mode
+        self.single_observation_space = single.observation_space
+        self.single_action_space = single.action_space
+        self.observation_space = batch_space(single.observation_space, self.num_envs)
+        self.action_space = batch_space(single.action_space, self.num_envs)
+        self._attributes = Attributes(batch)
+        self._observations: list[Any] = [None] * self.num_envs
+        self._episode_steps = np.zeros(self.num_envs, int)
+        self._finished = np.zeros(self.num_envs, bool)
+
+    @abc.abstractmethod
+    def _reset_worlds(self, seed: Seeds, options: Options) -> dict[int, WorldStep]:
+        """Reset the worlds that the options select, and return the start of each."""
+
+    @abc.abstractmethod
+    def _step_worlds(
+        self, actions: Sequence[Any], stepping: np.ndarray, restarting: np.ndarray
+    ) -> dict[int, WorldStep]:
+        """Step the worlds in one mask, reset those in the other, and return what each gave."""
 
     def reset(self, *, seed: Seeds = None, options: Options = None) -> tuple[Any, Info]:
         """Reset all worlds, those in ``options["reset_mask"]``, or those with listed options."""
-        worlds, outcome = self.batch.begin(seed, options)
+        starts = self._reset_worlds(seed, options)
         if not self.batch.started.all():
             raise InputError("The first reset must reset every world.")
-        self._finished &= ~worlds
-        return self._observe(outcome, worlds)
+        self._finished[list(starts)] = False
+        self._episode_steps[list(starts)] = 0
+        return self._observe(starts, {})
 
     def step(self, actions: Any) -> tuple[Any, np.ndarray, np.ndarray, np.ndarray, Info]:
         """Step every world, except those whose action is ``None``: they wait."""
         check_started(self.batch.started.all())
         actions = self._read_actions(actions)
         acting = np.array([action is not None for action in actions])
-        restarting, stepping = acting & self._finished, acting & ~self._finished
-        outcome = self.batch.advance(objects(actions)[:, None], stepping, lambda _: restarting)
-        self._finished[acting] = (outcome.terminated | outcome.truncated)[acting]
-        obs, infos = self._observe(outcome, acting)
-        rewards = (outcome.env_reward + outcome.subgoal_reward)[:, 0]
-        return obs, rewards, outcome.terminated, outcome.truncated, infos
+        restarting = acting & self._finished
+        stepping = acting & ~self._finished
+        if self.autoreset_mode == AutoresetMode.DISABLED and restarting.any():
+            raise gym.error.ResetNeeded(
+                f"World {restarting.argmax()} has finished, and autoreset is disabled. "
+                "Call reset(options={'reset_mask': terminated | truncated}) before step()."
+            )
+        steps = self._step_worlds(actions, stepping, restarting)
+
+        rewards = np.zeros(self.num_envs)
+        terminated = np.zeros(self.num_envs, bool)
+        truncated = np.zeros(self.num_envs, bool)
+        for world in np.flatnonzero(stepping).tolist():
+            step = steps[world]
+            rewards[world] = step.info["env_reward"] + step.info["subgoal_reward"]
+            terminated[world] = step.terminated
+            truncated[world] = step.truncated
+        self._episode_steps[restarting] = 0
+        self._episode_steps[stepping] += 1
+        if self.max_episode_steps is not None:
+            truncated |= stepping & (self._episode_steps >= self.max_episode_steps)
+
+        finished = terminated | truncated
+        infos: Info = {}
+        if self.autoreset_mode == AutoresetMode.SAME_STEP and finished.any():
+            infos = self._final_infos(steps, finished)
+            steps |= self._reset_worlds(None, {"reset_mask": finished})
+            self._episode_steps[finished] = 0
+        else:
+            self._finished[acting] = finished[acting]
+        obs, infos = self._observe(steps, infos)
+        return obs, rewards, terminated, truncated, infos
 
     def call(self, name: str, /, *args: Any, **kwargs: Any) -> tuple[Any, ...]:
+        if name == "observation_space":
+            return (self.single_observation_space,) * self.num_envs
+        if name == "action_space":
+            return (self.single_action_space,) * self.num_envs
         return tuple(self._attributes.call(name, range(self.num_envs), *args, **kwargs))
 
     def get_attr(self, name: str) -> tuple[Any, ...]:
@@ -71,26 +136,15 @@ class SubgoalVectorEnv(gym.vector.VectorEnv):
     def set_attr(self, name: str, values: Any) -> None:
         """Set one value in every world, or those of a list or tuple in one each."""
         if not isinstance(values, list | tuple):
-            return self._attributes.set(name, values, range(self.num_envs))
+            self._attributes.set(name, values, range(self.num_envs))
+            return
         if len(values) != self.num_envs:
             raise InputError(f"Give one value, or one for each of the {self.num_envs} worlds.")
         for world, value in enumerate(values):
             self._attributes.set(name, value, [world])
-        return None
-
-    @property  # type: ignore[misc]
-    def np_random(self) -> Any:
-        return self.get_attr("np_random")
-
-    @property
-    def np_random_seed(self) -> Any:
-        return self.get_attr("np_random_seed")
 
     def render(self) -> tuple[Any, ...]:
         return self.call("render")
-
-    def close_extras(self, **kwargs: Any) -> None:
-        self.batch.env.close()
 
     def _read_actions(self, actions: Any) -> Sequence[Any]:
         """Return each world's action, from a list of them or from the batched action space."""
@@ -104,10 +158,82 @@ class SubgoalVectorEnv(gym.vector.VectorEnv):
                 check_action(action, self.single_action_space, f"World {world}'s")
         return actions
 
-    def _observe(self, outcome: Outcome, moved: np.ndarray) -> tuple[Any, Info]:
-        space, places = self.single_observation_space, [(w, 0) for w in range(self.num_envs)]
-        rows, out = agent_observations(self.batch, places), create_empty_array(space, self.num_envs)
+    def _final_infos(self, steps: dict[int, WorldStep], finished: np.ndarray) -> Info:
+        """Return the last observations and infos of the worlds that are about to reset."""
         infos: Info = {}
-        for world, info in enumerate(agent_infos(self.batch, outcome, places)):
-            infos = self._add_info(infos, info, world) if moved[world] else infos
-        return concatenate(space, rows, out), infos  # type: ignore[arg-type]
+        for world in np.flatnonzero(finished).tolist():
+            # The environment may write its next observation into the same array.
+            final = {"final_obs": copy.deepcopy(steps[world].obs), "final_info": steps[world].info}
+            infos = self._add_info(infos, final, world)
+        return infos
+
+    def _observe(self, steps: dict[int, WorldStep], infos: Info) -> tuple[Any, Info]:
+        """Return all worlds' observations, and the infos with those of these steps added."""
+        for world, step in steps.items():
+            self._observations[world] = step.obs
+            infos = self._add_info(infos, step.info, world)
+        space = self.single_observation_space
+        out = create_empty_array(space, self.num_envs)
+        return concatenate(space, self._observations, out), infos
+
+
+class SubgoalVectorEnv(BatchVectorEnv):
+    """Steps the flat environments of several like wrappers under the first one's hierarchy.
+
+    Args:
+        pool: Environments in worker processes, to step in place of the wrappers' own.
+        **episodes: ``max_episode_steps`` and ``autoreset_mode``.
+    """
+
+    def __init__(
+        self, wrappers: Sequence[SubgoalWrapper], pool: WorkerPool | None = None, **episodes: Any
+    ) -> None:
+        first = wrappers[0]
+        self.envs = [wrapper.env for wrapper in wrappers]
+        worlds = EnvWorlds(first.env, pool or LocalPool(dict(enumerate(self.envs))))
+        super().__init__(Batch(worlds, first.hierarchy, first.batch.max_steps), first, **episodes)
+
+    def call(self, name: str, /, *args: Any, **kwargs: Any) -> tuple[Any, ...]:
+        if name == "action_masks" and not self.envs[0].has_wrapper_attr(name):
+            views = [self.batch.scene.view(world, 0) for world in range(self.num_envs)]
+            return tuple(allowed_actions(*view, self.single_action_space) for view in views)
+        return super().call(name, *args, **kwargs)
+
+    @property  # type: ignore[misc]
+    def np_random(self) -> Any:
+        return self.get_attr("np_random")
+
+    @property
+    def np_random_seed(self) -> Any:
+        return self.get_attr("np_random_seed")
+
+    def close_extras(self, **kwargs: Any) -> None:
+        self.batch.env.close()
+
+    def _reset_worlds(self, seed: Seeds, options: Options) -> dict[int, WorldStep]:
+        worlds, outcome = self.batch.begin(seed, options)
+        return self._world_steps(outcome, worlds)
+
+    def _step_worlds(
+        self, actions: Sequence[Any], stepping: np.ndarray, restarting: np.ndarray
+    ) -> dict[int, WorldStep]:
+        outcome = self.batch.advance(objects(actions)[:, None], stepping, lambda _: restarting)
+        return self._world_steps(outcome, stepping | restarting)
+
+    def _world_steps(self, outcome: Outcome, moved: np.ndarray) -> dict[int, WorldStep]:
+        worlds = np.flatnonzero(moved).tolist()
+        places = [(world, 0) for world in worlds]
+        observations = agent_observations(self.batch, places)
+        infos = agent_infos(self.batch, outcome, places)
+        return {
+            world: WorldStep(obs, info, outcome.terminated[world], outcome.truncated[world])
+            for world, obs, info in zip(worlds, observations, infos, strict=True)
+        }
+
+
+def read_autoreset_mode(mode: AutoresetMode | str) -> AutoresetMode:
+    """Return a mode that is given as itself or as its value, such as ``"SameStep"``."""
+    try:
+        return AutoresetMode(mode)
+    except ValueError:
+        raise unknown("autoreset_mode", mode, [known.value for known in AutoresetMode]) from None

@@ -80,3 +80,15 @@ def test_text_of_any_length_and_nested_observations_survive_tianshous_buffer():
     collector.collect(n_step=6, reset_before_collect=True)
     assert buffer[:].obs.subgoal.tolist() == texts * 2
     assert buffer[:].obs_next.deep.place.ravel().tolist() == [1, 2, 3, 4, 5, 6]
+
+
+@pytest.mark.parametrize("entries", [2, 4])
+def test_a_mask_of_the_wrong_length_is_refused(entries):
+    class Mismatched(Corridor):
+        def reset(self, **arguments):
+            return super().reset(**arguments)[0], {"action_mask": np.ones(entries, np.int8)}
+
+    env_id = f"Mismatched{entries}-v0"
+    hierwrap.register(env_id, lambda: hierwrap.SubgoalWrapper(Mismatched(), "none"))
+    with pytest.raises(hierwrap.HierwrapError, match=f"needs 3 entries.*has {entries}"):
+        hierwrap.to_sb3(hierwrap.batched_env(env_id)).reset()

@@ -5,7 +5,14 @@ from typing import Any
 
 import gymnasium as gym
 
-from hierwrap.core.errors import InputError, check_choice, check_count, check_number, quote
+from hierwrap.core.errors import (
+    InputError,
+    RenderModeError,
+    check_choice,
+    check_count,
+    check_number,
+    quote,
+)
 from hierwrap.core.spaces import FreeText
 from hierwrap.envs.scienceworld.jvm import find_java
 from hierwrap.envs.scienceworld.memory import Memory
@@ -57,8 +64,8 @@ class ScienceWorld(gym.Env):
             simplification_string(simplifications, name)
         if max_moves is not None:
             check_count("max_moves", max_moves)
-        if render_mode is not None:
-            check_choice("render_mode", render_mode, self.metadata["render_modes"])
+        if render_mode not in (None, "ansi"):
+            raise RenderModeError(f"Unknown render_mode {quote(render_mode)}. Choices: ansi.")
         check_number("timeout", timeout)
         if timeout <= 0:
             raise InputError(f"timeout must be a positive number of seconds, not {timeout}.")

@@ -6,7 +6,7 @@ from typing import Any
 import gymnasium as gym
 
 from hierwrap.core.assembly import assemble
-from hierwrap.core.errors import check_arguments, check_choice
+from hierwrap.core.errors import InputError, check_arguments, check_choice
 from hierwrap.core.schedule import Schedule
 from hierwrap.core.specs import PlannerLike
 from hierwrap.envs.scienceworld import options, reward
@@ -50,11 +50,12 @@ def make(
             task's wording and explores, from observations alone.
         prompt: ``"short"`` (the default for local models), ``"full"``, which explains the game, or
             a function of the memory and the subgoal just given up. Or a raw view such as
-            ``"raw"``, under which no subgoal is checked or paid.
+            ``"raw"``, under which no subgoal is checked or rewarded.
         constrain: Whether the model picks among subgoals formed from what was observed, instead
             of writing one. The default is to do so for ``hf:`` models, which are not taught.
         queue: Whether a reply may hold several subgoals, split by lines or semicolons.
-        max_steps: The most actions in an episode.
+        max_steps: The most actions in an episode. Gymnasium's ``max_episode_steps`` can only
+            shorten that.
         max_moves: The most simulated time. ``wait`` takes about ten moves; looking around and an
             action that is not understood take none.
         encoder: Turns every text into a unit vector: ``"hash[:SIZE]"`` (words and word pairs, 128
@@ -66,6 +67,11 @@ def make(
     """
     check_arguments(parts, make, assemble)
     check_choice("actions", actions, ["text", "discrete"])
+    if constrain and (prompt in RAW_PROMPTS or "describe" in parts or "translator" in parts):
+        raise InputError(
+            "constrain=True has no effect with a raw prompt, describe= or translator=, because "
+            "the subgoals on offer come from the prompts 'short' and 'full'. Leave one of them out."
+        )
     kind = planner.partition(":")[0] if isinstance(planner, str) else ""
     env: gym.Env = ScienceWorld(
         task,
