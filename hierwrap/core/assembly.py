@@ -12,8 +12,9 @@ from hierwrap.core.errors import InputError, check_choice, quote
 from hierwrap.core.functions import FunctionRule, check_function
 from hierwrap.core.hierarchy import Hierarchy
 from hierwrap.core.llm_planner import name_of
+from hierwrap.core.options import CheckedRule, Options, named_options
 from hierwrap.core.parts import Channel, Locate, Planner, Reward, Translator
-from hierwrap.core.rewards import FunctionReward, Meaning, Progress, Reached
+from hierwrap.core.rewards import Choices, FunctionReward, Meaning, Progress, Reached
 from hierwrap.core.scene import Scene
 from hierwrap.core.schedule import Schedule
 from hierwrap.core.specs import LocalModel, PlannerLike, make_llm, make_planner
@@ -24,7 +25,6 @@ from hierwrap.core.translators import (
     Describe,
     Forbid,
     FunctionTranslator,
-    Options,
 )
 
 DEFAULT_PLANNER = "hf:google/flan-t5-small"
@@ -93,9 +93,9 @@ def assemble(
         describe: ``(obs, info) -> str``, what the model is told.
         options: ``(obs, info) ->`` the subgoals available there. Without it, they are free text.
         progress: ``(subgoal, obs, info) -> float``; higher is nearer.
-        reached: ``(subgoal, obs, info) -> bool``.
+        reached: ``(subgoal, obs, info) -> bool``. Any other answer than a boolean is an error.
         meaning: ``(subgoal, obs, info) ->`` what a subgoal that holds has achieved, such as the
-            thing taken. All wordings with one meaning share one bonus in an episode.
+            thing taken and its count. Each new meaning in an episode earns one bonus.
         success: ``(obs, info) -> bool``, whether an agent has solved the task, asked after each
             step. The default reads ``info["is_success"]``, or else ``info["success"]``.
         replan_every: The most steps that a subgoal lasts.
@@ -110,6 +110,7 @@ def assemble(
             together. It implies ``team``, and that every planner is asked agent by agent.
         prompt_template: A text, or its file, in which ``{prompt}`` stands for each prompt.
         rule: What the spec ``"rule"`` stands for: a Planner, or ``(obs, info) -> subgoal``.
+            With ``options``, any other answer than an option or ``None`` is an error.
         translator: Replaces ``describe``, ``options`` and ``queue``.
         channel: How the subgoal is shown: a Channel, or ``(subgoal, obs, info) ->`` numbers. The
             default is its text.
@@ -130,14 +131,19 @@ def assemble(
     if rule is not None and not hasattr(rule, "plan"):
         check_function("rule", rule)
         rule = FunctionRule(rule)
-    if translator is None and describe is not None:
+    if translator is not None:
+        options = None  # the translator replaces them
+    elif describe is not None:
         translator = FunctionTranslator(describe, options, queue=queue)
+    choices = _make_choices(translator, options)
     if translator is not None and prompt_template is not None:
         translator = cast(Translator, FramedTranslator(translator, prompt_template))
     spec = planner if isinstance(planner, str) else name_of(planner)
     planner = (make_llm(planner) if isinstance(planner, str) else None) or planner
     if in_turns := forbid is not None or (team and translator and _picks_options(planner, rule)):
         translator = AssignmentTranslator(translator, forbid)
+    if rule is not None and options is not None:
+        rule = CheckedRule(rule, options)
     if forbid is not None and fallback == "keep":  # the old subgoal may be forbidden by now
         fallback = "none"
     # Where nothing can tell that a subgoal is reached, only time can move a queue on.
@@ -145,7 +151,7 @@ def assemble(
     return Hierarchy(
         make_planner(planner, translator, rule=rule, retries=retries, team=team and not in_turns),
         _make_channel(channel or TextChannel(), subgoal_space, translator, rule),
-        reward or FunctionReward(progress, reached, meaning=meaning),
+        reward or FunctionReward(progress, reached, meaning=meaning, choices=choices),
         schedule or Schedule(replan_every, together=team or bool(forbid), keep_queue=timed_only),
         translator=translator,
         rule=rule,
@@ -177,6 +183,15 @@ def _picks_options(planner: PlannerLike, rule: Planner | None) -> bool:
     return (
         isinstance(rule, FunctionRule) if kind == "rule" else kind in ("random", "first", "table")
     )
+
+
+def _make_choices(translator: Translator | None, options: Options | None) -> Choices | None:
+    """Return the function that names a situation's options, if there can be any."""
+    if translator is not None:
+        return translator.choices
+    if options is not None:
+        return lambda situation: list(named_options(options, situation))
+    return None
 
 
 def _make_channel(

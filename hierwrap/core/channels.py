@@ -1,5 +1,6 @@
 """Channels that suit any environment."""
 
+from collections import Counter
 from collections.abc import Callable, Iterable
 from typing import Any
 
@@ -13,6 +14,7 @@ from hierwrap.core.parts import Planner, Translator
 from hierwrap.core.scene import Scene, Situations
 from hierwrap.core.spaces import FreeText
 from hierwrap.core.subgoals import MAX_SUBGOAL_LENGTH, Subgoal, Subgoals
+from hierwrap.core.values import in_fixed_order, text_of, value_of
 
 Encode = Callable[[Subgoal, Any, dict[str, Any]], Any]
 
@@ -39,11 +41,18 @@ class OneHotChannel:
     """
 
     def __init__(self, subgoals: Iterable[Subgoal]) -> None:
-        self._texts = np.array([str(subgoal) for subgoal in subgoals], object)
+        listed = in_fixed_order(subgoals)
+        self._texts = np.array([text_of(subgoal) for subgoal in listed], object)
+        self._values = trees.objects([value_of(subgoal) for subgoal in listed])
+        counts = Counter(self._texts)
+        self._prints_alike = np.array([counts[text] > 1 for text in self._texts], bool)
+        self._any_print_alike = self._prints_alike.any()
         self.space = gym.spaces.Box(0, 1, self._texts.shape, np.float32)
 
     def encode(self, scene: Scene, subgoals: Subgoals) -> dict[str, np.ndarray]:
         matches = subgoals.texts[..., None] == self._texts
+        if self._any_print_alike:
+            matches &= ~self._prints_alike | (subgoals.values[..., None] == self._values)
         unlisted = subgoals.active & ~matches.any(axis=-1)
         if unlisted.any():
             raise unknown("subgoal for this channel", subgoals.texts[unlisted][0], self._texts)

@@ -8,10 +8,12 @@ from typing import Any
 import numpy as np
 
 from hierwrap.core.arrays import Array, map_tree, pick, to_numpy
+from hierwrap.core.options import numbered
 from hierwrap.core.parts import Translator
 from hierwrap.core.questions import Question, Questions
 from hierwrap.core.scene import Situations
 from hierwrap.core.subgoals import Ending, Subgoal
+from hierwrap.core.values import is_constant, snapshot
 
 
 @dataclass
@@ -21,7 +23,7 @@ class Decision:
     Attributes:
         obs: The agent's flat observation when the subgoal was chosen.
         prompt, options: What the translator asked and offered; empty where it has none.
-        text: The subgoal's text; empty if the agent got none.
+        text: The subgoal's text, numbered among options that print alike; empty if it got none.
         source: Who chose, as in ``info["subgoal_source"]``.
         rewards: A row for each step: the task's reward, the subgoal's, and the team's mean of the
             first.
@@ -81,9 +83,17 @@ class DecisionLog:
         # A copy, as an environment may write its next observation over this one.
         rows = copy.deepcopy(map_tree(lambda leaf: to_numpy(leaf[places]), scene.obs))
         for row, (world, agent) in enumerate(np.transpose(places).tolist()):
-            place, (prompt, options) = (world, agent), questions[row]
-            given = subgoals.items[place], subgoals.texts[place], subgoals.sources[place]
-            self._decisions[place] = Decision(*place, pick(rows, row), prompt, options, *given)
+            place = world, agent
+            question = questions[row]
+            subgoal = subgoals.items[place]
+            text = subgoals.texts[place]
+            if self._questions is not None and numbered(text, 2) in question.options:
+                text = self._questions.option_name([subgoal], question, situations[row])
+            if not is_constant(subgoal):
+                subgoal = snapshot(subgoal)
+            self._decisions[place] = Decision(
+                *place, pick(rows, row), *question, subgoal, text, subgoals.sources[place]
+            )
         self._is_open[situations.places], self._steps[situations.places] = True, 0
 
     def add_step(self, worlds: np.ndarray, env_rewards: Array, subgoal_rewards: Array) -> None:

@@ -12,6 +12,7 @@ from hierwrap.core.arrays import to_numpy
 from hierwrap.core.errors import InputError, quote
 from hierwrap.core.scene import Situations
 from hierwrap.core.subgoals import Plan
+from hierwrap.core.values import in_fixed_order
 
 _PLAIN = {bool, int, float, np.bool_, np.int64, np.float32, np.float64}
 _BOOLEANS = {bool, np.bool_}
@@ -69,7 +70,7 @@ def as_text(name: str, value: object) -> str:
 def as_list(name: str, value: object) -> list[Any]:
     if isinstance(value, str) or not isinstance(value, Iterable):
         raise _wrong(name, value, "a list of subgoals")
-    return list(value)
+    return in_fixed_order(value)
 
 
 def as_numbers(name: str, values: list[Any], wanted: str = "one finite number") -> np.ndarray:

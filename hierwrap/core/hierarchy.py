@@ -13,6 +13,7 @@ from hierwrap.core.decisions import DecisionLog, Listener
 from hierwrap.core.errors import PlannerError, check_number
 from hierwrap.core.llm_planner import name_of
 from hierwrap.core.parts import Channel, Locate, Planner, Reward, Translator
+from hierwrap.core.rewards import FunctionReward
 from hierwrap.core.scene import Generators, Scene, Situations
 from hierwrap.core.schedule import Schedule
 from hierwrap.core.subgoals import Ending, Places, Plan, Subgoals, are_texts
@@ -125,11 +126,15 @@ class Hierarchy:
             declared: Who said that its subgoal is done.
             playing: Who will act again. No other agent's ending makes its team replan.
         """
+        self.subgoals.restore()
         rewards, reached = self.reward.score(scene, self.subgoals)
         reached = to_numpy(reached)
         self.ages += scene.present
         self._changed[:] = False
         self._settled &= reached | ~scene.present
+        if isinstance(self.reward, FunctionReward) and self.reward.meaning is not None:
+            # An event, such as collecting wood, can happen again without a step in between.
+            self._settled &= ~self.reward.newly_achieved
         declared = np.zeros_like(reached) if declared is None else declared
         endings = self.schedule.endings(scene, self.ages, reached & ~self._settled, declared)
         if self.schedule.stuck is not None:
@@ -161,7 +166,9 @@ class Hierarchy:
     def plan_with(self, planner: Planner, scene: Scene, due: np.ndarray) -> None:
         """Give the agents in a mask their next subgoals now, from a queue or else this planner."""
         situations = self.situations(scene, due)
-        old_texts = self.subgoals.texts[due]
+        # ``locate`` tells when a point has moved, and the text hides a mere rounding error.
+        identities = self.subgoals.values if self.locate is None else self.subgoals.texts
+        old_identities = identities[due]
         if self._log is not None:
             self._log.close(due, self._endings)
         asked = self._advance_queues(due)[due]
@@ -170,7 +177,8 @@ class Hierarchy:
         for turn in self._turns(situations[asked]):
             self._ask(planner, turn)
             self._open_decisions(turn)
-        repeated = self.subgoals.texts[due] == old_texts
+        self.subgoals.restore()
+        repeated = identities[due] == old_identities
         holds, moved = self._announce(situations)
         # A planner that insists on what is already true is not asked again at every step.
         self._settled[due] = repeated & holds
@@ -238,18 +246,25 @@ class Hierarchy:
         return due & ~served
 
     def _ask(self, planner: Planner, situations: Situations) -> None:
-        source, plans = getattr(planner, "source", name_of(planner)), _plans(planner, situations)
+        source = getattr(planner, "source", name_of(planner))
+        plans = self._allowed_plans(planner, situations)
         self.decisions += len(situations)
-        if isinstance(team := self.translator, AssignmentTranslator):  # a rule reads no options
-            plans = [
-                None if team.forbids(p, s) else p for p, s in zip(plans, situations, strict=True)
-            ]
         answers = [plan for plan in plans if plan is not None]
         if len(answers) < len(plans):
             unanswered = np.array([plan is None for plan in plans])
             self._fall_back(situations[unanswered])
             situations = situations[~unanswered]
         self.subgoals.follow(situations.places, answers, source)
+
+    def _allowed_plans(self, planner: Planner, situations: Situations) -> list[Plan]:
+        """Call a planner. A plan that ``forbid`` rules out counts as no answer."""
+        plans = _plans(planner, situations)
+        if not isinstance(self.translator, AssignmentTranslator):
+            return plans
+        return [
+            None if self.translator.forbids(plan, situation) else plan
+            for plan, situation in zip(plans, situations, strict=True)
+        ]
 
     def _fall_back(self, situations: Situations) -> None:
         cause = getattr(self.planner, "last_failure", "It returned None.")
@@ -263,7 +278,7 @@ class Hierarchy:
             keep = self.fallback == "keep"
             plans = [[old] if keep else None for old in self.subgoals.items[situations.places]]
         else:
-            plans = _plans(self.fallback, situations)
+            plans = self._allowed_plans(self.fallback, situations)
         self.subgoals.follow(situations.places, plans, "fallback")
 
     def _announce(self, situations: Situations) -> tuple[np.ndarray, np.ndarray]:

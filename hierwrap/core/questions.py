@@ -6,10 +6,12 @@ from typing import Any, NamedTuple
 
 from cachetools import LRUCache
 
-from hierwrap.core.errors import InputError
+from hierwrap.core.errors import InputError, quote
+from hierwrap.core.options import numbered
 from hierwrap.core.parts import Translator
-from hierwrap.core.scene import Situations
-from hierwrap.core.subgoals import Plan
+from hierwrap.core.scene import Situation, Situations
+from hierwrap.core.subgoals import Plan, Subgoal
+from hierwrap.core.values import text_of, value_of
 
 
 class Question(NamedTuple):
@@ -52,6 +54,35 @@ class Questions:
 
         return self._cached(read, situations, replies)
 
+    def label(self, plan: Plan, question: Question, situation: Situation) -> str | None:
+        """Return the option that a teacher chose, or ``None`` if it made no choice."""
+        if plan is None or (isinstance(plan, list) and not plan) or not question.options:
+            return None
+        name = self.option_name(plan, question, situation)
+        if name not in question.options:
+            raise InputError(
+                f"rule gave {quote(name)}, which is not an option here, so no planner can learn "
+                f"it. Return one of {quote(question.options)}, or None."
+            )
+        return name
+
+    def option_name(self, plan: Plan, question: Question, situation: Situation) -> str:
+        """Return the name that a plan's first subgoal has among a question's options.
+
+        That is its text, unless several options print alike.
+        """
+        subgoal = _first(plan)
+        text = text_of(subgoal)
+        if numbered(text, 2) not in question.options:
+            return text
+        value = value_of(subgoal)
+        for name in question.options:
+            if name.startswith(text):
+                option = _first(self.translator.read(name, situation))
+                if value_of(option) == value:
+                    return name
+        return text
+
     def _cached(
         self, compute: Callable[[int], Any], situations: Situations, tags: Sequence[Hashable]
     ) -> list[Any]:
@@ -62,3 +93,7 @@ class Questions:
         found = {k: self._cache[k] if k in self._cache else compute(i) for k, i in indices.items()}
         self._cache.update(found)
         return [found[key] for key in keys]
+
+
+def _first(plan: Plan) -> Subgoal:
+    return plan[0] if isinstance(plan, list) else plan

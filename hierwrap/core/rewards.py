@@ -1,19 +1,25 @@
-"""Subgoal rewards that do not pay twice for the same ground."""
+"""Subgoal rewards that count each achievement, and each stretch of progress, once."""
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
 from hierwrap.core.arrays import Array, namespace
-from hierwrap.core.functions import as_numbers
-from hierwrap.core.scene import Scene, Situations
-from hierwrap.core.subgoals import Places, Subgoal, Subgoals, value_of
-from hierwrap.core.trees import objects
+from hierwrap.core.functions import as_flags, as_numbers
+from hierwrap.core.rewording import Wordings, new_ground
+from hierwrap.core.scene import Scene, Situation, Situations, View
+from hierwrap.core.subgoals import Places, Subgoal, Subgoals
+from hierwrap.core.values import value_of
 
 Progress = Callable[[Subgoal, Any, dict[str, Any]], float]
 Reached = Callable[[Subgoal, Any, dict[str, Any]], bool]
 Meaning = Callable[[Subgoal, Any, dict[str, Any]], Hashable]
+Choices = Callable[[Situation], Sequence[str] | None]
+
+_Row = tuple[int, int, Subgoal, View, float, bool]
+"""A world, an agent, its subgoal, what it sees, its progress, and whether the subgoal holds."""
 
 
 def payable(now: Array, before: Array, paid_up_to: Array) -> Array:
@@ -30,17 +36,38 @@ def payable(now: Array, before: Array, paid_up_to: Array) -> Array:
     return xp.minimum(now - before, xp.maximum(now, paid_up_to) - paid_up_to)
 
 
-class FunctionReward:
-    """Pays for signed progress, and a bonus the first time that each subgoal is reached.
+@dataclass
+class _Ledger:
+    """What one agent has been rewarded for in one episode."""
 
-    A subgoal that already holds when it is given earns no bonus. Subgoals are compared by value.
+    achieved: set[Hashable] = field(default_factory=set)
+    """The meanings that have held. Without ``meaning``, a subgoal's meaning is its value."""
+    rewarded_up_to: dict[Hashable, float] = field(default_factory=dict)
+    """The level of progress that was rewarded, for each subgoal that is not free text."""
+    wordings: Wordings | None = None
+    """The same for free text."""
+    is_free_text: bool = False
+    value: Hashable = None
+    progress: float = 0.0
+    """The last three describe the current subgoal, at the latest state."""
+
+
+class FunctionReward:
+    """Rewards the change in progress, and adds a bonus the first time that a subgoal is reached.
+
+    A subgoal that already holds when it is given earns no bonus. Subgoals are compared by value,
+    and a free text that only rewords an earlier subgoal counts as that subgoal.
 
     Args:
         progress: ``(subgoal, obs, info) -> float``; higher is nearer.
         reached: ``(subgoal, obs, info) -> bool``.
-        bonus: The pay for reaching a subgoal.
-        meaning: ``(subgoal, obs, info) ->`` what a subgoal that holds has achieved. Subgoals with
-            one meaning share one bonus.
+        bonus: The reward for reaching a subgoal.
+        meaning: ``(subgoal, obs, info) ->`` what a subgoal that holds has achieved. Each new
+            meaning earns one bonus, whether the subgoal is new or not.
+        choices: Returns the texts of a situation's options. Any other string is free text.
+
+    Attributes:
+        newly_achieved: A ``[world, agent]`` mask of who earned the bonus in the last step.
 
     >>> reward = FunctionReward(reached=lambda subgoal, obs, info: obs == subgoal, bonus=0.5)
     >>> reward.bonus
@@ -53,71 +80,104 @@ class FunctionReward:
         reached: Reached | None = None,
         bonus: float = 1.0,
         meaning: Meaning | None = None,
+        choices: Choices | None = None,
     ) -> None:
-        self.progress, self.reached, self.bonus, self.meaning = progress, reached, bonus, meaning
-        self._achieved: dict[int, set[tuple[int, Any]]] = {}
-        """Each world's meanings that have held, with their agents."""
-        self._ledgers: list[dict[tuple[int, Any], tuple[float, float]]] = []
-        """Each world's accounts, by agent and subgoal: the progress paid for, and times reached."""
+        self.progress = progress
+        self.reached = reached
+        self.bonus = bonus
+        self.meaning = meaning
+        self.newly_achieved = np.zeros((0, 0), bool)
+        self._choices = choices
+        self._ledgers: dict[int, list[_Ledger]] = {}
 
     def begin(self, scene: Scene, worlds: np.ndarray) -> None:
-        shape = scene.present.shape
-        if len(self._ledgers) != len(worlds):
-            self._ledgers, self._keys = [{}] * len(worlds), np.empty(shape, object)
-            self._accounts, self._before = np.zeros((*shape, 2)), np.zeros(shape)
-        self._keys[worlds] = None
+        agents = scene.present.shape[1]
         for world in np.flatnonzero(worlds).tolist():
-            self._ledgers[world], self._achieved[world] = {}, set()
+            self._ledgers[world] = [_Ledger() for _ in range(agents)]
 
     def assign(self, situations: Situations) -> np.ndarray:
-        places, subgoals = situations.places, situations.subgoals
-        now, holds = self._measure(situations.scene, subgoals, places)
-        keys = objects([value_of(subgoal) for subgoal in subgoals.items[places]])
-        columns = *places, self._keys[places], self._accounts[places], keys, now
-        rows, accounts = zip(*(column.tolist() for column in columns), strict=True), []
-        for world, agent, old_key, old_account, key, start in rows:
-            self._ledgers[world][agent, old_key] = old_account
-            accounts.append(self._ledgers[world].get((agent, key), (start, 0)))
-        self._keys[places], self._accounts[places] = keys, accounts
-        self._accounts[*places, 1] += holds
-        self._before[places] = now
-        self._note_meanings(situations.scene, subgoals, places, holds)
-        return holds
+        if self.progress is None and self.reached is None:
+            return np.zeros(len(situations), bool)
+        subgoals = situations.subgoals
+        rows, holding = self._measure(situations.scene, subgoals, situations.places)
+        for index, (world, agent, subgoal, view, progress, holds) in enumerate(rows):
+            ledger = self._ledgers[world][agent]
+            ledger.value = subgoals.values[world, agent]
+            ledger.progress = progress
+            ledger.is_free_text = (
+                isinstance(subgoal, str)
+                and ledger.value not in ledger.rewarded_up_to
+                and not self._is_option(subgoal, situations, index)
+            )
+            if ledger.is_free_text:
+                ledger.wordings = ledger.wordings or Wordings(self.progress, self.reached)
+                ledger.wordings.start(subgoal, progress, holds, view)
+            else:
+                ledger.rewarded_up_to.setdefault(ledger.value, progress)
+            if holds:
+                self._achieve(ledger, subgoal, view)
+        return holding
 
     def score(self, scene: Scene, subgoals: Subgoals) -> tuple[np.ndarray, np.ndarray]:
-        rewards, reached = np.zeros(scene.present.shape), np.zeros(scene.present.shape, bool)
-        worlds, agents = places = (subgoals.active & scene.present).nonzero()
-        now, holds = self._measure(scene, subgoals, (worlds, agents))
-        is_new = self._note_meanings(scene, subgoals, (worlds, agents), holds)
-        paid_up_to, times_reached = self._accounts[places].T
-        gain = payable(now, self._before[places], paid_up_to)
-        rewards[places] = gain + self.bonus * (is_new & (times_reached == 0))
-        reached[places] = holds
-        self._accounts[*places, 0] += gain
-        self._accounts[..., 1] += reached
-        self._before[places] = now
+        rewards = np.zeros(scene.present.shape)
+        reached = np.zeros(scene.present.shape, bool)
+        self.newly_achieved = np.zeros(scene.present.shape, bool)
+        if self.progress is None and self.reached is None:
+            return rewards, reached
+        worlds, agents = (subgoals.active & scene.present).nonzero()
+        rows, _ = self._measure(scene, subgoals, (worlds, agents))
+        for world, agent, subgoal, view, progress, holds in rows:
+            ledger = self._ledgers[world][agent]
+            reward = self._gain(ledger, progress, view)
+            if holds:
+                reached[world, agent] = True
+                if self._achieve(ledger, subgoal, view):
+                    self.newly_achieved[world, agent] = True
+                    reward += self.bonus
+            rewards[world, agent] = reward
         return rewards, reached
 
-    def _note_meanings(
-        self, scene: Scene, subgoals: Subgoals, places: Places, holds: np.ndarray
-    ) -> np.ndarray:
-        """Remember what the subgoals that hold have achieved. Return for which that is new."""
-        if self.meaning is None:
-            return holds
-        is_new = holds.copy()
-        for index in np.flatnonzero(holds):
-            world, agent = (int(axis[index]) for axis in places)
-            meaning = self.meaning(subgoals.items[world, agent], *scene.view(world, agent))
-            is_new[index] = (key := (agent, value_of(meaning))) not in self._achieved[world]
-            self._achieved[world].add(key)
+    def _is_option(self, text: str, situations: Situations, index: int) -> bool:
+        return self._choices is not None and text in (self._choices(situations[index]) or ())
+
+    def _gain(self, ledger: _Ledger, progress: float, view: View) -> float:
+        """Return the reward for a step's progress, and note it in the ledger."""
+        if ledger.is_free_text and ledger.wordings is not None:
+            return ledger.wordings.gain(progress, view)
+        gain = new_ground(progress, ledger.progress, ledger.rewarded_up_to[ledger.value])
+        ledger.rewarded_up_to[ledger.value] += gain
+        ledger.progress = progress
+        return gain
+
+    def _achieve(self, ledger: _Ledger, subgoal: Subgoal, view: View) -> bool:
+        """Note that the current subgoal holds. Return whether that is a new achievement."""
+        meanings = [self._meaning(subgoal, ledger.value, view)]
+        if meanings[0] in ledger.achieved:
+            return False
+        if ledger.is_free_text and ledger.wordings is not None:
+            meanings += [self._meaning(text, text, view) for text in ledger.wordings.achieve(view)]
+        is_new = ledger.achieved.isdisjoint(meanings)
+        ledger.achieved.update(meanings)
         return is_new
 
-    def _measure(self, scene: Scene, subgoals: Subgoals, places: Places) -> tuple[Array, Array]:
-        """Return some agents' progress, and whether their subgoals hold."""
-        arguments = subgoals.items[places].tolist(), *scene.views(places)
-        now = holds = np.zeros(len(places[0]))
+    def _meaning(self, subgoal: Subgoal, value: Hashable, view: View) -> Hashable:
+        return value if self.meaning is None else value_of(self.meaning(subgoal, *view))
+
+    def _measure(
+        self, scene: Scene, subgoals: Subgoals, places: Places
+    ) -> tuple[Iterable[_Row], np.ndarray]:
+        """Return a row for each of some agents, and a vector of whether their subgoals hold."""
+        items = subgoals.items[places].tolist()
+        observations, infos = scene.views(places)
+        progress = [0.0] * len(items)
         if self.progress is not None:
-            now = as_numbers("progress", list(map(self.progress, *arguments)))
-        if self.reached is not None:
-            holds = as_numbers("reached", list(map(self.reached, *arguments)), "True or False")
-        return now, holds != 0
+            answers = list(map(self.progress, items, observations, infos))
+            progress = as_numbers("progress", answers).tolist()
+        if self.reached is None:
+            holding = np.zeros(len(items), bool)
+        else:
+            holding = as_flags("reached", list(map(self.reached, items, observations, infos)))
+        worlds, agents = places
+        views = zip(observations, infos, strict=True)
+        columns = worlds.tolist(), agents.tolist(), items, views, progress, holding.tolist()
+        return zip(*columns, strict=True), holding

@@ -1,13 +1,13 @@
 """The subgoals that the agents of N worlds hold."""
 
-import dataclasses
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Hashable, Sequence
 from enum import IntEnum
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from hierwrap.core.arrays import Array, is_tensor, namespace, to_numpy
+from hierwrap.core.arrays import Array, namespace, to_numpy
+from hierwrap.core.values import Kept, is_constant, text_of, value_of
 
 Subgoal: TypeAlias = Any
 """A sentence, a position or a user's own type. Its text form is ``str(subgoal)``."""
@@ -48,6 +48,8 @@ class Subgoals:
         self.names = list(names)
         self.items = np.full(shape, None, object)
         self.texts = np.full(shape, "", object)
+        self.values = np.full(shape, None, object)
+        """A key that equal subgoals share, which their texts need not show."""
         self.sources = np.full(shape, "none", object)
         self.active = np.zeros(shape, bool)
         self.targets: Array = None
@@ -55,35 +57,69 @@ class Subgoals:
         self.queued = np.zeros(shape, bool)
         self.queues = np.full(shape, None, object)
         """The list of subgoals that wait, wherever ``queued``."""
+        self._kept: dict[tuple[int, int], Kept] = {}
+        """The current subgoals that their environment might write over, by world and agent."""
+        self._has_kept_any = False
         self._closed = np.zeros(shape, int)
         self._past_items = np.full((*shape, HISTORY_LENGTH), None, object)
         self._past_endings = np.zeros((*shape, HISTORY_LENGTH), np.int8)
 
     def clear(self, agents: np.ndarray) -> None:
         """Forget everything about the agents in a ``[world, agent]`` mask."""
-        self.items[agents], self.texts[agents], self.sources[agents] = None, "", "none"
-        self.active[agents], self.queued[agents], self._closed[agents] = False, False, 0
+        self.items[agents] = None
+        self.values[agents] = None
+        self.texts[agents] = ""
+        self.sources[agents] = "none"
+        self.active[agents] = False
+        self.queued[agents] = False
+        self._closed[agents] = 0
+        self._kept = {place: kept for place, kept in self._kept.items() if self.active[place]}
 
     def follow(self, places: Places, plans: Sequence[Plan], source: Any) -> None:
         """Give each of some agents the first subgoal of its plan, and queue the others."""
-        items = np.fromiter(plans, object, len(plans))
-        self.queued[places], self.sources[places] = False, source
-        if are_texts(plans):
-            self.items[places], self.texts[places], self.active[places] = items, items, True
+        self.queued[places] = False
+        self.sources[places] = source
+        if are_texts(plans) and not self._kept:
+            texts = np.fromiter(plans, object, len(plans))
+            self.items[places] = texts
+            self.texts[places] = texts
+            self.values[places] = texts
+            self.active[places] = True
             return
-        for index in [i for i, plan in enumerate(plans) if isinstance(plan, list)]:
-            place = places[0][index], places[1][index]
-            items[index], *self.queues[place] = plans[index]
-            self.queued[place] = bool(self.queues[place])
-        self.items[places] = items
-        self.texts[places] = np.array(["" if item is None else str(item) for item in items], object)
-        self.active[places] = [item is not None for item in items]
+        for world, agent, plan in zip(places[0].tolist(), places[1].tolist(), plans, strict=True):
+            first, *queue = map(_keep, plan if isinstance(plan, list) else [plan])
+            self._give((world, agent), first)
+            if queue:
+                self.queues[world, agent] = queue
+                self.queued[world, agent] = True
+
+    def _give(self, place: tuple[int, int], subgoal: Subgoal | Kept) -> None:
+        self.active[place] = subgoal is not None
+        if isinstance(subgoal, Kept):
+            self._kept[place] = subgoal
+            self._has_kept_any = True
+            self.items[place] = subgoal.get()
+            self.texts[place] = subgoal.text
+            self.values[place] = subgoal.value
+        else:
+            self._kept.pop(place, None)
+            self.items[place] = subgoal
+            self.texts[place] = "" if subgoal is None else text_of(subgoal)
+            self.values[place] = value_of(subgoal)
+
+    def restore(self) -> None:
+        """Replace each subgoal that has been written over with a copy of what it was."""
+        for place, kept in self._kept.items():
+            self.items[place] = kept.get()
 
     def close(self, agents: np.ndarray, endings: np.ndarray) -> None:
         """End the subgoals of the agents in a mask, and add them to their histories."""
         places = (agents & self.active).nonzero()
         slots = (*places, self._closed[places] % HISTORY_LENGTH)
         self._past_items[slots], self._past_endings[slots] = self.items[places], endings[places]
+        for place, kept in self._kept.items():
+            if agents[place] and self.active[place]:
+                self._past_items[*place, self._closed[place] % HISTORY_LENGTH] = kept
         self._closed[places] += 1
         self.active[places] = False
 
@@ -93,7 +129,10 @@ class Subgoals:
             return []
         slots = world, agent, slice(count)
         endings = map(_ENDINGS.__getitem__, self._past_endings[slots].tolist())
-        attempts = list(map(Attempt, self._past_items[slots].tolist(), endings))
+        items = self._past_items[slots].tolist()
+        if self._has_kept_any:
+            items = [item.get() if isinstance(item, Kept) else item for item in items]
+        attempts = list(map(Attempt, items, endings))
         oldest = count % HISTORY_LENGTH  # once the ring is full
         return attempts[oldest:] + attempts[:oldest]
 
@@ -112,29 +151,6 @@ def are_texts(plans: Sequence[Plan]) -> bool:
     return set(map(type, plans)) == {str}
 
 
-def value_of(subgoal: Subgoal, depth: int = 8) -> Any:
-    """Return what two subgoals share if they are equal, which their texts need not show.
-
-    A long array's text leaves out its middle, and an object's default text is its address.
-
-    >>> class Door:
-    ...     def __init__(self, cell):
-    ...         self.cell = cell
-    >>> value_of(Door(np.arange(2000))) == value_of(Door(np.arange(2000))) != value_of(Door(7))
-    True
-    """
-    if isinstance(subgoal, str) or not depth:
-        return str(subgoal)
-    if isinstance(subgoal, np.ndarray) or is_tensor(subgoal):
-        return repr(to_numpy(subgoal).tolist())
-    if isinstance(subgoal, Mapping):
-        return frozenset((str(key), value_of(part, depth - 1)) for key, part in subgoal.items())
-    if isinstance(subgoal, set | frozenset):
-        return frozenset(value_of(part, depth - 1) for part in subgoal)
-    if isinstance(subgoal, tuple | list):
-        return type(subgoal), *(value_of(part, depth - 1) for part in subgoal)
-    kind = type(subgoal)
-    has_own_repr = kind.__repr__ is not object.__repr__ and not dataclasses.is_dataclass(kind)
-    if kind.__str__ is not object.__str__ or has_own_repr:
-        return str(subgoal)
-    return kind, value_of(object.__getstate__(subgoal), depth - 1)
+def _keep(subgoal: Subgoal | Kept) -> Subgoal | Kept:
+    """Guard a subgoal against later changes, unless it is guarded already or cannot change."""
+    return subgoal if is_constant(subgoal) or isinstance(subgoal, Kept) else Kept(subgoal)

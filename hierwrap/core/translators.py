@@ -1,17 +1,18 @@
 """Translators made from a user's functions, for one agent or for a team."""
 
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
 from hierwrap.core.errors import InputError
-from hierwrap.core.functions import as_list, as_text
+from hierwrap.core.functions import as_text
+from hierwrap.core.options import Options, named_options
 from hierwrap.core.parts import Rejection, Translator
 from hierwrap.core.replies import answer_lines, read_option, read_sentences, split_by_agent
 from hierwrap.core.scene import Situation
 from hierwrap.core.subgoals import Plan, Subgoal
+from hierwrap.core.values import text_of
 
 Describe = Callable[[Any, dict[str, Any]], str]
-Options = Callable[[Any, dict[str, Any]], Iterable[Subgoal]]
 Forbid = Callable[[dict[Hashable, Subgoal]], bool]
 
 
@@ -58,14 +59,15 @@ class FunctionTranslator:
                 raise Rejection("It had several lines, where one subgoal was asked for.")
             return sentences if self._queue else sentences[0]
         available = self._available(situation)
+        if reply in available:  # also an option that prints on several lines
+            return [available[reply]]
         parts = [s for s in answer_lines(reply) if s[-1] != ":"] if self._queue else [reply]
         return [available[read_option(part, list(available))] for part in parts or [reply]]
 
     def _available(self, situation: Situation) -> dict[str, Subgoal]:
         assert self._options is not None
         if self not in situation.memo:
-            options = as_list("options", self._options(situation.obs, situation.info))
-            situation.memo[self] = {str(option): option for option in options}
+            situation.memo[self] = named_options(self._options, situation)
         return situation.memo[self]
 
 
@@ -118,7 +120,7 @@ class AssignmentTranslator:
         told = [describe(situation)]
         paragraphs = [f"{_name(situation)}\n{told[0]}"]
         for other in situation.teammates:
-            given = "" if other.subgoal is None else f" was given: {other.subgoal}"
+            given = "" if other.subgoal is None else f" was given: {text_of(other.subgoal)}"
             text = describe(other)
             paragraphs.append(_name(other) + given + ("" if text in told else f"\n{text}"))
             told.append(text)
@@ -142,7 +144,7 @@ class AssignmentTranslator:
             return False
         given = {s.name: s.subgoal for s in situation.teammates if s.subgoal is not None}
         subgoal = plan[0] if isinstance(plan, list) else plan
-        return self._forbid(given | {situation.name: subgoal})
+        return bool(self._forbid(given | {situation.name: subgoal}))
 
 
 def _name(situation: Situation) -> str:

@@ -1,7 +1,6 @@
 """Planners that read numbers instead of a prompt, and the numbers that they read."""
 
 import contextlib
-import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Protocol, runtime_checkable
@@ -9,7 +8,7 @@ from typing import Protocol, runtime_checkable
 import numpy as np
 
 from hierwrap.core.arrays import Array, to_numpy
-from hierwrap.core.errors import InputError
+from hierwrap.core.errors import InputError, quote
 from hierwrap.core.parts import Rejection, Translator
 from hierwrap.core.prompt_features import numbers_in, prompt_features
 from hierwrap.core.scene import Situations
@@ -38,14 +37,14 @@ class PlannerView:
     """Turns situations into features, and indices of ``subgoal_names`` into subgoals.
 
     Outside a NumericScene, the features are the mask of available subgoals, the observation's
-    ``numbers`` squashed into [0, 1], and the hashed words of the prompt. ``warns`` says whether
-    to warn of an option that is not among the names.
+    ``numbers`` squashed into [0, 1], and the hashed words of the prompt. ``is_complete`` says
+    that the names are meant to cover every option, so that any other option is an error.
     """
 
     subgoal_names: tuple[str, ...]
     numbers: int = 0
     translator: Translator | None = None
-    warns: bool = False
+    is_complete: bool = False
 
     @property
     def _translator(self) -> Translator:
@@ -68,8 +67,12 @@ class PlannerView:
             translator = translator.member
         for row in np.flatnonzero(scene.present[situations.places]).tolist():
             options = translator.choices(situation := situations[row]) or []
-            if self.warns and (new := sorted(set(options) - set(self.subgoal_names))):
-                warnings.warn(f"No action stands for {new}. Give subgoal_names.", stacklevel=2)
+            unnamed = sorted(set(options) - set(self.subgoal_names))
+            if self.is_complete and unnamed:
+                raise InputError(
+                    f"No action stands for the options {quote(unnamed)}, as they did not come up "
+                    "in random play. Give planner_env subgoal_names=, a list of all the options."
+                )
             words = prompt_features(translator.prompt(situation), _PROMPT_FEATURES)
             numbers = 0.5 + np.arctan(numbers_in(situation.obs, self.numbers)) / np.pi
             features[row] = *np.isin(self.subgoal_names, options), *numbers, *words.clip(0, 1)

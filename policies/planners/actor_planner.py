@@ -38,9 +38,12 @@ class ActorPlanner(OptionPlanner):
 
     def plan(self, situations: Situations) -> list[Plan]:
         if self.teacher is not None:
-            questions, plans = self._questions.ask(situations), self.teacher.plan(situations)
-            for question, plan in zip(questions, plans, strict=True):
-                self.labels.setdefault(question, Counter())[str(plan)] += 1
+            questions = self._questions.ask(situations)
+            plans = self.teacher.plan(situations)
+            for question, plan, situation in zip(questions, plans, situations, strict=True):
+                label = self._questions.label(plan, question, situation)
+                if label is not None:
+                    self.labels.setdefault(question, Counter())[label] += 1
         return super().plan(situations)
 
     def forget(self) -> None:

@@ -3,6 +3,7 @@
 import abc
 import hashlib
 import json
+import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
@@ -18,6 +19,7 @@ from hierwrap.core.subgoals import Plan
 TABLE = "table.json"
 _FORMAT = 1
 _MAX_TABLE_BYTES = 200_000_000
+_LISTED_OPTIONS = re.compile(r"(?<=^Available subgoals: ).*(?=\.$)", re.MULTILINE)
 
 
 class OptionPlanner(abc.ABC):
@@ -40,8 +42,8 @@ class OptionPlanner(abc.ABC):
     @abc.abstractmethod
     def choose(
         self, questions: Sequence[Question], rngs: Sequence[np.random.Generator]
-    ) -> list[str]:
-        """Return an option for each question, given the generator of its world."""
+    ) -> Sequence[str | None]:
+        """Return an option or ``None`` for each question, given the generator of its world."""
 
 
 class FirstPlanner(OptionPlanner):
@@ -68,21 +70,40 @@ class RandomPlanner(OptionPlanner):
         ]
 
 
-class TablePlanner(RandomPlanner):
-    """Looks up the answer to each prompt, and draws at random for a prompt that it lacks."""
+class TablePlanner(OptionPlanner):
+    """Looks up the answer to each prompt. The fallback decides on a prompt that the table lacks."""
 
     source = "table"
+    last_failure = "Its table has no answer to this prompt."
 
     def __init__(self, translator: Translator | None, folder: str = "") -> None:
         super().__init__(translator)
         self.answers = read_table(Path(folder).expanduser()) if folder else {}
         digest = hashlib.sha256(json.dumps([*self.answers.items()]).encode()).hexdigest()
         self.fingerprint = f"table+{digest[:16]}"
+        self._in_any_order: dict[Question, str] = {}
+        for question, answer in self.answers.items():
+            self._in_any_order.setdefault(_with_sorted_options(question), answer)
 
     def choose(
         self, questions: Sequence[Question], rngs: Sequence[np.random.Generator]
-    ) -> list[str]:
-        return list(map(self.answers.get, questions, super().choose(questions, rngs)))
+    ) -> list[str | None]:
+        return list(map(self._look_up, questions))
+
+    def _look_up(self, question: Question) -> str | None:
+        if len(question.options) == 1:  # there is nothing to learn, so no table stores it
+            return question.options[0]
+        if question in self.answers:
+            return self.answers[question]
+        return self._in_any_order.get(_with_sorted_options(question))
+
+
+def _with_sorted_options(question: Question) -> Question:
+    """Return a question with every list of options sorted, a teammate's in the prompt too."""
+    prompt = _LISTED_OPTIONS.sub(
+        lambda listed: "; ".join(sorted(listed[0].split("; "))), question.prompt
+    )
+    return Question(prompt, tuple(sorted(question.options)))
 
 
 def write_table(folder: Path, answers: Mapping[Question, str]) -> None:

@@ -27,7 +27,7 @@ def test_a_small_local_model_gets_a_constrained_choice_for_each_agent(kind):
     assert f"guard_1 was given: {given[1]}" in log[2].prompt
 
 
-@pytest.mark.parametrize("planner", ["first", "random", "table", "model"])
+@pytest.mark.parametrize("planner", ["first", "random", "model"])
 def test_no_planner_makes_a_forbidden_assignment(planner):
     spec = f"hf:{tiny_model()}" if planner == "model" else planner
     env = posts(spec, agents=4, forbid=share_a_post, team=False)

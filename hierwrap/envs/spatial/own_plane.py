@@ -9,7 +9,7 @@ import numpy as np
 
 from hierwrap.core.arrays import Array, to_numpy
 from hierwrap.core.errors import InputError, check_number, quote
-from hierwrap.core.functions import check_function
+from hierwrap.core.functions import as_flags, check_function
 from hierwrap.core.scene import Scene
 from hierwrap.envs.spatial.assembly import check_prompt, spatial_parts
 from hierwrap.envs.spatial.survey import SpatialScene, along
@@ -69,7 +69,10 @@ class _FunctionGround:
             for world in np.unique(worlds):
                 view = self.scene.view(world, self.scene.present[world].argmax())
                 rows = worlds == world
-                clear[rows] = to_numpy(self.is_free(points[rows], *view)).all(axis=-1)
+                answers = to_numpy(self.is_free(points[rows], *view))
+                if answers.dtype != bool:  # a distance to the nearest wall would read as "free"
+                    as_flags("is_free", answers.ravel().tolist())
+                clear[rows] = answers.all(axis=-1)
         return clear
 
 

@@ -1,0 +1,228 @@
+"""The value, the text and a safe copy of a subgoal, which may be any Python object.
+
+A subgoal's text does not identify it: a long array prints without its middle, and two objects may
+print alike. Nor is the object itself safe to keep, as an environment may write over it.
+"""
+
+import copy
+import dataclasses
+import inspect
+import math
+import numbers
+from collections import deque
+from collections.abc import Hashable, Iterable, Mapping
+from enum import Enum
+from typing import Any
+
+import numpy as np
+
+from hierwrap.core.arrays import is_tensor, to_numpy
+
+_EXACT_ATOMS = {str, int, bool, bytes, type(None)}
+_ATOMS = (str, bytes, int, float, np.bool_, np.number, Enum, type(None))
+_SEQUENCES = (tuple, list, deque)
+_SETS = (set, frozenset)
+
+
+class Kept:
+    """A subgoal as it was when it was given.
+
+    ``get`` returns the user's own object for as long as that is unchanged, so that ``is`` and
+    dictionary look-ups work on it. After a change it returns a copy made before the change.
+
+    >>> cell = [2, 5]
+    >>> kept = Kept(cell)
+    >>> cell[0] = 9
+    >>> kept.get()
+    [2, 5]
+    """
+
+    def __init__(self, subgoal: Any) -> None:
+        self._copy = snapshot(subgoal)
+        self._subgoal = self._copy if _is_array(subgoal) else subgoal
+        self.text = text_of(subgoal)
+        # An object that declines to be copied stays one subgoal, however it changes.
+        is_live = self._copy is subgoal and hasattr(subgoal, "__deepcopy__")
+        if is_live and not _compares_itself(subgoal):
+            self.value: Hashable = type(subgoal), id(subgoal)
+        else:
+            self.value = value_of(subgoal)
+
+    def get(self) -> Any:
+        if self._subgoal is not self._copy and value_of(self._subgoal) != self.value:
+            self._subgoal = self._copy
+        return self._subgoal
+
+
+def is_constant(value: object) -> bool:
+    """Return whether a value is certain never to change, so that it needs no copy."""
+    if isinstance(value, _ATOMS):
+        return True
+    if isinstance(value, tuple | frozenset):
+        return all(map(is_constant, value))
+    settings = getattr(type(value), "__dataclass_params__", None)
+    if settings is not None and settings.frozen:
+        return all(map(is_constant, _attributes(value).values()))
+    return _is_shared(value)
+
+
+def snapshot(value: Any) -> Any:
+    """Return a deep copy. It shares environments, and whatever cannot be copied, such as a lock."""
+    replacements: dict[int, Any] = {}
+    visited: set[int] = set()
+    waiting = [value]
+    while waiting:
+        part = waiting.pop()
+        if isinstance(part, _ATOMS) or id(part) in visited:
+            continue
+        visited.add(id(part))
+        if is_tensor(part):  # deepcopy would copy all the storage behind a slice
+            replacements[id(part)] = part.detach().clone()
+        elif _is_shared(part):
+            replacements[id(part)] = part
+        elif isinstance(part, dict):
+            waiting.extend(part.values())
+        elif isinstance(part, _SEQUENCES + _SETS):
+            waiting.extend(part)
+        else:
+            waiting.extend(_attributes(part).values())
+    try:
+        return copy.deepcopy(value, replacements)
+    except Exception:  # each class refuses to be copied with an error of its own
+        if isinstance(value, dict):
+            return {key: snapshot(part) for key, part in value.items()}
+        return value
+
+
+def value_of(subgoal: Any, _parents: tuple[int, ...] = ()) -> Hashable:
+    """Return a key that two subgoals share exactly if they are equal.
+
+    Containers and arrays are compared by content, a hashable object by its own ``__eq__``, and any
+    other object by its attributes.
+
+    >>> class Door:
+    ...     def __init__(self, cell):
+    ...         self.cell = cell
+    >>> value_of(Door(np.arange(2000))) == value_of(Door(np.arange(2000))) != value_of(Door(7))
+    True
+    """
+    kind = type(subgoal)
+    if kind in _EXACT_ATOMS:
+        return subgoal
+    if isinstance(subgoal, str):
+        return str(subgoal)
+    if isinstance(subgoal, Enum):
+        return kind, subgoal.name
+    if isinstance(subgoal, float | np.floating):
+        return "nan" if math.isnan(subgoal) else float(subgoal)
+    if isinstance(subgoal, np.integer | np.bool_):
+        return int(subgoal)
+    if _is_shared(subgoal):
+        return kind, id(subgoal)
+    if id(subgoal) in _parents:
+        return "cycle", _parents.index(id(subgoal))
+
+    parents = (*_parents, id(subgoal))
+    if _is_array(subgoal):
+        return _array_value(subgoal, parents)
+    if isinstance(subgoal, _SEQUENCES):
+        return kind, *[value_of(part, parents) for part in subgoal]
+    if isinstance(subgoal, _SETS):
+        return set, *sorted((value_of(part, parents) for part in subgoal), key=repr)
+    if isinstance(subgoal, Mapping):
+        return dict, *sorted((value_of(pair, parents) for pair in subgoal.items()), key=repr)
+    return _object_value(subgoal, parents)
+
+
+def text_of(subgoal: Any) -> str:
+    """Return ``str(subgoal)``, except where that would differ from one process to the next.
+
+    A set is printed in order. An object that would print its address shows its attributes.
+
+    >>> class Door:
+    ...     def __init__(self, keys):
+    ...         self.keys = keys
+    >>> text_of(Door({"red", "blue"}))
+    'Door(keys={blue, red})'
+    """
+    if not _prints_its_address(subgoal) or not _attributes(subgoal):
+        return _short_text(subgoal) if isinstance(subgoal, _SETS) else str(subgoal)
+    shown = [f"{name}={_short_text(part)}" for name, part in _attributes(subgoal).items()]
+    return f"{type(subgoal).__name__}({', '.join(shown)})"
+
+
+def in_fixed_order(subgoals: Iterable[Any]) -> list[Any]:
+    """Return subgoals as a list. A set is sorted, as its own order differs between processes.
+
+    >>> in_fixed_order({10, 9}), in_fixed_order({"b", "a"}), in_fixed_order(["b", "a"])
+    ([9, 10], ['a', 'b'], ['b', 'a'])
+    """
+    if not isinstance(subgoals, _SETS):
+        return list(subgoals)
+    if all(isinstance(subgoal, numbers.Real) for subgoal in subgoals):
+        return sorted(subgoals)
+    return sorted(subgoals, key=lambda subgoal: repr(value_of(subgoal)))
+
+
+def _is_array(value: object) -> bool:
+    return hasattr(type(value), "__array__")
+
+
+def _is_shared(value: object) -> bool:
+    """Return whether a value is an environment, code or a sentinel, rather than data."""
+    kind = type(value)
+    is_environment = all(callable(getattr(kind, name, None)) for name in ("step", "reset"))
+    is_code = inspect.isclass(value) or inspect.isroutine(value) or inspect.ismodule(value)
+    return kind is object or is_environment or is_code
+
+
+def _compares_itself(value: object) -> bool:
+    """Return whether a value has its own equality, and a hash to go with it."""
+    kind = type(value)
+    return kind.__eq__ is not object.__eq__ and kind.__hash__ is not None
+
+
+def _prints_its_address(value: object) -> bool:
+    kind = type(value)
+    return kind.__str__ is object.__str__ and kind.__repr__ is object.__repr__
+
+
+def _short_text(value: object) -> str:
+    if isinstance(value, _SETS):
+        return "{" + ", ".join(map(_short_text, in_fixed_order(value))) + "}"
+    return type(value).__name__ if _prints_its_address(value) else str(value)
+
+
+def _attributes(value: object) -> dict[str, Any]:
+    """Return an object's attributes, be they in its ``__dict__`` or in slots."""
+    attributes = dict(getattr(value, "__dict__", {}))
+    for kind in type(value).__mro__:
+        slots = vars(kind).get("__slots__", ())
+        for name in [slots] if isinstance(slots, str) else slots:
+            if not name.startswith("__") and hasattr(value, name):
+                attributes[name] = getattr(value, name)
+    return attributes
+
+
+def _array_value(values: Any, parents: tuple[int, ...]) -> Hashable:
+    array = to_numpy(values)
+    if array.ndim == 0 or array.dtype.kind not in "biuf":
+        return value_of(array.tolist(), parents)
+    # One dtype makes 1 equal 1.0, and adding zero makes -0.0 equal 0.0.
+    return array.shape, (array.astype(np.float64) + 0.0).tobytes()
+
+
+def _object_value(subgoal: Any, parents: tuple[int, ...]) -> Hashable:
+    kind = type(subgoal)
+    settings = getattr(kind, "__dataclass_params__", None)
+    if settings is not None and kind.__str__ is not object.__str__ and is_constant(subgoal):
+        return kind, str(subgoal)
+    if settings is not None and settings.eq:
+        compared = [field.name for field in dataclasses.fields(subgoal) if field.compare]
+        return kind, *[value_of(getattr(subgoal, name), parents) for name in compared]
+    if _compares_itself(subgoal):
+        return kind, subgoal if is_constant(subgoal) else snapshot(subgoal)
+    attributes = _attributes(subgoal)
+    if not attributes and not _prints_its_address(subgoal):  # a built-in type shows only its text
+        return kind, str(subgoal)
+    return kind, value_of(attributes, parents)
