@@ -1,4 +1,4 @@
-"""The run folders of release 0.1.0 evaluate and resume. Never rewrite a sample: add new ones.
+"""The run folders of earlier releases evaluate and resume. Never rewrite a sample: add new ones.
 
 Each sample holds one config twice: finished, and killed half-way. Pictures, TensorBoard files and
 the 8 MB of a finished text critic were taken out.
@@ -22,11 +22,16 @@ FIGURES = ("success_rate", "mean_return", "episodes", "score")
 
 @pytest.fixture(params=RUNS, ids=lambda path: path.name)
 def sample(request, tmp_path):
-    return shutil.copytree(request.param, tmp_path / "copy")
+    return shutil.copytree(request.param, tmp_path / request.param.name)
 
 
 def assert_same_result(printed, run, keys=FIGURES):
     new, old = json.loads(printed), json.loads((run / "result.json").read_bytes())
+    if run.parent.name.startswith("own-team"):
+        # These were stored when one agent's success counted for its team. Each agent that arrives
+        # earns 1, so an episode in which both do has a mean return of 1.
+        episodes = map(json.loads, (run / "episodes.jsonl").read_text().splitlines())
+        old["success_rate"] = np.mean([episode["return"] == 1 for episode in episodes])
     assert [new[key] for key in keys] == pytest.approx([old[key] for key in keys], abs=1e-3)
     assert new["planner"]["fallbacks"] == old["planner"]["fallbacks"]
 
@@ -39,6 +44,10 @@ def weights(path):
 def test_a_finished_run_evaluates_to_its_result(sample, capsys):
     assert main(["eval", str(sample / "finished"), "--json", *OWN_IDS]) == 0
     assert_same_result(capsys.readouterr().out, sample / "finished")
+
+
+def test_a_finished_run_is_reported(sample):
+    assert main(["report", str(sample / "finished"), "--out", str(sample / "report.html")]) == 0
 
 
 def test_a_killed_run_resumes_to_the_finished_one(sample, capsys):

@@ -148,7 +148,7 @@ class Study:
             return torch.cat([e(share) for e, share in zip(executors, shares, strict=True)])
 
         with closing(hierwrap.batched_env("HierTerrain-v0", len(seeds) * each, **arguments)) as env:
-            episodes = play(env, act, episode_seed(purpose, 0), env.num_envs)
+            episodes = play(env, act, episode_seed(purpose, 0, size="64-bit"), env.num_envs)
         by_seed = {
             key: np.reshape([e[key] for e in episodes], (-1, each)).mean(axis=1).tolist()
             for key in ("success", "return", "steps")

@@ -93,7 +93,8 @@ def success_rate(policy, seed):
 
     env = hierwrap.batched_env("HierNavigation-v0", EPISODES, planner="none", max_steps=HORIZON)
     with torch.no_grad(), set_exploration_type(ExplorationType.DETERMINISTIC):
-        return summarise(play(env, act, episode_seed("dev", seed), EPISODES))["success_rate"]
+        first_seed = episode_seed("dev", seed, size="64-bit")
+        return summarise(play(env, act, first_seed, EPISODES))["success_rate"]
 
 
 def race(learner, seed, give_up):

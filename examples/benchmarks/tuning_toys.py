@@ -29,6 +29,6 @@ with tempfile.TemporaryDirectory() as scratch:
         planner, steps = ("table", 64) if args.quick else (args.planner, 50_000)
         config = Config(
             env_id, "independent-ppo", planner, steps, worlds=4, tune_planner=True, env=env
-        )
+        ).updated({"episode_seeds": "64-bit", "deterministic": True})
         result = train(config, (args.out or Path(scratch)) / name, resume=True)
         print(f"{name}: {result.success_rate:.1%} in {result.seconds:.0f} s", flush=True)

@@ -54,7 +54,7 @@ def dev_decisions(preset, count):
     run = hierwrap.load(preset)
     env = hierwrap.batched_env(run.config.env_id, 8, planner="rule")
     env.hierarchy.planner = recorder = Recorder(env.hierarchy)
-    obs, _ = env.reset(seed=episode_seed("dev", 0))
+    obs, _ = env.reset(seed=episode_seed("dev", 0, size="64-bit"))
     for _ in range(60):
         obs, *_ = env.step(run.executor(obs))
     questions = [question for batch in recorder.batches for question in batch]

@@ -6,6 +6,7 @@ import warnings
 
 from hierwrap.cli.evaluate import read_evaluation
 from hierwrap.cli.flags import add_config_flags
+from hierwrap.cli.printing import print_table
 from hierwrap.runs.recipes import evaluate
 
 _CONTROLS = ("random", "first", "none")
@@ -26,8 +27,8 @@ def run(args: argparse.Namespace) -> None:
     if args.json:
         print(json.dumps([result.to_table() for result in results]))
         return
-    print(
-        f"success   return  planner, over one executor and the same {results[0].episodes} episodes"
+    executor = "an unfinished run's executor" if results[0].is_unfinished else "one executor"
+    print_table(
+        [(result.planner["spec"], result) for result in results],
+        f"planner, over {executor} and the same {results[0].episodes} episodes",
     )
-    for result in results:
-        print(f"{result.success_rate:7.1%} {result.mean_return:8.2f}  {result.planner['spec']}")

@@ -39,5 +39,6 @@ def run(args: argparse.Namespace) -> None:
         network, rate = train_controller(
             config, folder, args.out, settings, args.decisions, args.start, progress, args.subgoals
         )
-    print(f"{len(network.weights[0]) - 1:,} nodes; {rate:.1%} success on this task's dev seeds")
+    success = "" if rate is None else f"; {rate:.1%} success on this task's dev seeds"
+    print(f"{len(network.weights[0]) - 1:,} nodes{success}")
     print(f"planner spec: falcon:{args.out}")

@@ -2,7 +2,7 @@
 
 import contextlib
 import json
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 from tqdm import tqdm
@@ -37,13 +37,23 @@ def print_result(result: Result, as_json: bool = False) -> None:
         return
     if "topics" in result.details:
         _print_scores(result.details)
-    print(f"success rate  {result.success_rate:.1%} of {result.episodes} episodes")
+    if result.success_rate is None:
+        print(
+            f"success rate  not measured in {result.episodes} episodes: give the wrapper success="
+        )
+    else:
+        print(f"success rate  {result.success_rate:.1%} of {result.episodes} episodes")
     print(f"mean return   {result.mean_return:.2f}")
     if result.score is not None:
         print(f"score         {result.score:.2f} under the {result.protocol} protocol")
-    earlier = result.details.get("planner_steps")
-    before = f" (and {earlier:,} for the planner beforehand)" if earlier else ""
-    print(f"cost          {result.env_steps:,} training steps{before}, {result.seconds:.0f} s")
+    if result.fallback_rate != 0:
+        print(f"fallbacks     {percent(result.fallback_rate) or 'some'} of the evaluated decisions")
+    if "deterministic" in result.details:
+        print(f"actions       {'the likeliest' if result.details['deterministic'] else 'sampled'}")
+    if result.is_unfinished:
+        print("weights       from the last checkpoint of an unfinished run")
+    cost = f"{result.env_steps:,} training steps{_earlier_steps(result.details)}"
+    print(f"cost          {cost}, {result.seconds:.0f} s")
     print(
         "planner       {spec}: {calls:,} calls, {cache_hits:,} cache hits, "
         "{rejected:,} rejected, {fallbacks:,} fallbacks".format(**result.planner)
@@ -54,6 +64,39 @@ def print_result(result: Result, as_json: bool = False) -> None:
         print(f"tokens        {result.planner['tokens']:,}")
 
 
+def percent(share: float | None) -> str:
+    """Return a share in percent. A small one does not look like 0, and an unknown one is blank.
+
+    >>> percent(0.5), percent(1e-5), percent(None)
+    ('50.0%', '<0.1%', '')
+    """
+    if share is None:
+        return ""
+    return "<0.1%" if 0 < share < 0.001 else f"{share:.1%}"
+
+
+def print_table(results: Iterable[tuple[object, Result]], heading: str) -> None:
+    """Print a row of figures for each result, and after them its name."""
+    print(f"success   return  fallbacks  {heading}")
+    for name, result in results:
+        success = percent(result.success_rate)
+        fallbacks = percent(result.fallback_rate) or "some"
+        print(f"{success:>7} {result.mean_return:8.2f}  {fallbacks:>9}  {name}")
+
+
+def _earlier_steps(details: dict[str, Any]) -> str:
+    """Return a note on the steps that trained the planner or a frozen executor before the run."""
+    notes = []
+    if details.get("planner_steps"):
+        notes.append(f"{details['planner_steps']:,} for the planner")
+    executor_steps = details.get("executor_steps", 0)
+    if executor_steps is None:
+        notes.append("an unrecorded number for the executor")
+    elif executor_steps:
+        notes.append(f"{executor_steps:,} for the executor")
+    return f" (and {' and '.join(notes)} beforehand)" if notes else ""
+
+
 def _print_scores(details: dict[str, Any]) -> None:
     """Print a protocol's rows with their 95% intervals, and who made the decisions."""
     rows = {**details["tasks"], **details["topics"], "Total": details["total"]}
@@ -61,7 +104,10 @@ def _print_scores(details: dict[str, Any]) -> None:
     print(f"{'':{width}}  episodes  {'score':19}  success")
     for name, row in rows.items():
         score = "{:5.1f} ({:.1f}-{:.1f})".format(row["score"], *row["score_interval"])
-        success = "{:4.0%} ({:.0%}-{:.0%})".format(row["success_rate"], *row["success_interval"])
+        success = ""
+        if row["success_rate"] is not None:
+            rates = row["success_rate"], *row["success_interval"]
+            success = "{:4.0%} ({:.0%}-{:.0%})".format(*rates)
         print(f"{name:{width}}  {row['episodes']:8}  {score:19}  {success}")
     if used := details.get("tokens_used"):
         print(f"tokens used   {', '.join(f'{count:,} {role}' for role, count in used.items())}")

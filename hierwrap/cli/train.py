@@ -10,7 +10,7 @@ from hierwrap.cli.flags import (
     apply_config_flags,
     chosen_workers,
 )
-from hierwrap.cli.printing import print_result, progress_bars
+from hierwrap.cli.printing import print_result, print_table, progress_bars
 from hierwrap.runs.config import Config, read_config
 from hierwrap.runs.folder import CONFIG, unused_folder
 from hierwrap.runs.recipes import train
@@ -67,8 +67,7 @@ def _train_many(config: Config, out: Path, args: argparse.Namespace) -> None:
     if args.json:
         print(json.dumps({name: result.to_table() for name, result in results.items()}))
         return
-    for name, result in results.items():
-        print(f"{result.success_rate:6.1%}  return {result.mean_return:7.2f}  {out / name}")
+    print_table([(out / name, result) for name, result in results.items()], "run")
 
 
 def _default_folder(source: Path, resume: bool) -> Path:

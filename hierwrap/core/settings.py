@@ -73,6 +73,12 @@ _type_hints: Callable[..., Any] = functools.cache(typing.get_type_hints)
 _adapter = functools.cache(pydantic.TypeAdapter)
 
 
+def _describe_type(kind: Any) -> str:
+    if typing.get_origin(kind) is typing.Literal:
+        return " or ".join(map(repr, typing.get_args(kind)))
+    return "true or false" if kind is bool else f"of type {kind.__name__}"
+
+
 def _validate(name: str, value: Any, hint: Any) -> Any:
     """Return a value as its annotated type. TOML has no tuples, and reads 1e6 as a float."""
     kind, *limits = typing.get_args(hint) if typing.get_origin(hint) is Annotated else [hint]
@@ -90,4 +96,6 @@ def _validate(name: str, value: Any, hint: Any) -> Any:
         wanted = (
             f"of type {getattr(kind, '__name__', kind)}" if is_mistyped else limits[0].description
         )
+        if typing.get_origin(kind) is typing.Union:
+            wanted = " or ".join(map(_describe_type, typing.get_args(kind)))
         raise InputError(f"{name} must be {wanted}, not {quote(value)}.") from None

@@ -1,6 +1,80 @@
-"""Whether an agent has solved its task."""
+"""Whether an episode counts as a success: the one rule behind every success rate."""
 
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
+
+from hierwrap.core.arrays import Array, to_numpy
+from hierwrap.core.functions import as_flags
+from hierwrap.core.scene import Scene
+
 Success = Callable[[Any, dict[str, Any]], bool]
+
+
+class SuccessTracker:
+    """Keeps each agent's latest success signal, so an agent that leaves early keeps its own.
+
+    A team succeeds when every agent that took part in the episode has succeeded.
+
+    Args:
+        shape: The numbers of worlds and agents.
+        success: ``(obs, info) -> bool``, which replaces the environment's ``is_success``.
+
+    Attributes:
+        has_signal: Whether anything has told success from failure so far, in any episode.
+        succeeded: Each agent's latest signal, ``[world, agent]``.
+    """
+
+    def __init__(self, shape: tuple[int, int], success: Success | None = None) -> None:
+        self._success = success
+        self._took_part = np.zeros(shape, bool)
+        self.succeeded = np.zeros(shape, bool)
+        self.has_signal = success is not None
+
+    def begin(self, worlds: np.ndarray) -> None:
+        """Start new episodes in the worlds of a mask."""
+        self._took_part[worlds] = False
+        self.succeeded[worlds] = False
+
+    def update(
+        self, scene: Scene, worlds: np.ndarray, agents: np.ndarray, reported: Array | None
+    ) -> None:
+        """Note the signals of one step.
+
+        Args:
+            scene: What the step led to.
+            worlds: The mask of the worlds that stepped.
+            agents: The mask of the agents that acted in the step or joined with it.
+            reported: The environment's ``is_success``, shaped ``[worlds]`` or ``[worlds, agents]``.
+                An entry of ``None`` says nothing.
+        """
+        self._took_part |= agents
+        if self._success is not None:
+            rows, columns = (agents & scene.present).nonzero()
+            answers = list(map(self._success, *scene.views((rows, columns))))
+            self.succeeded[rows, columns] = as_flags("success", answers)
+        elif reported is not None:
+            self._read(to_numpy(reported), worlds, agents)
+
+    def teams(self) -> np.ndarray:
+        """Return whether each world's team has succeeded, shaped ``[worlds]``."""
+        has_failed = self._took_part & ~self.succeeded
+        return self._took_part.any(axis=1) & ~has_failed.any(axis=1)
+
+    def _read(self, reported: np.ndarray, worlds: np.ndarray, agents: np.ndarray) -> None:
+        reported = reported.reshape(len(worlds), -1)
+        if reported.shape != agents.shape:  # One flag speaks for a team, also for those who left.
+            reported = np.broadcast_to(reported, agents.shape)
+            agents = self._took_part & worlds[:, None]
+        if reported.dtype == object:
+            agents = agents & np.frompyfunc(_is_given, 1, 1)(reported).astype(bool)
+        flags = reported[agents]
+        if flags.dtype != bool:
+            flags = as_flags('info["is_success"]', flags.tolist())
+        self.succeeded[agents] = flags
+        self.has_signal |= len(flags) > 0
+
+
+def _is_given(value: object) -> bool:
+    return value is not None

@@ -2,7 +2,6 @@
 
 from hierwrap.runs.config import Config
 from hierwrap.runs.recipes import Progress, silent
-from hierwrap.runs.seeds import episode_seed
 
 
 class Budget:
@@ -23,7 +22,7 @@ class Budget:
         self.share_done = 0.0
 
     def seed(self, epoch: int) -> int:
-        return episode_seed("train", self._config.seed, epoch)
+        return self._config.episode_seed("train", epoch)
 
     def steps_before(self, epoch: int) -> int:
         """Return the steps of all worlds in the earlier epochs."""

@@ -6,7 +6,7 @@ import inspect
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Literal, Self
 
 from hierwrap.core.errors import InputError, quote, unknown
 from hierwrap.core.files import errors_about
@@ -17,9 +17,11 @@ from hierwrap.policies.planners.settings import TuningSettings
 from hierwrap.registry.environments import ENVIRONMENTS, MAX_WORLDS, unknown_id
 from hierwrap.registry.executors import EXECUTORS, find_executor
 from hierwrap.registry.shipped import presets
+from hierwrap.runs.migrations import config_from_format_1
+from hierwrap.runs.seeds import SeedSize, episode_seed
 from hierwrap.runs.tables import lower_path, merged, read_assignment, read_toml
 
-FORMAT = 1
+FORMAT = 2
 PLANNER = "planner"
 """The folder, within a run's, of its tuned planner."""
 PROTOCOL_KEYS = ("task", "split")
@@ -49,6 +51,10 @@ class Config(Settings):
         env: The environment's arguments.
         settings: A table of settings for each executor, by name.
         evaluation: Keys that replace those above for evaluation, such as another planner.
+        deterministic: Whether evaluation takes the executor's likeliest action, or else samples.
+            ``"auto"`` takes whichever does better on the dev episodes.
+        episode_seeds: The size of the seeds that episodes are reset with. The presets have
+            ``"64-bit"``, with which their figures were measured.
     """
 
     env_id: str
@@ -69,6 +75,8 @@ class Config(Settings):
     env: dict[str, Any] = field(default_factory=dict)
     settings: dict[str, Any] = field(default_factory=dict)
     evaluation: dict[str, Any] = field(default_factory=dict)
+    deterministic: bool | Literal["auto"] = "auto"
+    episode_seeds: SeedSize = "32-bit"
 
     def __post_init__(self) -> None:
         refuse_secrets(vars(self))
@@ -86,6 +94,8 @@ class Config(Settings):
             raise InputError("Nothing learns over a frozen executor. Add --tune-planner.")
         if self.tune_planner and not EXECUTORS[self.executor].learner:
             raise InputError(f"{self.executor} has its own planner. Leave out --tune-planner.")
+        if self.deterministic is False and not EXECUTORS[self.executor].learner:
+            raise InputError(f"{self.executor} samples by its temperature. Set that instead.")
 
     @property
     def env_arguments(self) -> dict[str, Any]:
@@ -101,6 +111,10 @@ class Config(Settings):
         """The chosen executor's settings, as an instance of its dataclass."""
         return self._settings_type.from_table(self.settings.get(self._table, {}))
 
+    def episode_seed(self, purpose: str, epoch: int = 0) -> int:
+        """Return the first seed of the ``"train"``, ``"dev"`` or ``"test"`` episodes."""
+        return episode_seed(purpose, self.seed, epoch, self.episode_seeds)
+
     def for_evaluation(self, run: Path | None = None) -> Self:
         """Apply ``[evaluation]``. Given a run's folder, plan with what was tuned there."""
         tuned = {"planner": self.tuned_spec(run / PLANNER)} if run and self.tune_planner else {}
@@ -108,8 +122,13 @@ class Config(Settings):
 
     def tuned_spec(self, folder: Path) -> str:
         """Return the spec of the planner that was tuned into a folder, with the same options."""
-        kind = "table" if self.planner.strip().lower().startswith("table") else "lora"
+        kind = "table" if (folder / "table.json").exists() else "lora"
         return f"{kind}:{folder}" + "".join(self.planner.partition("?")[1:])
+
+    def plans_with(self, folder: Path) -> bool:
+        """Return whether the planner is the adapter or the table in a folder."""
+        kind, _, argument = self.planner.partition(":")
+        return kind in ("lora", "table") and Path(argument.partition("?")[0]) == folder
 
     def updated(self, changes: Mapping[str, Any]) -> Self:
         """Return a copy with nested changes merged in. ``None`` restores a key's default."""
@@ -172,16 +191,24 @@ def read_config(source: str | Path) -> Config:
             raise InputError(f"{source} is an id. Name it as env_id in a TOML file, and give that.")
         raise unknown("preset", str(source), presets())
     with errors_about(path):
-        table = read_toml(path)
-        if (version := table.pop("format", FORMAT)) != FORMAT:
-            raise InputError(
-                f"Its format is {quote(version)}, not the number {FORMAT}. "
-                "Upgrade hierwrap if a later version wrote it."
-            )
-        for key in table.keys() - Config.names():
-            error = unknown("key", key, Config.names())
-            raise InputError(f"{error} Other keys go under [env] or [settings.EXECUTOR].")
-        return Config.from_table(table, "key")
+        return config_from_table(read_toml(path))
+
+
+def config_from_table(table: dict[str, Any]) -> Config:
+    """Return the config in a table of any format so far."""
+    table = dict(table)
+    version = table.pop("format", FORMAT)
+    if version not in (1, FORMAT):
+        raise InputError(
+            f"Its format is {quote(version)}, not the number {FORMAT}. "
+            "Upgrade hierwrap if a later version wrote it."
+        )
+    if version == 1:
+        table = config_from_format_1(table)
+    for key in table.keys() - Config.names():
+        error = unknown("key", key, Config.names())
+        raise InputError(f"{error} Other keys go under [env] or [settings.EXECUTOR].")
+    return Config.from_table(table, "key")
 
 
 def _with_template_text(env: dict[str, Any]) -> dict[str, Any]:

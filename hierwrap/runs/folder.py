@@ -1,6 +1,7 @@
-"""The folder that a run writes to."""
+"""The folder that a run writes to, which never holds the results of two experiments."""
 
 import contextlib
+import dataclasses
 import itertools
 from collections.abc import Iterator
 from pathlib import Path
@@ -12,6 +13,10 @@ from hierwrap.core.errors import InputError
 from hierwrap.core.files import lock_folder, write_text
 from hierwrap.core.resume import check_resumable
 from hierwrap.runs.config import Config, read_config
+from hierwrap.runs.identity import IDENTITY, Identity, stored_identity, write_identity
+from hierwrap.runs.migrations import KEYS_SINCE_FORMAT_2
+from hierwrap.runs.result import stored_result
+from hierwrap.runs.tables import merged
 
 CONFIG = "config.toml"
 METRICS = "metrics.jsonl"
@@ -19,18 +24,23 @@ EPISODES = "episodes.jsonl"
 
 
 @contextlib.contextmanager
-def claim(folder: Path, config: Config, resume: bool) -> Iterator[Path]:
+def claim(folder: Path, config: Config, identity: Identity, resume: bool) -> Iterator[None]:
     """Hold a folder for one run. It must be empty, or hold this same run if that is resumed."""
-    check_free(folder, config, resume)
+    check_free(folder, config, identity, resume)
     with lock_folder(folder):
-        check_free(folder, config, resume)  # another run may have come and gone meanwhile
+        check_free(folder, config, identity, resume)  # another run may have come and gone meanwhile
         is_new = not (folder / CONFIG).exists()
-        write_text(folder / CONFIG, tomli_w.dumps(config.to_table()))
+        is_unfinished = stored_result(folder) is None
+        if is_new or (is_unfinished and stored_identity(folder) is None):
+            write_identity(folder, dataclasses.replace(identity, from_start=is_new))
+        if is_new or stored_config(folder).to_table() != config.to_table():
+            write_text(folder / CONFIG, tomli_w.dumps(config.to_table()))
         try:
-            yield folder
+            yield
         except Exception:
             if is_new and _contents(folder) == [CONFIG]:  # so that a mended run can start here
                 (folder / CONFIG).unlink()
+                (folder / IDENTITY).unlink()
             raise
 
 
@@ -46,14 +56,57 @@ def stored_config(folder: Path) -> Config:
     return read_config(folder / CONFIG)
 
 
-def check_free(folder: Path, config: Config, resume: bool) -> None:
+def resumed_config(config: Config, folder: Path) -> Config:
+    """Return the config with which to go on in a folder: its seeds and evaluation stay as begun."""
+    if not (folder / CONFIG).is_file():
+        return config
+    return keep_as_begun(config, stored_config(folder))
+
+
+def keep_as_begun(config: Config, stored: Config) -> Config:
+    """Return a config with the stored values of the newer keys that it leaves at their defaults."""
+    defaults = [key for key in KEYS_SINCE_FORMAT_2 if getattr(config, key) == getattr(Config, key)]
+    return config.updated({key: getattr(stored, key) for key in defaults})
+
+
+def check_free(folder: Path, config: Config, identity: Identity, resume: bool) -> None:
+    """Refuse a folder that holds anything but this very run."""
     if folder.exists() and not folder.is_dir():
         raise InputError(f"{folder} is a file. Give --out a folder.")
     if not _contents(folder):
         return
     if not resume:
         raise InputError(f"{folder} is not empty. Add --resume to go on with it, or change --out.")
-    check_resumable(folder, *map(_identifying_settings, (stored_config(folder), config)))
+    before = _identifying_settings(stored_config(folder))
+    now = _identifying_settings(config)
+    if _evaluation_limit(before) is None and stored_result(folder) is None:
+        # A run whose evaluation never ended may be given a time limit for it.
+        limit = {"evaluation": {"env": {"max_steps": _evaluation_limit(now)}}}
+        before = merged(before, limit) if _evaluation_limit(now) else before
+    check_resumable(folder, before, now)
+    stored = stored_identity(folder)
+    if stored is not None:
+        identity.check_same(stored, folder)
+    else:
+        _check_against_result(folder, config, identity)
+
+
+def _check_against_result(folder: Path, config: Config, identity: Identity) -> None:
+    """Compare what a result tells of its planner and inputs, for a run that has no identity."""
+    result = stored_result(folder)
+    if result is None:
+        return
+    contents = identity.contents
+    planner = contents.get("evaluation's planner", contents.get("planner"))
+    if planner is not None and result.protocol is None and not config.tune_planner:
+        check_resumable(folder, {"planner": result.planner["fingerprint"]}, {"planner": planner})
+    inputs = contents.get("evaluation's map", contents.get("map", contents.get("dataset")))
+    if result.details.get("inputs") is not None:
+        check_resumable(folder, {"inputs": result.details["inputs"]}, {"inputs": inputs})
+
+
+def _evaluation_limit(settings: dict[str, Any]) -> int | None:
+    return settings["evaluation"].get("env", {}).get("max_steps")
 
 
 def _identifying_settings(config: Config) -> dict[str, Any]:
@@ -62,4 +115,4 @@ def _identifying_settings(config: Config) -> dict[str, Any]:
 
 
 def _contents(folder: Path) -> list[str]:
-    return [path.name for path in folder.glob("[!.]*")]
+    return [path.name for path in folder.glob("[!.]*") if path.name != IDENTITY]

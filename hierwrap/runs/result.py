@@ -8,9 +8,9 @@ from typing import Any
 
 from hierwrap.core.errors import InputError, quote
 
-FORMAT = 1
+FORMAT = 2
 RESULT = "result.json"
-COUNTS = ("calls", "cache_hits", "rejected", "fallbacks")
+COUNTS = ("calls", "cache_hits", "rejected", "fallbacks", "decisions")
 
 
 @dataclass(frozen=True)
@@ -18,12 +18,13 @@ class Result:
     """Success and return come from the underlying task alone.
 
     Args:
+        success_rate: ``None`` if the environment never tells success from failure.
         env_steps: Every step of every world used for training, pre-training included.
         planner: A hierarchy's ``report()``.
         details: Further keys for the top level, such as scores by task.
     """
 
-    success_rate: float
+    success_rate: float | None
     mean_return: float
     episodes: int
     planner: dict[str, Any]
@@ -33,9 +34,26 @@ class Result:
     protocol: str | None = None
     details: dict[str, Any] = field(default_factory=dict)
 
+    @property
+    def fallback_rate(self) -> float | None:
+        """The share of the evaluated decisions that the fallback made; ``None`` if unrecorded."""
+        if "fallback_rate" in self.details:
+            return self.details["fallback_rate"]
+        return fallback_rate(self.planner)
+
+    @property
+    def is_unfinished(self) -> bool:
+        """Whether it is the evaluation of a run whose training had not ended."""
+        return not self.details.get("evaluated", {}).get("finished", True)
+
     def to_table(self) -> dict[str, Any]:
         table = dataclasses.asdict(self)
-        return {"format": FORMAT, **table.pop("details"), **table}
+        return {
+            "format": FORMAT,
+            **table.pop("details"),
+            **table,
+            "fallback_rate": self.fallback_rate,
+        }
 
 
 def stored_result(folder: Path) -> Result | None:
@@ -44,7 +62,7 @@ def stored_result(folder: Path) -> Result | None:
         return None
     try:
         table = dict(json.loads(path.read_bytes()))
-        if (version := table.pop("format")) != FORMAT:
+        if (version := table.pop("format")) not in (1, FORMAT):
             raise ValueError(f"its format is {quote(version)}, not {FORMAT}")
         known = {f.name: table.pop(f.name) for f in dataclasses.fields(Result) if f.name in table}
         return Result(**known, details=table)
@@ -52,6 +70,15 @@ def stored_result(folder: Path) -> Result | None:
         raise InputError(
             f"Cannot read {path} ({error}). Upgrade hierwrap, or remove the file and use --resume."
         ) from None
+
+
+def fallback_rate(report: dict[str, Any]) -> float | None:
+    """Return the share of fallbacks in a planner's report, if it has counted its decisions."""
+    fallbacks = report.get("fallbacks", 0)
+    if not fallbacks:
+        return 0.0
+    decisions = report.get("decisions", 0)
+    return fallbacks / decisions if decisions >= fallbacks else None
 
 
 def add_counts(report: dict[str, Any], *others: dict[str, Any]) -> dict[str, Any]:

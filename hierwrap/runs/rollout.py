@@ -71,7 +71,10 @@ def play(
     count: int,
     watchers: Sequence[Callable[[Step], None]] = (),
 ) -> list[Episode]:
-    """Return the outcomes of ``count`` episodes, seeded ``seed``, ``seed + 1``, ..."""
+    """Return the outcomes of ``count`` episodes, seeded ``seed``, ``seed + 1``, ...
+
+    Their ``success`` is ``None`` if the environment never tells success from failure.
+    """
     returns, lengths, wins = np.zeros(count), np.zeros(count, int), np.zeros(count, bool)
     for step in rollout(batch, executor, map(Start, range(seed, seed + count))):
         for watcher in watchers:
@@ -80,15 +83,17 @@ def play(
             own = step.episodes[step.worlds]
             returns[own] += to_numpy(step.info["env_reward"]).mean(axis=1)[step.worlds]
             lengths[own] += 1
-            wins[own] = to_numpy(step.info["is_success"])[step.worlds]
+            wins[own] = batch.success.teams()[step.worlds]
+    successes = wins.tolist() if batch.success.has_signal else [None] * count
     return [
-        {"seed": seed + i, "success": bool(wins[i]), "return": returns[i], "steps": int(lengths[i])}
+        {"seed": seed + i, "success": successes[i], "return": returns[i], "steps": int(lengths[i])}
         for i in range(count)
     ]
 
 
 def summarise(episodes: Sequence[Episode]) -> dict[str, Any]:
+    successes = [episode["success"] for episode in episodes]
     return {
-        "success_rate": float(np.mean([episode["success"] for episode in episodes])),
+        "success_rate": None if None in successes else float(np.mean(successes)),
         "mean_return": float(np.mean([episode["return"] for episode in episodes])),
     }

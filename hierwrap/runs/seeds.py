@@ -2,20 +2,32 @@
 
 import contextlib
 from collections.abc import Iterator
+from typing import Literal
 
 import numpy as np
 
+SeedSize = Literal["32-bit", "64-bit"]
+
 _PURPOSES = ("train", "dev", "test")
+# Each purpose has a quarter of the positive 32-bit integers. The last quarter is left free, for an
+# environment that adds to its seed.
+_SEEDS_PER_PURPOSE = 2**29
+_BLOCK = 2**20
 
 
-def episode_seed(purpose: str, run_seed: int, epoch: int = 0) -> int:
+def episode_seed(purpose: str, run_seed: int, epoch: int = 0, size: SeedSize = "32-bit") -> int:
     """Return the first of a block of seeds. Blocks of different purposes never overlap.
 
-    >>> episode_seed("train", 7) < episode_seed("dev", 0) < episode_seed("test", 0)
+    Every way of seeding takes 32-bit seeds, and every JSON reader keeps them whole.
+
+    >>> episode_seed("train", 7) < episode_seed("dev", 0) < episode_seed("test", 0) < 2**31
     True
     """
-    block = int(np.random.SeedSequence([run_seed, epoch]).generate_state(1)[0])
-    return (_PURPOSES.index(purpose) << 52) + (block << 20)
+    draw = int(np.random.SeedSequence([run_seed, epoch]).generate_state(1)[0])
+    index = _PURPOSES.index(purpose)
+    if size == "64-bit":
+        return (index << 52) + draw * _BLOCK
+    return index * _SEEDS_PER_PURPOSE + draw % (_SEEDS_PER_PURPOSE - _BLOCK)
 
 
 @contextlib.contextmanager

@@ -9,7 +9,8 @@ from urllib.parse import quote as escape
 
 from hierwrap.core.errors import InputError, quote
 from hierwrap.runs.config import Config
-from hierwrap.runs.folder import check_free
+from hierwrap.runs.folder import check_free, resumed_config
+from hierwrap.runs.identity import Identity, identify
 from hierwrap.runs.recipes import Progress, check, silent, train
 from hierwrap.runs.result import Result, stored_result
 from hierwrap.runs.workers import Workers
@@ -50,11 +51,18 @@ def train_study(
     runs: dict[str, Config], out: Path, resume: bool, workers: Workers, progress: Progress = silent
 ) -> dict[str, Result]:
     """Train each run in its own folder under ``out``, once all of them are known to be sound."""
-    jobs = [(config, out.absolute() / name) for name, config in runs.items()]
-    for config, folder in jobs:
-        check_free(folder, config, resume)
-    for config in {repr(c.updated({"seed": 0})): c for c in runs.values()}.values():
-        check(config)
+    jobs = []
+    identities: dict[str, Identity] = {}
+    for name, config in runs.items():
+        folder = out.absolute() / name
+        if resume:
+            config = resumed_config(config, folder)
+        settings = repr(config.updated({"seed": 0}))
+        if settings not in identities:
+            check(config)
+            identities[settings] = identify(config)
+        check_free(folder, config, identities[settings], resume)
+        jobs.append((config, folder))
     results: dict[int, Result] = {}
     progress("runs", 0, len(jobs))
     for index, result in workers.map(_train_one, jobs):

@@ -1,6 +1,9 @@
-"""Imports the modules that a user names with ``--import``."""
+"""Imports the modules that a user names with ``--import``: exactly those, or none."""
 
+import hashlib
 import importlib
+import importlib.machinery
+import importlib.util
 import sys
 from pathlib import Path
 
@@ -8,12 +11,58 @@ from hierwrap.core.errors import InputError, quote
 
 
 def import_module(source: str) -> None:
-    """Import a user's module by its name, from the current folder too, or by its file's path."""
-    path = Path(source)
-    folder, name = (path.parent, path.stem) if path.suffix == ".py" else (Path(), source)
-    if str(folder.absolute()) not in sys.path:
-        sys.path.append(str(folder.absolute()))
+    """Import a module by its file's path, or by its name, which may be in the current folder."""
     try:
-        importlib.import_module(name)
+        if source.lower().endswith(".py"):
+            _import_file(Path(source).expanduser().resolve())
+        else:
+            _import_name(source)
     except (ImportError, TypeError) as error:
-        raise InputError(f"Cannot import {quote(name)}: {error}. Check --import.") from error
+        raise InputError(f"Cannot import {quote(source)}: {error}. Check --import.") from error
+
+
+def _import_name(name: str) -> None:
+    _search_in(Path.cwd())
+    local = Path(f"{name}.py").resolve()
+    if local.is_file() and _file_of(name) not in (local, None):
+        raise ImportError(f"that name means {_file_of(name)}. For your own file, give {name}.py")
+    importlib.import_module(name)
+
+
+def _import_file(path: Path) -> None:
+    if not path.is_file():
+        raise ImportError(f"there is no file {path}")
+    _search_in(path.parent)
+    if "." not in path.stem and _file_of(path.stem) == path:
+        importlib.import_module(path.stem)
+        return
+    # Another module has this name, so the file gets one of its own.
+    name = f"_user_module_{hashlib.sha256(bytes(path)).hexdigest()[:12]}"
+    if name in sys.modules:
+        return
+    loader = importlib.machinery.SourceFileLoader(name, str(path))
+    spec = importlib.util.spec_from_loader(name, loader)
+    assert spec is not None
+    sys.modules[name] = importlib.util.module_from_spec(spec)
+    try:
+        loader.exec_module(sys.modules[name])
+    except BaseException:
+        del sys.modules[name]
+        raise
+
+
+def _search_in(folder: Path) -> None:
+    """Let a folder's modules be found: before the current folder's, and else after all others."""
+    folders = [Path(entry).resolve() for entry in sys.path]
+    if folder not in folders:
+        place = folders.index(Path.cwd()) if Path.cwd() in folders else len(folders)
+        sys.path.insert(place, str(folder))
+    importlib.invalidate_caches()
+
+
+def _file_of(name: str) -> Path | None:
+    """Return the file that ``import name`` loads or has loaded, if it finds any."""
+    if name in sys.modules:
+        return Path(getattr(sys.modules[name], "__file__", None) or "built-in").resolve()
+    spec = importlib.util.find_spec(name)
+    return None if spec is None else Path(spec.origin or "built-in").resolve()

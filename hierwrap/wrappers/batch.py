@@ -12,6 +12,14 @@ from hierwrap.core.channels import FunctionChannel
 from hierwrap.core.errors import InputError, check_count
 from hierwrap.core.hierarchy import Hierarchy
 from hierwrap.core.scene import Scene
+from hierwrap.core.statistics import PlannerWithStatistics, Statistics
+from hierwrap.core.success import SuccessTracker
+from hierwrap.wrappers.env_worlds import EnvWorlds
+from hierwrap.wrappers.finite import first_bad_world
+from hierwrap.wrappers.learnt_state import Layers, LearntState
+
+ENDLESS_EPISODE = 30_000
+"""The steps after which a run gives up on an episode that has no time limit."""
 
 Info = dict[str, Any]
 
@@ -66,6 +74,9 @@ class Batch:
 
     Attributes:
         obs, info, scene: The flat worlds' latest observations and infos, and a Scene of them.
+        success: Who has solved the task in the running episodes.
+        is_in_run: Whether hierwrap itself trains or evaluates on it. It then also refuses infinite
+            observations, which no network can read, and episodes that never end.
     """
 
     def __init__(self, env: Any, hierarchy: Hierarchy, max_steps: int | None = None) -> None:
@@ -75,9 +86,15 @@ class Batch:
         self.num_envs, self.agents = env.num_envs, list(env.agents)
         self.started = np.zeros(self.num_envs, bool)
         self._steps = np.zeros(self.num_envs, int)
+        self.success = SuccessTracker((self.num_envs, len(self.agents)), hierarchy.success)
+        self.is_in_run = False
+        self._layers = Layers([] if isinstance(env, EnvWorlds) else [env])
         self._has_scene = isinstance(env, HasScene)
         self._takes_options = "options" in inspect.signature(env.reset).parameters
         hierarchy.allocate(self.num_envs, self.agents)
+        planner = hierarchy.given.get("planner")
+        if isinstance(planner, PlannerWithStatistics):
+            self.restore_statistics(planner.statistics)
         if isinstance(channel := hierarchy.channel, FunctionChannel) and channel.space is None:
             self._observe_flat(*env.reset(np.ones(self.num_envs, bool), None))
             channel.infer_space(hierarchy.situations(self.scene, self.scene.present))
@@ -108,14 +125,20 @@ class Batch:
             raise gym.error.ResetNeeded("No episode is running. Call reset() before step().")
         left = worlds[:, None] & ~self._playing
         subset = {} if worlds.all() else {"worlds": worlds}
+        acting = worlds[:, None] & self._playing & self.scene.present
         obs, reward, terminated, truncated, info = self.env.step(actions, **subset)
-        self._observe_flat(obs, info)
         self._steps += worlds
+        self.check_finite("reward", reward, worlds, allow_infinity=False)
+        self.check_finite("observation", obs, worlds, allow_infinity=not self.is_in_run)
+        self._observe_flat(obs, info)
         ended, cut = to_numpy(terminated), to_numpy(truncated)
         if self.max_steps is not None:
             cut = cut | (worlds & (self._steps >= self.max_steps))
         cut = cut & ~ended
         playing = (worlds & ~(ended | cut))[:, None] & self._playing & self.scene.present
+        self.success.update(self.scene, worlds, acting | playing, self._reported_success())
+        if self.is_in_run:
+            self._check_episode_lengths(worlds & ~(ended | cut))
         subgoal_reward, reached = self._score(worlds, left, playing)
         self.hierarchy.record(worlds, (reward, subgoal_reward), playing, cut)
         info = self.info
@@ -125,6 +148,59 @@ class Batch:
             playing |= resetting[:, None] & self._playing
         self.hierarchy.replan(self.scene, playing)
         return Outcome(info, reward, subgoal_reward, reached, terminated, like(cut, terminated))
+
+    def check_finite(
+        self, name: str, values: Tree, worlds: np.ndarray, allow_infinity: bool
+    ) -> None:
+        """Refuse NaN, and perhaps infinity, in the values of the worlds in a mask."""
+        world = first_bad_world(values, worlds, allow_infinity)
+        if world is None:
+            return
+        step = self._steps[world]
+        when = f"step {step} of an episode" if step else "the reset"
+        where = f", in world {world}" if self.num_envs > 1 else ""
+        problem = "NaN" if allow_infinity else "NaN or infinity"
+        raise InputError(
+            f"The {name} holds {problem} after {when}{where}. Make the environment return finite "
+            "numbers, or replace them in a wrapper, for example with numpy.nan_to_num."
+        )
+
+    def learnt_states(self) -> list[LearntState]:
+        """Return what each world's own wrappers have learnt. Batched worlds share one state."""
+        if isinstance(self.env, EnvWorlds):
+            return self.env.each("learnt_state", range(self.num_envs))
+        return [self._layers.learnt()]
+
+    def restore_learnt_states(self, states: Sequence[LearntState], frozen: bool) -> None:
+        """Restore one state for each world, or one for all. If ``frozen``, they learn no more."""
+        if not any(states):
+            return
+        if isinstance(self.env, EnvWorlds):
+            calls = {world: (states[world % len(states)], frozen) for world in range(self.num_envs)}
+            self.env.pool.map("restore_learnt_state", calls)
+        else:
+            self._layers.restore(states[0], frozen)
+
+    def restore_statistics(self, statistics: Statistics) -> None:
+        """Give every world what a loaded run's wrappers learnt."""
+        self.restore_learnt_states([statistics.values], frozen=True)
+        statistics.is_restored = True
+
+    def _reported_success(self) -> Array | None:
+        if isinstance(self.env, EnvWorlds):
+            return self.env.successes
+        return self.info.get("is_success")
+
+    def _check_episode_lengths(self, running: np.ndarray) -> None:
+        if self.max_steps is not None or not (self._steps[running] == ENDLESS_EPISODE).any():
+            return
+        if isinstance(self.env, EnvWorlds) and self.env.first.has_time_limit():
+            return
+        raise InputError(
+            f"An episode has not ended after {ENDLESS_EPISODE:,} steps, and the environment has no "
+            "time limit. Give its wrapper max_steps, as in --set max_steps=500. To go on with a "
+            "run that has begun, add --resume --set evaluation.env.max_steps=500 instead."
+        )
 
     @property
     def _playing(self) -> Array:
@@ -150,8 +226,10 @@ class Batch:
             others = [world for world, own in firsts.items() if own != first]
             (chosen := worlds.copy())[others] = False
             obs, info = self.env.reset(chosen, first, **extra)
-        self._observe_flat(obs, info)
         self._steps[worlds] = 0
+        self.check_finite("observation", obs, worlds, allow_infinity=not self.is_in_run)
+        self._observe_flat(obs, info)
+        self.success.begin(worlds)
         self.hierarchy.begin(self.scene, worlds, seeds)
 
     def _observe_flat(self, obs: Tree, info: Any) -> None:

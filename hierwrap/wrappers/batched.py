@@ -72,8 +72,6 @@ class BatchedSubgoalWrapper(Batch):
         self.state_space = extend_state_space(env, subgoal, len(self.agents))
         self.metadata = getattr(env, "metadata", {"render_modes": []})
         self.render_mode = getattr(env, "render_mode", None)
-        self.reports_success = False
-        """Whether any flat info has held ``is_success``."""
         self._template = getattr(env, "template", None)
 
     def reset(self, *, seed: Seeds = None, options: Options = None) -> tuple[Tree, Info]:
@@ -81,7 +79,7 @@ class BatchedSubgoalWrapper(Batch):
         _, outcome = self.begin(seed, options)
         if self._template is None:  # an array of the library that all numbers go to
             _, self._template = leaves(self.env.observation_space, self.obs)[0]
-        return self._observe(self.scene), self._make_info(outcome)
+        return self._observe(self.scene), self._make_info(outcome, self.success.teams())
 
     def step(
         self, actions: Tree, *, worlds: Array | None = None, autoreset: bool = True
@@ -92,14 +90,18 @@ class BatchedSubgoalWrapper(Batch):
         for group, part in self.groups.split(actions):
             check_batch_actions(part, group.action_space, (self.num_envs, len(group.members)))
 
+        succeeded = np.zeros(self.num_envs, bool)
+
         def keep_final(finished: np.ndarray) -> np.ndarray:
             if finished.any():
+                succeeded[:] = self.success.teams()
                 present = self.scene.present & finished[:, None]
                 final.update(self._snapshot(dataclasses.replace(self.scene, present=present)))
             return finished
 
         outcome = self.advance(actions, moving, keep_final if autoreset else None)
-        obs, info = self._observe(self.scene), self._make_info(outcome)
+        obs = self._observe(self.scene)
+        info = self._make_info(outcome, succeeded if final else self.success.teams())
         if final:
             self._add_final(info, final, obs, to_numpy(outcome.terminated | outcome.truncated))
         elif autoreset:
@@ -115,6 +117,7 @@ class BatchedSubgoalWrapper(Batch):
     def state(self) -> Array:
         """Return ``[worlds, features]``: the flat state, then the subgoals if they are numbers."""
         state = self.env.state()
+        self.check_finite("state", state, self.started, allow_infinity=not self.is_in_run)
         if not isinstance(self.hierarchy.channel.space, gym.spaces.Box):
             return state
         parts = [like(p, state).reshape(self.num_envs, -1) for p in (state, self._subgoal_features)]
@@ -152,6 +155,8 @@ class BatchedSubgoalWrapper(Batch):
     def _observe(self, scene: Scene) -> Tree:
         entries = numbers_like(self.hierarchy.encode(scene), self._template)
         self._subgoal_features = entries["subgoal"]
+        if self.is_in_run and not isinstance(self.hierarchy.channel.space, gym.spaces.Text):
+            self.check_finite("subgoal's channel", entries, self.started, allow_infinity=False)
         if len(self.groups) == 1:
             return extend(self.obs, self.env.observation_space, entries)
         parts = self._flat_groups.split(self.obs)
@@ -159,10 +164,10 @@ class BatchedSubgoalWrapper(Batch):
             [extend(obs, own, pick(entries, np.s_[:], members)) for (members, own, _), obs in parts]
         )
 
-    def _make_info(self, outcome: Outcome) -> Info:
-        self.reports_success |= "is_success" in outcome.info
+    def _make_info(self, outcome: Outcome, succeeded: np.ndarray) -> Info:
         own = self.hierarchy.info() | {"subgoal_reached": outcome.reached}
-        own |= {} if "is_success" in outcome.info else {"is_success": np.zeros(self.num_envs, bool)}
+        if self.success.has_signal or "is_success" in outcome.info:
+            own["is_success"] = succeeded
         reward = like(outcome.env_reward, self._template)
         subgoal_reward, dtype = outcome.subgoal_reward, to_numpy(reward[:0]).dtype
         if isinstance(subgoal_reward, np.ndarray) and dtype.kind == "f":

@@ -24,6 +24,7 @@ class EnvWorlds:
     Attributes:
         terminated, truncated: Each agent's own flags, at its world's last step.
         playing, declared: Who will act again, and who ended a text action with ``[done]``.
+        successes: Each agent's ``is_success`` at that step, or ``None``.
     """
 
     def __init__(self, first: Any, pool: LocalPool | WorkerPool | None = None) -> None:
@@ -34,6 +35,7 @@ class EnvWorlds:
         self.render_mode = getattr(first, "render_mode", None)
         shape = self.num_envs, len(self.agents)
         self._obs, self._infos = np.full((2, *shape), None, object)
+        self.successes = np.full(shape, None, object)
         self._flags, self.declared = np.zeros((4, *shape), bool), np.zeros(shape, bool)
         self._takes_text = any(isinstance(s, gym.spaces.Text) for _, s in self.first.spaces)
 
@@ -79,11 +81,13 @@ class EnvWorlds:
         """Keep what the worlds in a mask gave, and return all worlds' rewards."""
         all_rewards = np.zeros(self.playing.shape)
         if transitions:
-            obs, infos, *numbers = ([*chain(*rows)] for rows in zip(*transitions, strict=True))
+            columns = ([*chain(*rows)] for rows in zip(*transitions, strict=True))
+            obs, infos, successes, *numbers = columns
             shape, rows = (len(transitions), len(self.agents)), np.flatnonzero(worlds)
             self._obs, self._infos = self._obs.copy(), self._infos.copy()  # scenes keep the old
             self._obs[rows] = objects(obs).reshape(shape)
             self._infos[rows] = objects(infos).reshape(shape)
+            self.successes[rows] = objects(successes).reshape(shape)
             all_rewards[rows] = np.array(numbers[0], float).reshape(shape)
             flags = np.array([*numbers[1:], [info is not None for info in infos]], bool)
             flags[1] &= ~flags[0]

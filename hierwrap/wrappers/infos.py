@@ -66,8 +66,10 @@ def agent_infos(batch: Batch, outcome: Outcome, places: Sequence[tuple[int, int]
         "env_reward": outcome.env_reward,
         "subgoal_reward": to_numpy(outcome.subgoal_reward),
     }
+    if batch.hierarchy.success is not None:
+        added["is_success"] = batch.success.succeeded
     return [
-        {"is_success": False, **batch.info[place]} | {k: v.item(place) for k, v in added.items()}
+        {**batch.info[place], **{key: values.item(place) for key, values in added.items()}}
         for place in places
     ]
 

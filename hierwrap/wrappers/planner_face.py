@@ -49,6 +49,9 @@ class PlannerBatch:
         if env.hierarchy.schedule.every is None:
             raise InputError("A planner's step needs a length. Give replan_every a number.")
         self.executor = FunctionExecutor(executor)
+        statistics = getattr(executor, "statistics", None)
+        if statistics is not None:
+            env.restore_statistics(statistics)
         self.env, self._length = env, env.hierarchy.schedule.every
         self.num_envs, self.agents = env.num_envs, self._team()
         self.metadata, self.render_mode = env.metadata, env.render_mode
@@ -103,16 +106,19 @@ class PlannerBatch:
         """Let the agents in a mask of worlds pursue the subgoals that a planner gives them now."""
         obs, info = self.env.plan_with(planner, worlds), self.env.info
         arrived, steps = ~self.scene.present, np.zeros(self.num_envs, int)
-        rewards, flags = np.zeros(arrived.shape, np.float32), np.zeros((3, self.num_envs), bool)
+        rewards, flags = np.zeros(arrived.shape, np.float32), np.zeros((2, self.num_envs), bool)
         while worlds.any():
             actions = self.executor(obs, info | {"acting": worlds})
             obs, _, *ends, info = self.env.step(actions, worlds=worlds, autoreset=False)
-            flags |= worlds & [to_numpy(now) for now in (*ends, info["is_success"])]
+            flags |= worlds & [to_numpy(now) for now in ends]
             rewards += to_numpy(info["env_reward"]) * worlds[:, None]
             arrived |= to_numpy(info["subgoal_reached"])
             steps += worlds
             worlds = worlds & ~(flags[0] | flags[1] | arrived.all(axis=1)) & (steps < self._length)
-        return rewards, flags[0], flags[1], {"is_success": flags[2], "env_steps": steps}
+        info = {"env_steps": steps}
+        if self.env.success.has_signal:
+            info["is_success"] = self.env.success.teams() & (steps > 0)
+        return rewards, flags[0], flags[1], info
 
     def _observe(self) -> Tree:
         everyone = np.ones((self.num_envs, len(self.agents)), bool)

@@ -108,9 +108,7 @@ class StackedWorlds(EnvWorlds):
     def _stack_infos(self) -> Info:
         infos = [info or {} for info in self._infos.flat] if any(self._infos.flat) else []
         info = stack_infos(infos, self.playing.shape)
-        if "is_success" in info:
-            info["is_success"] = info["is_success"].astype(bool).any(axis=1)
-            info.pop("_is_success", None)
+        info.pop("_is_success", None)  # the Batch replaces is_success with the team's
         if MASK in info:
             info[MASK] = stack_masks([own.get(MASK) for own in infos], self.playing.shape)
         elif self._has_mask_method and (started := np.flatnonzero(self._present[:, 0]).tolist()):

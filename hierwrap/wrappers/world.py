@@ -7,13 +7,15 @@ import gymnasium as gym
 from pettingzoo import ParallelEnv
 
 from hierwrap.core.errors import InputError, quote
+from hierwrap.wrappers.learnt_state import Layers, LearntState
 
 
 class Transition(NamedTuple):
-    """An agent that is absent has ``None`` as its info."""
+    """An absent agent has ``None`` as its info. ``successes`` has each ``is_success``, if any."""
 
     obs: list[Any]
     infos: list[dict[str, Any] | None]
+    successes: list[Any]
     rewards: list[float]
     terminated: list[bool]
     truncated: list[bool]
@@ -29,6 +31,13 @@ class World:
 
     def __init__(self, env: Any) -> None:
         self.env = env
+        self._learning_layers = Layers(self.layers())
+
+    def learnt_state(self) -> LearntState:
+        return self._learning_layers.learnt()
+
+    def restore_learnt_state(self, state: LearntState, frozen: bool) -> None:
+        self._learning_layers.restore(state, frozen)
 
     def get_attr(self, name: str) -> Any:
         return getattr(self._owner(name), name)
@@ -40,7 +49,7 @@ class World:
         setattr(self._owner(name), name, value)
 
     def set_render_mode(self, mode: str) -> None:
-        for layer in self._layers():
+        for layer in self.layers():
             if "render_mode" in vars(layer) or layer is self.env.unwrapped:
                 layer.render_mode = mode
 
@@ -49,10 +58,15 @@ class World:
         method = self.get_attr(name)
         return method(*args, **kwargs) if callable(method) else method
 
-    def is_wrapped(self, wrapper: type) -> bool:
-        return any(isinstance(layer, wrapper) for layer in self._layers())
+    def has_time_limit(self) -> bool:
+        """Return whether Gymnasium's ``TimeLimit`` or PettingZoo's ``max_cycles`` ends episodes."""
+        return self.is_wrapped(gym.wrappers.TimeLimit) or self.has_attr("max_cycles")
 
-    def _layers(self) -> list[Any]:
+    def is_wrapped(self, wrapper: type) -> bool:
+        return any(isinstance(layer, wrapper) for layer in self.layers())
+
+    def layers(self) -> list[Any]:
+        """Return the wrappers, outermost first, and last the environment."""
         layers = [self.env]
         while inner := [v for k, v in vars(layers[-1]).items() if k in ("env", "aec_env")]:
             if not hasattr(inner[0], "unwrapped"):
@@ -62,7 +76,7 @@ class World:
 
     def _owner(self, name: str) -> Any:
         """Return the outermost layer that defines a name, or else the innermost."""
-        layers = self._layers()
+        layers = self.layers()
         return next((layer for layer in layers if name in dir(layer)), layers[-1])
 
 
@@ -75,7 +89,7 @@ class GymWorld(World):
 
     def reset(self, seed: int | None, options: dict[str, Any] | None) -> Transition:
         obs, info = self.env.reset(seed=seed, options=options)
-        return Transition([obs], [info], [0.0], [False], [False], [True])
+        return Transition([obs], [info], [None], [0.0], [False], [False], [True])
 
     def step(self, actions: list[Any]) -> Transition:
         obs, reward, terminated, truncated, info = self.env.step(actions[0])
@@ -86,7 +100,8 @@ class GymWorld(World):
                 f"The reward {quote(reward)} is no number. If it has an entry for each agent, "
                 "wrap hierwrap.as_team(env) in a ParallelSubgoalWrapper."
             ) from None
-        return Transition([obs], [info], [reward], [terminated], [truncated], [True])
+        success = info.get("is_success")
+        return Transition([obs], [info], [success], [reward], [terminated], [truncated], [True])
 
 
 class TeamWorld(World):
@@ -112,6 +127,7 @@ class TeamWorld(World):
         return Transition(
             [obs.get(agent) for agent in agents],
             [infos.get(agent, {}) if agent in obs else None for agent in agents],
+            [infos.get(agent, {}).get("is_success") for agent in agents],
             [rewards.get(agent, 0.0) for agent in agents],
             [terminated.get(agent, False) for agent in agents],
             [truncated.get(agent, False) for agent in agents],

@@ -11,7 +11,9 @@ from torch import nn
 from hierwrap.core import trees
 from hierwrap.core.arrays import Array, Tree, is_tensor, numbers_like, to_numpy
 from hierwrap.core.errors import InputError
+from hierwrap.core.statistics import Statistics
 from hierwrap.policies.executors.networks import as_input, masked, split_logits
+from hierwrap.policies.executors.sampling import Sampler
 from hierwrap.wrappers.action_codecs import ActionCodec
 from hierwrap.wrappers.batch import Info
 from hierwrap.wrappers.features import Features
@@ -21,10 +23,13 @@ from hierwrap.wrappers.observations import MASK
 
 
 class NetworkExecutor:
-    """Gives each agent its best action. It reads a batch's, a team's or one agent's observation.
+    """Gives each agent its action. It reads a batch's, a team's or one agent's observation.
 
     A recurrent executor remembers between calls: show it the same agents every time, and call
     ``reset`` when their episodes end.
+
+    Args:
+        sampler: Draws actions, with torch's global generator. Without it, the likeliest are taken.
 
     >>> import hierwrap
     >>> obs, info = hierwrap.batched_env("HierNavigation-v0", 3, planner="rule").reset(seed=0)
@@ -38,11 +43,20 @@ class NetworkExecutor:
         features: Features,
         actions: ActionCodec,
         agents: Sequence[Hashable],
+        sampler: Sampler | None = None,
     ) -> None:
+        self._sampler = sampler
+        self.statistics: Statistics | None = None
+        """What the environment's wrappers must be given before a loaded executor can act."""
         self.network, self._features, self._actions = network, features, actions
         self._groups, self._agents = features.groups, list(agents)
         self.observation_space, self.action_space = self._groups.spaces()
         self._memory: Any = None
+
+    @property
+    def deterministic(self) -> bool:
+        """Whether it takes its likeliest actions, instead of sampling."""
+        return self._sampler is None
 
     @torch.no_grad()
     def __call__(self, obs: Tree, info: Info | None = None) -> Tree:
@@ -51,6 +65,8 @@ class NetworkExecutor:
         Args:
             info: The info that came with the observation, if that is where the action mask is.
         """
+        if self.statistics is not None:
+            self.statistics.check_restored()
         info = info or {}
         if ("subgoal" if len(self._groups) == 1 else "group_0") not in obs:
             return self._act_by_agent(obs, info)
@@ -72,9 +88,11 @@ class NetworkExecutor:
         self._memory[worlds] = 0
 
     def _act(self, features: np.ndarray, mask: np.ndarray | None) -> np.ndarray:
-        """Return the best allowed actions, in the codec's space."""
+        """Return allowed actions, in the codec's space."""
         outputs, self._memory = self.network(as_input(features, self.network), self._memory)
         space, outputs = self._actions.space, masked(outputs, mask)
+        if self._sampler is not None:
+            outputs = self._sampler(outputs, mask)
         if isinstance(space, gym.spaces.MultiDiscrete):
             outputs = split_logits(outputs, space)
         return to_numpy(outputs if isinstance(space, gym.spaces.Box) else outputs.argmax(dim=-1))

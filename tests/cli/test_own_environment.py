@@ -98,7 +98,7 @@ def test_a_run_does_not_resume_under_another_planner(monkeypatch, capsys):
         assert train("--out=a") == 130
     hierwrap.register("Own-v0", lambda: solo("random"))
     assert train("--out=a", "--resume") == 2
-    assert "not 'random'" in capsys.readouterr().err
+    assert "other code for the entry point, planner" in capsys.readouterr().err
 
 
 def test_a_run_that_fails_at_once_leaves_its_folder_free(capsys):
@@ -106,13 +106,6 @@ def test_a_run_that_fails_at_once_leaves_its_folder_free(capsys):
     assert train("--out=a") == 2 and "describe gave None" in capsys.readouterr().err
     hierwrap.register("Own-v0", solo)
     assert train("--out=a") == 0
-
-
-def test_a_task_that_never_says_who_won_is_pointed_out():
-    flat = gym.make("CartPole-v1")
-    hierwrap.register("Own-v0", lambda: hierwrap.SubgoalWrapper(flat, "none", **NUMERIC))
-    with pytest.warns(UserWarning, match="No info held 'is_success'"):
-        assert train("--out=a", "--set=worlds=1") == 0
 
 
 def test_a_rule_that_is_a_function_gives_lessons():

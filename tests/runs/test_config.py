@@ -47,7 +47,7 @@ def test_a_config_reads_the_same_however_it_was_saved(saved, tmp_path):
         (CLEAN.replace("0.5", "1.5"), "gamma must be from 0 to 1"),
         ('steps = "many"\n' + CLEAN, "steps must be of type int"),
         (CLEAN + "[evaluation]\nplaner = 'rule'", "Did you mean 'planner'"),
-        ("format = 2\n" + CLEAN, "Upgrade hierwrap"),
+        ("format = 3\n" + CLEAN, "Upgrade hierwrap"),
         ("executor = 'qmix'", "'env_id' is missing"),
         (CLEAN + "= 3", "line 6"),
         (CLEAN.encode("utf-16")[:-1], "Save it as UTF-8"),
@@ -101,7 +101,7 @@ VALUES = st.sampled_from(["1", "-1", "x", "[1]", "{a=1}", "true", "1e99", "nan",
 def test_any_assignment_is_applied_or_refused(assignments):
     try:
         config = read_config("navigation").assigned(f"{'.'.join(k)}={v}" for k, v in assignments)
-        assert tomllib.loads(tomli_w.dumps(config.for_evaluation().to_table()))["format"] == 1
+        assert tomllib.loads(tomli_w.dumps(config.for_evaluation().to_table()))["format"] == 2
     except InputError as error:
         assert len(str(error)) < 600
 

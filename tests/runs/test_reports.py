@@ -112,6 +112,14 @@ def test_the_probability_of_improvement_counts_a_tie_half(tmp_path):
     ]
 
 
+def test_many_groups_are_compared_with_the_best_so_that_pairs_grow_linearly(tmp_path):
+    for group in range(12):
+        for seed in range(2):
+            folder = tmp_path / f"group-{group}" / f"seed={seed}"
+            write_run(folder, seed, 0.5, f"planner-{group}", mean_return=float(group == 7))
+    assert [row["runs"] for row in report(tmp_path, ".pairs.csv")] == ["group-7"] * 11
+
+
 @pytest.mark.skipif(not shutil.which("chromium"), reason="needs Chromium")
 def test_every_column_fits_a_window_of_1300_pixels(tmp_path):
     figures = {"agents": 5, "planner_steps": 10**7, "score": 50, "protocol": "multi2 (dev split)"}

@@ -58,7 +58,7 @@ class SmacWorlds(Field):
             if not hasattr(self, "ground"):  # known only once a game runs
                 cliffs = ~np.asarray(self.games[world].pathing_grid, bool).T
                 self.ground = Ground([Terrain(cliffs, np.ones(cliffs.shape))], self.num_envs)
-        return self._observe(), {}
+        return self._observe(), self._tensors({"is_success": np.zeros(self.num_envs, bool)})
 
     def step(self, actions: Array, worlds: np.ndarray | None = None) -> tuple[Any, ...]:
         wanted = to_numpy(actions).astype(np.intp)

@@ -3,7 +3,6 @@
 import dataclasses
 import io
 import struct
-import warnings
 import zlib
 
 import numpy as np
@@ -30,7 +29,10 @@ def read_sc2map(data: bytes) -> Terrain:
     if heights.shape != cliffs.shape:
         raise InputError("Its cliffs and its levels differ in size. Save it again in the editor.")
     if painted:
-        warnings.warn("The map's painted pathing is not read: only cliffs block.", stacklevel=3)
+        raise InputError(
+            "It has painted pathing, which is not read, so units would walk where the game blocks "
+            "them. Remove that layer in the editor, or draw the map as text or a picture."
+        )
     terrain = Terrain(cliffs, heights / _STEPS_PER_LEVEL)
     if fits_mosmac(terrain.walkable):
         return dataclasses.replace(terrain, start=MOSMAC.points[0], target=MOSMAC.points[-1])

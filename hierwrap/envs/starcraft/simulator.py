@@ -62,7 +62,7 @@ class TerrainWorlds(Field):
             self._starts[world] = self.positions[world]
             self._start_course(world, course)
         self.masks = action_masks(self.ground, self.positions)
-        return self._observe(), {}
+        return self._observe(), self._tensors({"is_success": np.zeros(self.num_envs, bool)})
 
     def step(self, actions: Array, worlds: np.ndarray | None = None) -> tuple[Any, ...]:
         moving = np.arange(self.num_envs) if worlds is None else np.flatnonzero(worlds)

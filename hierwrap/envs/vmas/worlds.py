@@ -26,7 +26,11 @@ _WON: dict[Any, Callable[[Any], Any]] = {
     "ball_passage": lambda s: (s.ball.state.pos - s.goal.state.pos).norm(dim=1) <= 0.01,
     "buzz_wire": lambda scenario: ~scenario.collided,
     "football": lambda scenario: scenario._sparse_reward_blue > 0,
-    "road_traffic": lambda scenario: False,
+}
+# These end only when the team wins. The other stock scenarios never end, or only in failure.
+_ENDS_IN_A_WIN = {
+    *("dispersion", "dropout", "joint_passage", "joint_passage_size", "navigation", "passage"),
+    *("reverse_transport", "transport"),
 }
 
 
@@ -72,7 +76,7 @@ class VmasWorlds(PlaneWorlds):
     def reset(self, worlds: np.ndarray, seed: int | None) -> tuple[torch.Tensor, dict[str, Any]]:
         self._observe(*self.simulator.reset(worlds, seed))
         self._landmarks = self.landmarks()
-        return self._obs, self._info
+        return self._obs, self._with_success(torch.zeros_like(self._obs[:, 0, 0], dtype=torch.bool))
 
     def step(self, actions: Array, worlds: np.ndarray | None = None) -> tuple[Any, ...]:
         actions = torch.as_tensor(actions, device=self.device)
@@ -81,12 +85,10 @@ class VmasWorlds(PlaneWorlds):
         self._observe(obs, infos)
         if self._name is not None:  # in our own scenarios, landmarks stand still
             self._landmarks = self.landmarks()
-        won = (
-            ended & _WON[self._name](self.simulator.scenario)
-            if self._name in _WON
-            else ended.clone()
-        )
-        return self._obs, rewards, ended, torch.zeros_like(ended), self._info | {"is_success": won}
+        won = ended.clone()
+        if self._name in _WON:
+            won &= _WON[self._name](self.simulator.scenario)
+        return self._obs, rewards, ended, torch.zeros_like(ended), self._with_success(won)
 
     def state(self) -> torch.Tensor:
         return self._obs.flatten(1)
@@ -119,6 +121,17 @@ class VmasWorlds(PlaneWorlds):
             radius = getattr(goal.shape, "radius", 0.05)
             canvas.disc(to_numpy(goal.state.pos[world]), radius, "#8fd694")
         return canvas
+
+    def _with_success(self, won: torch.Tensor) -> dict[str, Any]:
+        """Return the info, with ``is_success`` if it is known that this scenario ends in a win."""
+        scenario = self.simulator.scenario
+        can_be_won = (
+            self._name is None
+            or self._name in _ENDS_IN_A_WIN | _WON.keys()
+            or (self._name == "give_way" and scenario.done_on_completion)
+            or (self._name == "discovery" and not scenario.targets_respawn)
+        )
+        return self._info | {"is_success": won} if can_be_won else self._info
 
     def _observe(self, obs: list[torch.Tensor], infos: list[dict[str, Any]]) -> None:
         """Stack the agents' observations and infos, as ``[world, agent, ...]``."""

@@ -12,7 +12,7 @@ from hierwrap.core.specs import PlannerLike, make_llm
 from hierwrap.policies.executors.executor import NetworkExecutor
 from hierwrap.runs.config import Config
 from hierwrap.runs.evaluation import evaluate_run
-from hierwrap.runs.executors import make_env, make_learner, read_executor
+from hierwrap.runs.executors import make_env, make_learner, read_executor, stored_statistics
 from hierwrap.runs.planners.tuning import tunable_model
 from hierwrap.runs.recipes import Progress
 from hierwrap.runs.reports.curves import draw_curves
@@ -44,8 +44,7 @@ def train(config: Config, folder: Path, progress: Progress) -> Result:
     earlier = (stored_notes(folder) or {}).get("metrics")
     notes = train_executor(config, folder, progress)
     result = evaluate_run(config.for_evaluation(folder), folder, folder)
-    planner = "the tuning actor" if config.tune_planner else result.planner["spec"]
-    title = f"{config.executor} on {config.env_id}, planner {planner}"
+    title = f"{config.executor} on {config.env_id}"
     with atomic_write(folder / "curve.png") as scratch:
         draw_curves({title: [notes["metrics"]]}).savefig(scratch, format="png", dpi=110)
     counts = add_counts(result.planner, notes["planner"])
@@ -63,7 +62,9 @@ def evaluate(
 def load_executor(config: Config, run: Path | None) -> NetworkExecutor:
     """Open the environment for its spaces alone: a planner that is named may be out of reach."""
     with closing(make_env(config, 1, **{"planner": "none"} if config.planner else {})) as env:
-        return read_executor(config, _trained(run), env)[0]
+        executor, _ = read_executor(config, _trained(run), env)
+    executor.statistics = stored_statistics(_trained(run))
+    return executor
 
 
 def load_planner(config: Config, run: Path | None) -> PlannerLike:

@@ -11,6 +11,8 @@ from hierwrap.core.arrays import to_numpy
 from hierwrap.core.errors import InputError, quote
 from hierwrap.core.specs import resolve
 from hierwrap.policies.executors.executor import NetworkExecutor
+from hierwrap.policies.executors.networks import masked
+from hierwrap.policies.executors.sampling import Sampler, sample_logits
 from hierwrap.registry.executors import find_executor
 from hierwrap.runs.learners.tianshou import TianshouLearner
 
@@ -20,12 +22,17 @@ class PolicyExecutor(NetworkExecutor):
 
     def _act(self, features: np.ndarray, mask: np.ndarray | None) -> np.ndarray:
         policy: Any = self.network
-        obs = rows = features.reshape(-1, features.shape[-1])
+        rows = features.reshape(-1, features.shape[-1])
+        obs: Any = rows
         if mask is not None and isinstance(policy, DiscreteQLearningPolicy):
             masks = np.broadcast_to(mask, (*features.shape[:-1], mask.shape[-1]))
             obs = Batch(obs=rows, mask=masks.reshape(len(rows), -1))
         self._rows = len(rows)
+        policy.deterministic_eval = self.deterministic  # a policy with a distribution reads this
         result = policy.eval()(Batch(obs=obs, info={}), self._memory)
+        if self._sampler is not None and isinstance(policy, DiscreteQLearningPolicy):
+            allowed = None if mask is None else obs.mask
+            result.act = self._sampler(masked(result.logits, allowed), allowed).argmax(dim=-1)
         self._memory = result.get("state")
         actions = policy.map_action(to_numpy(result.act))
         return actions.reshape(*features.shape[:-1], *self._actions.space.shape)
@@ -43,6 +50,20 @@ class RegisteredLearner(TianshouLearner):
     def action_kind(self) -> str:  # type: ignore[override]
         return find_executor(self.config.executor).actions
 
+    @property
+    def has_distribution(self) -> bool:
+        return self._has_distribution
+
+    def _sampler(self) -> Sampler:
+        if self.is_q_learner:
+            return super()._sampler()
+        if not self.has_distribution:
+            raise InputError(
+                f"The policy of {self.config.executor} has no distribution to sample from. "
+                "Leave out deterministic=false."
+            )
+        return sample_logits  # it only marks the executor as sampling: the policy draws by itself
+
     def _make_network(self) -> Any:
         build = resolve(find_executor(self.config.executor).build)
         self._built = build(self.features.space, self.actions.space, self.settings)
@@ -52,9 +73,10 @@ class RegisteredLearner(TianshouLearner):
                 "Return an on-policy or off-policy Tianshou algorithm."
             )
         policy = self._built.policy
-        is_q_learning = isinstance(policy, DiscreteQLearningPolicy)
-        self.extras = ("mask",) if is_q_learning else ()
-        self._anneals_epsilon = is_q_learning and not policy.eps_training
+        self.is_q_learner = isinstance(policy, DiscreteQLearningPolicy)
+        self._has_distribution = "deterministic_eval" in vars(policy)
+        self.extras = ("mask",) if self.is_q_learner else ()
+        self._anneals_epsilon = self.is_q_learner and not policy.eps_training
         return policy
 
     def _make_algorithm(self) -> Any:

@@ -62,6 +62,8 @@ class SB3Learner(ExecutorLearner):
             device=self.config.device,
         )
         self.model.set_logger(Logger(None, []))
+        if isinstance(self.actions.space, gym.spaces.Box):
+            self.log_deviation = self.model.policy.log_std
         self.network = self._actor(
             *self.model.policy.mlp_extractor.policy_net, self.model.policy.action_net
         )

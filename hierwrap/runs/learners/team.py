@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import gymnasium as gym
 import torch
 from tianshou.algorithm import PPO
 from tianshou.algorithm.optim import TorchOptimizerFactory
@@ -27,6 +28,7 @@ class _AdamLearner(TianshouLearner):
 
 class IndependentQLearner(_AdamLearner):
     action_kind, joint, extras = "discrete", True, ("state", "mask")
+    is_q_learner = True
 
     def _make_algorithm(self) -> Any:
         return IndependentQ(**self._arguments())
@@ -59,8 +61,11 @@ class IndependentPPOLearner(_AdamLearner):
         settings, device = self.settings, self.config.device
         state = self.features.state_space if "state" in self.extras else None
         critic = Critic(self.features.space, state, settings.width)
+        policy = shared_policy(self.network, self.actions.space).to(device)
+        if isinstance(self.actions.space, gym.spaces.Box):
+            self.log_deviation = policy.actor.log_deviation
         return PPO(
-            policy=shared_policy(self.network, self.actions.space).to(device),
+            policy=policy,
             critic=critic.to(device),
             optim=self._optimizer(),
             gamma=settings.gamma,

@@ -17,10 +17,11 @@ from hierwrap.policies.planners.falcon_network import Falcon, Settings
 from hierwrap.policies.storage import read_tensors
 from hierwrap.policies.training import Metrics, State, train
 from hierwrap.registry.environments import simulated_task
-from hierwrap.runs.config import Config
+from hierwrap.runs.config import Config, config_from_table
 from hierwrap.runs.executors import make_env, read_executor
+from hierwrap.runs.folder import keep_as_begun
 from hierwrap.runs.recipes import Progress, silent
-from hierwrap.runs.seeds import episode_seed
+from hierwrap.runs.seeds import SeedSize, episode_seed, seeded
 from hierwrap.wrappers.planner_face import PlannerBatch
 
 _FIRST_EPSILON, _LAST_EPSILON = 0.5, 0.005
@@ -34,8 +35,11 @@ class FalconLearner:
     A checkpoint falls within episodes, so it keeps the actions, which a resume plays again.
     """
 
-    def __init__(self, network: Falcon, task: PlannerBatch, epochs: int, seed: int) -> None:
+    def __init__(
+        self, network: Falcon, task: PlannerBatch, epochs: int, seed: int, size: SeedSize = "32-bit"
+    ) -> None:
         self.network, self.task, self.seed = network, task, seed
+        self._seed_size = size
         self._epsilons = np.linspace(_FIRST_EPSILON, _LAST_EPSILON, epochs)
         self._obs: Tree = None
         self._played: list[np.ndarray] = []
@@ -69,7 +73,8 @@ class FalconLearner:
 
     def _start(self, first_epoch: int) -> None:
         self._rng = np.random.default_rng([self.seed, first_epoch])
-        self._obs, _ = self.task.reset(seed=episode_seed("train", self.seed, first_epoch))
+        seed = episode_seed("train", self.seed, first_epoch, self._seed_size)
+        self._obs, _ = self.task.reset(seed=seed)
         for actions in self._played:
             self._draw()
             self._obs, *_ = self.task.step(actions)
@@ -89,7 +94,7 @@ def train_controller(
     start: Path | None = None,
     progress: Progress = silent,
     subgoals: Sequence[str] = (),
-) -> tuple[Falcon, float]:
+) -> tuple[Falcon, float | None]:
     """Write a controller, and return it with its success rate on dev seeds.
 
     A second call goes on from the checkpoint beside ``out``.
@@ -97,13 +102,18 @@ def train_controller(
     if out.exists():
         raise InputError(f"{out} exists already. Change --out.")
     checkpoint, worlds = out.with_name(f"{out.name}.checkpoint"), config.worlds
-    job: State = {"config": _config_table(config, checkpoint), "run": str(run), "start": str(start)}
+    config, table = _as_begun(config, checkpoint)
+    job: State = {"config": table, "run": str(run), "start": str(start)}
     job |= {"settings": asdict(settings), "decisions": decisions, "subgoals": subgoals or None}
-    with closing(make_task(config, run, subgoals)) as task, lock_folder(out.parent, out.name):
+    with (
+        closing(make_task(config, run, subgoals)) as task,
+        lock_folder(out.parent, out.name),
+        seeded(config.seed),
+    ):
         network = read_falcon(start) if start else new_network(task, settings)
         network.settings, epochs = settings, decisions // worlds
         train(
-            [FalconLearner(network, task, epochs, config.seed)],
+            [FalconLearner(network, task, epochs, config.seed, config.episode_seeds)],
             epochs,
             checkpoint,
             job,
@@ -112,7 +122,8 @@ def train_controller(
         )
         write_falcon(out, network, task.view)
         checkpoint.unlink(missing_ok=True)
-        return network, success_rate(network, task, config.seed, max(1, _DEV_EPISODES // worlds))
+        batches = max(1, _DEV_EPISODES // worlds)
+        return network, success_rate(network, task, config.seed, batches, config.episode_seeds)
 
 
 def make_task(config: Config, run: Path | None, subgoals: Sequence[str] = ()) -> PlannerBatch:
@@ -128,30 +139,36 @@ def new_network(task: PlannerBatch, settings: Settings) -> Falcon:
     return Falcon(features, len(task.subgoal_names), settings)
 
 
-def success_rate(network: Falcon, task: PlannerBatch, seed: int, batches: int = 1) -> float:
-    """Play one episode in each world, on dev seeds and without exploration."""
+def success_rate(
+    network: Falcon, task: PlannerBatch, seed: int, batches: int = 1, size: SeedSize = "32-bit"
+) -> float | None:
+    """Play dev episodes without exploration. Return ``None`` if the task tells no success."""
     planner, wins = FalconPlanner(network), 0
+    has_signal = False
     for batch in range(batches):
-        obs, _ = task.reset(seed=episode_seed("dev", seed, batch))
+        obs, _ = task.reset(seed=episode_seed("dev", seed, batch, size))
         playing = np.ones(task.num_envs, bool)
         while playing.any():
             actions = planner.best(*_rows(obs)).reshape(task.num_envs, -1)
             obs, _, terminated, truncated, info = task.step(
                 actions, worlds=playing, autoreset=False
             )
-            wins += info["is_success"].sum()
+            if "is_success" in info:
+                has_signal = True
+                wins += (info["is_success"] & (terminated | truncated)).sum()
             playing &= ~(terminated | truncated)
-    return float(wins / (batches * task.num_envs))
+    return float(wins / (batches * task.num_envs)) if has_signal else None
 
 
-def _config_table(config: Config, checkpoint: Path) -> dict[str, Any]:
-    """Return the config's table, which in a first release's checkpoint lacks the later keys."""
-    job = read_tensors(checkpoint)[1].get("job") if checkpoint.exists() else None
-    if isinstance(job, list):
-        stored = Config.from_table({k: v for k, v in job[0].items() if k != "format"}, "key")
-        if stored.to_table() == config.to_table():
-            return job[0]
-    return config.to_table()
+def _as_begun(config: Config, checkpoint: Path) -> tuple[Config, dict[str, Any]]:
+    """Return the config to go on with, and its table in the format that the checkpoint has."""
+    if not checkpoint.exists():
+        return config, config.to_table()
+    job = read_tensors(checkpoint)[1]["job"]
+    table = job[0] if isinstance(job, list) else job["config"]
+    stored = config_from_table(table)
+    config = keep_as_begun(config, stored)
+    return config, table if stored.to_table() == config.to_table() else config.to_table()
 
 
 def _rows(obs: dict[str, np.ndarray]) -> tuple[np.ndarray, np.ndarray]:

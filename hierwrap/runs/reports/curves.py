@@ -1,36 +1,66 @@
 """Learning curves with confidence bands."""
 
+from typing import Any
+
 import numpy as np
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter, PercentFormatter
 
 from hierwrap.runs.reports.statistics import mean
 
-Curve = list[dict[str, float]]
+Curve = list[dict[str, Any]]
 """One run's rows of ``metrics.jsonl``."""
 
 
 def draw_curves(groups: dict[str, list[Curve]]) -> Figure:
-    """Draw each group's mean, in a band of its 95% bootstrap interval over seeds."""
-    figure = Figure(figsize=(10, 3.6 + 0.2 * (len(groups) // 3)), layout="constrained")
-    success, returns = figure.subplots(1, 2)
-    for axes, key in ((success, "success_rate"), (returns, "mean_return")):
+    """Draw each group's mean, in a band of its 95% bootstrap interval over seeds.
+
+    The legend says who planned. There is no panel for a success rate that no point has.
+    """
+    figure = Figure(figsize=(10, 3.6 + 0.2 * (len(groups) // 2)), layout="constrained")
+    points = [point for curves in groups.values() for curve in curves for point in curve]
+    has_success = any(point.get("success_rate") is not None for point in points)
+    keys = ["success_rate", "mean_return"] if has_success else ["mean_return"]
+    panels = figure.subplots(1, len(keys), squeeze=False)[0]
+    for axes, key in zip(panels, keys, strict=True):
         for curves in groups.values():
-            points = list(zip(*curves, strict=False))
-            steps = [rows[0]["env_steps"] for rows in points]
-            estimates = [mean([row[key] for row in rows]) for rows in points]
-            values, low, high = np.array([e[:3] for e in estimates], float).reshape(-1, 3).T
-            (line,) = axes.plot(steps, values, ".-")
-            axes.fill_between(steps, low, high, color=line.get_color(), alpha=0.15, lw=0)
+            _draw_mean(axes, curves, key)
         axes.set(xlabel="training steps", ylabel=f"{key.replace('_', ' ')}, on dev seeds")
         axes.set_xlim(left=0)
         axes.xaxis.set_major_formatter(EngFormatter(sep=""))
         axes.grid(alpha=0.3)
-    success.set_ylim(-0.03, 1.03)
-    success.yaxis.set_major_formatter(PercentFormatter(1))
+    if has_success:
+        panels[0].set_ylim(-0.03, 1.03)
+        panels[0].yaxis.set_major_formatter(PercentFormatter(1))
+    labels = [_label(name, curves) for name, curves in groups.items()]
     legend = figure.legend(
-        success.lines, groups, loc="outside lower center", ncols=3, frameon=False
+        panels[0].lines, labels, loc="outside lower center", ncols=2, frameon=False
     )
     for label in legend.get_texts():
         label.set_parse_math(False)
     return figure
+
+
+def _draw_mean(axes: Axes, curves: list[Curve], key: str) -> None:
+    points = [
+        rows for rows in zip(*curves, strict=False) if all(row.get(key) is not None for row in rows)
+    ]
+    steps = [rows[0]["env_steps"] for rows in points]
+    estimates = [mean([row[key] for row in rows])[:3] for rows in points]
+    values, low, high = np.array(estimates, float).reshape(-1, 3).T
+    (line,) = axes.plot(steps, values, ".-")
+    axes.fill_between(steps, low, high, color=line.get_color(), alpha=0.15, lw=0)
+
+
+def _label(name: str, curves: list[Curve]) -> str:
+    points = [point for curve in curves for point in curve]
+    planners = dict.fromkeys(str(point["planner"]) for point in points if point.get("planner"))
+    notes = [
+        "planned by the tuning actor" if planner == "actor" else f"planned by {planner[:40]}"
+        for planner in planners
+    ]
+    fallbacks = max((point.get("fallback_rate") or 0 for point in points), default=0)
+    if fallbacks:
+        notes.append(f"up to {fallbacks:.1%} fallbacks")
+    return f"{name} ({', '.join(notes)})" if notes else name

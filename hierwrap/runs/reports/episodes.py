@@ -27,6 +27,8 @@ def viewable_episodes(run: FinishedRun) -> list[dict[str, Any]]:
 
 def _team_episode(record: dict[str, Any], number: int) -> dict[str, Any]:
     outcome = "won" if record["success"] else "lost"
+    if record["success"] is None:
+        outcome = f"return {record['return']:.2f}"
     return {"title": f"episode {number}, {outcome}", "steps": record.get("transcript", [])}
 
 

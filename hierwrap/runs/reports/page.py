@@ -15,7 +15,13 @@ from hierwrap.runs.reports.curves import draw_curves
 from hierwrap.runs.reports.episodes import viewable_episodes
 from hierwrap.runs.reports.formats import to_csv, to_html, to_latex, to_markdown
 from hierwrap.runs.reports.groups import Groups, find_groups
-from hierwrap.runs.reports.table import SCORES, Cell, Table, improvement_table, results_table
+from hierwrap.runs.reports.table import (
+    RESULT_COLUMNS,
+    Cell,
+    Table,
+    improvement_table,
+    results_table,
+)
 
 
 def write_report(
@@ -59,8 +65,8 @@ def _page(groups: Groups, table: Table, pairs: Table, svg: bytes | None) -> str:
     # Without a "<", no reply can close the script element that holds it.
     data = json.dumps(episodes).replace("<", "\\u003c")
     return template.substitute(
-        results=to_html(_columns(table, lambda name: name in (*SCORES, "seeds", "protocol"))),
-        costs=to_html(_columns(table, lambda name: name not in (*SCORES, "seeds", "protocol"))),
+        results=to_html(_columns(table, lambda name: name in RESULT_COLUMNS)),
+        costs=to_html(_columns(table, lambda name: name not in RESULT_COLUMNS)),
         pairs=to_html(pairs or [["It needs two groups on one id, each with several seeds."]]),
         choices=_choices(groups),
         curves=_image(svg),

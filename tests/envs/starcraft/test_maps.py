@@ -59,8 +59,8 @@ def test_an_archive_gives_cliffs_and_ramps_with_row_0_in_the_south(tmp_path):
     assert terrain.start is None
 
 
-def test_painted_pathing_is_not_passed_over_in_silence():
-    with pytest.warns(UserWarning, match="painted pathing"):
+def test_painted_pathing_is_refused():
+    with pytest.raises(ValueError, match="painted pathing"):
         read_sc2map(archive(MEMBERS | {"PaintedPathingLayer": b"anything"}))
 
 

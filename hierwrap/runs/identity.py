@@ -1,0 +1,188 @@
+"""What a run depends on beside its config: the user's code, and what its paths hold.
+
+A resume, the reuse of a finished run and a report's pooling of seeds all compare this identity.
+"""
+
+import hashlib
+import json
+from contextlib import closing
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any
+
+from hierwrap.core.errors import InputError, quote
+from hierwrap.core.files import write_text
+from hierwrap.core.llm_planner import LLMPlanner
+from hierwrap.core.specs import SPECS, make_llm, resolve
+from hierwrap.registry.environments import ENVIRONMENTS, batched_env
+from hierwrap.registry.executors import EXECUTORS
+from hierwrap.registry.shipped import find_run
+from hierwrap.registry.text_tasks import TEXT_TASKS
+from hierwrap.runs.config import Config
+from hierwrap.runs.user_code import code_digests
+from hierwrap.wrappers.env_worlds import EnvWorlds
+
+IDENTITY = "identity.json"
+_FORMAT = 1
+
+
+@dataclass(frozen=True)
+class Identity:
+    """Digests by name.
+
+    Attributes:
+        code: Those of the user's functions and classes, such as ``describe``.
+        contents: Those of what the config only names, such as a planner, a map or a dataset.
+        weights: That of the weights which an evaluation plays.
+        from_start: Whether it was recorded when the run began. If not, it guards later resumes,
+            but says nothing of the steps before.
+    """
+
+    code: dict[str, str] = field(default_factory=dict)
+    contents: dict[str, str] = field(default_factory=dict)
+    weights: str = ""
+    from_start: bool = True
+
+    @property
+    def digest(self) -> str | None:
+        """What the seeds of one experiment share; ``None`` if the run's beginning is unknown."""
+        return digest_of([self.code, self.contents]) if self.from_start else None
+
+    def check_same(self, stored: "Identity", folder: Path) -> None:
+        """Raise an error that names what has changed since a folder's identity was stored."""
+        if stored.weights != self.weights:
+            raise InputError(
+                f"{folder} holds the evaluation of other weights. Give --out another folder."
+            )
+        code = _differing(stored.code, self.code)
+        if code:
+            raise InputError(
+                f"{folder} was made with other code for {', '.join(code)}, so its figures would "
+                "be another experiment's. Undo that edit, or give another folder."
+            )
+        for name in _differing(stored.contents, self.contents):
+            before, now = quote(stored.contents.get(name)), quote(self.contents.get(name))
+            raise InputError(
+                f"{folder} was started with {name}={before}, not {now}. "
+                "Give it what it was started with, or give another folder."
+            )
+
+
+def identify(config: Config) -> Identity:
+    """Return the identity that a run of this config has now."""
+    identity = Identity(_registered_code(config))
+    if EXECUTORS[config.executor].learner:
+        _add_environment(identity, config, "")
+        if config.evaluation:
+            _add_environment(identity, config.for_evaluation(), "evaluation's ")
+    else:
+        _add_text_inputs(identity, config)
+    if config.frozen_executor:
+        identity.contents["frozen executor"] = weights_digest(find_run(config.frozen_executor))
+    return identity
+
+
+def weights_digest(run: Path) -> str:
+    """Return a digest of all that a run has learnt: its executor, adapters and table."""
+    patterns = ("executor.safetensors", "*/adapter_model.safetensors", "*/table.json")
+    return digest_of([file_digest(path) for name in patterns for path in sorted(run.glob(name))])
+
+
+def file_digest(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()[:16]
+
+
+def digest_of(value: Any) -> str:
+    """Return a short digest of JSON values."""
+    text = json.dumps(value, default=str, sort_keys=True)
+    return hashlib.sha256(text.encode()).hexdigest()[:16]
+
+
+def write_identity(folder: Path, identity: Identity) -> None:
+    table = {"format": _FORMAT, **asdict(identity)}
+    write_text(folder / IDENTITY, json.dumps(table, indent=2) + "\n")
+
+
+def stored_identity(folder: Path) -> Identity | None:
+    """Return a folder's identity, if it has one."""
+    path = folder / IDENTITY
+    if not path.exists():
+        return None
+    try:
+        table = json.loads(path.read_bytes())
+        if table["format"] != _FORMAT:
+            raise ValueError(f"its format is {quote(table['format'])}, not {_FORMAT}")
+        code = dict(table["code"])
+        return Identity(code, dict(table["contents"]), table["weights"], table["from_start"])
+    except (ValueError, TypeError, KeyError, RecursionError) as error:
+        raise InputError(
+            f"Cannot read {path} ({error}). Upgrade hierwrap, or restore it."
+        ) from None
+
+
+def _registered_code(config: Config) -> dict[str, str]:
+    """Return the digests of what the user registered under the names in a config."""
+    entry_point = ENVIRONMENTS[config.env_id].function
+    build = EXECUTORS[config.executor].build
+    registered: dict[str, Any] = {"the entry point": entry_point}
+    registered["the text environment"] = TEXT_TASKS.get(config.env_id)
+    registered["the executor"] = resolve(build) if build else None
+    planners = {"the planner": config.planner}
+    planners["the evaluation's planner"] = config.for_evaluation().planner
+    for name, spec in planners.items():
+        if spec.strip().lower() in SPECS and not isinstance(_creator(spec), str):
+            registered[name] = _creator(spec)(None)
+    # An environment that the user has installed as a package is still theirs.
+    return code_digests(registered, packages=_package_of(entry_point))
+
+
+def _creator(spec: str) -> Any:
+    return SPECS[spec.strip().lower()].entry_point
+
+
+def _package_of(function: object) -> list[str]:
+    module = getattr(getattr(function, "func", function), "__module__", "")
+    package = str(module).partition(".")[0]
+    return [] if package in ("gymnasium", "functools") else [package]
+
+
+def _add_environment(identity: Identity, config: Config, prefix: str) -> None:
+    """Open one world, and add the functions that its wrapper was given, its planner and its map."""
+    with closing(batched_env(config.env_id, 1, config.device, **config.env_arguments)) as batch:
+        hierarchy, worlds = batch.hierarchy, batch.env
+        layers = worlds.first.layers() if isinstance(worlds, EnvWorlds) else [worlds]
+        given = {"the environment": [type(layer) for layer in layers], **hierarchy.given}
+        if isinstance(hierarchy.planner, LLMPlanner):
+            given["planner"] = hierarchy.planner.llm
+        contents = {
+            "planner": hierarchy.report()["fingerprint"],
+            "planner's decoding": getattr(hierarchy.planner, "settings_digest", None),
+            "map": getattr(worlds, "fingerprint", None),
+        }
+    packages = _package_of(ENVIRONMENTS[config.env_id].function)
+    for name, digest in code_digests(given, with_values=False, packages=packages).items():
+        if digest != identity.code.get(name):
+            identity.code[prefix + name] = digest
+    for name, value in contents.items():
+        if value is not None and value != identity.contents.get(name):
+            identity.contents[prefix + name] = str(value)
+
+
+def _add_text_inputs(identity: Identity, config: Config) -> None:
+    """Add a text run's backbone, its dataset, and a planner that it does not train."""
+    from hierwrap.policies.llm.sources import find_model
+
+    settings = config.executor_settings
+    if not settings.model.startswith("openai:"):
+        identity.contents["model"] = find_model(settings.model).fingerprint
+    episodes = Path(settings.data, "episodes.jsonl")
+    if settings.data and episodes.is_file():
+        identity.contents["dataset"] = file_digest(episodes)
+    llm = make_llm(config.for_evaluation().planner or "none")
+    if hasattr(llm, "fingerprint"):
+        identity.contents["planner"] = str(llm.fingerprint)
+
+
+def _differing(before: dict[str, str], now: dict[str, str]) -> list[str]:
+    return [name for name in before | now if before.get(name) != now.get(name)]

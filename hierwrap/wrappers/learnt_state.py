@@ -1,0 +1,100 @@
+"""What an environment's own wrappers learn while it runs, such as a normaliser's mean and variance.
+
+An executor that trained behind such a wrapper needs the same statistics whenever it acts.
+"""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+
+from hierwrap.core.errors import InputError
+
+LearntState = dict[str, np.ndarray]
+"""Values by their place, such as ``1.obs_rms.mean``: the layer's depth, and the attributes."""
+
+_SPREADS = {"var", "std", "variance", "m2"}
+
+
+class Layers:
+    """Reads and restores the learnt numbers of an environment and the wrappers round it.
+
+    Learnt numbers are running statistics in any layer, and whatever numbers an observation wrapper
+    has changed since it was made.
+
+    Args:
+        layers: The wrappers, outermost first, and last the environment.
+
+    >>> env = gym.wrappers.NormalizeObservation(gym.make("CartPole-v1").unwrapped)
+    >>> layers = Layers([env, env.unwrapped])
+    >>> _ = env.reset(seed=0)
+    >>> sorted(layers.learnt())
+    ['1.obs_rms.count', '1.obs_rms.mean', '1.obs_rms.var']
+    """
+
+    def __init__(self, layers: Sequence[Any]) -> None:
+        # Counted from the inside, so that a wrapper added round them moves nothing.
+        self._layers = list(reversed(layers))
+        self._initial = self._read()
+
+    def learnt(self) -> LearntState:
+        """Return a copy of each value that differs from its first one."""
+        return {
+            place: value
+            for place, value in self._read().items()
+            if place not in self._initial or not np.array_equal(value, self._initial[place])
+        }
+
+    def restore(self, state: Mapping[str, np.ndarray], frozen: bool) -> None:
+        """Put back what ``learnt`` gave. If ``frozen``, Gymnasium's normalisers stop learning."""
+        for place, value in state.items():
+            owner, name = self._find(place)
+            present = getattr(owner, name, None)
+            is_array = isinstance(present, np.ndarray) or value.ndim > 0
+            setattr(owner, name, value.copy() if is_array else value.item())
+            layer = self._layers[int(place.partition(".")[0])]
+            if frozen and hasattr(layer, "update_running_mean"):
+                layer.update_running_mean = False
+
+    def _read(self) -> LearntState:
+        return {
+            f"{path}.{name}": np.array(value)
+            for path, owner in self._owners()
+            for name, value in vars(owner).items()
+            if _is_number(value) and name != "_np_random_seed"
+        }
+
+    def _owners(self) -> Iterator[tuple[str, Any]]:
+        """Yield each object whose numbers are learnt, with its place."""
+        for depth, layer in enumerate(self._layers):
+            is_wrapper = depth > 0
+            if isinstance(layer, gym.ObservationWrapper) or (is_wrapper and _has_statistics(layer)):
+                yield str(depth), layer
+            for name, value in getattr(layer, "__dict__", {}).items():
+                parts = value.items() if isinstance(value, dict) else [("", value)]
+                for key, part in parts:
+                    if _has_statistics(part) and not any(part is other for other in self._layers):
+                        yield f"{depth}.{name}" + f"[{key}]" * isinstance(value, dict), part
+
+    def _find(self, place: str) -> tuple[Any, str]:
+        path, _, name = place.rpartition(".")
+        owners = dict(self._owners())
+        if path not in owners or name.startswith("__"):
+            raise InputError(
+                f"The executor trained behind a wrapper that learnt {place.partition('.')[2]}, "
+                "and this environment has no such wrapper. Wrap it as it was in training."
+            )
+        return owners[path], name
+
+
+def _has_statistics(thing: object) -> bool:
+    """Return whether an object keeps a mean, a spread and a count, as a ``RunningMeanStd`` does."""
+    names = {name.strip("_").lower() for name in getattr(thing, "__dict__", ())}
+    return "mean" in names and bool(names & _SPREADS) and bool(names & {"count", "n"})
+
+
+def _is_number(value: object) -> bool:
+    if isinstance(value, np.ndarray | np.generic):
+        return value.dtype.kind in "iuf"
+    return isinstance(value, int | float) and not isinstance(value, bool)
