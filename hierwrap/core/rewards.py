@@ -86,7 +86,7 @@ class FunctionReward:
         self.reached = reached
         self.bonus = bonus
         self.meaning = meaning
-        self.newly_achieved = np.zeros((0, 0), bool)
+        self.newly_achieved: np.ndarray = np.zeros((0, 0), bool)
         self._choices = choices
         self._ledgers: dict[int, list[_Ledger]] = {}
 

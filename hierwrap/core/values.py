@@ -44,7 +44,7 @@ class Kept:
         # An object that declines to be copied stays one subgoal, however it changes.
         is_live = self._copy is subgoal and hasattr(subgoal, "__deepcopy__")
         if is_live and not _compares_itself(subgoal):
-            self.value: Hashable = type(subgoal), id(subgoal)
+            self.value: Any = type(subgoal), id(subgoal)
         else:
             self.value = value_of(subgoal)
 
@@ -106,7 +106,7 @@ def value_of(subgoal: Any, _parents: tuple[int, ...] = ()) -> Hashable:
     >>> value_of(Door(np.arange(2000))) == value_of(Door(np.arange(2000))) != value_of(Door(7))
     True
     """
-    kind = type(subgoal)
+    kind: Any = type(subgoal)
     if kind in _EXACT_ATOMS:
         return subgoal
     if isinstance(subgoal, str):
@@ -213,7 +213,7 @@ def _array_value(values: Any, parents: tuple[int, ...]) -> Hashable:
 
 
 def _object_value(subgoal: Any, parents: tuple[int, ...]) -> Hashable:
-    kind = type(subgoal)
+    kind: Any = type(subgoal)
     settings = getattr(kind, "__dataclass_params__", None)
     if settings is not None and kind.__str__ is not object.__str__ and is_constant(subgoal):
         return kind, str(subgoal)
