@@ -16,6 +16,7 @@ from typing import NamedTuple
 from hierwrap.core.episodes import DONE
 from hierwrap.runs.config import Config, read_config
 from hierwrap.runs.folder import claim
+from hierwrap.runs.identity import identify
 from hierwrap.runs.recipes import evaluate, train
 from hierwrap.runs.result import Result
 from hierwrap.runs.text.agents import env_arguments
@@ -65,7 +66,7 @@ def on_dev(args: argparse.Namespace, run: Run) -> Result:
     config = configure(run, [*args.set, "split=dev", f"episodes={episodes}"])
     out = run.folder(args.out)
     if run.row != "single" and run != (first := Run("multi2-sft", 0, run.seed)):
-        with claim(out, config, resume=True):
+        with claim(out, config, identify(config), resume=True):
             for stage in ("data", "planner"):
                 shutil.copytree(first.folder(args.out) / stage, out / stage, dirs_exist_ok=True)
     return train(config, out, resume=True)
