@@ -18,6 +18,7 @@ from hierwrap.core.rewards import Choices, FunctionReward, Meaning, Progress, Re
 from hierwrap.core.scene import Scene
 from hierwrap.core.schedule import Schedule
 from hierwrap.core.specs import LocalModel, PlannerLike, make_llm, make_planner
+from hierwrap.core.statistics import PlannerWithStatistics
 from hierwrap.core.success import Success
 from hierwrap.core.templates import FramedTranslator
 from hierwrap.core.translators import (
@@ -97,7 +98,7 @@ def assemble(
         meaning: ``(subgoal, obs, info) ->`` what a subgoal that holds has achieved, such as the
             thing taken and its count. Each new meaning in an episode earns one bonus.
         success: ``(obs, info) -> bool``, whether an agent has solved the task, asked after each
-            step. The default reads ``info["is_success"]``, or else ``info["success"]``.
+            step. The default reads ``info["is_success"]``.
         replan_every: The most steps that a subgoal lasts.
         subgoal_weight: The factor on the subgoal reward.
         retries: How many more times a model is asked after a rejected reply.
@@ -122,6 +123,8 @@ def assemble(
         extend_scene: Adds to each Scene what such parts need, before any of them sees it.
     """
     given = dict(locals())
+    if isinstance(planner, PlannerWithStatistics):
+        planner = planner.planner
     functions: dict[str, object] = {"describe": describe, "options": options}
     functions |= {"progress": progress, "reached": reached}
     functions |= {"meaning": meaning, "success": success, "forbid": forbid}

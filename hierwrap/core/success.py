@@ -60,7 +60,7 @@ class SuccessTracker:
     def teams(self) -> np.ndarray:
         """Return whether each world's team has succeeded, shaped ``[worlds]``."""
         has_failed = self._took_part & ~self.succeeded
-        return self._took_part.any(axis=1) & ~has_failed.any(axis=1)
+        return np.logical_and(self._took_part.any(axis=1), ~has_failed.any(axis=1))
 
     def _read(self, reported: np.ndarray, worlds: np.ndarray, agents: np.ndarray) -> None:
         reported = reported.reshape(len(worlds), -1)

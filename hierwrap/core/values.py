@@ -28,7 +28,9 @@ class Kept:
     """A subgoal as it was when it was given.
 
     ``get`` returns the user's own object for as long as that is unchanged, so that ``is`` and
-    dictionary look-ups work on it. After a change it returns a copy made before the change.
+    dictionary look-ups work on it. If an array or a container in it is written over, ``get``
+    returns a copy made before the change. An object whose attributes are assigned to is a thing in
+    the world, such as a door that opens, and stays live.
 
     >>> cell = [2, 5]
     >>> kept = Kept(cell)
@@ -40,6 +42,7 @@ class Kept:
     def __init__(self, subgoal: Any) -> None:
         self._copy = snapshot(subgoal)
         self._subgoal = self._copy if _is_array(subgoal) else subgoal
+        self._attributes = _attributes(subgoal)
         self.text = text_of(subgoal)
         # An object that declines to be copied stays one subgoal, however it changes.
         is_live = self._copy is subgoal and hasattr(subgoal, "__deepcopy__")
@@ -49,7 +52,12 @@ class Kept:
             self.value = value_of(subgoal)
 
     def get(self) -> Any:
-        if self._subgoal is not self._copy and value_of(self._subgoal) != self.value:
+        if self._subgoal is self._copy:
+            return self._subgoal
+        attributes = _attributes(self._subgoal)
+        if any(attributes.get(name) is not old for name, old in self._attributes.items()):
+            self._copy = self._subgoal
+        elif value_of(self._subgoal) != self.value:
             self._subgoal = self._copy
         return self._subgoal
 
@@ -215,8 +223,6 @@ def _array_value(values: Any, parents: tuple[int, ...]) -> Hashable:
 def _object_value(subgoal: Any, parents: tuple[int, ...]) -> Hashable:
     kind: Any = type(subgoal)
     settings = getattr(kind, "__dataclass_params__", None)
-    if settings is not None and kind.__str__ is not object.__str__ and is_constant(subgoal):
-        return kind, str(subgoal)
     if settings is not None and settings.eq:
         compared = [field.name for field in dataclasses.fields(subgoal) if field.compare]
         return kind, *[value_of(getattr(subgoal, name), parents) for name in compared]

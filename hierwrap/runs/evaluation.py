@@ -40,7 +40,7 @@ def evaluate_on_dev(
     """
     seed = config.episode_seed("dev")
     learnt = learner.env.learnt_states()[:1]
-    trials = []
+    trials: list[dict[str, Any]] = []
     for deterministic in (True, False) if choose else (learner.deterministic,):
         learner.deterministic = deterministic
         env.restore_learnt_states(learnt, frozen=True)

@@ -180,7 +180,7 @@ def _add_text_inputs(identity: Identity, config: Config) -> None:
     if settings.data and episodes.is_file():
         identity.contents["dataset"] = file_digest(episodes)
     llm = make_llm(config.for_evaluation().planner or "none")
-    if hasattr(llm, "fingerprint"):
+    if llm is not None and hasattr(llm, "fingerprint"):
         identity.contents["planner"] = str(llm.fingerprint)
 
 

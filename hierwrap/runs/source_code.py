@@ -159,7 +159,7 @@ def _defines(node: Definition, code: CodeType) -> bool:
         for place in [instruction.positions]
         if place is not None and place.end_col_offset
     ]
-    return all(start <= first and last <= end for first, last in spans)  # type: ignore[operator]
+    return all(start <= first and last <= end for first, last in spans)
 
 
 def _simple_statements(body: list[ast.stmt]) -> Iterator[ast.stmt]:

@@ -27,7 +27,7 @@ def first_bad_world(values: Tree, worlds: np.ndarray, allow_infinity: bool) -> i
 
 def _is_bad(value: Tree, allow_infinity: bool, world: int | None = None) -> bool:
     if isinstance(value, np.ndarray | np.floating | float) or is_tensor(value):
-        numbers = to_numpy(value if world is None else value[world, ...])  # type: ignore[index]
+        numbers = to_numpy(value if world is None else value[world, ...])
         if numbers.dtype.kind == "O":
             return any(_is_bad(item, allow_infinity) for item in numbers.flat)
         if numbers.dtype.kind != "f" or np.isfinite(numbers).all():

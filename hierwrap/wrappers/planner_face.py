@@ -14,6 +14,7 @@ from hierwrap.core.errors import InputError
 from hierwrap.core.prompt_features import count_numbers
 from hierwrap.core.scene import Situations
 from hierwrap.core.subgoals import Plan
+from hierwrap.core.values import in_fixed_order, text_of
 from hierwrap.wrappers.actions import check_action, check_batch_actions, check_started
 from hierwrap.wrappers.batch import Info, Options, Seeds, read_options, world_mask
 from hierwrap.wrappers.batched import BatchedSubgoalWrapper
@@ -58,7 +59,8 @@ class PlannerBatch:
         self.render, self.close = env.render, env.close
         self._terminated = np.zeros(self.num_envs, bool)
         self._restart(None, None)
-        self.subgoal_names = tuple(map(str, subgoal_names)) or self._find_subgoals()
+        given_names = tuple(map(text_of, in_fixed_order(subgoal_names)))
+        self.subgoal_names = given_names or self._find_subgoals()
         numbers = count_numbers(group.observation_space for group in Groups.of(env.env))
         self.view = PlannerView(
             self.subgoal_names, numbers, env.hierarchy.translator, not subgoal_names

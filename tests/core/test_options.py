@@ -37,6 +37,14 @@ class Record:
     cell: Any
 
 
+@dataclass(frozen=True)
+class FrozenMasked:
+    cell: int
+
+    def __str__(self):
+        return "the place"
+
+
 def wrap(planner, env=None, **functions):
     return hierwrap.SubgoalWrapper(
         env or Corridor(), planner, describe=lambda obs, info: "", **functions
@@ -117,12 +125,21 @@ def test_an_object_that_declines_to_be_copied_stays_live():
     assert env.step(STAY)[4]["subgoal_reward"] == 1
 
 
+def test_a_thing_whose_attribute_is_assigned_to_stays_live():
+    door = Plain("shut")
+    env = wrap("first", options=lambda *_: [door], reached=lambda s, *_: s.cell == "open")
+    env.reset()
+    door.cell = "open"
+    assert env.step(STAY)[4]["subgoal_reward"] == 1
+
+
 def long_array(cell):
     return np.array([0] * 1000 + [cell] + [0] * 1000)
 
 
 ALIKE = {
     "object": (Masked, lambda subgoal: subgoal.cell),
+    "frozen dataclass": (FrozenMasked, lambda subgoal: subgoal.cell),
     "long array": (long_array, lambda subgoal: subgoal[1000]),
 }
 

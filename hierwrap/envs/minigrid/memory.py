@@ -148,7 +148,7 @@ class RememberViews(gym.Wrapper, gym.utils.RecordConstructorArgs):
         if observe_mission:
             self._spaces["mission"] = gym.spaces.Text(1000, min_length=0, charset=string.printable)
         if observe_objects:
-            cells = self._upstream.agent_view_size**2
+            cells = env.get_wrapper_attr("agent_view_size") ** 2
             self._spaces["image"] = gym.spaces.Box(0, 1, (cells * sum(_CHANNEL_SIZES),))
             overview_size = len(_NAMES) * (4 + len(_DOOR_STATES)) + 2
             self._spaces["objects"] = gym.spaces.Box(-np.inf, np.inf, (overview_size,))

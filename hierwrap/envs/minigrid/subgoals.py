@@ -13,9 +13,12 @@ _NEAR = 5
 CHANNEL_SIZE = len(_VERBS) + 2 * len(_SHOWN_OFFSETS) + 2
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Subgoal:
-    """A verb and its object, with what the agent held and how many objects it knew at the time."""
+    """A verb and its object, with what the agent held and how many objects it knew at the time.
+
+    Subgoals with the same text are equal, so "explore" earns one bonus in an episode.
+    """
 
     verb: str
     thing: Thing | None = None
@@ -24,6 +27,12 @@ class Subgoal:
 
     def __str__(self) -> str:
         return f"{self.verb} {self.thing.name}" if self.thing else self.verb
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Subgoal) and str(self) == str(other)
+
+    def __hash__(self) -> int:
+        return hash(str(self))
 
 
 def describe(obs: Any, info: dict[str, Any]) -> str:

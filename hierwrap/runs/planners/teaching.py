@@ -55,8 +55,10 @@ class _Labeller:
     def plan(self, situations: Situations) -> list[Plan]:
         plans = list(self.rule.plan(situations))
         for index, question in enumerate(self.questions.ask(situations)):
-            if (options := question.options) and plans[index] is not None:
-                self.labels.setdefault(question, Counter())[str(plans[index])] += 1
+            label = self.questions.label(plans[index], question, situations[index])
+            if label is not None:
+                options = question.options
+                self.labels.setdefault(question, Counter())[label] += 1
                 if (rng := situations.rngs[situations.worlds[index]]).random() < self.detour_rate:
                     detour = options[rng.integers(len(options))]
                     plans[index] = self.questions.translator.read(detour, situations[index])
