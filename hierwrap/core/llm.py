@@ -18,6 +18,14 @@ class CutOff(str):
     """A reply that reached ``max_tokens`` before its end. A planner asks again."""
 
 
+class Garbled(str):
+    """A reply in which the model wrote a token that has no text. A planner asks again."""
+
+
+class Stored(str):
+    """A reply that was read from a plan cache on disk."""
+
+
 @runtime_checkable
 class BatchLLM(Protocol):
     """A model that answers many prompts at once."""
@@ -42,6 +50,14 @@ class ChatLLM(Protocol):
         self, conversations: Sequence[Conversation], options: Sequence[Sequence[str]] | None = None
     ) -> list[str]:
         """Return the next reply in each conversation: one of its options, if there are any."""
+
+
+@runtime_checkable
+class ForgettingLLM(Protocol):
+    """A model that caches its replies, and may give a better one when it is asked again."""
+
+    def forget(self, prompt: str, options: Sequence[str] = ()) -> None:
+        """Drop a rejected reply from the caches. ``options`` are those given to ``choose``."""
 
 
 @runtime_checkable

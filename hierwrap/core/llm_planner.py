@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from hierwrap.core.errors import PlannerError, check_count, quote
-from hierwrap.core.llm import LLM, BatchLLM, ChoiceLLM, CutOff
+from hierwrap.core.llm import LLM, BatchLLM, ChoiceLLM, CutOff, ForgettingLLM, Garbled, Stored
 from hierwrap.core.parts import Rejection, Translator
 from hierwrap.core.scene import Situations
 from hierwrap.core.subgoals import Plan
@@ -33,6 +33,8 @@ class _Question:
     prompt: str
     choices: Sequence[str] | None
     plan: Plan = None
+    was_stale: bool = False
+    """Whether the last reply to this prompt was a rejected one from a cache on disk."""
 
 
 class LLMPlanner:
@@ -118,15 +120,42 @@ class LLMPlanner:
         for left in range(self.retries, -1, -1):
             if not unanswered:
                 break
-            replies = zip(unanswered, self._ask(unanswered), strict=True)
-            unanswered = [q for q, reply in replies if not self._verify(q, reply, not left)]
+            unanswered = self._try_once(unanswered, is_last=not left)
         return [question.plan for question in questions]
+
+    def _try_once(self, questions: list[_Question], is_last: bool) -> list[_Question]:
+        """Ask each question, and return those whose reply was rejected."""
+        is_choice = isinstance(self.llm, ChoiceLLM) and all(
+            q.choices is not None for q in questions
+        )
+        rejected = []
+        stale = []
+        for question, reply in zip(questions, self._ask(questions, is_choice), strict=True):
+            prompt = question.prompt
+            if self._verify(question, reply, is_last):
+                continue
+            if isinstance(self.llm, ForgettingLLM):
+                options = question.choices if is_choice else None
+                self.llm.forget(prompt, () if options is None else options)
+                if isinstance(reply, Stored) and not question.was_stale:
+                    # The model has not been asked yet, so this does not use up a retry.
+                    question.prompt = prompt
+                    question.was_stale = True
+                    stale.append(question)
+                    continue
+            question.was_stale = False
+            rejected.append(question)
+        if stale:
+            rejected += self._try_once(stale, is_last)
+        return rejected
 
     def _verify(self, question: _Question, reply: object, is_last: bool) -> bool:
         if not isinstance(reply, str):
             kind = f"of type {type(reply).__name__}"
             raise PlannerError(f"The planner returned {quote(reply)}, {kind}. Return a string.")
         try:
+            if isinstance(reply, Garbled):
+                raise Rejection("It held a character that the model's tokenizer cannot write.")
             text = self._whole_part(reply, is_last) if isinstance(reply, CutOff) else reply
             question.plan = self.translator.read(text, question.about)
         except Rejection as rejection:
@@ -152,11 +181,11 @@ class LLMPlanner:
             agent = None if is_team else first.agent
             self.log.append(Exchange(first.world, agent, question.prompt, reply, rejection))
 
-    def _ask(self, questions: list[_Question]) -> Sequence[object]:
+    def _ask(self, questions: list[_Question], is_choice: bool) -> Sequence[object]:
         llm, prompts = self.llm, [q.prompt for q in questions]
         choices = [q.choices for q in questions if q.choices is not None]
         hits_before = getattr(llm, "cache_hits", 0)
-        if isinstance(llm, ChoiceLLM) and len(choices) == len(prompts):
+        if is_choice and isinstance(llm, ChoiceLLM):
             replies = llm.choose(prompts, choices)
         else:
             replies = llm.batch(prompts) if isinstance(llm, BatchLLM) else [*map(llm, prompts)]

@@ -7,6 +7,7 @@ refused, and text that comes from elsewhere, such as a server's error, is redact
 import os
 import re
 from collections.abc import Iterator, Mapping
+from typing import Any
 from urllib.parse import unquote
 
 from hierwrap.core.errors import InputError
@@ -28,9 +29,10 @@ _HARMLESS_NAME = re.compile(
     r"(^|_)((bos|eos|pad|unk|sep|cls|mask|stop|start|end|max|min|per)_token|cache_key)$"
 )
 
-_OPTION = re.compile(r"[?&]\s*(?P<name>[\w.-]{1,80})\s*=\s*(?P<value>[^&]+)")
+_OPTION = re.compile(r"(?:\?|&\s*)(?P<name>[\w.-]{1,80})\s*=\s*(?P<value>[^&]+)")
 _FIELD = re.compile(
-    r"""(?<![\w.-])(?P<name>[\w.-]{1,80})(?:=|["']\s*:\s*["'])(?=(?P<value>[^&"']{1,4096}))"""
+    r"""(?<![\w.-])(?P<name>[\w.-]{1,80})(?:=["']?|["']\s*:\s*["'])"""
+    r"""(?=(?P<value>[^&"']{1,4096}))"""
 )
 """``name=value`` anywhere in a text, or ``"name": "value"`` in JSON."""
 _LOGIN = re.compile(r"(?:https?://|://(?=[^\s/:@]*:)|url=)(?P<value>[^\s/&]{1,4096})@", re.I)
@@ -61,11 +63,29 @@ def refuse_secrets(value: object, name: str = "") -> None:
     elif isinstance(value, list | tuple):
         for item in value:
             refuse_secrets(item, name)
-    elif isinstance(value, str) and value:
-        if _is_secret_field(name, value):
+    elif isinstance(value, str | int) and not isinstance(value, bool):
+        if _is_secret_field(name, str(value)):
             raise _refusal(name, "a key or a password")
-        for description, _ in _find_secrets(unquote(value)):
-            raise _refusal(name, description)
+        text = unquote(str(value))
+        for description, (start, end) in _find_secrets(text):
+            if not text.startswith(REDACTED, start, end):
+                raise _refusal(name, description)
+
+
+def redact_table(value: Any, name: str = "") -> Any:
+    """Return a copy of nested settings without their secrets, which `refuse_secrets` accepts.
+
+    A run of an earlier release may have stored a secret, and must still open.
+    """
+    if isinstance(value, Mapping):
+        return {key: redact_table(item, f"{name}.{key}") for key, item in value.items()}
+    if isinstance(value, list):
+        return [redact_table(item, name) for item in value]
+    if isinstance(value, bool) or not isinstance(value, str | int):
+        return value
+    if _is_secret_field(name, str(value)):
+        return REDACTED
+    return redact(value) if isinstance(value, str) else value
 
 
 def redact(text: str) -> str:
@@ -97,6 +117,8 @@ def is_secret_option(name: str) -> bool:
 
 def _is_secret_field(name: str, value: str) -> bool:
     """Judge a named value outside a spec's options. An ambiguous name needs a key-like value."""
+    if value in ("", REDACTED):
+        return False
     if _SECRET_NAME.search(_snake_case(name)):
         return True
     return is_secret_option(name) and bool(_RANDOM_TEXT.fullmatch(value))

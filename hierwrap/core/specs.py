@@ -11,6 +11,7 @@ from hierwrap.core.functions import check_function
 from hierwrap.core.llm import LLM, ChoiceLLM
 from hierwrap.core.llm_planner import LLMPlanner
 from hierwrap.core.parts import Planner, Translator
+from hierwrap.core.secrets import refuse_secrets
 
 PlannerLike = str | LLM | Planner
 
@@ -89,6 +90,7 @@ def _split(text: str) -> tuple[str, str]:
 
 
 def _from_spec(text: str, translator: Translator | None, rule: Planner | None) -> Any:
+    refuse_secrets(text, "The planner spec")
     kind, argument = _split(text)
     if kind == "none" and not argument:
         return None

@@ -16,7 +16,7 @@ from cachetools import LRUCache
 
 from hierwrap.core.errors import InputError, check_count, quote
 from hierwrap.core.llm import Conversation
-from hierwrap.policies.llm.disk_cache import DiskCache
+from hierwrap.policies.llm.disk_cache import DiskCache, is_whole
 from hierwrap.policies.llm.questions import Prompt, Question, as_prompt, as_texts, rotations
 
 CACHE_VARIABLE = "HIERWRAP_PLAN_CACHE"
@@ -26,7 +26,8 @@ _MEMORY_LOCK = threading.Lock()
 class CachingLLM(abc.ABC):
     """At temperature 0, a question reaches the model only if neither memory nor disk has it."""
 
-    _caches_empty_replies = True
+    _is_deterministic = True
+    """Whether asking again must give the same reply, so that a bad one is worth keeping too."""
 
     def __init__(
         self,
@@ -66,7 +67,12 @@ class CachingLLM(abc.ABC):
         prompts = [as_prompt(conversation) for conversation in conversations]
         if options is None:
             return self._answer([(prompt, ()) for prompt in prompts])
-        return self._choose(prompts, options)
+        replies = self._choose(prompts, options)
+        # A text executor plays a reply as it is, so here one that is no option is rejected.
+        for prompt, choices, reply in zip(prompts, options, replies, strict=True):
+            if reply not in choices:
+                self._forget(rotations((prompt, tuple(choices)), self.votes))
+        return replies
 
     @property
     def fingerprint(self) -> str:
@@ -105,9 +111,13 @@ class CachingLLM(abc.ABC):
         replies, winners = iter(self._answer(asked)), []
         self.cache_hits = hits + (self.cache_hits - hits) * len(questions) // len(asked)
         for question, ballot in zip(questions, ballots, strict=True):
-            counts = Counter(itertools.islice(replies, len(ballot)))
+            votes = list(itertools.islice(replies, len(ballot)))
+            counts = Counter(votes)
             # A hash breaks ties, as the first reply would bring the bias back.
             winners.append(max((n, digest(question, r), r) for r, n in counts.items())[-1])
+            # Only the winner is verified later, so a losing vote must be an option to be kept.
+            valid = {*question[1], winners[-1]}
+            self._forget([q for q, vote in zip(ballot, votes, strict=True) if vote not in valid])
         return winners
 
     def _answer(self, questions: list[Question]) -> list[str]:
@@ -119,9 +129,21 @@ class CachingLLM(abc.ABC):
             new = [question for question in replies if question not in memory]
         replies.update(zip(new, self._ask_disk(new) if new else [], strict=True))
         with _MEMORY_LOCK:
-            memory.update((q, replies[q]) for q in new if replies[q] or self._caches_empty_replies)
+            memory.update(
+                (q, replies[q]) for q in new if self._is_deterministic or is_whole(replies[q])
+            )
         self.cache_hits += len(questions) - len(new)
         return [replies[question] for question in questions]
+
+    def _forget(self, questions: list[Question]) -> None:
+        if not questions or self.temperature != 0:
+            return
+        memory = _memory((self._cache_key, self._disk))
+        with _MEMORY_LOCK:
+            for question in questions:
+                memory.pop(question, None)
+        if self._disk is not None:
+            self._disk.remove(self._cache_key, questions)
 
     def _ask_disk(self, questions: list[Question]) -> list[str]:
         if self._disk is None:

@@ -11,6 +11,7 @@ import torch
 
 from hierwrap.policies.llm.backbone import Backbone
 from hierwrap.policies.llm.decoding import Continuation, Noise
+from hierwrap.policies.llm.lost_text import check_options
 from hierwrap.policies.llm.questions import Prompt
 from hierwrap.policies.llm.tokens import Ids, by_length, pad
 
@@ -56,6 +57,7 @@ def choose(
     """Return, for each prompt, the option with the highest log-probability as the whole reply."""
     tokens, read, scores = backbone.tokens, [], []
     for prompt, row in zip(prompts, options, strict=True):
+        check_options(tokens, row)
         read.append(tokens.pair(prompt, max(row, key=lambda text: len(tokens.reply(text))))[0])
         scores.append(_OptionScores([tokens.reply(text) for text in row], noise, backbone.device))
     for group in backbone.batching.groups(read):

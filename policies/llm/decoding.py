@@ -10,10 +10,10 @@ import torch
 from transformers import Cache
 from transformers.utils import ModelOutput
 
-from hierwrap.core.llm import CutOff
+from hierwrap.core.llm import CutOff, Garbled
 from hierwrap.policies.llm.backbone import Backbone
 from hierwrap.policies.llm.questions import Prompt
-from hierwrap.policies.llm.tokens import Ids, pad
+from hierwrap.policies.llm.tokens import Ids, Tokens, pad
 
 Noise: TypeAlias = Callable[[tuple[int, ...]], np.ndarray]  # added to log-probabilities
 
@@ -117,6 +117,14 @@ def _shared_length(prompts: Sequence[Ids]) -> int:
     return sum(1 for _ in itertools.takewhile(lambda tokens: len(set(tokens)) == 1, columns))
 
 
+def _as_reply(tokens: Tokens, ids: Ids, limit: int) -> str:
+    """Return the text of written tokens, marked if it is not the model's whole answer."""
+    text = tokens.text(ids)
+    if len(ids) >= limit:
+        return CutOff(text)
+    return Garbled(text) if tokens.unknown.intersection(ids) else text
+
+
 def _generate_batch(
     backbone: Backbone, prompts: list[Ids], noise: Noise, max_tokens: int
 ) -> list[str]:
@@ -134,8 +142,8 @@ def _generate_batch(
                 if len(replies[i]) < limits[i]:
                     unfinished.append(row)
         if not unfinished:
-            texts = zip(map(backbone.tokens.text, replies), replies, limits, strict=True)
-            return [CutOff(text) if len(ids) >= limit else text for text, ids, limit in texts]
+            written = zip(replies, limits, strict=True)
+            return [_as_reply(backbone.tokens, ids, limit) for ids, limit in written]
         if len(unfinished) < len(writing):
             continuation.keep(unfinished)
             writing = [writing[row] for row in unfinished]

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from hierwrap.core.errors import InputError
-from hierwrap.core.llm import CutOff
+from hierwrap.core.llm import CutOff, Garbled, Stored
 from hierwrap.policies.llm.questions import Question
 
 _FORMAT = 1
@@ -34,20 +34,29 @@ class DiskCache:
     ) -> tuple[list[str], int]:
         """Return a reply to each question, and how many of them were stored already.
 
-        A reply that is empty or cut off is not stored, and a damaged row counts as missing.
+        A reply that is not whole is not stored, and a damaged row counts as missing.
         """
-        keys = {q: hashlib.sha256(json.dumps([identity, q]).encode()).digest() for q in questions}
+        keys = {question: _key(identity, question) for question in questions}
         with self._transaction() as database:
             select = "SELECT CAST(reply AS BLOB) FROM replies WHERE key = ?"
             rows = {q: database.execute(select, [key]).fetchone() for q, key in keys.items()}
-        replies = {q: reply for q, row in rows.items() if row and (reply := _decode(row[0]))}
+        stored = {question: _decode(row[0]) for question, row in rows.items() if row}
+        replies: dict[Question, str] = {
+            q: Stored(text) for q, text in stored.items() if text.strip()
+        }
         if new := [question for question in keys if question not in replies]:
             replies |= zip(new, ask(new), strict=True)
             with self._transaction() as database:
-                whole = [q for q in new if replies[q] and not isinstance(replies[q], CutOff)]
+                whole = [q for q in new if is_whole(replies[q])]
                 entries = [(keys[q], json.dumps(replies[q])) for q in whole]
                 database.executemany("INSERT OR REPLACE INTO replies VALUES (?, ?)", entries)
         return [replies[question] for question in questions], len(questions) - len(new)
+
+    def remove(self, identity: Sequence[object], questions: Sequence[Question]) -> None:
+        """Delete the stored replies to these questions, where there are any."""
+        keys = [(_key(identity, question),) for question in questions]
+        with self._transaction() as database:
+            database.executemany("DELETE FROM replies WHERE key = ?", keys)
 
     @contextlib.contextmanager
     def _transaction(self) -> Iterator[sqlite3.Connection]:
@@ -64,6 +73,15 @@ class DiskCache:
             raise InputError(
                 f"The plan cache {self.path} cannot be used: {error}. Choose another file."
             ) from None
+
+
+def is_whole(reply: str) -> bool:
+    """Return whether a reply is neither blank, cut off nor garbled."""
+    return bool(reply.strip()) and not isinstance(reply, CutOff | Garbled)
+
+
+def _key(identity: Sequence[object], question: Question) -> bytes:
+    return hashlib.sha256(json.dumps([identity, question]).encode()).digest()
 
 
 def _decode(stored: bytes | None) -> str:

@@ -12,6 +12,7 @@ import numpy as np
 from hierwrap.core.errors import InputError, check_choice, check_count, require
 from hierwrap.core.llm import Conversation
 from hierwrap.policies.llm.caching import CachingLLM, digest
+from hierwrap.policies.llm.lost_text import SeenPrompts
 from hierwrap.policies.llm.questions import Question, as_prompt
 from hierwrap.policies.llm.sources import find_adapter, find_model
 
@@ -78,6 +79,7 @@ class LocalLLM(CachingLLM):
         check_count("seed", seed, least=0)
         self._weights = "shared" if weights == "merged" and adapter is None else weights
         self._dtype, self._seed, self._rng = dtype, seed, np.random.default_rng(seed)
+        self._seen = SeenPrompts()
 
     def __repr__(self) -> str:
         adapter = f", adapter={str(self._adapter.folder)!r}" if self._adapter else ""
@@ -151,6 +153,8 @@ class LocalLLM(CachingLLM):
 
         backbone, adapter = self._load()
         prompts, options = zip(*questions, strict=True)
+        for prompt in prompts:
+            self._seen.add(backbone.tokens, prompt)
         with backbone.using(adapter):
             if options[0]:
                 replies = choose(backbone, prompts, options, self._perturb)

@@ -1,21 +1,29 @@
 """A language model behind OpenAI's protocol: vLLM, llama.cpp, Ollama or a hosted service."""
 
+import base64
 import contextlib
 import functools
 import json
 import os
 import re
 import threading
+import time
 import warnings
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import TYPE_CHECKING, Any
+from urllib.parse import parse_qsl, unquote, urlsplit
 
 from hierwrap.core.errors import InputError, PlannerError, check_count, check_number, require
 from hierwrap.core.llm import Conversation, CutOff
+from hierwrap.core.parts import Rejection
+from hierwrap.core.replies.answers import without_reasoning
+from hierwrap.core.secrets import is_secret_option, redact, refuse_secrets
 from hierwrap.policies.llm.caching import CachingLLM, digest
-from hierwrap.policies.llm.questions import Question, as_messages, as_texts, as_turns
+from hierwrap.policies.llm.completions import Completion, ServerFault
+from hierwrap.policies.llm.questions import Question, as_messages, as_texts, as_turns, rotations
+from hierwrap.policies.llm.truncation import Messages, TruncationCheck
 
 if TYPE_CHECKING:
     from openai import OpenAI
@@ -27,9 +35,10 @@ _COUNTING = threading.Lock()
 _PLAIN_URL = re.compile(r"https?://[^@?#\s]+")
 _NEW_LIMIT = "max_completion_tokens"
 _RESERVED = {"model", "messages", "stream", "temperature", "max_tokens"}
-_SECRET = re.compile(
-    r"(api.?)?key|((api|access|auth)_)?(token|secret)|authorization|(\w+_)?headers", re.I
-)
+_FIRST_WAIT_SECONDS = 0.25
+_LONGEST_WAIT_SECONDS = 8.0
+_BLANKS_IN_A_ROW = 6
+"""A working model is blank now and then, and a planner then asks again. More mean a fault."""
 _UNSUPPORTED = re.compile(
     r"unsupported|not support|unknown|unrecogni[sz]ed|not (permitted|allowed)|deprecated|only 1",
     re.I,
@@ -50,7 +59,8 @@ class ServerLLM(CachingLLM):
         votes: In how many orders of its options a choice is asked.
         concurrency: The most requests at once.
         timeout: The seconds that one request may take.
-        retries: How often a time-out, a 429 or a 5xx is tried again, with back-off.
+        retries: How often a time-out, a 429, a 5xx or a response without an answer is tried
+            again, with back-off. After that, the server's message is raised as a ``PlannerError``.
         budget: Once this process has spent so many tokens on the model, no request starts.
         cache: A plan cache on disk. The default is the one that ``HIERWRAP_PLAN_CACHE`` names.
 
@@ -58,7 +68,7 @@ class ServerLLM(CachingLLM):
     'openai:llama3.1:8b'
     """
 
-    _caches_empty_replies = False
+    _is_deterministic = False
 
     def __init__(
         self,
@@ -91,6 +101,7 @@ class ServerLLM(CachingLLM):
                 "base_url must be like http://localhost:8080/v1. A run stores it, so put an "
                 "address with a password or a query into OPENAI_BASE_URL."
             )
+        refuse_secrets({"model": model, "base_url": base_url, "extra_body": extra_body})
         self.model, self.base_url, self.budget = model, base_url, budget
         self.concurrency, self.timeout, self.retries = concurrency, timeout, retries
         self._turns = ((("system", system),) if system else ()) + as_turns(turns)
@@ -98,6 +109,13 @@ class ServerLLM(CachingLLM):
         fields = {"stop": stop, "seed": seed, "reasoning_effort": reasoning_effort}
         self._fields = _present(fields | _checked_fields(extra_body or {}))
         self._refused: set[str] = set()
+        self._truncation = TruncationCheck(model)
+        self._blanks_allowed = 0
+
+    def forget(self, prompt: str, options: Sequence[str] = ()) -> None:
+        """Drop a rejected reply from memory and disk, so that the server is asked again."""
+        question = (prompt, tuple(options))
+        self._forget(rotations(question, self.votes) if len(options) else [question])
 
     @property
     def tokens(self) -> int:
@@ -141,9 +159,9 @@ class ServerLLM(CachingLLM):
         try:
             with ThreadPoolExecutor(self.concurrency) as threads:
                 return list(threads.map(functools.partial(self._request, client), questions))
-        except openai.APIError as error:
-            # Some servers quote a wrong key in their error.
-            cause = str(error).replace(key, "[key]") if key else str(error)
+        except (openai.APIError, ServerFault) as error:
+            cause = _without_credentials(str(error), key, self._url)
+        # Raised out here, because a traceback would show the first error with its credentials.
         raise PlannerError(
             f"The server gave no reply for {self.model}: {cause[:300]} "
             "Check the model's name and options, the base URL and OPENAI_API_KEY."
@@ -187,26 +205,71 @@ class ServerLLM(CachingLLM):
         }
         return _present({k: v for k, v in defaults.items() if k not in omitted}) | self._fields
 
-    def _complete(self, client: "OpenAI", messages: list[Any], body: Mapping[str, object]) -> str:
+    def _complete(self, client: "OpenAI", messages: Messages, body: Mapping[str, Any]) -> str:
+        """Return a reply to the whole prompt. The client itself retries bad statuses."""
+        limit = body.get("max_tokens") or body.get(_NEW_LIMIT)
+        failures = 0
+        while True:
+            try:
+                completion = self._send(client, messages, body)
+                reply = completion.reply(limit)
+                count = functools.partial(self._count_prompt, client, body)
+                self._truncation.check(messages, completion.prompt_tokens, count)
+                self._check_not_blank(reply)
+                return reply
+            except ServerFault:
+                if failures == self.retries:
+                    raise
+            time.sleep(min(_FIRST_WAIT_SECONDS * 2**failures, _LONGEST_WAIT_SECONDS))
+            failures += 1
+
+    def _send(self, client: "OpenAI", messages: list[Any], body: Mapping[str, Any]) -> Completion:
+        """Make one request, and charge it to the budget."""
         if self.budget is not None and _SPENT[self.model] >= self.budget:
             raise PlannerError(
                 f"The budget of {self.budget:,} tokens for {self.model} is spent. "
                 "A run keeps its last checkpoint: --resume goes on, with the same budget anew."
             )
-        completion = client.chat.completions.create(
+        response = client.chat.completions.with_raw_response.create(
             model=self.model, messages=messages, extra_body=body
         )
-        if isinstance(completion, str):
-            raise PlannerError("The server's reply is not JSON. The base URL should end in /v1.")
-        choice = completion.choices[0] if completion.choices else None
-        reply = _text(choice.message.content if choice and choice.message else None)
-        # A server that does not count is charged a token for every four characters.
-        estimate = (len(reply) + sum(len(message["content"]) for message in messages)) // 4
-        used = (completion.usage and completion.usage.total_tokens) or estimate
+        completion = Completion.parse(response.http_response.text)
+        used = completion.total_tokens or _estimated_tokens(messages, completion)
         with _COUNTING:
             self.tokens_used += used
             _SPENT[self.model] += used
-        return CutOff(reply) if choice and choice.finish_reason == "length" else reply
+        return completion
+
+    def _count_prompt(
+        self, client: "OpenAI", body: Mapping[str, Any], messages: Messages
+    ) -> int | None:
+        """Return how many tokens of the messages the server reads, or ``None`` if it refuses."""
+        import openai
+
+        one_token = {name: 1 for name in ("max_tokens", _NEW_LIMIT) if name in body}
+        try:
+            completion = self._send(client, messages, {**body, **one_token})
+        except (openai.BadRequestError, openai.UnprocessableEntityError):
+            return None
+        if not completion.prompt_tokens:
+            completion.reply()  # raises if the count is missing because the request failed
+        return completion.prompt_tokens
+
+    def _check_not_blank(self, reply: str) -> None:
+        """Let an occasional blank reply through, but only from a server that has been answering."""
+        with _COUNTING:
+            if _has_answer(reply):
+                self._blanks_allowed = _BLANKS_IN_A_ROW
+                return
+            if self._blanks_allowed:
+                self._blanks_allowed -= 1
+                return
+        if isinstance(reply, CutOff):
+            raise ServerFault(
+                "Its replies are cut off before the answer. Raise max_tokens: a reasoning "
+                "model's thinking counts towards it."
+            )
+        raise ServerFault("Its replies are empty, or hold only reasoning.")
 
 
 @functools.lru_cache(maxsize=8)
@@ -225,7 +288,7 @@ def _present(fields: Mapping[str, Any]) -> dict[str, Any]:
 
 def _checked_fields(fields: Mapping[str, Any]) -> dict[str, Any]:
     for name in fields:
-        if _SECRET.fullmatch(name):
+        if is_secret_option(name):
             raise InputError(f"A run would store {name}. Put the key into OPENAI_API_KEY.")
         if name in _RESERVED:
             raise InputError(f"{name} cannot be an extra field, as hierwrap sets it. Remove it.")
@@ -255,14 +318,33 @@ def _one_of(options: tuple[str, ...]) -> dict[str, Any]:
     }
 
 
-def _text(content: object) -> str:
-    """Return a message's text, which some servers give in parts, with its reasoning among them."""
-    match content:
-        case str(text) | {"type": "text" | "output_text", "text": str(text)}:
-            return text
-        case list(parts):
-            return "".join(map(_text, parts))
-    return ""
+def _has_answer(reply: str) -> bool:
+    try:
+        return bool(without_reasoning(reply).strip())
+    except Rejection:
+        return False
+
+
+def _estimated_tokens(messages: Messages, completion: Completion) -> int:
+    """A server that does not count is charged a token for every four characters of an exchange."""
+    try:
+        reply = completion.reply()
+    except ServerFault:
+        return 0
+    return (len(reply) + sum(len(message["content"]) for message in messages)) // 4
+
+
+def _without_credentials(message: str, key: str | None, url: str) -> str:
+    """Some servers quote a wrong key, a password or the whole address in their error."""
+    address = urlsplit(url)
+    known = [key, *(value for name, value in parse_qsl(address.query) if is_secret_option(name))]
+    if address.username or address.password:
+        password = unquote(address.password or "")
+        login = f"{unquote(address.username or '')}:{password}"
+        known += [base64.b64encode(login.encode()).decode(), password or address.username]
+    for secret in filter(None, known):
+        message = message.replace(secret, "[key]")
+    return redact(message)
 
 
 def _chosen(reply: str) -> str:

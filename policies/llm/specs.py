@@ -8,6 +8,7 @@ from typing import Any
 from urllib.parse import unquote
 
 from hierwrap.core.errors import InputError, check_choice, quote
+from hierwrap.core.secrets import refuse_secrets
 from hierwrap.policies.llm.local import LocalLLM
 from hierwrap.policies.llm.server import ServerLLM
 
@@ -78,6 +79,7 @@ def openai(argument: str) -> ServerLLM:
 
 def _split(argument: str) -> tuple[str, dict[str, str]]:
     """Read ``NAME?OPTION=VALUE&...``, whose values may hold a URL's ``%XX`` escapes."""
+    refuse_secrets(argument, "The model's spec")
     name, *query = _QUERY.split(argument, maxsplit=1)
     if not name.strip():
         raise InputError("A planner spec needs a model or an adapter after its colon.")

@@ -39,6 +39,9 @@ class Tokens:
         ends = generation.eos_token_id
         self.ends = {tokenizer.eos_token_id, *(ends if isinstance(ends, list) else [ends])} - {None}
         self.end = self._end_of_turn()
+        self.unknown = {tokenizer.unk_token_id} - {None} - self.ends
+        """The token that stands for any character outside the vocabulary, if there is one."""
+        self._checked_roles: set[tuple[str, ...]] = set()
         # The same options come up again and again, and a prompt is counted after it is read.
         self.reply = functools.lru_cache(maxsize=20_000)(self._reply)
         self.encode = functools.lru_cache(maxsize=1024)(self._prompt)
@@ -52,6 +55,7 @@ class Tokens:
     def _prompt(self, prompt: Prompt) -> Ids:
         messages = as_messages(prompt)
         if self._is_chat:
+            self._check_no_turn_is_dropped(tuple(message["role"] for message in messages))
             return self._encode(self._before_reply(messages), special=False)
         text = "\n".join(message["content"] for message in messages)
         return self._encode(text + "\n" * self._is_causal, special=True)
@@ -99,6 +103,20 @@ class Tokens:
         # Some templates put an empty thinking block or a channel's name before a finished reply.
         finished = self._render([*messages, _SOME_REPLY], open_reply=False).rpartition("REPLY")[0]
         return finished if finished.startswith(text) and finished[len(text) :].strip() else text
+
+    def _check_no_turn_is_dropped(self, roles: tuple[str, ...]) -> None:
+        """Some chat templates leave out a role that they do not know, or all but the last turn."""
+        if roles in self._checked_roles:
+            return
+        marked = [{"role": role, "content": f"TURN{i}END"} for i, role in enumerate(roles)]
+        text = self._render(marked, open_reply=True)
+        for message in marked:
+            if message["content"] not in text:
+                raise InputError(
+                    f"The model's chat template leaves out a {quote(message['role'])} turn. "
+                    "Put its text into the last turn of the user, or use another model."
+                )
+        self._checked_roles.add(roles)
 
     def _end_of_turn(self) -> int:
         """Some chat models end a turn with another token than the one that ends a text."""

@@ -61,6 +61,7 @@ def distil(
         ),
         start=model.adapter,
         progress=lambda done, steps, _: progress("distil", done, steps),
+        options=[question.options for question in questions],
     )
     exam = [questions[i] for i in _spread(frequencies, _EXAM)]
     replies = LocalLLM(adapter=out, dtype=backbone.dtype).choose(*zip(*exam, strict=True))

@@ -98,7 +98,14 @@ def _teach(
 ) -> dict[str, Any]:
     labels = label_prompts([config, *others], "train", _DETOUR_RATE)
     pairs = [(prompt, answers.most_common(1)[0][0]) for (prompt, _), answers in labels.items()]
-    finetune(model, pairs, out, settings, progress=lambda n, steps, _: progress("teach", n, steps))
+    finetune(
+        model,
+        pairs,
+        out,
+        settings,
+        progress=lambda n, steps, _: progress("teach", n, steps),
+        options=[question.options for question in labels],
+    )
     exam = label_prompts([config, *others], "test", 0)
     report = {
         "format": 1,

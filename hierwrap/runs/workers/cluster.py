@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from hierwrap.core.errors import HierwrapError, require
+from hierwrap.core.secrets import redact
 from hierwrap.runs.workers.processes import TRIES, died
 
 _CONNECT_SECONDS = 10
@@ -26,7 +27,7 @@ def on_ray(
         session = ray.init(address, logging_level=logging.ERROR)
     except (OSError, OverflowError, ValueError) as error:
         raise HierwrapError(
-            f"Cannot join a Ray cluster at {address!r}. Check --ray. {error}"
+            redact(f"Cannot join a Ray cluster at {address!r}. Check --ray. {error}")
         ) from error
     remote = ray.remote(max_retries=TRIES - 1, num_gpus=gpus)(_apply)
     waiting, running = deque(enumerate(pieces)), dict[Any, int]()

@@ -123,6 +123,14 @@ def test_a_prompt_that_is_too_long_leaves_schemas_on():
     assert llm.choose(["Say hello."], [["xq"]]) == ["xq"]
 
 
+def test_a_cached_prompt_of_a_suspiciously_round_length_is_not_taken_for_a_cut_one():
+    llm = ServerLLM("smol", max_tokens=30, extra_body={"grammar": 'root ::= "a"'})
+    llm("word " * 10)
+    prompt = "word " * (10 + 258 - llm.tokens)  # 256 tokens, give or take the reply's
+    assert [llm(prompt), llm(prompt + "!")] == ["a", "a"]
+    assert llm.tokens > 4 * 250  # each was sent twice
+
+
 def test_earlier_turns_stop_words_and_other_fields_reach_the_model():
     turns = [{"role": "user", "content": "I am Ada."}, {"role": "assistant", "content": "Hello."}]
     grammar = {"grammar": 'root ::= "You are " ("Bob" | "Ada" | "Eve") "! More"'}

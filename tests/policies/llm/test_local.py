@@ -42,6 +42,7 @@ def test_adapters_and_the_bare_model_share_one_backbone(model, adapter):
     def bare():
         return LocalLLM(model, temperature=1e-9, max_tokens=8)("up")
 
+    caching._memory.cache_clear()  # so that the adapter has to be loaded
     before = bare()
     assert specs.lora(str(adapter))("up") == "north" != before
     assert bare() == before

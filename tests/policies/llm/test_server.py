@@ -13,6 +13,7 @@ import pytest
 import hierwrap
 from hierwrap.cli.main import main
 from hierwrap.core.errors import PlannerError
+from hierwrap.policies.llm import server as server_module
 from hierwrap.policies.llm.disk_cache import DiskCache
 from hierwrap.policies.llm.server import ServerLLM
 from hierwrap.policies.llm.specs import openai as from_spec
@@ -25,6 +26,11 @@ class Handler(BaseHTTPRequestHandler):
         request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
         self.server.requests.append(request)
         cue = self.server.cues.pop(0) if self.server.cues else "answer"
+        if callable(cue):
+            cue = cue(request)
+        if isinstance(cue, bytes):
+            self.respond(200, cue)
+            return
         if cue == "hang":
             self.server.released.wait(10)
             return
@@ -37,18 +43,21 @@ class Handler(BaseHTTPRequestHandler):
             options = schema["json_schema"]["schema"]["properties"]["subgoal"]["enum"]
             text = json.dumps({"subgoal": options[-1]})
         parts = [{"type": "thinking", "thinking": "hm"}, {"type": "text", "text": text}]
-        message = {"role": "assistant", "content": {"empty": None, "parts": parts}.get(cue, text)}
+        message = {"role": "assistant", "content": {"empty": "", "parts": parts}.get(cue, text)}
         choice = {"message": message, "finish_reason": "length" if cue == "length" else "stop"}
         status, body = 200, {"choices": [choice], "usage": {"total_tokens": 10}}
         if isinstance(cue, int):
             cue = cue, f"refused {self.headers['Authorization']}"
         if isinstance(cue, tuple):
             status, body = cue[0], {"error": {"message": cue[1]}}
+        self.respond(status, json.dumps(body).encode())
+
+    def respond(self, status, body):
         self.send_response(status)
         self.send_header("Content-Type", "application/json")
         self.send_header("Retry-After-Ms", "1")
         self.end_headers()
-        self.wfile.write(json.dumps(body).encode())
+        self.wfile.write(body)
 
     def log_message(self, *_):
         pass
@@ -62,6 +71,7 @@ def server(monkeypatch, request):
         threading.Thread(target=server.serve_forever, args=[0.01]).start()
         monkeypatch.setenv("OPENAI_BASE_URL", f"http://127.0.0.1:{server.server_port}/v1")
         monkeypatch.setenv("OPENAI_API_KEY", KEY)
+        monkeypatch.setattr(server_module, "_FIRST_WAIT_SECONDS", 0)
         monkeypatch.setenv("no_proxy", "127.0.0.1")
         yield server
         server.released.set()
@@ -91,16 +101,13 @@ def test_a_lasting_fault_is_reported_without_the_key(server, cue, tries):
     assert caught.value.__context__ is None and len(server.requests) == tries
 
 
-def test_an_empty_reply_is_rejected_and_not_cached(server):
-    server.cues = ["empty"]
-    env = hierwrap.parallel_env("HierPassage-v0", planner=f"openai:{server.model}", n_agents=1)
-    for _ in range(2):
-        assert env.reset(seed=0)[1]["agent_0"]["subgoal_source"] == "llm"
-    assert "It was empty" in server.requests[1]["messages"][0]["content"]
-    assert (env.hierarchy.report()["rejected"], env.hierarchy.report()["tokens"]) == (1, 20)
-    assert ServerLLM(server.model, temperature=0).batch(["x"]) == ["X"]
-    server.cues = ["empty"]
-    assert [ServerLLM(server.model)("y") for _ in range(2)] == ["", "Y"]
+def test_an_occasional_empty_reply_is_rejected_and_not_cached(server):
+    llm = ServerLLM(server.model)
+    server.cues = ["answer", "empty", "answer", "empty"]
+    assert [llm(prompt) for prompt in "xyy"] == ["X", "", "Y"]
+    env = hierwrap.parallel_env("HierPassage-v0", planner=llm, n_agents=1)
+    assert env.reset(seed=0)[1]["agent_0"]["subgoal_source"] == "llm"
+    assert "It was empty" in server.requests[-1]["messages"][0]["content"]
 
 
 def test_a_server_without_schemas_is_asked_in_words(server):
