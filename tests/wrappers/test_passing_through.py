@@ -120,7 +120,10 @@ def test_a_joint_team_passes_options_and_attributes():
 
 @pytest.mark.parametrize("is_team", [False, True])
 def test_torchrl_collects(is_team):
-    from torchrl.collectors import Collector
+    from torchrl import collectors
+
+    # TorchRL 0.11 renamed it.
+    collector = getattr(collectors, "Collector", None) or collectors.SyncDataCollector
 
     parts = {"planner": "rule", "rule": lambda *_: "x", "channel": hierwrap.OneHotChannel("xy")}
     env = (
@@ -128,11 +131,19 @@ def test_torchrl_collects(is_team):
         if is_team
         else hierwrap.SubgoalWrapper(gym.make("CartPole-v1"), max_steps=3, **parts)
     )
-    (steps,) = Collector(hierwrap.to_torchrl(env), frames_per_batch=7, total_frames=7)
+    (steps,) = collector(hierwrap.to_torchrl(env), frames_per_batch=7, total_frames=7)
     own = steps["next", "agent"] if is_team else steps["next"]
     subgoals, infos = (own["observation"], own["info"]) if is_team else (own, own)
     assert (subgoals["subgoal"][..., 0] == 1).all() and steps["next", "done"].sum() == 2
     assert infos["env_reward"].abs().sum() > 0
+
+
+def test_torchrl_keeps_a_success_that_the_reset_does_not_give():
+    env = hierwrap.SubgoalWrapper(Corridor(), "none", channel=hierwrap.OneHotChannel("x"))
+    steps = hierwrap.to_torchrl(env, categorical_action_encoding=True).rollout(
+        9, policy=lambda step: step.set("action", RIGHT)
+    )
+    assert steps["next", "is_success"].ravel().tolist() == [False] * 8 + [True]
 
 
 def test_a_worker_that_dies_is_named_and_leaves_no_process():
