@@ -7,9 +7,11 @@ import gymnasium as gym
 
 from hierwrap.core.errors import InputError
 from hierwrap.core.specs import resolve
+from hierwrap.core.success import Success
 from hierwrap.core.text_task import TextTask
 from hierwrap.registry.environments import register
-from hierwrap.wrappers.gym_text_task import Expert, GymTextTask
+from hierwrap.wrappers.expert_play import Expert
+from hierwrap.wrappers.gym_text_task import GymTextTask
 
 DEFAULT_TEXT_ENV = "HierScienceWorld-v0"
 
@@ -26,20 +28,30 @@ def register_text(
     *,
     max_steps: int = 50,
     summary: str = "",
+    success: Success | None = None,
+    max_score: float | None = None,
 ) -> None:
     """Register a text environment for ``gym.make``, ``play``, ``data``, ``train`` and ``eval``.
 
     Args:
         make_env: Returns the flat environment. Its observation is a string, the first of which is
-            the task, or a dict with ``task`` and ``observation``. A return of 1 is a success,
-            unless ``info["is_success"]`` says otherwise. The seed chooses the variation.
+            the task, or a dict with ``task`` and ``observation``. The seed chooses the variation.
         expert: ``(obs, info) -> (subgoal, action)``. Without one, training needs a dataset.
         max_steps: The most actions in an episode.
+        summary: One line for ``hierwrap list``.
+        success: ``(obs, info) -> bool``, asked after each step. The default reads ``is_success``,
+            ``success`` or ``won`` in the info. Without those, full points are a success.
+        max_score: The ``info["score"]``, or else the return, of a perfect episode. The default is
+            ``info["max_score"]``. Without that, a score is taken to run to 100 and a return to 1.
+            If an episode shows otherwise, the result leaves out the figures that depend on it.
     """
     if not callable(make_env) or not (expert is None or callable(expert)):
         raise InputError("Give register_text a function that makes the environment, and an expert.")
-    TEXT_TASKS[env_id] = make_task = partial(GymTextTask, make_env, expert, max_steps)
+    make_task = partial(
+        GymTextTask, make_env, expert, max_steps, success=success, max_score=max_score
+    )
     register(env_id, make_task().make, summary=summary)
+    TEXT_TASKS[env_id] = make_task
 
 
 def find_text_task(env_id: str, prompt: str | None = None) -> TextTask:

@@ -10,6 +10,7 @@ from hierwrap.cli.imports import add_import_flag
 from hierwrap.core.errors import InputError, check_count
 from hierwrap.registry.environments import find, gym_env
 from hierwrap.runs.tables import read_assignment
+from hierwrap.wrappers.text_scores import VERDICT, Verdict
 
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
 _HELP = "Type an action; end it with [done] to finish the subgoal. 'quit' leaves."
@@ -53,13 +54,31 @@ def _play(env: gym.Env, obs: dict[str, Any], info: dict[str, Any]) -> None:
             continue
         _show(obs, info, over=terminated or truncated)
         if terminated or truncated:
-            print("Solved." if info["is_success"] else "Failed." if terminated else "Out of steps.")
+            print(_ending(info, terminated))
             return
+
+
+def _ending(info: dict[str, Any], terminated: bool) -> str:
+    verdict = info.get(VERDICT)
+    if isinstance(verdict, Verdict):
+        success = verdict.success
+    else:
+        success = info.get("is_success", info.get("success"))
+    if success:
+        return "Solved."
+    if not terminated:
+        return "Out of steps."
+    if success is None:
+        return "The episode is over. The environment does not say whether it was solved."
+    return "Failed."
 
 
 def _show(obs: dict[str, Any], info: dict[str, Any], over: bool = False) -> None:
     status = ["subgoal reached"] * info["subgoal_reached"]
-    if "score" in info:
+    verdict = info.get(VERDICT)
+    if isinstance(verdict, Verdict) and verdict.doubt:
+        status.append(f"return {verdict.total_return:g}")
+    elif "score" in info:
         status.append(f"score {info['score']}")
     if info["subgoal"] and not over:
         status.append(f"subgoal from {info['subgoal_source']}: {info['subgoal']}")

@@ -1,33 +1,36 @@
 """A `TextTask` made of any Gymnasium environment that takes and gives text."""
 
+import warnings
 from collections.abc import Callable, Sequence
 from contextlib import closing
+from dataclasses import replace
 from typing import Any, Unpack
 
 import gymnasium as gym
 import numpy as np
 
 from hierwrap.core.assembly import DEFAULT_PLANNER, HierarchyOptions
-from hierwrap.core.episodes import Episode, Job, Recorder
+from hierwrap.core.episodes import Episode, Job
 from hierwrap.core.errors import InputError, check_choice, check_count, quote
 from hierwrap.core.llm import LLM
 from hierwrap.core.spaces import FreeText
 from hierwrap.core.specs import PlannerLike
+from hierwrap.core.success import Success
 from hierwrap.core.text_task import Protocol, TextTask
-from hierwrap.wrappers.actions import split_done
+from hierwrap.wrappers.expert_play import Expert, ExpertPlay
 from hierwrap.wrappers.raw_text import RawTranslator, RecordTranscript, find_raw_prompts
 from hierwrap.wrappers.single import SubgoalWrapper
-
-Expert = Callable[[Any, dict[str, Any]], tuple[str, str]]
-"""``(obs, info) -> (subgoal, action)``, from any state. A subgoal ends when another is named, or
-with an action that ends in ``[done]``."""
+from hierwrap.wrappers.text_scores import VERDICT, RecordScore, Verdict, check_scoring
+from hierwrap.wrappers.trained_views import planner_view
 
 _SEEDS = {"test": range(1000), "dev": range(1000, 2000), "train": range(2000, 1_000_000)}
-_NOISE = 0.15
 
 
 class GymTextTask(TextTask):
-    """One task, whose variations are seeds. The protocol plays the first 100 of the split."""
+    """One task, whose variations are seeds. The protocol plays the first 100 of the split.
+
+    The arguments are those of ``register_text``.
+    """
 
     tasks: Sequence[str] = ("main",)
 
@@ -37,10 +40,19 @@ class GymTextTask(TextTask):
         expert: Expert | None = None,
         max_steps: int = 50,
         prompt: str = "raw",
+        *,
+        success: Success | None = None,
+        max_score: float | None = None,
     ) -> None:
         check_count("max_steps", max_steps)
-        self._make_env, self._expert, self._max_steps = make_env, expert, max_steps
-        self.prompt, self.prompts = prompt, find_raw_prompts(prompt)
+        check_scoring(success, max_score)
+        self._make_env = make_env
+        self._expert = expert
+        self._max_steps = max_steps
+        self._success = success
+        self._max_score = max_score
+        self.prompt = prompt
+        self.prompts = find_raw_prompts(prompt)
         self.protocols = {"seeds": Protocol("seeds", {"main": "All"}, max_steps, variations=100)}
 
     def make(
@@ -51,13 +63,23 @@ class GymTextTask(TextTask):
         max_steps: int | None = None,
         **parts: Unpack[HierarchyOptions],
     ) -> SubgoalWrapper:
-        """Return the environment under a planner. The default is the expert, if there is one."""
+        """Return the environment under a planner. The default is the expert, if there is one.
+
+        A planner that Multi² trained gets the ``prompt`` and the ``queue`` of its training.
+        """
         planner = planner or ("rule" if self._expert else DEFAULT_PLANNER)
+        prompt, queue = planner_view(planner, prompt, parts.get("queue"), self.prompt)
         prompts = find_raw_prompts(prompt or self.prompt)
-        own: Any = {"translator": RawTranslator(prompts, parts.get("queue", False))}
-        own |= {"replan_every": 12, "rule": self._expert and self._subgoal}
+        arguments: dict[str, Any] = {"replan_every": 12, "rule": self._expert and self._subgoal}
+        if parts.get("describe") is None:
+            if parts.get("options") is not None:
+                raise InputError("The raw view lists no options. Give describe= with options=.")
+            arguments["translator"] = RawTranslator(prompts, queue)
+        arguments |= {**parts, "queue": queue}
+        # The flat environment asks it, so that the score and is_success cannot disagree.
+        success = arguments.pop("success", None)
         limit = self._max_steps if max_steps is None else max_steps
-        return SubgoalWrapper(self._flat_env(), planner, max_steps=limit, **own | parts)
+        return SubgoalWrapper(self._flat_env(success), planner, max_steps=limit, **arguments)
 
     def task_names(self, names: str | Sequence[str]) -> tuple[str, ...]:
         listed = names.replace(" ", "").split(",") if isinstance(names, str) else names
@@ -77,10 +99,35 @@ class GymTextTask(TextTask):
     ) -> list[Episode]:
         if llm is not None:
             raise InputError("This environment's expert names the subgoals. Leave out the cutter.")
-        with closing(gym.wrappers.TimeLimit(self._flat_env(), self._max_steps)) as env:
-            if (demo := self._play(env, job, "expert", lambda step: None)).score < 100:
+        with closing(self._flat_env()) as env:
+            play = ExpertPlay(env, self._advice, job, self._max_steps)
+            demo = play.demonstrate()
+            if demo is None:
                 return []
-            return [demo, *(self._play(env, job, k, _blunders(demo, k, rng)) for k in kinds)]
+            replays = [play.perturb(demo, kind, rng) for kind in kinds]
+        kept = [replay for replay in replays if replay is not None]
+        if len(kept) < len(replays):
+            warnings.warn(
+                "The expert did not recover from a random action. Such episodes are left out, "
+                "so offline RL has fewer mistakes to learn from.",
+                stacklevel=1,
+            )
+        return [demo, *kept]
+
+    def judge(self, episode: Episode) -> tuple[Episode, Verdict] | None:
+        """Play an episode's actions again, and return it with fresh scores and its verdict.
+
+        Return ``None`` if the environment does not answer as it did before.
+        """
+        with closing(self._flat_env()) as env:
+            _, info = env.reset(seed=episode.variation)
+            steps = []
+            for step in episode.steps:
+                *_, info = env.step(step.action)
+                if info["transcript"].observation != step.observation:
+                    return None
+                steps.append(replace(step, score=info["score"]))
+        return replace(episode, steps=tuple(steps)), info[VERDICT]
 
     def cut(self, episode: Episode) -> Episode:
         return episode.labelled(list(enumerate((s.action for s in episode.steps), 1)), "action")
@@ -90,8 +137,9 @@ class GymTextTask(TextTask):
             return super().reached(episode)
         return [step.done and step.expert for step in episode.steps]
 
-    def _flat_env(self) -> gym.Env:
-        env = RecordTranscript(flat := self._make_env())
+    def _flat_env(self, success: Success | None = None) -> gym.Env:
+        flat = self._make_env()
+        env = RecordScore(RecordTranscript(flat), success or self._success, self._max_score)
         env.observation_space = getattr(flat, "observation_space", FreeText(100_000))
         env.action_space = getattr(flat, "action_space", FreeText(1000))
         if not isinstance(env.action_space, gym.spaces.Text):
@@ -104,6 +152,9 @@ class GymTextTask(TextTask):
                 "This environment has no expert. Register it with one, or import episodes with "
                 "`hierwrap data --import` and train with --set data=FOLDER."
             )
+        raw_score = info[VERDICT].raw_score
+        if raw_score is not None:  # The expert was written for the environment's own scale.
+            info = {**info, "score": raw_score}
         advice: Any = self._expert(obs, info)
         match advice:
             case (str(subgoal), str(action)) if subgoal:
@@ -112,25 +163,3 @@ class GymTextTask(TextTask):
 
     def _subgoal(self, obs: Any, info: dict[str, Any]) -> str:
         return self._advice(obs, info)[0]
-
-    def _play(
-        self, env: gym.Env, job: Job, kind: str, blunder: Callable[[int], str | None]
-    ) -> Episode:
-        recorder = Recorder(env, job, seed=job[1])
-        while not recorder.over:
-            subgoal, action = self._advice(recorder.obs, recorder.info)
-            if recorder.steps and recorder.steps[-1].subgoal != subgoal:
-                recorder.end_subgoal()
-            mistake = blunder(len(recorder.steps))
-            action, done = split_done(mistake or action)
-            recorder.act(action, subgoal, done, expert=mistake is None)
-        if recorder.info["is_success"]:
-            recorder.end_subgoal()
-        return recorder.episode(kind, "expert")
-
-
-def _blunders(demo: Episode, kind: str, rng: np.random.Generator) -> Callable[[int], str | None]:
-    """Return a step's mistake, if any: one of the expert's actions. A failing play ends in them."""
-    actions = sorted({step.action for step in demo.steps})
-    lost = rng.integers(len(demo.steps)) if kind == "failing" else np.inf
-    return lambda step: str(rng.choice(actions)) if step >= lost or rng.random() < _NOISE else None

@@ -38,32 +38,25 @@ class Transcript:
 
 
 class RecordTranscript(gym.Wrapper):
-    """Adds ``info["transcript"]``, and a ``score`` and ``is_success`` if the environment has none.
+    """Adds ``info["transcript"]``.
 
     An observation is a string, of which the first is the task, or a dict with the strings
-    ``task`` and ``observation``. The score is 100 times the return, and 100 means success.
+    ``task`` and ``observation``.
     """
 
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[Any, dict[str, Any]]:
         obs, info = self.env.reset(seed=seed, options=options)
-        text, self._return = _text(obs), 0.0
-        task, opening = (obs.get("task"), text) if isinstance(obs, Mapping) else (None, "")
-        self._transcript = Transcript(task or text, (("", opening if task else ""),))
-        return obs, self._make_info(info)
+        text = _text(obs)
+        task = obs.get("task") if isinstance(obs, Mapping) else None
+        self._transcript = Transcript(task or text, (("", text if task else ""),))
+        return obs, {**info, "transcript": self._transcript}
 
     def step(self, action: str) -> tuple[Any, Any, bool, bool, dict[str, Any]]:
         obs, reward, terminated, truncated, info = self.env.step(action)
         self._transcript = self._transcript.after(action, _text(obs))
-        self._return += float(reward)
-        return obs, reward, terminated, truncated, self._make_info(info)
-
-    def _make_info(self, info: dict[str, Any]) -> dict[str, Any]:
-        score = round(info.get("score", 100 * self._return))
-        solved = bool(info.get("is_success", score >= 100))
-        score = 100 if solved else min(score, 99)
-        return {**info, "score": score, "is_success": solved, "transcript": self._transcript}
+        return obs, reward, terminated, truncated, {**info, "transcript": self._transcript}
 
 
 @dataclass(frozen=True)

@@ -13,15 +13,20 @@ _EXAMPLE = (
     "Thought: The spoon is in the kitchen, and its door is closed.\n"
     "Action: open door to kitchen\n"
 )
-_SERVED_CHARACTERS = 32_000  # A server does not say how long its context is.
+CONTEXT_CHARACTERS = 32_000
 _REPLY_SHARE = 0.2
 
 
 class ReAct:
     """Asks for a thought, and then for the action that follows from it.
 
-    The arguments are those of `Actor`. The model reads the episode as a conversation, with whole
-    observations and its own thoughts. The oldest steps go when the context is full.
+    The model reads the episode as a conversation, with whole observations and its own thoughts.
+    The oldest steps go when the context is full.
+
+    Args:
+        constrain, break_loops: As for `Actor`.
+        context_characters: The longest conversation for a model that does not say how long its
+            context is, as a server does not.
 
     >>> from hierwrap.policies.llm import LocalLLM
     >>> agent = ReAct(LocalLLM("google/flan-t5-small", max_tokens=16), constrain=True)
@@ -29,7 +34,15 @@ class ReAct:
     'eat apple'
     """
 
-    def __init__(self, llm: ChatLLM, *, constrain: bool = False, break_loops: bool = False) -> None:
+    def __init__(
+        self,
+        llm: ChatLLM,
+        *,
+        constrain: bool = False,
+        break_loops: bool = False,
+        context_characters: int = CONTEXT_CHARACTERS,
+    ) -> None:
+        self._context_characters = context_characters
         self._llm = llm
         remedies = {"constrain": constrain, "break_loops": break_loops}
         self._actor = Actor(llm, **remedies, declares=False, tidies=True)
@@ -75,5 +88,5 @@ class ReAct:
 
     def _fits(self, conversation: Conversation) -> bool:
         if not isinstance(llm := self._llm, TokenizingLLM):
-            return sum(len(turn["content"]) for turn in conversation) <= _SERVED_CHARACTERS
+            return sum(len(turn["content"]) for turn in conversation) <= self._context_characters
         return llm.count_tokens(conversation) <= (1 - _REPLY_SHARE) * llm.context_length

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Hashable
 
 from hierwrap.core.llm import ChatLLM
-from hierwrap.policies.baselines.react import ReAct
+from hierwrap.policies.baselines.react import CONTEXT_CHARACTERS, ReAct
 from hierwrap.policies.executors.text.actor import View, first_line
 
 _KEPT_LESSONS = 3
@@ -20,8 +20,17 @@ class Reflexion(ReAct):
     1
     """
 
-    def __init__(self, llm: ChatLLM, *, constrain: bool = False, break_loops: bool = False) -> None:
-        super().__init__(llm, constrain=constrain, break_loops=break_loops)
+    def __init__(
+        self,
+        llm: ChatLLM,
+        *,
+        constrain: bool = False,
+        break_loops: bool = False,
+        context_characters: int = CONTEXT_CHARACTERS,
+    ) -> None:
+        super().__init__(
+            llm, constrain=constrain, break_loops=break_loops, context_characters=context_characters
+        )
         self.lessons: dict[Hashable, list[str]] = defaultdict(list)
 
     def reflect(self, last: View, score: float) -> None:

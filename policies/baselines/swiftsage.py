@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from typing import TypeAlias
 
-from hierwrap.policies.executors.text.actor import Decision, View
+from hierwrap.policies.executors.text.actor import CUT_OFF, Decision, View
 
 Agent: TypeAlias = Callable[[Sequence[View]], list[Decision]]
 
@@ -22,11 +22,19 @@ class SwiftSage:
         self._swift, self._sage, self._patience = swift, sage, patience
 
     def __call__(self, views: Sequence[View]) -> list[Decision]:
-        decisions = [(action, "swift") for action, _ in self._swift(views)]
+        decisions = [_credit(decision, "swift") for decision in self._swift(views)]
         hard = [i for i, view in enumerate(views) if self._in_trouble(view, decisions[i][0])]
-        for index, (action, _) in zip(hard, self._sage([views[i] for i in hard]), strict=True):
-            decisions[index] = action, "sage"
+        for index, decision in zip(hard, self._sage([views[i] for i in hard]), strict=True):
+            decisions[index] = _credit(decision, "sage")
         return decisions
 
     def _in_trouble(self, view: View, action: str) -> bool:
         return action in view.repeated or (view.idle > 0 and view.idle % self._patience == 0)
+
+
+def _credit(decision: Decision, half: str) -> Decision:
+    """Name a half as an action's source, and keep the note that the action was cut off."""
+    action, source = decision
+    if source.endswith(CUT_OFF):
+        return action, half + CUT_OFF
+    return action, half

@@ -1,5 +1,6 @@
 """The methods that can be compared, and how each is put together to play."""
 
+from collections import Counter
 from collections.abc import Sequence
 from itertools import takewhile
 from pathlib import Path
@@ -9,17 +10,20 @@ from hierwrap.core.episodes import Step, memory_of
 from hierwrap.core.errors import InputError
 from hierwrap.core.specs import PlannerLike
 from hierwrap.core.text_task import Prompts, TextTask
-from hierwrap.policies.baselines.react import ReAct
+from hierwrap.policies.baselines.react import CONTEXT_CHARACTERS, ReAct
 from hierwrap.policies.baselines.reflexion import Reflexion
 from hierwrap.policies.baselines.swiftsage import Agent, SwiftSage
 from hierwrap.policies.executors.text.actor import Actor, Decision, View
 from hierwrap.policies.llm import LocalLLM, specs
 from hierwrap.policies.llm.caching import CachingLLM
+from hierwrap.policies.llm.sources import find_adapter
 from hierwrap.registry.text_tasks import find_text_task
 from hierwrap.runs.config import Config
 from hierwrap.runs.text.playing import Turn
 from hierwrap.runs.text.settings import Multi2Settings
 from hierwrap.wrappers.actions import split_done
+from hierwrap.wrappers.raw_text import RAW_PROMPTS, RawPrompts, Transcript
+from hierwrap.wrappers.trained_views import TrainedView, planner_view, read_view
 
 
 class Method(NamedTuple):
@@ -43,10 +47,16 @@ METHODS = {
     "reflexion": Method(),
 }
 _SERVED = "openai:"
+_SPEC_MAX_TOKENS = 150  # What a lora: spec has unless it says otherwise.
 
 
 class Player:
-    """An agent as a text executor. Call it with turns, or `act` in one environment."""
+    """An agent as a text executor. Call it with turns, or `act` in one environment.
+
+    Attributes:
+        action_sources: How many of the actions from `act` came from each source, such as
+            ``"llm, cut off"``.
+    """
 
     def __init__(
         self, agent: Agent, prompts: Prompts, fingerprint: str, models: Sequence[CachingLLM]
@@ -56,6 +66,7 @@ class Player:
         self._episodes: dict[int, tuple[str, str]] = {}
         self._steps: list[Step] = []
         self._last: tuple[str, bool] | None = None
+        self.action_sources: Counter[str] = Counter()
 
     @property
     def tokens_used(self) -> int:
@@ -71,12 +82,19 @@ class Player:
             self._steps = []
         else:
             self._steps.append(Step.from_info(info, subgoal=self._last[0], done=self._last[1]))
-        ((action, _),) = self([Turn(0, info["subgoal"], memory, tuple(self._steps))])
+        ((action, source),) = self([Turn(0, info["subgoal"], memory, tuple(self._steps))])
+        self.action_sources[source] += 1
         self._last = info["subgoal"], split_done(action)[1]
         return action
 
     def _view(self, turn: Turn) -> View:
         world, subgoal, memory, steps = turn
+        if isinstance(self._prompts, RawPrompts) != isinstance(memory, Transcript):
+            wanted = "a raw" if isinstance(self._prompts, RawPrompts) else "the prepared"
+            raise InputError(
+                f"This executor reads {wanted} view, which the environment does not give. Make "
+                "the environment with the prompt= that the executor was trained on."
+            )
         if not steps or world not in self._episodes:
             self._episodes[world] = memory.task, memory.observation
         own = takewhile(lambda step: step.subgoal == subgoal and not step.done, reversed(steps))
@@ -108,23 +126,55 @@ def make_player(config: Config, run: Path | None) -> Player:
     settings: Multi2Settings = config.executor_settings
     stage = METHODS[config.executor].executor
     remedies = {"constrain": settings.constrain, "break_loops": settings.break_loops}
+    prompted: dict[str, Any] = {**remedies, "context_characters": settings.context_characters}
+    task = text_task(config)
     is_served = served(config)
-    llm = model(config, adapter(config, run, stage) if stage and not is_served else None)
+    found = adapter(config, run, stage) if stage and not is_served else None
+    trained = trained_view(config, found)
+    if trained is not None:
+        check_executor_view(trained.prompt, task.prompt)
+    llm = model(config, found)
     models = [llm]
     agent: Agent
     if not stage:
-        agent = (Reflexion if config.executor == "reflexion" else ReAct)(llm, **remedies)
+        agent = (Reflexion if config.executor == "reflexion" else ReAct)(llm, **prompted)
     else:
         agent = Actor(
             llm, declares=bool(METHODS[config.executor].planner), tidies=is_served, **remedies
         )
     if config.executor == "swiftsage":
         models.append(model(config, None))
-        agent = SwiftSage(agent, ReAct(models[-1], **remedies), settings.patience)
-    # The first release's prompted agents read less, and their episodes must not be mixed in.
-    version = " conversation" * (not isinstance(agent, Actor))
-    fingerprint = f"{config.executor} {llm.fingerprint} {remedies}{version}"
-    return Player(agent, text_task(config).prompts, fingerprint, models)
+        agent = SwiftSage(agent, ReAct(models[-1], **prompted), settings.patience)
+    fingerprint = f"{config.executor} {llm.fingerprint} {remedies}"
+    if not isinstance(agent, Actor):
+        # The first release's prompted agents read less, and their episodes must not be mixed in.
+        fingerprint += " conversation"
+        if is_served and settings.context_characters != CONTEXT_CHARACTERS:
+            fingerprint += f" of {settings.context_characters} characters"
+    return Player(agent, task.prompts, fingerprint, models)
+
+
+def check_executor_view(trained: str, given: str) -> None:
+    """Refuse other prompts than an executor learnt. Prepared views differ only for the planner."""
+    is_raw = trained in RAW_PROMPTS or given in RAW_PROMPTS
+    if is_raw and trained != given:
+        raise InputError(
+            f"The executor is trained on prompt={trained!r}, so it cannot read prompt={given!r}. "
+            "Evaluate it on the prompt of its training, or train a run on the other."
+        )
+
+
+def trained_view(config: Config, adapter: str | None) -> TrainedView | None:
+    """Return what an adapter, given by its folder or its shipped name, was trained on."""
+    if adapter is None:
+        return None
+    return read_view(find_adapter(adapter).folder, find_text_task(config.env_id).prompt)
+
+
+def reply_room(config: Config, adapter: str | None) -> int:
+    """Return ``max_tokens``, or more if the adapter was taught a longer reply."""
+    view = trained_view(config, adapter)
+    return max(config.executor_settings.max_tokens, view.reply_tokens if view else 0)
 
 
 def served(config: Config) -> bool:
@@ -142,16 +192,35 @@ def load_planner(config: Config, run: Path | None) -> PlannerLike:
     settings: Multi2Settings = config.executor_settings
     if settings.temperature:
         return model(config, found)
-    return f"lora:{found}" + f"?max_tokens={settings.max_tokens}" * (settings.max_tokens > 150)
+    options = []
+    room = reply_room(config, found)
+    if room > _SPEC_MAX_TOKENS:
+        options.append(f"max_tokens={room}")
+    if settings.play_dtype != "float32":
+        options.append(f"dtype={settings.play_dtype}")
+    return f"lora:{found}?{'&'.join(options)}" if options else f"lora:{found}"
 
 
 def env_arguments(config: Config, run: Path | None) -> dict[str, Any]:
+    """Return the environment's arguments, unless the planner was trained on another view."""
     taught = {"prompt": text_task(config).prompt, "queue": config.executor_settings.whole_plan}
-    return {
+    arguments: dict[str, Any] = {
         **({} if config.planner else taught),
         **given_arguments(config),
         "planner": load_planner(config, run),
     }
+    check_planner_view(config, arguments)
+    return arguments
+
+
+def check_planner_view(config: Config, arguments: dict[str, Any]) -> None:
+    """Refuse a planner that was trained on another view than the one that the executor gets."""
+    default = find_text_task(config.env_id).prompt
+    planner = arguments["planner"]
+    prompt, _ = planner_view(planner, arguments.get("prompt"), arguments.get("queue"), default)
+    if prompt in RAW_PROMPTS or default in RAW_PROMPTS:
+        # Under a raw view both roles read the same prompts, so the planner's must be the config's.
+        planner_view(planner, text_task(config).prompt, None, default)
 
 
 def model(config: Config, adapter: str | None) -> CachingLLM:
@@ -163,7 +232,8 @@ def model(config: Config, adapter: str | None) -> CachingLLM:
         None if adapter else settings.model,
         adapter,
         temperature=settings.temperature,
-        max_tokens=settings.max_tokens,
+        max_tokens=reply_room(config, adapter),
+        dtype=settings.play_dtype,
         seed=config.seed,
     )
 

@@ -1,9 +1,10 @@
 """Scoring any text executor under a protocol, with transcripts that let it resume."""
 
+import warnings
 from collections import Counter
 from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import closing, nullcontext
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from functools import partial
 from itertools import chain, groupby, zip_longest
 from operator import itemgetter
@@ -12,25 +13,35 @@ from typing import Any
 
 import numpy as np
 
-from hierwrap.core.episodes import Job
+from hierwrap.core.episodes import Episode, Job
 from hierwrap.core.errors import InputError, check_choice, check_count
-from hierwrap.core.hierarchy import Hierarchy
-from hierwrap.core.llm_planner import LLMPlanner, name_of
+from hierwrap.core.llm_planner import name_of
 from hierwrap.core.resume import decoding_of
 from hierwrap.core.text_task import Protocol, TextTask
 from hierwrap.registry.environments import batched_env, gym_env
 from hierwrap.registry.text_tasks import DEFAULT_TEXT_ENV, find_text_task
 from hierwrap.runs.folder import EPISODES
-from hierwrap.runs.records import FORMAT, append_records, claim_folder, resume_records
+from hierwrap.runs.records import (
+    FORMAT,
+    append_records,
+    check_format,
+    claim_folder,
+    read_records,
+    resume_records,
+)
 from hierwrap.runs.result import Result, add_counts
+from hierwrap.runs.text.costs import recount
 from hierwrap.runs.text.episode_files import read_episode
 from hierwrap.runs.text.playing import TextExecutor, play
-from hierwrap.runs.text.scores import tabulate
+from hierwrap.runs.text.scores import knows_success, tabulate
 from hierwrap.runs.workers import IN_PROCESS, Workers
+from hierwrap.wrappers.gym_text_task import GymTextTask
+from hierwrap.wrappers.text_scores import ADVICE, VERDICT
 
 Record = dict[str, Any]
 
 DEFAULT_PROTOCOL = "multi2"
+TERMS = "protocol.json"
 # Stored only where set, so that an evaluation which was begun without them resumes.
 _OPTIONAL_RULES = ("mean_of_episodes", "at_random")
 
@@ -52,6 +63,9 @@ def run_protocol(
 ) -> Result:
     """Play a protocol's episodes, and return the scores by task and by topic.
 
+    Where the environment does not tell an episode's success or its score's scale, the result has
+    ``None`` for that figure, and ``details["unmeasured"]`` says why.
+
     Args:
         executor: Its ``fingerprint``, or else its name, is stored to guard a resumed evaluation.
         task: Some of the protocol's tasks, instead of all.
@@ -70,6 +84,8 @@ def run_protocol(
     """
     with closing(find_text_task(env_id)) as text_task:
         rules = find_protocol(text_task, protocol) if isinstance(protocol, str) else protocol
+        if isinstance(protocol, str) and out is not None:
+            rules = _rules_begun_with(rules, Path(out))
         tasks = rules.tasks if task is None else text_task.task_names(task)
         fixed = text_task.env_arguments(rules, split)
         _check(rules, tasks, episodes, worlds, sorted(fixed.keys() & env_arguments.keys()))
@@ -81,11 +97,10 @@ def run_protocol(
     jobs = [job for job in planned if job[0] in tasks][: episodes or None]
     if not jobs:
         raise InputError(f"The {split} split has no variation of {', '.join(tasks)}.")
-    stored = {k: v for k, v in asdict(rules).items() if v or k not in _OPTIONAL_RULES}
-    terms = {"protocol": stored, "split": split, "seed": seed}
+    terms = {"protocol": _rules_table(rules), "split": split, "seed": seed}
     terms |= _players(executor, report, env_arguments) | decoding
-    with nullcontext() if out is None else claim_folder(Path(out), "protocol.json", terms):
-        records = {} if out is None else _stored(Path(out, EPISODES), jobs)
+    with nullcontext() if out is None else claim_folder(Path(out), TERMS, terms):
+        records = {} if out is None else _stored(text_task, Path(out, EPISODES), jobs, report)
         play_jobs = partial(play_records, text_task, arguments, executor, worlds, seed)
         left = [job for job in jobs if job not in records]
         with closing(_spread(play_jobs, left, workers)) as played:
@@ -105,6 +120,26 @@ def find_protocol(task: TextTask, name: str) -> Protocol:
         (name,) = task.protocols
     check_choice("protocol", name, task.protocols)
     return task.protocols[name]
+
+
+def stored_terms(folder: Path) -> dict[str, Any]:
+    """Return the terms under which the evaluation in a folder began, or nothing if it has none."""
+    if (folder / TERMS).exists():
+        for place, terms in read_records(folder / TERMS):
+            check_format(terms, place)
+            return terms
+    return {}
+
+
+def _rules_table(rules: Protocol) -> dict[str, Any]:
+    table = asdict(rules)
+    return {key: value for key, value in table.items() if value or key not in _OPTIONAL_RULES}
+
+
+def _rules_begun_with(rules: Protocol, folder: Path) -> Protocol:
+    """An evaluation that began before its protocol had a cap on moves goes on without the cap."""
+    uncapped = replace(rules, max_moves=None)
+    return uncapped if stored_terms(folder).get("protocol") == _rules_table(uncapped) else rules
 
 
 def _check(
@@ -145,12 +180,35 @@ def _players(executor: Any, report: dict[str, Any], arguments: dict[str, Any]) -
     }
 
 
-def _stored(path: Path, jobs: list[Job]) -> dict[Job, Record]:
+def _stored(
+    task: TextTask, path: Path, jobs: list[Job], report: dict[str, Any]
+) -> dict[Job, Record]:
+    """Return the records that a file holds of these jobs, with all that a new record has."""
+    wanted = set(jobs)
     stored = {}
     for place, record in resume_records(path):
         episode = read_episode(record, place)
-        stored[episode.task, episode.variation] = record
-    return {job: stored[job] for job in jobs if job in stored}
+        job = episode.task, episode.variation
+        if job not in wanted:
+            continue
+        # Release 0.1.0 stored neither an episode's own counts nor its return.
+        if "decisions" not in record.get("planner", {}):
+            record["planner"] = recount(record, has_planner=report["spec"] != "none")
+        if isinstance(task, GymTextTask) and VERDICT not in record:
+            record |= _judged_again(task, episode)
+        stored[job] = record
+    return stored
+
+
+def _judged_again(task: GymTextTask, episode: Episode) -> Record:
+    judged = task.judge(episode)
+    if judged is None:
+        raise InputError(
+            f"The stored episode of seed {episode.variation} has no return, and the environment "
+            "does not repeat it. Evaluate into another folder."
+        )
+    episode, verdict = judged
+    return episode.to_record() | {VERDICT: verdict.to_record()}
 
 
 def _spread(
@@ -177,24 +235,10 @@ def play_records(
     seed: int,
     jobs: list[Job],
 ) -> Iterator[Record]:
-    """Yield each episode's record, with what the planner has cost since the last one."""
+    """Yield each episode's record, with what its planning and its actions have cost."""
     with closing(batched_env(num_envs=len(jobs[:worlds]), device=None, **arguments)) as envs:
-        before, spent = envs.hierarchy.report(), _tokens_used(envs.hierarchy, executor)
         for played in play(envs, task, executor, jobs, seed):
-            now, used = envs.hierarchy.report(), _tokens_used(envs.hierarchy, executor)
-            yield {
-                "format": FORMAT,
-                **played.to_record(),
-                "planner": {k: now[k] - before[k] for k in now if isinstance(now[k], int)},
-                "tokens_used": dict(used - spent),
-            }
-            before, spent = now, used
-
-
-def _tokens_used(hierarchy: Hierarchy, executor: TextExecutor) -> Counter[str]:
-    planner = hierarchy.planner.llm if isinstance(hierarchy.planner, LLMPlanner) else None
-    roles = {"planner": planner, "executor": executor}
-    return Counter({role: getattr(own, "tokens_used", 0) for role, own in roles.items()})
+            yield {"format": FORMAT, **played.to_record()}
 
 
 def _label(task: TextTask, rules: Protocol, split: str, played: int, planned: int) -> str:
@@ -208,15 +252,37 @@ def _label(task: TextTask, rules: Protocol, split: str, played: int, planned: in
 def _result(rules: Protocol, label: str, records: list[Record], report: dict[str, Any]) -> Result:
     episodes = [read_episode(record, "A transcript") for record in records]
     details = tabulate(rules, episodes)
+    success_rate = details["total"]["success_rate"]
+    score = details["total"]["score"]
+
+    verdicts = [record[VERDICT] for record in records if VERDICT in record]
+    doubts = [verdict["doubt"] for verdict in verdicts if verdict["doubt"]]
+    if not knows_success(verdicts):
+        success_rate = None
+        doubts.append("Some episodes state their success, and others end with full points alone.")
+    if doubts:
+        score = None
+        missing = "score" if success_rate is not None else "score and no success rate"
+        details = {"unmeasured": f"The result has no {missing}. {doubts[0]} {ADVICE}"}
+        warnings.warn(details["unmeasured"], stacklevel=3)
+
+    details["rules"] = _rules_table(rules)
     for key in ("subgoal_sources", "action_sources", "tokens_used"):
         details[key] = dict(sum((Counter(record.get(key)) for record in records), Counter()))
     names = {key: report[key] for key in ("spec", "fingerprint")}
+    planner = add_counts(names, *(record["planner"] for record in records))
+    planner["decisions"] = sum(record["planner"]["decisions"] for record in records)
     return Result(
-        success_rate=details["total"]["success_rate"],
-        mean_return=float(np.mean([episode.score for episode in episodes])) / 100,
+        success_rate=success_rate,
+        mean_return=float(np.mean(list(map(_return_of, records, episodes)))),
         episodes=len(episodes),
-        planner=add_counts(names, *(record.get("planner", {}) for record in records)),
-        score=details["total"]["score"],
+        planner=planner,
+        score=score,
         protocol=label,
         details=details,
     )
+
+
+def _return_of(record: Record, episode: Episode) -> float:
+    """ScienceWorld needs no verdict: its rewards add up to its score over 100."""
+    return record[VERDICT]["return"] if VERDICT in record else episode.score / 100

@@ -12,7 +12,7 @@ from hierwrap.policies.executors.text.actor import Actor
 from hierwrap.policies.llm import LocalLLM
 from hierwrap.runs.config import PROTOCOL_KEYS, Config
 from hierwrap.runs.records import write_records
-from hierwrap.runs.text.agents import Player, env_arguments
+from hierwrap.runs.text.agents import Player, env_arguments, reply_room
 from hierwrap.runs.text.episode_files import read_episodes
 from hierwrap.runs.text.evaluation import find_protocol, play_records
 from hierwrap.runs.text.settings import Multi2Settings
@@ -32,7 +32,8 @@ def explore(
         llm = LocalLLM(
             adapter=adapter,
             temperature=settings.online.temperature,
-            max_tokens=settings.max_tokens,
+            max_tokens=reply_room(config, str(adapter)),
+            dtype=settings.play_dtype,
             seed=int(rng.integers(2**32)),
         )
         given = env_arguments(config, adapter.parent).items()

@@ -11,9 +11,12 @@ from hierwrap.core.episodes import Episode, Job, Step, memory_of
 from hierwrap.core.errors import InputError, quote
 from hierwrap.core.llm_planner import Exchange, LLMPlanner
 from hierwrap.core.text_task import TextTask
+from hierwrap.policies.executors.text.actor import CUT_OFF
 from hierwrap.runs.rollout import Start, rollout
+from hierwrap.runs.text.costs import CostMeter, Costs
 from hierwrap.wrappers.actions import split_done
 from hierwrap.wrappers.batched import BatchedSubgoalWrapper, Info
+from hierwrap.wrappers.text_scores import VERDICT
 
 
 class Turn(NamedTuple):
@@ -41,6 +44,16 @@ class Playthrough:
     """A language planner's prompts and replies, each with the step that it came before."""
     subgoal_sources: Counter[str] = field(default_factory=Counter)
     action_sources: Counter[str] = field(default_factory=Counter)
+    costs: Costs = field(default_factory=Costs)
+    queue: list[str] = field(default_factory=list)
+    """The subgoals that wait behind the present one."""
+
+    def count_decision(self, queue: list[str], was_asked: bool) -> None:
+        """Count the subgoal that was just given as a decision, unless it came from the queue."""
+        if was_asked or [self.info["subgoal"], *queue] != self.queue:
+            self.costs.planner["decisions"] += 1
+            self.costs.planner["fallbacks"] += int(self.info["subgoal_source"] == "fallback")
+        self.queue = queue
 
     def add(self, action: str, info: Info) -> None:
         if self.info["subgoal_age"] == 0:
@@ -53,11 +66,16 @@ class Playthrough:
     def to_record(self) -> dict[str, Any]:
         task, source = memory_of(self.info).task, "+".join(sorted(self.subgoal_sources))
         episode = Episode(*self.job, "played", task, self.start, tuple(self.steps), source)
-        return episode.to_record() | {
+        record = episode.to_record() | {
             "exchanges": self.exchanges,
             "subgoal_sources": dict(self.subgoal_sources),
             "action_sources": dict(self.action_sources),
+            "planner": dict(self.costs.planner),
+            "tokens_used": dict(+self.costs.tokens_used),
         }
+        if VERDICT in self.info:
+            record[VERDICT] = self.info[VERDICT].to_record()
+        return record
 
 
 class _TurnExecutor:
@@ -82,6 +100,8 @@ class _TurnExecutor:
             if not isinstance(action, str):
                 raise InputError(f"The executor returned {quote(action)}. Return strings.")
             # A model that rambles wastes its step, and does not end the evaluation.
+            if len(action) > self._longest_action and not source.endswith(CUT_OFF):
+                source += CUT_OFF
             actions[turn.world] = action[: self._longest_action]
             self.running[turn.world].action_sources[source] += 1
         return actions
@@ -99,6 +119,7 @@ def play(
     if isinstance(planner := batch.hierarchy.planner, LLMPlanner):
         planner.log = log
     running = actor.running
+    meter = CostMeter(batch.hierarchy, executor)
     for step in rollout(batch, actor, (Start(**task.reset_arguments(job, seed)) for job in jobs)):
         for world in np.flatnonzero(step.worlds).tolist():
             own = {key: step.info[key][world, 0] for key in step.info if key.startswith("subgoal")}
@@ -111,5 +132,18 @@ def play(
         for world, _, prompt, reply, rejection in log:
             said = {"prompt": prompt, "reply": reply, "rejection": rejection}
             running[world].exchanges.append({"step": len(running[world].steps), **said})
+        asked = {exchange.world for exchange in log}
+        playing = np.flatnonzero(step.worlds & ~step.finished).tolist()
+        for world in playing:
+            if planner is not None and batch.hierarchy.ages[world, 0] == 0:
+                running[world].count_decision(_queue(batch, world), world in asked)
+        meter.charge({world: running[world].costs for world in running}, log)
         log.clear()
         yield from map(running.pop, np.flatnonzero(step.finished).tolist())
+
+
+def _queue(batch: BatchedSubgoalWrapper, world: int) -> list[str]:
+    subgoals = batch.hierarchy.subgoals
+    if not subgoals.queued[world, 0]:
+        return []
+    return [str(subgoal) for subgoal in subgoals.queues[world, 0]]

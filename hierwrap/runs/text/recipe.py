@@ -18,21 +18,26 @@ from hierwrap.policies.llm.backbone import default_device
 from hierwrap.policies.llm.sources import find_model
 from hierwrap.registry.environments import gym_env
 from hierwrap.runs.config import Config
-from hierwrap.runs.folder import EPISODES
+from hierwrap.runs.folder import CONFIG, EPISODES, METRICS, stored_config
 from hierwrap.runs.recipes import Progress
 from hierwrap.runs.result import Result
 from hierwrap.runs.text.agents import (
     METHODS,
     Player,
+    adapter,
+    check_executor_view,
+    check_planner_view,
     env_arguments,
     given_arguments,
     load_planner,
     make_player,
+    reply_room,
     served,
     text_task,
 )
 from hierwrap.runs.text.episode_files import read_episodes
-from hierwrap.runs.text.evaluation import find_protocol, run_protocol
+from hierwrap.runs.text.evaluation import TERMS, find_protocol, run_protocol, stored_terms
+from hierwrap.runs.text.idle_settings import refuse_impossible
 from hierwrap.runs.text.settings import Multi2Settings
 from hierwrap.runs.text.training import Trainer
 from hierwrap.runs.workers import IN_PROCESS, Workers
@@ -58,6 +63,7 @@ def check(config: Config) -> None:
     if chosen := arguments.pop("task", None):
         task.task_names(chosen)
     check_choice("split", arguments.pop("split", "test"), ["train", "dev", "test"])
+    check_planner_view(config, arguments)
     gym_env(config.env_id, **arguments).close()
 
 
@@ -65,6 +71,9 @@ def train(config: Config, folder: Path, progress: Progress) -> Result:
     method, env_steps = METHODS[config.executor], 0
     if method.procedure and served(config):
         raise InputError("A served model cannot be trained here. Use `hierwrap eval` with it.")
+    is_begun = any((folder / name).exists() for name in ("data", METRICS, TERMS, "trial-1"))
+    if not is_begun:  # A stored run goes on with whatever it was allowed to begin with.
+        _check_new_run(config)
     if method.procedure:
         with _computing(config), contextlib.closing(text_task(config)) as task:
             trainer = Trainer(config, task, folder, progress)
@@ -72,7 +81,7 @@ def train(config: Config, folder: Path, progress: Progress) -> Result:
             if method.online:
                 trainer.online()
         env_steps = trainer.env_steps
-    result = evaluate(config.for_evaluation(), folder, folder, progress)
+    result = _evaluate(config.for_evaluation(), folder, folder, progress, IN_PROCESS, config)
     details = result.details
     if method.procedure and (data := config.executor_settings.data):
         with Path(data, EPISODES).open("rb") as file:
@@ -87,6 +96,69 @@ def evaluate(
     progress: Progress,
     workers: Workers = IN_PROCESS,
 ) -> Result:
+    trained = _text_config_of(run)
+    if out is None or not stored_terms(out):
+        refuse_impossible(config, trained and trained.for_evaluation())
+        _check_reply_room(config, run, trained)
+    return _evaluate(config, run, out, progress, workers, trained)
+
+
+def _text_config_of(run: Path | None) -> Config | None:
+    """Return the config that a run was trained with, if it is a text executor's."""
+    if run is None or not (run / CONFIG).exists():
+        return None
+    config = stored_config(run)
+    return config if config.executor in METHODS else None
+
+
+def _check_new_run(config: Config) -> None:
+    """Refuse before training what its evaluation would refuse afterwards."""
+    evaluated = config.for_evaluation()
+    refuse_impossible(config, None)
+    refuse_impossible(evaluated, None)
+    method = METHODS[config.executor]
+    if method.procedure:
+        check_executor_view(text_task(config).prompt, text_task(evaluated).prompt)
+    settings: Multi2Settings = config.executor_settings
+    plans_with_adapter = bool(method.planner) and not evaluated.planner
+    is_unqueued = not given_arguments(evaluated).get("queue", True)
+    if plans_with_adapter and settings.whole_plan and is_unqueued:
+        raise InputError("A planner that learns whole_plan needs a queue. Leave out queue=false.")
+
+
+def _check_reply_room(config: Config, run: Path | None, trained: Config | None) -> None:
+    """Refuse a newly given ``max_tokens`` that the executor's own need would override."""
+    stage = METHODS[config.executor].executor
+    if trained is None or not stage or served(config):
+        return
+    asked = config.executor_settings.max_tokens
+    usual = trained.executor_settings.max_tokens, Multi2Settings.max_tokens
+    room = reply_room(config, adapter(config, run, stage))
+    if asked < room and asked not in usual:
+        raise InputError(
+            f"max_tokens={asked} would cut off replies that the executor was taught. "
+            f"Give at least {room}."
+        )
+
+
+def _in_dtype_begun_with(config: Config, out: Path | None) -> Config:
+    """Release 0.1.0 always played in float32, and an evaluation that it began goes on so."""
+    begun_by = stored_terms(out).get("executor") if out else None
+    settings: Multi2Settings = config.executor_settings
+    if begun_by is None or "+bfloat16" in begun_by or settings.dtype != "auto":
+        return config
+    return config.assigned(["dtype=float32"])
+
+
+def _evaluate(
+    config: Config,
+    run: Path | None,
+    out: Path | None,
+    progress: Progress,
+    workers: Workers,
+    trained: Config | None,
+) -> Result:
+    config = _in_dtype_begun_with(config, out)
     settings: Multi2Settings = config.executor_settings
     player = make_player(config, run)
     play = partial(
@@ -107,7 +179,8 @@ def evaluate(
                 play(out=folder, progress=partial(progress, f"trial {trial}"))
                 _reflect(player.agent, folder)
         result = play(out=out, progress=partial(progress, "evaluation"))
-    if settings.allow_test_data and run is not None:
+    # What the run learnt from does not change with the settings of an evaluation.
+    if run is not None and (trained or config).executor_settings.allow_test_data:
         result = dataclasses.replace(result, protocol=f"{result.protocol} (test data in training)")
     return dataclasses.replace(result, details=result.details | {"executor": player.fingerprint})
 

@@ -1,7 +1,7 @@
 """Scores by task and by topic, with confidence intervals."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -35,6 +35,22 @@ def tabulate(protocol: Protocol, episodes: Iterable[Episode]) -> dict[str, Any]:
         "topics": {name: estimate.row() for name, estimate in topics.items()},
         "tasks": {name: estimate.row() for name, estimate in tasks.items()},
     }
+
+
+def knows_success(verdicts: Sequence[Mapping[str, Any]]) -> bool:
+    """Return whether the episodes that score 100 are all the successes, and no others.
+
+    An environment may state success only at its last step, or only when it is won. Once any
+    episode has such a signal, an episode without one is therefore a failure.
+
+    >>> unsure = {"success": None, "has_signal": False}
+    >>> knows_success([unsure]), knows_success([unsure, {"success": True, "has_signal": True}])
+    (False, True)
+    """
+    inferred = [verdict["success"] for verdict in verdicts if not verdict["has_signal"]]
+    if len(inferred) < len(verdicts):
+        return not any(inferred)
+    return None not in inferred
 
 
 class _Estimate(NamedTuple):

@@ -1,15 +1,17 @@
 """The settings of Multi² and its baselines. The defaults made the shipped adapters."""
 
-from dataclasses import dataclass, field
-from typing import Annotated
+from dataclasses import dataclass, field, replace
+from typing import Annotated, Literal, TypeVar
 
 from hierwrap.core.settings import NonNegative, Positive, Settings, Share, between
+from hierwrap.policies.baselines.react import CONTEXT_CHARACTERS
 from hierwrap.policies.executors.text.implicit_q import ImplicitQSettings
 from hierwrap.policies.llm import training
 
 Count = Annotated[int, between(1, 1_000_000)]
 Natural = Annotated[int, between(0, 1_000_000)]
 Tokens = Annotated[int, between(0, 10**10)]
+Stage = TypeVar("Stage", bound=training.Settings)
 
 
 @dataclass(frozen=True)
@@ -71,8 +73,15 @@ class Multi2Settings(Settings):
         rl, online: The offline and the online stage.
         allow_test_data: Lets ``data`` hold test variations. The result then says so.
         whole_plan: Whether the planner gives all remaining subgoals, instead of the next.
-        temperature, max_tokens: Decoding.
+        dtype: That of the backbone's weights, in every stage and in play. With ``"auto"`` each
+            stage has its own, and play is in bfloat16 if a stage says ``"bfloat16"``.
+        temperature: That of a local model's sampling. 0 takes the likeliest reply.
+        max_tokens: The room for a local model's reply. An adapter always has room for the longest
+            reply that it was taught, and a greedy planner for at least 150 tokens.
+        context_characters: How much of an episode ReAct, Reflexion and SwiftSage's slow half send
+            to a served model. A local model's own context is measured instead.
         constrain: Limits actions to those that the agent can form from what it has observed.
+            It needs ScienceWorld's prepared view, and so does ``break_loops``.
         break_loops: Bars an action that keeps giving the same observation.
         trials: Reflexion's attempts at each episode. The last one counts.
         patience: The steps without a point after which SwiftSage asks its slow half.
@@ -105,3 +114,21 @@ class Multi2Settings(Settings):
     break_loops: bool = False
     trials: Count = 2
     patience: Count = 5
+    context_characters: Annotated[int, between(1000, 10**9)] = CONTEXT_CHARACTERS
+    dtype: Literal["auto", "float32", "bfloat16"] = "auto"
+
+    @property
+    def play_dtype(self) -> str:
+        """The dtype in which the agent plays. A stage's ``"fastest"`` leaves it at float32.
+
+        That keeps a figure from depending on which types a processor has.
+        """
+        if self.dtype != "auto":
+            return self.dtype
+        stages = self.planner_sft, self.executor_sft, self.rl
+        return "bfloat16" if any(stage.dtype == "bfloat16" for stage in stages) else "float32"
+
+    def for_stage(self, stage: Stage, seed: int) -> Stage:
+        """Return one stage's settings, with the run's seed and dtype applied."""
+        dtype = stage.dtype if self.dtype == "auto" else self.dtype
+        return replace(stage, seed=stage.seed + seed, dtype=dtype)

@@ -1,6 +1,5 @@
 """The stages of training, for each method. Every stage writes a PEFT folder, and resumes."""
 
-import dataclasses
 import itertools
 import math
 import time
@@ -16,22 +15,25 @@ from hierwrap.core.episodes import Episode
 from hierwrap.core.errors import InputError
 from hierwrap.core.text_task import TextTask
 from hierwrap.policies.executors.text.implicit_q import Online, Transition, learn_implicit_q
-from hierwrap.policies.llm.backbone import load_backbone
+from hierwrap.policies.llm.backbone import Backbone, load_backbone
 from hierwrap.policies.llm.finetune import finetune
 from hierwrap.policies.llm.forward import reply_losses
 from hierwrap.policies.llm.sources import find_adapter
+from hierwrap.policies.storage import CHECKPOINT
 from hierwrap.runs.config import Config
 from hierwrap.runs.folder import EPISODES, METRICS
 from hierwrap.runs.recipes import Progress
 from hierwrap.runs.records import append_records, resume_records, write_records
 from hierwrap.runs.tensorboard import log_scalars
 from hierwrap.runs.text import sampling
+from hierwrap.runs.text.agents import METHODS
 from hierwrap.runs.text.datasets import build_dataset, check_origin
 from hierwrap.runs.text.episode_files import read_episodes
 from hierwrap.runs.text.evaluation import find_protocol
 from hierwrap.runs.text.online import explore
 from hierwrap.runs.text.sampling import Example, Stratum, executor_examples, flat_examples
 from hierwrap.runs.text.settings import CloningSettings, Multi2Settings
+from hierwrap.wrappers.trained_views import VIEW_FILE, TrainedView, read_view, write_view
 
 Role = Callable[[TextTask, Episode], Iterable[Example]]
 
@@ -46,7 +48,11 @@ class Trainer:
         self._task, self._folder, self._progress, self._seed = task, folder, progress, config.seed
         self._config = config
         self._settings: Multi2Settings = config.executor_settings
-        self._backbone = load_backbone(self._settings.model)
+        is_flat = not METHODS[config.executor].planner
+        first_stage = self._settings.executor_sft if is_flat else self._settings.planner_sft
+        self._first_stage = self._settings.for_stage(first_stage, self._seed)
+        # The backbone itself is not held, so that a stage in another dtype can replace it.
+        self._tokens = self._first_stage.backbone(self._settings.model).tokens
         self._episodes = _load_dataset(config, task, folder, progress)
         self._demonstrations = [e for e in self._episodes if task.is_learnable(e, review=False)]
         self._augment = task.augment(self._demonstrations)
@@ -122,7 +128,7 @@ class Trainer:
     def _review(self, stage: str) -> list[Transition]:
         """Draw the planner's examples again, most often where a few probes find a high loss."""
         shown = [e for e in self._episodes if self._task.is_learnable(e, review=True)]
-        examples, backbone = self._examples(self._planner, shown), self._backbone
+        examples, backbone = self._examples(self._planner, shown), self._review_backbone()
         rng, losses = np.random.default_rng(0), {}
         with backbone.using(backbone.load_adapter(find_adapter(self._folder / stage))):
             for stratum, own in sampling.stratify(examples).items():
@@ -133,6 +139,28 @@ class Trainer:
                 # Rounded, so that a resumed run draws the same samples on another machine.
                 losses[stratum] = round(reply_losses(backbone, samples).mean().item(), 1)
         return self._draw(examples, self._settings.review_tokens, losses=losses)
+
+    def _review_backbone(self) -> Backbone:
+        """Release 0.1.0 probed in float32, and its checkpoints need the same draw again."""
+        if self._was_begun_without_view("planner"):
+            return load_backbone(self._settings.model)
+        return self._first_stage.backbone(self._settings.model)
+
+    def _was_begun_without_view(self, stage: str) -> bool:
+        folder = self._folder / stage
+        return (folder / CHECKPOINT).exists() and not (folder / VIEW_FILE).exists()
+
+    def _note_view(self, stage: str, steps: list[Transition], start: str) -> None:
+        """Store beside a stage's adapter what it reads, and how much room its replies need."""
+        if self._was_begun_without_view(stage):  # It goes on to the result that it would have had.
+            return
+        lengths = [len(self._tokens.reply(step.action)) for step in steps]
+        earlier = read_view(self._folder / start, self._task.prompt) if start else None
+        if earlier is not None:
+            lengths.append(earlier.reply_tokens)
+        whole_plan = self._settings.whole_plan and stage.startswith(("planner", "shared"))
+        view = TrainedView(self._task.prompt, whole_plan, max(lengths, default=0))
+        write_view(self._folder / stage, view)
 
     def _examples(self, role: Role, episodes: Sequence[Episode]) -> list[Example]:
         return [example for episode in episodes for example in role(self._task, episode)]
@@ -155,18 +183,19 @@ class Trainer:
                 reword = self._augment(episode, prompt, rng)
                 prompt, action, after = reword(prompt), reword(action), after and reword(after)
             drawn.append(Transition(prompt, action, reward, after))
-            if (tokens := tokens - sum(map(len, self._backbone.tokens.pair(prompt, action)))) <= 0:
+            if (tokens := tokens - sum(map(len, self._tokens.pair(prompt, action)))) <= 0:
                 break
         return drawn
 
     def _clone(
         self, stage: str, steps: list[Transition], settings: CloningSettings, start: str = ""
     ) -> None:
+        self._note_view(stage, steps, start)
         finetune(
             self._settings.model,
             [(step.prompt, step.action) for step in steps],
             self._folder / stage,
-            dataclasses.replace(settings, seed=settings.seed + self._seed),
+            self._settings.for_stage(settings, self._seed),
             start=self._folder / start if start else None,
             progress=partial(self._record, stage, time.process_time()),
         )
@@ -174,13 +203,14 @@ class Trainer:
     def _improve(
         self, stage: str, steps: list[Transition], start: str = "", online: Online | None = None
     ) -> None:
-        settings = self._settings.rl
+        start = start or f"{stage}-sft"
+        self._note_view(stage, steps, start)
         learn_implicit_q(
             self._settings.model,
             steps,
             self._folder / stage,
-            dataclasses.replace(settings, seed=settings.seed + self._seed),
-            start=self._folder / (start or f"{stage}-sft"),
+            self._settings.for_stage(self._settings.rl, self._seed),
+            start=self._folder / start,
             online=online,
             progress=partial(self._record, stage, time.process_time()),
         )

@@ -4,11 +4,14 @@ from collections.abc import Collection, Hashable, Sequence
 from typing import NamedTuple, TypeAlias
 
 from hierwrap.core.episodes import DONE
-from hierwrap.core.llm import ChatLLM, Conversation
+from hierwrap.core.llm import ChatLLM, Conversation, CutOff
 from hierwrap.core.parts import Rejection
 from hierwrap.core.replies.answers import without_reasoning
 
 Decision: TypeAlias = tuple[str, str]  # an action, and who chose it
+
+CUT_OFF = ", cut off"
+"""Ends the source of an action that is not whole, as a limit on its length was reached."""
 
 
 class View(NamedTuple):
@@ -41,6 +44,7 @@ class Actor:
     """Multi²'s System 2, with a remedy for each of the two failures that the paper reports.
 
     The model writes freely. Where a remedy objects, it picks the likeliest allowed action instead.
+    An action that ``max_tokens`` cut short has the source ``"llm, cut off"``.
 
     Args:
         constrain: Objects to an action that is not among the options.
@@ -68,7 +72,8 @@ class Actor:
 
     def __call__(self, views: Sequence[View]) -> list[Decision]:
         prompts = [_as_conversation(view.prompt) for view in views]
-        replies = [first_line(r, "Action:") if self._tidies else r for r in self._llm.chat(prompts)]
+        written = self._llm.chat(prompts)
+        replies = [first_line(reply, "Action:") if self._tidies else reply for reply in written]
         sources = [self._source(*pair) for pair in zip(replies, views, strict=True)]
         again = [index for index, source in enumerate(sources) if source != "llm"]
         chosen = self._llm.chat(
@@ -76,7 +81,20 @@ class Actor:
         )
         for index, reply in zip(again, chosen, strict=True):
             replies[index] = reply
+        for index, reply in enumerate(written):
+            if index not in again and self._is_cut_off(reply):
+                sources[index] += CUT_OFF
         return list(zip(replies, sources, strict=True))
+
+    def _is_cut_off(self, reply: str) -> bool:
+        """Return whether the action itself was cut, and not only some talk after its line."""
+        if not isinstance(reply, CutOff):
+            return False
+        if not self._tidies:
+            return True
+        # The action is whole if more of the reply would have left it as it is.
+        action = first_line(reply, "Action:")
+        return not action or action != first_line(f"{reply}x", "Action:")
 
     def _source(self, reply: str, view: View) -> str:
         action = reply.removesuffix(DONE)

@@ -1,3 +1,7 @@
+import pytest
+
+from hierwrap.core.llm import CutOff
+from hierwrap.policies.baselines.swiftsage import SwiftSage
 from hierwrap.policies.executors.text.actor import Actor, View
 from tests.policies.scripted import ScriptedLLM
 
@@ -24,3 +28,22 @@ def test_breaking_a_loop_bars_the_repeated_action():
 def test_with_nothing_allowed_the_reply_stands():
     actor = Actor(ScriptedLLM(REPLIES), constrain=True, break_loops=True)
     assert actor([View("fine", options=["wait"], repeated={"wait"})]) == [("wait [done]", "llm")]
+
+
+@pytest.mark.parametrize(
+    ("reply", "tidies", "source"),
+    [
+        ("open do", False, "llm, cut off"),
+        ("Action: open do", True, "llm, cut off"),
+        ("<think>The door", True, "llm, cut off"),
+        ("open door\nResult: It op", True, "llm"),
+    ],
+)
+def test_an_action_that_was_cut_off_says_so(reply, tidies, source):
+    actor = Actor(ScriptedLLM({"?": CutOff(reply)}), tidies=tidies)
+    assert actor([View("?")])[0][1] == source
+
+
+def test_swiftsage_keeps_the_note_that_an_action_was_cut_off():
+    actor = Actor(ScriptedLLM({"?": CutOff("open do")}))
+    assert SwiftSage(actor, actor)([View("?")]) == [("open do", "swift, cut off")]

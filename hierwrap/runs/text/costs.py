@@ -1,0 +1,107 @@
+"""What each episode of a batch has cost, so that any subset of the episodes adds up."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from hierwrap.core.hierarchy import Hierarchy
+from hierwrap.core.llm_planner import Exchange, LLMPlanner
+
+
+def _no_decisions() -> Counter[str]:
+    return Counter(decisions=0, fallbacks=0)
+
+
+@dataclass
+class Costs:
+    """One episode's counts.
+
+    Attributes:
+        planner: The counts of a hierarchy's ``report()``.
+        tokens_used: The tokens of the ``"planner"`` and of the ``"executor"``.
+    """
+
+    planner: Counter[str] = field(default_factory=_no_decisions)
+    tokens_used: Counter[str] = field(default_factory=Counter)
+
+
+class CostMeter:
+    """Charges what the models have spent on a step to the episodes that asked them.
+
+    A model counts its tokens and cache hits for a whole batch. An episode gets a share of them
+    in proportion to its questions in that step, and the shares add up exactly.
+    """
+
+    def __init__(self, hierarchy: Hierarchy, executor: object) -> None:
+        self._hierarchy = hierarchy
+        self._executor = executor
+        self._before = self._read()
+
+    def charge(self, episodes: Mapping[int, Costs], exchanges: Sequence[Exchange]) -> None:
+        """Add all costs since the last call to the running episodes, which are given by world."""
+        now = self._read()
+        spent = {key: now[key] - self._before.get(key, 0) for key in now}
+        self._before = now
+
+        everyone = list(episodes)
+        askers = [exchange.world for exchange in exchanges]
+        for world, count in share_out(spent.pop("executor"), everyone).items():
+            episodes[world].tokens_used["executor"] += count
+        for world, count in share_out(spent.pop("planner"), askers or everyone).items():
+            episodes[world].tokens_used["planner"] += count
+
+        # Each exchange was either a call or a cache hit, and tells whether it was rejected.
+        for exchange in exchanges:
+            kind = "calls" if spent["calls"] > 0 else "cache_hits"
+            episodes[exchange.world].planner[kind] += 1
+            spent[kind] -= 1
+            if exchange.rejection:
+                episodes[exchange.world].planner["rejected"] += 1
+                spent["rejected"] -= 1
+        for key, total in spent.items():
+            for world, count in share_out(total, askers or everyone).items():
+                episodes[world].planner[key] += count
+
+    def _read(self) -> dict[str, int]:
+        report = self._hierarchy.report()
+        keys = ("calls", "cache_hits", "rejected", "tokens")
+        counts = {key: report[key] for key in keys if key in report}
+        planner = self._hierarchy.planner
+        llm = planner.llm if isinstance(planner, LLMPlanner) else None
+        counts["planner"] = getattr(llm, "tokens_used", 0)
+        counts["executor"] = getattr(self._executor, "tokens_used", 0)
+        return counts
+
+
+def share_out(total: int, worlds: Sequence[int]) -> Counter[int]:
+    """Split a whole number evenly over a list of worlds, in which a world may recur.
+
+    >>> share_out(10, [0, 2, 2])
+    Counter({2: 7, 0: 3})
+    """
+    bounds = total * np.arange(len(worlds) + 1) // len(worlds)
+    shares: Counter[int] = Counter()
+    for world, share in zip(worlds, np.diff(bounds).tolist(), strict=True):
+        shares[world] += share
+    return shares
+
+
+def recount(record: Mapping[str, Any], has_planner: bool) -> dict[str, int]:
+    """Return the planner's counts for an episode that release 0.1.0 stored with its batch's.
+
+    The transcript tells the episode's decisions, fallbacks and rejections. Its calls and tokens
+    stay as they were stored.
+    """
+    sources = record.get("subgoal_sources", {})
+    exchanges = record.get("exchanges", [])
+    fallbacks = sources.get("fallback", 0)
+    rejected = sum(bool(exchange["rejection"]) for exchange in exchanges)
+    if exchanges:
+        decisions = len(exchanges) - rejected + fallbacks
+    else:
+        decisions = sum(sources.values()) if has_planner else 0
+    own = {"decisions": decisions, "fallbacks": fallbacks, "rejected": rejected}
+    return {**record.get("planner", {}), **own}

@@ -1,0 +1,159 @@
+"""Refuses the settings of a text run that would be recorded, and then do nothing.
+
+All text executors share one table of settings, so a file may hold keys that only another executor
+reads. `refuse_impossible` therefore refuses only what no executor could use with this environment
+and this model. `refuse_unused` is for keys that are given to one command, and is strict.
+"""
+
+import dataclasses
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from hierwrap.core.errors import InputError, quote
+from hierwrap.core.text_task import TextTask
+from hierwrap.runs.config import Config
+from hierwrap.runs.text.agents import METHODS, given_arguments, served, text_task
+from hierwrap.runs.text.settings import Multi2Settings
+from hierwrap.wrappers.raw_text import RawPrompts
+
+Idle = Iterator[tuple[tuple[str, ...], str]]
+"""Keys that have no effect, with the reason. A table's name stands for all of its keys."""
+
+_DATASET = ("tasks", "variations", "task_variations", "noisy", "failing")
+_BUDGETS = ("planner_tokens", "review_tokens", "executor_tokens", "rl_tokens")
+_STAGES = ("planner_sft", "executor_sft", "rl", "online")
+_DRAWS = ("steps", "data", "tours", "protocol_weight", "rename", "allow_test_data")
+_TRAINING = (*_DATASET, *_BUDGETS, *_STAGES, *_DRAWS)
+_ADAPTER_SHAPE = ("rl.rank", "rl.alpha", "rl.modules", "rl.dropout")
+
+
+def refuse_impossible(config: Config, stored: Config | None) -> None:
+    """Refuse a setting that cannot take effect under any text executor.
+
+    Args:
+        stored: The config of the run that is evaluated. Its values pass, as do the defaults.
+    """
+    _refuse(config, stored, _impossible(config))
+
+
+def refuse_unused(config: Config, before: Config, training: bool) -> None:
+    """Refuse a key that was given to one command, if that command will not read it.
+
+    Args:
+        config, before: The config with and without the keys that were given.
+        training: Whether the command trains, instead of only evaluating.
+    """
+    if config.executor in METHODS and before.executor in METHODS:
+        _refuse(config, before, _unused(config, before, training))
+
+
+def _refuse(config: Config, before: Config | None, idle: Idle) -> None:
+    values = _values(config)
+    defaults = _values(Config(config.env_id, config.executor))
+    earlier = defaults if before is None else _values(before)
+    for keys, reason in idle:
+        for name, value in values.items():
+            is_meant = name in keys or name.partition(".")[0] in keys
+            is_new = value not in (defaults.get(name), earlier.get(name))
+            # To turn off what does not happen anyway misleads nobody.
+            if is_meant and is_new and value:
+                raise InputError(f"{name}={quote(value)} cannot take effect: {reason}.")
+
+
+def _impossible(config: Config) -> Idle:
+    task = text_task(config)
+    settings: Multi2Settings = config.executor_settings
+    if isinstance(task.prompts, RawPrompts):
+        reason = (
+            "a raw view knows no valid actions to choose from. Leave it out, or use "
+            "ScienceWorld's prompt=short"
+        )
+        yield ("constrain", "break_loops"), reason
+    if type(task).drills is TextTask.drills:
+        yield ("tours",), f"{config.env_id} has no rooms to walk between. Leave it out"
+    if type(task).augment is TextTask.augment:
+        yield ("rename",), f"{config.env_id} has no way to reword a sample. Leave it out"
+    if all(set(rules.tasks) == set(task.tasks) for rules in task.protocols.values()):
+        yield ("protocol_weight",), "every task belongs to the protocol. Leave it out"
+    if served(config) and "temperature=" not in settings.model.lower():
+        reason = "a served model reads its spec alone. Write model=openai:MODEL?temperature=..."
+        yield ("temperature",), reason
+    yield ("env_workers",), "a text run steps its worlds itself. Use `eval --workers N` instead"
+    yield ("tuning",), "a text executor's planner is cloned, and not tuned. Leave it out"
+
+
+def _unused(config: Config, before: Config, training: bool) -> Idle:
+    method = METHODS[config.executor]
+    is_served = served(config)
+    unread = f"the executor {config.executor} does not read it. Leave it out"
+    if config.executor != "reflexion":
+        yield ("trials",), unread
+    if config.executor != "swiftsage":
+        yield ("patience",), unread
+    if not method.planner:
+        yield ("whole_plan", "env.queue", "env.replan_every", "env.retries", "env.fallback"), unread
+    if config.executor not in ("react", "reflexion", "swiftsage"):
+        yield ("context_characters",), unread
+    if is_served:
+        reason = "a served model reads its spec alone. Add ?OPTION=VALUE to the model instead"
+        yield ("temperature", "max_tokens", "dtype"), reason
+    else:
+        yield ("context_characters",), "a local model's own context is measured. Leave it out"
+    if is_served and not config.planner:
+        yield ("device", "threads"), "no model runs on this machine. Leave it out"
+    yield ("env.subgoal_weight",), "Multi² takes its rewards from the episodes. Leave it out"
+
+    if not training:
+        reason = "it is a setting of training, and this command only evaluates. Train a new run"
+        yield _TRAINING, reason
+        if not is_served or config.planner:
+            yield ("whole_plan",), reason
+        has_own_backbone = method.procedure and config.executor != "swiftsage"
+        if has_own_backbone and not is_served and not served(before):
+            yield (
+                ("model",),
+                "an adapter plays on the model of its training. Train a new run",
+            )
+    elif not method.procedure:
+        yield _TRAINING, unread
+    else:
+        yield from _unused_in_training(config, unread)
+
+
+def _unused_in_training(config: Config, unread: str) -> Idle:
+    method = METHODS[config.executor]
+    settings: Multi2Settings = config.executor_settings
+    if not method.rl:
+        yield ("rl", "rl_tokens"), unread
+    if not method.online:
+        yield ("online",), unread
+    if method.procedure == "flat":
+        yield ("planner_sft", "tours"), unread
+    if method.procedure == "glider":
+        yield ("executor_sft",), unread
+    yield _ADAPTER_SHAPE, "RL keeps the adapter's shape. Set it in executor_sft or planner_sft"
+    if settings.data:
+        yield _DATASET, "the dataset in `data` is built already. Leave one of the two out"
+    else:
+        yield ("allow_test_data",), "the run builds its data from train variations. Leave it out"
+        if not settings.tasks:
+            yield ("protocol_weight",), "only the protocol's tasks are learnt. Name more in `tasks`"
+    budgets = [getattr(settings, name) for name in _BUDGETS]
+    if not any(budgets) and not settings.online.tokens:
+        yield ("rename",), "samples are reworded only in a draw, and every budget of tokens is 0"
+    if settings.dtype != "auto":
+        stages = ("planner_sft.dtype", "executor_sft.dtype", "rl.dtype")
+        yield stages, f"dtype={settings.dtype!r} holds for every stage. Leave one of the two out"
+
+
+def _values(config: Config) -> dict[str, Any]:
+    """Return every setting under the dotted name that ``--set`` takes."""
+    table = dataclasses.asdict(config) | dataclasses.asdict(config.executor_settings)
+    table["env"] = given_arguments(config)
+    values = {}
+    for name, value in table.items():
+        if isinstance(value, Mapping):
+            values |= {f"{name}.{key}": inner for key, inner in value.items()}
+        else:
+            values[name] = value
+    return values

@@ -1,0 +1,105 @@
+"""What a Multi² adapter was trained on, so that it is never asked in another way."""
+
+import dataclasses
+import json
+import tomllib
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from hierwrap.core.errors import InputError
+from hierwrap.core.files import errors_about, read_text, write_text
+from hierwrap.core.settings import Natural, Settings
+from hierwrap.core.specs import LocalModel, PlannerLike, make_llm
+
+VIEW_FILE = "view.json"
+_FORMAT = 1
+_MAX_BYTES = 1_000_000
+
+
+@dataclass(frozen=True)
+class TrainedView(Settings):
+    """The contents of ``view.json``, which lies beside an adapter's weights.
+
+    Attributes:
+        prompt: The name of the prompts that the adapter learnt to answer.
+        whole_plan: Whether it learnt to give several subgoals in one reply.
+        reply_tokens: The length of the longest reply that it was taught, or 0 if not recorded.
+    """
+
+    prompt: str
+    whole_plan: bool = False
+    reply_tokens: Natural = 0
+
+
+def write_view(adapter: Path, view: TrainedView) -> None:
+    adapter.mkdir(parents=True, exist_ok=True)
+    table = {"format": _FORMAT, **dataclasses.asdict(view)}
+    write_text(adapter / VIEW_FILE, json.dumps(table) + "\n")
+
+
+def read_view(adapter: Path, default_prompt: str) -> TrainedView | None:
+    """Return what the adapter in a folder was trained on, or ``None`` if Multi² did not train it.
+
+    Args:
+        default_prompt: The environment's default, for a run whose config names no prompt.
+    """
+    path = adapter / VIEW_FILE
+    if not path.is_file():
+        return _view_of_run(adapter.resolve().parent / "config.toml", default_prompt)
+    with errors_about(path):
+        text = read_text(path, _MAX_BYTES)
+        try:
+            table = json.loads(text)
+        except (ValueError, RecursionError) as error:
+            raise InputError(f"It is not JSON ({error}). Restore it.") from None
+        if not isinstance(table, dict) or table.pop("format", None) != _FORMAT:
+            raise InputError(f"Its format is not {_FORMAT}. Upgrade hierwrap, or restore the file.")
+        return TrainedView.from_table(table, "key")
+
+
+def planner_view(
+    planner: PlannerLike, prompt: Any, queue: bool | None, default_prompt: str
+) -> tuple[Any, bool]:
+    """Return the ``prompt`` and the ``queue`` to ask a planner with.
+
+    A planner that Multi² trained gets those of its training, and a request for others is refused.
+    Any other planner gets those that are given.
+
+    Args:
+        prompt, queue: What the user gave, or ``None``. A prompt that is a function is kept.
+        default_prompt: The environment's default, for a run whose config names no prompt.
+
+    >>> planner_view("rule", None, None, "raw")
+    (None, False)
+    """
+    llm = make_llm(planner) if isinstance(planner, str) else planner
+    if not isinstance(llm, LocalModel) or llm.adapter is None:
+        return prompt, bool(queue)
+    view = read_view(Path(llm.adapter), default_prompt)
+    if view is None:
+        return prompt, bool(queue)
+    if isinstance(prompt, str) and prompt != view.prompt:
+        raise InputError(
+            f"The planner {llm.adapter} was trained on prompt={view.prompt!r}, so it cannot read "
+            f"prompt={prompt!r}. Use the prompt that it was trained on, or another planner."
+        )
+    if view.whole_plan and queue is not None and not queue:
+        raise InputError(
+            f"The planner {llm.adapter} was trained with whole_plan, so it needs queue=True. "
+            "Leave queue and whole_plan as they were in training."
+        )
+    return prompt or view.prompt, view.whole_plan or bool(queue)
+
+
+def _view_of_run(path: Path, default_prompt: str) -> TrainedView | None:
+    """Runs of release 0.1.0 have no ``view.json``, but their configs tell the same."""
+    if not path.is_file():
+        return None
+    try:
+        config = tomllib.loads(read_text(path, _MAX_BYTES))
+        (settings,) = config["settings"].values()
+        arguments = {key.lower(): value for key, value in config.get("env", {}).items()}
+        return TrainedView(arguments.get("prompt", default_prompt), settings["whole_plan"])
+    except (ValueError, LookupError, AttributeError, TypeError):
+        return None  # The adapter lies beside some other file of that name.
