@@ -14,10 +14,10 @@ from hierwrap.registry.text_tasks import DEFAULT_TEXT_ENV
 from hierwrap.runs.text.datasets import build_dataset, import_dataset
 
 _COUNTS = {
-    "variations": (10, "the most train variations of each task"),
-    "noisy": (1, "rollouts of each with harmless random actions"),
-    "failing": (1, "rollouts of each with a mistake that spoils it"),
-    "seed": (0, "the seed of these draws"),
+    "variations": "the most train variations of each task; default 10",
+    "noisy": "rollouts of each with harmless random actions; default 1",
+    "failing": "rollouts of each with a mistake that spoils it; default 1",
+    "seed": "the seed of these draws; default 0",
 }
 
 
@@ -34,43 +34,76 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     add("--prompt", metavar="NAME", help="the prompts to write, such as raw")
     add("--out", type=Path, metavar="DIR", help="the folder; default data/ENVIRONMENT")
-    add("--tasks", default="all", metavar="NAMES", help="names or ids with commas, or a protocol")
-    for name, (default, text) in _COUNTS.items():
-        add(f"--{name}", type=int, default=default, metavar="N", help=f"{text}; default {default}")
+    add("--tasks", metavar="NAMES", help="names or ids with commas, or a protocol; default all")
+    for name, text in _COUNTS.items():
+        add(f"--{name}", type=int, metavar="N", help=text)
     add("--cutter", default="rule", metavar="SPEC", help="who cuts subgoals: rule, or a model")
     add(
         "--import",
         dest="sources",
+        action="extend",
         nargs="+",
         type=Path,
         metavar="PATH",
-        help="read episode files as Multi², Glider or ETO publish them, instead of playing",
+        help="read files of episodes or chats, such as Multi²'s or AgentGym's, instead of playing",
+    )
+    add(
+        "--drop-test-data",
+        action="store_true",
+        help="with --import, leave out the episodes that training would refuse as a test's",
     )
     add_worker_flags(parser, default=1)
 
 
 def run(args: argparse.Namespace) -> None:
-    args.out = args.out or Path("data", args.env.removeprefix("Hier").partition("-v")[0].lower())
-    view = {"env_id": args.env, "prompt": args.prompt}
-    counts = import_dataset(args.out, args.sources, **view) if args.sources else _build(args, view)
-    _print_counts(counts, args.out)
+    folder = args.out or Path("data", args.env.removeprefix("Hier").partition("-v")[0].lower())
+    counts = _import(args, folder) if args.sources else _build(args, folder)
+    _print_counts(counts, folder)
 
 
-def _build(args: argparse.Namespace, view: dict[str, Any]) -> dict[str, Any]:
+def _import(args: argparse.Namespace, folder: Path) -> dict[str, Any]:
+    idle = list(_given(args, "tasks", *_COUNTS))
+    for name, default in {"cutter": "rule", "workers": 1, "ray": ""}.items():
+        if getattr(args, name) != default:
+            idle.append(name)
+    if idle:
+        flags = " and ".join(f"--{name}" for name in idle)
+        raise InputError(f"--import plays no episodes, so {flags} would do nothing. Leave it out.")
+    return import_dataset(
+        folder,
+        args.sources,
+        env_id=args.env,
+        prompt=args.prompt,
+        drop_test_data=args.drop_test_data,
+    )
+
+
+def _build(args: argparse.Namespace, folder: Path) -> dict[str, Any]:
+    if args.drop_test_data:
+        raise InputError(
+            "Only train variations are played, so --drop-test-data would do nothing. "
+            "Leave it out, or add --import."
+        )
     with progress_bars() as progress:
         return build_dataset(
-            args.out,
-            args.tasks,
-            **{name: getattr(args, name) for name in _COUNTS},
+            folder,
+            **_given(args, "tasks", *_COUNTS),
             llm=_cutter(args.cutter),
             workers=chosen_workers(args),
             progress=partial(progress, "variations"),
-            **view,
+            env_id=args.env,
+            prompt=args.prompt,
         )
 
 
+def _given(args: argparse.Namespace, *names: str) -> dict[str, Any]:
+    """Return those of the named flags that are on the command line."""
+    return {name: getattr(args, name) for name in names if getattr(args, name) is not None}
+
+
 def _cutter(spec: str) -> LLM | None:
-    if (llm := make_llm(spec)) is None and spec != "rule":
+    llm = make_llm(spec)
+    if llm is None and spec != "rule":
         raise InputError(f"--cutter takes 'rule' or a model such as 'hf:MODEL', not {spec!r}.")
     return llm
 
@@ -80,7 +113,10 @@ def _print_counts(counts: dict[str, Any], folder: Path) -> None:
         return ", ".join(f"{count:,} {name}" for name, count in counts[key].items()) or "none"
 
     print(f"episodes  {listing('episodes')}")
+    print(f"solved    {counts['solved']:,}")
     print(f"cut by    {listing('subgoal_sources')}")
     print("samples   {planner_samples:,} planner, {executor_samples:,} executor".format(**counts))
     print(f"left out  {len(counts['left_out'])}")
+    for note, count in counts["notes"].items():
+        print(f"note      {count:,} {note}")
     print(f"folder    {folder}")

@@ -13,6 +13,9 @@ DONE = " [done]"
 Job = tuple[str, int]
 """A task and one of its variations."""
 
+UNKNOWN_VARIATION = -1
+"""The variation of an imported episode whose file does not name one."""
+
 Cut = tuple[int, str]
 """The number of steps taken when a subgoal ends, and that subgoal."""
 

@@ -3,12 +3,16 @@
 import typing
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Mapping, Sequence
-from dataclasses import dataclass
+from contextlib import closing
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
+import gymnasium as gym
 import numpy as np
 
-from hierwrap.core.episodes import Episode, Job
+from hierwrap.core.episodes import UNKNOWN_VARIATION, Episode, Job, Recorder
+from hierwrap.core.leaks import Leak, Start, HeldOutStarts
 from hierwrap.core.llm import LLM
 
 Augment = Callable[[Episode, str, np.random.Generator], Callable[[str], str]]
@@ -85,6 +89,7 @@ class TextTask(ABC):
         tasks: The names of the environment's tasks, each with numbered variations.
         prompt: The name of the prompts, which the environment takes as ``prompt=``.
         adapters: The shipped adapter of each role, if there is one for these prompts.
+        takes_cutter: Whether `demonstrate` can let a model name the subgoals.
     """
 
     tasks: Sequence[str]
@@ -92,6 +97,7 @@ class TextTask(ABC):
     prompt: str
     prompts: Prompts
     adapters: Mapping[str, str] = {}
+    takes_cutter = False
 
     @abstractmethod
     def task_names(self, names: str | Sequence[str], /) -> tuple[str, ...]:
@@ -123,9 +129,27 @@ class TextTask(ABC):
         return {"max_steps": rules.max_steps}
 
     def is_test_data(self, episode: Episode) -> bool:
-        """Return whether training on an episode would spoil a test."""
-        is_known = episode.task in self.tasks
-        return is_known and episode.variation in self.variations(episode.task, "test")
+        """Return whether training on an episode would spoil a test, or that cannot be told."""
+        return self.leak(episode) is not None
+
+    def leak(self, episode: Episode) -> Leak | None:
+        """Return why an episode must not be trained on, or ``None`` if it may be."""
+        if episode.task not in self.tasks or episode.variation == UNKNOWN_VARIATION:
+            return self.leak_in_text(episode)
+        is_test = episode.variation in self.variations(episode.task, "test")
+        return Leak.TEST if is_test else None
+
+    def leak_in_text(self, episode: Episode) -> Leak | None:
+        """Judge an episode that names no variation by what it shows."""
+        if self._held_out_starts is None:
+            return Leak.UNREADABLE
+        return self._held_out_starts.leak(episode)
+
+    def as_played_here(self, episode: Episode) -> Episode:
+        """Return an imported episode with its task named and laid out as in this environment."""
+        if len(self.tasks) == 1 and episode.variation != UNKNOWN_VARIATION:
+            return replace(episode, task=self.tasks[0])
+        return episode
 
     def reached(self, episode: Episode) -> list[bool]:
         """Return whether each step left its subgoal achieved. Only a success vouches for it."""
@@ -157,3 +181,23 @@ class TextTask(ABC):
 
     def close(self) -> None:  # noqa: B027
         """Free what `variations`, `demonstrate` and `drills` started."""
+
+    def _flat_env(self) -> gym.Env | None:
+        """Return a new environment without subgoals, from which `leak_in_text` learns."""
+        return None
+
+    @cached_property
+    def _held_out_starts(self) -> HeldOutStarts | None:
+        env = self._flat_env()
+        if env is None:
+            return None
+
+        def start_of(job: Job) -> Start:
+            memory = Recorder(env, job, **self.reset_arguments(job, 0)).memory
+            return Start.of(memory.task, memory.observation)
+
+        played = max(protocol.variations for protocol in self.protocols.values())
+        tested = [(task, v) for task in self.tasks for v in self.variations(task, "test")[:played]]
+        trained = ((task, v) for task in self.tasks for v in self.variations(task, "train"))
+        with closing(env):
+            return HeldOutStarts(map(start_of, tested), map(start_of, trained))

@@ -3,13 +3,15 @@
 import re
 from collections import Counter
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import cache, partial
 from typing import Any
 
 import numpy as np
 
-from hierwrap.core.episodes import Episode, Job
+from hierwrap.core.episodes import Episode, Job, Step
 from hierwrap.core.errors import check_choice
+from hierwrap.core.leaks import Leak
 from hierwrap.core.llm import LLM
 from hierwrap.core.text_task import Augment, Prompts, Protocol, TextTask
 from hierwrap.envs.scienceworld import prompts
@@ -20,12 +22,14 @@ from hierwrap.envs.scienceworld.flat import ScienceWorld
 from hierwrap.envs.scienceworld.memory import Memory, memories_of
 from hierwrap.envs.scienceworld.options import executor_options
 from hierwrap.envs.scienceworld.protocols import PROTOCOLS
+from hierwrap.envs.scienceworld.recognition import Recognizer
 from hierwrap.envs.scienceworld.reward import holds
 from hierwrap.envs.scienceworld.tasks import TASKS, task_names
 from hierwrap.envs.scienceworld.translator import PROMPTS
 
 # In a longer one the solver gives up on its experiment, and answers from hidden knowledge.
 _LONGEST_DEMONSTRATION = 50
+_ROOM_DESCRIPTION = re.compile(r"This (?:room|outside location) is called ")
 
 
 class PreparedPrompts:
@@ -54,6 +58,7 @@ class ScienceWorldTask(TextTask):
     tasks, protocols = TASKS, PROTOCOLS
     task_names = staticmethod(task_names)
     cut = staticmethod(cut_by_rule)
+    takes_cutter = True
     _tour = staticmethod(tour)
 
     def __init__(self, prompt: str = "short") -> None:
@@ -80,6 +85,18 @@ class ScienceWorldTask(TextTask):
     def env_arguments(self, rules: Protocol, split: str) -> dict[str, Any]:
         own = {"simplifications": rules.simplifications, "max_moves": rules.max_moves}
         return {**super().env_arguments(rules, split), **own, "split": split}
+
+    def leak_in_text(self, episode: Episode) -> Leak | None:
+        return _shared_recognizer().leak(episode)
+
+    def as_played_here(self, episode: Episode) -> Episode:
+        """Part the first view of the room from the task, where a chat has both in one turn."""
+        room = _ROOM_DESCRIPTION.search(episode.description)
+        if room is None or episode.start.observation:
+            return episode
+        task = episode.description[: room.start()].strip()
+        start = Step("look around", episode.description[room.start() :])
+        return replace(episode, description=task, start=start)
 
     def reached(self, episode: Episode) -> list[bool]:
         return [
@@ -129,6 +146,11 @@ class ScienceWorldTask(TextTask):
 def shared_world() -> ScienceWorld:
     """Return this process's environment, so that a worker starts one JVM for all its jobs."""
     return ScienceWorld("all", "train")
+
+
+@cache
+def _shared_recognizer() -> Recognizer:
+    return Recognizer(shared_world())
 
 
 def rename_subject(

@@ -1,32 +1,38 @@
-"""Turns other projects' layouts into one record for each episode, in Glider's per-episode keys."""
+"""Turns Glider's and Multi²'s column-wise files into records in Glider's per-episode keys."""
 
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections import defaultdict, deque
+from collections.abc import Iterator, Sequence
 from itertools import accumulate
-from typing import Any
 
 import pydantic
 
 from hierwrap.core.errors import InputError
+from hierwrap.runs.text.foreign_records import Notes, Record
 
-Record = dict[str, Any]
-Observations = Mapping[tuple[str, ...], list[str]]
-"""What followed each of some actions, by the observation before them and those actions."""
-
-_INSTRUCTION = re.compile(r"\AYou\sare\sa\s.*\n")
-_PLANNER_OBSERVATION = re.compile(r"Group action: ?\[(.*?)\]\.? Current observation: (.*)", re.S)
+_ROLE_PROMPT = re.compile(r"\A\s*You\s+are\s+a\s.*\n")
+_PLANNER_OBSERVATION = re.compile(
+    r"\s*Group\s+action:\s*\[(.*?)\]\.?\s+Current\s+observation:(.*)", re.DOTALL
+)
 _QUOTED = re.compile(r"'((?:[^'\\]|\\.)*)'|\"((?:[^\"\\]|\\.)*)\"")
+_ESCAPED = re.compile(r"\\(['\"\\nt])")
 _FLAG = re.compile(r";\s*(?:true|false)\s*\Z", re.IGNORECASE)
+# Multi² writes this where the environment says nothing before the first action.
+_NO_OBSERVATION = "(start)"
 
 
 class PlannerColumns(pydantic.BaseModel):
-    """A file of ``high_data``: an entry for each episode, and in it one for each subgoal."""
+    """A file of ``high_data``: an entry for each episode, and in it one for each subgoal.
+
+    A subgoal's ``score`` is the sum of the scores after each of its steps.
+    """
 
     task_description: list[str]
     subtask: list[list[str]]
     obs: list[list[str]]
     reward: list[list[pydantic.FiniteFloat]]
     done: list[list[bool]]
+    score: list[list[pydantic.FiniteFloat]] | None = None
 
 
 class ExecutorColumns(pydantic.BaseModel):
@@ -36,70 +42,110 @@ class ExecutorColumns(pydantic.BaseModel):
     action: list[list[str]]
 
 
-class _Turn(pydantic.BaseModel):
-    speaker: str = pydantic.Field(alias="from")
-    value: str
+class ExecutorSteps:
+    """The observations within subgoals, which only the executor's files hold."""
+
+    def __init__(self) -> None:
+        self._unused: dict[tuple[str, ...], deque[list[str]]] = defaultdict(deque)
+        self._used: dict[tuple[str, ...], list[str]] = {}
+
+    def add(self, columns: ExecutorColumns, notes: Notes) -> None:
+        if len(columns.obs) != len(columns.action):
+            raise InputError("'obs' and 'action' must both hold one entry for each subtask.")
+        for texts, replies in zip(columns.obs, columns.action, strict=True):
+            if not replies or len(texts) != len(replies) + 1:
+                notes["executor entries without one more 'obs' than 'action', dropped"] += 1
+                continue
+            observations = [text.strip().removeprefix("Obs:").strip() for text in texts]
+            actions = [_FLAG.sub("", reply).strip() for reply in replies]
+            self._unused[observations[0], *actions, observations[-1]].append(observations[1:-1])
+
+    def between(self, before: str, actions: Sequence[str], after: str) -> list[str]:
+        """Return what followed each action but the last, or blanks if no file says.
+
+        Entries that begin and end alike can differ within, so they are taken in the files' order.
+        """
+        key = (before, *actions, after)
+        if self._unused.get(key):
+            self._used[key] = self._unused[key].popleft()
+        return self._used.get(key, [""] * (len(actions) - 1))
+
+    def count_unused(self, notes: Notes) -> None:
+        unused = sum(map(len, self._unused.values()))
+        notes["executor entries that belong to no episode, dropped"] += unused
 
 
-class Chat(pydantic.BaseModel):
-    conversations: list[_Turn]
-    reward: float = pydantic.Field(1.0, ge=-1, le=1)
+def is_planner_file(fields: Record) -> bool:
+    return isinstance(fields.get("task_description"), list)
 
 
-def observations_in(files: Iterable[ExecutorColumns]) -> Observations:
-    found = {}
-    for columns in files:
-        for observations, actions in zip(columns.obs, columns.action, strict=False):
-            if len(observations) == len(actions) + 1:
-                first, *rest = (text.removeprefix("Obs:").strip() for text in observations)
-                found[first, *(_FLAG.sub("", action).strip() for action in actions)] = rest
-    return found
+def is_executor_file(fields: Record) -> bool:
+    has_steps = "subtask" in fields and "action" in fields
+    return has_steps and "task_description" not in fields and "next_obs" not in fields
 
 
-def from_columns(columns: PlannerColumns, known: Observations) -> Iterator[Record]:
-    """The planner's file lists the actions. What it omits between them is looked up, or blank."""
-    if len({len(column) for _, column in columns}) > 1:
+def from_columns(columns: PlannerColumns, steps: ExecutorSteps) -> Iterator[Record]:
+    """Yield each episode. The planner's file lists the actions, and what followed a subgoal."""
+    if len({len(column) for _, column in columns if column is not None}) > 1:
         raise InputError("its keys must all hold one entry for each episode.")
-    rows = zip(*(column for _, column in columns), strict=True)
-    for number, (description, subgoals, texts, rewards, done) in enumerate(rows, 1):
-        parts = [part for text in texts if (part := _PLANNER_OBSERVATION.match(text))]
-        if not 0 < len(subgoals) == len(rewards) == len(done) == len(parts) - 1:
-            raise InputError(
-                f"episode {number} needs a 'reward' and a 'done' for each subtask, and one more "
-                "'obs' of the form 'Group action: [...]. Current observation: ...'."
-            )
-        seen = [part[2].strip() for part in parts]
-        groups = [[(a or b).strip() for a, b in _QUOTED.findall(part[1])] for part in parts[1:]]
-        totals = [0.0, *(max(-1.0, min(total, 1.0)) for total in accumulate(rewards))]
-        # Points that a task starts with are in no reward, so a solved one can sum to less.
-        totals[-1] = 1.0 if done[-1] and rewards[-1] > 0 else totals[-1]
-        after, scores = [], []
-        for i, actions in enumerate(groups):
-            between = known.get((seen[i], *actions), [""] * len(actions))[:-1]
-            after += [*between, seen[i + 1]]
-            scores += [*[totals[i]] * len(between), totals[i + 1]]
-        task = _INSTRUCTION.sub("", description)
-        yield _record(task, groups, seen[0], after, scores) | {"subtask": subgoals}
+    if not columns.task_description:
+        raise InputError("it holds no episode.")
+    for index in range(len(columns.task_description)):
+        yield _episode_at(columns, index, steps)
 
 
-def from_chat(chat: Chat) -> Record:
-    """The turn before the first ``Action:`` is the task. Only the last step has a score."""
-    turns = [turn.value for turn in chat.conversations]
-    acting = [
-        index
-        for index, turn in enumerate(chat.conversations)
-        if index and turn.speaker in ("gpt", "assistant") and "Action:" in turn.value
-    ]
-    if not acting:
-        raise InputError("'conversations' has no turn from 'gpt' with an 'Action:'.")
-    actions = [turns[index].rpartition("Action:")[2] for index in acting]
-    after = [[*turns, ""][index + 1].removeprefix("Observation:") for index in acting]
-    scores = [0.0] * (len(actions) - 1) + [chat.reward]
-    return _record(turns[acting[0] - 1], actions, "", after, scores)
+def _episode_at(columns: PlannerColumns, index: int, steps: ExecutorSteps) -> Record:
+    subgoals = columns.subtask[index]
+    parts = [part for part in map(_PLANNER_OBSERVATION.match, columns.obs[index]) if part]
+    lengths = {len(subgoals), len(columns.reward[index]), len(columns.done[index]), len(parts) - 1}
+    if not subgoals or len(lengths) > 1:
+        raise InputError(
+            f"episode {index + 1} needs a 'reward' and a 'done' for each subtask, and one more "
+            "'obs' of the form 'Group action: [...]. Current observation: ...'."
+        )
+    seen = [part[2].strip() for part in parts]
+    groups = [_listed_actions(part[1]) for part in parts[1:]]
+    totals = [0.0, *_scores_after_subgoals(columns, index)]
+    after = []
+    scores = []
+    for number, actions in enumerate(groups):
+        between = steps.between(seen[number], actions, seen[number + 1])
+        after += [*between, seen[number + 1]]
+        scores += [totals[number]] * len(between) + [totals[number + 1]]
+    first = "" if seen[0] == _NO_OBSERVATION else seen[0]
+    return {
+        "task_description": _ROLE_PROMPT.sub("", columns.task_description[index]),
+        "subtask": subgoals,
+        "action": groups,
+        "obs": [first, *after[:-1]],
+        "next_obs": after,
+        "score": scores,
+    }
 
 
-def _record(
-    task: str, actions: list[Any], first: str, after: list[str], scores: list[float]
-) -> Record:
-    texts = {"obs": [first, *after[:-1]], "next_obs": after}
-    return {"task_description": task, "action": actions, "score": scores, **texts}
+def _scores_after_subgoals(columns: PlannerColumns, index: int) -> list[float]:
+    rewards = columns.reward[index]
+    totals = list(accumulate(rewards))
+    if max(totals) > 1.01:
+        raise InputError(
+            f"the rewards of episode {index + 1} sum to {max(totals):g}. "
+            "Scale them so that a success has 1."
+        )
+    totals = [max(-1.0, min(total, 1.0)) for total in totals]
+    # Points that a task starts with are in no reward, so a solved one can sum to less than 1.
+    ends_on_a_gain = columns.done[index][-1] and rewards[-1] > 0
+    stated = columns.score[index] if columns.score else []
+    falls_short = bool(stated) and stated[-1] < 0.999
+    if ends_on_a_gain and not falls_short:
+        totals[-1] = 1.0
+    return totals
+
+
+def _listed_actions(listing: str) -> list[str]:
+    """Return the strings in the inside of a list as Python prints it."""
+    quoted = [single or double for single, double in _QUOTED.findall(listing)]
+    return [_ESCAPED.sub(_unescape, text).strip() for text in quoted]
+
+
+def _unescape(match: re.Match[str]) -> str:
+    return {"n": "\n", "t": "\t"}.get(match[1], match[1])

@@ -1,67 +1,107 @@
-"""Reading episode files that were written for Multi², Glider or ETO."""
+"""Reading the episode files of other projects, such as Multi², Glider, ETO and AgentGym."""
 
 import json
 import re
 from collections.abc import Iterable, Iterator
-from itertools import accumulate, chain
+from itertools import accumulate, chain, groupby
 from pathlib import Path
 from typing import Any
 
-from hierwrap.core.episodes import Cut, Episode, Step
+from hierwrap.core.episodes import UNKNOWN_VARIATION, Cut, Episode, Step
 from hierwrap.core.errors import InputError, quote
 from hierwrap.core.files import errors_about, read_text
+from hierwrap.runs.text import foreign_chats as chats
 from hierwrap.runs.text import foreign_layouts as layouts
 from hierwrap.runs.text.episode_files import MAX_STEPS, validate
+from hierwrap.runs.text.foreign_records import (
+    ORIGIN_KEYS,
+    SUCCESS_KEYS,
+    Notes,
+    Record,
+    count_unread_keys,
+    points_of,
+    stated_success,
+    with_plain_keys,
+)
 
 MAX_FILE_BYTES = 256 * 2**20
 
-_SUFFIXES = (".json", ".jsonl")
+_SUFFIXES = (".json", ".jsonl", ".ndjson")
 _BETWEEN_RECORDS = re.compile(r"[\s,\[\]]*")
+_STEP_KEYS = ("action", "obs", "next_obs", "score", "subtask", "group_action", "expert")
+# "reward" and "done" follow from the scores.
+_EPISODE_KEYS = ("task_description", "reward", "done", *_STEP_KEYS, *SUCCESS_KEYS, *ORIGIN_KEYS)
 
 
-def read_foreign(paths: Iterable[Path]) -> Iterator[Episode]:
-    """Yield the episodes in files and folders. They have no variation, and may lack subgoals."""
-    files = [*chain.from_iterable(map(_files, paths))]
-    records = [found for file in files for found in _records(file)]
-    known = layouts.observations_in(
-        validate(layouts.ExecutorColumns, record, place)
-        for place, record in records
-        if _is_executor_file(record)
-    )
-    if not (records := [found for found in records if not _is_executor_file(found[1])]):
+def read_foreign(paths: Iterable[Path], notes: Notes | None = None) -> Iterator[Episode]:
+    """Yield the episodes in files and folders. They may lack a variation, and subgoals.
+
+    Args:
+        notes: Counts all that is dropped, or that the files leave open.
+    """
+    notes = Notes() if notes is None else notes
+    files = source_files(paths, notes)
+    executor_steps = layouts.ExecutorSteps()
+    episode_files = []
+    for file in files:
+        records = []
+        for place, record in _records(file):
+            with errors_about(place):
+                fields = with_plain_keys(record)
+            if layouts.is_executor_file(fields):
+                columns = validate(layouts.ExecutorColumns, fields, place)
+                with errors_about(place):
+                    executor_steps.add(columns, notes)
+            else:
+                records.append((place, fields))
+        episode_files.append(records)
+    if not any(episode_files):
         raise InputError(f"{files[0]} holds an executor's steps alone. Add its high_data folder.")
-    for place, record in records:
-        rows: Iterable[Any] = [record]
-        if isinstance(record, dict) and "conversations" in record:
-            rows = map(layouts.from_chat, [validate(layouts.Chat, record, place)])
-        elif isinstance(record, dict) and isinstance(record.get("task_description"), list):
-            rows = layouts.from_columns(validate(layouts.PlannerColumns, record, place), known)
-        with errors_about(place):
-            episodes = list(map(_episode, rows))
-        yield from episodes
+    for records in episode_files:
+        yield from _episodes(records, executor_steps, notes)
+    executor_steps.count_unused(notes)
 
 
-def _is_executor_file(record: Any) -> bool:
-    keys = record.keys() if isinstance(record, dict) else ()
-    return "subtask" in keys and "action" in keys and "task_description" not in keys
+def source_files(paths: Iterable[Path], notes: Notes) -> list[Path]:
+    """Return the files that the paths name or hold, each once."""
+    files: dict[Path, Path] = {}
+    for path in paths:
+        for file in [path] if path.is_file() else _files_in(path, notes):
+            files.setdefault(file.resolve(), file)
+    if not files:
+        raise InputError("There is nothing to import. Give a file or a folder.")
+    return list(files.values())
 
 
-def _files(path: Path) -> list[Path]:
-    if path.is_file():
-        return [path]
-    found = (file for file in path.rglob("[!.]*") if file.suffix.lower() in _SUFFIXES)
-    if not (files := sorted(filter(Path.is_file, found))):
-        raise InputError(f"{path} is neither a file nor a folder with .json files. Check the path.")
+def _files_in(folder: Path, notes: Notes) -> list[Path]:
+    files = []
+    for file in sorted(filter(Path.is_file, folder.rglob("*"))):
+        # Hidden folders hold copies, such as those of .ipynb_checkpoints.
+        is_hidden = any(part.startswith(".") for part in file.relative_to(folder).parts)
+        if is_hidden:
+            notes["hidden files, not read"] += 1
+        elif file.suffix.lower() in _SUFFIXES:
+            files.append(file)
+        else:
+            notes[f"files that end in {quote(file.suffix)}, not read"] += 1
+    if not files:
+        raise InputError(
+            f"{folder} is neither a file nor a folder with .json files. Check the path."
+        )
     return files
 
 
 def _records(path: Path) -> Iterator[tuple[str, Any]]:
     """Yield each record with its first line, from one object, a list of them or JSON Lines."""
     with errors_about(path):
-        text, decoder = read_text(path, MAX_FILE_BYTES), json.JSONDecoder()
-    line, start, end = 1, 0, 0
-    while (following := _skip_between(text, end)) < len(text):
-        line, start = line + text.count("\n", start, following), following
+        text = read_text(path, MAX_FILE_BYTES)
+    decoder = json.JSONDecoder()
+    line = 1
+    start = end = 0
+    while _skip_between(text, end) < len(text):
+        following = _skip_between(text, end)
+        line += text.count("\n", start, following)
+        start = following
         try:
             record, end = decoder.raw_decode(text, start)
         except json.JSONDecodeError as error:
@@ -80,35 +120,105 @@ def _skip_between(text: str, at: int) -> int:
     return match.end() if match else at
 
 
-def _episode(record: Any) -> Episode:
-    if not isinstance(record, dict):
-        raise InputError(f"an episode must be an object, not {quote(record)}.")
-    # Multi² writes "Next Obs" for Glider's "next_obs".
-    fields = {re.sub(r"[ -]", "_", key.strip().lower()): value for key, value in record.items()}
-    if not isinstance(description := fields.get("task_description"), str):
-        raise InputError("'task_description' must be a string.")
-    actions = _column(fields, "action", str)
-    before, after = (_column(fields, key, str, len(actions)) for key in ("obs", "next_obs"))
-    scores = _column(fields, "score", int | float, len(actions))
-    if not all(-1 <= score <= 1 for score in scores):
-        raise InputError("'score' must lie between -1 and 1. Divide it by 100.")
-    points = [round(100 * score) for score in scores]
-    steps = tuple(map(Step, map(str.strip, actions), map(str.strip, after), points))
-    lines = (" ".join(line.split()) for line in description.strip().splitlines())
-    description = "\n".join(lines).removeprefix("Task Description:").strip()
-    start = Step("look around", before[0].strip())
-    episode = Episode("", -1, "imported", description, start, steps)
-    cuts = _cuts(fields, actions)
+def _episodes(
+    records: list[tuple[str, Record]], executor_steps: layouts.ExecutorSteps, notes: Notes
+) -> Iterator[Episode]:
+    """Yield the episodes of one file's records, whichever layout each has."""
+    scale = chats.scale_of(fields for _, fields in records if chats.is_chat(fields))
+    for place, fields in records:
+        rows: Iterable[Record] = [fields]
+        if layouts.is_planner_file(fields) and not chats.is_chat(fields):
+            columns = validate(layouts.PlannerColumns, fields, place)
+            count_unread_keys(fields, layouts.PlannerColumns.model_fields, notes)
+            rows = layouts.from_columns(columns, executor_steps)
+        with errors_about(place):
+            if chats.is_chat(fields):
+                rows = [chats.from_chat(fields, scale, notes)]
+            episodes = [_episode(row, notes) for row in rows]
+        yield from episodes
+
+
+def _episode(fields: Record, notes: Notes) -> Episode:
+    description = _description(fields)
+    count_unread_keys(fields, _EPISODE_KEYS, notes)
+    actions = [action.strip() for action in _column(fields, "action", str)]
+    first = _column(fields, "obs", str, len(actions))[0]
+    after = [text.strip() for text in _column(fields, "next_obs", str, len(actions))]
+    notes["steps without an observation, left blank"] += after.count("")
+    points = _points(fields, len(actions))
+    by_expert = [True] * len(actions)
+    if fields.get("expert") is not None:
+        by_expert = _column(fields, "expert", bool, len(actions))
+    steps = tuple(
+        Step(action, observation, score, expert=expert)
+        for action, observation, score, expert in zip(
+            actions, after, points, by_expert, strict=True
+        )
+    )
+    # Where the first observation is the task, the live environment does not repeat it.
+    start = Step("look around", "" if _tidy(first) == description else first.strip())
+    kind = "imported" if all(by_expert) else "noisy"
+    task, variation = _origin(fields)
+    episode = Episode(task, variation, kind, description, start, steps)
+    cuts = _cuts(fields, notes)
     return episode.labelled(cuts, "file") if cuts else episode
 
 
-def _column(fields: dict[str, Any], key: str, kind: Any, length: int | None = None) -> list[Any]:
+def _description(fields: Record) -> str:
+    if "role" in fields or "from" in fields:
+        raise InputError("this is one turn. Put the turns of each episode under 'messages'.")
+    if "task_description" not in fields:
+        raise InputError(
+            "an episode needs 'conversations', 'messages' or 'task_description', "
+            f"but its keys are {quote(list(fields))}."
+        )
+    text = fields["task_description"]
+    if not isinstance(text, str) or not _tidy(text):
+        raise InputError(f"'task_description' must be a string that is not blank: {quote(text)}.")
+    return _tidy(text)
+
+
+def _tidy(task: str) -> str:
+    lines = (" ".join(line.split()) for line in task.strip().splitlines())
+    return "\n".join(lines).removeprefix("Task Description:").strip()
+
+
+def _origin(fields: Record) -> tuple[str, int]:
+    """Return the task and the variation, as far as the record names them."""
+    task = fields.get("task_name") or ""
+    if not isinstance(task, str):
+        raise InputError(f"'task_name' must be a string, not {quote(task)}.")
+    variation = fields.get("variation")
+    if variation is None:
+        return task.strip(), UNKNOWN_VARIATION
+    if not re.fullmatch(r"[0-9]{1,18}", str(variation)):
+        raise InputError(f"'variation' must be a whole number from 0, not {quote(variation)}.")
+    return task.strip(), int(variation)
+
+
+def _points(fields: Record, length: int) -> list[int]:
+    """Return the score after each step, up to 100. A stated outcome decides the last one."""
+    scores = _column(fields, "score", int | float, length)
+    if not all(-1 <= score <= 1 + 1e-6 for score in scores):
+        raise InputError("'score' must lie between -1 and 1. Scale it so that a success has 1.")
+    points = [points_of(score) for score in scores]
+    success = stated_success(fields)
+    if success is False:
+        points[-1] = min(points[-1], 99)
+    elif success and points[-1] > 0:
+        points[-1] = 100
+    return points
+
+
+def _column(fields: Record, key: str, kind: Any, length: int | None = None) -> list[Any]:
     """Return a list's values, which may be grouped by subgoal."""
-    if not isinstance(listed := fields.get(key), list) or not listed:
+    listed = fields.get(key)
+    if not isinstance(listed, list) or not listed:
         raise InputError(f"{key!r} must be a list that is not empty, but is {quote(listed)}.")
     values = list(chain.from_iterable(v if isinstance(v, list) else [v] for v in listed))
-    if wrong := [value for value in values if not isinstance(value, kind)]:
-        wanted = "a string" if kind is str else "a number"
+    wrong = [value for value in values if not isinstance(value, kind)]
+    if wrong:
+        wanted = {str: "a string", bool: "true or false"}.get(kind, "a number")
         raise InputError(f"{key!r} holds {quote(wrong[0])}, which is not {wanted}.")
     if length is None and not 0 < len(values) <= MAX_STEPS:
         raise InputError(f"{key!r} must have 1 to {MAX_STEPS} entries, not {len(values)}.")
@@ -117,20 +227,44 @@ def _column(fields: dict[str, Any], key: str, kind: Any, length: int | None = No
     return values
 
 
-def _cuts(fields: dict[str, Any], actions: list[str]) -> list[Cut]:
+def _cuts(fields: Record, notes: Notes) -> list[Cut]:
     """Return where the file's subgoals end; nothing, if it does not say."""
-    key = "subtask" if "subtask" in fields else "high_level_goal"
-    if not fields.get(key):
+    labels = fields.get("subtask")
+    if not labels:
         return []
-    subgoals = [subgoal.strip() for subgoal in _column(fields, key, str)]
+    listed = [labels] if isinstance(labels, str) else _column(fields, "subtask", str)
+    subgoals = [subgoal.strip() for subgoal in listed]
+    if not all(subgoals):
+        raise InputError("'subtask' has a subgoal that is blank.")
+    actions = _column(fields, "action", str)
     groups = fields.get("group_action") or fields["action"]
-    if groups == actions:
-        return [(len(actions), subgoals[0])] if len(subgoals) == 1 else []
-    grouped = isinstance(groups, list) and all(isinstance(group, list) for group in groups)
-    if not grouped or list(chain.from_iterable(groups)) != actions:
-        raise InputError("'group_action' must hold the actions, in order, in a list per subgoal.")
-    if not all(groups) or not all(subgoals):
-        raise InputError(f"{key!r} has a subgoal that is blank, or has no action.")
-    if len(groups) != len(subgoals):
-        raise InputError(f"{key!r} has {len(subgoals)} entries for {len(groups)} action groups.")
-    return list(zip(accumulate(map(len, groups)), subgoals, strict=True))
+    if groups != actions:
+        grouped = isinstance(groups, list) and all(isinstance(group, list) for group in groups)
+        if not grouped or list(chain.from_iterable(groups)) != actions:
+            raise InputError(
+                "'group_action' must hold the actions, in order, in a list per subgoal."
+            )
+        if not all(groups):
+            raise InputError("'subtask' has a subgoal that has no action.")
+        if len(groups) == len(subgoals):
+            return list(zip(accumulate(map(len, groups)), subgoals, strict=True))
+        if len(subgoals) != len(actions):
+            raise InputError(
+                f"'subtask' has {len(subgoals)} entries for {len(groups)} action groups."
+            )
+    if len(subgoals) == 1:
+        return [(len(actions), subgoals[0])]
+    if len(subgoals) == len(actions):
+        return _cuts_of_labelled_steps(subgoals)
+    notes["episodes whose subgoals are not tied to actions, cut afresh"] += 1
+    return []
+
+
+def _cuts_of_labelled_steps(labels: list[str]) -> list[Cut]:
+    """End a subgoal wherever the next step has another label."""
+    cuts = []
+    end = 0
+    for subgoal, steps in groupby(labels):
+        end += len(list(steps))
+        cuts.append((end, subgoal))
+    return cuts

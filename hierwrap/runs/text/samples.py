@@ -6,21 +6,32 @@ from typing import Any
 from hierwrap.core.episodes import DONE, Episode
 from hierwrap.core.text_task import TextTask
 
+# Listing the rest of a long plan in each of its samples would grow with the square of its length.
+_LONGEST_REPEATED_PLAN = 100
+
 
 def planner_samples(task: TextTask, episode: Episode) -> Iterator[dict[str, Any]]:
-    """Yield a sample for each subgoal of a demonstration. ``plan`` lists it and all later ones."""
+    """Yield a sample for each subgoal of a demonstration.
+
+    ``plan`` lists the subgoal and all later ones. Where those are very many, only the episode's
+    first sample has them, and the others have ``None``.
+    """
     if not episode.is_demonstration:
         return
-    steps, memories = episode.steps, task.prompts.memories(episode)
+    steps = episode.steps
+    memories = task.prompts.memories(episode)
     starts = [index for index in range(len(steps)) if index == 0 or steps[index - 1].done]
     plan = [steps[index].subgoal for index in starts]
+    earlier: list[str] = []
     for order, index in enumerate(starts):
+        lists_plan = order == 0 or len(plan) - order <= _LONGEST_REPEATED_PLAN
         yield {
             **_origin(episode, index),
-            "prompt": task.prompts.planner(memories[index], plan[:order]),
+            "prompt": task.prompts.planner(memories[index], earlier),
             "reply": plan[order],
-            "plan": plan[order:],
+            "plan": plan[order:] if lists_plan else None,
         }
+        earlier.append(plan[order])
 
 
 def executor_samples(task: TextTask, episode: Episode) -> Iterator[dict[str, Any]]:

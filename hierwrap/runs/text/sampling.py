@@ -76,11 +76,14 @@ def majority_vote(examples: Sequence[Example]) -> list[Example]:
     return [e for e in examples if e.transition.action == commonest[e.transition.prompt]]
 
 
-def stratify(examples: Iterable[Example]) -> dict[Stratum, list[Example]]:
-    """Group the distinct examples."""
-    strata: dict[Stratum, dict[Transition, Example]] = defaultdict(dict)
-    for example in examples:
-        strata[example.stratum][example.transition] = example
+def stratify(
+    examples: Iterable[Example], count_repeats: bool = False
+) -> dict[Stratum, list[Example]]:
+    """Group the examples: all of them with ``count_repeats``, or else the distinct ones."""
+    strata: dict[Stratum, dict[Hashable, Example]] = defaultdict(dict)
+    for index, example in enumerate(examples):
+        key = index if count_repeats else example.transition
+        strata[example.stratum][key] = example
     return {stratum: list(own.values()) for stratum, own in strata.items()}
 
 
@@ -89,13 +92,17 @@ def balanced(
     rng: np.random.Generator,
     losses: Mapping[Stratum, float] | None = None,
     shares: Mapping[str, float] | None = None,
+    count_repeats: bool = False,
 ) -> Iterator[Example]:
     """Draw families equally or by ``shares``, and each stratum by the root of its size.
 
     Otherwise a hundred routine steps would drown the one decision that follows them. Given a
     model's ``losses``, the strata that it gets wrong are drawn more often.
+
+    With ``count_repeats``, an example counts as often as it occurs. Without it, a decision that
+    opens every episode with the same prompt counts once, and is seldom drawn.
     """
-    strata = stratify(examples)
+    strata = stratify(examples, count_repeats)
     groups = list(strata.values())
     cycles = [itertools.cycle([g[i] for i in rng.permutation(len(g))]) for g in groups]
     weights = np.sqrt([len(group) for group in groups])

@@ -186,3 +186,106 @@ def test_any_column_is_read_or_refused(tmp_path_factory, key, value):
         assert len(read(folder, json.dumps(PLANNER_COLUMNS | {key: value}))) == 1
     except InputError as error:
         assert "my file.json:1: " in str(error)
+
+
+@pytest.mark.parametrize("key", ["subtask", "Subgoals"])
+def test_a_label_for_each_step_is_kept(tmp_path, key):
+    flat = {k: v for k, v in MULTI2.items() if k not in ("High-level Goal", "Action")}
+    labels = ["Navigate to outside", "Navigate to outside", "Pick the oldest"]
+    labelled = read(tmp_path, json.dumps(flat | {"action": ACTIONS, key: labels}))
+    assert labelled == read(tmp_path, json.dumps(GLIDER))
+
+
+def test_an_episode_that_calls_itself_a_failure_is_no_demonstration(tmp_path):
+    (episode,) = read(tmp_path, json.dumps(GLIDER | {"Success": False}))
+    assert not episode.is_demonstration
+
+
+def test_columns_that_end_on_a_gain_below_the_full_score_are_not_solved(tmp_path):
+    short = PLANNER_COLUMNS | {"reward": [[0.25, 0.25]], "score": [[0.25, 0.5]]}
+    (episode,) = read(tmp_path, json.dumps(short))
+    assert episode.score == 50
+
+
+def test_subgoals_that_begin_and_end_alike_keep_their_own_observations(tmp_path):
+    high = {key: column * 2 for key, column in PLANNER_COLUMNS.items()}
+    low = {key: [column[0]] * 2 for key, column in EXECUTOR_COLUMNS.items()}
+    low["obs"][1] = [SEEN[0], "The door is already open.", SEEN[2]]
+    episodes = read(tmp_path, json.dumps([high, low]))
+    assert [e.steps[0].observation for e in episodes] == [SEEN[1], "The door is already open."]
+
+
+def test_all_that_is_not_read_is_counted_and_printed(tmp_path, capsys):
+    source = tmp_path / "source"
+    source.mkdir()
+    (source / "a.json").write_text(json.dumps(MULTI2 | {"Action": ACTIONS, "thoughts": ["Hm."]}))
+    (source / "b.json").write_text(json.dumps(EXECUTOR_COLUMNS | {"obs": [[], SEEN[2:]]}))
+    (source / "c.parquet").write_text("")
+    main(["data", "--import", str(source), "--out", str(tmp_path / "out")])
+    printed = capsys.readouterr().out.splitlines()
+    assert {line.removeprefix("note").strip() for line in printed if line.startswith("note")} == {
+        "1 files that end in '.parquet', not read",
+        "1 values of 'thoughts', which is not read",
+        "1 episodes whose subgoals are not tied to actions, cut afresh",
+        "1 executor entries without one more 'obs' than 'action', dropped",
+        "1 executor entries that belong to no episode, dropped",
+    }
+
+
+@pytest.fixture
+def source(tmp_path):
+    path = tmp_path / "glider.json"
+    path.write_text(json.dumps(GLIDER))
+    return path
+
+
+@pytest.mark.parametrize(
+    "flag",
+    [
+        "--cutter hf:model",
+        "--tasks boil",
+        "--variations 10",
+        "--noisy 0",
+        "--failing 2",
+        "--seed 1",
+        "--workers 2",
+        "--ray local",
+    ],
+)
+def test_a_flag_that_an_import_cannot_use_is_refused(source, tmp_path, capsys, flag):
+    main(["data", "--import", str(source), "--out", str(tmp_path / "out"), *flag.split()])
+    assert f"{flag.split()[0]} would do nothing" in capsys.readouterr().err
+
+
+def test_a_second_import_flag_adds_its_files_and_each_file_is_read_once(source, tmp_path):
+    other = tmp_path / "other.json"
+    other.write_text(json.dumps(MULTI2))
+    flags = ["--import", str(other), "--import", str(source), str(source)]
+    main(["data", *flags, "--out", str(tmp_path / "out")])
+    assert len(list(read_episodes(tmp_path / "out" / "episodes.jsonl"))) == 2
+
+
+def test_the_same_files_import_into_the_same_folder_again(source, tmp_path):
+    first = import_dataset(tmp_path / "out", [source])
+    assert import_dataset(tmp_path / "out", [source]) == first
+
+
+def test_changed_files_do_not_replace_a_dataset(source, tmp_path):
+    import_dataset(tmp_path / "out", [source])
+    source.write_text(json.dumps([GLIDER, GLIDER]))
+    with pytest.raises(InputError, match="before a change to the imported files"):
+        import_dataset(tmp_path / "out", [source])
+
+
+def test_every_file_of_a_dataset_grows_linearly_with_an_episode(tmp_path):
+    sizes = {}
+    for length in (300, 1200):
+        steps = {key: [f"go {i % 10}" for i in range(length)] for key in ("action", "subtask")}
+        texts = {key: ["Ok."] * length for key in ("obs", "next_obs")}
+        record = {"task_description": "Walk.", "score": [0] * (length - 1) + [1], **steps, **texts}
+        source = tmp_path / f"{length}.json"
+        source.write_text(json.dumps(record))
+        import_dataset(tmp_path / str(length), [source], prompt="raw")
+        files = (tmp_path / str(length)).glob("*.jsonl")
+        sizes[length] = {path.name: path.stat().st_size for path in files}
+    assert max(sizes[1200][name] / size for name, size in sizes[300].items()) < 4.2

@@ -111,3 +111,14 @@ def test_only_whole_words_of_a_subject_that_is_a_thing_in_the_prompt_are_renamed
     assert renamed(ending_with("tin", 100), "heat") == "heat tin"
     riddle = replace(ending_with("dove", 100), description="Find a bird. Then, focus on the bird.")
     assert renamed(riddle, "a bird") == "a bird tin"
+
+
+@pytest.mark.parametrize("kind_of_the_others", ["opening", "later"])
+def test_a_frequent_decision_whose_prompt_never_varies_gets_its_share(kind_of_the_others):
+    opening = [example("Begin.", "look", "task", "opening")] * 270
+    others = [
+        example(str(i), "go", "task", (kind_of_the_others, "rest")[i % 2]) for i in range(730)
+    ]
+    draws = balanced(opening + others, np.random.default_rng(0), count_repeats=True)
+    prompts = Counter(e.transition.prompt for e in itertools.islice(draws, 2000))
+    assert prompts["Begin."] / 2000 == pytest.approx(0.27, abs=0.05)

@@ -1,0 +1,93 @@
+"""Finds the split of an imported episode, from its task's text and from the things that it saw."""
+
+from collections import defaultdict
+from difflib import SequenceMatcher
+
+from hierwrap.core.episodes import Episode, Job
+from hierwrap.core.leaks import Leak, words_of
+from hierwrap.envs.scienceworld.action_parser import ROOMS
+from hierwrap.envs.scienceworld.flat import ScienceWorld
+from hierwrap.envs.scienceworld.tasks import SPLITS, TASKS
+
+# The share of a task's first description that each of its other descriptions repeats, at least.
+_LEAST_LIKENESS = 0.5
+
+
+class Recognizer:
+    """Loads a task's variations when an episode first needs them, and remembers their words."""
+
+    def __init__(self, world: ScienceWorld) -> None:
+        self._world = world
+        self._first_descriptions: dict[str, list[str]] = {}
+        self._descriptions: dict[str, dict[str, list[int]]] = {}
+        self._jobs: dict[str, list[Job]] = {}
+        self._house_words: dict[Job, set[str]] = {}
+
+    def leak(self, episode: Episode) -> Leak | None:
+        """An episode is test data if a test variation fits it better than any other does."""
+        text = _words(episode.description)
+        if text not in self._jobs:
+            self._jobs[text] = self._jobs_described_by(text)
+        jobs = self._jobs[text]
+        if not jobs:
+            return Leak.UNREADABLE
+        tested = [job for job in jobs if job[1] in self._world.variations(job[0], "test")]
+        others = [job for job in jobs if job not in tested]
+        if not tested or not others:
+            return Leak.TEST if tested else None
+
+        # Some tasks, such as finding the longest-lived animal, read the same in every split.
+        steps = (episode.start, *episode.steps)
+        seen = set(_words(" ".join(f"{step.action} {step.observation}" for step in steps)).split())
+
+        def fit(job: Job) -> int:
+            return len(seen & self._words_in_house(job))
+
+        best_of_tests = max(map(fit, tested))
+        # Looking through a house takes long, so those that are known go first.
+        others.sort(key=lambda job: job not in self._house_words)
+        return None if any(fit(job) >= best_of_tests for job in others) else Leak.TEST
+
+    def _jobs_described_by(self, text: str) -> list[Job]:
+        """Return the variations whose description is in the text. The likeliest task goes first."""
+        likeness = {task: self._likeness(task, text) for task in TASKS}
+        for task in sorted(TASKS, key=lambda task: -likeness[task]):
+            if likeness[task] < _LEAST_LIKENESS:
+                break
+            for description, variations in self._variations_by_description(task).items():
+                if description in text:
+                    return [(task, variation) for variation in variations]
+        return []
+
+    def _likeness(self, task: str, text: str) -> float:
+        if task not in self._first_descriptions:
+            self._first_descriptions[task] = self._description((task, 0)).split()
+        words = self._first_descriptions[task]
+        blocks = SequenceMatcher(None, words, text.split(), autojunk=False).get_matching_blocks()
+        return sum(block.size for block in blocks) / len(words)
+
+    def _variations_by_description(self, task: str) -> dict[str, list[int]]:
+        if task not in self._descriptions:
+            variations = defaultdict(list)
+            for split in SPLITS:
+                for variation in self._world.variations(task, split):
+                    variations[self._description((task, variation))].append(variation)
+            self._descriptions[task] = variations
+        return self._descriptions[task]
+
+    def _description(self, job: Job) -> str:
+        return _words(self._world.simulator.load(*job, "").removeprefix("Task Description:"))
+
+    def _words_in_house(self, job: Job) -> set[str]:
+        """Return the words in the descriptions of all of a variation's rooms."""
+        if job not in self._house_words:
+            simulator = self._world.simulator
+            simulator.load(*job, "teleportAction,openContainers")
+            looks = [simulator.step(f"teleport to {room}").look for room in ROOMS]
+            self._house_words[job] = set(_words(" ".join(looks)).split())
+        return self._house_words[job]
+
+
+def _words(text: str) -> str:
+    """ScienceWorld 1.1, which most published datasets come from, has a "green house"."""
+    return words_of(text).replace(" green house ", " greenhouse ")
