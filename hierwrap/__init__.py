@@ -16,12 +16,12 @@ from hierwrap.registry.planners import register_planner
 from hierwrap.registry.text_tasks import register_text
 from hierwrap.runs.loading import load
 from hierwrap.wrappers.batched import BatchedSubgoalWrapper
-from hierwrap.wrappers.libraries import to_sb3, to_tianshou, to_torchrl
+from hierwrap.wrappers.integrations.converters import to_sb3, to_tianshou, to_torchrl
+from hierwrap.wrappers.integrations.tianshou_observation import TianshouObservation
 from hierwrap.wrappers.parallel import ParallelSubgoalWrapper
 from hierwrap.wrappers.policy_planner import PolicyPlanner
 from hierwrap.wrappers.single import SubgoalWrapper
 from hierwrap.wrappers.teams import as_team
-from hierwrap.wrappers.tianshou_observation import TianshouObservation
 
 __all__ = [
     "BatchedSubgoalWrapper",

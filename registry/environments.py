@@ -12,7 +12,7 @@ from hierwrap.core.errors import InputError, check_count, quote, require, unknow
 from hierwrap.envs.spatial.simulated import SimulatedTask
 from hierwrap.registry.entries import Entry
 from hierwrap.wrappers.batched import BatchedSubgoalWrapper
-from hierwrap.wrappers.planner_face import JointPlanner, PlannerBatch
+from hierwrap.wrappers.planner_env import JointPlanner, PlannerBatch
 from hierwrap.wrappers.pools import WorkerPool
 from hierwrap.wrappers.single import SubgoalWrapper
 from hierwrap.wrappers.stack import flat_env, stack

@@ -8,10 +8,10 @@ import gymnasium as gym
 from hierwrap.core.errors import InputError
 from hierwrap.core.specs import resolve
 from hierwrap.core.success import Success
-from hierwrap.core.text_task import TextTask
+from hierwrap.envs.text.expert_play import Expert
+from hierwrap.envs.text.gym_task import GymTextTask
+from hierwrap.envs.text.task import TextTask
 from hierwrap.registry.environments import register
-from hierwrap.wrappers.expert_play import Expert
-from hierwrap.wrappers.gym_text_task import GymTextTask
 
 DEFAULT_TEXT_ENV = "HierScienceWorld-v0"
 

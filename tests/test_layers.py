@@ -44,7 +44,7 @@ def test_shared_code_imports_no_benchmark():
         (path.name, name)
         for path in set(shared) - set(re_exports)
         for name in imports(path)
-        if name[:2] == ["hierwrap", "envs"]
+        if (name[:2] == ["hierwrap", "envs"] and name[2] != "text")
         or name[0] in ("scienceworld", "vmas", "smac", "textcraft")
     ]
     assert not strays

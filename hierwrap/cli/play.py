@@ -8,9 +8,9 @@ import gymnasium as gym
 
 from hierwrap.cli.imports import add_import_flag
 from hierwrap.core.errors import InputError, check_count
+from hierwrap.envs.text.scores import VERDICT, Verdict
 from hierwrap.registry.environments import find, gym_env
 from hierwrap.runs.tables import read_assignment
-from hierwrap.wrappers.text_scores import VERDICT, Verdict
 
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
 _HELP = "Type an action; end it with [done] to finish the subgoal. 'quit' leaves."

@@ -13,8 +13,8 @@ from hierwrap.envs.scienceworld import options, reward
 from hierwrap.envs.scienceworld.flat import ScienceWorld
 from hierwrap.envs.scienceworld.rule import RulePlanner
 from hierwrap.envs.scienceworld.translator import PromptWriter, ScienceWorldTranslator
+from hierwrap.envs.text.raw_view import RAW_PROMPTS, RawTranslator, RecordTranscript
 from hierwrap.wrappers.discrete_actions import DiscreteActions
-from hierwrap.wrappers.raw_text import RAW_PROMPTS, RawTranslator, RecordTranscript
 from hierwrap.wrappers.single import SubgoalWrapper
 from hierwrap.wrappers.text_vectors import Encoder, TextToVector, VectorChannel, make_encoder
 

@@ -1,8 +1,8 @@
 """The rules under which ScienceWorld scores are published."""
 
 from hierwrap.core.errors import check_choice
-from hierwrap.core.text_task import Protocol
 from hierwrap.envs.scienceworld.tasks import TOPICS
+from hierwrap.envs.text.task import Protocol
 
 _MULTI2_TOPICS = ("Electricity", "Measurement", "Classification")
 _NOT_IN_GLIDER = ("inclined-plane", "mendelian", "measure-melting-point-unknown")

@@ -9,11 +9,11 @@ import numpy as np
 
 from hierwrap.core.episodes import Episode, Job
 from hierwrap.core.llm import LLM
-from hierwrap.core.text_task import Augment
 from hierwrap.envs.scienceworld.demonstrations import spoil
 from hierwrap.envs.scienceworld.raw_demonstrations import tour_with_looks, with_looks
 from hierwrap.envs.scienceworld.task import ScienceWorldTask, shared_world
-from hierwrap.wrappers.raw_text import RAW_PROMPTS, find_raw_prompts
+from hierwrap.envs.text.raw_view import RAW_PROMPTS, find_raw_prompts
+from hierwrap.envs.text.task import Augment
 
 _COLOURS = ("red", "green", "blue", "orange", "yellow", "black", "purple", "violet")
 _COLOURED = re.compile(rf"\b({'|'.join(_COLOURS)}) (box|wire|light bulb)")

@@ -4,10 +4,10 @@ from collections import defaultdict
 from difflib import SequenceMatcher
 
 from hierwrap.core.episodes import Episode, Job
-from hierwrap.core.leaks import Leak, words_of
 from hierwrap.envs.scienceworld.action_parser import ROOMS
 from hierwrap.envs.scienceworld.flat import ScienceWorld
 from hierwrap.envs.scienceworld.tasks import SPLITS, TASKS
+from hierwrap.envs.text.leaks import Leak, words_of
 
 # The share of a task's first description that each of its other descriptions repeats, at least.
 _LEAST_LIKENESS = 0.5

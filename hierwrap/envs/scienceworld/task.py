@@ -11,9 +11,7 @@ import numpy as np
 
 from hierwrap.core.episodes import Episode, Job, Step
 from hierwrap.core.errors import check_choice
-from hierwrap.core.leaks import Leak
 from hierwrap.core.llm import LLM
-from hierwrap.core.text_task import Augment, Prompts, Protocol, TextTask
 from hierwrap.envs.scienceworld import prompts
 from hierwrap.envs.scienceworld.action_parser import read_report, read_subgoal
 from hierwrap.envs.scienceworld.cutting import cut_by_llm, cut_by_rule
@@ -26,6 +24,8 @@ from hierwrap.envs.scienceworld.recognition import Recognizer
 from hierwrap.envs.scienceworld.reward import holds
 from hierwrap.envs.scienceworld.tasks import TASKS, task_names
 from hierwrap.envs.scienceworld.translator import PROMPTS
+from hierwrap.envs.text.leaks import Leak
+from hierwrap.envs.text.task import Augment, Prompts, Protocol, TextTask
 
 # In a longer one the solver gives up on its experiment, and answers from hidden knowledge.
 _LONGEST_DEMONSTRATION = 50

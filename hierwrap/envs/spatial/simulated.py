@@ -11,7 +11,7 @@ from hierwrap.core.errors import InputError
 from hierwrap.envs.spatial.survey import SpatialScene, Survey, as_spatial
 from hierwrap.wrappers.batch import Options, Seeds, read_options
 from hierwrap.wrappers.batched import BatchedSubgoalWrapper
-from hierwrap.wrappers.planner_face import Outcome, PlannerBatch
+from hierwrap.wrappers.planner_env import Outcome, PlannerBatch
 
 _MOVES = 60
 _PAY_PER_STRIDE = 0.02

@@ -10,12 +10,12 @@ from textcraft.utils import item_id_to_str
 
 from hierwrap.core.episodes import Episode, Job
 from hierwrap.core.errors import check_choice
-from hierwrap.core.leaks import Leak, words_of
 from hierwrap.core.llm import LLM
-from hierwrap.core.text_task import Augment, Protocol
+from hierwrap.envs.text.gym_task import GymTextTask
+from hierwrap.envs.text.leaks import Leak, words_of
+from hierwrap.envs.text.task import Augment, Protocol
 from hierwrap.envs.textcraft.experts import bulk_expert, counting_expert
 from hierwrap.envs.textcraft.flat import TextCraft, goals, recipe_book
-from hierwrap.wrappers.gym_text_task import GymTextTask
 
 _TESTED = 200
 _HELD_OUT = range(1, _TESTED, 2)

@@ -17,9 +17,9 @@ from hierwrap.policies.executors.images import ImageEncoder
 from hierwrap.policies.training import State
 from hierwrap.runs.budget import Budget
 from hierwrap.runs.learners.base import ExecutorLearner, OnStep
+from hierwrap.wrappers.integrations.rows import Rows
+from hierwrap.wrappers.integrations.sb3_env import SharedPolicyVecEnv
 from hierwrap.wrappers.observations import MASK
-from hierwrap.wrappers.rows import Rows
-from hierwrap.wrappers.sb3_env import SharedPolicyVecEnv
 
 
 class _Extractor(BaseFeaturesExtractor):

@@ -14,8 +14,8 @@ from hierwrap.policies.storage import under_prefix, with_prefix
 from hierwrap.policies.training import State
 from hierwrap.runs.budget import Budget
 from hierwrap.runs.learners.base import ExecutorLearner, OnStep
-from hierwrap.wrappers.rows import Rows
-from hierwrap.wrappers.tianshou_env import TianshouEnv
+from hierwrap.wrappers.integrations.rows import Rows
+from hierwrap.wrappers.integrations.tianshou_env import TianshouEnv
 
 _MAX_IMAGE_BUFFER_BYTES = 2**30
 

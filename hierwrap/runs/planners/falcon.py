@@ -22,7 +22,7 @@ from hierwrap.runs.executors import make_env, read_executor
 from hierwrap.runs.folder import keep_as_begun
 from hierwrap.runs.recipes import Progress, silent
 from hierwrap.runs.seeds import SeedSize, episode_seed, seeded
-from hierwrap.wrappers.planner_face import PlannerBatch
+from hierwrap.wrappers.planner_env import PlannerBatch
 
 _FIRST_EPSILON, _LAST_EPSILON = 0.5, 0.005
 _ROUNDS_PER_CHECKPOINT = 50

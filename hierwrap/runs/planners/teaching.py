@@ -25,7 +25,6 @@ from hierwrap.runs.config import Config
 from hierwrap.runs.executors import make_env
 from hierwrap.runs.planners.provenance import AGREEMENT
 from hierwrap.runs.recipes import Progress, silent
-from hierwrap.runs.seeds import episode_seed
 from hierwrap.wrappers.action_codecs import ActionCodec, action_codec
 from hierwrap.wrappers.batched import BatchedSubgoalWrapper, Info
 
@@ -130,7 +129,7 @@ def label_prompts(configs: Sequence[Config], purpose: str, detour_rate: float) -
                 raise InputError(f"{config.env_id} writes no prompts. Give its wrapper describe=.")
             questions = Questions(translator, options_for="Teaching")
             env.hierarchy.planner = _Labeller(rule, questions, detour_rate, labels)
-            obs, info = env.reset(seed=(seed := episode_seed(purpose, config.seed)))
+            obs, info = env.reset(seed=(seed := config.episode_seed(purpose)))
             (actions := action_codec(env, "own")).space.seed(seed)
             for _ in range(config.steps // config.worlds):
                 obs, *_, info = env.step(_act(env, actions, obs, info))

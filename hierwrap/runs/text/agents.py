@@ -9,7 +9,9 @@ from typing import Any, NamedTuple
 from hierwrap.core.episodes import Step, memory_of
 from hierwrap.core.errors import InputError
 from hierwrap.core.specs import PlannerLike
-from hierwrap.core.text_task import Prompts, TextTask
+from hierwrap.envs.text.raw_view import RAW_PROMPTS, RawPrompts, Transcript
+from hierwrap.envs.text.task import Prompts, TextTask
+from hierwrap.envs.text.trained_views import TrainedView, planner_view, read_view
 from hierwrap.policies.baselines.react import CONTEXT_CHARACTERS, ReAct
 from hierwrap.policies.baselines.reflexion import Reflexion
 from hierwrap.policies.baselines.swiftsage import Agent, SwiftSage
@@ -22,8 +24,6 @@ from hierwrap.runs.config import Config
 from hierwrap.runs.text.playing import Turn
 from hierwrap.runs.text.settings import Multi2Settings
 from hierwrap.wrappers.actions import split_done
-from hierwrap.wrappers.raw_text import RAW_PROMPTS, RawPrompts, Transcript
-from hierwrap.wrappers.trained_views import TrainedView, planner_view, read_view
 
 
 class Method(NamedTuple):

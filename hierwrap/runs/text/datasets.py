@@ -15,7 +15,7 @@ from hierwrap.core.episodes import Episode, Job
 from hierwrap.core.errors import InputError, check_count
 from hierwrap.core.llm import LLM
 from hierwrap.core.llm_planner import name_of
-from hierwrap.core.text_task import TextTask
+from hierwrap.envs.text.task import TextTask
 from hierwrap.registry.text_tasks import DEFAULT_TEXT_ENV, TEXT_TASKS, find_text_task
 from hierwrap.runs import records
 from hierwrap.runs.folder import EPISODES

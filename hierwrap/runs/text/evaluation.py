@@ -17,7 +17,9 @@ from hierwrap.core.episodes import Episode, Job
 from hierwrap.core.errors import InputError, check_choice, check_count
 from hierwrap.core.llm_planner import name_of
 from hierwrap.core.resume import decoding_of
-from hierwrap.core.text_task import Protocol, TextTask
+from hierwrap.envs.text.gym_task import GymTextTask
+from hierwrap.envs.text.scores import ADVICE, VERDICT
+from hierwrap.envs.text.task import Protocol, TextTask
 from hierwrap.registry.environments import batched_env, gym_env
 from hierwrap.registry.text_tasks import DEFAULT_TEXT_ENV, find_text_task
 from hierwrap.runs.folder import EPISODES
@@ -35,8 +37,6 @@ from hierwrap.runs.text.episode_files import read_episode
 from hierwrap.runs.text.playing import TextExecutor, play
 from hierwrap.runs.text.scores import knows_success, tabulate
 from hierwrap.runs.workers import IN_PROCESS, Workers
-from hierwrap.wrappers.gym_text_task import GymTextTask
-from hierwrap.wrappers.text_scores import ADVICE, VERDICT
 
 Record = dict[str, Any]
 

@@ -10,11 +10,11 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from hierwrap.core.errors import InputError, quote
-from hierwrap.core.text_task import TextTask
+from hierwrap.envs.text.raw_view import RawPrompts
+from hierwrap.envs.text.task import TextTask
 from hierwrap.runs.config import Config
 from hierwrap.runs.text.agents import METHODS, given_arguments, served, text_task
 from hierwrap.runs.text.settings import Multi2Settings
-from hierwrap.wrappers.raw_text import RawPrompts
 
 Idle = Iterator[tuple[tuple[str, ...], str]]
 """Keys that have no effect, with the reason. A table's name stands for all of its keys."""

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from hierwrap.core.episodes import Episode
-from hierwrap.core.text_task import TextTask
+from hierwrap.envs.text.task import TextTask
 from hierwrap.policies.executors.text.actor import Actor
 from hierwrap.policies.llm import LocalLLM
 from hierwrap.runs.config import PROTOCOL_KEYS, Config

@@ -10,13 +10,13 @@ import numpy as np
 from hierwrap.core.episodes import Episode, Job, Step, memory_of
 from hierwrap.core.errors import InputError, quote
 from hierwrap.core.llm_planner import Exchange, LLMPlanner
-from hierwrap.core.text_task import TextTask
+from hierwrap.envs.text.scores import VERDICT
+from hierwrap.envs.text.task import TextTask
 from hierwrap.policies.executors.text.actor import CUT_OFF
 from hierwrap.runs.rollout import Start, rollout
 from hierwrap.runs.text.costs import CostMeter, Costs
 from hierwrap.wrappers.actions import split_done
 from hierwrap.wrappers.batched import BatchedSubgoalWrapper, Info
-from hierwrap.wrappers.text_scores import VERDICT
 
 
 class Turn(NamedTuple):

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from hierwrap.core.episodes import DONE, Episode
-from hierwrap.core.text_task import TextTask
+from hierwrap.envs.text.task import TextTask
 
 # Listing the rest of a long plan in each of its samples would grow with the square of its length.
 _LONGEST_REPEATED_PLAN = 100

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from hierwrap.core.episodes import DONE, Episode
-from hierwrap.core.text_task import TextTask
+from hierwrap.envs.text.task import TextTask
 from hierwrap.policies.executors.text.implicit_q import Transition
 from hierwrap.runs.text.samples import executor_samples, planner_samples
 

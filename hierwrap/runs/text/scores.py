@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from hierwrap.core.episodes import Episode
-from hierwrap.core.text_task import Protocol
+from hierwrap.envs.text.task import Protocol
 
 _RESAMPLES = 2000
 

@@ -13,7 +13,8 @@ import torch
 
 from hierwrap.core.episodes import Episode
 from hierwrap.core.errors import InputError
-from hierwrap.core.text_task import TextTask
+from hierwrap.envs.text.task import TextTask
+from hierwrap.envs.text.trained_views import VIEW_FILE, TrainedView, read_view, write_view
 from hierwrap.policies.executors.text.implicit_q import Online, Transition, learn_implicit_q
 from hierwrap.policies.llm.backbone import Backbone, load_backbone
 from hierwrap.policies.llm.finetune import finetune
@@ -33,7 +34,6 @@ from hierwrap.runs.text.evaluation import find_protocol
 from hierwrap.runs.text.online import explore
 from hierwrap.runs.text.sampling import Example, Stratum, executor_examples, flat_examples
 from hierwrap.runs.text.settings import CloningSettings, Multi2Settings
-from hierwrap.wrappers.trained_views import VIEW_FILE, TrainedView, read_view, write_view
 
 Role = Callable[[TextTask, Episode], Iterable[Example]]
 

@@ -8,13 +8,13 @@ import pytest
 
 from hierwrap.core.episodes import Episode, Step
 from hierwrap.core.errors import InputError
-from hierwrap.core.leaks import Leak
 from hierwrap.envs.scienceworld.action_parser import ROOMS
 from hierwrap.envs.scienceworld.task import ScienceWorldTask, shared_world
+from hierwrap.envs.text.gym_task import GymTextTask
+from hierwrap.envs.text.leaks import Leak
 from hierwrap.envs.textcraft import TextCraftTask
 from hierwrap.runs.text.datasets import check_no_test_data, import_dataset
 from hierwrap.runs.text.episode_files import read_episodes
-from hierwrap.wrappers.gym_text_task import GymTextTask
 
 COMMANDS = "Crafting commands:\ncraft 1 hopper using 5 iron ingot, 1 chest"
 HELD_OUT_GOAL = "lectern"

@@ -12,8 +12,8 @@ import gymnasium as gym
 import numpy as np
 
 from hierwrap.core.episodes import UNKNOWN_VARIATION, Episode, Job, Recorder
-from hierwrap.core.leaks import Leak, Start, HeldOutStarts
 from hierwrap.core.llm import LLM
+from hierwrap.envs.text.leaks import HeldOutStarts, Leak, Start
 
 Augment = Callable[[Episode, str, np.random.Generator], Callable[[str], str]]
 """Given a sample's episode and prompt, returns a rewording to apply to all of its texts."""

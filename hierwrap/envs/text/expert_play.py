@@ -10,8 +10,8 @@ import numpy as np
 
 from hierwrap.core.episodes import Episode, Job, Recorder
 from hierwrap.core.errors import InputError
+from hierwrap.envs.text.scores import ADVICE, VERDICT
 from hierwrap.wrappers.actions import split_done
-from hierwrap.wrappers.text_scores import ADVICE, VERDICT
 
 Expert = Callable[[Any, dict[str, Any]], tuple[str, str]]
 """``(obs, info) -> (subgoal, action)``, from any state. A subgoal ends when another is named, or

@@ -7,8 +7,8 @@ from stable_baselines3.common.vec_env import VecEnv
 
 from hierwrap.core.arrays import Tree
 from hierwrap.wrappers.batch import Info
+from hierwrap.wrappers.integrations.rows import Rows
 from hierwrap.wrappers.observations import mask_size
-from hierwrap.wrappers.rows import Rows
 
 
 class SharedPolicyVecEnv(VecEnv):

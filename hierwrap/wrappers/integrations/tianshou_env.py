@@ -9,7 +9,7 @@ from tianshou.env import BaseVectorEnv
 
 from hierwrap.core.arrays import Tree
 from hierwrap.wrappers.batch import Info
-from hierwrap.wrappers.rows import Rows
+from hierwrap.wrappers.integrations.rows import Rows
 
 
 class TianshouEnv(BaseVectorEnv):

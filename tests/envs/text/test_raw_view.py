@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from hierwrap.core.llm import CutOff
 from hierwrap.core.llm_planner import LLMPlanner
 from hierwrap.core.scene import Scene, Situation
-from hierwrap.wrappers.raw_text import RAW_PROMPTS, RawTranslator, Transcript
+from hierwrap.envs.text.raw_view import RAW_PROMPTS, RawTranslator, Transcript
 
 TEXTS = st.text("ab \n", max_size=2000)
 

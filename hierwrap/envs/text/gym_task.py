@@ -16,12 +16,12 @@ from hierwrap.core.llm import LLM
 from hierwrap.core.spaces import FreeText
 from hierwrap.core.specs import PlannerLike
 from hierwrap.core.success import Success
-from hierwrap.core.text_task import Protocol, TextTask
-from hierwrap.wrappers.expert_play import Expert, ExpertPlay
-from hierwrap.wrappers.raw_text import RawTranslator, RecordTranscript, find_raw_prompts
+from hierwrap.envs.text.expert_play import Expert, ExpertPlay
+from hierwrap.envs.text.raw_view import RawTranslator, RecordTranscript, find_raw_prompts
+from hierwrap.envs.text.scores import VERDICT, RecordScore, Verdict, check_scoring
+from hierwrap.envs.text.task import Protocol, TextTask
+from hierwrap.envs.text.trained_views import planner_view
 from hierwrap.wrappers.single import SubgoalWrapper
-from hierwrap.wrappers.text_scores import VERDICT, RecordScore, Verdict, check_scoring
-from hierwrap.wrappers.trained_views import planner_view
 
 _SEEDS = {"test": range(1000), "dev": range(1000, 2000), "train": range(2000, 1_000_000)}
 

@@ -7,7 +7,7 @@ from pettingzoo import ParallelEnv
 
 from hierwrap.core.errors import require
 from hierwrap.wrappers.batched import BatchedSubgoalWrapper
-from hierwrap.wrappers.rows import Rows
+from hierwrap.wrappers.integrations.rows import Rows
 
 
 def to_tianshou(env: BatchedSubgoalWrapper, *, joint: bool = True, infos: bool = True) -> Any:
@@ -27,7 +27,7 @@ def to_tianshou(env: BatchedSubgoalWrapper, *, joint: bool = True, infos: bool =
     [(3, 4, 8), (12, 8)]
     """
     require("train", "tianshou")
-    from hierwrap.wrappers.tianshou_env import TianshouEnv
+    from hierwrap.wrappers.integrations.tianshou_env import TianshouEnv
 
     return TianshouEnv(Rows(env, joint), infos)
 
@@ -42,7 +42,7 @@ def to_sb3(env: BatchedSubgoalWrapper) -> Any:
     (12, 8)
     """
     require("sb3", "stable_baselines3")
-    from hierwrap.wrappers.sb3_env import SharedPolicyVecEnv
+    from hierwrap.wrappers.integrations.sb3_env import SharedPolicyVecEnv
 
     return SharedPolicyVecEnv(Rows(env, joint=False))
 
@@ -58,7 +58,7 @@ def to_torchrl(env: gym.Env | ParallelEnv, **arguments: Any) -> Any:
     require("torchrl", "torchrl")
     from torchrl.envs import GymWrapper, PettingZooWrapper
 
-    from hierwrap.wrappers.torchrl_env import NumericInfo, NumericInfos
+    from hierwrap.wrappers.integrations.torchrl_env import NumericInfo, NumericInfos
 
     if isinstance(env, gym.Env):
         return GymWrapper(NumericInfo(env), **arguments).auto_register_info_dict()

@@ -1,0 +1,1 @@
+"""What all text environments share: tasks, protocols, prompts, scores and experts."""
