@@ -9,10 +9,19 @@ from typing import Any
 import numpy as np
 
 from hierwrap.core.arrays import Array, to_numpy
-from hierwrap.core.decisions import DecisionLog, Listener
+from hierwrap.core.decisions import DecisionLog, Listener, Subscription
 from hierwrap.core.errors import PlannerError, check_number
 from hierwrap.core.llm_planner import name_of
-from hierwrap.core.parts import Channel, Locate, Planner, Reward, Translator
+from hierwrap.core.parts import (
+    Channel,
+    Exchange,
+    Locate,
+    Planner,
+    Reward,
+    StudentPlanner,
+    TranscribingPlanner,
+    Translator,
+)
 from hierwrap.core.rewards import FunctionReward
 from hierwrap.core.scene import Generators, Scene, Situations
 from hierwrap.core.schedule import Schedule
@@ -81,20 +90,39 @@ class Hierarchy:
         self._log: DecisionLog | None = None
 
     @contextlib.contextmanager
-    def listen(self, listener: Listener) -> Iterator[None]:
-        """Within the block, pass each new Decision to a function as soon as it is complete.
+    def listen(
+        self,
+        listener: Listener | None = None,
+        on_open: Listener | None = None,
+        teacher: Planner | None = None,
+        *,
+        exchanges: bool = False,
+    ) -> Iterator[None]:
+        """Within the block, keep a Decision for each new subgoal.
 
-        Those still open at the end of the block are passed as truncated.
+        Args:
+            listener: Is called with each Decision when its subgoal ends. The Decisions that are
+                still open when the last block ends are passed as truncated.
+            on_open: Is called with each Decision as soon as its subgoal is chosen. Only its
+                rewards and how it ended are missing then.
+            teacher: A planner whose choice becomes each Decision's ``label``. It is asked exactly
+                once whenever the planner is, and just before it. If the teacher is also the
+                planner or the fallback, that one answer serves for both. A ``StudentPlanner`` is
+                handed the answer. A subgoal from a queue has no label, as nobody is asked for it.
+            exchanges: Whether to fill in ``Decision.exchanges``. Every situation then gets a
+                prompt of its own, even where an LLMPlanner would have reused an earlier answer.
         """
-        log = self._log = self._log or DecisionLog(self.ages.shape, self.translator)
-        log.listeners.append(listener)
+        log = self._log or DecisionLog(self.ages.shape, self.translator)
+        subscription = Subscription(listener, on_open, teacher, exchanges)
+        log.subscribe(subscription)
+        self._log = log
         try:
             yield
-            if len(log.listeners) == 1:
+            if len(log.subscriptions) == 1:
                 log.close(np.ones_like(self._unplanned), self._endings, truncated=True)
         finally:
-            log.listeners.remove(listener)
-            self._log = log if log.listeners else None
+            log.subscriptions.remove(subscription)
+            self._log = log if log.subscriptions else None
 
     def begin(self, scene: Scene, worlds: np.ndarray, seeds: Sequence[int | None] = ()) -> None:
         """Start new episodes in the worlds of a mask. ``seeds`` has an entry for every world."""
@@ -173,10 +201,10 @@ class Hierarchy:
             self._log.close(due, self._endings)
         asked = self._advance_queues(due)[due]
         # A Decision is opened at once: a later turn, or ``locate``, may change its prompt.
-        self._open_decisions(situations[~asked])
+        if self._log is not None and not asked.all():
+            self._log.open(situations[~asked], from_queue=True)
         for turn in self._turns(situations[asked]):
             self._ask(planner, turn)
-            self._open_decisions(turn)
         self.subgoals.restore()
         repeated = identities[due] == old_identities
         holds, moved = self._announce(situations)
@@ -231,10 +259,6 @@ class Hierarchy:
             return [situations]
         return [situations[situations.agents == agent] for agent in np.unique(situations.agents)]
 
-    def _open_decisions(self, situations: Situations) -> None:
-        if self._log is not None and situations:
-            self._log.open(situations)
-
     def _advance_queues(self, due: np.ndarray) -> np.ndarray:
         """Close the old subgoals and start queued ones. Return who needs the planner."""
         subgoals = self.subgoals
@@ -246,19 +270,40 @@ class Hierarchy:
         return due & ~served
 
     def _ask(self, planner: Planner, situations: Situations) -> None:
+        if not situations:
+            return
+        log = self._log
+        teacher = None if log is None else log.teacher
+        teacher_plans = (
+            None if teacher is None else _plans(teacher, teacher.plan(situations), situations)
+        )
+        exchanges: list[Exchange] = []
+        if teacher_plans is not None and planner is teacher:
+            raw: Sequence[Plan] = teacher_plans
+        elif teacher_plans is not None and isinstance(planner, StudentPlanner):
+            raw = planner.plan_from_teacher(situations, list(teacher_plans))
+        elif log is not None and log.wants_exchanges and isinstance(planner, TranscribingPlanner):
+            raw, exchanges = planner.plan_and_transcribe(situations)
+        else:
+            raw = planner.plan(situations)
         source = getattr(planner, "source", name_of(planner))
-        plans = self._allowed_plans(planner, situations)
+        plans = self._allowed_plans(_plans(planner, raw, situations), situations)
         self.decisions += len(situations)
         answers = [plan for plan in plans if plan is not None]
+        answered = situations
         if len(answers) < len(plans):
             unanswered = np.array([plan is None for plan in plans])
-            self._fall_back(situations[unanswered])
-            situations = situations[~unanswered]
-        self.subgoals.follow(situations.places, answers, source)
+            known = None
+            if teacher_plans is not None and self.fallback is teacher:
+                known = [teacher_plans[index] for index in np.flatnonzero(unanswered)]
+            self._fall_back(situations[unanswered], known)
+            answered = situations[~unanswered]
+        self.subgoals.follow(answered.places, answers, source)
+        if log is not None:
+            log.open(situations, exchanges=exchanges, teacher_plans=teacher_plans)
 
-    def _allowed_plans(self, planner: Planner, situations: Situations) -> list[Plan]:
-        """Call a planner. A plan that ``forbid`` rules out counts as no answer."""
-        plans = _plans(planner, situations)
+    def _allowed_plans(self, plans: list[Plan], situations: Situations) -> list[Plan]:
+        """A plan that ``forbid`` rules out counts as no answer."""
         if not isinstance(self.translator, AssignmentTranslator):
             return plans
         return [
@@ -266,7 +311,7 @@ class Hierarchy:
             for plan, situation in zip(plans, situations, strict=True)
         ]
 
-    def _fall_back(self, situations: Situations) -> None:
+    def _fall_back(self, situations: Situations, known: list[Plan] | None) -> None:
         cause = getattr(self.planner, "last_failure", "It returned None.")
         problem = f"The planner {self.spec} gave no usable subgoal. {cause}"
         if self.fallback == "raise":
@@ -278,7 +323,8 @@ class Hierarchy:
             keep = self.fallback == "keep"
             plans = [[old] if keep else None for old in self.subgoals.items[situations.places]]
         else:
-            plans = self._allowed_plans(self.fallback, situations)
+            raw = self.fallback.plan(situations) if known is None else known
+            plans = self._allowed_plans(_plans(self.fallback, raw, situations), situations)
         self.subgoals.follow(situations.places, plans, "fallback")
 
     def _announce(self, situations: Situations) -> tuple[np.ndarray, np.ndarray]:
@@ -298,9 +344,9 @@ def _places(mask: np.ndarray) -> Places:
     return worlds, agents
 
 
-def _plans(planner: Planner, situations: Situations) -> list[Plan]:
-    """Call a planner, check the size of its answer, and read an empty queue as no answer."""
-    plans = list(planner.plan(situations)) if situations else []
+def _plans(planner: Planner, answer: Sequence[Plan], situations: Situations) -> list[Plan]:
+    """Check the size of a planner's answer, and read an empty queue as no answer."""
+    plans = list(answer)
     if len(plans) != len(situations):
         raise PlannerError(
             f"{name_of(planner)}.plan returned {len(plans)} plans for {len(situations)} "

@@ -3,28 +3,18 @@
 import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from hierwrap.core.errors import PlannerError, check_count, quote
 from hierwrap.core.llm import LLM, BatchLLM, ChoiceLLM, CutOff, ForgettingLLM, Garbled, Stored
-from hierwrap.core.parts import Rejection, Translator
+from hierwrap.core.parts import Exchange, Rejection, Translator
 from hierwrap.core.scene import Situations
 from hierwrap.core.subgoals import Plan
 from hierwrap.core.translators import TeamTranslator
 
 _MAX_REMEMBERED = 100_000
-
-
-class Exchange(NamedTuple):
-    """One prompt and its reply. ``agent`` is ``None`` for a whole team."""
-
-    world: int
-    agent: int | None
-    prompt: str
-    reply: str
-    rejection: str
 
 
 @dataclass
@@ -89,6 +79,18 @@ class LLMPlanner:
         if repeats and self.log is None:
             return self._plan_distinct(situations)
         return self._consult(situations)
+
+    def plan_and_transcribe(self, situations: Situations) -> tuple[list[Plan], list[Exchange]]:
+        """Return the plans, and every exchange. Each situation gets a prompt of its own."""
+        outer_log = self.log
+        exchanges: list[Exchange] = []
+        self.log = exchanges
+        try:
+            return self.plan(situations), exchanges
+        finally:
+            self.log = outer_log
+            if outer_log is not None:
+                outer_log.extend(exchanges)
 
     def _plan_teams(self, situations: Situations) -> list[Plan]:
         members = [np.flatnonzero(situations.worlds == w) for w in np.unique(situations.worlds)]

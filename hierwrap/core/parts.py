@@ -1,7 +1,7 @@
 """The small parts that a hierarchy is made of."""
 
 from collections.abc import Callable, Sequence
-from typing import Protocol, TypeAlias
+from typing import NamedTuple, Protocol, TypeAlias, runtime_checkable
 
 import gymnasium as gym
 import numpy as np
@@ -20,6 +20,46 @@ class Planner(Protocol):
 
     def plan(self, situations: Situations) -> Sequence[Plan]:
         """Return, for each situation, a subgoal, a list of them, or ``None`` for no answer."""
+
+
+class Exchange(NamedTuple):
+    """One prompt to a language model, and its reply.
+
+    Attributes:
+        world: The index of the world that the prompt is about.
+        agent: The index of the agent that the prompt is about, or ``None`` for a whole team.
+        prompt: What the model was asked.
+        reply: What the model answered.
+        rejection: Why the reply was rejected. It is empty for an accepted reply.
+    """
+
+    world: int
+    agent: int | None
+    prompt: str
+    reply: str
+    rejection: str
+
+
+@runtime_checkable
+class TranscribingPlanner(Protocol):
+    """A planner that can tell what it asked a language model, for ``Decision.exchanges``."""
+
+    def plan_and_transcribe(self, situations: Situations) -> tuple[Sequence[Plan], list[Exchange]]:
+        """Return what ``plan`` does, and every exchange that led to those plans."""
+
+
+@runtime_checkable
+class StudentPlanner(Protocol):
+    """A planner that builds on a teacher's answers, such as one that explores around a rule.
+
+    While a listener has a teacher, the Hierarchy calls ``plan_from_teacher`` in place of ``plan``.
+    So a teacher that keeps a memory or draws random numbers is asked only once.
+    """
+
+    def plan_from_teacher(
+        self, situations: Situations, teacher_plans: Sequence[Plan]
+    ) -> Sequence[Plan]:
+        """Return a plan for each situation, given the teacher's plan for each."""
 
 
 class Translator(Protocol):
