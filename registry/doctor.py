@@ -1,98 +1,94 @@
-"""What is installed of everything that hierwrap can use, and how to get the rest."""
+"""Finds what is installed of everything that hierwrap can use, for ``hierwrap doctor``.
+
+What a benchmark needs comes from its registration, so a user's benchmark is checked like ours.
+"""
 
 import importlib.util
-import subprocess
 
-from hierwrap.envs import installation
-from hierwrap.envs.installation import Finding
+from hierwrap.envs.installation import Extra, Finding, first_line_of
 from hierwrap.policies.llm.sources import read_adapter_config, shipped_adapters
+from hierwrap.registry.entries import Entry
+from hierwrap.registry.environments import ENVIRONMENTS
 
-_EXTRAS = {
-    "train": ("torch", "tianshou", "safetensors", "matplotlib"),
-    "llm": ("torch", "transformers", "peft", "accelerate"),
-    "vmas": ("torch", "vmas"),
-    "scienceworld": ("scienceworld",),
-    "textcraft": ("textcraft",),
-    "minigrid": ("minigrid",),
-    "foraging": ("lbforaging", "PIL"),
-    "starcraft": ("torch", "scipy", "PIL", "mpyq"),
-    "sb3": ("stable_baselines3", "sb3_contrib"),
-    "openai": ("openai",),
-    "ray": ("ray",),
-}
-_TIMEOUT_SECONDS = 20
+_GENERAL_EXTRAS = (
+    Extra("cli", ("filelock", "tensorboard", "tomli_w", "tqdm")),
+    Extra("train", ("torch", "tianshou", "safetensors", "matplotlib")),
+    Extra("llm", ("torch", "transformers", "peft", "accelerate")),
+    Extra("sb3", ("stable_baselines3", "sb3_contrib")),
+    Extra("torchrl", ("torchrl",)),
+    Extra("openai", ("openai",)),
+    Extra("ray", ("ray",)),
+)
 
 
 def diagnose() -> dict[str, list[Finding]]:
-    """Return findings by what they are needed for. Nothing is downloaded or changed."""
-    return {
-        "Extras": [_extra(name, modules) for name, modules in _EXTRAS.items()],
-        "For HierScienceWorld-v0": [java()],
-        "For HierSMAC-v0 and HierMOSMAC-v0 (HierTerrain-v0 needs none of these)": [
-            installation.game(),
-            installation.smac_package(),
-            installation.maps("SMAC"),
-            installation.mosmac_package(),
-            installation.maps("MOSMAC"),
-        ],
-        "Models of the shipped adapters (fetched at first use)": models(),
-        "Optional": [gpu()],
-    }
+    """Return the findings under a heading for each purpose. Nothing is downloaded or changed."""
+    sections = {"Extras": check_extras()}
+    for env_id, entry in ENVIRONMENTS.items():
+        findings = check_benchmark(entry)
+        if findings:
+            sections[f"For {env_id}"] = findings
+    sections["Models of the shipped adapters (fetched at first use)"] = check_models()
+    sections["Optional"] = [check_gpu()]
+    return sections
 
 
-def java() -> Finding:
-    program = installation.java_program()
-    if program and (version := _first_line(program, "-version")):
-        return Finding("Java", version)
-    return Finding(
-        "Java", "not found, or it does not start", "sudo apt install default-jre-headless"
-    )
+def check_extras() -> list[Finding]:
+    """Look for the general extras, and for those of the registered ids, each once."""
+    extras = list(_GENERAL_EXTRAS)
+    for entry in ENVIRONMENTS.values():
+        if entry.extra is not None and entry.extra not in extras:
+            extras.append(entry.extra)
+    return [extra.check() for extra in extras]
 
 
-def models() -> list[Finding]:
-    configs = map(read_adapter_config, shipped_adapters().values())
-    wanted = {
-        (str(c["base_model_name_or_path"]), str(c.get("revision") or "main")) for c in configs
-    }
-    return [_model(name, revision) for name, revision in sorted(wanted)]
+def check_benchmark(entry: Entry) -> list[Finding]:
+    """Run an id's ``doctor`` function, if it has one."""
+    if entry.doctor is None:
+        return []
+    try:
+        return entry.load(entry.doctor)()
+    except ImportError:
+        # The function lives in the benchmark's package, which may not import without the extra.
+        extra = None if entry.extra is None else entry.extra.check()
+        if extra is None or not extra.fix:
+            raise
+        detail = f"cannot be looked for without the {extra.name} extra"
+        return [Finding("Its other requirements", detail, extra.fix)]
 
 
-def gpu() -> Finding:
+def check_models() -> list[Finding]:
+    """Look in the Hugging Face cache for the base model of each shipped adapter."""
+    models = set()
+    for folder in shipped_adapters().values():
+        config = read_adapter_config(folder)
+        name = str(config["base_model_name_or_path"])
+        revision = str(config.get("revision") or "main")
+        models.add((name, revision))
+    return [_check_model(name, revision) for name, revision in sorted(models)]
+
+
+def check_gpu() -> Finding:
+    """Look for a GPU that torch can use. Having none is no fault."""
     if importlib.util.find_spec("torch") is not None:
         import torch
 
         if torch.cuda.is_available():
             return Finding("GPU", torch.cuda.get_device_name())
-    if card := _first_line("nvidia-smi", "--query-gpu=name", "--format=csv,noheader"):
+    card = first_line_of("nvidia-smi", "--query-gpu=name", "--format=csv,noheader")
+    if card:
         fix = "pip install --force-reinstall torch"
         return Finding("GPU", f"{card}, but torch cannot use it", fix)
     return Finding("GPU", "none, so everything runs on the CPU")
 
 
-def _extra(name: str, modules: tuple[str, ...]) -> Finding:
-    if missing := [module for module in modules if importlib.util.find_spec(module) is None]:
-        return Finding(name, f"lacks {', '.join(missing)}", f'pip install ".[{name}]"')
-    return Finding(name, "installed")
-
-
-def _model(name: str, revision: str) -> Finding:
+def _check_model(name: str, revision: str) -> Finding:
     if importlib.util.find_spec("huggingface_hub") is None:
         return Finding(name, "cannot be looked for without the llm extra", 'pip install ".[llm]"')
     from huggingface_hub import try_to_load_from_cache
 
-    if isinstance(try_to_load_from_cache(name, "model.safetensors", revision=revision), str):
+    cached_path = try_to_load_from_cache(name, "model.safetensors", revision=revision)
+    if isinstance(cached_path, str):
         return Finding(name, "downloaded")
-    wanted = '--include "*.json" --include "*.safetensors" --include "*.model"'
-    return Finding(name, "not downloaded", f"hf download {name} --revision {revision} {wanted}")
-
-
-def _first_line(*command: str) -> str:
-    """Return what a program says of itself, or nothing if it fails."""
-    try:
-        done = subprocess.run(
-            command, capture_output=True, text=True, timeout=_TIMEOUT_SECONDS, check=True
-        )
-    except (OSError, subprocess.SubprocessError):
-        return ""
-    lines = (done.stdout + done.stderr).splitlines()
-    return next((line for line in lines if not line.startswith("Picked up")), "")
+    files = '--include "*.json" --include "*.safetensors" --include "*.model"'
+    return Finding(name, "not downloaded", f"hf download {name} --revision {revision} {files}")

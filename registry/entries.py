@@ -1,8 +1,8 @@
-"""A registered id's entry point, and the checks on what it takes and returns."""
+"""The record of one registered id, which calls its entry point and checks what that returns."""
 
+import contextlib
 import inspect
-import re
-from collections.abc import Callable
+from collections.abc import Callable, Collection, Iterator
 from typing import Any, NamedTuple
 
 import gymnasium as gym
@@ -16,84 +16,124 @@ from hierwrap.core.errors import (
     check_arguments,
     quote,
 )
+from hierwrap.core.hierarchy import Hierarchy
 from hierwrap.core.llm_planner import name_of
 from hierwrap.core.specs import resolve
+from hierwrap.envs.installation import Extra, Finding
+from hierwrap.envs.text.task import TextTask
 from hierwrap.wrappers.batched import BatchedSubgoalWrapper
 
-_BASELINES = ("none", "random")
+Arguments = dict[str, Any]
+
+_BASELINE_PLANNERS = ("none", "random")
 
 
 class Entry(NamedTuple):
+    """What ``hierwrap.register`` was given for an id. Its docstring describes the fields.
+
+    An entry is a tuple, so that a Gymnasium spec that holds one can be written as JSON.
+    """
+
     entry_point: str | Callable[..., Any]
     team: bool
     summary: str
+    extra: Extra | None = None
+    text_task: str | Callable[..., TextTask] | None = None
+    doctor: str | Callable[[], list[Finding]] | None = None
 
-    def __deepcopy__(self, memo: dict[int, Any]) -> "Entry":
-        return self  # the entry point may hold a model
+    def __deepcopy__(self, memo: dict[int, object]) -> "Entry":
+        return self  # Gymnasium copies specs freely, and the entry point may hold a model
 
     @property
     def function(self) -> Callable[..., Any]:
-        try:
-            return resolve(self.entry_point)
-        except ModuleNotFoundError as error:
-            raise MissingDependencyError(
-                f"The entry point {self.entry_point} needs the module {error.name!r}. Install it; "
-                "`hierwrap doctor` lists the extras."
-            ) from error
+        """The entry point, imported if it is a string."""
+        return self.load(self.entry_point)
 
     @property
     def is_batched(self) -> bool:
+        """Whether the entry point makes all the worlds of a batch at once."""
         return "num_envs" in inspect.signature(self.function).parameters
 
-    def create(self, **arguments: Any) -> Any:
-        """Call the entry point. The names of its arguments match in any case."""
-        named = inspect.signature(self.function).parameters
-        known = [*HierarchyOptions.__optional_keys__, *named]
-        spellings = {name.lower(): name for name in known} | {name: name for name in known}
-        spelled = {spellings.get(k, spellings.get(k.lower(), k)): v for k, v in arguments.items()}
+    def load(self, target: str | Callable[..., Any]) -> Callable[..., Any]:
+        """Import one of the entry's functions. An error says how to install a missing module."""
         try:
-            return self._create(spelled)
-        except (TypeError, InputError) as error:
-            # A key that is passed on unnamed goes as typed, and in lower case if that is refused.
-            refused = set(re.findall(r"'(\w+)'", str(error))) - set(known)
-            lowered = _lower_keys(spelled, refused)
-            if repr(lowered) == repr(spelled):
-                raise
-        return self.create(**lowered)
+            with self._naming_the_extra():
+                return resolve(target)
+        except ModuleNotFoundError as error:
+            raise MissingDependencyError(
+                f"The entry point {target} needs the module {error.name!r}. Install it; "
+                "`hierwrap doctor` lists the extras."
+            ) from error
 
-    def _create(self, arguments: dict[str, Any]) -> Any:
+    def create(self, **arguments: Any) -> Any:
+        """Call the entry point, and return its subgoal wrapper. Argument names may be in any case.
+
+        A name that the entry point or the hierarchy declares gets its declared spelling. Any other
+        goes through ``**kwargs`` to code whose signature is unknown, so it is tried as typed and
+        then in lower case. If every spelling is refused, the error is that of the typed one.
+        """
+        declared = [
+            *HierarchyOptions.__optional_keys__,
+            *inspect.signature(self.function).parameters,
+        ]
+        refusals: list[Exception] = []
+        for spelling in _spellings(_spell_as_declared(arguments, declared), declared):
+            try:
+                return self._call(spelling)
+            except (TypeError, InputError) as error:
+                refusals.append(error)
+        raise refusals[0]
+
+    def _call(self, arguments: Arguments) -> Any:
         self._check_arguments(arguments)
-        hierarchy = self._hierarchy_of(env := self.function(**arguments))
-        wanted = arguments.get("planner")
-        if isinstance(wanted, str) and wanted in _BASELINES and hierarchy.spec != wanted:
-            raise self._error(f"ignored planner={wanted!r}. Pass it on to the wrapper.")
+        with self._naming_the_extra():
+            env = self.function(**arguments)
+        hierarchy = self._hierarchy_of(env)
+        # A baseline that silently ran the default planner would give a false comparison.
+        planner = arguments.get("planner")
+        if isinstance(planner, str) and planner in _BASELINE_PLANNERS and hierarchy.spec != planner:
+            raise self._error(f"ignored planner={planner!r}. Pass it on to the wrapper.")
         return env
 
-    def _check_arguments(self, arguments: dict[str, Any]) -> None:
-        signature = inspect.signature(self.function)
+    @contextlib.contextmanager
+    def _naming_the_extra(self) -> Iterator[None]:
+        """Turn a failed import of one of the extra's modules into the doctor's advice."""
         try:
-            if all(p.kind != p.VAR_KEYWORD for p in signature.parameters.values()):
+            yield
+        except ModuleNotFoundError as error:
+            if self.extra is not None and str(error.name).partition(".")[0] in self.extra.modules:
+                self.extra.check().require()
+            raise
+
+    def _check_arguments(self, arguments: Arguments) -> None:
+        signature = inspect.signature(self.function)
+        kinds = [parameter.kind for parameter in signature.parameters.values()]
+        try:
+            if inspect.Parameter.VAR_KEYWORD not in kinds:
                 check_arguments(arguments, self.function)
             signature.bind(**arguments)
         except RenderModeError:
             raise
         except InputError as error:
-            if "subgoal_weight" in signature.parameters:  # it lists a wrapper's arguments
+            if "subgoal_weight" in signature.parameters:  # it lists all of a wrapper's arguments
                 raise
-            raise self._error(
-                f"takes {signature}. {error} Or let it pass on **arguments."
-            ) from None
+            problem = f"takes {signature}. {error} Or let it pass on **arguments."
+            raise self._error(problem) from None
         except TypeError as error:
             raise self._error(f"is {error}. Give that a default.") from None
 
-    def _hierarchy_of(self, env: Any) -> Any:
+    def _hierarchy_of(self, env: object) -> Hierarchy:
         """Return the hierarchy of what the entry point made, if that is of the registered kind."""
+        hierarchy = None
         if isinstance(env, gym.Env) and env.has_wrapper_attr("hierarchy"):
-            hierarchy, is_team = env.get_wrapper_attr("hierarchy"), False
-        elif isinstance(env, ParallelEnv | BatchedSubgoalWrapper) and hasattr(env, "hierarchy"):
-            hierarchy, is_team = env.hierarchy, True
-        else:
+            hierarchy = env.get_wrapper_attr("hierarchy")
+        elif isinstance(env, ParallelEnv | BatchedSubgoalWrapper):
+            # PettingZoo's wrappers forward attributes, so the class alone does not tell.
+            hierarchy = getattr(env, "hierarchy", None)
+        if hierarchy is None:
             raise self._error(f"returned {quote(env)}. Return one of hierwrap's subgoal wrappers.")
+
+        is_team = not isinstance(env, gym.Env)
         if is_team != self.team:
             raise self._error(f"returned a {type(env).__name__}. Register it with team={is_team}.")
         return hierarchy
@@ -102,7 +142,42 @@ class Entry(NamedTuple):
         return InputError(f"The entry point {name_of(self.function)} {problem}")
 
 
-def _lower_keys(value: Any, keys: set[str]) -> Any:
-    if not isinstance(value, dict):
-        return value
-    return {k.lower() if k in keys else k: _lower_keys(v, keys) for k, v in value.items()}
+def _spell_as_declared(arguments: Arguments, declared: Collection[str]) -> Arguments:
+    """Rename each argument that differs from a declared name only in case."""
+    by_lower_case = {name.lower(): name for name in declared}
+    renamed = {}
+    for typed, value in arguments.items():
+        name = typed if typed in declared else by_lower_case.get(typed.lower(), typed)
+        renamed[name] = value
+    return renamed
+
+
+def _spellings(arguments: Arguments, declared: Collection[str]) -> Iterator[Arguments]:
+    """Yield the arguments as typed, and then with undeclared names in lower case.
+
+    A table such as ``scenario_arguments`` holds names too. Only one table changes at a time,
+    because the keys of another may be data.
+
+    >>> list(_spellings({"N": 5, "Max_Cycles": 3}, declared=[]))
+    [{'N': 5, 'Max_Cycles': 3}, {'N': 5, 'max_cycles': 3}, {'n': 5, 'max_cycles': 3}]
+    """
+    for spelling in [arguments, *_in_lower_case(arguments, keep=declared)]:
+        yield spelling
+        for name, value in spelling.items():
+            if isinstance(value, dict) and all(isinstance(key, str) for key in value):
+                for table in _in_lower_case(value):
+                    yield {**spelling, name: table}
+
+
+def _in_lower_case(table: Arguments, keep: Collection[str] = ()) -> Iterator[Arguments]:
+    """Yield a table with its words in lower case, and then with letters such as ``N`` too."""
+    capitalised = [key for key in table if key != key.lower() and key not in keep]
+    words = [key for key in capitalised if len(key) > 1]
+    if words:
+        yield _lower_keys(table, words)
+    if capitalised != words:
+        yield _lower_keys(table, capitalised)
+
+
+def _lower_keys(table: Arguments, keys: Collection[str]) -> Arguments:
+    return {(key.lower() if key in keys else key): value for key, value in table.items()}

@@ -1,25 +1,31 @@
-"""The presets and trained executors that come with the package."""
+"""Finds the presets and the trained runs that come with the package."""
 
 from pathlib import Path
 
-_HERE = Path(__file__).parent
+_FOLDER = Path(__file__).parent
 
 
 def presets() -> dict[str, Path]:
-    return {path.stem: path for path in sorted(_HERE.glob("presets/*.toml"), key=_stem)}
+    """Return each preset's TOML file, by name, in alphabetical order.
+
+    >>> presets()["navigation"].name
+    'navigation.toml'
+    """
+    paths = {path.stem: path for path in _FOLDER.glob("presets/*.toml")}
+    return dict(sorted(paths.items()))
 
 
 def shipped_run(preset: str) -> Path | None:
     """Return the run folder whose executor ``hierwrap eval PRESET`` uses, if there is one."""
-    runs = {path.parent.name: path.parent for path in _HERE.glob("trained/*/config.toml")}
-    return runs.get(preset.lower())
+    for config in _FOLDER.glob("trained/*/config.toml"):
+        if config.parent.name == preset.lower():
+            return config.parent
+    return None
 
 
 def find_run(name: str) -> Path:
-    """Return a run's folder, or where there is none the run that ships with such a preset."""
+    """Return the folder at the path ``name`` if it exists, or else that preset's shipped run."""
     folder = Path(name).expanduser()
-    return folder if folder.exists() else shipped_run(name) or folder
-
-
-def _stem(path: Path) -> str:
-    return path.stem
+    if folder.exists():
+        return folder
+    return shipped_run(name) or folder

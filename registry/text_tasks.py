@@ -1,24 +1,43 @@
 """The environment ids that the text pipeline can train on."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, MutableMapping
 from functools import partial
 
 import gymnasium as gym
 
 from hierwrap.core.errors import InputError
-from hierwrap.core.specs import resolve
 from hierwrap.core.success import Success
 from hierwrap.envs.text.expert_play import Expert
 from hierwrap.envs.text.gym_task import GymTextTask
 from hierwrap.envs.text.task import TextTask
-from hierwrap.registry.environments import register
+from hierwrap.registry import DEFAULT_TEXT_ENV
+from hierwrap.registry.environments import ENVIRONMENTS, register
 
-DEFAULT_TEXT_ENV = "HierScienceWorld-v0"
 
-TEXT_TASKS: dict[str, str | Callable[..., TextTask]] = {
-    DEFAULT_TEXT_ENV: "hierwrap.envs.scienceworld.raw_task:text_task",
-    "HierTextCraft-v0": "hierwrap.envs.textcraft:TextCraftTask",
-}
+class _TextTasks(MutableMapping[str, str | Callable[..., TextTask]]):
+    """A view of the entries' ``text_task`` fields, by id."""
+
+    def __getitem__(self, env_id: str) -> str | Callable[..., TextTask]:
+        text_task = ENVIRONMENTS[env_id].text_task
+        if text_task is None:
+            raise KeyError(env_id)
+        return text_task
+
+    def __setitem__(self, env_id: str, text_task: str | Callable[..., TextTask]) -> None:
+        ENVIRONMENTS[env_id] = ENVIRONMENTS[env_id]._replace(text_task=text_task)
+
+    def __delitem__(self, env_id: str) -> None:
+        if env_id in ENVIRONMENTS:
+            ENVIRONMENTS[env_id] = ENVIRONMENTS[env_id]._replace(text_task=None)
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(_text_ids())
+
+    def __len__(self) -> int:
+        return len(_text_ids())
+
+
+TEXT_TASKS = _TextTasks()
 
 
 def register_text(
@@ -50,16 +69,20 @@ def register_text(
     make_task = partial(
         GymTextTask, make_env, expert, max_steps, success=success, max_score=max_score
     )
-    register(env_id, make_task().make, summary=summary)
-    TEXT_TASKS[env_id] = make_task
+    register(env_id, make_task().make, summary=summary, text_task=make_task)
 
 
-def find_text_task(env_id: str, prompt: str | None = None) -> TextTask:
-    """Return an id's task, with its default prompts or with the named ones."""
-    if env_id not in TEXT_TASKS:
+def find_text_task(env_id: str = DEFAULT_TEXT_ENV, prompt: str | None = None) -> TextTask:
+    """Return an id's text task, with its default prompts or with those named ``prompt``."""
+    entry = ENVIRONMENTS.get(env_id)
+    if entry is None or entry.text_task is None:
         raise InputError(
-            f"A text executor plays {' or '.join(TEXT_TASKS)}, not {env_id}. "
+            f"A text executor plays {' or '.join(_text_ids())}, not {env_id}. "
             "If it is yours, register it with hierwrap.register_text."
         )
-    make = resolve(TEXT_TASKS[env_id])
-    return make() if prompt is None else make(prompt)
+    make_task = entry.load(entry.text_task)
+    return make_task() if prompt is None else make_task(prompt)
+
+
+def _text_ids() -> list[str]:
+    return [env_id for env_id, entry in ENVIRONMENTS.items() if entry.text_task is not None]

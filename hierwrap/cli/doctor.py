@@ -1,18 +1,21 @@
-"""``hierwrap doctor``."""
+"""``hierwrap doctor``: prints what is installed, and the command for each thing that is not."""
 
 import argparse
 
+from hierwrap.cli.imports import add_import_flag
 from hierwrap.registry.doctor import diagnose
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    """The command has no arguments."""
+    add_import_flag(parser)
 
 
 def run(args: argparse.Namespace) -> None:
-    for title, findings in diagnose().items():
-        print(title)
+    for heading, findings in diagnose().items():
+        print(heading)
         for finding in findings:
-            print(f"  {'missing' if finding.fix else 'ok':7}  {finding.name}: {finding.detail}")
             if finding.fix:
-                print(f"{'':11}Run: {finding.fix}")
+                print(f"  missing  {finding.name}: {finding.detail}")
+                print(f"           Run: {finding.fix}")
+            else:
+                print(f"  ok       {finding.name}: {finding.detail}")

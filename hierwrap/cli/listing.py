@@ -1,10 +1,11 @@
-"""``hierwrap list``."""
+"""``hierwrap list``: prints the names of all environments, presets, planners and executors."""
 
 import argparse
 
 from hierwrap.cli.imports import add_import_flag
 from hierwrap.core.specs import SPECS
 from hierwrap.policies.llm.sources import shipped_adapters
+from hierwrap.registry.entries import Entry
 from hierwrap.registry.environments import ENVIRONMENTS
 from hierwrap.registry.executors import EXECUTORS
 from hierwrap.registry.shipped import presets
@@ -16,17 +17,30 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    planners = {spec.usage: spec.summary for spec in SPECS.values()}
-    planners |= {f"lora:{name}": "a shipped adapter" for name in shipped_adapters()}
-    planners |= {"rule": "the environment's own rule", "none": "no subgoals: the flat task"}
     sections = {
-        "Environments": {name: entry.summary for name, entry in ENVIRONMENTS.items()},
+        "Environments": {name: _describe(entry) for name, entry in ENVIRONMENTS.items()},
         "Presets": {name: read_config(name).summary for name in presets()},
-        "Planners": planners,
+        "Planners": _planners(),
         "Executors": {name: executor.summary for name, executor in EXECUTORS.items()},
     }
     width = max(len(name) for rows in sections.values() for name in rows)
-    for title, rows in sections.items():
-        print(title)
+    for heading, rows in sections.items():
+        print(heading)
         for name, summary in rows.items():
             print(f"  {name:{width}}  {summary}")
+
+
+def _describe(entry: Entry) -> str:
+    """Return an id's summary, and the command that installs its extra if that is missing."""
+    install = "" if entry.extra is None else entry.extra.check().fix
+    return f"{entry.summary} (needs: {install})" if install else entry.summary
+
+
+def _planners() -> dict[str, str]:
+    """Return a summary for each planner spec."""
+    planners = {spec.usage: spec.summary for spec in SPECS.values()}
+    for name in shipped_adapters():
+        planners[f"lora:{name}"] = "a shipped adapter"
+    planners["rule"] = "the environment's own rule"
+    planners["none"] = "no subgoals: the flat task"
+    return planners

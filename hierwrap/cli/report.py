@@ -1,4 +1,4 @@
-"""``hierwrap report``."""
+"""``hierwrap report``: compares finished runs in one HTML page, and prints the files written."""
 
 import argparse
 from pathlib import Path
@@ -17,4 +17,5 @@ def run(args: argparse.Namespace) -> None:
     require("train", "matplotlib", "scipy")
     from hierwrap.runs.reports.page import write_report
 
-    print(*write_report(args.runs, args.out, args.force, args.names), sep="\n")
+    for path in write_report(args.runs, args.out, args.force, args.names):
+        print(path)

@@ -35,19 +35,19 @@ def test_pettingzoos_checks_pass_and_observations_lie_in_their_spaces(env_id, ar
 
 
 @teams
-def test_the_three_faces_play_the_same_episode(env_id):
-    joint, team = (
-        gym.make(env_id, planner="random"),
-        hierwrap.parallel_env(env_id, planner="random"),
-    )
+def test_the_three_apis_play_the_same_episode(env_id):
+    joint = gym.make(env_id, planner="random")
+    team = hierwrap.parallel_env(env_id, planner="random")
     batch = hierwrap.batched_env(env_id, 3, planner="random")
-    joint.reset(seed=7), team.reset(seed=7), batch.reset(seed=5)
+    joint.reset(seed=7)
+    team.reset(seed=7)
+    batch.reset(seed=5)  # its third world gets the seed 7
     for actions in np.random.default_rng(0).integers(9, size=(30, len(batch.agents))):
         obs, reward, *_, info = joint.step(actions)
-        own_obs, rewards, *_ = team.step(dict(zip(team.agents, actions, strict=True)))
+        agents_obs, rewards, *_ = team.step(dict(zip(team.agents, actions, strict=True)))
         batch_obs, batch_rewards, *_, batch_info = batch.step(torch.tensor(actions).expand(3, -1))
         for key in obs:
-            np.testing.assert_array_equal(obs[key], [own[key] for own in own_obs.values()])
+            np.testing.assert_array_equal(obs[key], [one[key] for one in agents_obs.values()])
             np.testing.assert_allclose(obs[key], batch_obs[key][2], atol=1e-4)
         assert info["subgoal"] == tuple(batch_info["subgoal"][2])
         assert reward == pytest.approx(np.mean([*rewards.values()]), abs=1e-6)
@@ -78,10 +78,11 @@ def test_make_vec_gives_the_same_observations_in_every_mode(env_id):
         assert all(obs in envs.observation_space for obs in steps)
         episodes.append(steps)
         envs.close()
-    assert data_equivalence(episodes[0], episodes[1]) and data_equivalence(episodes[0], episodes[2])
+    assert data_equivalence(episodes[0], episodes[1])
+    assert data_equivalence(episodes[0], episodes[2])
 
 
-def test_an_id_of_ones_own_works_in_processes_that_never_registered_it():
+def test_a_users_id_works_in_processes_that_never_registered_it():
     hierwrap.register(
         "HierFresh-v0", lambda: hierwrap.SubgoalWrapper(Corridor(), "random", **PARTS)
     )
