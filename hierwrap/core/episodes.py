@@ -1,8 +1,7 @@
 """Recorded episodes of a text environment, from which every prompt can be rebuilt."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass, replace
-from itertools import pairwise
+from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 import gymnasium as gym
@@ -19,6 +18,9 @@ UNKNOWN_VARIATION = -1
 Cut = tuple[int, str]
 """The number of steps taken when a subgoal ends, and that subgoal."""
 
+STORED_EXTRAS = ("look", "inventory")
+"""The keys of an info that an episode file has a column for. A missing one is stored as ""."""
+
 
 def memory_of(info: Mapping[str, Any]) -> Any:
     """Return what the agent has observed: a record with ``task``, ``action``, ``observation``."""
@@ -27,28 +29,57 @@ def memory_of(info: Mapping[str, Any]) -> Any:
 
 @dataclass(frozen=True)
 class Step:
-    """An action and what followed. ``done`` marks the last step of its subgoal."""
+    """An action and what followed.
+
+    Attributes:
+        score: The episode's score after the action, up to 100.
+        done: Whether this is the last step of its subgoal.
+        expert: Whether an expert chose the action, and not noise or a learner.
+        extras: Further texts that the environment showed, by their key in its info.
+    """
 
     action: str
     observation: str
     score: int = 0
-    look: str = ""
-    inventory: str = ""
     subgoal: str = ""
     done: bool = False
     expert: bool = True
+    extras: Mapping[str, str] = field(default_factory=dict, hash=False)
 
     @classmethod
-    def from_info(cls, info: Mapping[str, Any], **labels: Any) -> Self:
+    def from_info(
+        cls, info: Mapping[str, Any], subgoal: str = "", done: bool = False, expert: bool = True
+    ) -> Self:
         """Return the step that led to an environment's info."""
         memory = memory_of(info)
-        look, held = str(info.get("look", "")), str(info.get("inventory", ""))
-        return cls(memory.action, memory.observation, int(info["score"]), look, held, **labels)
+        texts = {key: str(info.get(key, "")) for key in STORED_EXTRAS}
+        extras = {key: text for key, text in texts.items() if text}
+        score = int(info["score"])
+        return cls(memory.action, memory.observation, score, subgoal, done, expert, extras)
+
+    def to_record(self) -> dict[str, Any]:
+        """Return the step as an episode file stores it, with a column for each extra."""
+        return {
+            "action": self.action,
+            "observation": self.observation,
+            "score": self.score,
+            **{key: self.extras.get(key, "") for key in STORED_EXTRAS},
+            "subgoal": self.subgoal,
+            "done": self.done,
+            "expert": self.expert,
+        }
 
 
 @dataclass(frozen=True)
 class Episode:
-    """One play of a variation. ``start`` holds the first observation; ``kind`` says who played."""
+    """One play of a variation.
+
+    Attributes:
+        kind: Who played, such as ``"expert"``, ``"noisy"``, ``"imported"`` or ``"played"``.
+        description: The task, in the environment's words.
+        start: Holds the first observation.
+        subgoal_source: Who named the subgoals.
+    """
 
     task: str
     variation: int
@@ -60,30 +91,49 @@ class Episode:
 
     @property
     def score(self) -> int:
+        """The last score."""
         return self.steps[-1].score if self.steps else self.start.score
 
     @property
     def is_demonstration(self) -> bool:
+        """Whether the episode solved its task without any injected mistake."""
         return self.kind not in ("noisy", "failing") and self.score == 100
 
     def labelled(self, cuts: Sequence[Cut], source: str) -> Self:
         """Return the episode with a subgoal on every step."""
-        steps = tuple(
-            replace(self.steps[index], subgoal=subgoal, done=index == end - 1)
-            for (start, _), (end, subgoal) in pairwise([(0, ""), *cuts])
-            for index in range(start, end)
-        )
-        return replace(self, steps=steps, subgoal_source=source)
+        steps = []
+        start = 0
+        for end, subgoal in cuts:
+            for index in range(start, end):
+                steps.append(replace(self.steps[index], subgoal=subgoal, done=index == end - 1))
+            start = end
+        return replace(self, steps=tuple(steps), subgoal_source=source)
 
     def to_record(self) -> dict[str, Any]:
-        return {"score": self.score, **asdict(self), "steps": list(map(asdict, self.steps))}
+        """Return the episode as one line of ``episodes.jsonl`` stores it."""
+        return {
+            "score": self.score,
+            "task": self.task,
+            "variation": self.variation,
+            "kind": self.kind,
+            "description": self.description,
+            "start": self.start.to_record(),
+            "steps": [step.to_record() for step in self.steps],
+            "subgoal_source": self.subgoal_source,
+        }
 
 
 class Recorder:
-    """Resets a flat environment with the given arguments, and records what is played in it."""
+    """Resets a flat environment with the given arguments, and records what is played in it.
+
+    Attributes:
+        obs, info: What the environment returned last.
+        over: Whether the episode has terminated or was truncated.
+    """
 
     def __init__(self, env: gym.Env, job: Job, **reset_arguments: Any) -> None:
-        self._env, self._job = env, job
+        self._env = env
+        self._job = job
         self.obs, self.info = env.reset(**reset_arguments)
         self.over = False
         self.steps: list[Step] = []
@@ -91,16 +141,20 @@ class Recorder:
 
     @property
     def memory(self) -> Any:
+        """What the agent has observed so far."""
         return memory_of(self.info)
 
     def act(self, action: str, subgoal: str = "", done: bool = False, expert: bool = True) -> None:
+        """Take an action, and record its step with these labels."""
         self.obs, _, terminated, truncated, self.info = self._env.step(action)
         self.over = terminated or truncated
         self.steps.append(Step.from_info(self.info, subgoal=subgoal, done=done, expert=expert))
 
     def end_subgoal(self) -> None:
+        """Mark the latest step as the last of its subgoal."""
         self.steps[-1] = replace(self.steps[-1], done=True)
 
     def episode(self, kind: str, subgoal_source: str = "rule") -> Episode:
+        """Return what has been played so far."""
         steps = tuple(self.steps)
         return Episode(*self._job, kind, self.memory.task, self._start, steps, subgoal_source)

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Callable, Sequence
 
 from hierwrap.core.llm import ChatLLM, Conversation, TokenizingLLM
-from hierwrap.policies.executors.text.actor import Actor, Decision, View, first_line
+from hierwrap.policies.executors.text.actor import Actor, SourcedAction, View, first_line
 
 _EXAMPLE = (
     "You play a text game. Give one line of thought when asked, and then one action. For example:\n"
@@ -48,7 +48,7 @@ class ReAct:
         self._actor = Actor(llm, **remedies, declares=False, tidies=True)
         self._thoughts: dict[int, dict[int, str]] = defaultdict(dict)
 
-    def __call__(self, views: Sequence[View]) -> list[Decision]:
+    def __call__(self, views: Sequence[View]) -> list[SourcedAction]:
         for view in views:
             if not view.history:
                 self._thoughts[view.world].clear()

@@ -71,7 +71,7 @@ def demonstrate(env: ScienceWorld, task: str, variation: int) -> Episode | None:
     return (_tidy(env, gold) or gold) if gold.score == 100 else None
 
 
-def spoil(env: ScienceWorld, demo: Episode, kind: str, rng: np.random.Generator) -> Episode:
+def perturb(env: ScienceWorld, demo: Episode, kind: str, rng: np.random.Generator) -> Episode:
     """Replay a cut demonstration with random actions: harmless if ``"noisy"``, else a last focus.
 
     The noise can spoil a later step. The episode then goes on, and ends with the score it has.

@@ -113,7 +113,7 @@ def memories_of(episode: Episode) -> list[Memory]:
     """Return what had been observed before each step, and after the last."""
     memories = [Memory(episode.description)]
     for step in (episode.start, *episode.steps):
-        seen = step.observation, step.look, step.inventory
+        seen = step.observation, step.extras.get("look", ""), step.extras.get("inventory", "")
         memories.append(memories[-1].after(step.action, *seen))
     return memories[1:]
 

@@ -1,50 +1,68 @@
-"""The rules under which ScienceWorld scores are published."""
+"""The evaluation protocols under which papers publish ScienceWorld scores."""
+
+from dataclasses import dataclass
 
 from hierwrap.core.errors import check_choice
 from hierwrap.envs.scienceworld.tasks import TOPICS
-from hierwrap.envs.text.task import Protocol
+from hierwrap.envs.text.task import EvalProtocol
+
+
+@dataclass(frozen=True)
+class ScienceWorldProtocol(EvalProtocol):
+    """An `EvalProtocol` that also sets up the simulator.
+
+    Args:
+        max_moves: The most simulated time in an episode, or ``None`` for no limit.
+        simplifications: The simulator's aids, such as ``"easy"``.
+    """
+
+    max_moves: int | None = None
+    simplifications: str = ""
+
 
 _MULTI2_TOPICS = ("Electricity", "Measurement", "Classification")
-_NOT_IN_GLIDER = ("inclined-plane", "mendelian", "measure-melting-point-unknown")
 _MULTI2_TASKS = {
     task: topic for task, topic in TOPICS.items() if topic in _MULTI2_TOPICS or "lifespan" in task
 }
-
-PROTOCOLS = {
-    protocol.name: protocol
-    for protocol in [
-        Protocol("multi2", _MULTI2_TASKS, max_steps=100, mean_of_topics=True),
-        Protocol(
-            "multi2-random", _MULTI2_TASKS, max_steps=100, mean_of_topics=True, at_random=True
-        ),
-        Protocol(
-            "multi2-all",
-            {
-                t: "The 7" if t.startswith(("find-", "lifespan-")) else "The other 23"
-                for t in TOPICS
-            },
-            max_steps=50,
-            max_moves=50,
-            mean_of_episodes=True,
-            at_random=True,
-        ),
-        Protocol(
-            "glider",
-            {t: topic for t, topic in TOPICS.items() if not t.startswith(_NOT_IN_GLIDER)},
-            max_steps=50,
-        ),
-        Protocol(
-            "swiftsage",
-            TOPICS,
-            max_steps=200,
-            max_moves=100,
-            simplifications="easy",
-            failure_keeps_score=True,
-        ),
-    ]
+_MULTI2_GROUPS = {
+    task: "The 7" if task.startswith(("find-", "lifespan-")) else "The other 23" for task in TOPICS
+}
+_NOT_IN_GLIDER = ("inclined-plane", "mendelian", "measure-melting-point-unknown")
+_GLIDER_TASKS = {
+    task: topic for task, topic in TOPICS.items() if not task.startswith(_NOT_IN_GLIDER)
 }
 
+_ALL = [
+    ScienceWorldProtocol("multi2", _MULTI2_TASKS, max_steps=100, mean_of_topics=True),
+    ScienceWorldProtocol(
+        "multi2-random", _MULTI2_TASKS, max_steps=100, mean_of_topics=True, at_random=True
+    ),
+    ScienceWorldProtocol(
+        "multi2-all",
+        _MULTI2_GROUPS,
+        max_steps=50,
+        max_moves=50,
+        mean_of_episodes=True,
+        at_random=True,
+    ),
+    ScienceWorldProtocol("glider", _GLIDER_TASKS, max_steps=50),
+    ScienceWorldProtocol(
+        "swiftsage",
+        TOPICS,
+        max_steps=200,
+        max_moves=100,
+        simplifications="easy",
+        failure_keeps_score=True,
+    ),
+]
+PROTOCOLS = {protocol.name: protocol for protocol in _ALL}
 
-def find_protocol(name: str) -> Protocol:
+
+def find_protocol(name: str) -> ScienceWorldProtocol:
+    """Return the protocol of a name.
+
+    >>> find_protocol("swiftsage").simplifications
+    'easy'
+    """
     check_choice("protocol", name, PROTOCOLS)
     return PROTOCOLS[name]

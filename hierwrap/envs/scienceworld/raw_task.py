@@ -1,73 +1,90 @@
-"""ScienceWorld as a `TextTask`, for models that read only the game's words."""
+"""ScienceWorld as a `TextTask` under a raw view, for models that read only the game's words."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import partial
-from itertools import pairwise
 
 import numpy as np
 
 from hierwrap.core.episodes import Episode, Job
 from hierwrap.core.llm import LLM
-from hierwrap.envs.scienceworld.demonstrations import spoil
 from hierwrap.envs.scienceworld.raw_demonstrations import tour_with_looks, with_looks
-from hierwrap.envs.scienceworld.task import ScienceWorldTask, shared_world
+from hierwrap.envs.scienceworld.task import ScienceWorldTask, ScienceWorldTraining, shared_world
 from hierwrap.envs.text.raw_view import RAW_PROMPTS, find_raw_prompts
-from hierwrap.envs.text.task import Augment
+from hierwrap.envs.text.task import Augment, Reword
 
 _COLOURS = ("red", "green", "blue", "orange", "yellow", "black", "purple", "violet")
-_COLOURED = re.compile(rf"\b({'|'.join(_COLOURS)}) (box|wire|light bulb)")
+_COLOURED_THING = re.compile(rf"\b({'|'.join(_COLOURS)}) (box|wire|light bulb)")
 _SPECIES = re.compile(r"(?:to grow an?|life stages of the) (.+?)(?: plant|[.,])")
 _LONGEST_PLAN = 14
 
 
 def text_task(prompt: str = "short") -> ScienceWorldTask:
-    return (RawScienceWorldTask if prompt in RAW_PROMPTS else ScienceWorldTask)(prompt)
+    """Return ScienceWorld's task for a prepared or a raw view. The registry calls this."""
+    if prompt in RAW_PROMPTS:
+        return RawScienceWorldTask(prompt)
+    return ScienceWorldTask(prompt)
 
 
 class RawScienceWorldTask(ScienceWorldTask):
-    _tour = staticmethod(tour_with_looks)
+    """ScienceWorld with demonstrations that look around, as no prompt lists the room for free."""
 
     def __init__(self, prompt: str) -> None:
-        self.prompt, self.prompts = prompt, find_raw_prompts(prompt)
-        shipped = {"planner": "scienceworld-raw-v1", "executor": "scienceworld-raw-executor-v1"}
-        self.adapters = shipped if prompt == "raw-short" else {}
+        super().__init__(prompt, find_raw_prompts(prompt))
+        self.training = _RawTraining()
+        self.adapters = {}
+        if prompt == "raw-short":
+            self.adapters["planner"] = "scienceworld-raw-v1"
+            self.adapters["executor"] = "scienceworld-raw-executor-v1"
 
-    def demonstrate(
-        self, job: Job, kinds: Sequence[str], rng: np.random.Generator, llm: LLM | None
-    ) -> list[Episode]:
-        for demo in super().demonstrate(job, [], rng, llm):
-            if shown := with_looks(shared_world(), demo):
-                return [shown, *(spoil(shared_world(), shown, kind, rng) for kind in kinds)]
-        return []
+    def _demonstration(self, job: Job, llm: LLM | None) -> Episode | None:
+        demo = super()._demonstration(job, llm)
+        if demo is None:
+            return None
+        return with_looks(shared_world(), demo)
 
-    def plans(self, subgoals: Sequence[str]) -> list[range]:
-        """A plan runs up to a subgoal whose outcome has to be read."""
-        ends = [0]
-        for end, subgoal in enumerate(subgoals, 1):
-            is_full = end == len(subgoals) or end - ends[-1] == _LONGEST_PLAN
-            if is_full or subgoal.startswith(("look ", "measure ", "read ")):
-                ends.append(end)
-        return [range(*span) for span in pairwise(ends)]
 
+class _RawTraining(ScienceWorldTraining):
     def is_learnable(self, episode: Episode, review: bool) -> bool:
         return episode.is_demonstration
+
+    def plans(self, subgoals: Sequence[str]) -> list[range]:
+        """End a plan at each subgoal whose outcome the planner has to read."""
+        plans = []
+        start = 0
+        for end, subgoal in enumerate(subgoals, 1):
+            is_full = end == len(subgoals) or end - start == _LONGEST_PLAN
+            if is_full or subgoal.startswith(("look ", "measure ", "read ")):
+                plans.append(range(start, end))
+                start = end
+        return plans
 
     def skill(self, subgoal: str) -> str:
         return "go" if subgoal.startswith("go to ") else "other"
 
     def augment(self, demonstrations: Sequence[Episode]) -> Augment | None:
+        """Also swap the colours of boxes, wires and bulbs."""
         rename = super().augment(demonstrations)
-        return rename and partial(_rename_and_recolour, rename)
+        if rename is None:
+            return None
+        return partial(_rename_and_recolour, rename)
 
     def subject(self, episode: Episode) -> str:
         species = _SPECIES.search(episode.description)
         return species[1] if species else super().subject(episode)
 
+    def _tour(self, job: Job, rng: np.random.Generator) -> Episode:
+        return tour_with_looks(shared_world(), *job, rng)
+
 
 def _rename_and_recolour(
-    rename: Augment, episode: Episode, prompt: str, rng: np.random.Generator
-) -> Callable[[str], str]:
-    colours = dict(zip(_COLOURS, rng.permutation(_COLOURS), strict=True))
-    renamed = rename(episode, prompt, rng)
-    return lambda text: _COLOURED.sub(lambda m: f"{colours[m[1]]} {m[2]}", renamed(text))
+    augment: Augment, episode: Episode, prompt: str, rng: np.random.Generator
+) -> Reword:
+    new_colours = dict(zip(_COLOURS, rng.permutation(_COLOURS), strict=True))
+    rename = augment(episode, prompt, rng)
+
+    def recolour(match: re.Match[str]) -> str:
+        colour, thing = match.groups()
+        return f"{new_colours[colour]} {thing}"
+
+    return lambda text: _COLOURED_THING.sub(recolour, rename(text))

@@ -1,4 +1,7 @@
-"""ScienceWorld as a `TextTask`, with the prompts that fixed code prepares."""
+"""ScienceWorld as a `TextTask` under the prepared view, whose prompts are written by fixed code.
+
+`raw_task` has the task for models that read only the game's words.
+"""
 
 import re
 from collections import Counter
@@ -15,131 +18,205 @@ from hierwrap.core.llm import LLM
 from hierwrap.envs.scienceworld import prompts
 from hierwrap.envs.scienceworld.action_parser import read_report, read_subgoal
 from hierwrap.envs.scienceworld.cutting import cut_by_llm, cut_by_rule
-from hierwrap.envs.scienceworld.demonstrations import demonstrate, spoil, tour
+from hierwrap.envs.scienceworld.demonstrations import demonstrate, perturb, tour
 from hierwrap.envs.scienceworld.flat import ScienceWorld
 from hierwrap.envs.scienceworld.memory import Memory, memories_of
 from hierwrap.envs.scienceworld.options import executor_options
-from hierwrap.envs.scienceworld.protocols import PROTOCOLS
+from hierwrap.envs.scienceworld.protocols import PROTOCOLS, ScienceWorldProtocol
 from hierwrap.envs.scienceworld.recognition import Recognizer
 from hierwrap.envs.scienceworld.reward import holds
 from hierwrap.envs.scienceworld.tasks import TASKS, task_names
 from hierwrap.envs.scienceworld.translator import PROMPTS
 from hierwrap.envs.text.leaks import Leak
-from hierwrap.envs.text.task import Augment, Prompts, Protocol, TextTask
+from hierwrap.envs.text.task import (
+    Augment,
+    EvalProtocol,
+    ImportHooks,
+    Prompts,
+    Reword,
+    TextTask,
+    TrainingHooks,
+)
 
 # In a longer one the solver gives up on its experiment, and answers from hidden knowledge.
 _LONGEST_DEMONSTRATION = 50
+_TOUR_TASK = "find-plant"
 _ROOM_DESCRIPTION = re.compile(r"This (?:room|outside location) is called ")
 
 
-class PreparedPrompts:
-    memories = staticmethod(memories_of)
-    scene = staticmethod(prompts.surroundings)
-    options = staticmethod(executor_options)
-
-    def __init__(self, name: str) -> None:
-        check_choice("prompt", name, PROMPTS)
-        self._write = PROMPTS[name]
-
-    def planner(self, memory: Memory, subgoals: Sequence[str]) -> str:
-        return self._write(memory, "")
-
-    def executor(self, memory: Memory, subgoal: str, steps: int) -> str:
-        return prompts.executor_prompt(memory, subgoal)
-
-    def repeated(self, memory: Memory) -> set[str]:
-        """Waiting and measuring are meant to recur, and so are left out."""
-        again = (step for step, count in Counter(memory.recent).items() if count > 1)
-        deeds = ((action, read_report(action, seen)) for action, seen in again)
-        return {a for a, deed in deeds if not deed or deed.verb not in ("wait", "measure")}
-
-
 class ScienceWorldTask(TextTask):
-    tasks, protocols = TASKS, PROTOCOLS
-    task_names = staticmethod(task_names)
-    cut = staticmethod(cut_by_rule)
-    takes_cutter = True
-    _tour = staticmethod(tour)
+    """ScienceWorld's 30 tasks, with demonstrations from the simulator's gold paths.
 
-    def __init__(self, prompt: str = "short") -> None:
-        self.prompt = prompt
-        self.prompts: Prompts = PreparedPrompts(prompt)
-        planner = {"planner": "scienceworld-v1"} if prompt == "short" else {}
-        self.adapters = {"executor": "scienceworld-executor-v1", **planner}
+    Args:
+        prompt: The name of the planner's prompt, ``"short"`` or ``"full"``.
+        prompts: Replaces the prepared prompts of that name.
+    """
+
+    takes_cutter = True
+    training: "ScienceWorldTraining"
+
+    def __init__(self, prompt: str = "short", prompts: Prompts | None = None) -> None:
+        protocols = list(PROTOCOLS.values())
+        super().__init__(TASKS, protocols, prompt, prompts or PreparedPrompts(prompt))
+        self.training = ScienceWorldTraining()
+        self.imports = _ScienceWorldImports(self)
+        self.adapters = {"executor": "scienceworld-executor-v1"}
+        if prompt == "short":
+            self.adapters["planner"] = "scienceworld-v1"
 
     def variations(self, task: str, split: str) -> range:
         return shared_world().variations(task, split)
 
     def reset_arguments(self, job: Job, seed: int) -> dict[str, Any]:
+        task, variation = job
         # The seed follows the job, so that neither resuming nor the batch's size changes it.
-        return {"seed": seed + job[1], "options": {"task": job[0], "variation": job[1]}}
+        return {"seed": seed + variation, "options": {"task": task, "variation": variation}}
 
     def demonstrate(
         self, job: Job, kinds: Sequence[str], rng: np.random.Generator, llm: LLM | None
     ) -> list[Episode]:
-        if (demo := demonstrate(shared_world(), *job)) is None:
+        demo = self._demonstration(job, llm)
+        if demo is None:
             return []
-        demo = cut_by_rule(demo) if llm is None else cut_by_llm(demo, llm)
-        return [demo, *(spoil(shared_world(), demo, kind, rng) for kind in kinds)]
+        perturbed = [perturb(shared_world(), demo, kind, rng) for kind in kinds]
+        return [demo, *perturbed]
 
-    def env_arguments(self, rules: Protocol, split: str) -> dict[str, Any]:
-        own = {"simplifications": rules.simplifications, "max_moves": rules.max_moves}
-        return {**super().env_arguments(rules, split), **own, "split": split}
+    def task_names(self, names: str | Sequence[str]) -> tuple[str, ...]:
+        """Also take the simulator's task ids, such as ``"4-3"``."""
+        return task_names(names)
 
-    def leak_in_text(self, episode: Episode) -> Leak | None:
-        return _shared_recognizer().leak(episode)
+    def env_arguments(self, protocol: EvalProtocol, split: str) -> dict[str, Any]:
+        arguments = super().env_arguments(protocol, split)
+        if isinstance(protocol, ScienceWorldProtocol):
+            arguments["simplifications"] = protocol.simplifications
+            arguments["max_moves"] = protocol.max_moves
+        arguments["split"] = split
+        return arguments
 
-    def as_played_here(self, episode: Episode) -> Episode:
-        """Part the first view of the room from the task, where a chat has both in one turn."""
-        room = _ROOM_DESCRIPTION.search(episode.description)
-        if room is None or episode.start.observation:
-            return episode
-        task = episode.description[: room.start()].strip()
-        start = Step("look around", episode.description[room.start() :])
-        return replace(episode, description=task, start=start)
+    def close(self) -> None:
+        if shared_world.cache_info().currsize:  # Making a world just to close it would need Java.
+            shared_world().close()
+
+    def _demonstration(self, job: Job, llm: LLM | None) -> Episode | None:
+        """Return the gold path cut into subgoals, or ``None`` if it does not solve the task."""
+        demo = demonstrate(shared_world(), *job)
+        if demo is None:
+            return None
+        return cut_by_rule(demo) if llm is None else cut_by_llm(demo, llm)
+
+
+class PreparedPrompts:
+    """The `Prompts` of the prepared view, which are written from a `Memory`."""
+
+    def __init__(self, name: str) -> None:
+        check_choice("prompt", name, PROMPTS)
+        self._write_planner_prompt = PROMPTS[name]
+
+    def memories(self, episode: Episode) -> list[Memory]:
+        return memories_of(episode)
+
+    def planner(self, memory: Memory, subgoals: Sequence[str]) -> str:
+        return self._write_planner_prompt(memory, "")
+
+    def executor(self, memory: Memory, subgoal: str, steps: int) -> str:
+        return prompts.executor_prompt(memory, subgoal)
+
+    def scene(self, memory: Memory) -> str:
+        return prompts.surroundings(memory)
+
+    def options(self, memory: Memory, subgoal: str) -> list[str]:
+        return executor_options(memory, subgoal)
+
+    def repeated(self, memory: Memory) -> set[str]:
+        """Waiting and measuring are meant to recur, and so are left out."""
+        actions = set()
+        for (action, observation), count in Counter(memory.recent).items():
+            if count == 1:
+                continue
+            effect = read_report(action, observation)
+            if effect is None or effect.verb not in ("wait", "measure"):
+                actions.add(action)
+        return actions
+
+
+class ScienceWorldTraining(TrainingHooks):
+    """How the prepared view's episodes become samples for a small model."""
+
+    count_repeats = False  # The shipped adapters were trained so.
 
     def reached(self, episode: Episode) -> list[bool]:
+        """Check each subgoal against what the agent observed, where it is of a known kind."""
+        memories_after = memories_of(episode)[1:]
+        by_default = super().reached(episode)
         return [
-            step.done and step.score >= 0 and _achieved(step.subgoal, after, vouched)
-            for step, after, vouched in zip(
-                episode.steps, memories_of(episode)[1:], super().reached(episode), strict=True
-            )
+            step.done and step.score >= 0 and _is_achieved(step.subgoal, after, default)
+            for step, after, default in zip(episode.steps, memories_after, by_default, strict=True)
         ]
 
-    def is_over(self, episode: Episode) -> bool:
-        return not 0 <= episode.score < 100
+    def is_terminal(self, episode: Episode) -> bool:
+        return episode.score < 0 or episode.score >= 100
 
     def is_learnable(self, episode: Episode, review: bool) -> bool:
-        """Until it can copy, the planner is spared a focus on something that no prompt shows."""
-        if episode.kind == "imported":  # These rules speak of our own solver.
-            return episode.is_demonstration
-        is_short = episode.is_demonstration and len(episode.steps) <= _LONGEST_DEMONSTRATION
-        return is_short and (review or _focuses_on_shown_things(episode))
+        """Until the review, leave out episodes that focus on a thing that no prompt shows.
 
-    def drills(self, count: int, seed: int) -> list[Episode]:
-        """Return walks between random rooms. Demonstrations alone leave most routes out."""
-        task, rng = "find-plant", np.random.default_rng(seed)
-        variations = rng.choice(self.variations(task, "train"), count).tolist()
-        return [self._tour(shared_world(), task, variation, rng) for variation in variations]
+        The planner must first learn to copy names from its prompt.
+        """
+        if not episode.is_demonstration:
+            return False
+        if episode.kind == "imported":  # The rules below are about the simulator's solver.
+            return True
+        if len(episode.steps) > _LONGEST_DEMONSTRATION:
+            return False
+        return review or _focuses_on_shown_things(episode)
 
     def skill(self, subgoal: str) -> str:
         """Routes and circuits take practice. Most other subgoals only need rewording."""
-        return verb if (verb := super().skill(subgoal)) in ("go", "connect") else "other"
+        verb = super().skill(subgoal)
+        return verb if verb in ("go", "connect") else "other"
+
+    def auxiliary_episodes(self, count: int, seed: int) -> list[Episode]:
+        """Return tours, which are walks between random rooms. Demonstrations miss most routes."""
+        rng = np.random.default_rng(seed)
+        variations = rng.choice(shared_world().variations(_TOUR_TASK, "train"), count).tolist()
+        return [self._tour((_TOUR_TASK, variation), rng) for variation in variations]
 
     def augment(self, demonstrations: Sequence[Episode]) -> Augment | None:
-        ends = (m for e in demonstrations for own in [memories_of(e)] for m in (own[0], own[-1]))
-        names = sorted({thing.name for memory in ends for thing in memory.in_reach})
-        return partial(rename_subject, names, self.subject) if names else None
+        """Rename the task's subject to a thing that some demonstration starts or ends beside."""
+        names = set()
+        for demo in demonstrations:
+            memories = memories_of(demo)
+            for memory in (memories[0], memories[-1]):
+                names.update(thing.name for thing in memory.in_reach)
+        if not names:
+            return None
+        return partial(rename_subject, sorted(names), self.subject)
 
     def subject(self, episode: Episode) -> str:
         """Return the thing that the task is about, or "" if it is a riddle ("living thing")."""
-        # Its state of matter is left out, as that changes during an episode.
+        # The state of matter is left out, as it changes during an episode.
         name = re.sub(r"^(?:solid|liquid) ", "", prompts.subject(episode.description))
-        return name if any(step.action.endswith(f" {name}") for step in episode.steps) else ""
+        is_acted_on = any(step.action.endswith(f" {name}") for step in episode.steps)
+        return name if is_acted_on else ""
 
-    def close(self) -> None:
-        if shared_world.cache_info().currsize:  # Making one would ask for Java.
-            shared_world().close()
+    def _tour(self, job: Job, rng: np.random.Generator) -> Episode:
+        return tour(shared_world(), *job, rng)
+
+
+class _ScienceWorldImports(ImportHooks):
+    def adapt(self, episode: Episode) -> Episode:
+        """Separate the first view of the room from the task, where a chat has both in one turn."""
+        room = _ROOM_DESCRIPTION.search(episode.description)
+        if room is None or episode.start.observation:
+            return episode
+        description = episode.description[: room.start()].strip()
+        start = Step("look around", episode.description[room.start() :])
+        return replace(episode, description=description, start=start)
+
+    def cut(self, episode: Episode) -> Episode:
+        return cut_by_rule(episode)
+
+    def leak_in_text(self, episode: Episode) -> Leak | None:
+        return _shared_recognizer().leak(episode)
 
 
 @cache
@@ -159,25 +236,35 @@ def rename_subject(
     episode: Episode,
     prompt: str,
     rng: np.random.Generator,
-) -> Callable[[str], str]:
-    """Return a function that gives the task's subject another of the names."""
-    name, subject = str(rng.choice(names)), subject_of(episode)
-    pattern = re.compile(rf"\b{re.escape(subject)}\b")
-    return partial(pattern.sub, lambda _: name) if subject and pattern.search(prompt) else str
+) -> Reword:
+    """Draw one of the names, and return a function that puts it in place of the task's subject.
+
+    The function changes nothing if the prompt does not mention the subject.
+    """
+    new_name = str(rng.choice(names))
+    subject = subject_of(episode)
+    mention = re.compile(rf"\b{re.escape(subject)}\b")
+    if not subject or not mention.search(prompt):
+        return lambda text: text
+    return lambda text: mention.sub(lambda _: new_name, text)
 
 
-def _achieved(subgoal: str, after: Memory, vouched: bool) -> bool:
+def _is_achieved(subgoal: str, after: Memory, default: bool) -> bool:
     if read_subgoal(subgoal):
         return holds(subgoal, after)
-    return vouched or subgoal == str(after.deed)
+    return default or subgoal == str(after.deed)
 
 
 def _focuses_on_shown_things(episode: Episode) -> bool:
+    """Return whether the planner's prompt shows the thing of each "focus on" subgoal."""
     memories = memories_of(episode)
     listed = {thing.name for memory in memories for thing in memory.in_reach}
-    starts = [True, *(step.done for step in episode.steps)]
-    return all(
-        name in listed and f" {name}" in prompts.planner_prompt(memory)
-        for step, memory, is_start in zip(episode.steps, memories, starts, strict=False)
-        if is_start and (name := step.subgoal.partition("focus on ")[2])
-    )
+    starts_subgoal = True
+    for step, memory in zip(episode.steps, memories[:-1], strict=True):
+        name = step.subgoal.partition("focus on ")[2]
+        if starts_subgoal and name:
+            is_shown = name in listed and f" {name}" in prompts.planner_prompt(memory)
+            if not is_shown:
+                return False
+        starts_subgoal = step.done
+    return True

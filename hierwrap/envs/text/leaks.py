@@ -1,4 +1,4 @@
-"""Recognises a test episode by how it starts, where an imported file names no variation."""
+"""Recognises a test episode by how it starts, for imported files that name no variation."""
 
 import enum
 import re
@@ -8,13 +8,16 @@ from typing import NamedTuple, Self
 
 from hierwrap.core.episodes import Episode
 
-# Resets may be slow, so the search for a tested start among the train variations ends here.
-_MOST_TRAIN_STARTS = 2000
+# Resets may be slow, so the search for a test opening among the train variations ends here.
+_MOST_TRAIN_OPENINGS = 2000
 _WORD = re.compile(r"(?<!\w)-(?=\d)\w+|[^\W_]+")
+
+Wording = set[str | tuple[str, str]]
+"""A text's words, and its pairs of neighbouring words."""
 
 
 class Leak(enum.Enum):
-    """Why an episode must not be trained on."""
+    """Why an episode must not be trained on. Each value completes the phrase "it holds 3 ..."."""
 
     TEST = "episodes of test variations"
     UNREADABLE = "episodes whose task is not in the environment's words, and may be a test's"
@@ -26,44 +29,50 @@ def words_of(text: str) -> str:
     >>> words_of("Goal:\\nCool it to -10!")
     ' goal cool it to -10 '
     """
-    return " ".join(["", *_WORD.findall(text.casefold()), ""])
+    words = _WORD.findall(text.casefold())
+    return " ".join(["", *words, ""])
 
 
-class Start(NamedTuple):
-    """The words of an episode's task, and those of its first observation."""
+class Opening(NamedTuple):
+    """How an episode starts: `words_of` its task, and of its first observation."""
 
     task: str
     observation: str
 
     @classmethod
     def of(cls, task: str, observation: str) -> Self:
+        """Return the opening with these texts."""
         return cls(words_of(task), words_of(observation))
 
 
-class HeldOutStarts:
-    """The starts that an evaluation plays, and that training would not meet by itself.
+class HeldOutOpenings:
+    """The openings that an evaluation plays, and that no train variation shares.
 
     Args:
-        tested: The start of each tested variation.
-        trained: The starts of the train variations. Only as many are taken as are needed.
+        tested: The opening of each tested variation.
+        trained: The openings of the train variations. Only as many are read as are needed.
     """
 
-    def __init__(self, tested: Iterable[Start], trained: Iterable[Start]) -> None:
-        listed = list(tested)
-        self._known = set(listed)
-        self._held_out = set(listed)
+    def __init__(self, tested: Iterable[Opening], trained: Iterable[Opening]) -> None:
+        tested = list(tested)
+        self._known = set(tested)
+        self._held_out = set(tested)
         self._trained_tasks = set()
-        # If no start recurs among the tests, there are too many to meet one again by searching.
-        recurs = len(self._known) < len(listed)
-        for start in islice(trained, _MOST_TRAIN_STARTS if recurs else len(listed)):
-            self._known.add(start)
-            self._held_out.discard(start)
-            self._trained_tasks.add(start.task)
+
+        # If no opening recurs among the tests, there are too many for a search to meet one again.
+        openings_recur = len(self._known) < len(tested)
+        search_length = _MOST_TRAIN_OPENINGS if openings_recur else len(tested)
+        for opening in islice(trained, search_length):
+            self._known.add(opening)
+            self._held_out.discard(opening)
+            self._trained_tasks.add(opening.task)
             if not self._held_out:
                 break
-        self._tasks = {start.task for start in self._known}
+
+        self._tasks = {opening.task for opening in self._known}
+        observations = {opening.observation for opening in self._known}
         self._task_wording = _common_wording(self._tasks)
-        self._observation_wording = _common_wording({start.observation for start in self._known})
+        self._observation_wording = _common_wording(observations)
 
     def leak(self, episode: Episode) -> Leak | None:
         """Return why an episode must not be trained on, or ``None`` if it may be."""
@@ -73,8 +82,9 @@ class HeldOutStarts:
         wording = _wording(text)
         if not wording or not self._task_wording <= wording:
             return Leak.UNREADABLE
+
         task = _longest_within(text, self._tasks)
-        if task is None or all(start.task != task for start in self._held_out):
+        if task is None or all(opening.task != task for opening in self._held_out):
             return None
         if task not in self._trained_tasks:
             return Leak.TEST
@@ -82,20 +92,21 @@ class HeldOutStarts:
         # Training has this task too, so the first observation decides.
         if text == task or not self._observation_wording <= wording:
             return Leak.UNREADABLE
-        observations = [start.observation for start in self._known if start.task == task]
+        observations = [opening.observation for opening in self._known if opening.task == task]
         observation = _longest_within(text.replace(task, " ", 1), observations)
         return Leak.TEST if (task, observation) in self._held_out else None
 
 
-def _wording(text: str) -> set[str | tuple[str, str]]:
-    """Return a text's words, and its pairs of neighbouring words."""
+def _wording(text: str) -> Wording:
     words = text.split()
     return {*words, *pairwise(words)}
 
 
-def _common_wording(texts: Collection[str]) -> set[str | tuple[str, str]]:
-    """Return what the environment always says. A text without it is worded otherwise."""
-    return set.intersection(*map(_wording, texts)) if texts else set()
+def _common_wording(texts: Collection[str]) -> Wording:
+    """Return the wording that all texts share. A text that lacks it is not the environment's."""
+    if not texts:
+        return set()
+    return set.intersection(*map(_wording, texts))
 
 
 def _longest_within(text: str, candidates: Iterable[str]) -> str | None:

@@ -1,48 +1,51 @@
-"""What Multi² needs from a text environment: splits, a score, protocols, prompts and an expert."""
+"""`TextTask`, the interface between a text benchmark and the code that trains and evaluates on it.
 
-import typing
+A benchmark implements three methods, and names its tasks, evaluation protocols and prompts. It may
+also tune training with `TrainingHooks`, and the reading of imported episodes with `ImportHooks`.
+"""
+
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Mapping, Sequence
-from contextlib import closing
 from dataclasses import dataclass, replace
-from functools import cached_property
-from typing import Any
+from typing import Any, Protocol
 
-import gymnasium as gym
 import numpy as np
 
-from hierwrap.core.episodes import UNKNOWN_VARIATION, Episode, Job, Recorder
+from hierwrap.core.episodes import UNKNOWN_VARIATION, Episode, Job
+from hierwrap.core.errors import check_choice
 from hierwrap.core.llm import LLM
-from hierwrap.envs.text.leaks import HeldOutStarts, Leak, Start
+from hierwrap.envs.text.leaks import Leak
 
-Augment = Callable[[Episode, str, np.random.Generator], Callable[[str], str]]
-"""Given a sample's episode and prompt, returns a rewording to apply to all of its texts."""
+SPLITS = ("train", "dev", "test")
+
+Reword = Callable[[str], str]
+"""Changes one text of a training sample, such as its prompt or its reply."""
+
+Augment = Callable[[Episode, str, np.random.Generator], Reword]
+"""Given a sample's episode and prompt, draws one rewording for all of the sample's texts."""
 
 
 @dataclass(frozen=True)
-class Protocol:
-    """Which episodes are played, and how they are scored. Success is always a score of 100.
+class EvalProtocol:
+    """Which episodes an evaluation plays, and how it scores them. Success is a score of 100.
 
     Args:
-        topics: The topic of each task.
-        variations: How many of a task's first variations in the split are played.
+        topics: The tasks that are played, each with the topic under which it is reported.
         max_steps: The most actions in an episode.
-        max_moves, simplifications: Further arguments of the environment, if set.
-        failure_keeps_score: Whether a failed task keeps its last score, instead of counting 0.
+        variations: How many of each task's variations in the split are played.
+        failure_keeps_score: Whether a failed episode keeps its last score, instead of counting 0.
         mean_of_topics: Whether the total is a mean over topics, instead of over tasks.
         mean_of_episodes: Whether every episode counts alike, in a topic and in the total.
-        at_random: Whether the variations are a fixed random draw, instead of the first.
+        at_random: Whether the variations are a fixed random draw, instead of the first ones.
 
-    >>> Protocol("strict", {"boil": "Matter"}, max_steps=50).score([0, 25, -100])
+    >>> EvalProtocol("strict", {"boil": "Matter"}, max_steps=50).score([0, 25, -100])
     0
     """
 
     name: str
     topics: Mapping[str, str]
     max_steps: int
-    max_moves: int | None = None
     variations: int = 10
-    simplifications: str = ""
     failure_keeps_score: bool = False
     mean_of_topics: bool = False
     mean_of_episodes: bool = False
@@ -50,25 +53,33 @@ class Protocol:
 
     @property
     def tasks(self) -> tuple[str, ...]:
+        """The names of the tasks that are played."""
         return tuple(self.topics)
 
-    def score(self, scores: list[int]) -> int:
-        """Return an episode's score from the environment's scores, first to last."""
-        counted = [score for score in scores if score >= 0] if self.failure_keeps_score else scores
-        return max(0, counted[-1]) if counted else 0
+    def score(self, scores: Sequence[int]) -> int:
+        """Return an episode's score, given the environment's score at each step."""
+        if self.failure_keeps_score:
+            scores = [score for score in scores if score >= 0]
+        if not scores:
+            return 0
+        return max(0, scores[-1])
 
 
-class Prompts(typing.Protocol):
-    """Writes both roles' prompts from a memory, in the same way for training and for play."""
+class Prompts(Protocol):
+    """Writes the planner's and the executor's prompts, in the same way for training and for play.
+
+    A *memory* is the environment's record of all that the agent has observed in an episode. Its
+    type is the benchmark's choice.
+    """
 
     def memories(self, episode: Episode) -> Sequence[Any]:
         """Return the memory before each step, and after the last."""
 
     def planner(self, memory: Any, subgoals: Sequence[str]) -> str:
-        """Return the question for the next subgoal, given the episode's earlier ones."""
+        """Return the question for the next subgoal, given the episode's earlier subgoals."""
 
     def executor(self, memory: Any, subgoal: str, steps: int) -> str:
-        """Return the question for an action, after ``steps`` under a subgoal, which may be ""."""
+        """Return the question for an action, ``steps`` into a subgoal. A flat agent's is ""."""
 
     def scene(self, memory: Any) -> str:
         """Return what a prompted baseline is told beside the observations."""
@@ -77,31 +88,117 @@ class Prompts(typing.Protocol):
         """Return the actions that can be formed from what was observed, if they are known."""
 
     def repeated(self, memory: Any) -> Collection[str]:
-        """Return the actions that lately gave the same observation again."""
+        """Return the recent actions that gave the same observation more than once."""
+
+
+class TrainingHooks:
+    """How a benchmark's episodes become training samples. Every method has a default.
+
+    Attributes:
+        count_repeats: Whether a balanced draw weighs a sample by how often it occurs, instead of
+            counting equal samples once. Without it, a decision that opens every episode with the
+            same prompt is seldom drawn.
+
+    >>> hooks = TrainingHooks()
+    >>> hooks.skill("go to kitchen"), hooks.plans(["find pot", "boil water"])
+    ('go', [range(0, 2), range(1, 2)])
+    """
+
+    count_repeats = True
+
+    def reached(self, episode: Episode) -> list[bool]:
+        """Return whether each step achieved its subgoal, which earns the executor a reward.
+
+        By default a subgoal's last step counts if an expert took it in a solved episode.
+        """
+        is_solved = episode.score == 100
+        return [step.done and step.expert and is_solved for step in episode.steps]
+
+    def is_terminal(self, episode: Episode) -> bool:
+        """Return whether no reward could have followed the episode's last step."""
+        return True
+
+    def is_learnable(self, episode: Episode, review: bool) -> bool:
+        """Return whether to clone an episode, in the first stage or in the planner's review."""
+        return episode.is_demonstration
+
+    def plans(self, subgoals: Sequence[str]) -> Sequence[range]:
+        """Return the spans of a demonstration's subgoals that ``whole_plan`` gives in one reply."""
+        return [range(start, len(subgoals)) for start in range(len(subgoals))]
+
+    def skill(self, subgoal: str) -> str:
+        """Return a subgoal's family. Each family gets an equal share of the executor's samples."""
+        return subgoal.partition(" ")[0]
+
+    def auxiliary_episodes(self, count: int, seed: int) -> list[Episode]:
+        """Return further episodes, from which only the executor learns."""
+        return []
+
+    def augment(self, demonstrations: Sequence[Episode]) -> Augment | None:
+        """Return a way to reword samples, so that a model copies names and cannot memorise them."""
+        return None
+
+
+class ImportHooks:
+    """How a benchmark reads other projects' episodes, and keeps its test episodes out of training.
+
+    Every method has a default.
+    """
+
+    def __init__(self, task: "TextTask") -> None:
+        self._task = task
+
+    def adapt(self, episode: Episode) -> Episode:
+        """Return an imported episode with its task named and worded as in the live environment."""
+        if len(self._task.tasks) == 1 and episode.variation != UNKNOWN_VARIATION:
+            return replace(episode, task=self._task.tasks[0])
+        return episode
+
+    def cut(self, episode: Episode) -> Episode:
+        """Give subgoals to an episode that has none. By default each action is one subgoal."""
+        cuts = [(end, step.action) for end, step in enumerate(episode.steps, 1)]
+        return episode.labelled(cuts, "action")
+
+    def leak(self, episode: Episode) -> Leak | None:
+        """Return why an episode must not be trained on, or ``None`` if it may be."""
+        if episode.task not in self._task.tasks or episode.variation == UNKNOWN_VARIATION:
+            return self.leak_in_text(episode)
+        if episode.variation in self._task.variations(episode.task, "test"):
+            return Leak.TEST
+        return None
+
+    def leak_in_text(self, episode: Episode) -> Leak | None:
+        """Judge an episode that names no variation by its text. By default none passes."""
+        return Leak.UNREADABLE
 
 
 class TextTask(ABC):
-    """A text environment as the pipeline sees it. Scores run to 100; below 0 is a failure.
+    """A text benchmark. Its scores run to 100, and a score below 0 is a failure.
 
-    The methods with a body are optional. Most tune what a small model is shown in training.
+    Args:
+        tasks: The names of the benchmark's tasks, each of which has numbered variations.
+        protocols: The ways in which the benchmark is evaluated.
+        prompt: The name of the prompts, which the environment takes as ``prompt=``.
+        prompts: The writer of those prompts.
 
     Attributes:
-        tasks: The names of the environment's tasks, each with numbered variations.
-        prompt: The name of the prompts, which the environment takes as ``prompt=``.
+        training, imports: The optional hooks. A subclass may replace either.
         adapters: The shipped adapter of each role, if there is one for these prompts.
         takes_cutter: Whether `demonstrate` can let a model name the subgoals.
     """
 
-    tasks: Sequence[str]
-    protocols: Mapping[str, Protocol]
-    prompt: str
-    prompts: Prompts
-    adapters: Mapping[str, str] = {}
     takes_cutter = False
 
-    @abstractmethod
-    def task_names(self, names: str | Sequence[str], /) -> tuple[str, ...]:
-        """Return the tasks meant by ``"all"``, or by names in a list or with commas."""
+    def __init__(
+        self, tasks: Sequence[str], protocols: Sequence[EvalProtocol], prompt: str, prompts: Prompts
+    ) -> None:
+        self.tasks = tuple(tasks)
+        self.protocols = {protocol.name: protocol for protocol in protocols}
+        self.prompt = prompt
+        self.prompts = prompts
+        self.training = TrainingHooks()
+        self.imports = ImportHooks(self)
+        self.adapters: Mapping[str, str] = {}
 
     @abstractmethod
     def variations(self, task: str, split: str) -> Sequence[int]:
@@ -109,95 +206,32 @@ class TextTask(ABC):
 
     @abstractmethod
     def reset_arguments(self, job: Job, seed: int) -> dict[str, Any]:
-        """Return the ``seed`` and ``options`` that start a variation."""
+        """Return the ``seed`` and the ``options`` with which ``reset`` starts a variation."""
 
     @abstractmethod
     def demonstrate(
         self, job: Job, kinds: Sequence[str], rng: np.random.Generator, llm: LLM | None
     ) -> list[Episode]:
-        """Return the expert's episode and a ``"noisy"`` or ``"failing"`` one for each kind.
+        """Return the expert's episode, and then a perturbed episode for each of ``kinds``.
 
-        Return none if the expert fails. With ``llm``, that model names the subgoals.
+        The list is empty if the expert fails.
+
+        Args:
+            kinds: Each is ``"noisy"`` or ``"failing"``.
+            llm: A model that names the subgoals. It is given only if ``takes_cutter`` is set.
         """
 
-    @abstractmethod
-    def cut(self, episode: Episode) -> Episode:
-        """Give subgoals to an imported episode that has none."""
+    def task_names(self, names: str | Sequence[str]) -> tuple[str, ...]:
+        """Return the tasks meant by ``"all"``, or by names in a list or between commas."""
+        if isinstance(names, str):
+            names = names.replace(" ", "").split(",")
+        for name in names:
+            check_choice("task", name, ["all", *self.tasks])
+        return self.tasks if "all" in names else tuple(names)
 
-    def env_arguments(self, rules: Protocol, split: str) -> dict[str, Any]:
-        """Return the arguments of the environment that a protocol sets."""
-        return {"max_steps": rules.max_steps}
-
-    def is_test_data(self, episode: Episode) -> bool:
-        """Return whether training on an episode would spoil a test, or that cannot be told."""
-        return self.leak(episode) is not None
-
-    def leak(self, episode: Episode) -> Leak | None:
-        """Return why an episode must not be trained on, or ``None`` if it may be."""
-        if episode.task not in self.tasks or episode.variation == UNKNOWN_VARIATION:
-            return self.leak_in_text(episode)
-        is_test = episode.variation in self.variations(episode.task, "test")
-        return Leak.TEST if is_test else None
-
-    def leak_in_text(self, episode: Episode) -> Leak | None:
-        """Judge an episode that names no variation by what it shows."""
-        if self._held_out_starts is None:
-            return Leak.UNREADABLE
-        return self._held_out_starts.leak(episode)
-
-    def as_played_here(self, episode: Episode) -> Episode:
-        """Return an imported episode with its task named and laid out as in this environment."""
-        if len(self.tasks) == 1 and episode.variation != UNKNOWN_VARIATION:
-            return replace(episode, task=self.tasks[0])
-        return episode
-
-    def reached(self, episode: Episode) -> list[bool]:
-        """Return whether each step left its subgoal achieved. Only a success vouches for it."""
-        return [step.done and step.expert and episode.score == 100 for step in episode.steps]
-
-    def is_over(self, episode: Episode) -> bool:
-        """Return whether no reward could have followed the episode's last step."""
-        return True
-
-    def plans(self, subgoals: Sequence[str]) -> Sequence[range]:
-        """Return the spans of a demonstration's subgoals that ``whole_plan`` gives in one reply."""
-        return [range(start, len(subgoals)) for start in range(len(subgoals))]
-
-    def is_learnable(self, episode: Episode, review: bool) -> bool:
-        """Return whether to clone an episode: at first, or in the planner's review stage."""
-        return episode.is_demonstration
-
-    def drills(self, count: int, seed: int) -> list[Episode]:
-        """Return further episodes for the executor alone."""
-        return []
-
-    def skill(self, subgoal: str) -> str:
-        """Return a subgoal's family. Each family gets an equal share of the executor's tokens."""
-        return subgoal.partition(" ")[0]
-
-    def augment(self, demonstrations: Sequence[Episode]) -> Augment | None:
-        """Return a way to reword samples, so that names are copied and not memorised."""
-        return None
+    def env_arguments(self, protocol: EvalProtocol, split: str) -> dict[str, Any]:
+        """Return the arguments of the environment that a protocol and a split fix."""
+        return {"max_steps": protocol.max_steps}
 
     def close(self) -> None:  # noqa: B027
-        """Free what `variations`, `demonstrate` and `drills` started."""
-
-    def _flat_env(self) -> gym.Env | None:
-        """Return a new environment without subgoals, from which `leak_in_text` learns."""
-        return None
-
-    @cached_property
-    def _held_out_starts(self) -> HeldOutStarts | None:
-        env = self._flat_env()
-        if env is None:
-            return None
-
-        def start_of(job: Job) -> Start:
-            memory = Recorder(env, job, **self.reset_arguments(job, 0)).memory
-            return Start.of(memory.task, memory.observation)
-
-        played = max(protocol.variations for protocol in self.protocols.values())
-        tested = [(task, v) for task in self.tasks for v in self.variations(task, "test")[:played]]
-        trained = ((task, v) for task in self.tasks for v in self.variations(task, "train"))
-        with closing(env):
-            return HeldOutStarts(map(start_of, tested), map(start_of, trained))
+        """Free what the task has started, such as a simulator."""

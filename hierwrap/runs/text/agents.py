@@ -14,8 +14,8 @@ from hierwrap.envs.text.task import Prompts, TextTask
 from hierwrap.envs.text.trained_views import TrainedView, planner_view, read_view
 from hierwrap.policies.baselines.react import CONTEXT_CHARACTERS, ReAct
 from hierwrap.policies.baselines.reflexion import Reflexion
-from hierwrap.policies.baselines.swiftsage import Agent, SwiftSage
-from hierwrap.policies.executors.text.actor import Actor, Decision, View
+from hierwrap.policies.baselines.swiftsage import SwiftSage
+from hierwrap.policies.executors.text.actor import Actor, Agent, SourcedAction, View
 from hierwrap.policies.llm import LocalLLM, specs
 from hierwrap.policies.llm.caching import CachingLLM
 from hierwrap.policies.llm.sources import find_adapter
@@ -72,7 +72,7 @@ class Player:
     def tokens_used(self) -> int:
         return sum(llm.tokens_used for llm in self._models)
 
-    def __call__(self, turns: Sequence[Turn]) -> list[Decision]:
+    def __call__(self, turns: Sequence[Turn]) -> list[SourcedAction]:
         return self.agent([self._view(turn) for turn in turns])
 
     def act(self, info: dict[str, Any]) -> str:

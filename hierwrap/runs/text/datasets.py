@@ -120,8 +120,10 @@ def import_dataset(
     listed = [sources] if isinstance(sources, str | Path) else sources
     notes = Notes()
     files = source_files(map(Path, listed), notes)
-    episodes = [task.as_played_here(episode) for episode in read_foreign(files, notes)]
-    episodes = [episode if episode.steps[0].subgoal else task.cut(episode) for episode in episodes]
+    episodes = [task.imports.adapt(episode) for episode in read_foreign(files, notes)]
+    episodes = [
+        episode if episode.steps[0].subgoal else task.imports.cut(episode) for episode in episodes
+    ]
     settings: dict[str, Any] = {"imported": list(map(str, listed)), **_view(env_id, task)}
     if drop_test_data:
         settings["drop_test_data"] = True
@@ -167,7 +169,7 @@ def write_dataset(
 
 def check_no_test_data(folder: Path, task: TextTask, episodes: Iterable[Episode]) -> None:
     """Refuse a dataset with an episode of a test, or with one of which that cannot be told."""
-    leaks = Counter(filter(None, map(task.leak, episodes)))
+    leaks = Counter(filter(None, map(task.imports.leak, episodes)))
     if leaks:
         found = ", and ".join(f"{count} {leak.value}" for leak, count in leaks.items())
         raise InputError(
@@ -232,7 +234,7 @@ def _digest_of_files(files: Iterable[Path]) -> str:
 def _without_test_data(task: TextTask, episodes: Iterable[Episode], notes: Notes) -> list[Episode]:
     kept = []
     for episode in episodes:
-        leak = task.leak(episode)
+        leak = task.imports.leak(episode)
         if leak is None:
             kept.append(episode)
         else:

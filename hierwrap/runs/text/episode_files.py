@@ -1,4 +1,4 @@
-"""Reading the episodes that datasets and evaluations store."""
+"""Reads the ``episodes.jsonl`` that datasets and evaluations store, and checks each record."""
 
 import functools
 from collections.abc import Callable, Iterator
@@ -7,32 +7,49 @@ from typing import Any, TypeVar
 
 import pydantic
 
-from hierwrap.core.episodes import Episode
+from hierwrap.core.episodes import STORED_EXTRAS, Episode
 from hierwrap.core.errors import InputError
 from hierwrap.runs.records import check_format, read_records
 
 MAX_STEPS = 10_000
+"""The most steps in a stored or an imported episode."""
 
 T = TypeVar("T")
-_adapter: Callable[[type], Any] = functools.cache(pydantic.TypeAdapter)
+_type_adapter: Callable[[type], pydantic.TypeAdapter[Any]] = functools.cache(pydantic.TypeAdapter)
 
 
 def read_episodes(path: Path) -> Iterator[Episode]:
     """Yield the episodes of an ``episodes.jsonl``."""
-    return (read_episode(record, place) for place, record in read_records(path))
+    for place, record in read_records(path):
+        yield read_episode(record, place)
 
 
 def read_episode(record: Any, place: str) -> Episode:
+    """Return the episode of one parsed line. ``place`` names the line in an error."""
     check_format(record, place)
-    if not isinstance(steps := record.get("steps"), list) or len(steps) > MAX_STEPS:
+    steps = record.get("steps")
+    if not isinstance(steps, list) or len(steps) > MAX_STEPS:
         raise InputError(f"{place}: 'steps' must be a list of at most {MAX_STEPS} steps.")
-    return validate(Episode, record, place)
+    fields = {**record, "steps": [_with_extras(step) for step in steps]}
+    if "start" in record:
+        fields["start"] = _with_extras(record["start"])
+    return validate(Episode, fields, place)
 
 
-def validate(kind: type[T], record: Any, place: str) -> T:
-    """Return a record as a dataclass or model, or say where it does not fit."""
+def validate(kind: type[T], record: object, place: str) -> T:
+    """Return a record as a dataclass or a pydantic model, or say where it does not fit."""
     try:
-        return _adapter(kind).validate_python(record)
+        return _type_adapter(kind).validate_python(record)
     except pydantic.ValidationError as errors:
         error = errors.errors()[0]
-        raise InputError(f"{place}: {'.'.join(map(str, error['loc']))}: {error['msg']}.") from None
+        # A file has a column for each extra, so the path to one leaves out "extras".
+        path = ".".join(str(part) for part in error["loc"] if part != "extras")
+        raise InputError(f"{place}: {path}: {error['msg']}.") from None
+
+
+def _with_extras(step: object) -> object:
+    """Gather a stored step's extra columns under ``extras``, where `Step` keeps them."""
+    if not isinstance(step, dict):
+        return step  # Validation refuses it.
+    extras = {key: step[key] for key in STORED_EXTRAS if step.get(key, "") != ""}
+    return {**step, "extras": extras}

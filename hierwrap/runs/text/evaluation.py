@@ -19,7 +19,7 @@ from hierwrap.core.llm_planner import name_of
 from hierwrap.core.resume import decoding_of
 from hierwrap.envs.text.gym_task import GymTextTask
 from hierwrap.envs.text.scores import ADVICE, VERDICT
-from hierwrap.envs.text.task import Protocol, TextTask
+from hierwrap.envs.text.task import EvalProtocol, TextTask
 from hierwrap.registry.environments import batched_env, gym_env
 from hierwrap.registry.text_tasks import DEFAULT_TEXT_ENV, find_text_task
 from hierwrap.runs.folder import EPISODES
@@ -44,11 +44,20 @@ DEFAULT_PROTOCOL = "multi2"
 TERMS = "protocol.json"
 # Stored only where set, so that an evaluation which was begun without them resumes.
 _OPTIONAL_RULES = ("mean_of_episodes", "at_random")
+# Every stored protocol begins with these keys. One that lacks such a field has the value given.
+_STORED_RULES: dict[str, Any] = {
+    "name": "",
+    "topics": {},
+    "max_steps": 0,
+    "max_moves": None,
+    "variations": 0,
+    "simplifications": "",
+}
 
 
 def run_protocol(
     executor: TextExecutor,
-    protocol: str | Protocol = DEFAULT_PROTOCOL,
+    protocol: str | EvalProtocol = DEFAULT_PROTOCOL,
     *,
     split: str = "test",
     task: str | Sequence[str] | None = None,
@@ -114,7 +123,7 @@ def run_protocol(
     return _result(rules, label, [records[job] for job in jobs], report)
 
 
-def find_protocol(task: TextTask, name: str) -> Protocol:
+def find_protocol(task: TextTask, name: str) -> EvalProtocol:
     """Return a protocol by name. Where there is only one, the default name stands for it."""
     if name == DEFAULT_PROTOCOL and len(task.protocols) == 1:
         (name,) = task.protocols
@@ -131,19 +140,23 @@ def stored_terms(folder: Path) -> dict[str, Any]:
     return {}
 
 
-def _rules_table(rules: Protocol) -> dict[str, Any]:
-    table = asdict(rules)
+def _rules_table(rules: EvalProtocol) -> dict[str, Any]:
+    table = _STORED_RULES | asdict(rules)
     return {key: value for key, value in table.items() if value or key not in _OPTIONAL_RULES}
 
 
-def _rules_begun_with(rules: Protocol, folder: Path) -> Protocol:
+def _rules_begun_with(rules: EvalProtocol, folder: Path) -> EvalProtocol:
     """An evaluation that began before its protocol had a cap on moves goes on without the cap."""
-    uncapped = replace(rules, max_moves=None)
-    return uncapped if stored_terms(folder).get("protocol") == _rules_table(uncapped) else rules
+    no_cap: dict[str, Any] = {"max_moves": None}
+    table = _rules_table(rules)
+    has_cap = table["max_moves"] is not None
+    if has_cap and stored_terms(folder).get("protocol") == table | no_cap:
+        return replace(rules, **no_cap)
+    return rules
 
 
 def _check(
-    rules: Protocol, tasks: Sequence[str], episodes: int, worlds: int, fixed: list[str]
+    rules: EvalProtocol, tasks: Sequence[str], episodes: int, worlds: int, fixed: list[str]
 ) -> None:
     check_count("episodes", episodes, least=0)
     check_count("worlds", worlds)
@@ -153,7 +166,7 @@ def _check(
         raise InputError(f"The protocol {rules.name} sets {fixed[0]}. Leave that argument out.")
 
 
-def _jobs(task: TextTask, rules: Protocol, split: str) -> list[Job]:
+def _jobs(task: TextTask, rules: EvalProtocol, split: str) -> list[Job]:
     """List every task's first variation, then every task's second, so that any start is fair."""
     if rules.at_random:
         # All tasks are shuffled, so that protocols with different tasks share one draw.
@@ -241,7 +254,7 @@ def play_records(
             yield {"format": FORMAT, **played.to_record()}
 
 
-def _label(task: TextTask, rules: Protocol, split: str, played: int, planned: int) -> str:
+def _label(task: TextTask, rules: EvalProtocol, split: str, played: int, planned: int) -> str:
     """Name a protocol so that another kind of result cannot pass for the published one."""
     notes = ["changed rules"] * (rules != task.protocols.get(rules.name, rules))
     notes += [f"{split} split"] * (split != "test")
@@ -249,7 +262,9 @@ def _label(task: TextTask, rules: Protocol, split: str, played: int, planned: in
     return f"{rules.name} ({', '.join(notes)})" if notes else rules.name
 
 
-def _result(rules: Protocol, label: str, records: list[Record], report: dict[str, Any]) -> Result:
+def _result(
+    rules: EvalProtocol, label: str, records: list[Record], report: dict[str, Any]
+) -> Result:
     episodes = [read_episode(record, "A transcript") for record in records]
     details = tabulate(rules, episodes)
     success_rate = details["total"]["success_rate"]

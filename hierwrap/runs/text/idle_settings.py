@@ -11,7 +11,7 @@ from typing import Any
 
 from hierwrap.core.errors import InputError, quote
 from hierwrap.envs.text.raw_view import RawPrompts
-from hierwrap.envs.text.task import TextTask
+from hierwrap.envs.text.task import TrainingHooks
 from hierwrap.runs.config import Config
 from hierwrap.runs.text.agents import METHODS, given_arguments, served, text_task
 from hierwrap.runs.text.settings import Multi2Settings
@@ -69,9 +69,9 @@ def _impossible(config: Config) -> Idle:
             "ScienceWorld's prompt=short"
         )
         yield ("constrain", "break_loops"), reason
-    if type(task).drills is TextTask.drills:
-        yield ("tours",), f"{config.env_id} has no rooms to walk between. Leave it out"
-    if type(task).augment is TextTask.augment:
+    if type(task.training).auxiliary_episodes is TrainingHooks.auxiliary_episodes:
+        yield ("tours",), f"{config.env_id} has no auxiliary episodes. Leave it out"
+    if type(task.training).augment is TrainingHooks.augment:
         yield ("rename",), f"{config.env_id} has no way to reword a sample. Leave it out"
     if all(set(rules.tasks) == set(task.tasks) for rules in task.protocols.values()):
         yield ("protocol_weight",), "every task belongs to the protocol. Leave it out"

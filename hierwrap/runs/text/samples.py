@@ -36,7 +36,7 @@ def planner_samples(task: TextTask, episode: Episode) -> Iterator[dict[str, Any]
 
 def executor_samples(task: TextTask, episode: Episode) -> Iterator[dict[str, Any]]:
     """Yield a transition for each step. ``terminal`` says that its subgoal or the task ended."""
-    memories, reached = task.prompts.memories(episode), task.reached(episode)
+    memories, reached = task.prompts.memories(episode), task.training.reached(episode)
     score = age = 0
     for index, step in enumerate(episode.steps):
         yield {
@@ -47,7 +47,8 @@ def executor_samples(task: TextTask, episode: Episode) -> Iterator[dict[str, Any
             "next_prompt": task.prompts.executor(memories[index + 1], step.subgoal, age + 1),
             "env_reward": (step.score - score) / 100,
             "subgoal_reached": reached[index],
-            "terminal": step.done or (index + 1 == len(episode.steps) and task.is_over(episode)),
+            "terminal": step.done
+            or (index + 1 == len(episode.steps) and task.training.is_terminal(episode)),
             "expert": step.expert,
         }
         score, age = step.score, 0 if step.done else age + 1

@@ -29,7 +29,7 @@ def planner_examples(task: TextTask, episode: Episode, whole_plan: bool) -> Iter
     """Yield an example for each subgoal of a demonstration, paid with the points that it won."""
     samples = list(planner_samples(task, episode))
     subgoals = [sample["reply"] for sample in samples]
-    plans = task.plans(subgoals) if whole_plan else [[i] for i in range(len(samples))]
+    plans = task.training.plans(subgoals) if whole_plan else [[i] for i in range(len(samples))]
     samples = [samples[plan[0]] for plan in plans]
     scores = [0, *(step.score for step in episode.steps)]
     previous = ""
@@ -49,7 +49,9 @@ def executor_examples(task: TextTask, episode: Episode) -> Iterator[Example]:
         following = None if sample["terminal"] else sample["next_prompt"]
         kind = _verb(sample["subgoal"]), _verb(reply), reply.endswith(DONE)
         stratum = (
-            (task.skill(sample["subgoal"]), kind) if sample["expert"] else ("mistake", reward < 0)
+            (task.training.skill(sample["subgoal"]), kind)
+            if sample["expert"]
+            else ("mistake", reward < 0)
         )
         yield Example(Transition(sample["prompt"], reply, reward, following), stratum, episode)
 
@@ -58,7 +60,7 @@ def flat_examples(task: TextTask, episode: Episode) -> Iterator[Example]:
     """Yield an example for each step, for an agent that sees the task and no subgoal."""
     memories = task.prompts.memories(episode)
     prompts = [task.prompts.executor(memory, "", age) for age, memory in enumerate(memories)]
-    following = [*prompts[1:-1], None if task.is_over(episode) else prompts[-1]]
+    following = [*prompts[1:-1], None if task.training.is_terminal(episode) else prompts[-1]]
     score, previous = 0, ""
     for step, prompt, after in zip(episode.steps, prompts, following, strict=False):
         kind = (previous, _verb(step.action)) if step.expert else step.score < 0

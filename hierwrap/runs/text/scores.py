@@ -7,12 +7,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from hierwrap.core.episodes import Episode
-from hierwrap.envs.text.task import Protocol
+from hierwrap.envs.text.task import EvalProtocol
 
 _RESAMPLES = 2000
 
 
-def tabulate(protocol: Protocol, episodes: Iterable[Episode]) -> dict[str, Any]:
+def tabulate(protocol: EvalProtocol, episodes: Iterable[Episode]) -> dict[str, Any]:
     """Return the rows ``total``, ``topics`` and ``tasks``.
 
     Intervals are 95% percentile bootstraps that redraw episodes within each task (Agarwal et al.,

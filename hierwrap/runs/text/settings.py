@@ -60,9 +60,10 @@ class Multi2Settings(Settings):
         tasks: The tasks to build it from. Empty means those of the protocol.
         variations: The most train variations of each task.
         task_variations: Replaces that for some tasks, by name, such as those that play slowly.
-        noisy, failing: How many spoiled rollouts of each variation it holds.
+        noisy, failing: How many perturbed rollouts of each variation it holds.
         protocol_weight: How many times the variations and tokens a task of the protocol gets.
-        tours: How many walks between random rooms are added for the executor.
+        tours: How many auxiliary episodes are added for the executor, if the environment has any.
+            ScienceWorld's are walks between random rooms.
         rename: The share of samples that are reworded, where the environment knows how.
         planner_tokens, executor_tokens, rl_tokens: The size of each stage's balanced draw of
             samples. 0 takes every sample as it is.

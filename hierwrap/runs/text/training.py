@@ -28,7 +28,7 @@ from hierwrap.runs.records import append_records, resume_records, write_records
 from hierwrap.runs.tensorboard import log_scalars
 from hierwrap.runs.text import sampling
 from hierwrap.runs.text.agents import METHODS
-from hierwrap.runs.text.datasets import build_dataset, check_origin
+from hierwrap.runs.text.datasets import build_dataset, check_no_test_data, check_origin
 from hierwrap.runs.text.episode_files import read_episodes
 from hierwrap.runs.text.evaluation import find_protocol
 from hierwrap.runs.text.online import explore
@@ -54,17 +54,22 @@ class Trainer:
         # The backbone itself is not held, so that a stage in another dtype can replace it.
         self._tokens = self._first_stage.backbone(self._settings.model).tokens
         self._episodes = _load_dataset(config, task, folder, progress)
-        self._demonstrations = [e for e in self._episodes if task.is_learnable(e, review=False)]
-        self._augment = task.augment(self._demonstrations)
+        self._demonstrations = [
+            e for e in self._episodes if task.training.is_learnable(e, review=False)
+        ]
+        self._augment = task.training.augment(self._demonstrations)
         self._planner = partial(sampling.planner_examples, whole_plan=self._settings.whole_plan)
         tested = find_protocol(task, self._settings.protocol).tasks
         self._shares = dict.fromkeys(tested, self._settings.protocol_weight)
-        self._drills: list[Episode] = []
+        self._auxiliary_episodes: list[Episode] = []
         self._begun: set[str] = set()
+        # Release 0.1.0 counted equal samples once, and its checkpoints need the same draw again.
+        is_old_run = any(self._was_begun_without_view(path.name) for path in folder.glob("*/"))
+        self._count_repeats = task.training.count_repeats and not is_old_run
 
     @property
     def env_steps(self) -> int:
-        return sum(len(episode.steps) for episode in self._episodes + self._drills)
+        return sum(len(episode.steps) for episode in self._episodes + self._auxiliary_episodes)
 
     def multi2(self, rl: bool) -> None:
         """Clone the planner and the executor apart, then improve the executor (algorithms 1, 2)."""
@@ -76,7 +81,7 @@ class Trainer:
             self._clone("planner", self._review(first), settings.planner_sft, start=first)
         self._clone("executor-sft", actions, settings.executor_sft)
         if rl:
-            examples = self._examples(executor_examples, self._episodes + self._drills)
+            examples = self._examples(executor_examples, self._episodes + self._auxiliary_episodes)
             self._improve("executor", self._draw(examples, settings.rl_tokens))
 
     def glider(self, rl: bool) -> None:
@@ -87,7 +92,7 @@ class Trainer:
         if rl:
             half = -(-settings.rl_tokens // 2)
             plans = self._draw(self._examples(self._planner, self._demonstrations), half)
-            examples = self._examples(executor_examples, self._episodes + self._drills)
+            examples = self._examples(executor_examples, self._episodes + self._auxiliary_episodes)
             self._improve("shared", plans + self._draw(examples, half))
 
     def flat(self, rl: bool) -> None:
@@ -116,18 +121,18 @@ class Trainer:
     def _hierarchical_draws(self, tokens: int) -> tuple[list[Transition], list[Transition]]:
         settings, path = self._settings, self._folder / "tours.jsonl"
         if settings.tours and not path.exists():
-            drills = self._task.drills(settings.tours, self._seed)
-            write_records(path, map(Episode.to_record, drills))
-        self._drills = list(read_episodes(path)) if settings.tours else []
+            auxiliary = self._task.training.auxiliary_episodes(settings.tours, self._seed)
+            write_records(path, map(Episode.to_record, auxiliary))
+        self._auxiliary_episodes = list(read_episodes(path)) if settings.tours else []
         self._task.close()
         plans = self._examples(self._planner, self._demonstrations)
-        actions = self._examples(executor_examples, self._demonstrations + self._drills)
+        actions = self._examples(executor_examples, self._demonstrations + self._auxiliary_episodes)
         return self._draw(plans, tokens), self._draw(actions, settings.executor_tokens, vote=True)
 
     @torch.no_grad()
     def _review(self, stage: str) -> list[Transition]:
         """Draw the planner's examples again, most often where a few probes find a high loss."""
-        shown = [e for e in self._episodes if self._task.is_learnable(e, review=True)]
+        shown = [e for e in self._episodes if self._task.training.is_learnable(e, review=True)]
         examples, backbone = self._examples(self._planner, shown), self._review_backbone()
         rng, losses = np.random.default_rng(0), {}
         with backbone.using(backbone.load_adapter(find_adapter(self._folder / stage))):
@@ -177,7 +182,7 @@ class Trainer:
             return [example.transition for example in examples]
         rng, drawn = np.random.default_rng(self._seed + (losses is not None)), []
         examples = sampling.majority_vote(examples) if vote else examples
-        stream = sampling.balanced(examples, rng, losses, self._shares)
+        stream = sampling.balanced(examples, rng, losses, self._shares, self._count_repeats)
         for (prompt, action, reward, after), _, episode in stream:
             if self._augment and rng.random() < self._settings.rename:
                 reword = self._augment(episode, prompt, rng)
@@ -253,11 +258,8 @@ def _load_dataset(config: Config, task: TextTask, run: Path, progress: Progress)
         )
     check_origin(data, config.env_id)
     episodes = _first_steps(read_episodes(data / EPISODES), config.steps)
-    if not settings.allow_test_data and (leaks := sum(map(task.is_test_data, episodes))):
-        raise InputError(
-            f"{data} holds {leaks} episodes of test variations. Remove them, or add "
-            "--set allow_test_data=true, which the result will mention."
-        )
+    if not settings.allow_test_data:
+        check_no_test_data(data, task, episodes)
     if not any(episode.score == 100 for episode in episodes):
         raise InputError(f"{data} has no solved episode to learn from. Build it again, larger.")
     return episodes

@@ -1,6 +1,6 @@
-"""A language model that answers with an action, and says whether its subgoal is done."""
+"""A language model as an executor: it writes an action, and says whether its subgoal is done."""
 
-from collections.abc import Collection, Hashable, Sequence
+from collections.abc import Callable, Collection, Hashable, Sequence
 from typing import NamedTuple, TypeAlias
 
 from hierwrap.core.episodes import DONE
@@ -8,10 +8,11 @@ from hierwrap.core.llm import ChatLLM, Conversation, CutOff
 from hierwrap.core.parts import Rejection
 from hierwrap.core.replies.answers import without_reasoning
 
-Decision: TypeAlias = tuple[str, str]  # an action, and who chose it
+SourcedAction: TypeAlias = tuple[str, str]
+"""An action and its source, which says who chose it: ``("wait", "llm, constrained")``."""
 
 CUT_OFF = ", cut off"
-"""Ends the source of an action that is not whole, as a limit on its length was reached."""
+"""Ends the source of an action that a limit on its length cut short."""
 
 
 class View(NamedTuple):
@@ -20,12 +21,14 @@ class View(NamedTuple):
     Attributes:
         prompt: The question that a fine-tuned model was trained on.
         options: The actions that can be formed from what was observed.
-        repeated: The actions that lately gave the same observation again.
+        repeated: The recent actions that gave the same observation more than once.
+        task: The task, in the environment's words.
         scene: The surroundings in plain words, for a model that is only prompted.
         history: The episode's actions and observations so far.
         idle: The number of steps since the score last rose.
-        episode: Equal for attempts that began alike.
+        episode: A key that is equal for all attempts at the same variation.
         opening: The observation before the first action.
+        world: The index of the environment in its batch.
     """
 
     prompt: str | Conversation = ""
@@ -40,17 +43,21 @@ class View(NamedTuple):
     world: int = -1
 
 
+Agent: TypeAlias = Callable[[Sequence[View]], list[SourcedAction]]
+"""Returns an action for each view. `Actor` and the prompted baselines are agents."""
+
+
 class Actor:
     """Multi²'s System 2, with a remedy for each of the two failures that the paper reports.
 
-    The model writes freely. Where a remedy objects, it picks the likeliest allowed action instead.
-    An action that ``max_tokens`` cut short has the source ``"llm, cut off"``.
+    The model writes freely. If a remedy rejects the action, the model picks the likeliest allowed
+    action instead. An action that ``max_tokens`` cut short has the source ``"llm, cut off"``.
 
     Args:
-        constrain: Objects to an action that is not among the options.
-        break_loops: Objects to an action that keeps giving the same observation.
+        constrain: Rejects an action that is not among the view's options.
+        break_loops: Rejects an action that keeps giving the same observation.
         declares: Whether an action may end in ``[done]``.
-        tidies: Whether to drop the reasoning, label and further lines round an action.
+        tidies: Whether to drop the reasoning, the label and any further lines round an action.
 
     >>> from hierwrap.policies.llm import LocalLLM
     >>> actor = Actor(LocalLLM("google/flan-t5-small"), constrain=True, declares=False)
@@ -67,24 +74,50 @@ class Actor:
         declares: bool = True,
         tidies: bool = False,
     ) -> None:
-        self._llm, self._constrain, self._break_loops = llm, constrain, break_loops
-        self._endings, self._tidies = ("", DONE) if declares else ("",), tidies
+        self._llm = llm
+        self._constrain = constrain
+        self._break_loops = break_loops
+        self._endings = ("", DONE) if declares else ("",)
+        self._tidies = tidies
 
-    def __call__(self, views: Sequence[View]) -> list[Decision]:
+    def __call__(self, views: Sequence[View]) -> list[SourcedAction]:
         prompts = [_as_conversation(view.prompt) for view in views]
-        written = self._llm.chat(prompts)
-        replies = [first_line(reply, "Action:") if self._tidies else reply for reply in written]
-        sources = [self._source(*pair) for pair in zip(replies, views, strict=True)]
-        again = [index for index, source in enumerate(sources) if source != "llm"]
-        chosen = self._llm.chat(
-            [prompts[i] for i in again], [self._allowed(views[i]) for i in again]
-        )
-        for index, reply in zip(again, chosen, strict=True):
-            replies[index] = reply
-        for index, reply in enumerate(written):
-            if index not in again and self._is_cut_off(reply):
-                sources[index] += CUT_OFF
-        return list(zip(replies, sources, strict=True))
+        replies = self._llm.chat(prompts)
+
+        actions = []
+        sources = []
+        rejected = []
+        for index, (reply, view) in enumerate(zip(replies, views, strict=True)):
+            action = first_line(reply, "Action:") if self._tidies else reply
+            remedy = self._remedy(action, view)
+            actions.append(action)
+            if remedy is not None:
+                sources.append(f"llm, {remedy}")
+                rejected.append(index)
+            elif self._is_cut_off(reply):
+                sources.append("llm" + CUT_OFF)
+            else:
+                sources.append("llm")
+
+        choices = [self._allowed(views[index]) for index in rejected]
+        picked = self._llm.chat([prompts[index] for index in rejected], choices)
+        for index, action in zip(rejected, picked, strict=True):
+            actions[index] = action
+        return list(zip(actions, sources, strict=True))
+
+    def _remedy(self, action: str, view: View) -> str | None:
+        """Name the remedy that rejects an action. None does if no other action is allowed."""
+        action = action.removesuffix(DONE)
+        if self._break_loops and action in view.repeated and self._allowed(view):
+            return "out of a loop"
+        if self._constrain and action not in view.options and self._allowed(view):
+            return "constrained"
+        return None
+
+    def _allowed(self, view: View) -> list[str]:
+        barred = view.repeated if self._break_loops else ()
+        actions = [action for action in view.options if action not in barred]
+        return [action + ending for action in actions for ending in self._endings]
 
     def _is_cut_off(self, reply: str) -> bool:
         """Return whether the action itself was cut, and not only some talk after its line."""
@@ -92,25 +125,13 @@ class Actor:
             return False
         if not self._tidies:
             return True
-        # The action is whole if more of the reply would have left it as it is.
+        # The action is whole if a longer reply would have left it as it is.
         action = first_line(reply, "Action:")
         return not action or action != first_line(f"{reply}x", "Action:")
 
-    def _source(self, reply: str, view: View) -> str:
-        action = reply.removesuffix(DONE)
-        if self._break_loops and action in view.repeated and self._allowed(view):
-            return "llm, out of a loop"
-        if self._constrain and action not in view.options and self._allowed(view):
-            return "llm, constrained"
-        return "llm"
-
-    def _allowed(self, view: View) -> list[str]:
-        barred = view.repeated if self._break_loops else ()
-        return [a + ending for a in view.options if a not in barred for ending in self._endings]
-
 
 def first_line(reply: str, label: str) -> str:
-    """Return the line that answers, past any reasoning and label; "" if the reply has none.
+    """Return the line that answers, past any reasoning and label, or "" if the reply has none.
 
     >>> first_line("<think>Action: wait?</think>Sure.\\nAction: open door\\nResult:", "Action:")
     'open door'
@@ -119,8 +140,11 @@ def first_line(reply: str, label: str) -> str:
         answer = without_reasoning(reply)
     except Rejection:
         return ""
-    return answer.split(label, maxsplit=1)[-1].strip().partition("\n")[0]
+    after_label = answer.split(label, maxsplit=1)[-1]
+    return after_label.strip().partition("\n")[0]
 
 
 def _as_conversation(prompt: str | Conversation) -> Conversation:
-    return [{"role": "user", "content": prompt}] if isinstance(prompt, str) else prompt
+    if isinstance(prompt, str):
+        return [{"role": "user", "content": prompt}]
+    return prompt

@@ -76,7 +76,7 @@ def test_a_verdict_gives_its_reason_from_the_prompt(name, reason):
     finding, condition, box = re.match(r"seeing (.+?), (.+), so .* (\w+ box)", last.action).groups()
     assert f"If {condition}, place it in the {box}" in last.prompt
     assert re.search(rf"Seen: .* {finding}\b", last.prompt)
-    assert demo.steps[-1].action.endswith(box) and task.reached(demo)[-1]
+    assert demo.steps[-1].action.endswith(box) and task.training.reached(demo)[-1]
 
 
 def test_the_planner_sees_the_vessel_before_it_pours_paint():
@@ -96,8 +96,8 @@ def test_the_planner_sees_the_vessel_before_it_pours_paint():
 )
 def test_only_the_raw_view_renames_a_species(description, species):
     episode = Episode("", -1, "tidied", description, Step("", ""), (Step("wait", ""),))
-    assert find_text_task(ID, "raw-short").subject(episode) == species
-    assert find_text_task(ID, "short").subject(episode) == ""
+    assert find_text_task(ID, "raw-short").training.subject(episode) == species
+    assert find_text_task(ID, "short").training.subject(episode) == ""
 
 
 def test_under_the_raw_view_only_the_executor_or_the_clock_ends_a_subgoal():
@@ -113,7 +113,7 @@ def test_done_after_free_text_is_paid_only_in_a_solved_episode():
     claim = Step("look around", "A room.", subgoal="find the answer", done=True)
     unsolved = Episode("", -1, "imported", "Task.", Step("", ""), (claim,))
     solved = replace(unsolved, steps=(replace(claim, score=100),))
-    assert [find_text_task(ID).reached(e) for e in (unsolved, solved)] == [[False], [True]]
+    assert [find_text_task(ID).training.reached(e) for e in (unsolved, solved)] == [[False], [True]]
 
 
 def test_a_task_that_was_never_played_closes_without_making_a_world():

@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 
 from hierwrap.core.errors import InputError
+from hierwrap.envs.text.leaks import Leak
 from hierwrap.envs.textcraft import TextCraft, TextCraftTask
 from hierwrap.envs.textcraft.experts import counting_expert
 from hierwrap.envs.textcraft.flat import goals
@@ -40,7 +41,8 @@ def test_no_held_out_goal_is_a_training_or_dev_task():
     assert sorted(seeds["test"]) == list(range(200))
     assert not train & dev and train | dev == set(range(419)) - set(range(1, 200, 2))
     leaked, fair = (TASK.demonstrate(("", s), [], None, None)[0] for s in (419 + 31, 30))
-    assert TASK.is_test_data(leaked) and not TASK.is_test_data(fair)
+    assert TASK.imports.leak(leaked) is not None
+    assert TASK.imports.leak(fair) is None
 
 
 def test_the_expert_recovers_from_noise_and_is_lost_without_its_turn():
@@ -54,12 +56,12 @@ def test_the_expert_recovers_from_noise_and_is_lost_without_its_turn():
 
 def test_rewording_keeps_a_plan_within_the_listed_commands_and_off_held_out_goals():
     demos = [TASK.demonstrate(("", seed), [], None, None)[0] for seed in range(300, 340)]
-    augment, rng, asked = TASK.augment(demos), np.random.default_rng(0), set()
+    augment, rng, asked = TASK.training.augment(demos), np.random.default_rng(0), set()
     for demo in demos * 20:
         reword = augment(demo, demo.description, rng)
         task = reword(demo.description)
         assert reword(demo.steps[-1].action).partition(" using ")[0] in task
-        assert not TASK.is_test_data(replace(demo, description=task))
+        assert TASK.imports.leak(replace(demo, description=task)) is not Leak.TEST
         asked.add(task.splitlines()[-1])
     assert len(asked) > 5 * len(demos)
 

@@ -1,10 +1,11 @@
 """Each stored episode holds its own counts, and an evaluation keeps the rules it began with."""
 
 import json
-from dataclasses import replace
+from dataclasses import asdict, dataclass
 
 import pytest
 
+from hierwrap.envs.text.task import EvalProtocol
 from hierwrap.registry.text_tasks import TEXT_TASKS
 from tests.runs.text.quests import ID, INVALID, PATH, play, register  # noqa: F401
 
@@ -60,13 +61,18 @@ def test_an_action_that_is_too_long_for_the_environment_is_counted(register):
     assert sources == {"executor, cut off": 1, "executor": 5}
 
 
+@dataclass(frozen=True)
+class CappedProtocol(EvalProtocol):
+    max_moves: int | None = 50
+
+
 @pytest.fixture
 def capped(register, tmp_path, monkeypatch):
     """Begin an evaluation, and then give its protocol a cap on moves."""
     register(max_score=3)
     play(PATH, out=tmp_path)
     task = TEXT_TASKS[ID]()
-    task.protocols = {"seeds": replace(task.protocols["seeds"], max_moves=50)}
+    task.protocols = {"seeds": CappedProtocol(**asdict(task.protocols["seeds"]))}
     monkeypatch.setitem(TEXT_TASKS, ID, lambda: task)
     return tmp_path
 

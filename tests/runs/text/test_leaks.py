@@ -37,7 +37,7 @@ def imported(description, observation=""):
     ],
 )
 def test_textcraft_goes_by_the_goal(description, leak):
-    assert TextCraftTask().leak(imported(description)) is leak
+    assert TextCraftTask().imports.leak(imported(description)) is leak
 
 
 @pytest.fixture
@@ -84,7 +84,7 @@ def task_that_starts_with(observation_of_seed):
 )
 def test_a_users_environment_goes_by_the_task(description, leak):
     task = task_that_starts_with(lambda seed: f"Open locker {seed}.")
-    assert task.leak(imported(description)) is leak
+    assert task.imports.leak(imported(description)) is leak
 
 
 @pytest.mark.parametrize(
@@ -95,17 +95,18 @@ def test_the_first_observation_decides_where_the_task_never_varies(observation, 
     task = task_that_starts_with(
         lambda s: {"task": "Leave.", "observation": f"You are in room {s}."}
     )
-    assert task.leak(imported("Leave.", observation)) is leak
+    assert task.imports.leak(imported("Leave.", observation)) is leak
 
 
 def test_a_start_that_training_meets_too_is_no_test_data():
     task = task_that_starts_with(lambda seed: f"Open locker {seed % 30}.")
-    assert not task.is_test_data(imported("Open locker 7."))
+    assert task.imports.leak(imported("Open locker 7.")) is None
 
 
 def test_a_variation_that_the_file_names_decides():
     task = task_that_starts_with(lambda seed: "Leave.")
-    assert task.is_test_data(task.as_played_here(replace(imported("Leave."), variation=7)))
+    episode = task.imports.adapt(replace(imported("Leave."), variation=7))
+    assert task.imports.leak(episode) is Leak.TEST
 
 
 @pytest.fixture(scope="module")
@@ -125,21 +126,21 @@ def tour_of(task, split):
 
 @pytest.mark.parametrize(("split", "leak"), [("train", None), ("test", Leak.TEST)])
 def test_scienceworld_goes_by_the_task(scienceworld, split, leak):
-    assert scienceworld.leak(tour_of("identify-life-stages-2", split)) is leak
+    assert scienceworld.imports.leak(tour_of("identify-life-stages-2", split)) is leak
 
 
 @pytest.mark.parametrize(("split", "leak"), [("train", None), ("test", Leak.TEST)])
 def test_scienceworld_goes_by_what_was_seen_where_the_splits_share_a_task(
     scienceworld, split, leak
 ):
-    assert scienceworld.leak(tour_of("chemistry-mix-paint-secondary-color", split)) is leak
+    assert scienceworld.imports.leak(tour_of("chemistry-mix-paint-secondary-color", split)) is leak
 
 
 def test_scienceworld_does_not_pass_a_task_that_it_never_sets(scienceworld):
-    assert scienceworld.leak(imported("Find an old animal.")) is Leak.UNREADABLE
+    assert scienceworld.imports.leak(imported("Find an old animal.")) is Leak.UNREADABLE
 
 
 def test_a_room_in_the_tasks_turn_becomes_the_first_observation():
     room = "This room is called the hallway."
-    episode = ScienceWorldTask().as_played_here(imported(f"Boil water.\n{room}"))
+    episode = ScienceWorldTask().imports.adapt(imported(f"Boil water.\n{room}"))
     assert (episode.description, episode.start.observation) == ("Boil water.", room)

@@ -13,6 +13,7 @@ from hierwrap.registry.environments import ENVIRONMENTS
 from hierwrap.registry.text_tasks import TEXT_TASKS
 from hierwrap.runs.config import Config
 from hierwrap.runs.recipes import evaluate, train
+from hierwrap.runs.text import sampling
 from hierwrap.runs.text.datasets import build_dataset, import_dataset
 from hierwrap.runs.text.episode_files import read_episodes
 from tests.policies.llm.test_server import server  # noqa: F401
@@ -114,6 +115,34 @@ def test_test_variations_are_refused_unless_allowed_and_named(tmp_path):
     assert "test data in training" in result.protocol
 
 
+def test_an_opening_decision_whose_prompt_never_varies_keeps_its_share(tmp_path, monkeypatch):
+    rows = [
+        {
+            "task_description": "Cross.",
+            "subtask": ["scout", "go"],
+            "action": ["look", "wade"],
+            "obs": ["", ""],
+            "next_obs": [f"Bank {number}.", "Ok."],
+            "score": [0, 1],
+        }
+        for number in range(400)
+    ]
+    (tmp_path / "plays.json").write_text(json.dumps(rows))
+    import_dataset(tmp_path / "data", [tmp_path / "plays.json"], env_id=ID)
+    drawn = []
+    balanced = sampling.balanced
+
+    def recorded(*arguments, **keywords):
+        for example in balanced(*arguments, **keywords):
+            drawn.append(example.transition.action)
+            yield example
+
+    monkeypatch.setattr(sampling, "balanced", recorded)
+    brief = {"planner_sft": {}, "executor_sft": {"epochs": 0.01}, "planner_tokens": 3000}
+    train(config("multi2-sft", episodes=1, data=str(tmp_path / "data"), **brief), tmp_path / "run")
+    assert drawn.count("scout") / len(drawn) == pytest.approx(0.5, abs=0.2)
+
+
 def test_a_long_episode_of_another_environment_is_kept_whole(tmp_path):
     steps = {"action": ["focus on x"] * 60, "obs": ["a"] * 60, "next_obs": ["a"] * 60}
     record = {"task_description": "Two\nlines.", "score": [0] * 59 + [1], **steps}
@@ -121,7 +150,7 @@ def test_a_long_episode_of_another_environment_is_kept_whole(tmp_path):
     counts = import_dataset(tmp_path / "data", [tmp_path / "long.json"], env_id=ID)
     (episode,) = read_episodes(tmp_path / "data" / "episodes.jsonl")
     assert (counts["planner_samples"], episode.description) == (60, "Two\nlines.")
-    assert TEXT_TASKS[ID]().is_learnable(episode, review=False)
+    assert TEXT_TASKS[ID]().training.is_learnable(episode, review=False)
     with pytest.raises(InputError, match="was made for River-v0"):
         other = config(data=str(tmp_path / "data")).updated({"env_id": "HierTextCraft-v0"})
         train(other, tmp_path / "run")

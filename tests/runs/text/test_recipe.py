@@ -8,7 +8,7 @@ import hierwrap
 from hierwrap.core.errors import InputError
 from hierwrap.envs.scienceworld import ScienceWorld
 from hierwrap.envs.scienceworld.cutting import cut_by_rule
-from hierwrap.envs.scienceworld.demonstrations import demonstrate, spoil
+from hierwrap.envs.scienceworld.demonstrations import demonstrate, perturb
 from hierwrap.envs.scienceworld.task import ScienceWorldTask
 from hierwrap.policies.llm.sources import ADAPTER_WEIGHTS
 from hierwrap.runs.config import read_config
@@ -37,7 +37,7 @@ def data(tmp_path_factory):
         write_dataset(
             folder,
             ScienceWorldTask(),
-            [shown, spoil(env, shown, "failing", np.random.default_rng(0))],
+            [shown, perturb(env, shown, "failing", np.random.default_rng(0))],
         )
     return folder
 
