@@ -1,36 +1,32 @@
 site_name: hierwrap
 theme: readthedocs
+exclude_docs: |
+  write_reference.py
+  __pycache__/
 validation:
   omitted_files: warn
   anchors: warn
-plugins:
-  - search
-  - mkdocstrings:
-      handlers:
-        python:
-          paths: [build/layout]  # made by `make docs`
-          options:
-            heading_level: 3
-            members: false
-            show_root_heading: true
-            show_root_full_path: false
-            show_source: false
-            show_bases: false
-            merge_init_into_class: true
-            docstring_options: {warnings: false}
 nav:
   - Home: index.md
+  - Concepts: concepts.md
   - Tutorials:
       - tutorials/first-run.md
-      - tutorials/pettingzoo-loop.md
       - tutorials/own-environment.md
-      - tutorials/own-text-environment.md
-      - tutorials/own-llm.md
       - tutorials/tune-planner.md
       - tutorials/lora-planner.md
+      - tutorials/own-llm.md
       - tutorials/own-executor.md
+      - tutorials/pettingzoo-loop.md
+      - tutorials/own-text-environment.md
       - tutorials/many-runs.md
       - tutorials/papers.md
+  - Guides:
+      - guides/wrapping.md
+      - guides/subgoal-rewards.md
+      - guides/language-models.md
+      - guides/rl-libraries.md
+      - guides/text-environments.md
+      - guides/runs.md
   - Environments:
       - environments/scienceworld.md
       - environments/textcraft.md
@@ -40,14 +36,25 @@ nav:
       - environments/terrain.md
       - environments/starcraft.md
   - Methods:
-      - methods/multi2.md
-      - methods/l2m2.md
       - methods/tuning.md
+      - methods/multi2.md
+      - methods/text-baselines.md
+      - methods/l2m2.md
+      - methods/falcon.md
       - methods/executors.md
+      - methods/qmix.md
   - Results: results.md
   - Reference:
       - reference/api.md
-      - reference/generated.md
+      - Signatures and settings:
+          - Index: reference/generated.md
+          - reference/generated/training.md
+          - reference/generated/wrappers.md
+          - reference/generated/parts.md
+          - reference/generated/environments.md
+          - reference/generated/models.md
+          - reference/generated/executors.md
+          - reference/generated/settings.md
       - reference/command-line.md
       - reference/formats.md
       - reference/datasets.md
