@@ -1,7 +1,8 @@
-"""Arrays that may be numpy's or torch's, handled without importing torch."""
+"""Helpers for arrays that may be numpy's or torch's, and for nests of them. None imports torch."""
 
 import sys
 from collections.abc import Callable, Mapping
+from types import ModuleType
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -10,23 +11,24 @@ Array: TypeAlias = Any
 """A numpy array or a torch tensor."""
 
 Tree: TypeAlias = Any
-"""An array, or nested dicts and tuples of arrays."""
-
+"""An array, or nested dicts and tuples of arrays. The arrays are its leaves."""
 
 _OBJECT = np.dtype(object)
 
 
 def is_tensor(value: object) -> bool:
+    """Return whether a value is a torch tensor."""
     torch = sys.modules.get("torch")
     return torch is not None and isinstance(value, torch.Tensor)
 
 
-def namespace(array: Array) -> Any:
-    """Return the module, numpy or torch, that the array belongs to."""
+def namespace(array: Array) -> ModuleType:
+    """Return the module, numpy or torch, that an array belongs to."""
     return sys.modules["torch"] if is_tensor(array) else np
 
 
 def to_numpy(array: Array) -> np.ndarray:
+    """Return an array, a tensor on any device, or a list as a numpy array."""
     if type(array) is np.ndarray:
         return array
     return array.numpy(force=True) if is_tensor(array) else np.asarray(array)
@@ -47,21 +49,59 @@ def numbers_like(tree: Tree, other: Array) -> Tree:
     return map_tree(lambda leaf: leaf if leaf.dtype == _OBJECT else like(leaf, other), tree)
 
 
+def copy_tree(tree: Tree) -> Tree:
+    """Return a copy of every leaf."""
+    return map_tree(lambda leaf: like(leaf, leaf, copy=True), tree)
+
+
+def any_true(mask: np.ndarray) -> bool:
+    """Return ``mask.any()``, which itself takes several times as long on a small array."""
+    return bool(np.count_nonzero(mask))
+
+
+def all_true(mask: np.ndarray) -> bool:
+    """Return ``mask.all()``, which itself takes several times as long on a small array."""
+    return int(np.count_nonzero(mask)) == mask.size
+
+
+def true_indices(mask: np.ndarray) -> list[int]:
+    """Return the indices of the true entries of a vector.
+
+    >>> true_indices(np.array([True, False, True]))
+    [0, 2]
+    """
+    return mask.nonzero()[0].tolist()
+
+
 def per_world(value: Any, count: int) -> Array:
-    """Return an info's value as an array. One that is no array is repeated for each world."""
-    if getattr(value, "ndim", 0):
+    """Return a value from a batch's info as an array with a first axis of ``count`` worlds.
+
+    An array is returned as it is, and a list of that length has an entry for each world. Any other
+    value is repeated.
+
+    >>> per_world(0.5, 2)
+    array([0.5, 0.5])
+    """
+    if getattr(value, "ndim", 0):  # an array of any library
         return value
     if isinstance(value, list) and len(value) == count:
         return np.fromiter(value, object, count)
-    return np.fromiter([value] * count, type(value) if isinstance(value, int | float) else object)
+    dtype = type(value) if isinstance(value, int | float) else object
+    return np.fromiter([value] * count, dtype)
 
 
 def map_tree(function: Callable[..., Any], tree: Tree, *others: Tree) -> Tree:
-    """Apply a function to the matching leaves of nested dicts and tuples."""
+    """Apply a function to the matching leaves of one or more trees.
+
+    >>> map_tree(max, {"x": 1, "y": (5, 2)}, {"x": 3, "y": (4, 4)})
+    {'x': 3, 'y': (5, 4)}
+    """
     if isinstance(tree, np.ndarray):  # the usual case, and much quicker to tell than a Mapping
         return function(tree, *others)
     if isinstance(tree, Mapping):
-        return {key: map_tree(function, tree[key], *[o[key] for o in others]) for key in tree}
+        return {
+            key: map_tree(function, tree[key], *[other[key] for other in others]) for key in tree
+        }
     if isinstance(tree, tuple):
         return tuple(map_tree(function, *parts) for parts in zip(tree, *others, strict=True))
     return function(tree, *others)
@@ -73,4 +113,6 @@ def pick(tree: Tree, *index: Any) -> Tree:
     >>> pick({"x": np.array([[1, 2], [3, 4]])}, 1, 0)
     {'x': np.int64(3)}
     """
-    return tree[index] if type(tree) is np.ndarray else map_tree(lambda leaf: leaf[index], tree)
+    if type(tree) is np.ndarray:
+        return tree[index]
+    return map_tree(lambda leaf: leaf[index], tree)

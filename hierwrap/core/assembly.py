@@ -1,12 +1,15 @@
-"""Builds a Hierarchy from a few functions, or from whole parts in their place."""
+"""Builds a Hierarchy from a wrapper's keyword arguments: a few functions, or whole parts."""
 
+import functools
 import inspect
 import os
 from collections.abc import Callable
-from typing import Any, TypedDict, TypeVar, cast
+from typing import Any, Protocol, TypedDict, TypeVar, cast
 
 import gymnasium as gym
 
+from hierwrap.core.abilities import ChoosesOptions, implements
+from hierwrap.core.assignment import AssignmentPlanner
 from hierwrap.core.channels import Encode, FunctionChannel, TextChannel
 from hierwrap.core.errors import InputError, check_choice, quote
 from hierwrap.core.functions import FunctionRule, check_function
@@ -19,18 +22,15 @@ from hierwrap.core.scene import Scene
 from hierwrap.core.schedule import Schedule
 from hierwrap.core.specs import LocalModel, PlannerLike, make_llm, make_planner
 from hierwrap.core.statistics import PlannerWithStatistics
+from hierwrap.core.subgoals import Plan
 from hierwrap.core.success import Success
 from hierwrap.core.templates import FramedTranslator
-from hierwrap.core.translators import (
-    AssignmentTranslator,
-    Describe,
-    Forbid,
-    FunctionTranslator,
-)
+from hierwrap.core.translators import AssignmentTranslator, Describe, Forbid, FunctionTranslator
 
 DEFAULT_PLANNER = "hf:google/flan-t5-small"
 
 _PLAIN_FALLBACKS = ("keep", "none", "raise")
+_FUNCTIONS = ("describe", "options", "progress", "reached", "meaning", "success", "forbid")
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
 
@@ -51,7 +51,7 @@ class HierarchyOptions(TypedDict, total=False):
     team: bool
     forbid: Forbid | None
     prompt_template: str | os.PathLike[str] | None
-    rule: Planner | Callable[..., Any] | None
+    rule: Planner | Callable[..., Plan] | None
     translator: Translator | None
     channel: Channel | Encode | None
     subgoal_space: gym.Space | None
@@ -78,7 +78,7 @@ def assemble(
     team: bool = False,
     forbid: Forbid | None = None,
     prompt_template: str | os.PathLike[str] | None = None,
-    rule: Any = None,
+    rule: Planner | Callable[..., Plan] | None = None,
     translator: Translator | None = None,
     channel: Channel | Encode | None = None,
     subgoal_space: gym.Space | None = None,
@@ -87,53 +87,57 @@ def assemble(
     locate: Locate | None = None,
     extend_scene: Callable[[Scene], Scene] | None = None,
 ) -> Hierarchy:
-    """Return the hierarchy that every face's keyword arguments describe.
+    """Return the Hierarchy that a wrapper's keyword arguments describe.
+
+    Each function is called for one agent, with that agent's observation and info as the flat
+    environment gave them.
 
     Args:
         planner: A ``str -> str`` callable, a Planner, or a spec such as ``"hf:MODEL"``.
-        describe: ``(obs, info) -> str``, what the model is told.
-        options: ``(obs, info) ->`` the subgoals available there. Without it, they are free text.
-        progress: ``(subgoal, obs, info) -> float``; higher is nearer.
-        reached: ``(subgoal, obs, info) -> bool``. Any other answer than a boolean is an error.
-        meaning: ``(subgoal, obs, info) ->`` what a subgoal that holds has achieved, such as the
-            thing taken and its count. Each new meaning in an episode earns one bonus.
+        describe: ``(obs, info) -> str``, what the language model is told about the state.
+        options: ``(obs, info) -> list``, the subgoals that are available in that state. Without
+            it, a subgoal is free text.
+        progress: ``(subgoal, obs, info) -> float``, higher when the subgoal is nearer. The change
+            in it is rewarded at each step.
+        reached: ``(subgoal, obs, info) -> bool``. Reaching a subgoal earns a bonus and ends it.
+            Any answer other than a boolean is an error.
+        meaning: ``(subgoal, obs, info) ->`` what a reached subgoal has achieved, such as the thing
+            taken and its count. Each new meaning in an episode earns one bonus.
         success: ``(obs, info) -> bool``, whether an agent has solved the task, asked after each
             step. The default reads ``info["is_success"]``.
-        replan_every: The most steps that a subgoal lasts.
+        replan_every: The most steps that a subgoal lasts. ``None`` sets no limit.
         subgoal_weight: The factor on the subgoal reward.
-        retries: How many more times a model is asked after a rejected reply.
-        fallback: Who decides after that: ``"keep"`` (the old subgoal), ``"none"``, ``"raise"``,
-            ``"random"``, ``"rule"`` or a Planner.
-        queue: Whether a model may answer with several subgoals.
+        retries: How many more times a language model is asked after a rejected reply.
+        fallback: What happens when the planner gives no usable answer: ``"keep"`` (the old
+            subgoal), ``"none"`` (no subgoal), ``"raise"``, ``"random"``, ``"rule"`` or a Planner.
+        queue: Whether a language model may answer with several subgoals, to pursue in order.
         team: Whether one planner sees the whole team. A local model is asked agent by agent, and
             told the earlier answers. A server or a callable answers for all agents at once.
-        forbid: ``(assignment) -> bool``, true if these agents must not hold these subgoals
-            together. It implies ``team``, and that every planner is asked agent by agent.
+        forbid: ``(assignment) -> bool``, where ``assignment`` maps some agents to subgoals. It is
+            true if those agents must not hold those subgoals together. It implies ``team``, and
+            that every planner is asked agent by agent.
         prompt_template: A text, or its file, in which ``{prompt}`` stands for each prompt.
-        rule: What the spec ``"rule"`` stands for: a Planner, or ``(obs, info) -> subgoal``.
-            With ``options``, any other answer than an option or ``None`` is an error.
-        translator: Replaces ``describe``, ``options`` and ``queue``.
-        channel: How the subgoal is shown: a Channel, or ``(subgoal, obs, info) ->`` numbers. The
-            default is its text.
-        subgoal_space: The space of such a function's results. Without it, the environment is
-            reset once to try the function.
-        reward: Replaces ``progress``, ``reached`` and ``meaning``.
-        schedule: Replaces ``replan_every``.
+        rule: The scripted planner that the spec ``"rule"`` stands for: a Planner, or
+            ``(obs, info) -> subgoal``. With ``options``, it must return an option or ``None``.
+        translator: A Translator, in place of ``describe``, ``options`` and ``queue``.
+        channel: How the executor sees the subgoal: a Channel, or a function from
+            ``(subgoal, obs, info)`` to numbers. The default is the subgoal's text.
+        subgoal_space: The space of that function's results. Without it, the environment is reset
+            once to try the function.
+        reward: A Reward, in place of ``progress``, ``reached`` and ``meaning``.
+        schedule: A Schedule, in place of ``replan_every``.
         locate: Gives subgoals a numeric form, for a channel and a reward to share.
-        extend_scene: Adds to each Scene what such parts need, before any of them sees it.
+        extend_scene: Adds to each Scene what such parts need, before any part sees it.
+
+    >>> hierarchy = assemble("rule", rule=lambda obs, info: "left", replan_every=4)
+    >>> hierarchy.spec, hierarchy.schedule.every
+    ('rule', 4)
     """
     given = dict(locals())
-    if isinstance(planner, PlannerWithStatistics):
-        planner = planner.planner
-    functions: dict[str, object] = {"describe": describe, "options": options}
-    functions |= {"progress": progress, "reached": reached}
-    functions |= {"meaning": meaning, "success": success, "forbid": forbid}
-    for name, function in functions.items():
-        if function is not None:
-            check_function(name, function)
-    if rule is not None and not hasattr(rule, "plan"):
-        check_function("rule", rule)
-        rule = FunctionRule(rule)
+    for name in _FUNCTIONS:
+        if given[name] is not None:
+            check_function(name, given[name])
+
     if translator is not None:
         options = None  # the translator replaces them
     elif describe is not None:
@@ -141,27 +145,47 @@ def assemble(
     choices = _make_choices(translator, options)
     if translator is not None and prompt_template is not None:
         translator = cast(Translator, FramedTranslator(translator, prompt_template))
+    rule_planner = _make_rule(rule, options)
+
+    if isinstance(planner, PlannerWithStatistics):
+        planner = planner.planner
     spec = planner if isinstance(planner, str) else name_of(planner)
-    planner = (make_llm(planner) if isinstance(planner, str) else None) or planner
-    if in_turns := forbid is not None or (team and translator and _picks_options(planner, rule)):
+    if isinstance(planner, str):
+        planner = make_llm(planner) or planner  # a model is loaded once, here
+    build_planner = functools.partial(make_planner, planner, rule=rule_planner, retries=retries)
+
+    # Under ``team``, the kind of the planner decides whether it is asked agent by agent. If so, it
+    # is built again below, on the translator that shows it the teammates.
+    takes_turns = forbid is not None
+    if not takes_turns:
+        built_planner = build_planner(translator, team=team)
+        if team and translator is not None:
+            takes_turns = _answers_for_one_agent(planner, built_planner)
+    wrap_planner = None
+    if takes_turns:
         translator = AssignmentTranslator(translator, forbid)
-    if rule is not None and options is not None:
-        rule = CheckedRule(rule, options)
-    if forbid is not None and fallback == "keep":  # the old subgoal may be forbidden by now
+        wrap_planner = functools.partial(AssignmentPlanner, translator=translator)
+        built_planner = build_planner(translator)
+    if forbid is not None and fallback == "keep":  # the old subgoal may have become forbidden
         fallback = "none"
-    # Where nothing can tell that a subgoal is reached, only time can move a queue on.
-    timed_only = reached is None and reward is None
+
+    if schedule is None:
+        # Where nothing can tell that a subgoal is reached, only time can move a queue on.
+        keep_queue = reached is None and reward is None
+        together = team or forbid is not None
+        schedule = Schedule(replan_every, together=together, keep_queue=keep_queue)
     return Hierarchy(
-        make_planner(planner, translator, rule=rule, retries=retries, team=team and not in_turns),
-        _make_channel(channel or TextChannel(), subgoal_space, translator, rule),
+        built_planner,
+        _make_channel(channel or TextChannel(), subgoal_space, translator, rule_planner),
         reward or FunctionReward(progress, reached, meaning=meaning, choices=choices),
-        schedule or Schedule(replan_every, together=team or bool(forbid), keep_queue=timed_only),
+        schedule,
         translator=translator,
-        rule=rule,
+        rule=rule_planner,
         locate=locate,
         extend_scene=extend_scene,
+        wrap_planner=wrap_planner,
         subgoal_weight=subgoal_weight,
-        fallback=_make_fallback(fallback, translator, rule),
+        fallback=_make_fallback(fallback, translator, rule_planner),
         spec=spec,
         success=success,
         given=given,
@@ -169,23 +193,55 @@ def assemble(
 
 
 def with_hierarchy_options(function: _Function) -> _Function:
-    """List the keywords of ``assemble`` in a function's signature, in place of its ``**``."""
+    """List the keywords of ``assemble`` in a function's signature, in place of its ``**``.
+
+    >>> @with_hierarchy_options
+    ... def make_maze(size=5, **options): ...
+    >>> list(inspect.signature(make_maze).parameters)[:3]
+    ['size', 'describe', 'options']
+    """
     signature = inspect.signature(function)
-    own = [p for p in signature.parameters.values() if p.kind != p.VAR_KEYWORD]
-    shared = inspect.signature(assemble).parameters.values()
-    added = [p for p in shared if p.kind == p.KEYWORD_ONLY and p.name not in signature.parameters]
-    function.__signature__ = signature.replace(parameters=own + added)  # type: ignore[attr-defined]
+    parameters = [
+        parameter
+        for parameter in signature.parameters.values()
+        if parameter.kind != parameter.VAR_KEYWORD
+    ]
+    named = {parameter.name for parameter in parameters}
+    for parameter in inspect.signature(assemble).parameters.values():
+        if parameter.kind == parameter.KEYWORD_ONLY and parameter.name not in named:
+            parameters.append(parameter)
+    function.__signature__ = signature.replace(parameters=parameters)  # type: ignore[attr-defined]
     return function
 
 
-def _picks_options(planner: PlannerLike, rule: Planner | None) -> bool:
-    """Return whether a planner answers for one agent at a time. Others get their team at once."""
-    if not isinstance(planner, str):
-        return isinstance(planner, LocalModel)
-    kind = planner.partition(":")[0].strip().lower()
-    return (
-        isinstance(rule, FunctionRule) if kind == "rule" else kind in ("random", "first", "table")
-    )
+def _answers_for_one_agent(given: PlannerLike, built: Planner | None) -> bool:
+    """Return whether a team's planner is asked agent by agent. Others get the team at once.
+
+    Args:
+        given: The argument ``planner``, with a language model in place of its spec.
+        built: The Planner that was made of it.
+    """
+    if isinstance(given, LocalModel):
+        return True
+    if built is given:  # a user's Planner knows nothing of the team's translator
+        return False
+    if isinstance(built, CheckedRule):
+        built = built.rule
+    return isinstance(built, FunctionRule) or implements(built, ChoosesOptions)
+
+
+def _make_rule(
+    rule: Planner | Callable[..., Plan] | None, options: Options | None
+) -> Planner | None:
+    if rule is None:
+        return None
+    planner: Planner
+    if implements(rule, Planner):
+        planner = rule
+    else:
+        check_function("rule", rule)
+        planner = FunctionRule(cast(Callable[..., Plan], rule))
+    return planner if options is None else CheckedRule(planner, options)
 
 
 def _make_choices(translator: Translator | None, options: Options | None) -> Choices | None:
@@ -197,23 +253,33 @@ def _make_choices(translator: Translator | None, options: Options | None) -> Cho
     return None
 
 
+class _HasSpace(Protocol):
+    """What tells a Channel from a function."""
+
+    space: gym.Space
+
+
 def _make_channel(
-    channel: Any, space: gym.Space | None, translator: Translator | None, rule: Planner | None
+    channel: Channel | Encode,
+    space: gym.Space | None,
+    translator: Translator | None,
+    rule: Planner | None,
 ) -> Channel:
-    if isinstance(channel, type) or not (hasattr(channel, "space") or callable(channel)):
+    is_channel = isinstance(channel, FunctionChannel) or implements(channel, _HasSpace)
+    if isinstance(channel, type) or not (is_channel or callable(channel)):
         raise InputError(
             f"channel={quote(channel)} is no Channel. Give a function, or a OneHotChannel(...)."
         )
-    if hasattr(channel, "space"):
-        return channel
+    if is_channel:
+        return cast(Channel, channel)
     check_function("channel", channel)
-    return FunctionChannel(channel, space, translator, rule)
+    return FunctionChannel(cast(Encode, channel), space, translator, rule)
 
 
 def _make_fallback(
     fallback: str | Planner, translator: Translator | None, rule: Planner | None
 ) -> str | Planner:
-    if hasattr(fallback, "plan") or fallback in _PLAIN_FALLBACKS:
+    if implements(fallback, Planner) or fallback in _PLAIN_FALLBACKS:
         return fallback
     check_choice("fallback", fallback, [*_PLAIN_FALLBACKS, "random", "rule"])
     return make_planner(fallback, translator, rule=rule) or "none"

@@ -1,4 +1,4 @@
-"""Channels that suit any environment."""
+"""Channels that suit any environment: they show a subgoal as text, one-hot, or by a function."""
 
 from collections import Counter
 from collections.abc import Callable, Iterable
@@ -8,19 +8,21 @@ import gymnasium as gym
 import numpy as np
 
 from hierwrap.core import trees
-from hierwrap.core.arrays import Tree, to_numpy
+from hierwrap.core.arrays import Tree, any_true, to_numpy
 from hierwrap.core.errors import InputError, unknown
 from hierwrap.core.parts import Planner, Translator
-from hierwrap.core.scene import Scene, Situations
+from hierwrap.core.scene import Info, Observation, Scene, Situations
 from hierwrap.core.spaces import FreeText
-from hierwrap.core.subgoals import MAX_SUBGOAL_LENGTH, Subgoal, Subgoals
+from hierwrap.core.subgoals import MAX_SUBGOAL_LENGTH, Subgoal, Subgoals, first_subgoal, places_of
 from hierwrap.core.values import in_fixed_order, text_of, value_of
 
-Encode = Callable[[Subgoal, Any, dict[str, Any]], Any]
+Encode = Callable[[Subgoal, Observation, Info], Any]
+
+_shorten = np.frompyfunc(lambda text: text[:MAX_SUBGOAL_LENGTH], 1, 1)
 
 
 class TextChannel:
-    """Shows the subgoal's text, which is empty when there is none.
+    """Shows the subgoal's text, which is empty when there is no subgoal.
 
     >>> TextChannel().space
     FreeText(1000)
@@ -34,7 +36,10 @@ class TextChannel:
 
 
 class OneHotChannel:
-    """Shows which of a fixed list of subgoals is held; all zeros when there is none.
+    """Shows which of a fixed list of subgoals an agent holds, and all zeros when it holds none.
+
+    Args:
+        subgoals: Every subgoal that a planner may give. Any other is an error.
 
     >>> OneHotChannel(["left", "right"]).space
     Box(0.0, 1.0, (2,), float32)
@@ -45,44 +50,58 @@ class OneHotChannel:
         self._texts = np.array([text_of(subgoal) for subgoal in listed], object)
         self._values = trees.objects([value_of(subgoal) for subgoal in listed])
         counts = Counter(self._texts)
-        self._prints_alike = np.array([counts[text] > 1 for text in self._texts], bool)
-        self._any_print_alike = self._prints_alike.any()
+        self._has_unique_text = np.array([counts[text] == 1 for text in self._texts], bool)
+        self._all_texts_differ = bool(self._has_unique_text.all())
         self.space = gym.spaces.Box(0, 1, self._texts.shape, np.float32)
 
     def encode(self, scene: Scene, subgoals: Subgoals) -> dict[str, np.ndarray]:
         matches = subgoals.texts[..., None] == self._texts
-        if self._any_print_alike:
-            matches &= ~self._prints_alike | (subgoals.values[..., None] == self._values)
+        if not self._all_texts_differ:  # subgoals that print alike are told apart by value
+            matches &= self._has_unique_text | (subgoals.values[..., None] == self._values)
         unlisted = subgoals.active & ~matches.any(axis=-1)
-        if unlisted.any():
+        if any_true(unlisted):
             raise unknown("subgoal for this channel", subgoals.texts[unlisted][0], self._texts)
         return {"subgoal": matches.astype(np.float32)}
 
 
 class FunctionChannel:
-    """Shows what a function of ``(subgoal, obs, info)`` returns; zeros when there is no subgoal.
+    """Shows what a function of ``(subgoal, obs, info)`` returns, and zeros without a subgoal.
 
     Args:
-        space: The space of its results. Without it, a Batch calls ``infer_space`` after a reset.
-        translator, rule: Where that finds a subgoal to try the function on.
+        function: Returns numbers, a text, or a dict of those.
+        space: The space of its results. If this is ``None``, a Batch calls ``infer_space``.
+        translator: Offers a subgoal for ``infer_space`` to try the function on.
+        rule: Does so if the translator has no options.
     """
 
     def __init__(
-        self, function: Encode, space: Any, translator: Translator | None, rule: Planner | None
+        self,
+        function: Encode,
+        space: gym.Space | None,
+        translator: Translator | None,
+        rule: Planner | None,
     ) -> None:
-        self._function, self.space, self._translator, self._rule = function, space, translator, rule
+        self._function = function
+        self._space = space
+        self._translator = translator
+        self._rule = rule
+
+    @property
+    def has_space(self) -> bool:
+        """Whether the space was given, or has been inferred."""
+        return self._space is not None
+
+    @property
+    def space(self) -> gym.Space:
+        assert self._space is not None, "A Batch infers the space."
+        return self._space
 
     def infer_space(self, situations: Situations) -> None:
         """Take the space from one result. Numbers give an unbounded Box of their shape."""
         situation = situations[0]
-        choices = self._translator.choices(situation) if self._translator else None
-        if self._translator and choices:
-            plan = self._translator.read(choices[0], situation)
-        else:
-            plan = self._rule.plan(situations[:1])[0] if self._rule else ""
-        subgoal = plan[0] if isinstance(plan, list) else plan
+        subgoal = self._example_subgoal(situations)
         try:
-            self.space = _space_of(self._function(subgoal, situation.obs, situation.info))
+            self._space = _space_of(self._function(subgoal, situation.obs, situation.info))
         except Exception as error:
             raise InputError(
                 f"To find its space, channel was tried on the subgoal {subgoal!r}, and raised "
@@ -91,11 +110,12 @@ class FunctionChannel:
 
     def encode(self, scene: Scene, subgoals: Subgoals) -> dict[str, Tree]:
         shown = subgoals.active & scene.present
-        worlds, agents = shown.nonzero()
-        results = list(map(self._function, subgoals.items[shown], *scene.views((worlds, agents))))
+        observations, infos = scene.views(places_of(shown))
+        results = list(map(self._function, subgoals.items[shown], observations, infos))
         if len(results) < shown.size:
-            given, blank = iter(results), trees.blank(self.space)
-            results = [next(given) if is_shown else blank for is_shown in shown.ravel().tolist()]
+            remaining = iter(results)
+            blank = trees.blank(self.space)
+            results = [next(remaining) if is_shown else blank for is_shown in shown.flat]
         try:
             return {"subgoal": trees.stack(self.space, results, shown.shape)}
         except (TypeError, ValueError, KeyError) as error:
@@ -104,15 +124,24 @@ class FunctionChannel:
                 "Return the same shape every time."
             ) from None
 
+    def _example_subgoal(self, situations: Situations) -> Subgoal:
+        """Return the first agent's first option, or else the rule's choice, or an empty text."""
+        if self._translator is not None:
+            situation = situations[0]
+            choices = self._translator.choices(situation)
+            if choices:
+                return first_subgoal(self._translator.read(choices[0], situation))
+        if self._rule is not None:
+            return first_subgoal(self._rule.plan(situations[:1])[0])
+        return ""
 
-def _space_of(value: Any) -> gym.Space:
+
+def _space_of(value: object) -> gym.Space:
     if isinstance(value, dict):
         return gym.spaces.Dict({key: _space_of(part) for key, part in value.items()})
     if isinstance(value, str):
         return FreeText(MAX_SUBGOAL_LENGTH)
-    if (numbers := to_numpy(value)).dtype.kind not in "biuf":
+    numbers = to_numpy(value)
+    if numbers.dtype.kind not in "biuf":
         raise TypeError(f"{value!r} is neither numbers nor text")
     return gym.spaces.Box(-np.inf, np.inf, numbers.shape, np.float32)
-
-
-_shorten = np.frompyfunc(lambda text: text[:MAX_SUBGOAL_LENGTH], 1, 1)

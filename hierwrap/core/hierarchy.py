@@ -1,4 +1,7 @@
-"""The planning loop, written once for N worlds."""
+"""The Hierarchy: every agent's subgoal in N worlds, and the calls that choose and reward it.
+
+A Hierarchy never steps an environment. ``hierwrap.wrappers.batch.Batch`` does, and calls it.
+"""
 
 import contextlib
 import dataclasses
@@ -8,42 +11,50 @@ from typing import Any
 
 import numpy as np
 
-from hierwrap.core.arrays import Array, to_numpy
+from hierwrap.core.abilities import ExplainsFailure, HasFingerprint, TakesTurns, implements
+from hierwrap.core.arrays import Array, all_true, any_true, to_numpy
 from hierwrap.core.decisions import DecisionLog, Listener, Subscription
 from hierwrap.core.errors import PlannerError, check_number
 from hierwrap.core.llm_planner import name_of
-from hierwrap.core.parts import (
-    Channel,
-    Exchange,
-    Locate,
-    Planner,
-    Reward,
-    StudentPlanner,
-    TranscribingPlanner,
-    Translator,
-)
+from hierwrap.core.parts import Channel, Locate, Planner, Reward, Translator
+from hierwrap.core.planning import PlannerCall, costs_of, source_of
 from hierwrap.core.rewards import FunctionReward
 from hierwrap.core.scene import Generators, Scene, Situations
 from hierwrap.core.schedule import Schedule
-from hierwrap.core.subgoals import Ending, Places, Plan, Subgoals, are_texts
+from hierwrap.core.subgoals import Ending, Plan, Subgoals, places_of
 from hierwrap.core.success import Success
-from hierwrap.core.translators import AssignmentTranslator
 
 
 class Hierarchy:
     """Holds every agent's subgoal, and calls the parts that choose, show and reward it.
 
-    A Batch calls ``begin`` after a reset or ``score`` after a step, and then ``replan``. A face
-    then reads ``encode`` and ``info``.
+    A Batch calls ``begin`` after a reset or ``score`` after a step, and then ``replan``. A wrapper
+    then reads ``encode`` and ``info``. Masks of agents are boolean arrays, ``[world, agent]``, and
+    masks of worlds are ``[world]``. ``hierwrap.core.assembly.assemble`` builds a Hierarchy from a
+    wrapper's arguments.
 
     Args:
-        planner: Who chooses subgoals. ``None`` gives the flat task, with the same spaces.
-        translator: The environment's own, kept for those who teach or train a planner on it.
-        rule: The environment's own, likewise.
+        planner: Chooses the subgoals. ``None`` gives the flat task, with the same spaces.
+        channel: Puts subgoals into observations.
+        reward: Rewards progress toward subgoals, and says when they are reached.
+        schedule: Says when to plan again.
+        translator: The environment's translator, for Decisions and for training a planner.
+        rule: The environment's scripted planner, for teaching.
+        locate: Gives each new subgoal a numeric form, which goes to ``subgoals.targets``.
+        extend_scene: Adds to each Scene before any part sees it.
+        wrap_planner: Is applied to every planner that chooses here: ``planner``, whatever replaces
+            it, the fallback, and a planner given to ``plan_with``. Team assignment uses it.
+        subgoal_weight: The factor on the subgoal reward.
         fallback: What to do without an answer: ``"keep"``, ``"none"``, ``"raise"`` or a Planner.
         spec: The planner's name in reports.
         success: ``(obs, info) -> bool``, whether the task is solved, if its info does not say.
-        given: The arguments that it was assembled from, whose code identifies a run.
+        given: The arguments that the Hierarchy was assembled from, whose code identifies a run.
+
+    Attributes:
+        subgoals: Each agent's subgoal, queue and history.
+        ages: The steps since each agent was last given a subgoal, ``[world, agent]``.
+        decisions: How often the planner or its fallback has chosen for an agent.
+        fallbacks: How many of those decisions the fallback made.
     """
 
     def __init__(
@@ -57,6 +68,7 @@ class Hierarchy:
         rule: Planner | None = None,
         locate: Locate | None = None,
         extend_scene: Callable[[Scene], Scene] | None = None,
+        wrap_planner: Callable[[Planner], Planner] | None = None,
         subgoal_weight: float = 1.0,
         fallback: str | Planner = "keep",
         spec: str | None = None,
@@ -64,30 +76,38 @@ class Hierarchy:
         given: Mapping[str, object] | None = None,
     ) -> None:
         check_number("subgoal_weight", subgoal_weight)
-        self.planner, self.channel, self.reward, self.schedule = planner, channel, reward, schedule
-        self.locate, self.subgoal_weight, self.fallback = locate, subgoal_weight, fallback
-        self.spec = spec or ("none" if planner is None else name_of(planner))
-        self.translator, self.rule = translator, rule
+        self.planner = planner
+        self.channel = channel
+        self.reward = reward
+        self.schedule = schedule
+        self.translator = translator
+        self.rule = rule
+        self.locate = locate
         self.extend_scene = extend_scene
-        self.decisions = 0
-        self.fallbacks = 0
+        self.wrap_planner = wrap_planner
+        self.subgoal_weight = subgoal_weight
+        self.fallback = fallback
+        self.spec = spec or ("none" if planner is None else name_of(planner))
         self.success = success
         self.given = dict(given or {})
+        self.decisions = 0
+        self.fallbacks = 0
 
     def allocate(self, worlds: int, agents: Sequence[Hashable]) -> None:
-        """Make room for a number of worlds with these agents."""
+        """Make room for a number of worlds, each with these agents."""
         shape = worlds, len(agents)
         self.subgoals = Subgoals(worlds, agents)
-        self._rngs = Generators()
         self.ages = np.zeros(shape, int)
-        """The steps since each agent was given its subgoal, be that the same one again."""
-        self._endings = np.zeros(shape, np.int8)
-        self._unplanned = np.ones(shape, bool)
-        self._changed = np.zeros(shape, bool)
-        self._settled = np.zeros(shape, bool)
-        """Who was given its old subgoal again while it held. Reaching that starts no new plan."""
-        self._was_stuck = np.zeros(shape, bool)
+        self._rngs = Generators()
         self._log: DecisionLog | None = None
+        self._endings = np.zeros(shape, np.int8)
+        self._needs_plan = np.ones(shape, bool)
+        """Who has not been planned for since its episode began, or since it joined."""
+        self._subgoal_changed = np.zeros(shape, bool)
+        self._was_stuck = np.zeros(shape, bool)
+        self._repeated_and_satisfied = np.zeros(shape, bool)
+        """Who was given its old subgoal again while it held. Reaching that starts no new plan, so
+        a planner that insists on what is already true is not asked at every step."""
 
     @contextlib.contextmanager
     def listen(
@@ -111,6 +131,13 @@ class Hierarchy:
                 handed the answer. A subgoal from a queue has no label, as nobody is asked for it.
             exchanges: Whether to fill in ``Decision.exchanges``. Every situation then gets a
                 prompt of its own, even where an LLMPlanner would have reused an earlier answer.
+
+        >>> import gymnasium as gym, hierwrap
+        >>> env = hierwrap.SubgoalWrapper(gym.make("CartPole-v1"), "rule", rule=lambda *_: "stay")
+        >>> with env.hierarchy.listen(lambda decision: print(decision.text, decision.steps)):
+        ...     _ = env.reset(seed=0)
+        ...     _ = env.step(0)
+        stay 1
         """
         log = self._log or DecisionLog(self.ages.shape, self.translator)
         subscription = Subscription(listener, on_open, teacher, exchanges)
@@ -119,7 +146,7 @@ class Hierarchy:
         try:
             yield
             if len(log.subscriptions) == 1:
-                log.close(np.ones_like(self._unplanned), self._endings, truncated=True)
+                log.close(np.ones_like(self._needs_plan), self._endings, truncated=True)
         finally:
             log.subscriptions.remove(subscription)
             self._log = log if log.subscriptions else None
@@ -135,97 +162,112 @@ class Hierarchy:
         self.reward.begin(scene, worlds)
 
     def dismiss(self, agents: np.ndarray) -> None:
-        """Drop the subgoals in a mask of agents or of worlds. Who returns is planned for anew."""
-        if agents.any():
-            self.subgoals.clear(agents)
-            self._changed[agents] = False
-            self._was_stuck[agents] = False
-            self._unplanned[agents] = True
-            self._endings[agents] = Ending.NOT_YET
-            self.ages[agents] = 0
+        """Drop the subgoals in a mask of agents or of worlds. An agent that returns starts anew."""
+        if not any_true(agents):
+            return
+        self.subgoals.clear(agents)
+        self.ages[agents] = 0
+        self._endings[agents] = Ending.NOT_YET.value
+        self._needs_plan[agents] = True
+        self._subgoal_changed[agents] = False
+        self._was_stuck[agents] = False
 
     def score(
         self, scene: Scene, declared: np.ndarray | None, playing: np.ndarray
     ) -> tuple[Array, np.ndarray]:
-        """Return the weighted subgoal rewards of a step, and who reached a subgoal.
+        """Reward a step, and note whose subgoal has ended.
 
         Args:
             scene: What the step led to. Only the agents that took part are ``present``.
-            declared: Who said that its subgoal is done.
-            playing: Who will act again. No other agent's ending makes its team replan.
+            declared: The mask of the agents that said that their subgoals are done, if any can.
+            playing: The mask of the agents that will act again. Only they make a team replan.
+
+        Returns:
+            The weighted subgoal rewards, and who reached a subgoal, each ``[world, agent]``.
         """
         self.subgoals.restore()
         rewards, reached = self.reward.score(scene, self.subgoals)
         reached = to_numpy(reached)
         self.ages += scene.present
-        self._changed[:] = False
-        self._settled &= reached | ~scene.present
-        if isinstance(self.reward, FunctionReward) and self.reward.meaning is not None:
-            # An event, such as collecting wood, can happen again without a step in between.
-            self._settled &= ~self.reward.newly_achieved
-        declared = np.zeros_like(reached) if declared is None else declared
-        endings = self.schedule.endings(scene, self.ages, reached & ~self._settled, declared)
+        self._subgoal_changed.fill(False)
+
+        if declared is None:
+            declared = np.zeros(reached.shape, bool)
+        newly_reached = self._without_repeats(scene, reached)
+        endings = self.schedule.endings(scene, self.ages, newly_reached, declared)
         if self.schedule.stuck is not None:
             self._end_newly_stuck(scene, endings)
         self._endings = self.schedule.for_teams(endings, playing)
         return self.subgoal_weight * rewards, reached
 
     def record(
-        self, worlds: np.ndarray, rewards: tuple[Array, Array], playing: np.ndarray, cut: np.ndarray
+        self,
+        worlds: np.ndarray,
+        env_rewards: Array,
+        subgoal_rewards: Array,
+        playing: np.ndarray,
+        truncated: np.ndarray,
     ) -> None:
-        """Add the task's and the subgoals' rewards to the Decisions of the worlds that stepped.
+        """Add a step's rewards to the Decisions of the worlds that stepped, if anyone listens.
 
-        An agent that is no longer ``playing`` has terminated, unless its world is in ``cut``.
+        An agent that is not ``playing`` has terminated, unless its world is ``truncated``.
         """
-        if self._log is not None:
-            self._log.add_step(worlds, *rewards)
-            over = worlds[:, None] & ~playing
-            self._log.close(over & cut[:, None], self._endings, truncated=True)
-            self._log.close(over, self._endings, terminated=True)
+        if self._log is None:
+            return
+        self._log.add_step(worlds, env_rewards, subgoal_rewards)
+        finished = worlds[:, None] & ~playing
+        self._log.close(finished & truncated[:, None], self._endings, truncated=True)
+        self._log.close(finished, self._endings, terminated=True)
 
-    def replan(self, scene: Scene, playing: np.ndarray | bool = True) -> None:
-        """Give a subgoal to every agent that needs one, is present and is still playing."""
-        due = (self._unplanned | (self._endings != 0)) & scene.present & playing
-        if self.planner is not None and due.any():
-            if isinstance(self.translator, AssignmentTranslator):  # who is out is no teammate
-                scene = dataclasses.replace(scene, present=scene.present & playing)
-            self.plan_with(self.planner, scene, due)
+    def replan(self, scene: Scene, playing: np.ndarray) -> None:
+        """Give a subgoal to every agent that needs one, is present and is in the mask."""
+        if self.planner is None or not (any_true(self._endings) or any_true(self._needs_plan)):
+            return
+        remaining = scene.present & playing
+        due = np.logical_or(self._needs_plan, self._endings) & remaining
+        if not any_true(due):
+            return
+        if any_true(remaining != scene.present):  # an agent that has just left is no teammate
+            scene = dataclasses.replace(scene, present=remaining)
+        self.plan_with(self.planner, scene, due)
 
     def plan_with(self, planner: Planner, scene: Scene, due: np.ndarray) -> None:
-        """Give the agents in a mask their next subgoals now, from a queue or else this planner."""
+        """Give the agents in a mask their next subgoals, from their queues or else a planner."""
+        subgoals = self.subgoals
         situations = self.situations(scene, due)
-        # ``locate`` tells when a point has moved, and the text hides a mere rounding error.
-        identities = self.subgoals.values if self.locate is None else self.subgoals.texts
+        # ``locate`` tells when a point has moved, and a point's text hides a mere rounding error.
+        identities = subgoals.values if self.locate is None else subgoals.texts
         old_identities = identities[due]
+
         if self._log is not None:
             self._log.close(due, self._endings)
-        asked = self._advance_queues(due)[due]
-        # A Decision is opened at once: a later turn, or ``locate``, may change its prompt.
-        if self._log is not None and not asked.all():
-            self._log.open(situations[~asked], from_queue=True)
-        for turn in self._turns(situations[asked]):
-            self._ask(planner, turn)
-        self.subgoals.restore()
+        subgoals.close(due, self._endings)
+        for turn in self._turns(planner, self._serve_from_queues(situations, due)):
+            self._decide(planner, turn)
+        subgoals.restore()
+
         repeated = identities[due] == old_identities
-        holds, moved = self._announce(situations)
-        # A planner that insists on what is already true is not asked again at every step.
-        self._settled[due] = repeated & holds
-        self._changed[due] = ~repeated | moved
-        self.ages[due], self._endings[due], self._unplanned[due] = 0, Ending.NOT_YET, False
+        holds, moved = self._on_subgoals_assigned(situations)
+        self._repeated_and_satisfied[due] = repeated & holds
+        self._subgoal_changed[due] = ~repeated | moved
+        self.ages[due] = 0
+        self._endings[due] = Ending.NOT_YET.value
+        self._needs_plan[due] = False
 
     def situations(self, scene: Scene, agents: np.ndarray) -> Situations:
         """Return what a planner is shown about the agents in a mask."""
-        return Situations(scene, *_places(agents), self.subgoals, self._rngs)
+        return Situations(scene, *places_of(agents), self.subgoals, self._rngs)
 
     def encode(self, scene: Scene) -> dict[str, Array]:
-        """Return the entries to add to the observations."""
+        """Return the entries to add to the observations, each ``[world, agent, ...]``."""
         return self.channel.encode(scene, self.subgoals)
 
     def info(self) -> dict[str, np.ndarray]:
+        """Return the entries to add to the infos, each ``[world, agent]``."""
         return {
             "subgoal": self.subgoals.texts.copy(),
             "subgoal_source": self.subgoals.sources.copy(),
-            "subgoal_changed": self._changed.copy(),
+            "subgoal_changed": self._subgoal_changed.copy(),
         }
 
     def report(self) -> dict[str, Any]:
@@ -234,124 +276,130 @@ class Hierarchy:
         ``decisions`` counts the times that the planner or its fallback chose for an agent, and
         ``fallbacks`` counts the fallback's part of them. A subgoal from a queue is no decision.
         """
-        counts = {key: getattr(self.planner, key, 0) for key in ("calls", "cache_hits", "rejected")}
-        if (tokens := getattr(self.planner, "tokens", None)) is not None:
-            counts["tokens"] = tokens
-        fingerprint = getattr(self.planner, "fingerprint", self.spec)
+        planner = self.planner
+        fingerprint = planner.fingerprint if implements(planner, HasFingerprint) else self.spec
         return {
             "spec": self.spec,
             "fingerprint": fingerprint,
-            **counts,
+            **costs_of(self.planner),
             "decisions": self.decisions,
             "fallbacks": self.fallbacks,
         }
 
+    def _without_repeats(self, scene: Scene, reached: np.ndarray) -> np.ndarray:
+        """Return who reached a subgoal, except those whose repeated subgoal has held all along."""
+        if not any_true(self._repeated_and_satisfied):
+            return reached
+        self._repeated_and_satisfied &= reached | ~scene.present
+        if isinstance(self.reward, FunctionReward) and self.reward.meaning is not None:
+            # An event, such as collecting wood, can happen again without a step in between.
+            self._repeated_and_satisfied &= ~self.reward.newly_achieved
+        return reached & ~self._repeated_and_satisfied
+
     def _end_newly_stuck(self, scene: Scene, endings: np.ndarray) -> None:
-        """End the subgoals of the agents that are stuck now, and were not at their last step."""
+        """End the subgoals of the agents that are stuck, and were not at their last step."""
         stuck = self.schedule.who_is_stuck(scene)
         is_finished = (endings == Ending.REACHED) | (endings == Ending.DECLARED)
         endings[stuck & ~self._was_stuck & ~is_finished] = Ending.STUCK
         self._was_stuck[scene.present] = stuck[scene.present]
 
-    def _turns(self, situations: Situations) -> list[Situations]:
-        """Under team assignment, ask for one agent of each world at a time."""
-        if not isinstance(self.translator, AssignmentTranslator):
-            return [situations]
-        return [situations[situations.agents == agent] for agent in np.unique(situations.agents)]
-
-    def _advance_queues(self, due: np.ndarray) -> np.ndarray:
-        """Close the old subgoals and start queued ones. Return who needs the planner."""
+    def _serve_from_queues(self, situations: Situations, due: np.ndarray) -> Situations:
+        """Start the queued subgoals that come next. Return the situations that need a planner."""
         subgoals = self.subgoals
-        subgoals.close(due, self._endings)
-        if not subgoals.queued.any():
-            return due
+        if not any_true(subgoals.queued):
+            return situations
         served = due & subgoals.queued & self.schedule.continues_queue(self._endings)
-        subgoals.follow(_places(served), subgoals.queues[served].tolist(), subgoals.sources[served])
-        return due & ~served
+        queues = subgoals.queues[served].tolist()
+        subgoals.follow(places_of(served), queues, subgoals.sources[served])
+        if self._log is not None and any_true(served):
+            self._log.open(situations[served[due]], from_queue=True)
+        return situations[~served[due]]
 
-    def _ask(self, planner: Planner, situations: Situations) -> None:
+    def _wrapped(self, planner: Planner) -> Planner:
+        return planner if self.wrap_planner is None else self.wrap_planner(planner)
+
+    def _turns(self, planner: Planner, situations: Situations) -> list[Situations]:
+        """Return the batches in which a planner is asked about some situations."""
         if not situations:
-            return
+            return []
+        wrapped = self._wrapped(planner)
+        if implements(wrapped, TakesTurns):
+            return wrapped.split_into_turns(situations)
+        return [situations]
+
+    def _decide(self, planner: Planner, situations: Situations) -> None:
+        """Ask the teacher, the planner and then the fallback, and give out the subgoals."""
         log = self._log
         teacher = None if log is None else log.teacher
-        teacher_plans = (
-            None if teacher is None else _plans(teacher, teacher.plan(situations), situations)
-        )
-        exchanges: list[Exchange] = []
-        if teacher_plans is not None and planner is teacher:
-            raw: Sequence[Plan] = teacher_plans
-        elif teacher_plans is not None and isinstance(planner, StudentPlanner):
-            raw = planner.plan_from_teacher(situations, list(teacher_plans))
-        elif log is not None and log.wants_exchanges and isinstance(planner, TranscribingPlanner):
-            raw, exchanges = planner.plan_and_transcribe(situations)
-        else:
-            raw = planner.plan(situations)
-        source = getattr(planner, "source", name_of(planner))
-        plans = self._allowed_plans(_plans(planner, raw, situations), situations)
+        teacher_plans = None if teacher is None else PlannerCall(teacher).plan(situations)
+        wants_exchanges = log is not None and log.wants_exchanges
+        source = source_of(planner)
+
+        call = PlannerCall(planner, teacher, teacher_plans, wants_exchanges)
+        plans = self._wrapped(call).plan(situations)
         self.decisions += len(situations)
+
         answers = [plan for plan in plans if plan is not None]
         answered = situations
         if len(answers) < len(plans):
-            unanswered = np.array([plan is None for plan in plans])
-            known = None
-            if teacher_plans is not None and self.fallback is teacher:
-                known = [teacher_plans[index] for index in np.flatnonzero(unanswered)]
-            self._fall_back(situations[unanswered], known)
-            answered = situations[~unanswered]
+            has_answer = np.array([plan is not None for plan in plans])
+            self._fall_back(situations, np.flatnonzero(~has_answer), teacher, teacher_plans)
+            answered = situations[has_answer]
         self.subgoals.follow(answered.places, answers, source)
+
+        # A Decision is opened at once, as a later turn or ``locate`` may change its prompt.
         if log is not None:
-            log.open(situations, exchanges=exchanges, teacher_plans=teacher_plans)
+            log.open(situations, exchanges=call.exchanges, teacher_plans=teacher_plans)
 
-    def _allowed_plans(self, plans: list[Plan], situations: Situations) -> list[Plan]:
-        """A plan that ``forbid`` rules out counts as no answer."""
-        if not isinstance(self.translator, AssignmentTranslator):
-            return plans
-        return [
-            None if self.translator.forbids(plan, situation) else plan
-            for plan, situation in zip(plans, situations, strict=True)
-        ]
+    def _fall_back(
+        self,
+        situations: Situations,
+        rows: np.ndarray,
+        teacher: Planner | None,
+        teacher_plans: Sequence[Plan] | None,
+    ) -> None:
+        """Give the fallback's subgoals to some rows of the situations."""
+        self._report_failure()
+        unanswered = situations[rows]
+        self.fallbacks += len(unanswered)
 
-    def _fall_back(self, situations: Situations, known: list[Plan] | None) -> None:
-        cause = getattr(self.planner, "last_failure", "It returned None.")
+        plans: Sequence[Plan]
+        if self.fallback == "keep":
+            plans = [[old] for old in self.subgoals.items[unanswered.places]]
+        elif isinstance(self.fallback, str):
+            plans = [None] * len(unanswered)
+        else:
+            if teacher_plans is not None:
+                teacher_plans = [teacher_plans[row] for row in rows]
+            call = PlannerCall(self.fallback, teacher, teacher_plans)
+            plans = self._wrapped(call).plan(unanswered)
+        self.subgoals.follow(unanswered.places, plans, "fallback")
+
+    def _report_failure(self) -> None:
+        """Raise an error if ``fallback="raise"``. Otherwise warn, the first time."""
+        planner = self.planner
+        cause = "It returned None."
+        if implements(planner, ExplainsFailure):
+            cause = planner.last_failure
         problem = f"The planner {self.spec} gave no usable subgoal. {cause}"
         if self.fallback == "raise":
             raise PlannerError(f"{problem} Allow more retries, or choose another fallback.")
         if not self.fallbacks:
             warnings.warn(f"{problem} So the fallback decides. This is counted.", stacklevel=2)
-        self.fallbacks += len(situations)
-        if isinstance(self.fallback, str):
-            keep = self.fallback == "keep"
-            plans = [[old] if keep else None for old in self.subgoals.items[situations.places]]
-        else:
-            raw = self.fallback.plan(situations) if known is None else known
-            plans = self._allowed_plans(_plans(self.fallback, raw, situations), situations)
-        self.subgoals.follow(situations.places, plans, "fallback")
 
-    def _announce(self, situations: Situations) -> tuple[np.ndarray, np.ndarray]:
-        """Tell the parts about new subgoals. Return which hold already, and which have moved."""
-        active = self.subgoals.active[situations.places]
-        holds, moved = np.zeros_like(active), np.zeros_like(active)
-        if active.any():
-            given = situations if active.all() else situations[active]
+    def _on_subgoals_assigned(self, situations: Situations) -> tuple[np.ndarray, np.ndarray]:
+        """Tell ``locate`` and the reward about new subgoals.
+
+        Returns:
+            For each situation, whether its subgoal already holds, and whether its target moved.
+        """
+        has_subgoal = self.subgoals.active[situations.places]
+        holds = np.zeros(len(situations), bool)
+        moved = np.zeros(len(situations), bool)
+        if any_true(has_subgoal):
+            assigned = situations if all_true(has_subgoal) else situations[has_subgoal]
             if self.locate is not None:
-                moved[active] = self.subgoals.aim(given.places, self.locate(given))
-            holds[active] = to_numpy(self.reward.assign(given))
+                targets = self.locate(assigned)
+                moved[has_subgoal] = self.subgoals.set_targets(assigned.places, targets)
+            holds[has_subgoal] = to_numpy(self.reward.assign(assigned))
         return holds, moved
-
-
-def _places(mask: np.ndarray) -> Places:
-    worlds, agents = mask.nonzero()
-    return worlds, agents
-
-
-def _plans(planner: Planner, answer: Sequence[Plan], situations: Situations) -> list[Plan]:
-    """Check the size of a planner's answer, and read an empty queue as no answer."""
-    plans = list(answer)
-    if len(plans) != len(situations):
-        raise PlannerError(
-            f"{name_of(planner)}.plan returned {len(plans)} plans for {len(situations)} "
-            "situations. Return one for each: a subgoal, a list of subgoals, or None."
-        )
-    if are_texts(plans):
-        return plans
-    return [None if isinstance(plan, list) and not plan else plan for plan in plans]

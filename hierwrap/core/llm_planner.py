@@ -1,4 +1,8 @@
-"""A language model as a planner, with L2M2's verification and self-correction."""
+"""A language model as a planner, with L2M2's verification and self-correction.
+
+Each reply is read by a Translator. If the translator rejects it, the model is asked again with
+the reason added to its prompt.
+"""
 
 import hashlib
 from collections.abc import Sequence
@@ -7,19 +11,34 @@ from typing import Any
 
 import numpy as np
 
+from hierwrap.core.abilities import (
+    CountsCacheHits,
+    CountsTokens,
+    HasFingerprint,
+    HasKeys,
+    HasSettingsDigest,
+    HasTemperature,
+    TrimsReplies,
+    implements,
+)
 from hierwrap.core.errors import PlannerError, check_count, quote
 from hierwrap.core.llm import LLM, BatchLLM, ChoiceLLM, CutOff, ForgettingLLM, Garbled, Stored
 from hierwrap.core.parts import Exchange, Rejection, Translator
-from hierwrap.core.scene import Situations
+from hierwrap.core.scene import Situation, Situations
 from hierwrap.core.subgoals import Plan
-from hierwrap.core.translators import TeamTranslator
+from hierwrap.core.translators import TeamTranslator, template_of
 
 _MAX_REMEMBERED = 100_000
 
+_Subject = Situation | list[Situation]
+"""What one prompt is about: an agent, or a whole team."""
+
 
 @dataclass
-class _Question:
-    about: Any
+class _Request:
+    """One subject's prompt, which grows with each rejection, and at last its plan."""
+
+    subject: _Subject
     prompt: str
     choices: Sequence[str] | None
     plan: Plan = None
@@ -28,13 +47,30 @@ class _Question:
 
 
 class LLMPlanner:
-    """Asks a model, verifies its reply, and asks again with what was wrong.
+    """Asks a language model, verifies its reply, and asks again with what was wrong.
 
     Args:
-        llm: Any ``str -> str`` callable.
+        llm: Any ``str -> str`` callable. ``hierwrap.core.llm`` lists what else it may offer.
         translator: Writes the prompts and reads the replies.
         retries: How many more times to ask after a rejected reply.
         team: Whether to ask once for each world, instead of once for each agent.
+
+    Attributes:
+        calls: How many prompts the model has answered.
+        cache_hits: How many prompts a cache has answered.
+        rejected: How many replies have failed verification.
+        last_failure: Why a situation last went without a plan.
+        log: If this is set to a list, every exchange is appended to it.
+
+    >>> import gymnasium as gym, hierwrap
+    >>> env = hierwrap.SubgoalWrapper(
+    ...     gym.make("CartPole-v1"),
+    ...     planner=lambda prompt: "left" if "rejected" in prompt else "up",
+    ...     describe=lambda obs, info: "A pole stands on a cart.",
+    ...     options=lambda obs, info: ["left", "right"],
+    ... )
+    >>> env.reset(seed=0)[0]["subgoal"], env.hierarchy.planner.rejected
+    ('left', 1)
     """
 
     source = "llm"
@@ -43,45 +79,50 @@ class LLMPlanner:
         self, llm: LLM, translator: Translator, *, retries: int = 2, team: bool = False
     ) -> None:
         check_count("retries", retries, least=0)
-        self.llm, self.retries = llm, retries
+        self.llm = llm
+        self.retries = retries
+        # Its methods take a _Subject of the kind that ``team`` chooses, which no type can say.
         self.translator: Any = TeamTranslator(translator) if team else translator
-        self.calls = self.cache_hits = self.rejected = 0
+        self.calls = 0
+        self.cache_hits = 0
+        self.rejected = 0
         self.last_failure = "No subgoal was available."
-        """Why a situation last went without a plan."""
         self.log: list[Exchange] | None = None
-        """Set this to a list to have every exchange appended."""
-        self._remembered: dict[int, Plan] = {}
+        self._plans_by_key: dict[int, Plan] = {}
 
     @property
     def fingerprint(self) -> str:
         """Identifies the model's revision, its adapter and the prompt.
 
-        A stored run resumes only under an equal one, so a later release must not change it.
+        A stored run resumes only under an equal fingerprint, so no release may change it.
         """
-        model = getattr(self.llm, "fingerprint", None) or name_of(self.llm)
-        prompt = getattr(self.translator, "template", None) or name_of(self.translator)
-        return f"{model}/{hashlib.sha256(prompt.encode()).hexdigest()[:8]}"
+        llm = self.llm
+        model = llm.fingerprint if implements(llm, HasFingerprint) else None
+        prompt = template_of(self.translator) or name_of(self.translator)
+        return f"{model or name_of(llm)}/{hashlib.sha256(prompt.encode()).hexdigest()[:8]}"
 
     @property
     def settings_digest(self) -> str | None:
-        """Identifies the decoding settings and the server, where the model tells them."""
-        return getattr(self.llm, "settings_digest", None)
+        """Identifies the decoding settings and the server, if the model tells them."""
+        llm = self.llm
+        return llm.settings_digest if implements(llm, HasSettingsDigest) else None
 
     @property
     def tokens(self) -> int | None:
-        """What a server has counted, where the model is on one."""
-        return getattr(self.llm, "tokens", None)
+        """The tokens that a server has counted, if the model is on one."""
+        llm = self.llm
+        return llm.tokens if implements(llm, CountsTokens) else None
 
     def plan(self, situations: Situations) -> list[Plan]:
+        """Return a verified plan for each situation, or ``None`` where the retries ran out."""
         if isinstance(self.translator, TeamTranslator):
             return self._plan_teams(situations)
-        repeats = hasattr(self.translator, "keys") and getattr(self.llm, "temperature", None) == 0
-        if repeats and self.log is None:
+        if self.log is None and self._can_reuse_plans():
             return self._plan_distinct(situations)
-        return self._consult(situations)
+        return self._plan_each(situations)
 
     def plan_and_transcribe(self, situations: Situations) -> tuple[list[Plan], list[Exchange]]:
-        """Return the plans, and every exchange. Each situation gets a prompt of its own."""
+        """Return the plans, and every exchange. Each situation gets a prompt, even a repeat."""
         outer_log = self.log
         exchanges: list[Exchange] = []
         self.log = exchanges
@@ -92,114 +133,151 @@ class LLMPlanner:
             if outer_log is not None:
                 outer_log.extend(exchanges)
 
+    def _can_reuse_plans(self) -> bool:
+        """Return whether equal keys are certain to lead to equal plans."""
+        llm = self.llm
+        is_greedy = implements(llm, HasTemperature) and llm.temperature == 0
+        return is_greedy and implements(self.translator, HasKeys)
+
     def _plan_teams(self, situations: Situations) -> list[Plan]:
-        members = [np.flatnonzero(situations.worlds == w) for w in np.unique(situations.worlds)]
-        answers = self._consult([list(situations[team]) for team in members])
+        """Write one prompt for each world."""
+        worlds = situations.worlds
+        teams = [np.flatnonzero(worlds == world) for world in np.unique(worlds)]
+        answers = self._plan_each([list(situations[rows]) for rows in teams])
         plans: list[Plan] = [None] * len(situations)
-        for team, answer in zip(members, answers, strict=True):
-            for index, plan in zip(team, answer or [], strict=False):
-                plans[index] = plan
+        for rows, answer in zip(teams, answers, strict=True):
+            if answer is not None:
+                for row, plan in zip(rows, answer, strict=True):
+                    plans[row] = plan
         return plans
 
     def _plan_distinct(self, situations: Situations) -> list[Plan]:
         """Write a prompt only for the keys that the model has not answered yet."""
-        if len(self._remembered) > _MAX_REMEMBERED:
-            self._remembered.clear()
+        remembered = self._plans_by_key
+        if len(remembered) > _MAX_REMEMBERED:
+            remembered.clear()
         keys = self.translator.keys(situations).tolist()
-        places = dict(zip(keys, range(len(keys)), strict=True))
-        new = {key: index for key, index in places.items() if key not in self._remembered}
-        if new:
-            plans = zip(new, self._consult(situations[list(new.values())]), strict=True)
-            self._remembered.update((key, plan) for key, plan in plans if plan is not None)
-        self.cache_hits += len(keys) - len(new)
-        return list(map(self._remembered.get, keys))
+        row_of_key = dict(zip(keys, range(len(keys)), strict=True))
+        new_keys = [key for key in row_of_key if key not in remembered]
+        if new_keys:
+            plans = self._plan_each(situations[[row_of_key[key] for key in new_keys]])
+            for key, plan in zip(new_keys, plans, strict=True):
+                if plan is not None:
+                    remembered[key] = plan
+        self.cache_hits += len(keys) - len(new_keys)
+        return list(map(remembered.get, keys))
 
-    def _consult(self, subjects: Sequence[Any]) -> list[Plan]:
-        """Return a verified plan for each subject, or ``None`` where the retries ran out."""
-        translator = self.translator
-        questions = [_Question(s, translator.prompt(s), translator.choices(s)) for s in subjects]
-        unanswered = [q for q in questions if q.choices is None or len(q.choices)]
-        for left in range(self.retries, -1, -1):
-            if not unanswered:
+    def _plan_each(self, subjects: Sequence[_Subject]) -> list[Plan]:
+        """Write a prompt for each subject, and ask until its reply is accepted or retries end."""
+        requests = [
+            _Request(subject, self.translator.prompt(subject), self.translator.choices(subject))
+            for subject in subjects
+        ]
+        pending = [
+            request for request in requests if request.choices is None or len(request.choices) > 0
+        ]
+        for attempt in range(self.retries + 1):
+            if not pending:
                 break
-            unanswered = self._try_once(unanswered, is_last=not left)
-        return [question.plan for question in questions]
+            pending = self._attempt(pending, is_last=attempt == self.retries)
+        return [request.plan for request in requests]
 
-    def _try_once(self, questions: list[_Question], is_last: bool) -> list[_Question]:
-        """Ask each question, and return those whose reply was rejected."""
-        is_choice = isinstance(self.llm, ChoiceLLM) and all(
-            q.choices is not None for q in questions
+    def _attempt(self, requests: list[_Request], is_last: bool) -> list[_Request]:
+        """Ask each request once, and return the requests whose replies were rejected."""
+        llm = self.llm
+        is_choice = implements(llm, ChoiceLLM) and all(
+            request.choices is not None for request in requests
         )
         rejected = []
         stale = []
-        for question, reply in zip(questions, self._ask(questions, is_choice), strict=True):
-            prompt = question.prompt
-            if self._verify(question, reply, is_last):
+        for request, reply in zip(requests, self._call_model(requests, is_choice), strict=True):
+            prompt = request.prompt
+            if self._verify(request, reply, is_last):
                 continue
-            if isinstance(self.llm, ForgettingLLM):
-                options = question.choices if is_choice else None
-                self.llm.forget(prompt, () if options is None else options)
-                if isinstance(reply, Stored) and not question.was_stale:
+            if implements(llm, ForgettingLLM):
+                options = request.choices if is_choice else None
+                llm.forget(prompt, () if options is None else options)
+                if isinstance(reply, Stored) and not request.was_stale:
                     # The model has not been asked yet, so this does not use up a retry.
-                    question.prompt = prompt
-                    question.was_stale = True
-                    stale.append(question)
+                    request.prompt = prompt
+                    request.was_stale = True
+                    stale.append(request)
                     continue
-            question.was_stale = False
-            rejected.append(question)
+            request.was_stale = False
+            rejected.append(request)
         if stale:
-            rejected += self._try_once(stale, is_last)
+            rejected += self._attempt(stale, is_last)
         return rejected
 
-    def _verify(self, question: _Question, reply: object, is_last: bool) -> bool:
-        if not isinstance(reply, str):
-            kind = f"of type {type(reply).__name__}"
-            raise PlannerError(f"The planner returned {quote(reply)}, {kind}. Return a string.")
-        try:
-            if isinstance(reply, Garbled):
-                raise Rejection("It held a character that the model's tokenizer cannot write.")
-            text = self._whole_part(reply, is_last) if isinstance(reply, CutOff) else reply
-            question.plan = self.translator.read(text, question.about)
-        except Rejection as rejection:
-            self.rejected += 1
-            self.last_failure = f"The reply {quote(reply)} was rejected. {rejection}"
-            self._note(question, reply, str(rejection))
-            question.prompt += f"\nYour reply was rejected. {rejection} Answer again."
-            return False
-        self._note(question, reply, "")
-        return True
-
-    def _whole_part(self, reply: CutOff, is_last: bool) -> str:
-        """Once the retries have run out, the start of a plan is better than a fallback."""
-        can_trim = is_last and hasattr(self.translator, "whole_part")
-        if can_trim and (whole := self.translator.whole_part(reply)):
-            return whole
-        raise Rejection("It was cut off. Be brief, or raise max_tokens.")
-
-    def _note(self, question: _Question, reply: str, rejection: str) -> None:
-        if self.log is not None:
-            is_team = isinstance(question.about, list)
-            first = question.about[0] if is_team else question.about
-            agent = None if is_team else first.agent
-            self.log.append(Exchange(first.world, agent, question.prompt, reply, rejection))
-
-    def _ask(self, questions: list[_Question], is_choice: bool) -> Sequence[object]:
-        llm, prompts = self.llm, [q.prompt for q in questions]
-        choices = [q.choices for q in questions if q.choices is not None]
-        hits_before = getattr(llm, "cache_hits", 0)
-        if is_choice and isinstance(llm, ChoiceLLM):
+    def _call_model(self, requests: list[_Request], is_choice: bool) -> Sequence[object]:
+        """Return the model's reply to each request, and count the calls and the cache hits."""
+        llm = self.llm
+        prompts = [request.prompt for request in requests]
+        hits_before = _cache_hits_of(llm)
+        if is_choice and implements(llm, ChoiceLLM):
+            choices = [request.choices for request in requests if request.choices is not None]
             replies = llm.choose(prompts, choices)
+        elif implements(llm, BatchLLM):
+            replies = llm.batch(prompts)
         else:
-            replies = llm.batch(prompts) if isinstance(llm, BatchLLM) else [*map(llm, prompts)]
+            replies = [llm(prompt) for prompt in prompts]
         if len(replies) != len(prompts):
             raise PlannerError(
                 f"The planner gave {len(replies)} replies to {len(prompts)} prompts."
             )
-        hits = getattr(llm, "cache_hits", 0) - hits_before
+        hits = _cache_hits_of(llm) - hits_before
         self.cache_hits += hits
         self.calls += len(prompts) - hits
         return replies
 
+    def _verify(self, request: _Request, reply: object, is_last: bool) -> bool:
+        """Store a reply's plan, or add its fault to the prompt. Return whether it was valid."""
+        if not isinstance(reply, str):
+            kind = f"of type {type(reply).__name__}"
+            raise PlannerError(f"The planner returned {quote(reply)}, {kind}. Return a string.")
+        try:
+            request.plan = self.translator.read(self._usable_text(reply, is_last), request.subject)
+        except Rejection as rejection:
+            self.rejected += 1
+            self.last_failure = f"The reply {quote(reply)} was rejected. {rejection}"
+            self._transcribe(request, reply, str(rejection))
+            request.prompt += f"\nYour reply was rejected. {rejection} Answer again."
+            return False
+        self._transcribe(request, reply, "")
+        return True
+
+    def _usable_text(self, reply: str, is_last: bool) -> str:
+        """Return the part of a reply that the translator should read, or raise ``Rejection``."""
+        if isinstance(reply, Garbled):
+            raise Rejection("It held a character that the model's tokenizer cannot write.")
+        if not isinstance(reply, CutOff):
+            return reply
+        # Once the retries have run out, the start of a plan is better than the fallback.
+        if is_last and implements(self.translator, TrimsReplies):
+            start = self.translator.whole_part(reply)
+            if start:
+                return start
+        raise Rejection("It was cut off. Be brief, or raise max_tokens.")
+
+    def _transcribe(self, request: _Request, reply: str, rejection: str) -> None:
+        if self.log is None:
+            return
+        subject = request.subject
+        if isinstance(subject, list):
+            exchange = Exchange(subject[0].world, None, request.prompt, reply, rejection)
+        else:
+            exchange = Exchange(subject.world, subject.agent, request.prompt, reply, rejection)
+        self.log.append(exchange)
+
 
 def name_of(thing: object) -> str:
+    """Return the qualified name of a function or a class, or else that of an object's class.
+
+    >>> name_of(str.upper), name_of("text")
+    ('str.upper', 'str')
+    """
     return getattr(thing, "__qualname__", type(thing).__qualname__)
+
+
+def _cache_hits_of(llm: LLM) -> int:
+    return llm.cache_hits if implements(llm, CountsCacheHits) else 0

@@ -1,17 +1,17 @@
-"""The options that a user's function offers: their names, and a rule that keeps to them."""
+"""The subgoals that a user's ``options`` function offers: their names, and a check on rules."""
 
-import itertools
 from collections.abc import Callable, Iterable
 from typing import Any
 
+from hierwrap.core.abilities import HasSource, implements
 from hierwrap.core.errors import InputError, quote
 from hierwrap.core.functions import as_list
 from hierwrap.core.parts import Planner
-from hierwrap.core.scene import Situation, Situations
+from hierwrap.core.scene import Info, Observation, Situation, Situations
 from hierwrap.core.subgoals import Plan, Subgoal
 from hierwrap.core.values import text_of, value_of
 
-Options = Callable[[Any, dict[str, Any]], Iterable[Subgoal]]
+Options = Callable[[Observation, Info], Iterable[Subgoal]]
 
 _MAX_LISTED = 12
 
@@ -20,14 +20,20 @@ def named_options(options: Options, situation: Situation) -> dict[str, Subgoal]:
     """Return the subgoals that are available in a situation, by the names that a planner sees.
 
     A name is the subgoal's text. Different subgoals that print alike are told apart by a number.
+
+    >>> from hierwrap.core.scene import Scene
+    >>> situation = Situation(Scene.from_views([[(0, {})]]), 0, 0, "agent", [], None)
+    >>> named_options(lambda obs, info: [1, "1", "wait"], situation)
+    {'1': 1, '1 (2)': '1', 'wait': 'wait'}
     """
     named: dict[str, Subgoal] = {}
     for option in as_list("options", options(situation.obs, situation.info)):
         text = text_of(option)
         name = text
-        numbers = itertools.count(2)
+        number = 1
         while name in named and value_of(named[name]) != value_of(option):
-            name = numbered(text, next(numbers))
+            number += 1
+            name = numbered(text, number)
         named[name] = option
     return named
 
@@ -40,44 +46,52 @@ def numbered(text: str, number: int) -> str:
 class CheckedRule:
     """A rule that may answer only with options, like the planners that it is compared with.
 
-    It has the rule's own attributes, such as a ``fingerprint``.
+    It forwards the rule's other attributes, such as a ``fingerprint``.
+
+    Args:
+        rule: A scripted planner.
+        options: ``(obs, info) -> list``, the subgoals that are available in a state.
     """
 
     def __init__(self, rule: Planner, options: Options) -> None:
-        self._rule = rule
+        self.rule = rule
         self._options = options
-        self.source = getattr(rule, "source", type(rule).__qualname__)
+        self.source = rule.source if implements(rule, HasSource) else type(rule).__qualname__
 
     def __getattr__(self, name: str) -> Any:
-        if name.startswith("_"):
+        # A copy that is being unpickled has no ``rule`` yet.
+        if name.startswith("_") or name == "rule":
             raise AttributeError(name)
-        return getattr(self._rule, name)
+        return getattr(self.rule, name)
 
     def plan(self, situations: Situations) -> list[Plan]:
-        plans = list(self._rule.plan(situations))
+        """Return the rule's plans as options, or raise an error that lists the options."""
+        plans = list(self.rule.plan(situations))
         if len(plans) != len(situations):
-            return plans  # the Hierarchy names this mistake
-        return list(map(self._check, plans, situations))
+            return plans  # the Hierarchy reports this mistake
+        return list(map(self._as_options, plans, situations))
 
-    def _check(self, plan: Plan, situation: Situation) -> Plan:
+    def _as_options(self, plan: Plan, situation: Situation) -> Plan:
         if plan is None:
             return None
         available = named_options(self._options, situation)
-        option = _find(plan, available)
+        option = _find_option(plan, available)
         if option is not None:
-            return [option] if isinstance(option, list) else option  # a bare list is a queue
+            # An option that is itself a list would be taken for a queue.
+            return [option] if isinstance(option, list) else option
         if not isinstance(plan, list):
-            raise _no_option(plan, available)
+            raise _not_an_option(plan, available)
         queue = []
         for subgoal in plan:
-            queue.append(_find(subgoal, available))
-            if queue[-1] is None:
-                raise _no_option(subgoal, available)
+            option = _find_option(subgoal, available)
+            if option is None:
+                raise _not_an_option(subgoal, available)
+            queue.append(option)
         return queue
 
 
-def _find(answer: Subgoal, available: dict[str, Subgoal]) -> Subgoal | None:
-    """Return the option that equals an answer, or else the one that the answer names."""
+def _find_option(answer: Subgoal, available: dict[str, Subgoal]) -> Subgoal | None:
+    """Return the option that equals an answer, or else the option that the answer names."""
     value = value_of(answer)
     for option in available.values():
         if value_of(option) == value:
@@ -86,7 +100,7 @@ def _find(answer: Subgoal, available: dict[str, Subgoal]) -> Subgoal | None:
     return namesake if isinstance(answer, str) or isinstance(namesake, str) else None
 
 
-def _no_option(answer: Subgoal, available: dict[str, Subgoal]) -> InputError:
+def _not_an_option(answer: Subgoal, available: dict[str, Subgoal]) -> InputError:
     listed = [quote(option) for option in available.values()]
     if len(listed) > _MAX_LISTED:
         listed[_MAX_LISTED:] = ["..."]

@@ -1,4 +1,8 @@
-"""The small parts that a hierarchy is made of."""
+"""The interfaces of the parts that a Hierarchy is made of.
+
+Any object with the right methods is a part. ``hierwrap.core.abilities`` lists what else a part may
+offer, and ``hierwrap.core.schedule`` has the fifth part, which says when to plan again.
+"""
 
 from collections.abc import Callable, Sequence
 from typing import NamedTuple, Protocol, TypeAlias, runtime_checkable
@@ -12,14 +16,7 @@ from hierwrap.core.subgoals import Plan, Subgoals
 
 
 class Rejection(ValueError):
-    """A reply failed verification. The message is shown to the model, so it holds no hint."""
-
-
-class Planner(Protocol):
-    """Chooses subgoals. An attribute ``source`` says who decides, for ``subgoal_source``."""
-
-    def plan(self, situations: Situations) -> Sequence[Plan]:
-        """Return, for each situation, a subgoal, a list of them, or ``None`` for no answer."""
+    """A reply failed verification. The model is shown the message, so it must hold no hint."""
 
 
 class Exchange(NamedTuple):
@@ -38,6 +35,24 @@ class Exchange(NamedTuple):
     prompt: str
     reply: str
     rejection: str
+
+
+class Planner(Protocol):
+    """Chooses subgoals: the high-level policy.
+
+    An optional attribute ``source`` names the planner in ``info["subgoal_source"]``.
+
+    >>> class AlwaysLeft:
+    ...     def plan(self, situations):
+    ...         return ["left" for situation in situations]
+    >>> import hierwrap
+    >>> env = hierwrap.SubgoalWrapper(gym.make("CartPole-v1"), AlwaysLeft())
+    >>> env.reset(seed=0)[0]["subgoal"]
+    'left'
+    """
+
+    def plan(self, situations: Situations) -> Sequence[Plan]:
+        """Return, for each situation, a subgoal, a list of subgoals, or ``None`` for no answer."""
 
 
 @runtime_checkable
@@ -63,14 +78,14 @@ class StudentPlanner(Protocol):
 
 
 class Translator(Protocol):
-    """Stands between a situation and a language model.
+    """Writes a language model's prompt for a situation, and reads the model's reply.
 
-    It may also offer ``keys(situations)``, an integer array in which equal keys promise equal
-    prompts and readings, and ``template``, the fixed text that goes into a run's fingerprint.
+    A translator may also have ``keys(situations)``, an integer array in which equal keys promise
+    equal prompts and readings, and ``template``, the fixed text that goes into a run's fingerprint.
     """
 
     def prompt(self, situation: Situation) -> str:
-        """Write the question."""
+        """Return the prompt."""
 
     def choices(self, situation: Situation) -> Sequence[str] | None:
         """Return every acceptable reply, or ``None`` if the reply is free text."""
@@ -80,7 +95,7 @@ class Translator(Protocol):
 
 
 class Channel(Protocol):
-    """Puts subgoals into observations."""
+    """Puts subgoals into observations, so that the executor is conditioned on them."""
 
     @property
     def space(self) -> gym.Space:
@@ -91,16 +106,16 @@ class Channel(Protocol):
 
 
 class Reward(Protocol):
-    """Pays for progress toward subgoals, and says when they are reached."""
+    """Gives the intrinsic reward for progress toward subgoals, and says when they are reached."""
 
     def begin(self, scene: Scene, worlds: np.ndarray) -> None:
         """Start new episodes in the worlds of a mask."""
 
     def assign(self, situations: Situations) -> Array:
-        """Note that these agents have new subgoals. Return which of them hold already."""
+        """Note that these agents have new subgoals. Return, for each, whether it already holds."""
 
     def score(self, scene: Scene, subgoals: Subgoals) -> tuple[Array, Array]:
-        """Return the pay for the last step, and who has reached a subgoal: ``[world, agent]``."""
+        """Return the last step's rewards, and who reached a subgoal, each ``[world, agent]``."""
 
 
 Locate: TypeAlias = Callable[[Situations], Array]

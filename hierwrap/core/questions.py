@@ -1,44 +1,56 @@
-"""What a translator asks in each situation, worked out once where it promises equal prompts."""
+"""Prompts and options for a batch of situations, for planners that choose among options.
+
+Decisions, lookup tables and trained planners all see a situation as a ``Question``.
+"""
 
 from collections import Counter
 from collections.abc import Callable, Hashable, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 from cachetools import LRUCache
 
+from hierwrap.core.abilities import HasKeys, implements
 from hierwrap.core.errors import InputError, quote
 from hierwrap.core.options import numbered
 from hierwrap.core.parts import Translator
 from hierwrap.core.scene import Situation, Situations
-from hierwrap.core.subgoals import Plan, Subgoal
+from hierwrap.core.subgoals import Plan, first_subgoal
 from hierwrap.core.values import text_of, value_of
+
+_CACHE_SIZE = 100_000
+_Result = TypeVar("_Result")
 
 
 class Question(NamedTuple):
-    """A prompt and its options, of which free text has none."""
+    """A prompt and the replies that it offers. A prompt for free text offers none."""
 
     prompt: str
     options: tuple[str, ...]
 
 
 Labels = dict[Question, Counter[str]]
-"""Each distinct prompt with its options, and how often a rule gave each answer."""
+"""For each distinct question, how often a teacher chose each option."""
 
 
 class Questions:
-    """Asks a translator about a batch of situations, with a cache if it has ``keys``.
+    """Calls a translator for a batch of situations, through a cache if it has ``keys``.
 
     Args:
-        options_for: Who needs options, if anyone. Free text is then an error that names them.
+        translator: Writes the prompts and reads the replies.
+        options_for: Who needs options, if anyone does. Free text is then an error that names them.
     """
 
     def __init__(self, translator: Translator, options_for: str = "") -> None:
-        self.translator, self._options_for = translator, options_for
-        self._cache: LRUCache[Hashable, Any] = LRUCache(100_000)
+        self.translator = translator
+        self._options_for = options_for
+        self._cache: LRUCache[Hashable, Any] = LRUCache(_CACHE_SIZE)
 
     def ask(self, situations: Situations) -> list[Question]:
-        def write(index: int) -> Question:
-            options = self.translator.choices(situation := situations[index])
+        """Return each situation's question."""
+
+        def write(row: int) -> Question:
+            situation = situations[row]
+            options = self.translator.choices(situation)
             if options is None and self._options_for:
                 raise InputError(f"{self._options_for} needs options= to choose from.")
             return Question(self.translator.prompt(situation), tuple(options or ()))
@@ -48,15 +60,16 @@ class Questions:
     def read(self, replies: Sequence[str | None], situations: Situations) -> list[Plan]:
         """Return the plan that each chosen option stands for, or ``None`` for no choice."""
 
-        def read(index: int) -> Plan:
-            reply = replies[index]
-            return None if reply is None else self.translator.read(reply, situations[index])
+        def read_row(row: int) -> Plan:
+            reply = replies[row]
+            return None if reply is None else self.translator.read(reply, situations[row])
 
-        return self._cached(read, situations, replies)
+        return self._cached(read_row, situations, replies)
 
     def label(self, plan: Plan, question: Question, situation: Situation) -> str | None:
-        """Return the option that a teacher chose, or ``None`` if it made no choice."""
-        if plan is None or (isinstance(plan, list) and not plan) or not question.options:
+        """Return the option that a teacher's plan starts with, or ``None`` if it chose nothing."""
+        is_empty = plan is None or (isinstance(plan, list) and not plan)
+        if is_empty or not question.options:
             return None
         name = self.option_name(plan, question, situation)
         if name not in question.options:
@@ -69,31 +82,31 @@ class Questions:
     def option_name(self, plan: Plan, question: Question, situation: Situation) -> str:
         """Return the name that a plan's first subgoal has among a question's options.
 
-        That is its text, unless several options print alike.
+        The name is the subgoal's text, unless several options print alike.
         """
-        subgoal = _first(plan)
+        subgoal = first_subgoal(plan)
         text = text_of(subgoal)
         if numbered(text, 2) not in question.options:
             return text
         value = value_of(subgoal)
         for name in question.options:
             if name.startswith(text):
-                option = _first(self.translator.read(name, situation))
+                option = first_subgoal(self.translator.read(name, situation))
                 if value_of(option) == value:
                     return name
         return text
 
     def _cached(
-        self, compute: Callable[[int], Any], situations: Situations, tags: Sequence[Hashable]
-    ) -> list[Any]:
-        if not hasattr(self.translator, "keys"):
-            return list(map(compute, range(len(situations))))
-        keys = list(zip(self.translator.keys(situations).tolist(), tags, strict=True))
-        indices = {key: index for index, key in enumerate(keys)}
-        found = {k: self._cache[k] if k in self._cache else compute(i) for k, i in indices.items()}
-        self._cache.update(found)
-        return [found[key] for key in keys]
-
-
-def _first(plan: Plan) -> Subgoal:
-    return plan[0] if isinstance(plan, list) else plan
+        self, compute: Callable[[int], _Result], situations: Situations, tags: Sequence[Hashable]
+    ) -> list[_Result]:
+        """Return ``compute(row)`` for each row. Rows with equal keys and tags share a result."""
+        translator = self.translator
+        if not implements(translator, HasKeys):
+            return [compute(row) for row in range(len(situations))]
+        keys = list(zip(translator.keys(situations).tolist(), tags, strict=True))
+        row_of_key = {key: row for row, key in enumerate(keys)}
+        results = {}
+        for key, row in row_of_key.items():
+            results[key] = self._cache[key] if key in self._cache else compute(row)
+        self._cache.update(results)
+        return [results[key] for key in keys]

@@ -1,55 +1,74 @@
-"""Subgoal rewards that count each achievement, and each stretch of progress, once."""
+"""The subgoal reward: the change in progress, and a bonus for reaching the subgoal.
 
-from collections.abc import Callable, Hashable, Iterable, Sequence
+Within an episode, repeating a subgoal rewards neither the same progress nor the same achievement
+twice. Otherwise a planner and an executor could earn without end by going back and forth.
+"""
+
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field
-from typing import Any
 
 import numpy as np
 
-from hierwrap.core.arrays import Array, namespace
+from hierwrap.core.arrays import Array, namespace, true_indices
 from hierwrap.core.functions import as_flags, as_numbers
-from hierwrap.core.rewording import Wordings, new_ground
-from hierwrap.core.scene import Scene, Situation, Situations, View
-from hierwrap.core.subgoals import Places, Subgoal, Subgoals
+from hierwrap.core.rewording import Wordings, progress_reward
+from hierwrap.core.scene import Info, Observation, Scene, Situation, Situations, View
+from hierwrap.core.subgoals import Places, Subgoal, Subgoals, places_of
 from hierwrap.core.values import value_of
 
-Progress = Callable[[Subgoal, Any, dict[str, Any]], float]
-Reached = Callable[[Subgoal, Any, dict[str, Any]], bool]
-Meaning = Callable[[Subgoal, Any, dict[str, Any]], Hashable]
+Progress = Callable[[Subgoal, Observation, Info], float]
+Reached = Callable[[Subgoal, Observation, Info], bool]
+Meaning = Callable[[Subgoal, Observation, Info], Hashable]
 Choices = Callable[[Situation], Sequence[str] | None]
 
-_Row = tuple[int, int, Subgoal, View, float, bool]
-"""A world, an agent, its subgoal, what it sees, its progress, and whether the subgoal holds."""
+_Measurement = tuple[int, int, Subgoal, View, float, bool]
+"""A world, an agent, its subgoal, its view, its progress, and whether the subgoal holds."""
 
 
 def payable(now: Array, before: Array, paid_up_to: Array) -> Array:
-    """Return the signed progress of a step, less any ground that was paid for before.
+    """Return the reward for a step's progress: ``rewording.progress_reward``, for arrays.
 
-    Signed progress alone can be farmed: walk back under another subgoal, and be paid for the same
-    ground when the first one returns. So a loss always counts, and a gain only above the level
-    that this subgoal has been paid up to.
+    Args:
+        now: The progress after the step.
+        before: The progress before the step.
+        paid_up_to: The level of progress up to which this subgoal has been rewarded.
 
-    >>> payable(np.array([3.0, 3.0, 1.0]), before=2.0, paid_up_to=np.array([2.0, 5.0, 5.0]))
+    >>> payable(np.array([3.0, 3.0, 1.0]), 2.0, np.array([2.0, 5.0, 5.0]))
     array([ 1.,  0., -1.])
     """
-    xp = namespace(now)
-    return xp.minimum(now - before, xp.maximum(now, paid_up_to) - paid_up_to)
+    library = namespace(now)
+    unrewarded = library.maximum(now, paid_up_to) - paid_up_to
+    return library.minimum(now - before, unrewarded)
 
 
 @dataclass
-class _Ledger:
-    """What one agent has been rewarded for in one episode."""
+class _RewardHistory:
+    """What one agent has been rewarded for in one episode.
+
+    Attributes:
+        achieved: The meanings that have held. By default, a subgoal's meaning is its value.
+        rewarded_up_to: The level of progress that was rewarded, for each subgoal's value.
+        wordings: Replaces ``rewarded_up_to`` for the subgoals that are free text.
+        is_free_text: Whether the current subgoal is free text.
+        value: The current subgoal's value.
+        progress: The current subgoal's progress at the latest state.
+    """
 
     achieved: set[Hashable] = field(default_factory=set)
-    """The meanings that have held. Without ``meaning``, a subgoal's meaning is its value."""
     rewarded_up_to: dict[Hashable, float] = field(default_factory=dict)
-    """The level of progress that was rewarded, for each subgoal that is not free text."""
     wordings: Wordings | None = None
-    """The same for free text."""
     is_free_text: bool = False
     value: Hashable = None
     progress: float = 0.0
-    """The last three describe the current subgoal, at the latest state."""
+
+    def reward_progress(self, progress: float, view: View) -> float:
+        """Return the reward for the progress that a step has led to, and remember it."""
+        if self.is_free_text and self.wordings is not None:
+            return self.wordings.reward_progress(progress, view)
+        reward = progress_reward(progress, self.progress, self.rewarded_up_to[self.value])
+        self.rewarded_up_to[self.value] += reward
+        self.progress = progress
+        return reward
 
 
 class FunctionReward:
@@ -59,18 +78,22 @@ class FunctionReward:
     and a free text that only rewords an earlier subgoal counts as that subgoal.
 
     Args:
-        progress: ``(subgoal, obs, info) -> float``; higher is nearer.
+        progress: ``(subgoal, obs, info) -> float``, higher when the subgoal is nearer.
         reached: ``(subgoal, obs, info) -> bool``.
         bonus: The reward for reaching a subgoal.
-        meaning: ``(subgoal, obs, info) ->`` what a subgoal that holds has achieved. Each new
-            meaning earns one bonus, whether the subgoal is new or not.
+        meaning: ``(subgoal, obs, info) ->`` what a reached subgoal has achieved. Each new meaning
+            earns one bonus, whether the subgoal is new or not.
         choices: Returns the texts of a situation's options. Any other string is free text.
 
     Attributes:
-        newly_achieved: A ``[world, agent]`` mask of who earned the bonus in the last step.
+        newly_achieved: The mask of the agents that earned the bonus in the last step.
 
-    >>> reward = FunctionReward(reached=lambda subgoal, obs, info: obs == subgoal, bonus=0.5)
-    >>> reward.bonus
+    >>> import gymnasium as gym, hierwrap
+    >>> reward = FunctionReward(reached=lambda cell, obs, info: obs == cell, bonus=0.5)
+    >>> lake = gym.make("FrozenLake-v1", is_slippery=False)
+    >>> env = hierwrap.SubgoalWrapper(lake, "rule", rule=lambda obs, info: 1, reward=reward)
+    >>> _ = env.reset(seed=0)
+    >>> env.step(2)[-1]["subgoal_reward"]
     0.5
     """
 
@@ -88,96 +111,94 @@ class FunctionReward:
         self.meaning = meaning
         self.newly_achieved: np.ndarray = np.zeros((0, 0), bool)
         self._choices = choices
-        self._ledgers: dict[int, list[_Ledger]] = {}
+        self._histories: dict[int, list[_RewardHistory]] = {}
 
     def begin(self, scene: Scene, worlds: np.ndarray) -> None:
+        """Forget what was rewarded in the worlds of a mask."""
         agents = scene.present.shape[1]
-        for world in np.flatnonzero(worlds).tolist():
-            self._ledgers[world] = [_Ledger() for _ in range(agents)]
+        for world in true_indices(worlds):
+            self._histories[world] = [_RewardHistory() for _ in range(agents)]
 
     def assign(self, situations: Situations) -> np.ndarray:
+        """Measure where new subgoals start. Return, for each, whether it already holds."""
+        holding = np.zeros(len(situations), bool)
         if self.progress is None and self.reached is None:
-            return np.zeros(len(situations), bool)
+            return holding
         subgoals = situations.subgoals
-        rows, holding = self._measure(situations.scene, subgoals, situations.places)
-        for index, (world, agent, subgoal, view, progress, holds) in enumerate(rows):
-            ledger = self._ledgers[world][agent]
-            ledger.value = subgoals.values[world, agent]
-            ledger.progress = progress
-            ledger.is_free_text = (
+        measurements = self._measure(situations.scene, subgoals, situations.places)
+        for row, (world, agent, subgoal, view, progress, holds) in enumerate(measurements):
+            history = self._histories[world][agent]
+            history.value = subgoals.values[world, agent]
+            history.progress = progress
+            history.is_free_text = (
                 isinstance(subgoal, str)
-                and ledger.value not in ledger.rewarded_up_to
-                and not self._is_option(subgoal, situations, index)
+                and history.value not in history.rewarded_up_to
+                and not self._is_option(subgoal, situations, row)
             )
-            if ledger.is_free_text:
-                ledger.wordings = ledger.wordings or Wordings(self.progress, self.reached)
-                ledger.wordings.start(subgoal, progress, holds, view)
+            if history.is_free_text:
+                if history.wordings is None:
+                    history.wordings = Wordings(self.progress, self.reached)
+                history.wordings.start(subgoal, progress, holds, view)
             else:
-                ledger.rewarded_up_to.setdefault(ledger.value, progress)
+                history.rewarded_up_to.setdefault(history.value, progress)
             if holds:
-                self._achieve(ledger, subgoal, view)
+                holding[row] = True
+                self._achieve(history, subgoal, view)
         return holding
 
     def score(self, scene: Scene, subgoals: Subgoals) -> tuple[np.ndarray, np.ndarray]:
-        rewards = np.zeros(scene.present.shape)
-        reached = np.zeros(scene.present.shape, bool)
-        self.newly_achieved = np.zeros(scene.present.shape, bool)
+        """Return the last step's rewards, and who reached a subgoal, each ``[world, agent]``."""
+        shape = scene.present.shape
+        rewards = np.zeros(shape)
+        reached = np.zeros(shape, bool)
+        self.newly_achieved = np.zeros(shape, bool)
         if self.progress is None and self.reached is None:
             return rewards, reached
-        worlds, agents = (subgoals.active & scene.present).nonzero()
-        rows, _ = self._measure(scene, subgoals, (worlds, agents))
-        for world, agent, subgoal, view, progress, holds in rows:
-            ledger = self._ledgers[world][agent]
-            reward = self._gain(ledger, progress, view)
+        places = places_of(subgoals.active & scene.present)
+        for world, agent, subgoal, view, progress, holds in self._measure(scene, subgoals, places):
+            history = self._histories[world][agent]
+            reward = history.reward_progress(progress, view)
             if holds:
                 reached[world, agent] = True
-                if self._achieve(ledger, subgoal, view):
+                if self._achieve(history, subgoal, view):
                     self.newly_achieved[world, agent] = True
                     reward += self.bonus
             rewards[world, agent] = reward
         return rewards, reached
 
-    def _is_option(self, text: str, situations: Situations, index: int) -> bool:
-        return self._choices is not None and text in (self._choices(situations[index]) or ())
-
-    def _gain(self, ledger: _Ledger, progress: float, view: View) -> float:
-        """Return the reward for a step's progress, and note it in the ledger."""
-        if ledger.is_free_text and ledger.wordings is not None:
-            return ledger.wordings.gain(progress, view)
-        gain = new_ground(progress, ledger.progress, ledger.rewarded_up_to[ledger.value])
-        ledger.rewarded_up_to[ledger.value] += gain
-        ledger.progress = progress
-        return gain
-
-    def _achieve(self, ledger: _Ledger, subgoal: Subgoal, view: View) -> bool:
-        """Note that the current subgoal holds. Return whether that is a new achievement."""
-        meanings = [self._meaning(subgoal, ledger.value, view)]
-        if meanings[0] in ledger.achieved:
-            return False
-        if ledger.is_free_text and ledger.wordings is not None:
-            meanings += [self._meaning(text, text, view) for text in ledger.wordings.achieve(view)]
-        is_new = ledger.achieved.isdisjoint(meanings)
-        ledger.achieved.update(meanings)
-        return is_new
-
-    def _meaning(self, subgoal: Subgoal, value: Hashable, view: View) -> Hashable:
-        return value if self.meaning is None else value_of(self.meaning(subgoal, *view))
-
-    def _measure(
-        self, scene: Scene, subgoals: Subgoals, places: Places
-    ) -> tuple[Iterable[_Row], np.ndarray]:
-        """Return a row for each of some agents, and a vector of whether their subgoals hold."""
+    def _measure(self, scene: Scene, subgoals: Subgoals, places: Places) -> list[_Measurement]:
+        """Call ``progress`` and ``reached`` for each of some agents."""
         items = subgoals.items[places].tolist()
         observations, infos = scene.views(places)
         progress = [0.0] * len(items)
         if self.progress is not None:
             answers = list(map(self.progress, items, observations, infos))
             progress = as_numbers("progress", answers).tolist()
-        if self.reached is None:
-            holding = np.zeros(len(items), bool)
-        else:
-            holding = as_flags("reached", list(map(self.reached, items, observations, infos)))
+        holds = [False] * len(items)
+        if self.reached is not None:
+            flags = list(map(self.reached, items, observations, infos))
+            holds = as_flags("reached", flags).tolist()
         worlds, agents = places
         views = zip(observations, infos, strict=True)
-        columns = worlds.tolist(), agents.tolist(), items, views, progress, holding.tolist()
-        return zip(*columns, strict=True), holding
+        columns = worlds.tolist(), agents.tolist(), items, views, progress, holds
+        return list(zip(*columns, strict=True))
+
+    def _is_option(self, text: str, situations: Situations, row: int) -> bool:
+        if self._choices is None:
+            return False
+        return text in (self._choices(situations[row]) or ())
+
+    def _achieve(self, history: _RewardHistory, subgoal: Subgoal, view: View) -> bool:
+        """Note that an agent's subgoal holds. Return whether that is a new achievement."""
+        meanings = [self._meaning_of(subgoal, history.value, view)]
+        if meanings[0] in history.achieved:
+            return False
+        if history.is_free_text and history.wordings is not None:
+            for synonym in history.wordings.achieve(view):
+                meanings.append(self._meaning_of(synonym, synonym, view))
+        is_new = history.achieved.isdisjoint(meanings)
+        history.achieved.update(meanings)
+        return is_new
+
+    def _meaning_of(self, subgoal: Subgoal, value: Hashable, view: View) -> Hashable:
+        return value if self.meaning is None else value_of(self.meaning(subgoal, *view))

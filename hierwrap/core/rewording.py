@@ -1,6 +1,6 @@
 """Recognises a free-text subgoal that says in new words what an earlier one said.
 
-The words cannot tell that: "go to 3" and "go to -3" differ less than two paraphrases do. So
+The words alone cannot show that: "go to 3" and "go to -3" differ less than two paraphrases do. So
 subgoals are compared by what the user's ``progress`` and ``reached`` answer for them.
 """
 
@@ -8,7 +8,6 @@ import math
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
 
 from hierwrap.core.functions import as_flags, as_numbers
 from hierwrap.core.scene import View
@@ -20,16 +19,24 @@ MAX_COMPARED = 256
 _WORD = re.compile(r"-?\d+(?:\.\d+)?|[^\W\d_]+|[<>=+]")
 
 
-def new_ground(now: float, before: float, rewarded_up_to: float) -> float:
+def progress_reward(now: float, before: float, rewarded_up_to: float) -> float:
     """Return the change in progress, less any gain that was rewarded before.
 
-    This is ``rewards.payable`` for one agent, for whom numpy is several times slower.
+    The change alone could be exploited: walk back under another subgoal, and be rewarded for the
+    same way when the first subgoal returns. So a loss always counts, and a gain counts only above
+    the level that this subgoal has been rewarded up to.
+
+    >>> progress_reward(3.0, 2.0, rewarded_up_to=2.0), progress_reward(3.0, 2.0, rewarded_up_to=5.0)
+    (1.0, 0.0)
     """
-    return min(now - before, max(now, rewarded_up_to) - rewarded_up_to)
+    unrewarded = max(now, rewarded_up_to) - rewarded_up_to
+    return min(now - before, unrewarded)
 
 
 @dataclass(eq=False)
 class _Wording:
+    """One free-text subgoal, and what it has been rewarded for."""
+
     text: str
     words: list[str]
     """The text without case and punctuation."""
@@ -44,17 +51,26 @@ class Wordings:
     """One agent's free-text subgoals in one episode.
 
     Two subgoals have the same goal if they agree when the new one is given, both hold when it is
-    achieved, and the new one also holds in the state where the old one was achieved. They cover
-    the same ground for as long as their progress is equal. Where progress depends on the words, it
-    need only rise and fall together, provided that they seem to have the same goal or differ in
-    nothing but case and punctuation.
+    achieved, and the new one also holds in the state where the old one was achieved. Two subgoals
+    share their rewarded progress for as long as their progress is equal. As ``progress`` may depend
+    on the words, it is also enough that the two rise and fall together ("parallel"), provided that
+    the subgoals seem to have the same goal or differ only in case and punctuation.
 
     Args:
-        progress, reached: The user's functions of ``(subgoal, obs, info)``.
+        progress: The user's ``(subgoal, obs, info) -> float``.
+        reached: The user's ``(subgoal, obs, info) -> bool``.
+
+    >>> wordings = Wordings(lambda text, obs, info: -abs(obs - 3), None)
+    >>> wordings.start("go to 3", progress=-3, holds=False, view=(0, {}))
+    >>> wordings.reward_progress(-2, view=(1, {}))
+    1
+    >>> wordings.start("walk to three", progress=-3, holds=False, view=(0, {}))
+    >>> wordings.reward_progress(-2, view=(1, {}))
+    0
     """
 
     def __init__(
-        self, progress: Callable[..., Any] | None, reached: Callable[..., Any] | None
+        self, progress: Callable[..., float] | None, reached: Callable[..., bool] | None
     ) -> None:
         self._progress = progress
         self._reached = reached
@@ -62,9 +78,13 @@ class Wordings:
         self._compared: dict[_Wording, None] = {}
         """An ordered set of distinct subgoals, with the most recently met last."""
         self._current: _Wording | None = None
+        # The earlier subgoals that the current one may be a rewording of:
         self._agreed_at_start: list[_Wording] = []
+        """Those that were achieved once, and for which ``reached`` agreed when it was given."""
         self._equal_progress: list[_Wording] = []
+        """Those whose progress has been equal at every step since."""
         self._parallel_progress: list[_Wording] = []
+        """Those whose progress has risen and fallen with it at every step since."""
 
     def start(self, text: str, progress: float, holds: bool, view: View) -> None:
         """Take up a subgoal, and find the earlier ones that it may be a rewording of."""
@@ -92,7 +112,7 @@ class Wordings:
             elif earlier.words == current.words or (agrees and self._held_before(text, earlier)):
                 self._parallel_progress.append(earlier)
 
-    def gain(self, progress: float, view: View) -> float:
+    def reward_progress(self, progress: float, view: View) -> float:
         """Return the reward for a step's progress, less what any wording was rewarded for."""
         current = self._current
         assert current is not None
@@ -106,14 +126,14 @@ class Wordings:
             if math.isclose(self._measure(earlier.text, view), progress)
         ]
         equal = [current, *self._equal_progress]
-        gain = min(new_ground(progress, before, wording.rewarded_up_to) for wording in equal)
+        gain = min(progress_reward(progress, before, wording.rewarded_up_to) for wording in equal)
 
         scales = self._follow_parallel(rise, view)
         for earlier, scale in scales.items():
-            own_before = earlier.progress - scale * rise
-            own_gain = new_ground(earlier.progress, own_before, earlier.rewarded_up_to)
+            earlier_before = earlier.progress - scale * rise
+            earlier_gain = progress_reward(earlier.progress, earlier_before, earlier.rewarded_up_to)
             if rise > 0:
-                gain = min(gain, own_gain / scale)
+                gain = min(gain, earlier_gain / scale)
 
         for wording in equal:
             wording.rewarded_up_to += gain
@@ -138,16 +158,20 @@ class Wordings:
         return [earlier.text for earlier in synonyms]
 
     def _follow_parallel(self, rise: float, view: View) -> dict[_Wording, float]:
-        """Drop the subgoals whose progress went another way. Return the others' relative rises."""
+        """Drop the parallel subgoals whose progress went another way in this step.
+
+        Returns:
+            For each that moved the same way, its change in progress divided by ``rise``.
+        """
         scales = {}
         parallel = []
         for earlier in self._parallel_progress:
             before = earlier.progress
             earlier.progress = self._measure(earlier.text, view)
-            own_rise = earlier.progress - before
-            if own_rise * rise > 0:
-                scales[earlier] = own_rise / rise
-            if earlier in scales or own_rise == rise == 0:
+            earlier_rise = earlier.progress - before
+            if earlier_rise * rise > 0:
+                scales[earlier] = earlier_rise / rise
+            if earlier in scales or (earlier_rise == 0 and rise == 0):
                 parallel.append(earlier)
         self._parallel_progress = parallel
         return scales
@@ -157,13 +181,13 @@ class Wordings:
         current = self._current
         if current is None:
             return
-        same_ground = self._equal_progress + self._parallel_progress
-        for earlier in same_ground:
+        same_progress = self._equal_progress + self._parallel_progress
+        for earlier in same_progress:
             self._remember(earlier)
         if self._equal_progress and current.text not in self._by_text:
             current.rewarded_up_to = self._equal_progress[0].rewarded_up_to
-        has_own_ground = self._progress is not None and not same_ground
-        if has_own_ground or current.achieved_at is not None:
+        has_distinct_progress = self._progress is not None and not same_progress
+        if has_distinct_progress or current.achieved_at is not None:
             self._by_text[current.text] = current
             self._remember(current)
         while len(self._compared) > MAX_COMPARED:
@@ -172,6 +196,7 @@ class Wordings:
             del self._compared[oldest]
 
     def _remember(self, wording: _Wording) -> None:
+        """Make a subgoal the most recently met."""
         self._compared.pop(wording, None)
         self._compared[wording] = None
 

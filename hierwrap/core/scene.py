@@ -1,21 +1,40 @@
-"""What the parts of a hierarchy are shown: all worlds at once, or one agent at a time."""
+"""What the parts of a Hierarchy are shown.
+
+A ``Scene`` has the observations and infos of all agents in all worlds. A ``Situation`` is one agent
+that needs a subgoal, and ``Situations`` is the batch of them that a planner gets.
+"""
 
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Self, overload
+from typing import Any, Self, TypeAlias, overload
 
 import numpy as np
 
 from hierwrap.core.arrays import Array, Tree, map_tree, namespace, pick
 from hierwrap.core.subgoals import Attempt, Places, Subgoal, Subgoals
 
-View = tuple[Any, dict[str, Any]]
-"""One agent's observation and info, as the flat environment gave them."""
+Observation: TypeAlias = Any
+"""One agent's observation, as the flat environment gave it."""
+
+Info: TypeAlias = dict[str, Any]
+
+View: TypeAlias = tuple[Observation, Info]
+"""One agent's observation and info."""
 
 
 @dataclass
 class Scene:
-    """The flat observations and infos of every agent, indexed ``[world, agent]``."""
+    """The observations and infos of the flat environment, for every agent in every world.
+
+    Attributes:
+        obs: Nested arrays, ``[world, agent, ...]``, or one array of Python objects.
+        info: Likewise.
+        present: The mask of the agents that have an observation, ``[world, agent]``.
+
+    >>> scene = Scene.from_views([[("a door", {"keys": 1}), None]])
+    >>> scene.view(0, 0), scene.present
+    (('a door', {'keys': 1}), array([[ True, False]]))
+    """
 
     obs: Tree
     info: Tree
@@ -23,11 +42,11 @@ class Scene:
 
     @classmethod
     def from_views(cls, views: Sequence[Sequence[View | None]]) -> Self:
-        """Gather views, world by world. ``None`` stands for an absent agent."""
+        """Return the scene of a list of views for each world. ``None`` is an absent agent."""
         shape = len(views), len(views[0])
         scene = cls(np.empty(shape, object), np.empty(shape, object), np.zeros(shape, bool))
-        for world, row in enumerate(views):
-            for agent, view in enumerate(row):
+        for world, world_views in enumerate(views):
+            for agent, view in enumerate(world_views):
                 if view is not None:
                     scene.obs[world, agent], scene.info[world, agent] = view
                     scene.present[world, agent] = True
@@ -35,90 +54,116 @@ class Scene:
 
     @classmethod
     def from_batch(cls, obs: Tree, info: Tree, shape: tuple[int, int]) -> Self:
-        """Take batched arrays. An info value that a world's agents share is repeated for each."""
+        """Return the scene of batched arrays. An info shaped ``[worlds]`` goes to every agent."""
 
-        def spread(leaf: Array) -> Array:
-            return namespace(leaf).broadcast_to(leaf[:, None], shape) if leaf.ndim == 1 else leaf
+        def for_each_agent(leaf: Array) -> Array:
+            if leaf.ndim != 1:
+                return leaf
+            return namespace(leaf).broadcast_to(leaf[:, None], shape)
 
-        return cls(obs, map_tree(spread, info), np.ones(shape, bool))
+        return cls(obs, map_tree(for_each_agent, info), np.ones(shape, bool))
 
     def view(self, world: int, agent: int) -> View:
+        """Return one agent's observation and info."""
         return pick(self.obs, world, agent), pick(self.info, world, agent)
 
-    def views(self, places: Places) -> tuple[list[Any], list[dict[str, Any]]]:
-        """Return the observations of some agents, and their infos."""
+    def views(self, places: Places) -> tuple[list[Observation], list[Info]]:
+        """Return a list of some agents' observations, and a list of their infos."""
         return _rows(self.obs, places), _rows(self.info, places)
 
 
 def _rows(tree: Tree, places: Places) -> list[Any]:
-    if isinstance(tree, dict | tuple):
+    if isinstance(tree, (dict, tuple)):
         return [pick(tree, *place) for place in zip(*places, strict=True)]
-    return rows.tolist() if (rows := tree[places]).dtype == object else list(rows)
+    rows = tree[places]
+    return rows.tolist() if rows.dtype == object else list(rows)
 
 
 class Generators(dict[int, np.random.Generator]):
-    """Each world's random generator. Making one is slow, so that waits for its first use."""
+    """Each world's random generator. A generator is slow to make, so it is made at first use."""
 
     def __init__(self) -> None:
         self._seeds: dict[int, list[int]] = {}
 
     def seed(self, world: int, seed: int) -> None:
-        self._seeds[world] = [seed, 1]  # the 1 keeps this stream apart from the environment's own
+        """Restart a world's generator from the seed of its reset."""
+        self._seeds[world] = [seed, 1]  # the 1 keeps this stream apart from the environment's
         self.pop(world, None)
 
     def __missing__(self, world: int) -> np.random.Generator:
-        return self.setdefault(world, np.random.default_rng(self._seeds.get(world)))
+        self[world] = np.random.default_rng(self._seeds.get(world))
+        return self[world]
 
 
 @dataclass(frozen=True)
 class Situation:
-    """One agent that needs a subgoal."""
+    """One agent that needs a subgoal.
+
+    Attributes:
+        scene: What all agents observe.
+        world: The index of the agent's world.
+        agent: The index of the agent in its world.
+        name: The agent's id in its environment.
+        history: The agent's subgoals in this episode, oldest first, and how each ended.
+        rng: The world's random generator, seeded by ``reset``.
+        subgoals: The subgoals of all agents.
+        memo: Where a translator keeps what it worked out for the prompt, to read the reply with.
+    """
 
     scene: Scene
     world: int
     agent: int
     name: Hashable
-    """The agent's id in its environment."""
     history: Sequence[Attempt]
-    """The agent's subgoals in this episode, oldest first, and how each ended."""
     rng: np.random.Generator
-    """The world's generator, seeded by ``reset``."""
     subgoals: Subgoals | None = None
-    memo: dict[Any, Any] = field(default_factory=dict, compare=False, repr=False)
-    """What a translator has worked out for it, to use again when it reads the reply."""
+    memo: dict[Hashable, Any] = field(default_factory=dict, compare=False, repr=False)
 
     @property
-    def obs(self) -> Any:
+    def obs(self) -> Observation:
+        """The agent's observation, without a subgoal."""
         return pick(self.scene.obs, self.world, self.agent)
 
     @property
-    def info(self) -> dict[str, Any]:
+    def info(self) -> Info:
+        """The agent's info, as the flat environment gave it."""
         return pick(self.scene.info, self.world, self.agent)
 
     @property
     def previous(self) -> Subgoal | None:
+        """The agent's last subgoal in this episode, if it has had one."""
         return self.history[-1].subgoal if self.history else None
 
     @property
     def subgoal(self) -> Subgoal | None:
-        """The subgoal that the agent holds now; ``None`` while it waits for one."""
-        place, subgoals = (self.world, self.agent), self.subgoals
-        return subgoals.items[place] if subgoals and subgoals.active[place] else None
+        """The subgoal that the agent holds, or ``None`` while it waits for one."""
+        if self.subgoals is None or not self.subgoals.active[self.world, self.agent]:
+            return None
+        return self.subgoals.items[self.world, self.agent]
 
     @property
     def teammates(self) -> list["Situation"]:
-        """The other agents that are present in its world."""
+        """The other agents that are present in the same world."""
         assert self.subgoals is not None
-        agents = np.flatnonzero(self.scene.present[self.world])
-        worlds, rngs = np.full_like(agents, self.world), {self.world: self.rng}
-        return list(
-            Situations(self.scene, worlds, agents, self.subgoals, rngs)[agents != self.agent]
-        )
+        present = np.flatnonzero(self.scene.present[self.world])
+        agents = present[present != self.agent]
+        worlds = np.full_like(agents, self.world)
+        return list(Situations(self.scene, worlds, agents, self.subgoals, {self.world: self.rng}))
 
 
 @dataclass(frozen=True)
 class Situations(Sequence[Situation]):
-    """A batch of situations. A vectorised planner reads the index arrays and builds none."""
+    """A batch of situations. Index it with a number for one, or with a mask or list for several.
+
+    Each ``Situation`` is built on demand, so a vectorised planner can read the arrays instead.
+
+    Attributes:
+        scene: What all agents observe.
+        worlds: The index of each situation's world, ``[situation]``.
+        agents: The index of each situation's agent, ``[situation]``.
+        subgoals: The subgoals of all agents.
+        rngs: Each world's random generator.
+    """
 
     scene: Scene
     worlds: np.ndarray
@@ -128,6 +173,7 @@ class Situations(Sequence[Situation]):
 
     @property
     def places(self) -> Places:
+        """The index that picks these agents from a ``[world, agent, ...]`` array."""
         return self.worlds, self.agents
 
     def __len__(self) -> int:
@@ -139,15 +185,17 @@ class Situations(Sequence[Situation]):
     @overload
     def __getitem__(self, index: slice | list[int] | np.ndarray) -> "Situations": ...
 
-    def __getitem__(self, index: Any) -> "Situation | Situations":
-        if isinstance(index, slice | list | np.ndarray):
-            worlds, agents = self.worlds[index], self.agents[index]
+    def __getitem__(self, index: int | slice | list[int] | np.ndarray) -> "Situation | Situations":
+        worlds = self.worlds[index]
+        agents = self.agents[index]
+        if isinstance(index, (slice, list, np.ndarray)):
             return Situations(self.scene, worlds, agents, self.subgoals, self.rngs)
-        return self._situation(int(self.worlds[index]), int(self.agents[index]))
+        return self._situation(int(worlds), int(agents))
 
     def __iter__(self) -> Iterator[Situation]:
         return map(self._situation, self.worlds.tolist(), self.agents.tolist())
 
     def _situation(self, world: int, agent: int) -> Situation:
-        name, history = self.subgoals.names[agent], self.subgoals.history(world, agent)
+        name = self.subgoals.names[agent]
+        history = self.subgoals.history(world, agent)
         return Situation(self.scene, world, agent, name, history, self.rngs[world], self.subgoals)

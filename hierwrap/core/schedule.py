@@ -1,28 +1,33 @@
-"""When to plan again."""
+"""The part of a Hierarchy that says when a subgoal ends: an option's termination condition."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
 from hierwrap.core.errors import check_count
 from hierwrap.core.functions import as_flags, check_function
-from hierwrap.core.scene import Scene
-from hierwrap.core.subgoals import Ending
+from hierwrap.core.scene import Info, Observation, Scene
+from hierwrap.core.subgoals import Ending, places_of
+
+_EXPIRED = Ending.EXPIRED.value
+_DECLARED = Ending.DECLARED.value
+_REACHED = Ending.REACHED.value
 
 
 @dataclass(frozen=True)
 class Schedule:
     """Ends a subgoal when it is reached, declared done, stuck or out of steps.
 
+    Every array that its methods take or return is ``[world, agent]``.
+
     Args:
         every: The most steps that a subgoal lasts. ``None`` sets no limit.
         stuck: ``(obs, info) -> bool``. An agent that becomes stuck loses its subgoal and its
             queue. It is planned for once, however long it stays stuck.
-        together: Whether a team plans again as soon as one of its agents does.
-        keep_queue: Whether a subgoal that runs out of steps gives way to the next in its queue,
-            instead of to a new plan.
+        together: Whether a whole team plans again as soon as one of its agents does.
+        keep_queue: Whether a subgoal that runs out of steps is followed by the next in its queue,
+            instead of by a new plan.
 
     >>> scene = Scene.from_views([[(0, {}), (0, {})]])
     >>> never = np.zeros((1, 2), bool)
@@ -31,7 +36,7 @@ class Schedule:
     """
 
     every: int | None = 8
-    stuck: Callable[[Any, dict[str, Any]], bool] | None = None
+    stuck: Callable[[Observation, Info], bool] | None = None
     together: bool = False
     keep_queue: bool = False
 
@@ -41,33 +46,44 @@ class Schedule:
         if self.stuck is not None:
             check_function("stuck", self.stuck)
 
-    def who_is_stuck(self, scene: Scene) -> np.ndarray:
-        """Return a ``[world, agent]`` mask of the agents that are present and stuck."""
-        stuck = np.zeros_like(scene.present)
-        if self.stuck is not None:
-            worlds, agents = scene.present.nonzero()
-            answers = list(map(self.stuck, *scene.views((worlds, agents))))
-            stuck[worlds, agents] = as_flags("stuck", answers)
-        return stuck
-
     def endings(
         self, scene: Scene, ages: np.ndarray, reached: np.ndarray, declared: np.ndarray
     ) -> np.ndarray:
-        """Return an ``Ending`` for every agent. The Hierarchy adds ``STUCK``."""
+        """Return an ``Ending`` for every agent. The Hierarchy adds ``STUCK``.
+
+        Args:
+            scene: What the last step led to.
+            ages: The steps since each agent was given its subgoal.
+            reached: Who has reached its subgoal.
+            declared: Who has said that its subgoal is done.
+        """
         endings = np.zeros(ages.shape, np.int8)
         if self.every is not None:
-            endings[ages >= self.every] = Ending.EXPIRED
-        endings[declared] = Ending.DECLARED
-        endings[reached] = Ending.REACHED
+            endings[ages >= self.every] = _EXPIRED
+        endings[declared] = _DECLARED
+        endings[reached] = _REACHED
         return endings
+
+    def who_is_stuck(self, scene: Scene) -> np.ndarray:
+        """Return the mask of the agents that are present and stuck."""
+        stuck = np.zeros_like(scene.present)
+        if self.stuck is not None:
+            places = places_of(scene.present)
+            observations, infos = scene.views(places)
+            stuck[places] = as_flags("stuck", list(map(self.stuck, observations, infos)))
+        return stuck
 
     def for_teams(self, endings: np.ndarray, playing: np.ndarray) -> np.ndarray:
         """Under ``together``, end a whole team's subgoals with that of a member who plays on."""
         if self.together:
-            replanning = (endings * playing).any(axis=1, keepdims=True)
-            endings[replanning & (endings == 0)] = Ending.EXPIRED
+            has_ended = endings != 0
+            team_replans = (has_ended & playing).any(axis=1, keepdims=True)
+            endings[team_replans & ~has_ended] = _EXPIRED
         return endings
 
     def continues_queue(self, endings: np.ndarray) -> np.ndarray:
-        """Return who goes on to the next subgoal in its queue, instead of to the planner."""
-        return (endings >= Ending.DECLARED) | ((endings == Ending.EXPIRED) & self.keep_queue)
+        """Return who goes on to the next subgoal in its queue, instead of asking the planner."""
+        continues = (endings == _DECLARED) | (endings == _REACHED)
+        if self.keep_queue:
+            continues |= endings == _EXPIRED
+        return continues

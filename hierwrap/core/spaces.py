@@ -23,7 +23,7 @@ class FreeText(gym.spaces.Text):
         printable = string.ascii_letters + string.digits + string.punctuation + " \t\n"
         super().__init__(max_length, min_length=0, charset=printable, seed=seed)
 
-    def contains(self, x: Any) -> bool:
+    def contains(self, x: object) -> bool:
         return isinstance(x, str) and len(x) <= self.max_length
 
     def character_index(self, char: str) -> np.int32:
@@ -44,9 +44,12 @@ def _flatten_space(space: FreeText) -> gym.spaces.Box:
 
 @gym.spaces.unflatten.register(FreeText)
 def _unflatten(space: FreeText, x: np.ndarray) -> str:  # type: ignore[misc]
-    known, padding = space.character_list, len(space.character_list)
-    indices = x[x != padding].astype(int)
-    return "".join(known[i] if i < padding else chr(i - padding - 1) for i in indices)
+    printable = space.character_list
+    padding = len(printable)
+    characters = []
+    for index in x[x != padding].astype(int):
+        characters.append(printable[index] if index < padding else chr(index - padding - 1))
+    return "".join(characters)
 
 
 class _SharedTexts(Sequence[str]):
@@ -66,24 +69,25 @@ class _SharedTexts(Sequence[str]):
         if isinstance(index, slice):
             return tuple(self)[index]
         row = self.rows[index]
-        return row[1 : 1 + row[0]].tobytes().decode("utf-32-le", "surrogatepass")
+        length = row[0]
+        return row[1 : 1 + length].tobytes().decode("utf-32-le", "surrogatepass")
 
     def __deepcopy__(self, memo: dict[int, Any]) -> tuple[str, ...]:
         return tuple(self)
 
 
 @vector.create_shared_memory.register(FreeText)
-def _create(space: FreeText, n: int = 1, ctx: Any = multiprocessing) -> Any:
+def _create_shared_memory(space: FreeText, n: int = 1, ctx: Any = multiprocessing) -> Any:
     return ctx.Array(ctypes.c_uint32, n * (space.max_length + 1))
 
 
 @vector.read_from_shared_memory.register(FreeText)
-def _read(space: FreeText, shared_memory: Any, n: int = 1) -> Any:
+def _read_shared_memory(space: FreeText, shared_memory: Any, n: int = 1) -> Any:
     return _SharedTexts(shared_memory, space)
 
 
 @vector.write_to_shared_memory.register(FreeText)
-def _write(space: FreeText, index: int, value: str, shared_memory: Any) -> None:
+def _write_shared_memory(space: FreeText, index: int, value: str, shared_memory: Any) -> None:
     row = _SharedTexts(shared_memory, space).rows[index]
     row[0] = len(value)
     row[1 : 1 + len(value)] = np.frombuffer(value.encode("utf-32-le", "surrogatepass"), "<u4")

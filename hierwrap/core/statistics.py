@@ -1,11 +1,11 @@
-"""Carries what a run's own wrappers have learnt from ``hierwrap.load`` to a new environment."""
+"""Carries what a run's wrappers have learnt from ``hierwrap.load`` to a new environment."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
 from hierwrap.core.errors import InputError
+from hierwrap.core.specs import PlannerLike
 
 
 @dataclass
@@ -21,6 +21,7 @@ class Statistics:
     is_restored: bool = False
 
     def check_restored(self) -> None:
+        """Raise an error unless some environment has been given the statistics."""
         if not self.is_restored:
             raise InputError(
                 "This executor trained behind a wrapper that learns, such as a normaliser, and a "
@@ -33,5 +34,5 @@ class Statistics:
 class PlannerWithStatistics:
     """A run's planner. A wrapper that is given it also restores the run's statistics."""
 
-    planner: Any
+    planner: PlannerLike
     statistics: Statistics

@@ -1,29 +1,37 @@
 """Whether an episode counts as a success: the one rule behind every success rate."""
 
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 
 from hierwrap.core.arrays import Array, to_numpy
 from hierwrap.core.functions import as_flags
-from hierwrap.core.scene import Scene
+from hierwrap.core.scene import Info, Observation, Scene
+from hierwrap.core.subgoals import places_of
 
-Success = Callable[[Any, dict[str, Any]], bool]
+Success = Callable[[Observation, Info], bool]
+
+_is_given = np.frompyfunc(lambda value: value is not None, 1, 1)
 
 
 class SuccessTracker:
-    """Keeps each agent's latest success signal, so an agent that leaves early keeps its own.
+    """Keeps each agent's latest success signal, also after the agent has left the episode.
 
     A team succeeds when every agent that took part in the episode has succeeded.
 
     Args:
-        shape: The numbers of worlds and agents.
+        shape: The numbers of worlds and of agents.
         success: ``(obs, info) -> bool``, which replaces the environment's ``is_success``.
 
     Attributes:
         has_signal: Whether anything has told success from failure so far, in any episode.
         succeeded: Each agent's latest signal, ``[world, agent]``.
+
+    >>> tracker = SuccessTracker((1, 2), success=lambda obs, info: obs > 0)
+    >>> scene = Scene.from_views([[(1, {}), (0, {})]])
+    >>> tracker.update(scene, np.ones(1, bool), scene.present, None)
+    >>> tracker.succeeded, tracker.teams()
+    (array([[ True, False]]), array([False]))
     """
 
     def __init__(self, shape: tuple[int, int], success: Success | None = None) -> None:
@@ -51,30 +59,28 @@ class SuccessTracker:
         """
         self._took_part |= agents
         if self._success is not None:
-            rows, columns = (agents & scene.present).nonzero()
-            answers = list(map(self._success, *scene.views((rows, columns))))
-            self.succeeded[rows, columns] = as_flags("success", answers)
+            places = places_of(agents & scene.present)
+            observations, infos = scene.views(places)
+            answers = list(map(self._success, observations, infos))
+            self.succeeded[places] = as_flags("success", answers)
         elif reported is not None:
-            self._read(to_numpy(reported), worlds, agents)
+            self._read_reported(to_numpy(reported), worlds, agents)
 
     def teams(self) -> np.ndarray:
         """Return whether each world's team has succeeded, shaped ``[worlds]``."""
         has_failed = self._took_part & ~self.succeeded
         return np.logical_and(self._took_part.any(axis=1), ~has_failed.any(axis=1))
 
-    def _read(self, reported: np.ndarray, worlds: np.ndarray, agents: np.ndarray) -> None:
+    def _read_reported(self, reported: np.ndarray, worlds: np.ndarray, agents: np.ndarray) -> None:
         reported = reported.reshape(len(worlds), -1)
-        if reported.shape != agents.shape:  # One flag speaks for a team, also for those who left.
+        if reported.shape != agents.shape:  # one flag speaks for a team, even for agents that left
             reported = np.broadcast_to(reported, agents.shape)
             agents = self._took_part & worlds[:, None]
         if reported.dtype == object:
-            agents = agents & np.frompyfunc(_is_given, 1, 1)(reported).astype(bool)
+            agents = agents & _is_given(reported).astype(bool)
         flags = reported[agents]
         if flags.dtype != bool:
             flags = as_flags('info["is_success"]', flags.tolist())
         self.succeeded[agents] = flags
-        self.has_signal |= len(flags) > 0
-
-
-def _is_given(value: object) -> bool:
-    return value is not None
+        if len(flags) > 0:
+            self.has_signal = True

@@ -1,32 +1,39 @@
-"""Translators made from a user's functions, for one agent or for a team."""
+"""Translators that write prompts from a user's functions, for one agent or for a team.
+
+Stored fingerprints hold the ``template`` of each, and shipped weights depend on the exact prompts.
+"""
 
 from collections.abc import Callable, Hashable, Sequence
-from typing import Any
 
+from hierwrap.core.abilities import Describes, Frames, HasTemplate, implements
 from hierwrap.core.errors import InputError
 from hierwrap.core.functions import as_text
 from hierwrap.core.options import Options, named_options
 from hierwrap.core.parts import Rejection, Translator
 from hierwrap.core.replies import answer_lines, read_option, read_sentences, split_by_agent
-from hierwrap.core.scene import Situation
-from hierwrap.core.subgoals import Plan, Subgoal
+from hierwrap.core.scene import Info, Observation, Situation
+from hierwrap.core.subgoals import Plan, Subgoal, first_subgoal
 from hierwrap.core.values import text_of
 
-Describe = Callable[[Any, dict[str, Any]], str]
+Describe = Callable[[Observation, Info], str]
 Forbid = Callable[[dict[Hashable, Subgoal]], bool]
 
 
 class FunctionTranslator:
-    """Asks for a subgoal in words, or for one of the options where there are any.
+    """Asks for a subgoal in free text, or for one of the options if there are any.
 
     Args:
-        describe: ``(obs, info) -> str``.
-        options: ``(obs, info) ->`` the subgoals available there.
+        describe: ``(obs, info) -> str``, what the model is told about the state.
+        options: ``(obs, info) -> list``, the subgoals that are available in that state.
         queue: Whether the model may answer with several subgoals, one on each line.
 
     >>> from hierwrap.core.scene import Scene
     >>> translator = FunctionTranslator(lambda obs, info: f"At {obs}.", lambda obs, info: [4, 6])
     >>> situation = Situation(Scene.from_views([[(5, {})]]), 0, 0, "agent", [], None)
+    >>> print(translator.prompt(situation))
+    At 5.
+    Available subgoals: 4; 6.
+    Name the next subgoal.
     >>> translator.read("Let us try 6.", situation)
     [6]
     """
@@ -34,13 +41,18 @@ class FunctionTranslator:
     def __init__(
         self, describe: Describe, options: Options | None = None, *, queue: bool = False
     ) -> None:
-        self._describe, self._options, self._queue = describe, options, queue
-        self._question = (
-            "List the next subgoals, one a line." if queue else "Name the next subgoal."
-        )
-        self.template = f"{getattr(describe, '__qualname__', '')} {self._question}"
+        self._describe = describe
+        self._options = options
+        self._queue = queue
+        if queue:
+            self._question = "List the next subgoals, one a line."
+        else:
+            self._question = "Name the next subgoal."
+        function_name = getattr(describe, "__qualname__", "")  # a partial has none
+        self.template = f"{function_name} {self._question}"
 
     def describe(self, situation: Situation) -> str:
+        """Return the user's description, followed by the options."""
         text = as_text("describe", self._describe(situation.obs, situation.info))
         if self._options is None:
             return text
@@ -54,17 +66,26 @@ class FunctionTranslator:
 
     def read(self, reply: str, situation: Situation) -> Plan:
         if self._options is None:
-            sentences = read_sentences(reply)
-            if not self._queue and len(set(sentences)) > 1:
-                raise Rejection("It had several lines, where one subgoal was asked for.")
-            return sentences if self._queue else sentences[0]
+            return self._read_free_text(reply)
         available = self._available(situation)
-        if reply in available:  # also an option that prints on several lines
+        if reply in available:  # this also finds an option that prints on several lines
             return [available[reply]]
-        parts = [s for s in answer_lines(reply) if s[-1] != ":"] if self._queue else [reply]
-        return [available[read_option(part, list(available))] for part in parts or [reply]]
+        parts = [reply]
+        if self._queue:
+            # A line that ends in a colon introduces the list.
+            parts = [line for line in answer_lines(reply) if not line.endswith(":")] or [reply]
+        return [available[read_option(part, list(available))] for part in parts]
+
+    def _read_free_text(self, reply: str) -> Plan:
+        sentences = read_sentences(reply)
+        if self._queue:
+            return sentences
+        if len(set(sentences)) > 1:
+            raise Rejection("It had several lines, where one subgoal was asked for.")
+        return sentences[0]
 
     def _available(self, situation: Situation) -> dict[str, Subgoal]:
+        """Return the options by name. The user's function is called once for each situation."""
         assert self._options is not None
         if self not in situation.memo:
             situation.memo[self] = named_options(self._options, situation)
@@ -74,35 +95,41 @@ class FunctionTranslator:
 class TeamTranslator:
     """Asks about a whole team in one prompt, as L2M2 does.
 
-    It is built on one agent's translator, and uses its ``describe`` and ``frame`` if it has them.
+    Args:
+        member: One agent's translator, which describes each agent and reads each agent's line.
     """
 
     question = "Give every agent above its next subgoal, in lines of the form NAME: SUBGOAL."
 
     def __init__(self, member: Translator) -> None:
         self.member = member
-        self.template = f"{getattr(member, 'template', '')} {self.question}"
+        self.template = f"{template_of(member)} {self.question}"
 
     def prompt(self, team: Sequence[Situation]) -> str:
-        describe = getattr(self.member, "describe", self.member.prompt)
-        text = "\n\n".join([*(f"{_name(s)}\n{describe(s)}" for s in team), self.question])
-        return getattr(self.member, "frame", str)(text)
+        paragraphs = [
+            f"{_agent_name(situation)}\n{_describe(self.member, situation)}" for situation in team
+        ]
+        return _join(self.member, [*paragraphs, self.question])
 
     def choices(self, team: Sequence[Situation]) -> None:
-        return None
+        """Return ``None``, as a team's reply is free text."""
 
     def read(self, reply: str, team: Sequence[Situation]) -> list[Plan]:
+        """Return a plan for each agent, or raise ``Rejection``."""
+        names = [_agent_name(situation) for situation in team]
         plans = []
-        for situation, part in zip(team, split_by_agent(reply, [*map(_name, team)]), strict=True):
+        for situation, name, part in zip(team, names, split_by_agent(reply, names), strict=True):
             try:
                 plans.append(self.member.read(part, situation))
             except Rejection as rejection:
-                raise Rejection(f"For {_name(situation)}: {rejection}") from None
+                raise Rejection(f"For {name}: {rejection}") from None
         return plans
 
 
 class AssignmentTranslator:
     """Asks for one agent's subgoal, showing all that its team sees and the subgoals given so far.
+
+    It writes the prompts for an ``AssignmentPlanner``.
 
     Args:
         member: One agent's translator.
@@ -112,29 +139,39 @@ class AssignmentTranslator:
     def __init__(self, member: Translator | None, forbid: Forbid | None = None) -> None:
         if member is None:
             raise InputError("forbid= filters a planner's options. Give describe= and options=.")
-        self.member, self._forbid = member, forbid
+        self.member = member
+        self._forbid = forbid
         self.template = TeamTranslator(member).template
 
     def prompt(self, situation: Situation) -> str:
-        describe = getattr(self.member, "describe", self.member.prompt)
-        told = [describe(situation)]
-        paragraphs = [f"{_name(situation)}\n{told[0]}"]
-        for other in situation.teammates:
-            given = "" if other.subgoal is None else f" was given: {text_of(other.subgoal)}"
-            text = describe(other)
-            paragraphs.append(_name(other) + given + ("" if text in told else f"\n{text}"))
-            told.append(text)
-        question = f"Name the next subgoal of {_name(situation)}."
-        return getattr(self.member, "frame", str)("\n\n".join([*paragraphs, question]))
+        name = _agent_name(situation)
+        descriptions = [_describe(self.member, situation)]
+        paragraphs = [f"{name}\n{descriptions[0]}"]
+        for teammate in situation.teammates:
+            paragraph = _agent_name(teammate)
+            if teammate.subgoal is not None:
+                paragraph += f" was given: {text_of(teammate.subgoal)}"
+            description = _describe(self.member, teammate)
+            if description not in descriptions:
+                paragraph += f"\n{description}"
+                descriptions.append(description)
+            paragraphs.append(paragraph)
+        return _join(self.member, [*paragraphs, f"Name the next subgoal of {name}."])
 
     def choices(self, situation: Situation) -> Sequence[str] | None:
+        """Return the agent's options that are not forbidden."""
         choices = self.member.choices(situation)
         if choices is None or self._forbid is None:
             return choices
-        return [c for c in choices if not self.forbids(self.member.read(c, situation), situation)]
+        return [
+            choice
+            for choice in choices
+            if not self.forbids(self.member.read(choice, situation), situation)
+        ]
 
     def read(self, reply: str, situation: Situation) -> Plan:
-        if self.forbids(plan := self.member.read(reply, situation), situation):
+        plan = self.member.read(reply, situation)
+        if self.forbids(plan, situation):
             raise Rejection("That subgoal is not allowed beside those of the other agents.")
         return plan
 
@@ -142,10 +179,32 @@ class AssignmentTranslator:
         """Return whether a plan's first subgoal would make a forbidden assignment."""
         if self._forbid is None or plan is None:
             return False
-        given = {s.name: s.subgoal for s in situation.teammates if s.subgoal is not None}
-        subgoal = plan[0] if isinstance(plan, list) else plan
-        return bool(self._forbid(given | {situation.name: subgoal}))
+        assignment = {
+            teammate.name: teammate.subgoal
+            for teammate in situation.teammates
+            if teammate.subgoal is not None
+        }
+        assignment[situation.name] = first_subgoal(plan)
+        return bool(self._forbid(assignment))
 
 
-def _name(situation: Situation) -> str:
+def template_of(translator: object) -> str:
+    """Return the fixed text of a translator's prompts, which is empty if it does not tell."""
+    return translator.template if implements(translator, HasTemplate) else ""
+
+
+def _describe(member: Translator, situation: Situation) -> str:
+    """Return one agent's part of a team's prompt."""
+    if implements(member, Describes):
+        return member.describe(situation)
+    return member.prompt(situation)
+
+
+def _join(member: Translator, paragraphs: Sequence[str]) -> str:
+    """Return a team's prompt, inside the user's prompt template if there is one."""
+    text = "\n\n".join(paragraphs)
+    return member.frame(text) if implements(member, Frames) else text
+
+
+def _agent_name(situation: Situation) -> str:
     return situation.name if isinstance(situation.name, str) else f"agent_{situation.name}"

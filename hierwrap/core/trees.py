@@ -14,14 +14,21 @@ from hierwrap.core.arrays import Tree, to_numpy
 def map_space(function: Callable[..., Any], space: gym.Space, *trees: Tree) -> Tree:
     """Call ``function(leaf_space, *leaves)`` at each leaf of nested Dict and Tuple spaces."""
     if isinstance(space, spaces.Dict):
-        return {k: map_space(function, s, *(t[k] for t in trees)) for k, s in space.items()}
+        return {
+            key: map_space(function, subspace, *[tree[key] for tree in trees])
+            for key, subspace in space.items()
+        }
     if isinstance(space, spaces.Tuple):
         return tuple(map_space(function, *parts) for parts in zip(space, *trees, strict=True))
     return function(space, *trees)
 
 
 def leaves(space: gym.Space, *trees: Tree) -> list[tuple[Any, ...]]:
-    """Return each leaf space with its part of the trees, in the order of the space."""
+    """Return each leaf space with its part of the trees, in the order of the space.
+
+    >>> leaves(spaces.Dict(move=spaces.Discrete(4)), {"move": 3})
+    [(Discrete(4), 3)]
+    """
     found: list[tuple[Any, ...]] = []
     map_space(lambda *leaf: found.append(leaf), space, *trees)
     return found
@@ -34,9 +41,15 @@ def stack(space: gym.Space, values: Sequence[Any], shape: tuple[int, ...]) -> Tr
     (array([4, 5]), array(['a', 'b'], dtype=object))
     """
     if isinstance(space, spaces.Dict):
-        return {k: stack(s, [value[k] for value in values], shape) for k, s in space.items()}
+        return {
+            key: stack(subspace, [value[key] for value in values], shape)
+            for key, subspace in space.items()
+        }
     if isinstance(space, spaces.Tuple):
-        return tuple(stack(s, [value[i] for value in values], shape) for i, s in enumerate(space))
+        return tuple(
+            stack(subspace, [value[index] for value in values], shape)
+            for index, subspace in enumerate(space)
+        )
     if space.shape is None:
         return objects(values).reshape(shape)
     return np.array(values, space.dtype).reshape(*shape, *space.shape)
@@ -45,20 +58,27 @@ def stack(space: gym.Space, values: Sequence[Any], shape: tuple[int, ...]) -> Tr
 def unstack(space: gym.Space, tree: Tree) -> list[Any]:
     """Return the values that ``stack`` was given, as a flat list."""
     if isinstance(space, spaces.Dict):
-        rows = zip(*(unstack(s, tree[key]) for key, s in space.items()), strict=True)
-        return [dict(zip(space, row, strict=True)) for row in rows]
+        columns = [unstack(subspace, tree[key]) for key, subspace in space.items()]
+        return [dict(zip(space, row, strict=True)) for row in zip(*columns, strict=True)]
     if isinstance(space, spaces.Tuple):
-        return list(zip(*map(unstack, space, tree), strict=True))
+        columns = list(map(unstack, space, tree))
+        return list(zip(*columns, strict=True))
     if space.shape is None:
         return np.asarray(tree, object).ravel().tolist()
     values = to_numpy(tree).astype(space.dtype).reshape(-1, *space.shape)
-    return list(map(np.asarray, values) if isinstance(space, spaces.Box) else values)
+    if isinstance(space, spaces.Box):  # a Box of shape () holds arrays, not scalars
+        return list(map(np.asarray, values))
+    return list(values)
 
 
 def blank(space: gym.Space) -> Any:
-    """Return the value of a space that stands for nothing: the nearest to zero, or no text."""
+    """Return the value of a space that stands for nothing: the nearest to zero, or no text.
 
-    def nearest_to_zero(leaf: Any) -> Any:
+    >>> blank(spaces.Box(1, 5, (2,)))
+    array([1., 1.], dtype=float32)
+    """
+
+    def nearest_to_zero(leaf: gym.Space) -> Any:
         if isinstance(leaf, spaces.Box):
             return np.asarray(np.zeros_like(leaf.low).clip(leaf.low, leaf.high))
         if isinstance(leaf, spaces.Discrete | spaces.MultiDiscrete):
@@ -67,7 +87,8 @@ def blank(space: gym.Space) -> Any:
             return np.zeros(leaf.shape, leaf.dtype)
         if isinstance(leaf, spaces.Text) and leaf.min_length == 0:
             return ""
-        (seeded := copy.deepcopy(leaf)).seed(0)
+        seeded = copy.deepcopy(leaf)
+        seeded.seed(0)
         return seeded.sample()
 
     return map_space(nearest_to_zero, space)

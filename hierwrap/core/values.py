@@ -24,18 +24,22 @@ _SEQUENCES = (tuple, list, deque)
 _SETS = (set, frozenset)
 
 
-class Kept:
-    """A subgoal as it was when it was given.
+class GuardedSubgoal:
+    """A mutable subgoal, protected against an environment that writes over it.
 
-    ``get`` returns the user's own object for as long as that is unchanged, so that ``is`` and
+    ``get`` returns the user's object itself for as long as that is unchanged, so that ``is`` and
     dictionary look-ups work on it. If an array or a container in it is written over, ``get``
     returns a copy made before the change. An object whose attributes are assigned to is a thing in
     the world, such as a door that opens, and stays live.
 
+    Attributes:
+        text: The subgoal's text when it was given.
+        value: The subgoal's value when it was given.
+
     >>> cell = [2, 5]
-    >>> kept = Kept(cell)
+    >>> guarded = GuardedSubgoal(cell)
     >>> cell[0] = 9
-    >>> kept.get()
+    >>> guarded.get()
     [2, 5]
     """
 
@@ -47,15 +51,19 @@ class Kept:
         # An object that declines to be copied stays one subgoal, however it changes.
         is_live = self._copy is subgoal and hasattr(subgoal, "__deepcopy__")
         if is_live and not _compares_itself(subgoal):
-            self.value: Any = type(subgoal), id(subgoal)
+            self.value: Hashable = type(subgoal), id(subgoal)
         else:
             self.value = value_of(subgoal)
 
     def get(self) -> Any:
+        """Return the subgoal, or its copy if the subgoal has been written over."""
         if self._subgoal is self._copy:
             return self._subgoal
         attributes = _attributes(self._subgoal)
-        if any(attributes.get(name) is not old for name, old in self._attributes.items()):
+        was_assigned_to = any(
+            attributes.get(name) is not old for name, old in self._attributes.items()
+        )
+        if was_assigned_to:  # from here on, the object stays live
             self._copy = self._subgoal
         elif value_of(self._subgoal) != self.value:
             self._subgoal = self._copy
@@ -63,12 +71,16 @@ class Kept:
 
 
 def is_constant(value: object) -> bool:
-    """Return whether a value is certain never to change, so that it needs no copy."""
+    """Return whether a value is certain never to change, so that it needs no copy.
+
+    >>> is_constant((2, "north")), is_constant([2, "north"])
+    (True, False)
+    """
     if isinstance(value, _ATOMS):
         return True
     if isinstance(value, tuple | frozenset):
         return all(map(is_constant, value))
-    settings = getattr(type(value), "__dataclass_params__", None)
+    settings = _dataclass_settings(value)
     if settings is not None and settings.frozen:
         return all(map(is_constant, _attributes(value).values()))
     return _is_shared(value)
@@ -96,7 +108,7 @@ def snapshot(value: Any) -> Any:
             waiting.extend(_attributes(part).values())
     try:
         return copy.deepcopy(value, replacements)
-    except Exception:  # each class refuses to be copied with an error of its own
+    except Exception:  # each class refuses to be copied with a different error
         if isinstance(value, dict):
             return {key: snapshot(part) for key, part in value.items()}
         return value
@@ -105,7 +117,7 @@ def snapshot(value: Any) -> Any:
 def value_of(subgoal: Any, _parents: tuple[int, ...] = ()) -> Hashable:
     """Return a key that two subgoals share exactly if they are equal.
 
-    Containers and arrays are compared by content, a hashable object by its own ``__eq__``, and any
+    Containers and arrays are compared by content, a hashable object by its ``__eq__``, and any
     other object by its attributes.
 
     >>> class Door:
@@ -136,9 +148,11 @@ def value_of(subgoal: Any, _parents: tuple[int, ...] = ()) -> Hashable:
     if isinstance(subgoal, _SEQUENCES):
         return kind, *[value_of(part, parents) for part in subgoal]
     if isinstance(subgoal, _SETS):
-        return set, *sorted((value_of(part, parents) for part in subgoal), key=repr)
+        members = [value_of(member, parents) for member in subgoal]
+        return set, *sorted(members, key=repr)
     if isinstance(subgoal, Mapping):
-        return dict, *sorted((value_of(pair, parents) for pair in subgoal.items()), key=repr)
+        pairs = [value_of(pair, parents) for pair in subgoal.items()]
+        return dict, *sorted(pairs, key=repr)
     return _object_value(subgoal, parents)
 
 
@@ -153,6 +167,8 @@ def text_of(subgoal: Any) -> str:
     >>> text_of(Door({"red", "blue"}))
     'Door(keys={blue, red})'
     """
+    if type(subgoal) is str:
+        return subgoal
     if not _prints_its_address(subgoal) or not _attributes(subgoal):
         return _short_text(subgoal) if isinstance(subgoal, _SETS) else str(subgoal)
     shown = [f"{name}={_short_text(part)}" for name, part in _attributes(subgoal).items()]
@@ -160,7 +176,7 @@ def text_of(subgoal: Any) -> str:
 
 
 def in_fixed_order(subgoals: Iterable[Any]) -> list[Any]:
-    """Return subgoals as a list. A set is sorted, as its own order differs between processes.
+    """Return subgoals as a list. A set is sorted, as its order differs between processes.
 
     >>> in_fixed_order({10, 9}), in_fixed_order({"b", "a"}), in_fixed_order(["b", "a"])
     ([9, 10], ['a', 'b'], ['b', 'a'])
@@ -170,6 +186,11 @@ def in_fixed_order(subgoals: Iterable[Any]) -> list[Any]:
     if all(isinstance(subgoal, numbers.Real) for subgoal in subgoals):
         return sorted(subgoals)
     return sorted(subgoals, key=lambda subgoal: repr(value_of(subgoal)))
+
+
+def _dataclass_settings(value: object) -> Any:
+    """Return the arguments of a value's ``@dataclass``, or ``None`` if it has none."""
+    return getattr(type(value), "__dataclass_params__", None)
 
 
 def _is_array(value: object) -> bool:
@@ -185,7 +206,7 @@ def _is_shared(value: object) -> bool:
 
 
 def _compares_itself(value: object) -> bool:
-    """Return whether a value has its own equality, and a hash to go with it."""
+    """Return whether a value defines equality, and a hash to go with it."""
     kind = type(value)
     return kind.__eq__ is not object.__eq__ and kind.__hash__ is not None
 
@@ -206,7 +227,9 @@ def _attributes(value: object) -> dict[str, Any]:
     attributes = dict(getattr(value, "__dict__", {}))
     for kind in type(value).__mro__:
         slots = vars(kind).get("__slots__", ())
-        for name in [slots] if isinstance(slots, str) else slots:
+        if isinstance(slots, str):
+            slots = [slots]
+        for name in slots:
             if not name.startswith("__") and hasattr(value, name):
                 attributes[name] = getattr(value, name)
     return attributes
@@ -222,12 +245,13 @@ def _array_value(values: Any, parents: tuple[int, ...]) -> Hashable:
 
 def _object_value(subgoal: Any, parents: tuple[int, ...]) -> Hashable:
     kind: Any = type(subgoal)
-    settings = getattr(kind, "__dataclass_params__", None)
+    settings = _dataclass_settings(subgoal)
     if settings is not None and settings.eq:
         compared = [field.name for field in dataclasses.fields(subgoal) if field.compare]
         return kind, *[value_of(getattr(subgoal, name), parents) for name in compared]
     if _compares_itself(subgoal):
-        return kind, subgoal if is_constant(subgoal) else snapshot(subgoal)
+        unchanging = subgoal if is_constant(subgoal) else snapshot(subgoal)
+        return kind, unchanging
     attributes = _attributes(subgoal)
     if not attributes and not _prints_its_address(subgoal):  # a built-in type shows only its text
         return kind, str(subgoal)

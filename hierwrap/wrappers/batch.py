@@ -95,7 +95,7 @@ class Batch:
         planner = hierarchy.given.get("planner")
         if isinstance(planner, PlannerWithStatistics):
             self.restore_statistics(planner.statistics)
-        if isinstance(channel := hierarchy.channel, FunctionChannel) and channel.space is None:
+        if isinstance(channel := hierarchy.channel, FunctionChannel) and not channel.has_space:
             self._observe_flat(*env.reset(np.ones(self.num_envs, bool), None))
             channel.infer_space(hierarchy.situations(self.scene, self.scene.present))
 
@@ -140,7 +140,7 @@ class Batch:
         if self.is_in_run:
             self._check_episode_lengths(worlds & ~(ended | cut))
         subgoal_reward, reached = self._score(worlds, left, playing)
-        self.hierarchy.record(worlds, (reward, subgoal_reward), playing, cut)
+        self.hierarchy.record(worlds, reward, subgoal_reward, playing, cut)
         info = self.info
         if to_reset is not None and (resetting := to_reset(ended | cut)).any():
             info = map_tree(lambda leaf: like(leaf, leaf, copy=True), info)  # reset may reuse it

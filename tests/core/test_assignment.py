@@ -18,10 +18,13 @@ def subgoals(env, seed=0):
 @pytest.mark.parametrize("kind", ["causal", "encoder-decoder"])
 def test_a_small_local_model_gets_a_constrained_choice_for_each_agent(kind):
     env = posts(f"hf:{tiny_model(kind)}", agents=3)
-    env.hierarchy.planner.log = log = []
-    given = subgoals(env)
-    assert [exchange.reply for exchange in log] == given and all(given)
-    assert env.hierarchy.report()["rejected"] == env.hierarchy.report()["fallbacks"] == 0
+    log = []
+    with env.hierarchy.listen(on_open=lambda d: log.extend(d.exchanges), exchanges=True):
+        given = subgoals(env)
+    assert [exchange.reply for exchange in log] == given
+    assert all(given)
+    assert env.hierarchy.report()["rejected"] == 0
+    assert env.hierarchy.report()["fallbacks"] == 0
     assert "was given" not in log[0].prompt
     assert f"guard_0 was given: {given[0]}" in log[2].prompt
     assert f"guard_1 was given: {given[1]}" in log[2].prompt
@@ -37,7 +40,8 @@ def test_no_planner_makes_a_forbidden_assignment(planner):
 
 def test_a_callable_is_told_that_its_choice_is_forbidden():
     env = posts(lambda prompt: "mill" if "rejected" in prompt else "well", forbid=share_a_post)
-    assert subgoals(env) == ["well", "mill"] and env.hierarchy.report()["rejected"] == 1
+    assert subgoals(env) == ["well", "mill"]
+    assert env.hierarchy.report()["rejected"] == 1
 
 
 def test_an_agent_with_nothing_left_gets_no_subgoal_and_old_subgoals_forbid_nothing():
@@ -49,7 +53,8 @@ def test_an_agent_with_nothing_left_gets_no_subgoal_and_old_subgoals_forbid_noth
 
 
 def test_a_decision_holds_the_prompt_and_options_of_its_own_turn():
-    env, decisions = posts("first", forbid=share_a_post), []
+    env = posts("first", forbid=share_a_post)
+    decisions = []
     with env.hierarchy.listen(decisions.append):
         env.reset(seed=0)
     assert [(len(d.options), d.choice, "was given" in d.prompt) for d in decisions] == [
@@ -64,6 +69,26 @@ def test_a_planner_of_the_users_own_still_gets_its_whole_team_at_once():
             return [["well", "mill", "barn"][len(situations)]] * len(situations)
 
     assert subgoals(posts(Counting())) == ["barn", "barn"]
+
+
+def test_a_planner_that_is_swapped_in_is_still_held_to_the_assignment():
+    class Stubborn:
+        def plan(self, situations):
+            return ["well"] * len(situations)
+
+    env = posts("first", forbid=share_a_post)
+    env.hierarchy.planner = Stubborn()
+    with pytest.warns(UserWarning, match="fallback"):
+        assert subgoals(env) == ["well", ""]
+
+
+@pytest.mark.parametrize("planner", ["first", "random", "rule"])
+def test_a_planner_that_picks_options_is_told_its_teammates_subgoals(planner):
+    env = posts(planner, rule=lambda obs, info: "well")
+    decisions = []
+    with env.hierarchy.listen(on_open=decisions.append):
+        env.reset(seed=0)
+    assert f"guard_0 was given: {decisions[0].text}" in decisions[1].prompt
 
 
 def test_forbid_must_be_a_function_of_an_assignment():
