@@ -1,4 +1,7 @@
-"""Errors that a user can fix. The command line prints them without a traceback."""
+"""Errors that a user can fix, and the checks on arguments that raise them.
+
+The command line prints these errors without a traceback.
+"""
 
 import difflib
 import importlib.util
@@ -12,7 +15,15 @@ _MAX_QUOTED = 60
 
 
 class HierwrapError(Exception):
-    """A problem whose message names the cause and the fix."""
+    """The base class of hierwrap's errors. A message names the cause and the fix.
+
+    >>> import hierwrap
+    >>> try:
+    ...     hierwrap.parallel_env("HierMiniGrid-v0")
+    ... except hierwrap.HierwrapError as error:
+    ...     print(error)
+    HierMiniGrid-v0 has one agent. Use gymnasium.make or gymnasium.make_vec.
+    """
 
 
 class InputError(HierwrapError, ValueError):
@@ -20,7 +31,11 @@ class InputError(HierwrapError, ValueError):
 
 
 class RenderModeError(InputError, TypeError):
-    """Stable-Baselines3 offers every id a ``render_mode``, and withdraws it on a TypeError."""
+    """A ``render_mode`` was given to an id that takes none.
+
+    It is a TypeError because Stable-Baselines3 passes a ``render_mode`` to every id, and tries
+    again without one after a TypeError.
+    """
 
 
 class MissingDependencyError(HierwrapError, ImportError):
@@ -43,12 +58,13 @@ def unknown(kind: str, name: object, choices: Iterable[str]) -> InputError:
     >>> unknown("preset", "navigaton", ["navigation", "passage"])
     InputError("Unknown preset 'navigaton'. Did you mean 'navigation'? Choices: navigation, passage.")
     """  # noqa: E501
-    known = {choice.lower(): choice for choice in choices}
+    by_lower_case = {choice.lower(): choice for choice in choices}
+    nearest = difflib.get_close_matches(str(name)[:200].lower(), by_lower_case, n=1, cutoff=0.5)
     message = f"Unknown {kind} {quote(name)}."
-    if nearest := difflib.get_close_matches(str(name)[:200].lower(), known, n=1, cutoff=0.5):
-        message += f" Did you mean {known[nearest[0]]!r}?"
-    if known and (len(known) <= _MAX_LISTED or not nearest):
-        message += f" Choices: {', '.join(known.values())}."
+    if nearest:
+        message += f" Did you mean {by_lower_case[nearest[0]]!r}?"
+    if by_lower_case and (len(by_lower_case) <= _MAX_LISTED or not nearest):
+        message += f" Choices: {', '.join(by_lower_case.values())}."
     return InputError(message)
 
 
@@ -63,6 +79,7 @@ def require(extra: str, *modules: str) -> None:
 
 
 def check_count(name: str, value: object, least: int = 1, most: float = math.inf) -> None:
+    """Refuse an argument that is no integer from ``least`` to ``most``, both included."""
     if isinstance(value, bool) or not isinstance(value, numbers.Integral) or int(value) < least:
         raise InputError(f"{name} must be a whole number of at least {least}, not {quote(value)}.")
     if int(value) > most:
@@ -70,20 +87,26 @@ def check_count(name: str, value: object, least: int = 1, most: float = math.inf
 
 
 def check_number(name: str, value: object) -> None:
+    """Refuse an argument that is no finite real number."""
     if isinstance(value, bool) or not isinstance(value, numbers.Real) or not math.isfinite(value):
         raise InputError(f"{name} must be a finite number, not {quote(value)}.")
 
 
 def check_choice(kind: str, name: object, choices: Iterable[str]) -> None:
-    if name not in (choices := list(choices)):
-        raise unknown(kind, name, choices)
+    """Refuse a name that is not among the choices. ``kind`` is what the message calls it."""
+    known = list(choices)
+    if name not in known:
+        raise unknown(kind, name, known)
 
 
 def check_arguments(given: Iterable[str], *functions: Callable[..., object]) -> None:
-    """Refuse a keyword that none of the functions names."""
-    parameters = [p for f in functions for p in inspect.signature(f).parameters.values()]
-    named = [p.name for p in parameters if p.kind in (p.POSITIONAL_OR_KEYWORD, p.KEYWORD_ONLY)]
+    """Refuse any of the given keywords that is a parameter of none of the functions."""
+    accepted = []
+    for function in functions:
+        for parameter in inspect.signature(function).parameters.values():
+            if parameter.kind in (parameter.POSITIONAL_OR_KEYWORD, parameter.KEYWORD_ONLY):
+                accepted.append(parameter.name)
     for name in given:
-        if name == "render_mode" and name not in named:
+        if name == "render_mode" and name not in accepted:
             raise RenderModeError("There is no render_mode here. Give it to the flat environment.")
-        check_choice("argument", name, named)
+        check_choice("argument", name, accepted)

@@ -1,4 +1,4 @@
-"""Reading files as people save them, and writing them so that a crash loses nothing."""
+"""Reads text files in any common encoding, writes files atomically, and locks folders."""
 
 import contextlib
 import json
@@ -10,7 +10,7 @@ from hierwrap.core.errors import InputError
 
 
 def read_text(path: Path, max_bytes: int) -> str:
-    """Return a file's text. An error does not name the file, which is left to ``errors_about``."""
+    """Return a file's text. Call it within `errors_about`, which adds the path to an error."""
     if not os.path.isfile(path):  # noqa: PTH113 (Path.is_file raises on overlong names)
         raise InputError("There is no such file. Check the path.")
     if path.stat().st_size > max_bytes:
@@ -44,7 +44,10 @@ def errors_about(place: object) -> Iterator[None]:
 
 @contextlib.contextmanager
 def atomic_write(path: Path) -> Iterator[Path]:
-    """Yield a scratch path that takes the place of ``path`` only once it is whole on the disk."""
+    """Yield a scratch path to write to, which replaces ``path`` once the block has succeeded.
+
+    So after a crash, ``path`` holds either all of the old content or all of the new.
+    """
     scratch = path.with_name(f".{path.name}.partial")
     try:
         scratch.unlink(missing_ok=True)  # a killed job may have left one
@@ -62,18 +65,23 @@ def atomic_write(path: Path) -> Iterator[Path]:
 
 
 def write_bytes(path: Path, content: bytes) -> None:
+    """Write a binary file atomically."""
     with atomic_write(path) as scratch:
         scratch.write_bytes(content)
 
 
 def write_text(path: Path, text: str) -> None:
+    """Write a UTF-8 file atomically."""
     with atomic_write(path) as scratch:
         scratch.write_text(text, encoding="utf-8")
 
 
 @contextlib.contextmanager
 def lock_folder(folder: Path, name: str = "run") -> Iterator[None]:
-    """Make a folder, and keep other jobs of this name out of it. A killed job lets go."""
+    """Create a folder and lock it for the block, or refuse if another process holds the lock.
+
+    Locks with different names are independent. The system releases the lock of a killed process.
+    """
     import filelock
 
     lock = filelock.FileLock(folder / f".{name}.lock", blocking=False)

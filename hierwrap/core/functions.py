@@ -1,4 +1,7 @@
-"""Checks on the functions that a user supplies, so that a slip is named where it was made."""
+"""Checks a user's functions, such as ``describe`` and ``reached``, and what they return.
+
+An error then names the function at fault, instead of coming from code that uses its result.
+"""
 
 import inspect
 import math
@@ -14,8 +17,8 @@ from hierwrap.core.scene import Situations
 from hierwrap.core.subgoals import Plan
 from hierwrap.core.values import in_fixed_order
 
-_PLAIN = {bool, int, float, np.bool_, np.int64, np.float32, np.float64}
-_BOOLEANS = {bool, np.bool_}
+_SCALAR_TYPES = {bool, int, float, np.bool_, np.int64, np.float32, np.float64}
+_BOOLEAN_TYPES = {bool, np.bool_}
 _PARAMETERS = {
     "planner": ("prompt",),
     "describe": ("obs", "info"),
@@ -33,11 +36,12 @@ _PARAMETERS = {
     "reached": ("subgoal", "obs", "info"),
     "meaning": ("subgoal", "obs", "info"),
 }
+"""The positional arguments with which hierwrap calls each kind of function."""
 
 
 @dataclass(frozen=True)
 class FunctionRule:
-    """A Planner made of ``(obs, info) -> subgoal``."""
+    """A Planner that calls a user's rule, ``(obs, info) -> subgoal``, for each agent."""
 
     function: Callable[[Any, dict[str, Any]], Plan]
     source = "rule"
@@ -46,14 +50,19 @@ class FunctionRule:
         return [self.function(situation.obs, situation.info) for situation in situations]
 
 
-def check_function(name: str, function: Any) -> None:
-    """Refuse what cannot be called as the argument of this name will be."""
+def check_function(name: str, function: object) -> None:
+    """Refuse a value for the argument ``name`` that hierwrap will not be able to call.
+
+    >>> check_function("describe", lambda obs: "")
+    Traceback (most recent call last):
+    hierwrap.core.errors.InputError: describe must be a function of (obs, info), but it takes (obs).
+    """
     wanted = f"{name} must be a function of ({', '.join(_PARAMETERS[name])})"
     if not callable(function):
         raise InputError(f"{wanted}, not {quote(function)}.")
     try:
         signature = inspect.signature(function)
-    except ValueError:  # some built-in functions do not say
+    except ValueError:  # some built-in functions have no signature
         return
     try:
         signature.bind(*_PARAMETERS[name])
@@ -62,21 +71,30 @@ def check_function(name: str, function: Any) -> None:
 
 
 def as_text(name: str, value: object) -> str:
+    """Return the result of the function ``name``, which must be a string."""
     if not isinstance(value, str):
-        raise _wrong(name, value, "a string")
+        raise _bad_result(name, value, "a string")
     return value
 
 
 def as_list(name: str, value: object) -> list[Any]:
+    """Return the subgoals that the function ``name`` gave, in a reproducible order."""
     if isinstance(value, str) or not isinstance(value, Iterable):
-        raise _wrong(name, value, "a list of subgoals")
+        raise _bad_result(name, value, "a list of subgoals")
     return in_fixed_order(value)
 
 
 def as_numbers(name: str, values: list[Any], wanted: str = "one finite number") -> np.ndarray:
-    """Return numbers, truth values, or arrays that each hold one, as a vector of floats."""
-    if set(map(type, values)) <= _PLAIN and np.isfinite(plain := np.array(values, float)).all():
-        return plain
+    """Return the results of the function ``name`` as a vector of floats.
+
+    Args:
+        values: Finite numbers or booleans, or arrays or tensors that each hold one.
+        wanted: What an error asks the function to return.
+    """
+    if set(map(type, values)) <= _SCALAR_TYPES:  # the usual case needs no loop in Python
+        numbers = np.array(values, float)
+        if np.isfinite(numbers).all():
+            return numbers
     return np.array([_as_number(name, value, wanted) for value in values])
 
 
@@ -89,30 +107,31 @@ def as_flags(name: str, values: list[Any]) -> np.ndarray:
     >>> as_flags("reached", [True, 0, np.array([True])])
     array([ True, False,  True])
     """
-    if set(map(type, values)) <= _BOOLEANS:
+    if set(map(type, values)) <= _BOOLEAN_TYPES:
         return np.array(values, bool)
     return np.array([_as_flag(name, value) for value in values], bool)
 
 
-def _as_flag(name: str, value: Any) -> bool:
+def _as_flag(name: str, value: object) -> bool:
     try:
         item = to_numpy(value).item()
     except (TypeError, ValueError):
         item = None
     if not isinstance(item, int | float) or item not in (0, 1):
-        raise _wrong(name, value, "True or False, for example by comparing a distance with a limit")
+        wanted = "True or False, for example by comparing a distance with a limit"
+        raise _bad_result(name, value, wanted)
     return bool(item)
 
 
-def _as_number(name: str, value: Any, wanted: str) -> float:
+def _as_number(name: str, value: object, wanted: str) -> float:
     try:
         number = math.nan if isinstance(value, str) else float(to_numpy(value).item())
     except (TypeError, ValueError):
         number = math.nan
     if not math.isfinite(number):
-        raise _wrong(name, value, wanted)
+        raise _bad_result(name, value, wanted)
     return number
 
 
-def _wrong(name: str, value: object, wanted: str) -> InputError:
+def _bad_result(name: str, value: object, wanted: str) -> InputError:
     return InputError(f"{name} gave {quote(value)}. Return {wanted}.")

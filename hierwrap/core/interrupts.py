@@ -13,13 +13,17 @@ _SIGNALS = (signal.SIGINT, signal.SIGTERM)
 def defer_interrupts() -> Iterator[list[int]]:
     """Hold back a first signal until the block ends. A second one takes effect at once.
 
-    It yields the list of signals held, by which a block can tell that it should hurry.
+    Yields:
+        The list of signals held back. A long block can watch it, and stop early.
     """
     held: list[int] = []
-    is_main = threading.current_thread() is threading.main_thread()
-    handlers = {number: signal.getsignal(number) for number in _SIGNALS if is_main}
-    # A worker ignores Ctrl-C, and must not count its parent's SIGTERM as a second signal.
-    handlers = {n: h for n, h in handlers.items() if h not in (signal.SIG_IGN, None)}
+    handlers = {}
+    if threading.current_thread() is threading.main_thread():  # no other may set handlers
+        for number in _SIGNALS:
+            handler = signal.getsignal(number)
+            # A worker ignores Ctrl-C, and must not count its parent's SIGTERM as a second signal.
+            if handler not in (signal.SIG_IGN, None):
+                handlers[number] = handler
 
     def restore() -> None:
         for number, handler in handlers.items():

@@ -1,12 +1,16 @@
-"""Prompts, options and observations as vectors, for planners that are small networks."""
+"""Turns prompts, options and observations into vectors, for planners that are small networks.
+
+Text is encoded by feature hashing: each term, such as a word or a pair of words, adds its weight to
+the entry that its hash selects. Trained weights depend on the exact terms and hashes.
+"""
 
 import functools
 import itertools
 import math
 import re
 import zlib
-from collections import Counter
-from collections.abc import Iterable
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import gymnasium as gym
@@ -15,17 +19,22 @@ import numpy as np
 from hierwrap.core.arrays import map_tree, to_numpy
 from hierwrap.core.trees import blank
 
-PROMPT_FEATURES, OPTION_FEATURES = 1024, 256
+PROMPT_FEATURES = 1024
+OPTION_FEATURES = 256
+
+Term = tuple[str, ...]
+"""A sequence of tokens that is hashed as one feature."""
 
 _TOKEN = re.compile(r"(?P<number>(?<!\w)-?\d{1,30}(?:\.\d+)?)|\w+|[^\w\s]")
 _SENTENCE_END = re.compile(r"\n|(?<=[.!?])\s")
-_WINDOW = 4
+_PAIR_WINDOW = 4
+_LONGEST_EXACT_NUMBER = 2  # in characters
 _MAX_NUMBERS = 1024
 
 
 @functools.lru_cache(maxsize=4096)
 def prompt_features(prompt: str, size: int = PROMPT_FEATURES) -> np.ndarray:
-    """Hash a prompt's sentences, its words, and the pairs of words that stand near each other.
+    """Return ``[size]``: the hashes of a prompt's sentences, words and pairs of nearby words.
 
     A number counts by its value, by its digits, and as a word that is rounded unless it is small.
     So prompts that never recur still share most of their features. Paragraphs share none, as a
@@ -34,36 +43,48 @@ def prompt_features(prompt: str, size: int = PROMPT_FEATURES) -> np.ndarray:
     >>> (prompt_features("Key left, door right.") == prompt_features("Key right, door left.")).all()
     np.False_
     """
-    terms: dict[tuple[str, ...], float] = {_words(prompt): 1}
+    weights: dict[Term, float] = {_words(prompt): 1}
     for index, paragraph in enumerate(prompt.split("\n\n")):
-        for words in map(_words, _SENTENCE_END.split(paragraph)):
-            pairs = [(a, b) for i, b in enumerate(words) for a in words[max(i - _WINDOW, 0) : i]]
-            terms |= {(str(index), *term): 1 for term in (words, *zip(words), *pairs)}
-    for place, number in enumerate(filter(None, _TOKEN.findall(prompt))):
-        terms["#", str(place)] = math.asinh(float(number))
-        terms |= {("=", str(place), number): 1} if len(number) > 2 else {}
-    return _hashed(terms.items(), size)
+        for sentence in _SENTENCE_END.split(paragraph):
+            for term in _sentence_terms(_words(sentence)):
+                weights[str(index), *term] = 1
+
+    numbers = [token["number"] for token in _TOKEN.finditer(prompt) if token["number"]]
+    for position, number in enumerate(numbers):
+        weights["#", str(position)] = math.asinh(float(number))
+        if len(number) > _LONGEST_EXACT_NUMBER:
+            weights["=", str(position), number] = 1
+    return _hash_weights(weights, size)
 
 
 @functools.lru_cache(maxsize=1024)
 def option_features(prompt: str, options: tuple[str, ...]) -> np.ndarray:
-    """Return a row for each option: its words, and the words round them in the prompt.
+    """Return ``[options, OPTION_FEATURES]``: each option's words, and their contexts in the prompt.
 
-    The latter let "take what the prompt asks for" carry over to options that were never seen.
+    A word's contexts are the two tokens before it and the token after it. They let a policy such as
+    "take what the prompt asks for" carry over to options that it has never seen.
     """
-    around: dict[str, list[tuple[str, ...]]] = {}
-    words = ("", "", *_words(prompt, rounded=False), "")
-    for i in range(2, len(words) - 1):
-        around.setdefault(words[i], []).extend([(*words[i - 2 : i], "*"), ("*", words[i + 1])])
-    rows = []
-    for own in (_words(option, rounded=False) for option in options):
-        terms = {own, *((word,) for word in own), *(t for w in own for t in around.get(w, ()))}
-        rows.append(_hashed(((term, 1) for term in terms), OPTION_FEATURES))
-    twins = Counter(row.tobytes() for row in rows)
+    contexts: dict[str, list[Term]] = defaultdict(list)
+    padded = ("", "", *_words(prompt, rounded=False), "")
+    for i in range(2, len(padded) - 1):
+        contexts[padded[i]].append((padded[i - 2], padded[i - 1], "*"))
+        contexts[padded[i]].append(("*", padded[i + 1]))
+
+    rows = np.zeros((len(options), OPTION_FEATURES), np.float32)
     for row, option in zip(rows, options, strict=True):
-        if twins[row.tobytes()] > 1:  # a clash of hashes must not make two options one
-            row += _hashed([((option, salt), 1) for salt in "abc"], OPTION_FEATURES)
-    return np.array(rows, np.float32).reshape(len(options), OPTION_FEATURES)
+        words = _words(option, rounded=False)
+        terms = {words}
+        for word in words:
+            terms.add((word,))
+            terms.update(contexts[word])
+        row += _hash_terms(terms, OPTION_FEATURES)
+
+    # A hash collision must not make two options indistinguishable.
+    copies = Counter(row.tobytes() for row in rows)
+    for row, option in zip(rows, options, strict=True):
+        if copies[row.tobytes()] > 1:
+            row += _hash_terms([(option, salt) for salt in "abc"], OPTION_FEATURES)
+    return rows
 
 
 def word_features(prompt: str, options: tuple[str, ...]) -> tuple[np.ndarray, np.ndarray]:
@@ -73,63 +94,101 @@ def word_features(prompt: str, options: tuple[str, ...]) -> tuple[np.ndarray, np
 
 @functools.lru_cache(maxsize=1024)
 def phrase_features(prompt: str, options: tuple[str, ...]) -> tuple[np.ndarray, np.ndarray]:
-    """Return features of a prompt and of its options that say where a pair of words stands.
+    """Return features of a prompt and its options that hold the contexts of two-word phrases.
 
-    They leave out which pair it is, so what is learnt of "red ball" holds for "blue key". The
-    prompt has those of the pairs that it repeats. Its own list of the options does not count.
+    A phrase's context is the two tokens before it in the prompt. The phrase itself is left out, so
+    what is learnt about "red ball" holds for "blue key" too.
+
+    Returns:
+        ``[PROMPT_FEATURES]``: each pair of contexts in which the prompt has the same phrase.
+        ``[options, OPTION_FEATURES]``: an option's first word, and the contexts of its phrases.
 
     >>> _, rows = phrase_features("Get the red key.", ("take red key", "take red box", "take box"))
     >>> rows.sum(axis=1).tolist()
     [2.0, 1.0, 1.0]
     """
-    for option in filter(None, reversed(options)):
-        prompt = "".join(prompt.rsplit(option, 1))
-    before: dict[tuple[str, ...], list[tuple[str, ...]]] = {}
-    words = ("", "", *_words(prompt, rounded=False))
-    for i in range(2, len(words) - 1):
-        if words[i].isalnum() and words[i + 1].isalnum():
-            before.setdefault(words[i : i + 2], []).append(words[i - 2 : i])
-    repeats = {(*a, *b) for own in before.values() for a, b in itertools.combinations(own, 2)}
-    rows = []
-    for own in (_words(option, rounded=False) for option in options):
-        places = {place for pair in itertools.pairwise(own) for place in before.get(pair, ())}
-        terms = [own[:1], *((own[0], *place) for place in places)]
-        rows.append(_hashed(((term, 1) for term in terms), OPTION_FEATURES))
-    table = np.array(rows, np.float32).reshape(len(options), OPTION_FEATURES)
-    return _hashed(((term, 1) for term in repeats), PROMPT_FEATURES), table
+    # The prompt's list of the options would match every option, so it is removed.
+    for option in reversed(options):
+        if option:
+            prompt = "".join(prompt.rsplit(option, 1))
+
+    contexts: dict[Term, list[Term]] = defaultdict(list)
+    padded = ("", "", *_words(prompt, rounded=False))
+    for i in range(2, len(padded) - 1):
+        if padded[i].isalnum() and padded[i + 1].isalnum():
+            contexts[padded[i : i + 2]].append(padded[i - 2 : i])
+
+    repeats = set()
+    for phrase_contexts in contexts.values():
+        for first, second in itertools.combinations(phrase_contexts, 2):
+            repeats.add(first + second)
+
+    rows = np.zeros((len(options), OPTION_FEATURES), np.float32)
+    for row, option in zip(rows, options, strict=True):
+        words = _words(option, rounded=False)
+        verb = words[:1]
+        terms = {verb}
+        for phrase in itertools.pairwise(words):
+            terms.update(verb + context for context in contexts[phrase])
+        row += _hash_terms(terms, OPTION_FEATURES)
+    return _hash_terms(repeats, PROMPT_FEATURES), rows
 
 
 def numbers_in(obs: Any, size: int | None = None) -> np.ndarray:
-    """Return the numbers in one agent's observation. ``size`` pads them, or folds them by adding.
+    """Return the numbers in one agent's observation as a vector. Infinities and NaNs become 0.
+
+    Args:
+        size: The length of the result. A shorter vector is padded with zeros. A longer one wraps
+            around, and the numbers that share an entry are added.
 
     >>> numbers_in({"mission": "Open the door.", "place": (3, np.array([0.5, 1]))}, size=2)
     array([4. , 0.5])
     """
     leaves: list[np.ndarray] = []
     map_tree(lambda leaf: leaves.append(np.ravel(to_numpy(leaf))), obs)
-    values = np.concatenate([[], *(leaf for leaf in leaves if leaf.dtype.kind in "biuf")])
-    values = np.nan_to_num(values, posinf=0, neginf=0) if not np.isfinite(values).all() else values
-    return (
-        values
-        if size in (None, len(values))
-        else np.bincount(np.arange(len(values)) % size, values, size)
-    )
+    numeric_leaves = [leaf for leaf in leaves if leaf.dtype.kind in "biuf"]
+    values = np.concatenate([np.zeros(0), *numeric_leaves])
+    if not np.isfinite(values).all():
+        values = np.nan_to_num(values, posinf=0, neginf=0)
+    if size is None or size == len(values):
+        return values
+    entries = np.arange(len(values)) % size
+    return np.bincount(entries, weights=values, minlength=size)
 
 
 def count_numbers(spaces: Iterable[gym.Space]) -> int:
-    """Return the ``size`` for ``numbers_in`` that suits observations from any of these spaces."""
-    return int(np.clip(max(len(numbers_in(blank(space))) for space in spaces), 1, _MAX_NUMBERS))
+    """Return the ``size`` for `numbers_in` that suits observations from any of these spaces."""
+    longest = max(len(numbers_in(blank(space))) for space in spaces)
+    return int(np.clip(longest, 1, _MAX_NUMBERS))
 
 
-def _words(text: str, rounded: bool = True) -> tuple[str, ...]:
-    return tuple(
-        f"{float(token[0]):.0e}" if rounded and token["number"] and len(token[0]) > 2 else token[0]
-        for token in _TOKEN.finditer(text.lower())
-    )
+def _words(text: str, rounded: bool = True) -> Term:
+    """Return a text's tokens in lower case. ``rounded`` keeps one digit of each long number."""
+    words = []
+    for token in _TOKEN.finditer(text.lower()):
+        word = token[0]
+        if rounded and token["number"] and len(word) > _LONGEST_EXACT_NUMBER:
+            word = f"{float(word):.0e}"
+        words.append(word)
+    return tuple(words)
 
 
-def _hashed(terms: Iterable[tuple[tuple[str, ...], float]], size: int) -> np.ndarray:
+def _sentence_terms(words: Term) -> list[Term]:
+    """Return a whole sentence, each of its words, and each pair of words within the window."""
+    terms = [words]
+    terms += [(word,) for word in words]
+    for i, word in enumerate(words):
+        terms += [(earlier, word) for earlier in words[max(i - _PAIR_WINDOW, 0) : i]]
+    return terms
+
+
+def _hash_terms(terms: Iterable[Term], size: int) -> np.ndarray:
+    return _hash_weights(dict.fromkeys(terms, 1), size)
+
+
+def _hash_weights(weights: Mapping[Term, float], size: int) -> np.ndarray:
     vector = np.zeros(size, np.float32)
-    for words, weight in terms:
-        vector[zlib.crc32(" ".join(words).encode(errors="replace")) % size] += weight
+    for term, weight in weights.items():
+        code = zlib.crc32(" ".join(term).encode(errors="replace"))
+        vector[code % size] += weight
     return vector

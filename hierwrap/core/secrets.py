@@ -30,15 +30,18 @@ _HARMLESS_NAME = re.compile(
 )
 
 _OPTION = re.compile(r"(?:\?|&\s*)(?P<name>[\w.-]{1,80})\s*=\s*(?P<value>[^&]+)")
+"""``?name=value`` or ``&name=value``, in a planner spec or a URL."""
 _FIELD = re.compile(
     r"""(?<![\w.-])(?P<name>[\w.-]{1,80})(?:=["']?|["']\s*:\s*["'])"""
     r"""(?=(?P<value>[^&"']{1,4096}))"""
 )
 """``name=value`` anywhere in a text, or ``"name": "value"`` in JSON."""
 _LOGIN = re.compile(r"(?:https?://|://(?=[^\s/:@]*:)|url=)(?P<value>[^\s/&]{1,4096})@", re.I)
+"""The ``user:password@`` of a URL."""
 _ISSUED_KEY = re.compile(
     r"(?<![\w-])(?P<value>sk-[\w-]{32,}|(?:hf|gsk|ghp)_[A-Za-z0-9]{30,}|AIza[\w-]{35})"
 )
+"""A key with the prefix that OpenAI, Hugging Face, Groq, GitHub or Google gives it."""
 _BEARER = re.compile(r"\bBearer\s+(?P<value>(?=\S*\d)[\w.~+/=-]{16,})")
 _RANDOM_TEXT = re.compile(r"(?=.*\d)(?=.*[A-Za-z])[\w+=-]{20,}")
 _SHORTEST_VARIABLE = 12
@@ -73,9 +76,9 @@ def refuse_secrets(value: object, name: str = "") -> None:
 
 
 def redact_table(value: Any, name: str = "") -> Any:
-    """Return a copy of nested settings without their secrets, which `refuse_secrets` accepts.
+    """Return a copy of nested settings with each secret replaced by ``[secret]``.
 
-    A run of an earlier release may have stored a secret, and must still open.
+    `refuse_secrets` accepts the copy. So a stored run that holds a secret can still be opened.
     """
     if isinstance(value, Mapping):
         return {key: redact_table(item, f"{name}.{key}") for key, item in value.items()}
@@ -99,7 +102,7 @@ def redact(text: str) -> str:
     if not spans:
         return text
     pieces = []
-    position = 0
+    position = 0  # spans may overlap, so this is the end of the furthest one so far
     for start, end in spans:
         if start >= position:
             pieces += [decoded[position:start], REDACTED]

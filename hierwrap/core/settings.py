@@ -1,4 +1,8 @@
-"""The one way to check settings: a frozen dataclass whose annotations pydantic enforces."""
+"""The base class of all settings: a frozen dataclass whose annotations pydantic enforces.
+
+Annotate a field with a plain type, with a range such as `Count` or `Share`, or with
+``Annotated[float, between(low, high)]``.
+"""
 
 import dataclasses
 import functools
@@ -42,60 +46,78 @@ class Settings:
     """
 
     def __post_init__(self) -> None:
-        for name, hint in _hints(type(self)).items():
-            checked = _validate(name, value := getattr(self, name), hint)
-            # Checkpoints hash their settings, in which 3 and 3.0 differ.
-            object.__setattr__(self, name, value if type(value) is int else checked)
+        for name, annotation in _annotations(type(self)).items():
+            value = getattr(self, name)
+            converted = _validate(name, value, annotation)
+            # An int stays one in a float field: checkpoints hash settings, where 3 and 3.0 differ.
+            if type(value) is not int:
+                object.__setattr__(self, name, converted)
 
     @classmethod
     def names(cls) -> list[str]:
-        return list(_hints(cls))
+        """Return the names of the fields, in order."""
+        return list(_annotations(cls))
 
     @classmethod
     def from_table(cls, table: Mapping[str, Any], noun: str = "setting") -> Self:
         """Build the settings from a TOML table. ``noun`` is what an error calls a key."""
-        hints = _hints(cls)
+        annotations = _annotations(cls)
         for key in table:
-            check_choice(noun, key, hints)
+            check_choice(noun, key, annotations)
         for field in dataclasses.fields(cls):
-            is_required = field.default is field.default_factory is dataclasses.MISSING
-            if is_required and field.name not in table:
+            if field.name not in table and not _has_default(field):
                 raise InputError(f"The {noun} {field.name!r} is missing. Add it.")
-        return cls(**{key: _validate(key, value, hints[key]) for key, value in table.items()})
+        values = {key: _validate(key, value, annotations[key]) for key, value in table.items()}
+        return cls(**values)
 
 
-def _hints(kind: type[Settings]) -> dict[str, Any]:
-    hints = _type_hints(kind, include_extras=True)
-    return {field.name: hints[field.name] for field in dataclasses.fields(kind)}
+# Both are slow, and are asked the same question each time that settings are built.
+_type_hints: Callable[..., dict[str, Any]] = functools.cache(typing.get_type_hints)
+_type_adapter = functools.cache(pydantic.TypeAdapter)
 
 
-_type_hints: Callable[..., Any] = functools.cache(typing.get_type_hints)
-_adapter = functools.cache(pydantic.TypeAdapter)
+def _annotations(settings_type: type[Settings]) -> dict[str, Any]:
+    """Return each field's annotation, with its range."""
+    hints = _type_hints(settings_type, include_extras=True)
+    return {field.name: hints[field.name] for field in dataclasses.fields(settings_type)}
 
 
-def _describe_type(kind: Any) -> str:
+def _has_default(field: dataclasses.Field[Any]) -> bool:
+    missing = dataclasses.MISSING
+    return field.default is not missing or field.default_factory is not missing
+
+
+def _validate(name: str, value: Any, annotation: Any) -> Any:
+    """Return a value converted to its annotated type, or raise an error that names the field."""
+    kind = annotation
+    allowed_range = None
+    if typing.get_origin(annotation) is Annotated:
+        kind, allowed_range, *_ = typing.get_args(annotation)
+
+    if dataclasses.is_dataclass(kind) and isinstance(value, Mapping):
+        return annotation.from_table(value)
+    if typing.get_origin(kind) is typing.Literal:
+        check_choice(name, value, typing.get_args(kind))
+
+    # TOML reads 1e6 as a float, and has no tuples.
+    if kind is int and isinstance(value, float) and value.is_integer():
+        value = int(value)
+    converted = tuple(value) if isinstance(value, list) else value
+    try:
+        return _type_adapter(annotation).validate_python(converted, strict=True)
+    except pydantic.ValidationError as error:
+        has_wrong_type = error.errors()[0]["type"].endswith("_type")
+        if typing.get_origin(kind) is typing.Union:
+            wanted = " or ".join(map(_describe_alternative, typing.get_args(kind)))
+        elif has_wrong_type or allowed_range is None:
+            wanted = f"of type {getattr(kind, '__name__', kind)}"  # ``int | str`` has no name
+        else:
+            wanted = allowed_range.description
+        raise InputError(f"{name} must be {wanted}, not {quote(value)}.") from None
+
+
+def _describe_alternative(kind: Any) -> str:
+    """Return words for one member of a union, to follow "must be"."""
     if typing.get_origin(kind) is typing.Literal:
         return " or ".join(map(repr, typing.get_args(kind)))
     return "true or false" if kind is bool else f"of type {kind.__name__}"
-
-
-def _validate(name: str, value: Any, hint: Any) -> Any:
-    """Return a value as its annotated type. TOML has no tuples, and reads 1e6 as a float."""
-    kind, *limits = typing.get_args(hint) if typing.get_origin(hint) is Annotated else [hint]
-    if dataclasses.is_dataclass(kind) and isinstance(value, Mapping):
-        return hint.from_table(value)
-    if typing.get_origin(kind) is typing.Literal:
-        check_choice(name, value, typing.get_args(kind))
-    if kind is int and isinstance(value, float) and value.is_integer():
-        value = int(value)
-    try:
-        plain = tuple(value) if isinstance(value, list) else value
-        return _adapter(hint).validate_python(plain, strict=True)
-    except pydantic.ValidationError as error:
-        is_mistyped = error.errors()[0]["type"].endswith("_type") or not limits
-        wanted = (
-            f"of type {getattr(kind, '__name__', kind)}" if is_mistyped else limits[0].description
-        )
-        if typing.get_origin(kind) is typing.Union:
-            wanted = " or ".join(map(_describe_type, typing.get_args(kind)))
-        raise InputError(f"{name} must be {wanted}, not {quote(value)}.") from None

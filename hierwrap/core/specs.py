@@ -1,4 +1,7 @@
-"""From what a user passes as ``planner=`` or ``fallback=`` to a Planner."""
+"""Makes a Planner from what a user passes as ``planner=`` or ``fallback=``.
+
+That is a Planner, a language model, or a spec: a string such as ``"hf:MODEL"`` or ``"random"``.
+"""
 
 import pkgutil
 from collections.abc import Callable
@@ -23,22 +26,32 @@ class LocalModel(ChoiceLLM, Protocol):
     model: str
 
     @property
-    def adapter(self) -> Path | None: ...
+    def adapter(self) -> Path | None:
+        """The folder of the model's LoRA adapter, if it has one."""
 
     @property
-    def dtype(self) -> str: ...
+    def dtype(self) -> str:
+        """The name of the dtype in which the model runs."""
 
-    def trained_in(self, dtype: str) -> Self: ...
+    def trained_in(self, dtype: str) -> Self:
+        """Return this model in the dtype that lets it share weights with training in ``dtype``."""
 
-    def unload(self) -> None: ...
+    def unload(self) -> None:
+        """Free the memory of the weights."""
 
 
 @dataclass(frozen=True)
 class Spec:
     """A kind of planner that can be named in a string, such as ``hf:MODEL``.
 
-    The entry point of a language model takes the text after the colon. That of any other planner
-    takes the environment's translator, and then that text if the usage has a colon.
+    Attributes:
+        usage: The spec's form, such as ``"random"``, ``"hf:MODEL"`` or ``"table[:FOLDER]"``. The
+            text after the colon is the spec's argument, and brackets make it optional.
+        entry_point: A function, or ``"module:function"``. For a language model, it takes the
+            argument. For any other planner, it takes the environment's translator, and then the
+            argument if there is one.
+        summary: One line for ``hierwrap list``.
+        is_llm: Whether the entry point returns a language model, and not a Planner.
     """
 
     usage: str
@@ -59,7 +72,14 @@ def make_planner(
     retries: int = 2,
     team: bool = False,
 ) -> Planner | None:
-    """Return the Planner for a spec, a callable or a Planner; ``None`` for ``"none"``."""
+    """Return the Planner for a spec, a language model or a Planner; ``None`` for ``"none"``.
+
+    Args:
+        translator: Writes a language model's prompts and reads its replies.
+        rule: The planner that the spec ``"rule"`` stands for.
+        retries: How many more times a language model is asked after a rejected reply.
+        team: Whether a language model plans for a whole team in one prompt.
+    """
     chosen: Any = _from_spec(planner, translator, rule) if isinstance(planner, str) else planner
     if hasattr(chosen, "plan") or (chosen is None and planner is not None):
         return chosen
@@ -77,19 +97,24 @@ def make_planner(
 def make_llm(spec: str) -> LLM | None:
     """Return the language model that a spec names, or ``None`` if it names something else."""
     kind, _ = _split(spec)
-    return _from_spec(spec, None, None) if kind in SPECS and SPECS[kind].is_llm else None
+    if kind in SPECS and SPECS[kind].is_llm:
+        return _from_spec(spec, translator=None, rule=None)
+    return None
 
 
 def resolve(entry_point: str | Callable[..., Any]) -> Callable[..., Any]:
+    """Return a function as it is, or import the one that ``"module:function"`` names."""
     return pkgutil.resolve_name(entry_point) if isinstance(entry_point, str) else entry_point
 
 
 def _split(text: str) -> tuple[str, str]:
+    """Return a spec's kind, in lower case, and its argument."""
     kind, _, argument = text.partition(":")
     return kind.strip().lower(), argument.strip()
 
 
 def _from_spec(text: str, translator: Translator | None, rule: Planner | None) -> Any:
+    """Return the Planner or the language model that a spec names, or ``None`` for ``"none"``."""
     refuse_secrets(text, "The planner spec")
     kind, argument = _split(text)
     if kind == "none" and not argument:
@@ -101,7 +126,9 @@ def _from_spec(text: str, translator: Translator | None, rule: Planner | None) -
     if kind not in SPECS:
         raise _unknown_spec(text)
     spec = SPECS[kind]
-    if bool(argument) != (":" in spec.usage) and "[:" not in spec.usage:
+    takes_argument = ":" in spec.usage
+    is_optional = "[:" in spec.usage
+    if bool(argument) != takes_argument and not is_optional:
         raise InputError(f"The planner spec {quote(text)} is malformed. Write {spec.usage}.")
     create = resolve(spec.entry_point)
     if spec.is_llm:
@@ -112,5 +139,6 @@ def _from_spec(text: str, translator: Translator | None, rule: Planner | None) -
 def _unknown_spec(text: str) -> InputError:
     if "/" in text and ":" not in text:
         return InputError(f"{quote(text)} needs hf: before a model, or lora: before an adapter.")
-    error = unknown("planner spec", text, [*(s.usage for s in SPECS.values()), "rule", "none"])
+    usages = [spec.usage for spec in SPECS.values()]
+    error = unknown("planner spec", text, [*usages, "rule", "none"])
     return InputError(f"{error} hierwrap.register_planner names one of your own.")

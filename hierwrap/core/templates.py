@@ -1,4 +1,4 @@
-"""A user's own words round an environment's prompts, such as instructions or worked examples."""
+"""``prompt_template=``: a user's text around each prompt, such as instructions or examples."""
 
 import os
 import re
@@ -12,23 +12,28 @@ from hierwrap.core.parts import Translator
 from hierwrap.core.scene import Situation
 
 MAX_TEMPLATE_BYTES = 100_000
-_FIELD = re.compile(r"\{\{? ?prompt ?\}\}?", re.IGNORECASE)
+_PROMPT_FIELD = re.compile(r"\{\{? ?prompt ?\}\}?", re.IGNORECASE)
 _ANY_FIELD = re.compile(r"\{\w{1,30}\}")
 
 
 class FramedTranslator:
-    """Puts another translator's prompt where a template says ``{prompt}``, and is else the same."""
+    """Wraps a translator, and puts its prompt where a template says ``{prompt}``.
+
+    Every other attribute is that of the wrapped translator.
+    """
 
     def __init__(self, inner: Translator, template: str | os.PathLike[str]) -> None:
-        self._inner, self._parts = inner, read_template(template)
+        self._inner = inner
+        self._parts = read_template(template)
         self.template = self.frame(getattr(inner, "template", None) or name_of(inner))
 
     def __getattr__(self, name: str) -> Any:
-        if name.startswith("_"):
+        if name.startswith("_"):  # or unpickling would look for _inner without end
             raise AttributeError(name)
         return getattr(self._inner, name)
 
     def frame(self, prompt: str) -> str:
+        """Return the template with a prompt filled in."""
         return prompt.join(self._parts)
 
     def describe(self, situation: Situation) -> str:
@@ -40,23 +45,30 @@ class FramedTranslator:
 
 
 def read_template(template: str | os.PathLike[str]) -> list[str]:
-    """Return the texts round each ``{prompt}``, in a string that has one or else in that file.
+    """Return the pieces of a template before, between and after its ``{prompt}`` fields.
+
+    Args:
+        template: The template's text, or the path of a file that holds it.
 
     >>> read_template('Answer as in {"way": "north"}. {Prompt} Be brief.')
     ['Answer as in {"way": "north"}. ', ' Be brief.']
     """
     if not isinstance(template, str | os.PathLike):
         raise InputError(f"prompt_template must be a text or a path, not {quote(template)}.")
-    if isinstance(template, str) and (_FIELD.search(template) or _ANY_FIELD.search(template)):
+    if isinstance(template, str) and (
+        _PROMPT_FIELD.search(template) or _ANY_FIELD.search(template)
+    ):
         return _split(template)
     with errors_about(template):
         return _split(read_text(Path(template).expanduser(), MAX_TEMPLATE_BYTES))
 
 
 def _split(text: str) -> list[str]:
-    # What editors add unseen would change the model's tokens, and so its replies.
+    # Whitespace that an editor adds unseen would change the model's tokens, and so its replies.
     text = "\n".join(line.rstrip() for line in text.strip().splitlines())
-    if len(parts := _FIELD.split(text)) == 1:
-        hint = f" Did you mean that by {other[0]}?" if (other := _ANY_FIELD.search(text)) else ""
-        raise InputError(f"A prompt template needs {{prompt}}, for the environment's own.{hint}")
+    parts = _PROMPT_FIELD.split(text)
+    if len(parts) == 1:
+        other_field = _ANY_FIELD.search(text)
+        hint = f" Did you mean that by {other_field[0]}?" if other_field else ""
+        raise InputError(f"A prompt template needs {{prompt}}, for the environment's prompt.{hint}")
     return parts

@@ -8,7 +8,8 @@ from hierwrap.core.interrupts import defer_interrupts
 
 
 def test_a_write_that_runs_out_of_room_keeps_the_old_file(tmp_path):
-    write_text(path := tmp_path / "a.txt", "old")
+    path = tmp_path / "a.txt"
+    write_text(path, "old")
     limits = resource.getrlimit(resource.RLIMIT_FSIZE)
     try:
         with pytest.raises(OSError, match=r"Cannot write .*a\.txt: File too large.* is kept"):

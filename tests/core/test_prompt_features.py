@@ -36,14 +36,17 @@ def errand(wanted, held, *others):
 def test_phrases_carry_over_to_other_objects_and_a_half_match_counts_for_nothing():
     _, keys = errand("red key", "nothing", "red box", "tin cup")
     _, balls = errand("blue ball", "nothing", "old ball", "wet mop")
-    assert (keys == balls).all() and (keys[1] == keys[2]).all() and (keys[0] != keys[1]).any()
+    assert (keys == balls).all()
+    assert (keys[1] == keys[2]).all()
+    assert (keys[0] != keys[1]).any()
 
 
 def test_phrases_say_whether_two_places_name_the_same_object():
-    same, also, other = (
-        errand(*pair)[0] for pair in [("a b", "a b"), ("c d", "c d"), ("a b", "a d")]
-    )
-    assert (same == also).all() and (same != other).any()
+    same, _ = errand("a b", "a b")
+    also, _ = errand("c d", "c d")
+    other, _ = errand("a b", "a d")
+    assert (same == also).all()
+    assert (same != other).any()
 
 
 def test_an_observation_gives_finite_numbers_of_one_size():

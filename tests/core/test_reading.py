@@ -14,7 +14,7 @@ WAYS = ["north", "south", "east", "west", "northeast"]
 SAMPLES = Path(__file__).with_name("replies.jsonl").read_text("utf-8").splitlines()
 
 # In these, @ is the option that is meant, and ~ another.
-DRESSES = ["{}", "**{}**", "*{}*", "`{}`", '"{}"', "__{}__"]
+EMPHASES = ["{}", "**{}**", "*{}*", "`{}`", '"{}"', "__{}__"]
 CHOICES = [
     *["@", "@.", "@!", "- @", "3. @", "b) @", "## @", "> @", "[@]", "```\n@\n```", "  @ \r\n"],
     *["Sure! @", "Okay, @.", "Certainly.\n\n@", "Sure, here is the next subgoal:\n@"],
@@ -117,7 +117,7 @@ def test_every_doubtful_form_is_rejected():
 
 
 @pytest.mark.parametrize("form", ["Sure! @", "<answer>@</answer>", "Thought: hm\nAction: @", *JSON])
-def test_a_free_subgoal_is_read_without_its_dress(form):
+def test_a_free_subgoal_is_read_without_its_formatting(form):
     assert read(fill(form, "open the door"), None) == "open the door"
 
 
@@ -136,20 +136,21 @@ OPTION_SETS = [
 @given(
     st.sampled_from(OPTION_SETS).flatmap(st.permutations),
     st.sampled_from(CHOICES + DOUBTFUL),
-    st.sampled_from(DRESSES),
+    st.sampled_from(EMPHASES),
 )
-def test_any_option_in_any_form_is_read_as_itself_or_rejected(options, form, dress):
-    subgoal = read(fill(form, dress.format(options[0]), options[1]), options)
+def test_any_option_in_any_form_is_read_as_itself_or_rejected(options, form, emphasis):
+    subgoal = read(fill(form, emphasis.format(options[0]), options[1]), options)
     assert subgoal is None or (subgoal == options[0] and form in CHOICES)
 
 
-@given(st.sampled_from(OPTION_SETS).flatmap(st.permutations), st.sampled_from(DRESSES))
-def test_options_that_differ_only_in_sign_case_or_punctuation_stay_distinct(options, dress):
+@given(st.sampled_from(OPTION_SETS).flatmap(st.permutations), st.sampled_from(EMPHASES))
+def test_options_that_differ_only_in_sign_case_or_punctuation_stay_distinct(options, emphasis):
     for form in ("@", "Answer: @.", "I choose @."):
-        assert read(fill(form, dress.format(options[0])), options) == options[0]
+        assert read(fill(form, emphasis.format(options[0])), options) == options[0]
 
 
 @pytest.mark.parametrize("piece", ["<think>", "[", '{"action":', "go ", "*", "a. ", "sure ", " "])
 def test_a_long_repetitive_reply_is_rejected(piece):
     reply = piece * (MAX_REPLY_LENGTH // 10 // len(piece)) + "x north"
-    assert read(reply, WAYS) is read(reply, WAYS, team=True) is None
+    assert read(reply, WAYS) is None
+    assert read(reply, WAYS, team=True) is None

@@ -40,7 +40,7 @@ BAD = {
 
 @every_face
 @pytest.mark.parametrize("reply", GOOD)
-def test_a_valid_answer_is_accepted_however_it_is_dressed(face, reply):
+def test_a_valid_answer_is_accepted_in_any_format(face, reply):
     env = corridor(face, Script(reply), **COMPASS)
     assert env.reset()[0]["subgoal"] == "northeast"
     assert env.hierarchy.report()["rejected"] == 0
@@ -70,7 +70,8 @@ def test_after_the_retries_the_fallback_decides_with_one_warning(face, fallback,
         warnings.simplefilter("always")
         infos = [env.step(STAY)[4] for _ in range(3)]
     assert len(caught) == 1
-    assert all(i["subgoal"] in subgoals and i["subgoal_source"] == "fallback" for i in infos)
+    assert {info["subgoal"] for info in infos} <= subgoals
+    assert {info["subgoal_source"] for info in infos} == {"fallback"}
     assert [env.hierarchy.report()[key] for key in ("calls", "rejected", "fallbacks")] == [7, 6, 3]
 
 

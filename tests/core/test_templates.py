@@ -15,7 +15,8 @@ TEXT = 'Sois brève, as in {"to": 3}.\n\n{prompt}\nRéponse:'
 
 @pytest.mark.parametrize("face", FACES)
 def test_the_model_reads_the_prompt_inside_the_template(face):
-    plain, framed = Script("3"), Script("3")
+    plain = Script("3")
+    framed = Script("3")
     envs = corridor(face, plain), corridor(face, framed, prompt_template=TEXT)
     assert [env.reset(seed=0)[1]["subgoal"] for env in envs] == ["3", "3"]
     assert framed.prompts == [TEXT.replace("{prompt}", plain.prompts[0])]
@@ -27,7 +28,8 @@ def test_a_teams_prompt_is_framed_once():
     arguments = {"n_agents": 2, "prompt": "team", "prompt_template": "<{prompt}>"}
     env = hierwrap.batched_env("HierNavigation-v0", planner=llm, **arguments)
     env.reset(seed=0)
-    assert llm.prompts[0].startswith("<agent_0\nPosition") and llm.prompts[0].count(">") == 1
+    assert llm.prompts[0].startswith("<agent_0\nPosition")
+    assert llm.prompts[0].count(">") == 1
     assert "<" in pickle.loads(pickle.dumps(env.hierarchy.translator)).template
 
 
@@ -35,7 +37,8 @@ def test_a_teams_prompt_is_framed_once():
 @pytest.mark.parametrize("ending", ["\n", "\r\n", " \r"])
 def test_a_file_reads_the_same_however_it_was_saved(tmp_path, encoding, ending):
     saved = f"\n{TEXT}\n\n".replace("\n", ending).replace("{prompt}", "{{ PROMPT }}")
-    (path := tmp_path / "mon modèle.TXT").write_bytes(saved.encode(encoding))
+    path = tmp_path / "mon modèle.TXT"
+    path.write_bytes(saved.encode(encoding))
     assert read_template(str(path)) == TEXT.split("{prompt}")
 
 
@@ -57,10 +60,9 @@ def test_a_bad_file_is_refused_with_its_cause(tmp_path, content, message):
 
 
 @given(st.text(), st.text())
-def test_any_words_round_the_field_are_kept(before, after):
-    assert "".join("{prompt}".join(read_template(f"{before} {{prompt}} {after}")).split()) == (
-        "".join(f"{before}{{prompt}}{after}".split())
-    )
+def test_any_words_around_the_field_are_kept(before, after):
+    template = "{prompt}".join(read_template(f"{before} {{prompt}} {after}"))
+    assert "".join(template.split()) == "".join(f"{before}{{prompt}}{after}".split())
 
 
 @given(st.text())

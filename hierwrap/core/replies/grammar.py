@@ -1,4 +1,11 @@
-"""The English that may surround an answer. In a sentence, ``@`` stands for the option it names."""
+"""Regular expressions for the English that may surround an answer.
+
+The patterns for whole sentences match text that ``options`` has prepared. Its tokens are separated
+by spaces, and each option is replaced by ``@``, or by ``@@`` if it has several words. So "I'll go
+north." becomes ``i 'll go @ .``.
+
+The private patterns are word lists and phrases, from which the public ones at the end are built.
+"""
 
 import re
 
@@ -25,6 +32,7 @@ _ANSWER = _any_of(
     "answers? sub[_-]?goals? actions? choice decision direction move option output response reply"
 )
 _NOUN = f"(?:{_ANSWER}|{_any_of('way(?:_to_go)? step route path point position waypoint one bet')})"
+# The words before a noun, as in "the final best".
 _NAME = f"(?:(?:the|a|my|your|our) )?(?:(?:{_QUALITY}|only(?: available)?) ){{0,3}}"
 _SUBJECT = _any_of(r"i we you it (?:the_)?(?:agent|robot|team|unit) let_?'?s let_us let_me")
 MODAL = _any_of(
@@ -37,13 +45,16 @@ _VERB = _any_of(
     "tak(?:es?|ing) try use make do turn walk travel proceed continue keep recommend suggest say "
     "navigate step"
 )
+# Up to three verbs with their prepositions, as in "continue moving towards".
 _ACTION = f"(?:{_VERB} (?:{_any_of('to with for in towards? due straight')} )?){{1,3}}"
 _ADVERB = _any_of("now next first here from_here please it_is")
 _PURPOSE = _any_of(
     "reach get avoid approach find reduce minimi[sz]e move pass unlock open accomplish complete"
 )
+# A clause that opens a sentence with a reason, as in "based on the map,".
 _BASIS = rf"(?:based on|given|considering|(?:in order )?to {_PURPOSE}|since|because) [^,@]+, "
 _GOAL = "to(?:wards?)? (?:the )?(?:goal|target)"
+# What may lead up to the option, as in "I will go" or "the best move is".
 _LEAD = "|".join(
     [
         f"(?:{_SUBJECT} )?(?:(?:{MODAL}|am|'m|are|'re) )?(?:now |definitely )?{_ACTION}",
@@ -55,6 +66,7 @@ _LEAD = "|".join(
         f"(?:it (?:is|'s) )?(?:best|time) to (?:{_ACTION})?",
     ]
 )
+# What may be said of the option, as in "is the best choice".
 _PRAISE = (
     f"(?:is|'s|be|would be|seems|looks(?: like)?) (?:the )?"
     f"(?:{_any_of('best optimal nearest closest closer shortest quickest safest')}(?: {_NOUN})?"
@@ -67,6 +79,7 @@ _TOWARDS_GOAL = _any_of(
 )
 # A main clause could turn against the option, so its words are listed. A subordinate one is free.
 _BENEFIT = f"(?:{MODAL} )?(?:{_PRAISE}|is clear|is open|{_PROGRESS})(?: {_TOWARDS_GOAL})*"
+# A reason after the option, as in "because it is open" or "this gets us closer".
 _REASON = (
     rf"(?:because|since|as (?:it|this|that|(?:the )?goal)|so that|(?:in order )?to {_PURPOSE}"
     rf"|{_GOAL}(?= ?\)?$)|towards?)\b(?:(?<=goal)|(?<=target)| [^@]+)"
@@ -92,8 +105,10 @@ DOUBT = _compile(rf"\?|\b(?!(?<=to )avoid){_DOUBTS}\b")
 """A word that may negate, hedge or take back what stands near it."""
 
 RETRACTION = _compile(r"\b(?:wait|actually|instead|sorry|oops|correction|mistake)\b")
+"""A word that takes back an earlier answer."""
 
 GREETING = _compile(rf"(?:{_GREETING}\b[ ,!.]*){{1,3}}")
+"""A sentence that is only a greeting, such as "Sure!"."""
 
 OPENING = _compile(rf"^(?:{_GREETING}[,!.]\s+){{1,3}}")
 """A greeting at the start of a reply, with more to come."""
@@ -138,4 +153,6 @@ def is_afterword(text: str) -> bool:
     (True, False)
     """
     found = _AFTERWORD.fullmatch(text)
-    return bool(found and not DOUBT.search(found["reason"] or ""))
+    if not found:
+        return False
+    return not DOUBT.search(found["reason"] or "")

@@ -4,6 +4,7 @@ import re
 import unicodedata
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 from hierwrap.core.errors import quote
 from hierwrap.core.parts import Rejection
@@ -11,21 +12,32 @@ from hierwrap.core.replies import grammar
 from hierwrap.core.replies.answers import answer_lines
 from hierwrap.core.subgoals import MAX_SUBGOAL_LENGTH
 
-_FORM = "Reply with one subgoal's name alone."
+_HOW_TO_REPLY = "Reply with one subgoal's name alone."
 _TOKEN = re.compile(r"\d*\.\d+|\d+|[^\W\d_]+(?:'t)?|'(?:ll|d|m|re|ve|s)\b|\S")
-_SAME = str.maketrans("\u2212\u2010\u2018\u2019\u201c\u201d\u3002\u0964", "--''\"\"..")
-_DRESS = re.compile(r"[*_`\"]|(?<!\w)'|'(?!\w)|(?<=[^\W\d_])-(?=[^\W\d_])")
+# Typographic minus signs, hyphens, quotes and full stops.
+_TO_ASCII = str.maketrans("\u2212\u2010\u2018\u2019\u201c\u201d\u3002\u0964", "--''\"\"..")
+# Emphasis, quotes, and hyphens between letters.
+_DECORATION = re.compile(r"[*_`\"]|(?<!\w)'|'(?!\w)|(?<=[^\W\d_])-(?=[^\W\d_])")
 _ARTICLE = re.compile(r"\b(?i:the|an) (?=\w)|\ba (?=\w)")
 _STOPS = ".", "!", "?"
 
-Sentence = tuple[str, list[str]]  # its text with @ for each option, and those options
+
+class _Sentence(NamedTuple):
+    """A sentence in the form that ``grammar`` matches, and the options that its ``@`` stand for."""
+
+    text: str
+    options: list[str]
 
 
 def read_option(reply: str, options: Sequence[str], unavailable: Sequence[str] = ()) -> str:
     """Return the one option that a reply chooses.
 
-    Checking that it names exactly one known subgoal is L2M2's hard verification. Checking that
-    this one is available here is its soft verification.
+    The reply must name exactly one known subgoal, which is L2M2's hard verification. That subgoal
+    must be available, which is L2M2's soft verification.
+
+    Args:
+        options: The subgoals that are available.
+        unavailable: Known subgoals that are not. Choosing one is rejected with that reason.
 
     >>> read_option("I would head North-East.", ["north", "east", "northeast"])
     'northeast'
@@ -33,9 +45,10 @@ def read_option(reply: str, options: Sequence[str], unavailable: Sequence[str] =
     Traceback (most recent call last):
     hierwrap.core.parts.Rejection: It did not plainly choose 'north'. Reply with one subgoal's name alone.
     """  # noqa: E501
-    known, bare = [*options, *unavailable], reply.strip()
-    literal = [text for text in (reply, bare, bare.removesuffix(".")) if text in known]
-    chosen = literal[0] if literal else _read_lines(answer_lines(reply), known)
+    known = [*options, *unavailable]
+    stripped = reply.strip()
+    exact = [text for text in (reply, stripped, stripped.removesuffix(".")) if text in known]
+    chosen = exact[0] if exact else _read_lines(answer_lines(reply), known)
     if chosen not in options:
         raise Rejection(f"{quote(chosen)} is blocked or not available here.")
     return chosen
@@ -45,31 +58,46 @@ def _read_lines(lines: list[str], options: list[str]) -> str:
     """Accept a choice, with plain statements before it and supporting ones after it."""
     index = _OptionIndex(options)
     sentences = [sentence for line in lines for sentence in index.sentences(line)]
+
+    # Opening sentences such as "Not south." rule options out.
     excluded = set()
-    while sentences[1:] and grammar.EXCLUSION.fullmatch(sentences[0][0].removesuffix(" .")):
-        excluded.update(sentences.pop(0)[1])
-    named = list(dict.fromkeys(option for _, found in sentences for option in found))
+    while len(sentences) > 1 and grammar.EXCLUSION.fullmatch(sentences[0].text.removesuffix(" .")):
+        excluded.update(sentences.pop(0).options)
+
+    mentions = [option for sentence in sentences for option in sentence.options]
+    named = list(dict.fromkeys(mentions))
     if not named:
-        raise Rejection(f"{quote(' '.join(lines))} names none of the available subgoals. {_FORM}")
+        answer = quote(" ".join(lines))
+        raise Rejection(f"{answer} names none of the available subgoals. {_HOW_TO_REPLY}")
     if len(named) > 1:
-        first, second = (quote(option[:30]) for option in named[:2])
-        raise Rejection(f"It gave conflicting answers: {first} and {second}. {_FORM}")
-    texts = [text for text, _ in sentences]
-    last = max((i for i, text in enumerate(texts) if _is_choice(text)), default=None)
-    if (
-        last is None
-        or named[0] in excluded
-        or not all(map(_is_preamble, texts[:last]))
-        or not all(map(grammar.is_afterword, texts[last + 1 :]))
-    ):
-        raise Rejection(f"It did not plainly choose {quote(named[0])}. {_FORM}")
-    return named[0]
+        both = f"{quote(named[0][:30])} and {quote(named[1][:30])}"
+        raise Rejection(f"It gave conflicting answers: {both}. {_HOW_TO_REPLY}")
+
+    chosen = named[0]
+    if chosen in excluded or not _chooses_plainly([sentence.text for sentence in sentences]):
+        raise Rejection(f"It did not plainly choose {quote(chosen)}. {_HOW_TO_REPLY}")
+    return chosen
+
+
+def _chooses_plainly(sentences: list[str]) -> bool:
+    """Return whether one sentence makes a choice, and no other puts it in doubt."""
+    choices = [index for index, sentence in enumerate(sentences) if _is_choice(sentence)]
+    if not choices:
+        return False
+    before = sentences[: choices[-1]]
+    after = sentences[choices[-1] + 1 :]
+    return all(map(_is_preamble, before)) and all(map(grammar.is_afterword, after))
 
 
 def _is_choice(sentence: str) -> bool:
     text = re.sub(r" \.$|(?: !){1,3}$", "", sentence)
-    found = len(text) <= MAX_SUBGOAL_LENGTH and grammar.CHOICE.fullmatch(text)
-    return bool(found and not grammar.DOUBT.search(" ".join(found.groups(""))))
+    if len(text) > MAX_SUBGOAL_LENGTH:
+        return False
+    choice = grammar.CHOICE.fullmatch(text)
+    if not choice:
+        return False
+    free_clauses = " ".join(choice.groups(""))
+    return not grammar.DOUBT.search(free_clauses)
 
 
 def _is_preamble(sentence: str) -> bool:
@@ -84,55 +112,78 @@ class _OptionIndex:
     """Finds options in a line, whatever their case, emphasis, articles and spacing."""
 
     def __init__(self, options: Sequence[str]) -> None:
-        self._options: dict[str, list[str]] = defaultdict(list)
+        self._by_spelling: dict[str, list[str]] = defaultdict(list)
         for option in dict.fromkeys(options):
-            self._options[_spelling(_tokens(option.rstrip(".!?")))].append(option)
-        self._longest = max(map(len, self._options), default=0)
+            spelling = _spelling(_tokens(option.rstrip(".!?")))
+            self._by_spelling[spelling].append(option)
+        self._max_length = max(map(len, self._by_spelling), default=0)
 
-    def sentences(self, line: str) -> Iterator[Sentence]:
+    def sentences(self, line: str) -> Iterator[_Sentence]:
         """Split a line into sentences, taking the longest option at each place."""
-        if any(line in options for options in self._options.values()):
-            yield "@", [line]
+        if any(line in options for options in self._by_spelling.values()):
+            yield _Sentence("@", [line])
             return
-        tokens, start, words, found = _tokens(line), 0, list[str](), list[str]()
-        while start < len(tokens):
-            end, candidates = self._longest_at(tokens, start)
+
+        tokens = _tokens(line)
+        position = 0
+        words: list[str] = []
+        found: list[str] = []
+        while position < len(tokens):
+            end, candidates = self._longest_at(tokens, position)
             if candidates:
-                found.append(option := _as_written(candidates, line))
+                option = _as_written(candidates, line)
+                found.append(option)
                 words.append("@@" if " " in option else "@")
             else:
-                words.append(tokens[start].replace("@", "at"))
-            start = end
-            if start == len(tokens) or (words[-1] in _STOPS and tokens[start] not in ".!?)"):
-                yield " ".join(words), found
-                words, found = [], []
+                words.append(tokens[position].replace("@", "at"))
+            position = end
+
+            is_last = position == len(tokens)
+            if is_last or (words[-1] in _STOPS and tokens[position] not in ".!?)"):
+                yield _Sentence(" ".join(words), found)
+                words = []
+                found = []
 
     def _longest_at(self, tokens: list[str], start: int) -> tuple[int, list[str]]:
-        best: tuple[int, list[str]] = start + 1, []
+        """Return the end of the longest match at ``start``, and the options with its spelling.
+
+        Without a match, the end is that of one token, and the list is empty.
+        """
+        match_end = start + 1
+        candidates = []
         for end in range(start + 1, len(tokens) + 1):
-            if len(spelling := _spelling(tokens[start:end])) > self._longest:
+            spelling = _spelling(tokens[start:end])
+            if len(spelling) > self._max_length:
                 break
-            if spelling in self._options:
-                best = end, self._options[spelling]
-        return best
+            if spelling in self._by_spelling:
+                match_end = end
+                candidates = self._by_spelling[spelling]
+        return match_end, candidates
 
 
 def _as_written(candidates: list[str], line: str) -> str:
-    """Tell apart options that differ only in what is otherwise ignored."""
-    if len(candidates) > 1:
-        exact = [c for c in candidates if re.search(rf"(?<![^\W_]){re.escape(c)}(?![^\W_])", line)]
-        if len(exact) != 1:
-            first, second = (quote(option[:30]) for option in candidates[:2])
-            raise Rejection(f"It could mean {first} or {second}. Copy one subgoal's name exactly.")
-        return exact[0]
-    return candidates[0]
+    """Choose among options with one spelling, such as Mars and mars, by their exact text."""
+    if len(candidates) == 1:
+        return candidates[0]
+    exact = [option for option in candidates if _has_whole_words(line, option)]
+    if len(exact) != 1:
+        either = f"{quote(candidates[0][:30])} or {quote(candidates[1][:30])}"
+        raise Rejection(f"It could mean {either}. Copy one subgoal's name exactly.")
+    return exact[0]
+
+
+def _has_whole_words(line: str, words: str) -> bool:
+    return bool(re.search(rf"(?<![^\W_]){re.escape(words)}(?![^\W_])", line))
 
 
 def _tokens(text: str) -> list[str]:
-    text = _DRESS.sub(" ", unicodedata.normalize("NFKC", text).translate(_SAME))
-    return _TOKEN.findall(_ARTICLE.sub("", " ".join(text.split())).casefold())
+    """Return a text's words, numbers and marks, without case, decoration or articles."""
+    text = unicodedata.normalize("NFKC", text).translate(_TO_ASCII)
+    text = _DECORATION.sub(" ", text)
+    text = _ARTICLE.sub("", " ".join(text.split()))
+    return _TOKEN.findall(text.casefold())
 
 
 def _spelling(tokens: list[str]) -> str:
-    """Join tokens. Only numbers stay apart, as 1 12 is not 11 2."""
-    return "".join(token + " " * token[-1].isdigit() for token in tokens)
+    """Join tokens without spaces. Only numbers stay apart, as 1 12 is not 11 2."""
+    return "".join(f"{token} " if token[-1].isdigit() else token for token in tokens)

@@ -3,7 +3,7 @@
 import json
 import re
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import NamedTuple
 
 from hierwrap.core.errors import quote
 from hierwrap.core.parts import Rejection
@@ -17,9 +17,19 @@ from hierwrap.core.replies.answers import (
 )
 from hierwrap.core.replies.grammar import LABEL, MODAL, OPENING
 
-_FORM = "Reply with one line for each agent, as NAME: SUBGOAL."
+_HOW_TO_REPLY = "Reply with one line for each agent, as NAME: SUBGOAL."
+# What stands between a name and its subgoal: a colon, an arrow, an equals sign or a dash.
 _SEPARATOR = r"[*`\"']*\s?(?::(?:\*+(?!\S))?|[-=]>|[=→]|[-\u2013\u2014](?=\s))"
+# A JSON key whose value is an agent's name, such as "agent_id".
 _AGENT_KEY = re.compile(r"(?:agent|unit|robot)?[ _]?(?:name|id)?", re.IGNORECASE)
+_NAME_PIECE = re.compile(r"\d+|[^\d\s_-]+")
+
+
+class _AgentLine(NamedTuple):
+    """One line of an answer, and the name, as the reply spells it, of the agent that it is for."""
+
+    name: str
+    text: str
 
 
 def split_by_agent(reply: str, names: Sequence[str]) -> list[str]:
@@ -28,67 +38,114 @@ def split_by_agent(reply: str, names: Sequence[str]) -> list[str]:
     >>> split_by_agent('{"agent_1": "east", "Agent 0": "west"}', ["agent_0", "agent_1"])
     ['west', 'east']
     """
-    text = re.sub(r"</?answer>", "\n", OPENING.sub("", without_reasoning(reply)))
-    any_name = "|".join(sorted(set(map(_name_pattern, names)), key=len, reverse=True))
-    if (found := find_json(text)) and re.search(any_name, json.dumps(found[1]), re.IGNORECASE):
-        text = f"{found[0]}\n{_json_lines(found[1], any_name)}\n{found[2]}"
-    parts: dict[str, list[str]] = {name: [] for name in names}
-    for written, said in _entries(list(_table_lines(plain_lines(text))), any_name):
-        same = [name for name in names if _spelling(name) == _spelling(written)]
-        if written not in parts and len(same) != 1:
-            raise Rejection(f"{quote(written)} is not one of the agents to plan for.")
-        parts[written if written in parts else same[0]] += filter(None, [said])
-    for name, lines in parts.items():
-        if not lines:
-            raise Rejection(f"It gave no subgoal for {name}. {_FORM}")
-    return ["\n".join(lines) for lines in parts.values()]
+    text = OPENING.sub("", without_reasoning(reply))
+    text = re.sub(r"</?answer>", "\n", text)
+    patterns = {_name_pattern(name) for name in names}
+    any_name = "|".join(sorted(patterns, key=len, reverse=True))
+
+    # JSON and tables are both rewritten as "NAME: SUBGOAL" lines, and then read alike.
+    found = find_json(text)
+    if found and re.search(any_name, json.dumps(found.value), re.IGNORECASE):
+        text = f"{found.before}\n{_json_lines(found.value, any_name)}\n{found.after}"
+    lines = list(_table_lines(plain_lines(text)))
+
+    lines_by_agent: dict[str, list[str]] = {name: [] for name in names}
+    for line in _assign_lines(lines, any_name):
+        agent = _find_agent(line.name, names)
+        if line.text:
+            lines_by_agent[agent].append(line.text)
+    for agent, agent_lines in lines_by_agent.items():
+        if not agent_lines:
+            raise Rejection(f"It gave no subgoal for {agent}. {_HOW_TO_REPLY}")
+    return ["\n".join(agent_lines) for agent_lines in lines_by_agent.values()]
 
 
-def _entries(lines: list[str], any_name: str) -> list[tuple[str, str]]:
-    """Return each line of the answer with the name of the agent that it belongs to."""
+def _find_agent(written: str, names: Sequence[str]) -> str:
+    """Return the name that a reply means, whatever its case and separators."""
+    if written in names:
+        return written
+    pieces = _NAME_PIECE.findall(written.casefold())
+    matches = [name for name in names if _NAME_PIECE.findall(name.casefold()) == pieces]
+    if len(matches) != 1:
+        raise Rejection(f"{quote(written)} is not one of the agents to plan for.")
+    return matches[0]
+
+
+def _assign_lines(lines: list[str], any_name: str) -> list[_AgentLine]:
+    """Give each line of the answer to an agent: the one that it names, or else the last named."""
     name = rf"(?:for )?[*`\"']*({any_name})(?!\w)"
-    start = rf"{name}(?:{_SEPARATOR}|\**(?= {MODAL} |$))"
-    entry = re.compile(start, re.IGNORECASE)
-    boundary = re.compile(rf"[;,.|]\s*(?={start})|(?<!for)\s(?={name}\**:)", re.IGNORECASE)
-    entries, heading, awaits_subgoal = list[tuple[str, str]](), "", False
+    # "agent_0:", "agent_0 should ..." or a name alone.
+    opening = re.compile(rf"{name}(?:{_SEPARATOR}|\**(?= {MODAL} |$))", re.IGNORECASE)
+    # Where another agent's part begins within a line.
+    boundary = re.compile(
+        rf"[;,.|]\s*(?={opening.pattern})|(?<!for)\s(?={name}\**:)", re.IGNORECASE
+    )
+
+    assigned: list[_AgentLine] = []
+    heading = ""
+    awaits_subgoal = False  # whether the last name had nothing after it
     for line in lines:
         labelled = split_label(line)
-        if labelled and entry.match(labelled[1]) and not awaits_subgoal:
-            line = labelled[1]
-        if entry.match(line):
-            check_heading("" if entries else heading)
-            for piece in boundary.split(line)[:: 1 + boundary.groups]:
-                if found := entry.match(piece):
-                    entries.append((found[1], piece[found.end() :].strip(" ,;")))
-            awaits_subgoal = not entries[-1][1]
-        elif not entries:
+        if labelled and opening.match(labelled.after) and not awaits_subgoal:
+            line = labelled.after
+
+        if opening.match(line):
+            if not assigned:
+                check_heading(heading)
+            assigned += _split_line(line, opening, boundary)
+            awaits_subgoal = not assigned[-1].text
+        elif not assigned:
             heading = line
         elif re.match(name, line, re.IGNORECASE) or (labelled and not awaits_subgoal):
-            raise Rejection(f"{quote(line)} belongs to no one agent. {_FORM}")
+            raise Rejection(f"{quote(line)} belongs to no one agent. {_HOW_TO_REPLY}")
         elif not is_remark(line):
-            entries.append((entries[-1][0], line))
+            assigned.append(_AgentLine(assigned[-1].name, line))
             awaits_subgoal = False
-    return entries
+    return assigned
+
+
+def _split_line(
+    line: str, opening: re.Pattern[str], boundary: re.Pattern[str]
+) -> Iterator[_AgentLine]:
+    """Yield each agent's part of a line such as ``agent_0: east, agent_1: west``."""
+    pieces = boundary.split(line)[:: 1 + boundary.groups]  # split also returns the groups
+    for piece in pieces:
+        named = opening.match(piece)
+        if named:
+            yield _AgentLine(named[1], piece[named.end() :].strip(" ,;"))
 
 
 def _table_lines(lines: list[str]) -> Iterator[str]:
-    """Rewrite the rows of a markdown table as ``NAME: SUBGOAL``."""
-    rows = [[cell.strip(" *") for cell in line.strip("|").split("|")] for line in lines]
-    is_rule = [bool("|" in line and re.fullmatch(r"[ :|-]+", line)) for line in lines]
-    column = None
-    for line, row, rule, heads in zip(lines, rows, is_rule, [*is_rule[1:], False], strict=False):
-        if heads:
-            columns = [index for index, cell in enumerate(row) if LABEL.fullmatch(cell)]
+    """Rewrite the rows of a markdown table as ``NAME: SUBGOAL``, and pass other lines on."""
+    subgoal_column = None
+    for index, line in enumerate(lines):
+        cells = [cell.strip(" *") for cell in line.strip("|").split("|")]
+        is_header = index + 1 < len(lines) and _is_table_rule(lines[index + 1])
+        if is_header:
+            columns = [column for column, cell in enumerate(cells) if LABEL.fullmatch(cell)]
             if len(columns) != 1:
-                raise Rejection(f"Its table had no single column of subgoals. {_FORM}")
-            column = columns[0]
-        elif not rule:
-            is_row = len(row) > column if column else line[0] == "|" and len(row) == 2
-            yield f"{row[0]}: {row[column or 1]}" if is_row else line
+                raise Rejection(f"Its table had no single column of subgoals. {_HOW_TO_REPLY}")
+            subgoal_column = columns[0]
+        elif _is_table_rule(line):
+            continue
+        elif subgoal_column and subgoal_column < len(cells):
+            yield f"{cells[0]}: {cells[subgoal_column]}"
+        elif not subgoal_column and line.startswith("|") and len(cells) == 2:
+            yield f"{cells[0]}: {cells[1]}"
+        else:
+            yield line
 
 
-def _json_lines(value: Any, any_name: str) -> str:
-    """Rewrite an object keyed by agent, or a list of objects that name theirs, as lines."""
+def _is_table_rule(line: str) -> bool:
+    """Return whether a line is the ``|---|---|`` under a table's header."""
+    return "|" in line and bool(re.fullmatch(r"[ :|-]+", line))
+
+
+def _json_lines(value: object, any_name: str) -> str:
+    """Rewrite JSON as ``NAME: SUBGOAL`` lines.
+
+    The JSON is an object keyed by agent, or a list of objects that each name an agent.
+    """
     if isinstance(value, list):
         return "\n".join(_json_lines(item, any_name) for item in value)
     if not isinstance(value, dict):
@@ -99,17 +156,14 @@ def _json_lines(value: Any, any_name: str) -> str:
             text = item if isinstance(item, str) else json.dumps({"subgoal": item})
             lines.append(f"{key}: {text}")
         elif _AGENT_KEY.fullmatch(key) and isinstance(item, str):
-            return f"{item}: {json.dumps({k: v for k, v in value.items() if k != key})}"
+            without_name = {other: value[other] for other in value if other != key}
+            return f"{item}: {json.dumps(without_name)}"
         elif LABEL.fullmatch(key) or key in ("agents", "plan", "assignments"):
             lines.append(_json_lines(item, any_name))
     return "\n".join(lines)
 
 
 def _name_pattern(name: str) -> str:
-    """Return a pattern for a name and its siblings: ``agent_0`` also finds ``Agent 7``."""
-    pieces = re.findall(r"\d+|[^\d\s_-]+", name) or [name]
+    """Return a pattern for a name with any number in it: ``agent_0`` also finds ``Agent 7``."""
+    pieces = _NAME_PIECE.findall(name) or [name]
     return r"[ _-]?".join(r"\d+" if piece.isdigit() else re.escape(piece) for piece in pieces)
-
-
-def _spelling(name: str) -> list[str]:
-    return re.findall(r"\d+|[^\d\s_-]+", name.casefold())
