@@ -1,4 +1,4 @@
-"""Pictures of a world from above, drawn without a display."""
+"""Draws a world from above, without a display. ``render()`` and the report's pictures use it."""
 
 from collections.abc import Iterable
 
@@ -8,19 +8,32 @@ from PIL import Image, ImageDraw
 from hierwrap.core.subgoals import Subgoals
 from hierwrap.envs.spatial.survey import SpatialScene
 
-AGENT_COLOURS = ("#0072b2", "#d55e00", "#cc79a7", "#e69f00", "#56b4e9", "#6a3d9a")
-_SIZE = 384
-_OVERSAMPLING = 2
+_AGENT_COLOURS = ("#0072b2", "#d55e00", "#cc79a7", "#e69f00", "#56b4e9", "#6a3d9a")
+_TRANSLUCENT = "b0"  # an alpha, to append to a colour
+_SIDE_IN_PIXELS = 384
+_OVERSAMPLING = 2  # Pillow does not smooth edges, so the picture is drawn larger and then reduced
+
+
+def agent_colour(agent: int) -> str:
+    return _AGENT_COLOURS[agent % len(_AGENT_COLOURS)]
 
 
 class Canvas:
-    """A square picture of the plane between two corners, with north at the top."""
+    """A picture of the square from ``(low, low)`` to ``(high, high)``, with north at the top.
+
+    Points and radii are in the plane's units.
+
+    >>> canvas = Canvas(-1, 1)
+    >>> canvas.disc(np.array([0, 0.5]), radius=0.1, colour="#ff0000")
+    >>> canvas.pixels()[96, 192].tolist()
+    [255, 0, 0]
+    """
 
     def __init__(self, low: float, high: float) -> None:
-        pixels = _SIZE * _OVERSAMPLING
-        self._low, self._high, self._scale = low, high, pixels / (high - low)
-        self.extent = low, high
-        self.image = Image.new("RGB", (pixels, pixels), "#fafafa")
+        side = _SIDE_IN_PIXELS * _OVERSAMPLING
+        self.extent = (low, high)
+        self.image = Image.new("RGB", (side, side), "#fafafa")
+        self._pixels_per_unit = side / (high - low)
         self._pen = ImageDraw.Draw(self.image, "RGBA")
 
     def polygon(self, corners: Iterable[np.ndarray], colour: str) -> None:
@@ -30,24 +43,29 @@ class Canvas:
         self._pen.line([self._pixel(point) for point in points], fill=colour, width=3)
 
     def disc(self, centre: np.ndarray, radius: float, colour: str) -> None:
-        self._pen.circle(self._pixel(centre), radius * self._scale, fill=colour)
+        self._pen.circle(self._pixel(centre), radius * self._pixels_per_unit, fill=colour)
 
     def ring(self, centre: np.ndarray, radius: float, colour: str) -> None:
-        self._pen.circle(self._pixel(centre), radius * self._scale, outline=colour, width=3)
+        radius_in_pixels = radius * self._pixels_per_unit
+        self._pen.circle(self._pixel(centre), radius_in_pixels, outline=colour, width=3)
 
     def team(self, scene: SpatialScene, world: int, subgoals: Subgoals, radius: float) -> None:
-        """Draw each agent as a disc, with a line to a ring at its subgoal."""
-        for agent in np.flatnonzero(scene.present[world]):
-            colour = AGENT_COLOURS[agent % len(AGENT_COLOURS)]
-            here = scene.positions[world, agent]
+        """Draw each agent of a world as a disc, with a line to a ring at its subgoal."""
+        for agent in np.flatnonzero(scene.present[world]).tolist():
+            colour = agent_colour(agent)
+            position = scene.positions[world, agent]
             if subgoals.active[world, agent] and subgoals.targets is not None:
                 target = subgoals.targets[world, agent]
-                self.line([here, target], colour)
+                self.line([position, target], colour)
                 self.ring(target, scene.stride / 8, colour)
-            self.disc(here, radius, colour + "b0")
+            self.disc(position, radius, colour + _TRANSLUCENT)
 
     def pixels(self) -> np.ndarray:
+        """Return the picture as ``[384, 384, 3]`` bytes."""
         return np.array(self.image.reduce(_OVERSAMPLING))
 
     def _pixel(self, point: np.ndarray) -> tuple[float, float]:
-        return float(point[0] - self._low) * self._scale, float(self._high - point[1]) * self._scale
+        low, high = self.extent
+        column = float(point[0] - low) * self._pixels_per_unit
+        row = float(high - point[1]) * self._pixels_per_unit
+        return column, row

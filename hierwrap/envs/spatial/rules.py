@@ -1,4 +1,4 @@
-"""The rule-based planner for environments on a plane."""
+"""The rule-based planner on a plane, which ``planner="rule"`` selects."""
 
 import numpy as np
 
@@ -8,10 +8,11 @@ from hierwrap.envs.spatial.survey import Position, Survey
 
 
 class GreedyRule:
-    """Takes the available subgoal that ends nearest to the goal, in a straight line.
+    """Chooses the available subgoal that ends nearest to the goal, in a straight line.
 
     Args:
-        positions: Whether to answer with points, heading straight for the aim where that is clear.
+        positions: Whether to answer with points in place of names. The point then lies on the
+            straight line to the goal, wherever that line is free.
     """
 
     source = "rule"
@@ -19,25 +20,29 @@ class GreedyRule:
     def __init__(self, positions: bool = False) -> None:
         self.positions = positions
 
-    def aims(self, survey: Survey) -> np.ndarray:
-        """Return the point that each agent should get nearer to."""
-        return survey.landmarks[:, 0]
+    def destinations(self, survey: Survey) -> np.ndarray:
+        """Return ``[n, 2]``: where each agent should head. A subclass may lead it on a detour."""
+        return survey.goals
 
     def plan(self, situations: Situations) -> list[Plan]:
-        survey = Survey(situations.scene, *situations.places)
-        aims = self.aims(survey)
-        best = np.where(survey.available, survey.predicted_distances(aims), np.inf).argmin(axis=1)
-        if self.positions:
-            ends = survey.ends[np.arange(len(best)), best]
-            return [Position(*p) for p in _straighten(survey, situations, aims, ends).tolist()]
-        return [survey.names[index] for index in best.tolist()]
+        survey = Survey(situations.scene, situations.worlds, situations.agents)
+        destinations = self.destinations(survey)
+        distances = survey.predicted_distances(destinations)
+        best = np.where(survey.available, distances, np.inf).argmin(axis=1)
+        if not self.positions:
+            return [survey.names[index] for index in best.tolist()]
+
+        best_points = survey.endpoints[np.arange(len(best)), best]
+        direct_points = _one_stride_toward(destinations, survey)
+        obstacles = survey.scene.obstacles
+        is_clear = obstacles.is_clear(situations.worlds, survey.positions, direct_points[:, None])
+        points = np.where(is_clear, direct_points, best_points)
+        return [Position(x, y) for x, y in points.tolist()]
 
 
-def _straighten(
-    survey: Survey, situations: Situations, aims: np.ndarray, otherwise: np.ndarray
-) -> np.ndarray:
-    offsets, stride = aims - survey.positions, survey.scene.stride
+def _one_stride_toward(destinations: np.ndarray, survey: Survey) -> np.ndarray:
+    """Return ``[n, 2]``: the point a stride toward each destination, or a nearer destination."""
+    stride = survey.scene.stride
+    offsets = destinations - survey.positions
     lengths = np.linalg.norm(offsets, axis=1, keepdims=True)
-    ends = survey.positions + offsets * stride / np.maximum(lengths, stride)
-    clear = survey.scene.ground.is_clear(situations.worlds, survey.positions, ends[:, None])
-    return np.where(clear, ends, otherwise)
+    return survey.positions + offsets * stride / np.maximum(lengths, stride)

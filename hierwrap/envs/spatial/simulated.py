@@ -1,61 +1,70 @@
-"""The high-level task alone, without physics, on which HiSOMA pre-trains its controller."""
+"""The planner's task without physics or an executor, on which HiSOMA pre-trains its controller."""
 
 import dataclasses
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Hashable, Sequence
 
 import numpy as np
 
 from hierwrap.core.arrays import to_numpy
 from hierwrap.core.errors import InputError
+from hierwrap.core.parts import Planner
 from hierwrap.envs.spatial.survey import SpatialScene, Survey, as_spatial
 from hierwrap.wrappers.batch import Options, Seeds, read_options
 from hierwrap.wrappers.batched import BatchedSubgoalWrapper
 from hierwrap.wrappers.planner_env import Outcome, PlannerBatch
 
-_MOVES = 60
-_PAY_PER_STRIDE = 0.02
+_MAX_MOVES = 60
+_REWARD_PER_STRIDE = 0.02
+_SUCCESS_RADIUS_IN_STRIDES = 0.25
 
 
 class SimulatedTask(PlannerBatch):
-    """One agent in each of an environment's layouts jumps from subgoal to subgoal.
+    """A high-level environment in which one agent jumps straight to each subgoal.
 
-    It is paid 1 for landing on the goal, and a little for each stride that it gains on it.
+    The layouts are those of ``env``, which is reset but never stepped. The reward is 1 for landing
+    on the goal, and 0.02 for each stride by which the goal comes nearer.
     """
 
     def __init__(self, env: BatchedSubgoalWrapper, subgoal_names: Sequence[str] = ()) -> None:
         self._positions = np.zeros((env.num_envs, len(env.agents), 2), np.float32)
         self._moves = np.zeros(env.num_envs, int)
-        super().__init__(env, lambda obs: None, subgoal_names)
+        super().__init__(env, executor=lambda obs: None, subgoal_names=subgoal_names)
 
     @property
-    def scene(self) -> Any:
+    def scene(self) -> SpatialScene:
         return dataclasses.replace(as_spatial(self.env.scene), positions=self._positions)
 
-    def _team(self) -> list[Any]:
+    def _team(self) -> list[Hashable]:
         return self.env.agents[:1]
 
     def _restart(self, seed: Seeds, options: Options) -> None:
         self.env.reset(seed=seed, options=options)
-        if not isinstance(scene := self.env.scene, SpatialScene):
+        scene = self.env.scene
+        if not isinstance(scene, SpatialScene):
             raise InputError("Only an id on a plane has a simulated task. Give a run's folder.")
         worlds, _ = read_options(options, self.num_envs)
-        self._positions[worlds], self._moves[worlds] = to_numpy(scene.positions)[worlds], 0
+        self._positions[worlds] = to_numpy(scene.positions)[worlds]
+        self._moves[worlds] = 0
 
-    def _pursue(self, planner: Any, worlds: np.ndarray) -> Outcome:
-        before = self._strides_left()
-        movers = self.env.hierarchy.situations(self.scene, worlds[:, None])
-        seen = Survey(movers.scene, *movers.places)
-        for world, ends, plan in zip(movers.worlds, seen.ends, planner.plan(movers), strict=True):
-            if plan in seen.names:
-                self._positions[world, 0] = ends[seen.names.index(plan)]
+    def _pursue(self, planner: Planner, worlds: np.ndarray) -> Outcome:
+        """Move the agent of each world in a mask to the subgoal that the planner gives it."""
+        strides_before = self._strides_to_goal()
+        situations = self.env.hierarchy.situations(self.scene, worlds[:, None])
+        survey = Survey(situations.scene, situations.worlds, situations.agents)
+        plans = planner.plan(situations)
+        for world, endpoints, plan in zip(situations.worlds, survey.endpoints, plans, strict=True):
+            if plan in survey.names:
+                self._positions[world, 0] = endpoints[survey.names.index(plan)]
         self._moves += worlds
-        after = self._strides_left()
-        won = worlds & (after < 0.25)
-        rewards = won + _PAY_PER_STRIDE * (before - after)
-        return rewards[:, None], won, worlds & ~won & (self._moves >= _MOVES), {"is_success": won}
 
-    def _strides_left(self) -> np.ndarray:
+        strides_after = self._strides_to_goal()
+        won = worlds & (strides_after < _SUCCESS_RADIUS_IN_STRIDES)
+        truncated = worlds & ~won & (self._moves >= _MAX_MOVES)
+        rewards = won + _REWARD_PER_STRIDE * (strides_before - strides_after)
+        return rewards[:, None], won, truncated, {"is_success": won}
+
+    def _strides_to_goal(self) -> np.ndarray:
+        """Return ``[worlds]``: the distance from the agent to its goal, in strides."""
         scene = self.scene
         goals = to_numpy(next(iter(scene.landmarks.values())))
         return np.linalg.norm(goals[:, 0] - self._positions[:, 0], axis=-1) / scene.stride

@@ -1,7 +1,6 @@
-"""From subgoals to target positions, and from those to observations and rewards."""
+"""Turns subgoals into target positions, and targets into observations and rewards."""
 
 import itertools
-from typing import Any
 
 import gymnasium as gym
 import numpy as np
@@ -10,35 +9,43 @@ from hierwrap.core.arrays import Array, like, namespace
 from hierwrap.core.errors import PlannerError, quote
 from hierwrap.core.rewards import payable
 from hierwrap.core.scene import Scene, Situations
-from hierwrap.core.subgoals import Subgoals
-from hierwrap.envs.spatial.survey import SpatialScene, as_spatial, gather
+from hierwrap.core.subgoals import Subgoal, Subgoals
+from hierwrap.envs.spatial.survey import SpatialScene, as_spatial, gather, length_of
+
+_BONUS_IN_STRIDES = 0.05
 
 _CELLS_PER_SIDE = 48
-_CELLS = _CELLS_PER_SIDE**2 + 1  # the spare one is for an agent that has had no target yet
-_BONUS_IN_STRIDES = 0.05
+_NO_TARGET_CELL = _CELLS_PER_SIDE**2  # the cell of an agent that has had no target yet
+_N_CELLS = _NO_TARGET_CELL + 1
 
 
 def locate(situations: Situations) -> np.ndarray:
-    """Return ``[n, 2]``: the points that new subgoals stand for, be they names or ``(x, y)``."""
-    scene, subgoals = as_spatial(situations.scene), situations.subgoals
-    indices = {name: index for index, name in enumerate(scene.subgoal_names)}
-    texts = subgoals.texts[situations.places].tolist()
-    named = np.fromiter(map(indices.get, texts, itertools.repeat(-1)), int, len(texts))
-    targets = gather(scene.reach(*situations.places)[1], np.arange(len(named)), named)
-    for index in np.flatnonzero(named < 0).tolist():
-        targets[index] = _point(
-            subgoals.items[situations.worlds[index], situations.agents[index]], scene
-        )
+    """Return ``[n, 2]``: the target of each new subgoal, which is a name or an ``(x, y)``."""
+    scene = as_spatial(situations.scene)
+    worlds, agents = situations.places
+
+    # The column of each subgoal among the named ones, or -1 for a point.
+    column_of = {name: column for column, name in enumerate(scene.subgoal_names)}
+    texts = situations.subgoals.texts[worlds, agents].tolist()
+    columns = np.fromiter(map(column_of.get, texts, itertools.repeat(-1)), int, len(texts))
+
+    positions = gather(scene.positions, worlds, agents)
+    endpoints = scene.endpoints(worlds, agents, positions)
+    targets = gather(endpoints, np.arange(len(columns)), columns)
+    for row in np.flatnonzero(columns < 0).tolist():
+        subgoal = situations.subgoals.items[worlds[row], agents[row]]
+        targets[row] = _as_point(subgoal, scene)
     return targets
 
 
 class OffsetChannel:
-    """Shows the way to the target, in strides; zeros when there is none."""
+    """Fills ``obs["subgoal"]`` with the offset to the target in strides, or zeros without one."""
 
     space = gym.spaces.Box(-np.inf, np.inf, (2,), np.float32)
 
     def encode(self, scene: Scene, subgoals: Subgoals) -> dict[str, Array]:
-        return {"subgoal": _offsets(as_spatial(scene), subgoals) / as_spatial(scene).stride}
+        scene = as_spatial(scene)
+        return {"subgoal": _offsets_to_targets(scene, subgoals) / scene.stride}
 
 
 class GoalChannel:
@@ -54,70 +61,93 @@ class GoalChannel:
     space = OffsetChannel.space
 
     def __init__(self, features: slice, sign: int) -> None:
-        self.features, self.sign = features, sign
+        self.features = features
+        self.sign = sign
 
     def encode(self, scene: Scene, subgoals: Subgoals) -> dict[str, Array]:
-        xp, offsets = namespace(scene.obs), like(_offsets(as_spatial(scene), subgoals), scene.obs)
-        obs, active = xp.asarray(scene.obs, copy=True), like(subgoals.active[..., None], scene.obs)
-        obs[..., self.features] = xp.where(active, self.sign * offsets, obs[..., self.features])
+        xp = namespace(scene.obs)
+        offsets = like(_offsets_to_targets(as_spatial(scene), subgoals), scene.obs)
+        has_subgoal = like(subgoals.active[..., None], scene.obs)
+        obs = xp.asarray(scene.obs, copy=True)
+        goal_offsets = obs[..., self.features]
+        obs[..., self.features] = xp.where(has_subgoal, self.sign * offsets, goal_offsets)
         return {"observation": obs, "subgoal": xp.zeros_like(offsets)}
 
 
 class TargetReward:
-    """Pays for the distance gained on the target, and a bonus on arrival.
+    """Rewards the decrease in distance to the target, and adds a bonus on arrival.
 
-    Targets in one grid cell count as the same subgoal, so going over the same ground again pays
-    nothing. A cell's side and the radius of arrival are both a quarter of a stride.
+    Progress is minus the distance to the target. Within an episode, the same progress toward the
+    same subgoal is rewarded only once, and so is its bonus. Targets are continuous, so those in one
+    cell of a grid count as the same subgoal. A cell's side and the radius of arrival are both a
+    quarter of a stride.
     """
 
     def __init__(self, stride: float) -> None:
-        self.bonus, self._radius = _BONUS_IN_STRIDES * stride, stride / 4
-        self._allocate(0, 0)
+        self.bonus = _BONUS_IN_STRIDES * stride
+        self._radius = stride / 4
+        self._allocate((0, 0))
 
-    def _allocate(self, *shape: int) -> None:
-        self._paid_up_to, self._before = np.zeros((2, *shape), np.float32)
-        self._cells, self._had_bonus = np.zeros(shape, int), np.zeros(shape, bool)
-        self._cell_paid_up_to = np.zeros((*shape, _CELLS), np.float32)
-        self._cell_had_bonus = np.zeros((*shape, _CELLS), bool)
+    def _allocate(self, shape: tuple[int, ...]) -> None:
+        # [worlds, agents]: the record of each agent's current target.
+        self._cells = np.zeros(shape, int)
+        self._last_progress = np.zeros(shape, np.float32)
+        self._rewarded_up_to = np.zeros(shape, np.float32)
+        self._had_bonus = np.zeros(shape, bool)
+        # [worlds, agents, cells]: the records of its earlier targets. NaN marks an unused cell.
+        self._rewarded_up_to_by_cell = np.zeros((*shape, _N_CELLS), np.float32)
+        self._had_bonus_by_cell = np.zeros((*shape, _N_CELLS), bool)
 
     def begin(self, scene: Scene, worlds: np.ndarray) -> None:
+        """Forget the targets of the worlds in a mask, whose episodes begin."""
         if self._cells.shape != scene.present.shape:
-            self._allocate(*scene.present.shape)
-        self._cell_paid_up_to[worlds], self._cell_had_bonus[worlds] = np.nan, False
-        self._cells[worlds] = _CELLS_PER_SIDE**2
+            self._allocate(scene.present.shape)
+        self._cells[worlds] = _NO_TARGET_CELL
+        self._rewarded_up_to_by_cell[worlds] = np.nan
+        self._had_bonus_by_cell[worlds] = False
 
     def assign(self, situations: Situations) -> np.ndarray:
-        """Store each agent's account under its old cell, and take up that of its new one."""
-        scene, places = as_spatial(situations.scene), situations.places
-        targets = gather(situations.subgoals.targets, *places)
-        now = -_length(targets - gather(scene.positions, *places))
-        holds, cells = now >= -self._radius, _cell(targets, self._radius)
-        # Flat indices, for take and put, are several times as fast as tuples of indices.
-        rows = np.ravel_multi_index(places, self._cells.shape)
-        old, new = rows * _CELLS + self._cells.take(rows), rows * _CELLS + cells
-        self._cell_paid_up_to.put(old, self._paid_up_to.take(rows))
-        self._cell_had_bonus.put(old, self._had_bonus.take(rows))
-        paid_up_to = self._cell_paid_up_to.take(new)
-        self._paid_up_to.put(rows, np.where(np.isnan(paid_up_to), now, paid_up_to))
-        self._had_bonus.put(rows, self._cell_had_bonus.take(new) | holds)
+        """Switch agents to their new targets. Return ``[n]``: which are there already."""
+        worlds, agents = situations.places
+        targets = gather(situations.subgoals.targets, worlds, agents)
+        positions = gather(as_spatial(situations.scene).positions, worlds, agents)
+        progress = -length_of(targets - positions)
+        is_there = progress >= -self._radius
+        cells = _cell_of(targets, self._radius)
+
+        # Flat indices, with take and put, are several times as fast as tuples of indices.
+        rows = np.ravel_multi_index((worlds, agents), self._cells.shape)
+        old_slots = rows * _N_CELLS + self._cells.take(rows)
+        new_slots = rows * _N_CELLS + cells
+
+        # Store the record of each old target under its cell.
+        self._rewarded_up_to_by_cell.put(old_slots, self._rewarded_up_to.take(rows))
+        self._had_bonus_by_cell.put(old_slots, self._had_bonus.take(rows))
+
+        # Load the record of each new target. A target that needs no move earns no bonus.
+        stored = self._rewarded_up_to_by_cell.take(new_slots)
+        self._rewarded_up_to.put(rows, np.where(np.isnan(stored), progress, stored))
+        self._had_bonus.put(rows, self._had_bonus_by_cell.take(new_slots) | is_there)
         self._cells.put(rows, cells)
-        self._before.put(rows, now)
-        return holds
+        self._last_progress.put(rows, progress)
+        return is_there
 
     def score(self, scene: Scene, subgoals: Subgoals) -> tuple[np.ndarray, np.ndarray]:
-        now = -_length(_offsets(as_spatial(scene), subgoals))
-        counts = subgoals.active & scene.present
-        gain = payable(now, self._before, self._paid_up_to) * counts
-        reached = (now >= -self._radius) & counts
+        """Return a step's rewards, and who is at the target. Both are ``[worlds, agents]``."""
+        progress = -length_of(_offsets_to_targets(as_spatial(scene), subgoals))
+        has_target = subgoals.active & scene.present
+        gain = payable(progress, self._last_progress, self._rewarded_up_to) * has_target
+        reached = (progress >= -self._radius) & has_target
         rewards = gain + self.bonus * (reached & ~self._had_bonus)
-        self._paid_up_to += gain
+
+        self._rewarded_up_to += gain
         self._had_bonus |= reached
-        self._before = now
+        self._last_progress = progress
         return rewards, reached
 
 
-def _offsets(scene: SpatialScene, subgoals: Subgoals) -> np.ndarray:
-    """Return ``[world, agent, 2]``: the way to each target, or zeros without one."""
+def _offsets_to_targets(scene: SpatialScene, subgoals: Subgoals) -> np.ndarray:
+    """Return ``[worlds, agents, 2]``: target − position, or zeros for an agent without a target."""
     if subgoals.targets is None:
         return np.zeros_like(scene.positions)
     offsets = subgoals.targets - scene.positions
@@ -125,17 +155,16 @@ def _offsets(scene: SpatialScene, subgoals: Subgoals) -> np.ndarray:
     return offsets
 
 
-def _length(offsets: np.ndarray) -> np.ndarray:
-    return np.hypot(offsets[..., 0], offsets[..., 1])
+def _cell_of(points: np.ndarray, side: float) -> np.ndarray:
+    """Return ``[n]``: the cell of each point, in a grid that wraps round.
+
+    Two distant targets may share a cell. That can withhold a reward, but never adds one.
+    """
+    coordinates = (points // side).astype(int) % _CELLS_PER_SIDE
+    return coordinates[:, 0] * _CELLS_PER_SIDE + coordinates[:, 1]
 
 
-def _cell(points: np.ndarray, side: float) -> np.ndarray:
-    """Number the cells of a grid that wraps round. A clash can only withhold pay."""
-    cells = (points // side).astype(int) % _CELLS_PER_SIDE
-    return cells[:, 0] * _CELLS_PER_SIDE + cells[:, 1]
-
-
-def _point(subgoal: Any, scene: SpatialScene) -> np.ndarray:
+def _as_point(subgoal: Subgoal, scene: SpatialScene) -> np.ndarray:
     point = np.asarray(subgoal)
     if point.shape != (2,) or point.dtype.kind not in "iuf" or not np.isfinite(point).all():
         names = ", ".join(scene.subgoal_names)

@@ -1,4 +1,8 @@
-"""L2M2's translator, in three forms: a few words, the paper's numbers, and free positions."""
+"""The prompts on a plane, and the reading of a language model's replies to them.
+
+These are three forms of L2M2's translator. The shipped adapters were trained on the exact text of
+the prompts, and each ``template`` is part of a run's fingerprint.
+"""
 
 import re
 
@@ -7,14 +11,20 @@ import numpy as np
 from hierwrap.core.parts import Rejection
 from hierwrap.core.replies import answer_lines, read_option
 from hierwrap.core.scene import Situation, Situations
-from hierwrap.envs.spatial.survey import DIRECTIONS, Position, Survey
+from hierwrap.envs.spatial.survey import DIRECTIONS, N_DIRECTIONS, Position, Survey
 
 _NUMBER = r"([+-]?(?:\d{1,9}(?:\.\d{0,20})?|\.\d{1,20}))"
 _POINT = re.compile(rf"(?:x\s?=\s?)?(?<![\d.]){_NUMBER}\s?,\s?(?:y\s?=\s?)?{_NUMBER}(?!\d)")
+"""Matches ``1.5, -2`` and ``x=1.5, y=-2``."""
+
+_ROUNDING_TOLERANCE = 0.02  # a prompt rounds to two decimals, and a reply may too
+
+_WHEREABOUTS = (*DIRECTIONS, "close by")
+"""What a compact prompt can say of a landmark."""
 
 
 class DetailedTranslator:
-    """Gives position, obstacles, available subgoals and distances as numbers, as the paper does."""
+    """Gives the position, obstacles, available subgoals and distances as numbers, as L2M2 does."""
 
     template = (
         "{region}Position: {position}. {landmarks}\n"
@@ -24,19 +34,25 @@ class DetailedTranslator:
     question = "Which subgoal is the best way to the goal? Answer with its name."
 
     def describe(self, situation: Situation) -> str:
-        survey = survey_of(situation)
-        names, distances = survey.names[8:], survey.distances[0]
-        landmarks = zip(names, survey.landmarks[0], distances, strict=True)
-        after = survey.predicted_distances(survey.landmarks[:, 0])[0]
-        options = [f"{survey.names[i]} {after[i]:.2f}" for i in np.flatnonzero(survey.available[0])]
+        """Return the facts of a prompt, without its question."""
+        survey = Survey.of(situation)
+
+        landmarks = []
+        for index, name in enumerate(survey.names[N_DIRECTIONS:]):
+            point = Position(*survey.landmarks[0, index])
+            landmarks.append(f"The {name} is at {point}, {survey.distances[0, index]:.2f} away.")
+
+        options = []
+        distances_after = survey.predicted_distances(survey.goals)[0]
+        for index in np.flatnonzero(survey.available[0]):
+            options.append(f"{survey.names[index]} {distances_after[index]:.2f}")
+
+        # Subclasses replace self.template, and still describe the facts with this one.
         return DetailedTranslator.template.format(
-            region=_region(survey),
+            region=_region_sentence(survey),
             position=Position(*survey.positions[0]),
-            landmarks=" ".join(
-                f"The {name} is at {Position(*point)}, {distance:.2f} away."
-                for name, point, distance in landmarks
-            ),
-            blocked=_blocked(survey),
+            landmarks=" ".join(landmarks),
+            blocked=_blocked_list(survey),
             options=", ".join(options),
         )
 
@@ -44,42 +60,52 @@ class DetailedTranslator:
         return f"{self.describe(situation)}\n{self.question}"
 
     def choices(self, situation: Situation) -> list[str] | None:
-        return _available(survey_of(situation))
+        return Survey.of(situation).available_names(0)
 
     def read(self, reply: str, situation: Situation) -> str | Position:
-        survey = survey_of(situation)
-        available = _available(survey)
-        blocked = [name for name in DIRECTIONS if name not in available]
+        """Return the available subgoal that a reply names, or raise ``Rejection``."""
+        survey = Survey.of(situation)
+        available = survey.available_names(0)
+        # Directions are tried alone first, so that "north, toward the goal" names one subgoal.
+        directions = [name for name in available if name in DIRECTIONS]
         try:
-            # "North, toward the goal" names one subgoal, so a direction outranks a landmark.
-            return read_option(reply, [n for n in available if n in DIRECTIONS], blocked)
+            return read_option(reply, directions, survey.blocked_directions(0))
         except Rejection:
-            return read_option(reply, available, [n for n in survey.names if n not in available])
+            unavailable = [name for name in survey.names if name not in available]
+            return read_option(reply, available, unavailable)
 
 
 class CompactTranslator(DetailedTranslator):
     """Gives the same facts in about twenty tokens, which a small model can learn and a cache hold.
 
-    Each landmark is "close by" when it is available as a subgoal, and has a bearing otherwise.
+    A landmark is "close by" when it is available as a subgoal, and has a bearing otherwise:
+    "The goal is east. Blocked: north. Where to?"
     """
 
     template = "{region}{landmarks} Blocked: {blocked}. Where to?"
 
     def prompt(self, situation: Situation) -> str:
-        survey = survey_of(situation)
-        words = [*DIRECTIONS, "close by"]
-        landmarks = zip(survey.names[8:], _whereabouts(survey)[0], strict=True)
+        survey = Survey.of(situation)
+        landmarks = []
+        for name, where in zip(survey.names[N_DIRECTIONS:], _whereabouts(survey)[0], strict=True):
+            landmarks.append(f"The {name} is {_WHEREABOUTS[where]}.")
         return self.template.format(
-            region=_region(survey),
-            landmarks=" ".join(f"The {name} is {words[where]}." for name, where in landmarks),
-            blocked=_blocked(survey),
+            region=_region_sentence(survey),
+            landmarks=" ".join(landmarks),
+            blocked=_blocked_list(survey),
         )
 
     def keys(self, situations: Situations) -> np.ndarray:
-        survey = Survey(situations.scene, *situations.places)
-        keys = survey.regions * 256 + np.packbits(survey.available[:, :8], axis=1)[:, 0]
+        """Return ``[n]``: integers that are equal only where the prompts are, without writing any.
+
+        The digits of a key are the region, one bit for each free direction, and the whereabouts
+        of each landmark.
+        """
+        survey = Survey(situations.scene, situations.worlds, situations.agents)
+        direction_bits = np.packbits(survey.available[:, :N_DIRECTIONS], axis=1)[:, 0]
+        keys = survey.regions * 2**N_DIRECTIONS + direction_bits
         for where in _whereabouts(survey).T:
-            keys = keys * 9 + where
+            keys = keys * len(_WHEREABOUTS) + where
         return keys
 
 
@@ -90,45 +116,48 @@ class PositionTranslator(DetailedTranslator):
     template = DetailedTranslator.template + question
 
     def describe(self, situation: Situation) -> str:
-        survey = survey_of(situation)
-        facts = super().describe(situation).rpartition("\n")[0]
-        return f"{facts}\nA subgoal is a point (x, y) at most {survey.scene.stride:.2f} away."
+        facts, _, _named_subgoals = super().describe(situation).rpartition("\n")
+        stride = Survey.of(situation).scene.stride
+        return f"{facts}\nA subgoal is a point (x, y) at most {stride:.2f} away."
 
     def choices(self, situation: Situation) -> None:
         return None
 
     def read(self, reply: str, situation: Situation) -> Position:
-        found = list(_POINT.finditer(" ".join(answer_lines(reply))))
-        points = list(dict.fromkeys(Position(float(m[1]), float(m[2])) for m in found))
-        if len(points) != 1:
-            raise Rejection(f"It named {len(points)} points, where one (x, y) was asked for.")
-        read_option(reply, [found[0][0]])  # a point may be named without being chosen
-        survey, end = survey_of(situation), np.array([[points[0]]])
-        # The prompt rounds to two decimals, and a reply may too.
-        if np.linalg.norm(end - survey.positions) > survey.scene.stride + 0.02:
-            raise Rejection(f"{points[0]} is too far away.")
+        """Return the reachable point that a reply names, or raise ``Rejection``."""
+        point = _read_point(reply)
+        survey = Survey.of(situation)
+        ends = np.array([[point]])
+        if np.linalg.norm(ends - survey.positions) > survey.scene.stride + _ROUNDING_TOLERANCE:
+            raise Rejection(f"{point} is too far away.")
         worlds = np.array([situation.world])
-        if not survey.scene.ground.is_clear(worlds, survey.positions, end).item():
-            raise Rejection(f"The way to {points[0]} is blocked.")
-        return points[0]
+        if not survey.scene.obstacles.is_clear(worlds, survey.positions, ends).item():
+            raise Rejection(f"The way to {point} is blocked.")
+        return point
 
 
-def survey_of(situation: Situation) -> Survey:
-    return Survey(situation.scene, np.array([situation.world]), np.array([situation.agent]))
-
-
-def _available(survey: Survey) -> list[str]:
-    return [survey.names[i] for i in np.flatnonzero(survey.available[0])]
+def _read_point(reply: str) -> Position:
+    """Return the one point that a reply chooses, or raise ``Rejection``."""
+    answer = " ".join(answer_lines(reply))
+    matches = list(_POINT.finditer(answer))
+    points = {Position(float(match[1]), float(match[2])) for match in matches}
+    if len(points) != 1:
+        raise Rejection(f"It named {len(points)} points, where one (x, y) was asked for.")
+    # This rejects a reply that names the point without choosing it, such as "not (1, 2)".
+    read_option(reply, [matches[0].group()])
+    return points.pop()
 
 
 def _whereabouts(survey: Survey) -> np.ndarray:
-    return np.where(survey.available[:, 8:], 8, survey.bearings)
+    """Return ``[n, landmarks]``: indices into ``_WHEREABOUTS``."""
+    is_close = survey.available[:, N_DIRECTIONS:]
+    return np.where(is_close, _WHEREABOUTS.index("close by"), survey.bearings)
 
 
-def _blocked(survey: Survey) -> str:
-    return ", ".join(DIRECTIONS[i] for i in np.flatnonzero(~survey.available[0, :8])) or "nothing"
+def _blocked_list(survey: Survey) -> str:
+    return ", ".join(survey.blocked_directions(0)) or "nothing"
 
 
-def _region(survey: Survey) -> str:
+def _region_sentence(survey: Survey) -> str:
     region = survey.scene.regions[survey.regions[0]]
-    return region and f"You are {region}. "
+    return f"You are {region}. " if region else ""

@@ -93,7 +93,14 @@ class Field(PlaneWorlds):
         offered = np.stack([shown for _, shown in visible.values()], axis=1)
         alive, positions = self.alive.copy(), self.positions.copy()
         return FieldScene(
-            obs, {}, alive, positions, landmarks, self.stride, ground=self.ground, offered=offered
+            obs,
+            {},
+            alive,
+            positions,
+            landmarks,
+            self.stride,
+            obstacles=self.ground,
+            offered=offered,
         )
 
     def distances_left(self, worlds: np.ndarray, points: np.ndarray) -> np.ndarray:

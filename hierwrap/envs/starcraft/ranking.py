@@ -22,7 +22,7 @@ class RankedSurvey(Survey):
 
     def __init__(self, field: Field, scene: Scene, worlds: np.ndarray, agents: np.ndarray) -> None:
         super().__init__(scene, worlds, agents)
-        self.left = field.distances_left(worlds, self.ends)
+        self.left = field.distances_left(worlds, self.endpoints)
         """``[n, k]``: the distance to the current target after each subgoal."""
         # The columns are the 8 directions, the goal, any waypoints, and from here on the enemies.
         fights = len(self.names) - field.enemy_count
@@ -34,9 +34,9 @@ class RankedSurvey(Survey):
         self.marks = np.zeros(self.left.shape, int)
         """``[n, k]``: how often a subgoal's end was visited, or it was tried from here in vain."""
         if field.memory is not None:
-            self.marks = field.memory.tries(worlds, agents, self.positions, self.ends)
+            self.marks = field.memory.tries(worlds, agents, self.positions, self.endpoints)
             if field.explored is None:  # with that map, the best way often leads back
-                self.marks[:, :8] += field.memory.visits(worlds, agents, self.ends[:, :8])
+                self.marks[:, :8] += field.memory.visits(worlds, agents, self.endpoints[:, :8])
             # Waiting for the team, or standing in a fight, is no failure.
             self.marks[:, 8:] *= self.distances > ARRIVAL_RADIUS
             self.marks[:, fights:] = 0

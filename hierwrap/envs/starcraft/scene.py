@@ -16,15 +16,15 @@ _SHORTEST_MOVE = 0.37  # of a stride
 class FieldScene(SpatialScene):
     """A move in a direction ends short of the first obstacle, and is blocked if that is close."""
 
-    ground: Ground
+    obstacles: Ground
     offered: np.ndarray
     """``[world, landmark]``: which landmarks can be subgoals now."""
 
-    def reach(self, worlds: np.ndarray, agents: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        here, ends = super().reach(worlds, agents)
-        lengths = np.minimum(self.ground.free_runs(worlds, here), self.stride)
+    def endpoints(self, worlds: np.ndarray, agents: np.ndarray, here: np.ndarray) -> np.ndarray:
+        ends = super().endpoints(worlds, agents, here)
+        lengths = np.minimum(self.obstacles.free_runs(worlds, here), self.stride)
         ends[:, :8] = here[:, None] + lengths[..., None] * HEADINGS
-        return here, ends
+        return ends
 
     def availability(self, worlds: np.ndarray, here: np.ndarray, ends: np.ndarray) -> np.ndarray:
         """The goal must be near and in plain sight. Waypoints and enemies need not."""
@@ -35,6 +35,6 @@ class FieldScene(SpatialScene):
         near = available[:, 8] & (lengths[:, 8] <= 1)
         available[:, 8] = near
         if near.any():
-            clear = self.ground.is_clear(worlds[near], here[near], ends[near, 8:9])
+            clear = self.obstacles.is_clear(worlds[near], here[near], ends[near, 8:9])
             available[near, 8] = clear[:, 0]
         return available

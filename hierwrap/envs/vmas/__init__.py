@@ -1,4 +1,10 @@
-"""Team navigation on VMAS physics. VMAS is an optional extra, under the GPL."""
+"""Team navigation on the physics of VMAS, which is an optional extra under the GPL.
+
+- ``tasks``: the entry points of ``HierNavigation-v0`` and ``HierPassage-v0``.
+- ``scenarios``: L2M2's two tasks, as VMAS scenarios.
+- ``worlds``: any scenario as a batched environment on a plane, and ``obstacles`` its walls.
+- ``simulator`` and ``scatter``: a separate seed, reset and pause for each world.
+"""
 
 from hierwrap.core.errors import require
 

@@ -1,68 +1,86 @@
 """What blocks the way in a VMAS world: its solid landmarks, and the edge of the arena."""
 
-from typing import Any
-
 import numpy as np
-from vmas.simulator.core import Box, Line
+from vmas.simulator.core import Box, Landmark, Line
 
 from hierwrap.core.arrays import to_numpy
 from hierwrap.envs.spatial.canvas import Canvas
-from hierwrap.envs.spatial.survey import SAMPLES, along
+from hierwrap.envs.spatial.survey import SAMPLES_PER_LINE, sample_lines
 from hierwrap.envs.vmas.simulator import Simulator
 
-_CORNERS = np.array([[1, 1], [-1, 1], [-1, -1], [1, -1]])
+_CORNER_SIGNS = np.array([[1, 1], [-1, 1], [-1, -1], [1, -1]])
 _GREY = "#555555"
 
 
-class Obstacles:
-    """Tests straight lines against a world, at sixteen points along each."""
+class VmasObstacles:
+    """The ``Obstacles`` of a simulator's worlds. A line is tested at sixteen points along it.
+
+    Attributes:
+        half_width: The arena is the square from ``-half_width`` to ``half_width``.
+    """
 
     def __init__(self, simulator: Simulator, stride: float) -> None:
-        self._simulator, self._stride = simulator, stride
-        unfenced = getattr(simulator.scenario, "world_spawning_x", 1)
-        self.half_width = simulator.world.x_semidim or unfenced
+        self._simulator = simulator
+        self._stride = stride
+        # A scenario without a fence may still say where its entities are spawned.
+        spawn_half_width = getattr(simulator.scenario, "world_spawning_x", 1)
+        self.half_width = simulator.world.x_semidim or spawn_half_width
 
     def is_clear(self, worlds: np.ndarray, starts: np.ndarray, ends: np.ndarray) -> np.ndarray:
+        """Return ``[n, k]``: whether each line stays in the arena and meets no fixed landmark."""
         # An agent that has strayed out of an unfenced arena may always head back toward it.
         limits = np.maximum(np.abs(starts), self.half_width)[:, None] + 1e-6
-        clear = (np.abs(ends[..., 0]) <= limits[..., 0]) & (np.abs(ends[..., 1]) <= limits[..., 1])
-        if solids := [e for e in self._simulator.world.landmarks if e.collide and not e.movable]:
-            points = along(starts, ends)
-            for solid in solids:
-                clear &= ~self._touches(solid, worlds, points).any(axis=-1)
+        x_is_inside = np.abs(ends[..., 0]) <= limits[..., 0]
+        y_is_inside = np.abs(ends[..., 1]) <= limits[..., 1]
+        clear = x_is_inside & y_is_inside
+
+        fixed = [solid for solid in self._solids() if not solid.movable]
+        if fixed:
+            points = sample_lines(starts, ends)
+            for solid in fixed:
+                clear &= ~self._contains(solid, worlds, points).any(axis=-1)
         return clear
 
     def draw(self, canvas: Canvas, world: int) -> None:
-        for solid in [e for e in self._simulator.world.landmarks if e.collide]:
-            centre, angle = to_numpy(solid.state.pos[world]), solid.state.rot[world].item()
-            half, radius = self._extent(solid.shape)
-            if radius:
-                canvas.disc(centre, radius, _GREY)
-            else:
-                x, y = _turn(_CORNERS[:, 0] * half[0], _CORNERS[:, 1] * half[1], angle)
+        """Draw a world's solid landmarks in grey."""
+        for solid in self._solids():
+            centre = to_numpy(solid.state.pos[world])
+            if isinstance(solid.shape, Box | Line):
+                corners = _CORNER_SIGNS * self._half_sides(solid.shape)
+                x, y = _rotate(corners[:, 0], corners[:, 1], solid.state.rot[world].item())
                 canvas.polygon(centre + np.stack([x, y], axis=1), _GREY)
+            else:
+                canvas.disc(centre, solid.shape.radius, _GREY)
 
-    def _touches(self, solid: Any, worlds: np.ndarray, points: np.ndarray) -> np.ndarray:
+    def _solids(self) -> list[Landmark]:
+        return [landmark for landmark in self._simulator.world.landmarks if landmark.collide]
+
+    def _contains(self, solid: Landmark, worlds: np.ndarray, points: np.ndarray) -> np.ndarray:
+        """Return ``[n, k, samples]``: which of the ``[n, k, samples, 2]`` points are in a solid."""
         centres = to_numpy(solid.state.pos)[worlds, None, None]
+        x = points[..., 0] - centres[..., 0]
+        y = points[..., 1] - centres[..., 1]
+        if not isinstance(solid.shape, Box | Line):
+            return np.hypot(x, y) < solid.shape.radius
+
         angles = to_numpy(solid.state.rot)[worlds, None]
-        x, y = points[..., 0] - centres[..., 0], points[..., 1] - centres[..., 1]
-        half, radius = self._extent(solid.shape)
-        if radius:
-            return np.hypot(x, y) < radius
         if angles.any():
-            x, y = _turn(x, y, -angles)
-        return (np.abs(x) < half[0]) & (np.abs(y) < half[1])
+            x, y = _rotate(x, y, -angles)
+        half_length, half_width = self._half_sides(solid.shape)
+        return (np.abs(x) < half_length) & (np.abs(y) < half_width)
 
-    def _extent(self, shape: Any) -> tuple[tuple[float, float], float]:
-        """Return a rectangle's half sides, or a circle's radius."""
+    def _half_sides(self, shape: Box | Line) -> tuple[float, float]:
+        """Return half of the length and half of the width of a shape's rectangle."""
         if isinstance(shape, Box):
-            return (shape.length / 2, shape.width / 2), 0
-        if isinstance(shape, Line):
-            # Thick enough that the sampled points cannot step over it.
-            return (shape.length / 2, self._stride / SAMPLES), 0
-        return (0, 0), shape.radius
+            return shape.length / 2, shape.width / 2
+        # A line counts as thick enough that the sampled points cannot step over it.
+        return shape.length / 2, self._stride / SAMPLES_PER_LINE
 
 
-def _turn(x: np.ndarray, y: np.ndarray, angle: Any) -> tuple[np.ndarray, np.ndarray]:
-    cos, sin = np.cos(angle), np.sin(angle)
+def _rotate(
+    x: np.ndarray, y: np.ndarray, angle: float | np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Rotate points anticlockwise about the origin, by an angle in radians."""
+    cos = np.cos(angle)
+    sin = np.sin(angle)
     return x * cos - y * sin, x * sin + y * cos

@@ -1,4 +1,4 @@
-"""The entry points of the two VMAS ids."""
+"""The entry points of ``HierNavigation-v0`` and ``HierPassage-v0``."""
 
 import math
 import warnings
@@ -13,15 +13,21 @@ from hierwrap.core.specs import PlannerLike
 from hierwrap.envs.spatial.assembly import check_prompt, spatial_parts
 from hierwrap.envs.spatial.rules import GreedyRule
 from hierwrap.envs.spatial.targets import GoalChannel, OffsetChannel
-from hierwrap.envs.vmas.passage import PassageRule, PassageScenario, PassageWorlds
-from hierwrap.envs.vmas.shared_goal import SharedGoalScenario
+from hierwrap.envs.vmas.scenarios import (
+    PassageRule,
+    PassageScenario,
+    PassageWorlds,
+    SharedGoalScenario,
+)
 from hierwrap.envs.vmas.worlds import VmasWorlds
 from hierwrap.wrappers.batched import BatchedSubgoalWrapper
 
 _MAX_AGENTS = 64
-# The stock scenarios whose task is what our prompts describe: each agent goes to a landmark.
+# The stock scenarios whose task is what the prompts describe: each agent goes to a landmark.
 _GOAL_SCENARIOS = ("navigation", "passage", "give_way", "multi_give_way", "dropout", "simple")
 _USER_FUNCTIONS = ("describe", "options", "progress", "reached")
+# Where the observations of both tasks hold position − goal.
+_GOAL_FEATURES = slice(4, 6)
 
 
 @with_hierarchy_options
@@ -45,41 +51,51 @@ def navigation(  # type: ignore[misc]
     """Return VMAS's navigation with one shared goal and no collisions, or another scenario.
 
     Args:
+        num_envs: The number of worlds in the batch.
+        device: The torch device of the physics and of all tensors.
+        planner: What gives the subgoals, as for ``SubgoalWrapper``.
         n_agents: Up to 64, and 2²⁰ in a batch. The arena grows past 16 agents, and passage's goal
             past 5, with the square root of the team's size.
+        max_steps: The step at which an episode is truncated.
         continuous: Whether an action is a force in [−1, 1]², instead of one of nine pushes.
-        scenario: The name of any VMAS scenario. With ``describe`` or your other functions, its
-            subgoals are yours, and else they are places on the plane.
+        scenario: The name of any VMAS scenario. If you pass ``describe``, ``options``, ``progress``
+            or ``reached``, those define its subgoals. Otherwise they are places on the plane.
         scenario_arguments: Passed to the scenario. A count among them is at most 1,000.
-        goal: The name of the scenario's landmark that our prompts and rule head for.
+        goal: The name of the scenario's landmark that the prompts and the rule head for.
         prompt, subgoals: As for ``plane_options``.
         channel: ``"offset"``, a Channel, or ``"goal"``, which writes the subgoal over the goal's
             offset for an executor that was trained without subgoals.
         render_mode: ``"rgb_array"`` draws without a display.
+        **parts: The other arguments of ``BatchedSubgoalWrapper``.
+
+    >>> obs, info = navigation(num_envs=3, planner="rule", n_agents=2).reset(seed=0)
+    >>> tuple(obs["observation"].shape), tuple(obs["subgoal"].shape)
+    ((3, 2, 6), (3, 2, 2))
     """
     check_count("n_agents", n_agents, most=_MAX_AGENTS)
-    # VMAS places entities by rejection, which never ends in a crowded arena.
-    half_width = max(1, math.sqrt(n_agents / 16))
-    papers = {
-        "n_agents": n_agents,
-        "agents_with_same_goal": n_agents,
-        "collisions": False,
-        "world_spawning_x": half_width,
-        "world_spawning_y": half_width,
-    }
-    arguments = ({} if scenario else papers) | (scenario_arguments or {})
-    chosen = scenario or ("navigation" if scenario_arguments else SharedGoalScenario())
-    worlds = VmasWorlds(chosen, num_envs, device, continuous, render_mode, arguments, goal)
-    own: dict[str, Any] = {"max_steps": max_steps, **parts}
-    if scenario and (not worlds.goals or any(map(own.get, _USER_FUNCTIONS))):
-        own |= {} if channel == "offset" else {"channel": channel}
-        own.setdefault("extend_scene", _plain_scene)
-        return BatchedSubgoalWrapper(worlds, planner, **own)
-    if scenario and channel == "goal":
+    options: dict[str, Any] = {"max_steps": max_steps, **parts}
+
+    if not scenario:
+        arguments = _shared_goal_arguments(n_agents) | (scenario_arguments or {})
+        # The faster scenario relies on the default arguments.
+        chosen = "navigation" if scenario_arguments else SharedGoalScenario()
+        worlds = VmasWorlds(chosen, num_envs, device, continuous, render_mode, arguments, goal)
+        return _wrap(worlds, planner, prompt, subgoals, channel, GreedyRule, options)
+
+    arguments = scenario_arguments or {}
+    worlds = VmasWorlds(scenario, num_envs, device, continuous, render_mode, arguments, goal)
+    has_user_functions = any(options.get(name) for name in _USER_FUNCTIONS)
+    if has_user_functions or not worlds.goal_indices:
+        if channel != "offset":
+            options["channel"] = channel
+        options.setdefault("extend_scene", _plain_scene)
+        return BatchedSubgoalWrapper(worlds, planner, **options)
+
+    if channel == "goal":
         raise InputError("This scenario's goal features are unknown. Use channel='offset'.")
-    env = _wrap(worlds, planner, prompt, subgoals, channel, GreedyRule, own)
-    if scenario and scenario not in _GOAL_SCENARIOS and goal is None:
-        _object_to_guessed_goal(scenario, env.hierarchy.planner, own)
+    env = _wrap(worlds, planner, prompt, subgoals, channel, GreedyRule, options)
+    if goal is None and scenario not in _GOAL_SCENARIOS:
+        _check_guessed_goal(scenario, env.hierarchy.planner, options)
     return env
 
 
@@ -101,23 +117,52 @@ def passage(  # type: ignore[misc]
     render_mode: str | None = None,
     **parts: Unpack[HierarchyOptions],
 ) -> BatchedSubgoalWrapper:
-    """Return L2M2's passage task. ``navigation`` describes the other arguments.
+    """Return L2M2's passage task: a team crosses a wall through one gap, and gathers at a goal.
+
+    ``navigation`` describes the other arguments.
 
     Args:
         observe_gap: Whether executors see the gap. Without it they have navigation's spaces.
         scenario: ``"passage"`` gives VMAS's stock scenario, with its five separate goals.
+
+    >>> obs, info = passage(planner="rule").reset(seed=0)
+    >>> tuple(obs["observation"].shape)
+    (1, 5, 8)
     """
     check_count("n_agents", n_agents, most=_MAX_AGENTS)
-    own: dict[str, Any] = {"max_steps": max_steps, **parts}
+    options: dict[str, Any] = {"max_steps": max_steps, **parts}
     if scenario:
-        own |= {"scenario": scenario, "scenario_arguments": scenario_arguments, "prompt": prompt}
-        own |= {"subgoals": subgoals, "channel": channel, "render_mode": render_mode}
-        return navigation(num_envs, device, planner, continuous=continuous, **own)
+        return navigation(
+            num_envs,
+            device,
+            planner,
+            continuous=continuous,
+            scenario=scenario,
+            scenario_arguments=scenario_arguments,
+            prompt=prompt,
+            subgoals=subgoals,
+            channel=channel,
+            render_mode=render_mode,
+            **options,
+        )
     if scenario_arguments:
-        raise InputError("scenario_arguments are for a scenario of VMAS's own. Pass scenario= too.")
-    ours = PassageScenario(n_agents, observe_gap)
-    worlds = PassageWorlds(ours, num_envs, device, continuous, render_mode, {})
-    return _wrap(worlds, planner, prompt, subgoals, channel, PassageRule, own)
+        raise InputError("scenario_arguments are for a stock scenario of VMAS. Pass scenario= too.")
+    chosen = PassageScenario(n_agents, observe_gap)
+    worlds = PassageWorlds(chosen, num_envs, device, continuous, render_mode, arguments={})
+    return _wrap(worlds, planner, prompt, subgoals, channel, PassageRule, options)
+
+
+def _shared_goal_arguments(n_agents: int) -> dict[str, Any]:
+    """Return the arguments that make VMAS's navigation the task of L2M2."""
+    # VMAS places entities by rejection sampling, which never ends in a crowded arena.
+    half_width = max(1, math.sqrt(n_agents / 16))
+    return {
+        "n_agents": n_agents,
+        "agents_with_same_goal": n_agents,
+        "collisions": False,
+        "world_spawning_x": half_width,
+        "world_spawning_y": half_width,
+    }
 
 
 def _wrap(
@@ -129,23 +174,26 @@ def _wrap(
     rule_type: type[GreedyRule],
     options: dict[str, Any],
 ) -> BatchedSubgoalWrapper:
+    """Give the worlds subgoals on their plane. The user's ``options`` replace default parts."""
     check_prompt(prompt, options)
     if isinstance(channel, str):
         check_choice("channel", channel, ["offset", "goal"])
-        channel = GoalChannel(slice(4, 6), sign=-1) if channel == "goal" else OffsetChannel()
+        channel = GoalChannel(_GOAL_FEATURES, sign=-1) if channel == "goal" else OffsetChannel()
     if planner == "random" and subgoals == "positions":
-        subgoals = "directions"  # it draws from a list, which only named subgoals make
+        subgoals = "directions"  # the random planner needs a list to draw from
     parts = spatial_parts(worlds.stride, prompt, subgoals, rule_type)
-    parts |= {"channel": channel, **options}
+    parts["channel"] = channel
+    parts.update(options)
     return BatchedSubgoalWrapper(worlds, planner, **parts)
 
 
 def _plain_scene(scene: Scene) -> Scene:
-    """Leave out the plane's subgoals, which a planner's face would offer in place of a user's."""
+    """Drop the plane from a scene, or ``planner_env`` would offer its subgoals, not the user's."""
     return Scene(scene.obs, scene.info, scene.present)
 
 
-def _object_to_guessed_goal(scenario: str, planner: object, options: dict[str, Any]) -> None:
+def _check_guessed_goal(scenario: str, planner: object, options: dict[str, Any]) -> None:
+    """Refuse to prompt a model with a goal that the task may not have, and warn for the rule."""
     problem = (
         f"Our prompts and rule send each agent to a landmark, which is not the task of {scenario}. "
         "Pass describe=, options=, progress= and reached=, or name the landmark with goal=."

@@ -1,11 +1,13 @@
-"""Any VMAS scenario as a flat batched environment on a plane."""
+"""Any VMAS scenario as a batched environment on a plane, ready for ``BatchedSubgoalWrapper``."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import gymnasium as gym
 import numpy as np
 import torch
+from vmas.simulator.core import Entity, Landmark, Sphere
+from vmas.simulator.environment import Environment
 from vmas.simulator.scenario import BaseScenario
 
 from hierwrap.core.arrays import Array, map_tree, to_numpy
@@ -13,33 +15,56 @@ from hierwrap.core.errors import InputError, check_choice, check_count
 from hierwrap.envs.spatial.canvas import Canvas
 from hierwrap.envs.spatial.survey import SpatialScene
 from hierwrap.envs.spatial.worlds import PlaneWorlds
-from hierwrap.envs.vmas.obstacles import Obstacles
-from hierwrap.envs.vmas.simulator import Simulator
+from hierwrap.envs.vmas.obstacles import VmasObstacles
+from hierwrap.envs.vmas.simulator import Readings, Simulator
+from hierwrap.wrappers.batched import Info
 
 # A full force moves an agent 0.04 a step at top speed. L2M2's planner moves eight times as far.
 _STRIDE_AT_FULL_FORCE = 0.32
 _MAX_ENTITIES = 1000
+_DEFAULT_RADIUS = 0.05  # for drawing an agent or a goal that is not round
+_GOAL_COLOUR = "#8fd694"
 
-# These stock scenarios also end when the team fails. Each function tells the wins among the ends.
-_WON: dict[Any, Callable[[Any], Any]] = {
+
+def _ball_is_at_goal(scenario: BaseScenario) -> torch.Tensor:
+    return (scenario.ball.state.pos - scenario.goal.state.pos).norm(dim=1) <= 0.01
+
+
+# VMAS reports only that an episode has ended. These two tables say whether that is a success.
+_ENDS_ONLY_IN_SUCCESS = {
+    "dispersion",
+    "dropout",
+    "joint_passage",
+    "joint_passage_size",
+    "navigation",
+    "passage",
+    "reverse_transport",
+    "transport",
+}
+_IS_SUCCESS_AT_END: dict[str, Callable[[BaseScenario], torch.Tensor]] = {
     "balance": lambda scenario: ~scenario.on_the_ground,
-    "ball_passage": lambda s: (s.ball.state.pos - s.goal.state.pos).norm(dim=1) <= 0.01,
+    "ball_passage": _ball_is_at_goal,
     "buzz_wire": lambda scenario: ~scenario.collided,
     "football": lambda scenario: scenario._sparse_reward_blue > 0,
-}
-# These end only when the team wins. The other stock scenarios never end, or only in failure.
-_ENDS_IN_A_WIN = {
-    *("dispersion", "dropout", "joint_passage", "joint_passage_size", "navigation", "passage"),
-    *("reverse_transport", "transport"),
 }
 
 
 class VmasWorlds(PlaneWorlds):
-    """A scenario's agents, which must have the same actions. Short observations end in zeros.
+    """The worlds of one scenario, whose agents must all have the same actions.
+
+    An observation that is shorter than another agent's is padded with zeros.
 
     Args:
+        scenario: The name of a stock scenario, or an instance of one of hierwrap's.
+        num_envs, device, render_mode: As for ``PlaneWorlds``.
+        continuous: Whether actions are forces, or else discrete.
+        arguments: Passed to the scenario.
         goal: The name of the landmark that all agents head for. The default is an agent's ``goal``
             attribute, or else the landmark named "goal", or else the first.
+
+    Attributes:
+        goal_indices: For each agent, the index of its goal among the world's landmarks. It is
+            empty if the world has no landmark.
     """
 
     scene_type = SpatialScene
@@ -54,118 +79,155 @@ class VmasWorlds(PlaneWorlds):
         arguments: dict[str, Any],
         goal: str | None = None,
     ) -> None:
+        # Sizes are checked before VMAS allocates anything.
         for name, count in arguments.items():
             if name.startswith(("n_", "num_")) and isinstance(count, int):
                 check_count(name, count, least=0, most=_MAX_ENTITIES)
         n_agents = arguments.get("n_agents", getattr(scenario, "n_agents", 1))
         super().__init__(num_envs, n_agents, device, render_mode)
+
         self.simulator = Simulator(scenario, num_envs, self.device, continuous, **arguments)
-        self._name = scenario if isinstance(scenario, str) else None
+        self._stock_name = scenario if isinstance(scenario, str) else None
         env = self.simulator.env
         self.agents = [agent.name for agent in env.agents]
-        self.agent_radius = getattr(env.agents[0].shape, "radius", 0.05)
+        self.agent_radius = _radius_of(env.agents[0])
+
         self.observation_space, self.action_space = _spaces(env)
-        self._features = gym.spaces.flatdim(self.observation_space)
-        size = len(self.agents) * self._features
-        self.state_space = gym.spaces.Box(-np.inf, np.inf, (size,), np.float32)
-        self.stride = _STRIDE_AT_FULL_FORCE * float(np.max(env.agents[0].action.u_multiplier))
-        self.ground = Obstacles(self.simulator, self.stride)
-        self.goals = _goal_indices(env, goal)
-        """For each agent, an index into the world's landmarks. Empty if it has none."""
+        self._obs_size = gym.spaces.flatdim(self.observation_space)
+        state_size = len(self.agents) * self._obs_size
+        self.state_space = gym.spaces.Box(-np.inf, np.inf, (state_size,), np.float32)
 
-    def reset(self, worlds: np.ndarray, seed: int | None) -> tuple[torch.Tensor, dict[str, Any]]:
-        self._observe(*self.simulator.reset(worlds, seed))
+        force = float(np.max(env.agents[0].action.u_multiplier))
+        self.stride = _STRIDE_AT_FULL_FORCE * force
+        self.obstacles = VmasObstacles(self.simulator, self.stride)
+        self.goal_indices = _goal_indices(env, goal)
+
+    def reset(self, worlds: np.ndarray, seed: int | None) -> tuple[torch.Tensor, Info]:
+        self._store(self.simulator.reset(worlds, seed))
         self._landmarks = self.landmarks()
-        return self._obs, self._with_success(torch.zeros_like(self._obs[:, 0, 0], dtype=torch.bool))
+        won = torch.zeros(self.num_envs, dtype=torch.bool, device=self.device)
+        return self._obs, self._info_with_success(won)
 
-    def step(self, actions: Array, worlds: np.ndarray | None = None) -> tuple[Any, ...]:
+    def step(
+        self, actions: Array, worlds: np.ndarray | None = None
+    ) -> tuple[torch.Tensor, torch.Tensor, torch.Tensor, torch.Tensor, Info]:
         actions = torch.as_tensor(actions, device=self.device)
-        rows = actions.reshape(self.num_envs, len(self.agents), -1).unbind(1)
-        obs, infos, rewards, ended = self.simulator.step(list(rows), worlds)
-        self._observe(obs, infos)
-        if self._name is not None:  # in our own scenarios, landmarks stand still
+        agent_actions = actions.reshape(self.num_envs, len(self.agents), -1).unbind(1)
+        readings, rewards, terminated = self.simulator.step(list(agent_actions), worlds)
+        self._store(readings)
+
+        won = terminated.clone()
+        if self._stock_name is not None:
+            # Only a stock scenario has landmarks that move, or can end in failure.
             self._landmarks = self.landmarks()
-        won = ended.clone()
-        if self._name in _WON:
-            won &= _WON[self._name](self.simulator.scenario)
-        return self._obs, rewards, ended, torch.zeros_like(ended), self._with_success(won)
+            if self._stock_name in _IS_SUCCESS_AT_END:
+                won &= _IS_SUCCESS_AT_END[self._stock_name](self.simulator.scenario)
+        truncated = torch.zeros_like(terminated)
+        return self._obs, rewards, terminated, truncated, self._info_with_success(won)
 
     def state(self) -> torch.Tensor:
+        """Return ``[worlds, agents × features]``: all observations, side by side."""
         return self._obs.flatten(1)
 
-    def scene(self, obs: torch.Tensor, info: dict[str, Any]) -> SpatialScene:
-        present = np.ones((self.num_envs, len(self.agents)), bool)
-        positions = positions_of(self.simulator.env.agents)
+    def scene(self, obs: torch.Tensor, info: Info) -> SpatialScene:
         return self.scene_type(
-            obs, self._info, present, positions, self._landmarks, self.stride, self.ground
+            obs,
+            self._info,
+            present=np.ones((self.num_envs, len(self.agents)), bool),
+            positions=positions_of(self.simulator.env.agents),
+            landmarks=self._landmarks,
+            stride=self.stride,
+            obstacles=self.obstacles,
         )
 
     def landmarks(self) -> dict[str, np.ndarray]:
-        """Return the points that the planner is shown, by name: ``[world, agent, 2]``."""
-        goals = [self.simulator.world.landmarks[index] for index in self.goals]
-        return {"goal": positions_of(goals)} if goals else {}
+        """Return the points that the planner is shown, by name, each ``[worlds, agents, 2]``."""
+        if not self.goal_indices:
+            return {}
+        return {"goal": positions_of(self._goals())}
 
     def steer(self, offsets: torch.Tensor) -> torch.Tensor:
-        """Return the actions that push each agent along an offset: a scripted executor."""
-        push = offsets / offsets.abs().amax(-1, keepdim=True).clamp(min=1e-6)
+        """A scripted executor: return the actions that push along ``[..., 2]`` offsets."""
+        largest = offsets.abs().amax(-1, keepdim=True).clamp(min=1e-6)
+        force = offsets / largest
         if isinstance(self.action_space, gym.spaces.Box):
-            return push
-        axes = (push < -0.4) * 1 + (push > 0.4) * 2
-        return axes[..., 0] * 3 + axes[..., 1]
+            return force
+        # A discrete action has one base-3 digit for each axis: 0 rests, 1 is back and 2 forward.
+        digits = (force < -0.4) * 1 + (force > 0.4) * 2
+        return digits[..., 0] * 3 + digits[..., 1]
 
     def backdrop(self, world: int) -> Canvas:
-        edge = 1.1 * self.ground.half_width
+        edge = 1.1 * self.obstacles.half_width
         canvas = Canvas(-edge, edge)
-        self.ground.draw(canvas, world)
-        for goal in [self.simulator.world.landmarks[index] for index in self.goals]:
-            radius = getattr(goal.shape, "radius", 0.05)
-            canvas.disc(to_numpy(goal.state.pos[world]), radius, "#8fd694")
+        self.obstacles.draw(canvas, world)
+        for goal in self._goals():
+            canvas.disc(to_numpy(goal.state.pos[world]), _radius_of(goal), _GOAL_COLOUR)
         return canvas
 
-    def _with_success(self, won: torch.Tensor) -> dict[str, Any]:
-        """Return the info, with ``is_success`` if it is known that this scenario ends in a win."""
-        scenario = self.simulator.scenario
-        can_be_won = (
-            self._name is None
-            or self._name in _ENDS_IN_A_WIN | _WON.keys()
-            or (self._name == "give_way" and scenario.done_on_completion)
-            or (self._name == "discovery" and not scenario.targets_respawn)
-        )
-        return self._info | {"is_success": won} if can_be_won else self._info
+    def _goals(self) -> list[Landmark]:
+        return [self.simulator.world.landmarks[index] for index in self.goal_indices]
 
-    def _observe(self, obs: list[torch.Tensor], infos: list[dict[str, Any]]) -> None:
-        """Stack the agents' observations and infos, as ``[world, agent, ...]``."""
-        if any(own.shape[1] < self._features for own in obs):
-            obs = [torch.nn.functional.pad(own, (0, self._features - own.shape[1])) for own in obs]
-        self._obs = torch.stack(obs, dim=1)
-        self._info = map_tree(lambda *values: torch.stack(values, dim=1), *infos)
+    def _store(self, readings: Readings) -> None:
+        """Stack the agents' observations and infos, as ``[worlds, agents, ...]``."""
+        padded = []
+        for obs in readings.obs:
+            missing = self._obs_size - obs.shape[1]
+            padded.append(torch.nn.functional.pad(obs, (0, missing)) if missing > 0 else obs)
+        self._obs = torch.stack(padded, dim=1)
+        self._info = map_tree(lambda *values: torch.stack(values, dim=1), *readings.infos)
+
+    def _info_with_success(self, won: torch.Tensor) -> Info:
+        if self._can_succeed():
+            return self._info | {"is_success": won}
+        return self._info
+
+    def _can_succeed(self) -> bool:
+        """Return false for a scenario that never ends, or ends only in failure."""
+        name = self._stock_name
+        if name == "give_way":
+            return self.simulator.scenario.done_on_completion
+        if name == "discovery":
+            return not self.simulator.scenario.targets_respawn
+        return name is None or name in _ENDS_ONLY_IN_SUCCESS or name in _IS_SUCCESS_AT_END
 
 
-def positions_of(entities: list[Any]) -> np.ndarray:
-    """Return ``[world, entity, 2]``."""
+def positions_of(entities: Sequence[Entity]) -> np.ndarray:
+    """Return ``[worlds, entities, 2]``."""
     return to_numpy(torch.stack([entity.state.pos for entity in entities], dim=1))
 
 
-def _spaces(env: Any) -> tuple[gym.Space, gym.Space]:
-    """Return one agent's spaces. VMAS gives them as old Gym's."""
-    shapes, action = [space.shape for space in env.observation_space], env.action_space[0]
-    if None in shapes or any(space != action for space in env.action_space):
+def _radius_of(entity: Entity) -> float:
+    return entity.shape.radius if isinstance(entity.shape, Sphere) else _DEFAULT_RADIUS
+
+
+def _spaces(env: Environment) -> tuple[gym.Space, gym.Space]:
+    """Return one agent's observation and action spaces. VMAS's are those of the old ``gym``."""
+    shapes = [space.shape for space in env.observation_space]
+    actions = env.action_space[0]
+    observes_dicts = None in shapes
+    if observes_dicts or any(space != actions for space in env.action_space):
         raise InputError(
             "This scenario's agents differ in their actions, or observe dicts. "
             "Give it to ParallelSubgoalWrapper as a PettingZoo environment."
         )
-    observations = gym.spaces.Box(-np.inf, np.inf, max(shapes), np.float32)
+    observation_space = gym.spaces.Box(-np.inf, np.inf, max(shapes), np.float32)
     if env.continuous_actions:
-        return observations, gym.spaces.Box(action.low, action.high)
-    return observations, gym.spaces.Discrete(action.n)
+        return observation_space, gym.spaces.Box(actions.low, actions.high)
+    return observation_space, gym.spaces.Discrete(actions.n)
 
 
-def _goal_indices(env: Any, name: str | None) -> list[int]:
+def _goal_indices(env: Environment, goal_name: str | None) -> list[int]:
     landmarks = env.world.landmarks
     names = [landmark.name for landmark in landmarks]
-    if name is not None:
-        check_choice("landmark", name, names)
-        return [names.index(name)] * len(env.agents)
-    shared = names.index("goal") if "goal" in names else 0
-    own = [getattr(agent, "goal", None) for agent in env.agents]
-    return [landmarks.index(goal) if goal in landmarks else shared for goal in own if landmarks]
+    if goal_name is not None:
+        check_choice("landmark", goal_name, names)
+        return [names.index(goal_name) for _ in env.agents]
+    if not landmarks:
+        return []
+
+    default = names.index("goal") if "goal" in names else 0
+    indices = []
+    for agent in env.agents:
+        goal = getattr(agent, "goal", None)
+        indices.append(landmarks.index(goal) if goal in landmarks else default)
+    return indices
