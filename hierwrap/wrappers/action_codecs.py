@@ -1,4 +1,8 @@
-"""One simple action space for a whole team, and the way from it to each agent's own."""
+"""Gives a learner one simple action space for a team, and decodes its actions for each agent.
+
+An environment's actions may be nested, mix discrete and continuous parts, and differ among agents.
+`action_codec` chooses the codec that suits a learner. `ActionParts` defines "choice".
+"""
 
 import abc
 import functools
@@ -16,9 +20,11 @@ from hierwrap.wrappers.action_parts import MAX_CHOICES, ActionParts, clip
 from hierwrap.wrappers.groups import Groups
 from hierwrap.wrappers.observations import MASK
 
+_NO_REALS = np.zeros((1, 0))
+
 
 class ActionCodec(abc.ABC):
-    """Shows a learner one Discrete, MultiDiscrete or Box ``space``, whatever the agents' own.
+    """Shows a learner one Discrete, MultiDiscrete or Box ``space``, whatever the agents' spaces.
 
     An environment's mask has an entry for each alternative of each choice, as for MaskablePPO.
     """
@@ -26,32 +32,39 @@ class ActionCodec(abc.ABC):
     space: Any
 
     def __init__(self, groups: Groups) -> None:
-        self.groups, self.parts = groups, [ActionParts(group.action_space) for group in groups]
+        self.groups = groups
+        self.parts = [ActionParts(group.action_space) for group in groups]
 
     def decode(self, actions: np.ndarray) -> Tree:
-        """Return a team's own actions, given ``[..., agents, *space.shape]``."""
-        own = self.groups.take(actions, axis=-1 - len(self.space.shape))
-        return self.groups.join(list(map(self.decode_group, self.parts, own)))
+        """Return the environment's actions, given a learner's: ``[..., agents, *space.shape]``."""
+        agent_axis = -1 - len(self.space.shape)
+        by_group = self.groups.take(actions, axis=agent_axis)
+        return self.groups.join(list(map(self.decode_group, self.parts, by_group)))
 
     def mask(self, obs: Tree, info: Mapping[str, Any]) -> np.ndarray | None:
-        """Return the allowed actions, ``[..., agents, outputs]``, or ``None`` if all are."""
-        shared: list[Any] = [None] * len(self.groups)
-        if MASK in info:
-            shared = self.groups.take(_as_rows(info[MASK]), axis=-2)
-        given = [
-            part.get(MASK, own)
-            for (_, part), own in zip(self.groups.split(obs), shared, strict=True)
-        ]
-        is_padded = len({tuple(parts.sizes) for parts in self.parts}) > 1
-        if isinstance(self.space, spaces.Box) or (not is_padded and all(m is None for m in given)):
-            return None
-        return self.groups.interleave(list(map(self.mask_group, self.parts, given)))
+        """Return the allowed actions, ``[..., agents, outputs]``, or ``None`` if all are.
 
-    def mask_group(self, parts: ActionParts, given: Any) -> np.ndarray:
-        """Return the allowed actions of one group's agents, from their own mask or ``None``."""
+        A mask in the observation takes precedence over one in the info.
+        """
+        masks: list[Tree | None] = [None] * len(self.groups)
+        if MASK in info:
+            masks = self.groups.take(_concatenated(info[MASK]), axis=-2)
+        for index, (_, group_obs) in enumerate(self.groups.split(obs)):
+            masks[index] = group_obs.get(MASK, masks[index])
+
+        if isinstance(self.space, spaces.Box):
+            return None
+        # Where groups have different numbers of actions, the surplus ones must be masked.
+        is_padded = len({tuple(parts.sizes) for parts in self.parts}) > 1
+        if not is_padded and all(mask is None for mask in masks):
+            return None
+        return self.groups.interleave(list(map(self.mask_group, self.parts, masks)))
+
+    def mask_group(self, parts: ActionParts, given: Tree | None) -> np.ndarray:
+        """Return the allowed actions of one group's agents, given the environment's mask if any."""
         width = sum(parts.sizes)
-        mask = np.ones((1, width), bool) if given is None else _as_rows(given).astype(bool)
-        # Unlike agents' masks arrive padded to the length of the longest.
+        mask = np.ones((1, width), bool) if given is None else _concatenated(given).astype(bool)
+        # The masks of agents with different spaces arrive padded to the longest.
         widest = max(sum(other.sizes) for other in self.parts)
         if not width <= mask.shape[-1] <= widest:
             raise InputError(
@@ -59,18 +72,20 @@ class ActionCodec(abc.ABC):
                 f"of each choice, but this one has {mask.shape[-1]}. Give it that length, or "
                 "rename it if it is no mask of these actions."
             )
-        return self._widen(np.split(mask, np.cumsum(parts.sizes), axis=-1)[:-1])
+        *choice_masks, _padding = np.split(mask, np.cumsum(parts.sizes), axis=-1)
+        return self._join_masks(choice_masks)
 
     @abc.abstractmethod
-    def decode_group(self, parts: ActionParts, actions: np.ndarray) -> Tree: ...
+    def decode_group(self, parts: ActionParts, actions: np.ndarray) -> Tree:
+        """Return one group's actions in its space, given ``[..., members, *space.shape]``."""
 
-    def _widen(self, masks: list[np.ndarray]) -> np.ndarray:
+    def _join_masks(self, masks: list[np.ndarray]) -> np.ndarray:
         """Return the mask of ``space``, given that of each choice."""
         return np.concatenate(masks, axis=-1)
 
 
 class OwnActions(ActionCodec):
-    """The like agents' own space, which the learner understands."""
+    """Passes actions through: all agents have one space, which the learner can use as it is."""
 
     def __init__(self, groups: Groups) -> None:
         super().__init__(groups)
@@ -81,7 +96,7 @@ class OwnActions(ActionCodec):
 
 
 class ListedActions(ActionCodec):
-    """A Discrete list of every combination of choices. An index past a group's last wraps round."""
+    """A Discrete list of all combinations of choices. An index past a group's last wraps around."""
 
     def __init__(self, groups: Groups) -> None:
         super().__init__(groups)
@@ -91,7 +106,7 @@ class ListedActions(ActionCodec):
                     f"This executor picks from a list of actions, and these are continuous: "
                     f"{parts.space}. Make them discrete, or choose a PPO or sac."
                 )
-            if len(parts.sizes) > 1 and math.prod(parts.sizes) > MAX_CHOICES:
+            if not _fits_in_a_list(parts):
                 raise InputError(
                     f"This executor picks from a list of at most {MAX_CHOICES:,} actions, and "
                     f"{parts.space} has more. Choose a PPO."
@@ -100,10 +115,11 @@ class ListedActions(ActionCodec):
 
     def decode_group(self, parts: ActionParts, actions: np.ndarray) -> Tree:
         indices = np.unravel_index(actions.astype(int) % math.prod(parts.sizes), parts.sizes)
-        return parts.build(np.stack(indices, axis=-1), np.zeros(0)[None])
+        return parts.build(np.stack(indices, axis=-1), _NO_REALS)
 
-    def _widen(self, masks: list[np.ndarray]) -> np.ndarray:
+    def _join_masks(self, masks: list[np.ndarray]) -> np.ndarray:
         def combine(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+            """A combination is allowed if both of its alternatives are."""
             return (first[..., None] & second[..., None, :]).reshape(*first.shape[:-1], -1)
 
         return _pad(functools.reduce(combine, masks), self.space.n)
@@ -118,24 +134,28 @@ class FactoredActions(ActionCodec):
 
     def decode_group(self, parts: ActionParts, actions: np.ndarray) -> Tree:
         choices = actions[..., : len(parts.sizes)].astype(int) % parts.sizes
-        return parts.build(choices, np.zeros(0)[None])
+        return parts.build(choices, _NO_REALS)
 
-    def _widen(self, masks: list[np.ndarray]) -> np.ndarray:
-        pairs = itertools.zip_longest(masks, self.space.nvec, fillvalue=masks[0][..., :1] | True)
+    def _join_masks(self, masks: list[np.ndarray]) -> np.ndarray:
+        # For a choice that this group lacks, only the first alternative is allowed.
+        only_first = np.ones_like(masks[0][..., :1])
+        pairs = itertools.zip_longest(masks, self.space.nvec, fillvalue=only_first)
         return np.concatenate([_pad(mask, width) for mask, width in pairs], axis=-1)
 
 
 class VectorActions(ActionCodec):
-    """A Box: the real numbers, and then a score for each alternative. The best is taken."""
+    """A Box of the real numbers, and then of a score for each alternative. The highest wins."""
 
     def __init__(self, groups: Groups) -> None:
         super().__init__(groups)
-        limits = np.array(_widest([p.limits + [1] * sum(p.sizes) for p in self.parts]), np.float32)
+        by_group = [parts.limits + [1] * sum(parts.sizes) for parts in self.parts]
+        limits = np.array(_widest(by_group), np.float32)
         self.space = spaces.Box(-limits, limits)
 
     def decode_group(self, parts: ActionParts, actions: np.ndarray) -> Tree:
-        reals, *scores, _ = np.split(actions, np.cumsum([len(parts.limits), *parts.sizes]), axis=-1)
-        choices = np.array([own.argmax(axis=-1) for own in scores])
+        ends = np.cumsum([len(parts.limits), *parts.sizes])
+        reals, *scores, _padding = np.split(actions, ends, axis=-1)
+        choices = np.array([choice.argmax(axis=-1) for choice in scores])
         return parts.build(np.moveaxis(choices, 0, -1), reals)
 
 
@@ -143,46 +163,63 @@ def action_codec(env: Any, kind: str = "any") -> ActionCodec:
     """Return the codec for a batch's actions.
 
     Args:
-        kind: What the learner takes: a ``"discrete"`` space, a ``"continuous"`` Box, ``"either"``,
-            or ``"any"`` of those and MultiDiscrete. ``"own"`` is the agents' own space wherever
-            Stable-Baselines3 and Tianshou know its kind, and else ``"any"``.
+        env: A batch, from ``batched_env`` or ``planner_env``.
+        kind: The spaces that the learner can use. ``"discrete"`` is Discrete, ``"continuous"`` is a
+            Box, ``"either"`` is one of those two, and ``"any"`` allows MultiDiscrete too. ``"own"``
+            keeps the agents' space if Stable-Baselines3 and Tianshou can use it, and is otherwise
+            like ``"any"``.
     """
     groups = Groups.of(env)
-    space, parts = groups[0].action_space, [ActionParts(group.action_space) for group in groups]
-    is_finite = not any(own.limits for own in parts)
+    all_parts = [ActionParts(group.action_space) for group in groups]
+    is_finite = not any(parts.limits for parts in all_parts)
     if kind == "either":
-        is_short = all(len(p.sizes) == 1 or math.prod(p.sizes) <= MAX_CHOICES for p in parts)
-        kind = "discrete" if is_finite and is_short else "continuous"
-    if len(groups) == 1 and _needs_no_codec(space, kind):
+        can_be_listed = is_finite and all(map(_fits_in_a_list, all_parts))
+        kind = "discrete" if can_be_listed else "continuous"
+
+    if len(groups) == 1 and _needs_no_codec(groups[0].action_space, kind):
         return OwnActions(groups)
-    if kind == "continuous" or (kind != "discrete" and not is_finite):
+    if kind == "discrete":
+        return ListedActions(groups)
+    if kind == "continuous" or not is_finite:
         return VectorActions(groups)
-    if kind == "discrete" or all(len(own.sizes) == 1 for own in parts):
+    if all(len(parts.sizes) == 1 for parts in all_parts):
         return ListedActions(groups)
     return FactoredActions(groups)
 
 
-def _needs_no_codec(space: Any, kind: str) -> bool:
+def _fits_in_a_list(parts: ActionParts) -> bool:
+    return len(parts.sizes) <= 1 or math.prod(parts.sizes) <= MAX_CHOICES
+
+
+def _needs_no_codec(space: spaces.Space, kind: str) -> bool:
+    """Return whether a learner of this kind can use a space as it is."""
     if isinstance(space, spaces.Discrete):
-        return space.start == 0 and kind != "continuous"
+        return int(space.start) == 0 and kind != "continuous"
     if kind == "own" and isinstance(space, spaces.MultiDiscrete | spaces.MultiBinary):
-        return len(space.shape) == 1 and not np.any(getattr(space, "start", 0))
+        starts_at_zero = isinstance(space, spaces.MultiBinary) or not space.start.any()
+        return len(space.shape) == 1 and starts_at_zero
     if not isinstance(space, spaces.Box) or kind == "discrete":
         return False
     if kind == "own":
         return space.is_bounded() and len(space.shape) > 0
     # A fresh policy's outputs are about as wide as such a Box, so it learns without rescaling.
     is_centred = (space.low == -space.high) & (space.high >= 0.1) & (space.high <= 10)
-    return len(space.shape) == 1 and space.dtype.kind == "f" and is_centred.all()
+    return len(space.shape) == 1 and space.dtype.kind == "f" and bool(is_centred.all())
 
 
-def _as_rows(mask: Any) -> np.ndarray:
-    return np.concatenate([*map(to_numpy, mask)], -1) if isinstance(mask, tuple) else to_numpy(mask)
+def _concatenated(mask: Tree) -> np.ndarray:
+    """Return a mask as one array. Gymnasium gives a MultiDiscrete's mask as a tuple."""
+    if isinstance(mask, tuple):
+        return np.concatenate([to_numpy(part) for part in mask], axis=-1)
+    return to_numpy(mask)
 
 
-def _widest(rows: Sequence[Sequence[Any]]) -> list[Any]:
+def _widest(rows: Sequence[Sequence[float]]) -> list[Any]:
+    """Return the maximum of each column. A row that is too short counts as 1 there."""
     return [max(column) for column in itertools.zip_longest(*rows, fillvalue=1)]
 
 
 def _pad(mask: np.ndarray, width: int) -> np.ndarray:
-    return np.pad(mask, [(0, 0)] * (mask.ndim - 1) + [(0, width - mask.shape[-1])])
+    """Lengthen the last axis to ``width`` with forbidden actions."""
+    leading_axes = [(0, 0)] * (mask.ndim - 1)
+    return np.pad(mask, [*leading_axes, (0, width - mask.shape[-1])])

@@ -25,6 +25,7 @@ class DiscreteActions(gym.Wrapper, gym.utils.RecordConstructorArgs):
         candidates: ``(obs, info) ->`` the actions on offer. ``None`` leaves a place empty, which
             lets the others keep their indices.
         size: The number of places. Candidates beyond it are left out.
+        encoder: Turns each candidate into a vector. See `make_encoder`.
 
     >>> lake = gym.wrappers.TransformAction(gym.make("FrozenLake-v1"), int, gym.spaces.Text(1))
     >>> env = DiscreteActions(lake, lambda obs, info: ["1", None, "2"], size=4)
@@ -40,12 +41,15 @@ class DiscreteActions(gym.Wrapper, gym.utils.RecordConstructorArgs):
         )
         super().__init__(env)
         check_count("The number of candidate actions", size, most=100_000)
-        self._candidates, self._size = candidates, size
+        self._candidates = candidates
+        self._size = size
         self._encoder = None if encoder is None else make_encoder(encoder)
         self._actions: tuple[str, ...] = ()
+
         flat = env.observation_space
         spaces = dict(flat.spaces) if isinstance(flat, gym.spaces.Dict) else {"observation": flat}
-        if taken := {"action_mask", "action_encodings"} & set(spaces):
+        taken = {"action_mask", "action_encodings"} & set(spaces)
+        if taken:
             raise InputError(f"The observation already has {min(taken)!r}. Wrap only once.")
         spaces["action_mask"] = gym.spaces.MultiBinary(size)
         if self._encoder is not None:
@@ -60,21 +64,26 @@ class DiscreteActions(gym.Wrapper, gym.utils.RecordConstructorArgs):
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[dict[str, Any], dict[str, Any]]:
-        return self._offer(*self.env.reset(seed=seed, options=options))
+        obs, info = self.env.reset(seed=seed, options=options)
+        return self._offer(obs, info)
 
     def step(self, action: Any) -> tuple[dict[str, Any], Any, bool, bool, dict[str, Any]]:
         check_started(bool(self._actions))
         check_action(action, self.action_space)
-        text = self._actions[int(action)] or next(filter(None, self._actions))
+        text = self._actions[int(action)]
+        if not text:
+            text = next(candidate for candidate in self._actions if candidate)
         obs, reward, terminated, truncated, info = self.env.step(text)
         obs, info = self._offer(obs, info)
         return obs, reward, terminated, truncated, info
 
     def _offer(self, obs: Any, info: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
+        """Ask for the next candidates, and add them to an observation and its info."""
         offered = [action or "" for action in self._candidates(obs, info)][: self._size]
         if not any(offered):
             raise InputError("`candidates` gave no action. It must always give at least one.")
-        self._actions = (*offered, *[""] * (self._size - len(offered)))
+        padding = [""] * (self._size - len(offered))
+        self._actions = tuple(offered + padding)
         entries = {"action_mask": self.action_masks().astype(np.int8)}
         if self._encoder is not None:
             entries["action_encodings"] = self._encoder(self._actions)

@@ -1,8 +1,7 @@
-"""Observations of any fixed-size space as the flat vectors that a network reads."""
+"""Encodes observations of any fixed-size space as the flat vectors that a network reads."""
 
-import itertools
 from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol, runtime_checkable
 
 import gymnasium as gym
 import numpy as np
@@ -20,22 +19,27 @@ _encode_text = TokenEncoder()
 
 
 class Image(NamedTuple):
-    """An image among the features: the index of its first pixel, and its own space."""
+    """An image among the features: the index of its first pixel, and its space."""
 
     start: int
     space: spaces.Box
 
 
 class FeatureSpace(spaces.Box):
-    """A vector, with what a network needs to know about its parts.
+    """The space of a feature vector, with what a network needs to know about the vector's parts.
 
     Args:
-        networks: If above 1, the vector begins with a one-hot id that selects one of so many.
+        size: The length of the vector.
+        images: The stretches of the vector that are flattened images, for a convolutional encoder.
+        networks: The number of separate networks. If it is above 1, the vector begins with a
+            one-hot agent id that selects the network.
     """
 
     def __init__(self, size: int, images: Sequence[Image] = (), networks: int = 1) -> None:
         super().__init__(-np.inf, np.inf, (size,), np.float32)
-        self.size, self.images, self.networks = size, tuple(images), networks
+        self.size = size
+        self.images = tuple(images)
+        self.networks = networks
 
     def __add__(self, other: "FeatureSpace") -> "FeatureSpace":
         """Return the space of two vectors, concatenated."""
@@ -43,52 +47,69 @@ class FeatureSpace(spaces.Box):
         return FeatureSpace(self.size + other.size, [*self.images, *moved], self.networks)
 
 
-class Features:
-    """Gives every agent of a team a vector of one size. Each group fills columns of its own.
+@runtime_checkable
+class _WrappedWorlds(Protocol):
+    """Worlds made of separate environments, whose global state hierwrap may have found itself."""
 
-    Discrete values become one-hot, and text a hash of its tokens.
+    declares_state: bool
+
+
+class Features:
+    """Encodes the observations of all of a team's agents as vectors of one size.
+
+    A vector holds an optional one-hot agent id, and then a block of columns for each group of
+    agents with the same spaces. An agent fills its group's block, and leaves the others at zero.
+    Discrete values become one-hot, and text becomes a hash of its tokens.
 
     Args:
-        sharing: ``"shared"``, or else ``"agent-id"`` or ``"separate"``, which add a one-hot id.
+        env: A batch, from ``batched_env`` or ``planner_env``.
+        sharing: How agents share parameters. ``"shared"`` adds no id. ``"agent-id"`` adds one for a
+            shared network to read, and ``"separate"`` adds one that selects the agent's network.
         first_release: Whether to treat images as plain numbers, and to ignore a state that no
             PettingZoo environment declares, as weights of the first release expect.
 
     Attributes:
-        space: That of one agent's vector.
-        state_space: That of the global state, which is all agents' vectors if there is no other.
+        ids: The length of the one-hot id, which is 0 if there is none.
+        space: The space of one agent's vector.
+        state_space: The space of the global state. If the environment has no state, all agents'
+            vectors together serve as one.
     """
 
     def __init__(self, env: Any, sharing: str = "shared", first_release: bool = False) -> None:
-        self.groups, agents = Groups.of(env), len(env.agents)
+        agents = len(env.agents)
+        self.groups = Groups.of(env)
         self.ids = 0 if sharing == "shared" or agents == 1 else agents
-        own = [_layout(group.observation_space, not first_release) for group in self.groups]
-        self._starts = list(itertools.accumulate((part.size for part in own), initial=self.ids))
-        self.space = sum(
-            own, FeatureSpace(self.ids, networks=agents if sharing == "separate" else 1)
-        )
-        flat = getattr(env, "env", env)
-        is_ignored = first_release and not getattr(flat, "declares_state", True)
-        self._has_state = env.state_space is not None and not is_ignored
+
+        self.space = FeatureSpace(self.ids, networks=agents if sharing == "separate" else 1)
+        self._blocks: list[slice] = []
+        for group in self.groups:
+            start = self.space.size
+            self.space += _layout(group.observation_space, find_images=not first_release)
+            self._blocks.append(slice(start, self.space.size))
+
+        self._has_state = env.state_space is not None
+        if first_release and isinstance(env.env, _WrappedWorlds) and not env.env.declares_state:
+            self._has_state = False
         if self._has_state:
-            images = () if first_release else _layout(flat.state_space, True).images
+            images = () if first_release else _layout(env.env.state_space, find_images=True).images
             self.state_space = FeatureSpace(spaces.flatdim(env.state_space), images)
         else:
-            self.state_space = sum([self.space] * agents, FeatureSpace(0))
+            self.state_space = sum([self.space] * agents, start=FeatureSpace(0))
 
     def __call__(self, obs: Tree) -> np.ndarray:
         """Return ``[..., agents, features]`` for a team's observations."""
-        parts = [
-            self.of_group(i, part, g.members) for i, (g, part) in enumerate(self.groups.split(obs))
-        ]
-        return self.groups.interleave(parts)
+        by_group = []
+        for index, (group, group_obs) in enumerate(self.groups.split(obs)):
+            by_group.append(self.of_group(index, group_obs, group.members))
+        return self.groups.interleave(by_group)
 
     def of_group(self, index: int, obs: Tree, members: Sequence[int]) -> np.ndarray:
         """Return ``[..., members, features]`` for some members of one group."""
-        own = flatten(self.groups[index].observation_space, obs)
-        if own.shape[-1] == self.space.size:
-            return own
-        features = np.zeros((*own.shape[:-1], self.space.size), np.float32)
-        features[..., self._starts[index] : self._starts[index + 1]] = own
+        block = flatten(self.groups[index].observation_space, obs)
+        if block.shape[-1] == self.space.size:
+            return block
+        features = np.zeros((*block.shape[:-1], self.space.size), np.float32)
+        features[..., self._blocks[index]] = block
         if self.ids:
             features[..., range(len(members)), members] = 1
         return features
@@ -106,40 +127,56 @@ def flatten(space: gym.Space, obs: Tree) -> np.ndarray:
     >>> flatten(space, (np.array([[7, 8]]), np.array([6])))
     array([[7., 8., 0., 1.]], dtype=float32)
     """
-    columns = [_flatten_leaf(*leaf) for leaf in _leaves(space, obs)]
+    columns = [_flatten_leaf(leaf, values) for leaf, values in _leaves(space, obs)]
     return np.concatenate(columns, axis=-1, dtype=np.float32)
 
 
 def _leaves(space: gym.Space, obs: Tree) -> Iterator[tuple[Any, ...]]:
+    """Yield each leaf space with its values, but for action masks."""
     if not isinstance(space, spaces.Dict):
-        return iter(trees.leaves(space, obs))
-    return itertools.chain(*(_leaves(space[key], obs[key]) for key in space if key != MASK))
+        yield from trees.leaves(space, obs)
+        return
+    for key in space:
+        if key != MASK:
+            yield from _leaves(space[key], obs[key])
 
 
-def _flatten_leaf(space: Any, values: Any) -> np.ndarray:
+def _flatten_leaf(space: gym.Space, values: Any) -> np.ndarray:
+    """Return ``[..., features]`` for an array of one leaf space's values."""
     if space.shape is None:
-        values = values if isinstance(values, np.ndarray) else trees.objects(values)
-        if isinstance(space, spaces.Text):
-            return _encode_text(values.ravel().tolist()).reshape(*values.shape, -1)
-        if not space.is_np_flattenable:
-            raise InputError(f"A network cannot read {space}, whose size varies. Pad it to a Box.")
-        return np.reshape([spaces.flatten(space, v) for v in values.flat], (*values.shape, -1))
+        return _flatten_objects(space, values)
     values = to_numpy(values)
     if isinstance(space, spaces.Discrete):
-        return values[..., None] - space.start == np.arange(space.n)
-    return values.reshape(*values.shape[: values.ndim - len(space.shape)], -1)
+        indices = values - space.start
+        return indices[..., None] == np.arange(space.n)
+    batch_shape = values.shape[: values.ndim - len(space.shape)]
+    return values.reshape(*batch_shape, -1)
+
+
+def _flatten_objects(space: gym.Space, values: Any) -> np.ndarray:
+    """Flatten values that are Python objects and not arrays, such as texts."""
+    if not isinstance(values, np.ndarray):
+        values = trees.objects(values)
+    if isinstance(space, spaces.Text):
+        return _encode_text(values.ravel().tolist()).reshape(*values.shape, -1)
+    if not space.is_np_flattenable:
+        raise InputError(f"A network cannot read {space}, whose size varies. Pad it to a Box.")
+    rows: list[Any] = [spaces.flatten(space, value) for value in values.flat]
+    return np.reshape(rows, (*values.shape, -1))
 
 
 def _layout(space: gym.Space, find_images: bool) -> FeatureSpace:
+    """Return the space of the vectors that `flatten` gives, by flattening one blank value."""
     layout = FeatureSpace(0)
-    for leaf, blank in _leaves(space, trees.stack(space, [trees.blank(space)], (1,))):
+    blanks = trees.stack(space, [trees.blank(space)], (1,))
+    for leaf, blank in _leaves(space, blanks):
         images = [Image(0, leaf)] if find_images and is_image(leaf) else []
         layout += FeatureSpace(_flatten_leaf(leaf, blank).shape[1], images)
     return layout
 
 
 def is_image(space: gym.Space) -> bool:
-    """Return whether a space is a grid with channels, first or last, or one of bytes without.
+    """Return whether a space holds images: grids with a channel axis, or plain grids of bytes.
 
     >>> is_image(spaces.Box(0, 1, (3, 32, 32))), is_image(spaces.Box(0, 1, (32, 32)))
     (True, False)
@@ -152,5 +189,8 @@ def is_image(space: gym.Space) -> bool:
 
 
 def has_channels_last(space: spaces.Box) -> bool:
-    shape = space.shape
-    return len(shape) > 2 and (shape[-1] < shape[-3] or shape[-3] == shape[-2] != shape[-1])
+    """Guess whether an image's last three axes are height, width and channels, in that order."""
+    if len(space.shape) < 3:
+        return False
+    height, width, channels = space.shape[-3:]
+    return channels < height or height == width != channels

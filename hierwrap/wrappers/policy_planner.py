@@ -1,4 +1,4 @@
-"""Planners that read numbers instead of a prompt, and the numbers that they read."""
+"""Lets a numeric policy act as the planner, and defines the features that such a policy reads."""
 
 import contextlib
 from collections.abc import Callable
@@ -11,7 +11,7 @@ from hierwrap.core.arrays import Array, to_numpy
 from hierwrap.core.errors import InputError, quote
 from hierwrap.core.parts import Rejection, Translator
 from hierwrap.core.prompt_features import numbers_in, prompt_features
-from hierwrap.core.scene import Situations
+from hierwrap.core.scene import Situation, Situations
 from hierwrap.core.subgoals import Plan, Subgoal
 from hierwrap.core.translators import AssignmentTranslator
 
@@ -20,10 +20,11 @@ _PROMPT_FEATURES = 128
 
 @runtime_checkable
 class NumericScene(Protocol):
-    """A scene with a fixed list of subgoals and its own features for a planner, as a plane has."""
+    """A scene that defines its subgoals and a planner's features itself, as a spatial one does."""
 
     @property
-    def subgoal_names(self) -> tuple[str, ...]: ...
+    def subgoal_names(self) -> tuple[str, ...]:
+        """The names of all ``k`` subgoals."""
 
     def planner_features(self, situations: Situations) -> tuple[np.ndarray, np.ndarray]:
         """Return features in [0, 1], ``[n, f]``, and the mask of available subgoals, ``[n, k]``."""
@@ -36,9 +37,14 @@ class NumericScene(Protocol):
 class PlannerView:
     """Turns situations into features, and indices of ``subgoal_names`` into subgoals.
 
-    Outside a NumericScene, the features are the mask of available subgoals, the observation's
-    ``numbers`` squashed into [0, 1], and the hashed words of the prompt. ``is_complete`` says
-    that the names are meant to cover every option, so that any other option is an error.
+    A `NumericScene` supplies the features. In any other scene they are the mask of available
+    subgoals, the observation's numbers squashed into [0, 1], and the hashed words of the prompt.
+
+    Attributes:
+        subgoal_names: The subgoal that each of the ``k`` indices stands for.
+        numbers: How many features hold the observation's numbers.
+        translator: Gives each situation's prompt and options. A `NumericScene` needs none.
+        is_complete: Whether the names should cover all options, so that any other is an error.
     """
 
     subgoal_names: tuple[str, ...]
@@ -54,49 +60,65 @@ class PlannerView:
 
     def observe(self, situations: Situations) -> tuple[np.ndarray, np.ndarray]:
         """Return features, ``[n, f]``, and the mask of available subgoals, ``[n, k]``."""
-        if isinstance(scene := situations.scene, NumericScene):
+        scene = situations.scene
+        if isinstance(scene, NumericScene):
             features, available = scene.planner_features(situations)
             if not set(self.subgoal_names) <= set(scene.subgoal_names):
                 raise InputError(f"The subgoals here are: {', '.join(scene.subgoal_names)}.")
-            return features, available[:, [*map(scene.subgoal_names.index, self.subgoal_names)]]
-        count = len(self.subgoal_names)
-        features = np.zeros((len(situations), count + self.numbers + _PROMPT_FEATURES), np.float32)
+            columns = [scene.subgoal_names.index(name) for name in self.subgoal_names]
+            return features, available[:, columns]
+
         # A team's agents choose at once here, so no prompt can tell of another's choice.
         translator = self._translator
         if isinstance(translator, AssignmentTranslator):
             translator = translator.member
+        count = len(self.subgoal_names)
+        features = np.zeros((len(situations), count + self.numbers + _PROMPT_FEATURES), np.float32)
         for row in np.flatnonzero(scene.present[situations.places]).tolist():
-            options = translator.choices(situation := situations[row]) or []
-            unnamed = sorted(set(options) - set(self.subgoal_names))
-            if self.is_complete and unnamed:
-                raise InputError(
-                    f"No action stands for the options {quote(unnamed)}, as they did not come up "
-                    "in random play. Give planner_env subgoal_names=, a list of all the options."
-                )
-            words = prompt_features(translator.prompt(situation), _PROMPT_FEATURES)
-            numbers = 0.5 + np.arctan(numbers_in(situation.obs, self.numbers)) / np.pi
-            features[row] = *np.isin(self.subgoal_names, options), *numbers, *words.clip(0, 1)
+            features[row] = self._features_of(situations[row], translator)
         return features, features[:, :count] > 0
 
     def read(self, situations: Situations, chosen: np.ndarray, available: np.ndarray) -> list[Plan]:
-        """Return the subgoal that each index stands for, or ``None`` if it is not allowed."""
+        """Return the subgoal that each index stands for, or ``None`` if it is not available.
+
+        Args:
+            chosen: Indices of ``subgoal_names``, ``[n]``.
+            available: The mask from `observe`, ``[n, k]``.
+        """
         plans: list[Plan] = [None] * len(situations)
-        is_named = isinstance(situations.scene, NumericScene)
-        for row in np.flatnonzero(available[np.arange(len(chosen)), chosen]).tolist():
+        names_are_subgoals = isinstance(situations.scene, NumericScene)
+        is_available = available[np.arange(len(chosen)), chosen]
+        for row in np.flatnonzero(is_available).tolist():
             name = self.subgoal_names[chosen[row]]
+            if names_are_subgoals:
+                plans[row] = name
+                continue
             with contextlib.suppress(Rejection):
-                plans[row] = name if is_named else self._translator.read(name, situations[row])
+                plans[row] = self._translator.read(name, situations[row])
         return plans
+
+    def _features_of(self, situation: Situation, translator: Translator) -> np.ndarray:
+        options = translator.choices(situation) or []
+        unnamed = sorted(set(options) - set(self.subgoal_names))
+        if self.is_complete and unnamed:
+            raise InputError(
+                f"No action stands for the options {quote(unnamed)}, as they did not come up "
+                "in random play. Give planner_env subgoal_names=, a list of all the options."
+            )
+        is_available = np.isin(self.subgoal_names, options)
+        words = prompt_features(translator.prompt(situation), _PROMPT_FEATURES)
+        numbers = 0.5 + np.arctan(numbers_in(situation.obs, self.numbers)) / np.pi
+        return np.concatenate([is_available, numbers, words.clip(0, 1)])
 
 
 class PolicyPlanner:
-    """Makes a planner of a policy that was trained on ``planner_env``, with a row for each agent.
+    """A Planner that asks a policy trained on ``planner_env``. Each agent is one row of input.
 
     Args:
         policy: Takes features ``[n, f]`` and the mask of available subgoals ``[n, k]``, and returns
             n indices. An unavailable choice counts as no answer, and goes to the fallback.
-        source: Who decides, for ``subgoal_source``.
-        view: The ``view`` of that ``planner_env``. An id on a plane needs none.
+        source: The value of ``info["subgoal_source"]`` for this planner's subgoals.
+        view: The ``view`` of that ``planner_env``. A spatial id needs none.
 
     >>> import hierwrap
     >>> first_available = PolicyPlanner(lambda features, mask: mask.argmax(axis=1))
@@ -111,12 +133,16 @@ class PolicyPlanner:
         source: str = "policy",
         view: PlannerView | None = None,
     ) -> None:
-        self.policy, self.source, self.view = policy, source, view
+        self.policy = policy
+        self.source = source
+        self.view = view
 
     def plan(self, situations: Situations) -> list[Plan]:
-        if (view := self.view) is None:
+        view = self.view
+        if view is None:
             if not isinstance(situations.scene, NumericScene):
                 raise InputError("This planner is for a plane. Give it view=planner_env(...).view.")
             view = PlannerView(situations.scene.subgoal_names)
         features, available = view.observe(situations)
-        return view.read(situations, to_numpy(self.policy(features, available)), available)
+        chosen = to_numpy(self.policy(features, available))
+        return view.read(situations, chosen, available)

@@ -11,7 +11,7 @@ from gymnasium.vector.utils import batch_space
 from pettingzoo import ParallelEnv
 
 from hierwrap.core import trees
-from hierwrap.core.arrays import Tree, is_tensor, map_tree, to_numpy
+from hierwrap.core.arrays import Array, Tree, is_tensor, map_tree, to_numpy
 from hierwrap.wrappers.actions import check_action, check_started, check_team_actions
 from hierwrap.wrappers.attributes import Attributes
 from hierwrap.wrappers.batched import BatchedSubgoalWrapper, Info
@@ -22,14 +22,17 @@ from hierwrap.wrappers.teams import PerAgent
 
 
 class _OneWorld:
-    """What both views pass through."""
+    """The attributes and methods that both views take straight from the batch."""
 
     def __init__(self, batch: BatchedSubgoalWrapper) -> None:
-        self.batch, self.hierarchy, self.state_space = batch, batch.hierarchy, batch.state_space
-        self.metadata, self.render_mode = dict(batch.metadata), batch.render_mode
+        self.batch = batch
+        self.hierarchy = batch.hierarchy
+        self.state_space = batch.state_space
+        self.metadata = dict(batch.metadata)
+        self.render_mode = batch.render_mode
 
     def state(self) -> np.ndarray:
-        return _first(self.batch.state())
+        return _first_world(self.batch.state())
 
     def render(self) -> Any:
         return self.batch.render()
@@ -39,15 +42,19 @@ class _OneWorld:
 
 
 class ParallelTeam(_OneWorld, ParallelEnv):
-    """The PettingZoo face of a batched environment."""
+    """A batch of one world, as a PettingZoo parallel environment."""
 
     def __init__(self, batch: BatchedSubgoalWrapper) -> None:
         super().__init__(batch)
         self.possible_agents = list(batch.agents)
         self.agents: list[Hashable] = []
-        groups = {batch.agents[agent]: group for group in batch.groups for agent in group.members}
-        self.observation_spaces = {a: copy.deepcopy(g.observation_space) for a, g in groups.items()}
-        self.action_spaces = {a: copy.deepcopy(g.action_space) for a, g in groups.items()}
+        self.observation_spaces = {}
+        self.action_spaces = {}
+        for group in batch.groups:
+            for name in self._names(group):
+                # Copies, so that seeding one agent's space leaves the others alone.
+                self.observation_spaces[name] = copy.deepcopy(group.observation_space)
+                self.action_spaces[name] = copy.deepcopy(group.action_space)
 
     def observation_space(self, agent: Hashable) -> gym.Space:
         return self.observation_spaces[agent]
@@ -55,7 +62,9 @@ class ParallelTeam(_OneWorld, ParallelEnv):
     def action_space(self, agent: Hashable) -> gym.Space:
         return self.action_spaces[agent]
 
-    def reset(self, seed: int | None = None, options: Any = None) -> tuple[PerAgent, PerAgent]:
+    def reset(
+        self, seed: int | None = None, options: Info | None = None
+    ) -> tuple[PerAgent, PerAgent]:
         self.agents = []
         obs, info = self.batch.reset(seed=seed, options=[options or {}])
         self.agents = self._present()
@@ -65,51 +74,67 @@ class ParallelTeam(_OneWorld, ParallelEnv):
         check_started(bool(self.agents))
         check_team_actions(actions, self)
         obs, _, terminated, truncated, info = self.batch.step(self._join(actions), autoreset=False)
+
+        # PettingZoo reports on the agents that acted, and on those that have just joined.
         present = self._present()
-        listed = [a for a in self.possible_agents if a in self.agents or a in present]
+        reported = [name for name in self.possible_agents if name in self.agents or name in present]
         self.agents = [] if terminated or truncated else present
-        obs, infos = self._split(obs, info, listed)
-        return (
-            obs,
-            {agent: i["env_reward"] + i["subgoal_reward"] for agent, i in infos.items()},
-            {agent: bool(terminated) or agent not in present for agent in listed},
-            {agent: bool(truncated) and agent in present for agent in listed},
-            infos,
-        )
+        obs, infos = self._split(obs, info, reported)
+        rewards = {name: _total_reward(infos[name]) for name in reported}
+        terminations = {name: bool(terminated) or name not in present for name in reported}
+        truncations = {name: bool(truncated) and name in present for name in reported}
+        return obs, rewards, terminations, truncations, infos
+
+    def _names(self, group: Group) -> list[Hashable]:
+        return [self.possible_agents[index] for index in group.members]
 
     def _present(self) -> list[Hashable]:
-        return [self.possible_agents[i] for i in np.flatnonzero(self.batch.scene.present[0])]
+        indices = np.flatnonzero(self.batch.scene.present[0])
+        return [self.possible_agents[index] for index in indices]
 
     def _join(self, actions: PerAgent) -> Tree:
-        parts = []
-        for members, _, space in self.batch.groups:
-            names = [self.possible_agents[agent] for agent in members]
-            own = [actions[name] if name in actions else trees.blank(space) for name in names]
-            parts.append(trees.stack(space, own, (1, len(members))))
-        return self.batch.groups.join(parts)
+        """Return the batch's actions, ``[1, agents, ...]``. An absent agent gets a blank one."""
+        by_group = []
+        for group in self.batch.groups:
+            space = group.action_space
+            names = self._names(group)
+            values = [actions[name] if name in actions else trees.blank(space) for name in names]
+            by_group.append(trees.stack(space, values, (1, len(names))))
+        return self.batch.groups.join(by_group)
 
     def _split(self, obs: Tree, info: Info, agents: list[Hashable]) -> tuple[PerAgent, PerAgent]:
-        names, own = self.possible_agents, PerAgent()
-        for (members, space, _), part in self.batch.groups.split(obs):
-            own |= zip([names[i] for i in members], trees.unstack(space, part), strict=True)
+        """Return the observations and infos of some agents, given the batch's."""
+        observations: PerAgent = {}
+        for group, group_obs in self.batch.groups.split(obs):
+            values = trees.unstack(group.observation_space, group_obs)
+            observations.update(zip(self._names(group), values, strict=True))
 
-        def by_agent(values: Any) -> Any:
-            row = _first(values)
-            return np.broadcast_to(row, len(names)).tolist() if row.ndim < 2 else row
+        rows = unstack_infos(info, len(self.possible_agents), self._by_agent)
+        infos = dict(zip(self.possible_agents, rows, strict=True))
+        return {name: observations[name] for name in agents}, {name: infos[name] for name in agents}
 
-        infos = dict(zip(names, unstack_infos(info, len(names), by_agent), strict=True))
-        return {agent: own[agent] for agent in agents}, {agent: infos[agent] for agent in agents}
+    def _by_agent(self, values: Array) -> Any:
+        """Return one entry of the batch's info with a value for each agent."""
+        row = _first_world(values)
+        if row.ndim >= 2:
+            return row
+        return np.broadcast_to(row, len(self.possible_agents)).tolist()
 
 
 class JointTeam(_OneWorld, gym.Env):
-    """A whole team as one agent: a row for each member, and the mean of their rewards."""
+    """A batch of one world, as a Gymnasium environment in which the whole team is one agent.
+
+    Observations and actions have a row for each member. The reward is the mean over the members.
+    """
 
     def __init__(self, batch: BatchedSubgoalWrapper) -> None:
         super().__init__(batch)
-        self.observation_space, self.action_space = Groups(
-            Group(members, *(batch_space(space, len(members)) for space in spaces))
-            for members, *spaces in batch.groups
-        ).spaces()
+        stacked = Groups()
+        for group in batch.groups:
+            observations = batch_space(group.observation_space, len(group.members))
+            actions = batch_space(group.action_space, len(group.members))
+            stacked.append(Group(group.members, observations, actions))
+        self.observation_space, self.action_space = stacked.spaces()
         self._spec: EnvSpec | None = None
 
     @property
@@ -121,6 +146,7 @@ class JointTeam(_OneWorld, gym.Env):
         self._spec = share_arguments(spec)
 
     def get_wrapper_attr(self, name: str) -> Any:
+        """Return an attribute of this view, or else of the environment within the batch."""
         if hasattr(self, name):
             return getattr(self, name)
         return Attributes(self.batch).get(name, [0])[0]
@@ -131,34 +157,43 @@ class JointTeam(_OneWorld, gym.Env):
         Attributes(self.batch).set(name, value, [0])
         return True
 
-    def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Tree, Info]:
+    def reset(self, *, seed: int | None = None, options: Info | None = None) -> tuple[Tree, Info]:
         super().reset(seed=seed)
-        return self._join(*self.batch.reset(seed=seed, options=[options or {}]))
+        obs, info = self.batch.reset(seed=seed, options=[options or {}])
+        return self._without_world_axis(obs, info)
 
     def step(self, action: Any) -> tuple[Tree, float, bool, bool, Info]:
-        action = to_numpy(action) if is_tensor(action) else action
+        if is_tensor(action):
+            action = to_numpy(action)
         check_action(action, self.action_space)
         actions = trees.map_space(_add_world_axis, self.batch.action_space, action)
         obs, _, terminated, truncated, info = self.batch.step(actions, autoreset=False)
-        obs, info = self._join(obs, info)
-        reward = info["env_reward"] + info["subgoal_reward"]
-        return obs, reward, bool(terminated), bool(truncated), info
+        obs, info = self._without_world_axis(obs, info)
+        return obs, _total_reward(info), bool(terminated), bool(truncated), info
 
-    def _join(self, obs: Tree, info: Info) -> tuple[Tree, Info]:
-        info = map_tree(_first, info)
-        info |= {key: info[key].mean() for key in ("env_reward", "subgoal_reward")}
-        return map_tree(lambda leaf: _plain(_first(leaf)), obs), map_tree(_plain, info)
+    def _without_world_axis(self, obs: Tree, info: Info) -> tuple[Tree, Info]:
+        obs = map_tree(_first_world, obs)
+        info = map_tree(_first_world, info)
+        for key in ("env_reward", "subgoal_reward"):
+            info[key] = info[key].mean()
+        return map_tree(_as_gymnasium_value, obs), map_tree(_as_gymnasium_value, info)
+
+
+def _total_reward(info: Info) -> float:
+    return info["env_reward"] + info["subgoal_reward"]
 
 
 def _add_world_axis(space: gym.Space, values: Any) -> np.ndarray:
-    return (trees.objects(values) if space.shape is None else np.asarray(values))[None]
+    array = trees.objects(values) if space.shape is None else np.asarray(values)
+    return array[None]
 
 
-def _first(values: Any) -> np.ndarray:
+def _first_world(values: Array) -> np.ndarray:
     return to_numpy(values)[0, ...].copy()
 
 
-def _plain(values: np.ndarray) -> Any:
+def _as_gymnasium_value(values: np.ndarray) -> Any:
+    """Return a scalar as a Python value, and an array of objects, such as texts, as a tuple."""
     if values.ndim == 0:
         return values.item()
     return tuple(values) if values.dtype == object else values

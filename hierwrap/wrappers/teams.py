@@ -1,6 +1,6 @@
-"""Other multi-agent conventions as PettingZoo parallel environments."""
+"""Converts turn-based and tuple-based multi-agent environments to PettingZoo's parallel API."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterable
 from typing import Any
 
 import gymnasium as gym
@@ -33,14 +33,16 @@ def as_team(env: gym.Env | AECEnv | ParallelEnv) -> ParallelEnv:
                 "set metadata['is_parallelizable'] = True."
             )
         return aec_to_parallel(env)
-    return env if hasattr(env, "possible_agents") else TupleTeam(env)
+    if hasattr(env, "possible_agents"):  # many follow the parallel API without its base class
+        return env
+    return TupleTeam(env)
 
 
 def joint_info(info: dict[str, Any]) -> dict[str, Any]:
-    """Return one world's part of a batch's info without the masks ``_KEY``.
+    """Return one team's info without its ``_KEY`` masks, which say which agents gave ``KEY``.
 
-    Gymnasium's vector environments keep masks of their own under those names. A key that no agent
-    of this world gave is left out, and one that only some gave gets the mask ``has_KEY``.
+    Gymnasium's vector environments use those names for masks over environments. So a key that no
+    agent gave is left out, and a key that only some gave gets the mask ``has_KEY``.
 
     >>> joint_info({"hit": [3, 0], "_hit": [True, False], "won": [0, 0], "_won": [False, False]})
     {'hit': [3, 0], 'has_hit': [True, False]}
@@ -60,20 +62,31 @@ def joint_info(info: dict[str, Any]) -> dict[str, Any]:
 
 
 class TupleTeam(ParallelEnv):
-    """Names the entries ``agent_0``, ``agent_1``, ... Each agent gets the environment's info."""
+    """A Gymnasium environment with a tuple entry for each agent, as a parallel environment.
+
+    The agents are named ``agent_0``, ``agent_1`` and so on. Each gets a copy of the info.
+    """
 
     def __init__(self, env: Any) -> None:
-        spaces = getattr(env, "observation_space", None), getattr(env, "action_space", None)
-        sizes = {len(space) if isinstance(space, gym.spaces.Tuple) else 0 for space in spaces}
-        if len(sizes) > 1 or 0 in sizes:
+        # A user may pass any object, and must get the error below.
+        observations = getattr(env, "observation_space", None)
+        actions = getattr(env, "action_space", None)
+        if not (
+            isinstance(observations, gym.spaces.Tuple)
+            and isinstance(actions, gym.spaces.Tuple)
+            and len(observations) == len(actions) > 0
+        ):
             raise InputError(
                 "This is no PettingZoo team, and its spaces are no Tuples with an entry for each "
                 "agent. For a single agent, use SubgoalWrapper."
             )
-        self.env, self.metadata, self.render_mode = env, dict(env.metadata), env.render_mode
-        self.possible_agents = [f"agent_{index}" for index in range(sizes.pop())]
+        self.env = env
+        self.metadata = dict(env.metadata)
+        self.render_mode = env.render_mode
+        self.possible_agents = [f"agent_{index}" for index in range(len(actions))]
         self.agents: list[str] = []
-        self.observation_spaces, self.action_spaces = map(self._by_agent, spaces)
+        self.observation_spaces = self._by_agent(observations.spaces)
+        self.action_spaces = self._by_agent(actions.spaces)
 
     @property
     def unwrapped(self) -> Any:
@@ -85,19 +98,27 @@ class TupleTeam(ParallelEnv):
     def action_space(self, agent: Hashable) -> gym.Space:
         return self.action_spaces[agent]
 
-    def reset(self, seed: int | None = None, options: Any = None) -> tuple[PerAgent, PerAgent]:
+    def reset(
+        self, seed: int | None = None, options: dict[str, Any] | None = None
+    ) -> tuple[PerAgent, PerAgent]:
         obs, info = self.env.reset(seed=seed, options=options)
         self.agents = list(self.possible_agents)
         return self._by_agent(obs), self._infos(info)
 
     def step(self, actions: PerAgent) -> tuple[PerAgent, ...]:
-        """A reward may be the team's. The episode goes on until it is over for every agent."""
-        obs, rewards, *flags, info = self.env.step(tuple(actions[agent] for agent in self.agents))
-        over, count = bool(np.all(np.logical_or(*flags))), len(self.agents)
-        columns = np.asarray(rewards, float), *(np.logical_and(flag, over) for flag in flags)
-        self.agents = [] if over else self.agents
-        outcome = (self._by_agent(np.broadcast_to(column, count).tolist()) for column in columns)
-        return self._by_agent(obs), *outcome, self._infos(info)
+        """Step all agents. The episode goes on for all of them until it is over for every one."""
+        joint_action = tuple(actions[agent] for agent in self.agents)
+        obs, rewards, terminated, truncated, info = self.env.step(joint_action)
+        is_over = bool(np.all(np.logical_or(terminated, truncated)))
+        if is_over:
+            self.agents = []
+        return (
+            self._by_agent(obs),
+            self._broadcast(np.asarray(rewards, float)),
+            self._broadcast(np.logical_and(terminated, is_over)),
+            self._broadcast(np.logical_and(truncated, is_over)),
+            self._infos(info),
+        )
 
     def state(self) -> np.ndarray:
         if not callable(getattr(self.unwrapped, "state", None)):
@@ -110,11 +131,15 @@ class TupleTeam(ParallelEnv):
     def close(self) -> None:
         self.env.close()
 
-    def _by_agent(self, entries: Any) -> PerAgent:
+    def _by_agent(self, entries: Iterable[Any]) -> PerAgent:
         return dict(zip(self.possible_agents, entries, strict=True))
 
+    def _broadcast(self, values: np.ndarray) -> PerAgent:
+        """Return a value for each agent, given one for each or one for the whole team."""
+        return self._by_agent(np.broadcast_to(values, len(self.possible_agents)).tolist())
+
     def _infos(self, info: dict[str, Any]) -> PerAgent:
-        """An action mask has an entry for each agent, as the actions do."""
+        """Return each agent's info. An action mask is split among the agents, as actions are."""
         if "action_mask" in info:
             return self._by_agent(info | {"action_mask": mask} for mask in info["action_mask"])
         return {agent: dict(info) for agent in self.possible_agents}

@@ -1,12 +1,13 @@
-"""Text as vectors, for executors that read no language."""
+"""Encodes text observations and subgoals as vectors, for executors that read no language."""
 
+import abc
 import hashlib
 import re
 import zlib
 from collections.abc import Sequence
 from functools import cache
 from itertools import pairwise
-from typing import Any, Protocol
+from typing import Any, Protocol, runtime_checkable
 
 import gymnasium as gym
 import numpy as np
@@ -19,16 +20,19 @@ _MAX_CACHED = 20_000
 _SENTENCE_MODEL = "sentence-transformers/all-MiniLM-L6-v2"
 
 
+@runtime_checkable
 class Encoder(Protocol):
     """Turns texts into float32 rows of ``size`` numbers between -1 and 1."""
 
     @property
-    def size(self) -> int: ...
+    def size(self) -> int:
+        """The length of a vector."""
 
-    def __call__(self, texts: Sequence[str]) -> np.ndarray: ...
+    def __call__(self, texts: Sequence[str]) -> np.ndarray:
+        """Return ``[texts, size]``."""
 
 
-class _CachedEncoder:
+class _CachedEncoder(abc.ABC):
     """Encodes each distinct text once, as games repeat themselves. An empty text is all zeros."""
 
     size: int
@@ -39,7 +43,8 @@ class _CachedEncoder:
     def __call__(self, texts: Sequence[str]) -> np.ndarray:
         if len(self._cache) > _MAX_CACHED:
             self._cache.clear()
-        if new := [text for text in dict.fromkeys(texts) if text and text not in self._cache]:
+        new = [text for text in dict.fromkeys(texts) if text and text not in self._cache]
+        if new:
             self._cache.update(zip(new, self._encode(new), strict=True))
         rows = np.zeros((len(texts), self.size), np.float32)
         for row, text in zip(rows, texts, strict=True):
@@ -47,8 +52,9 @@ class _CachedEncoder:
                 row[:] = self._cache[text]
         return rows
 
+    @abc.abstractmethod
     def _encode(self, texts: list[str]) -> np.ndarray:
-        raise NotImplementedError
+        """Return ``[texts, size]`` for texts that are not empty."""
 
 
 class HashingEncoder(_CachedEncoder):
@@ -68,11 +74,13 @@ class HashingEncoder(_CachedEncoder):
         rows = np.zeros((len(texts), self.size), np.float32)
         for row, text in zip(rows, texts, strict=True):
             words = re.findall(r"\w+", text.lower())
-            for feature in {*words, *map(" ".join, pairwise(words))}:
+            pairs = [" ".join(pair) for pair in pairwise(words)]
+            for feature in set(words + pairs):
                 code = zlib.crc32(feature.encode())
                 # With a sign, features that collide cancel out on average.
-                row[(code >> 1) % self.size] += 1 if code & 1 else -1
-        return _unit(rows)
+                sign = 1 if code & 1 else -1
+                row[(code >> 1) % self.size] += sign
+        return _normalise(rows)
 
 
 class TokenEncoder(_CachedEncoder):
@@ -89,11 +97,15 @@ class TokenEncoder(_CachedEncoder):
         rows = []
         for text in texts:
             tokens = re.findall(r"\w+|\S", text)
-            features = (repr(feature).encode() for feature in [text, *tokens, *pairwise(tokens)])
-            digests = b"".join(hashlib.shake_128(f).digest(self.size // 8) for f in features)
-            bits = np.unpackbits(np.frombuffer(digests, np.uint8)).reshape(-1, self.size)
+            features = [text, *tokens, *pairwise(tokens)]
+            digests = b"".join(map(self._digest, features))
+            bits = np.unpackbits(np.frombuffer(digests, np.uint8)).reshape(len(features), self.size)
             rows.append((bits - 0.5).sum(axis=0))
-        return _unit(np.array(rows))
+        return _normalise(np.array(rows))
+
+    def _digest(self, feature: str | tuple[str, str]) -> bytes:
+        """Return ``size`` pseudo-random bits."""
+        return hashlib.shake_128(repr(feature).encode()).digest(self.size // 8)
 
 
 class SentenceEncoder(_CachedEncoder):
@@ -117,9 +129,12 @@ class SentenceEncoder(_CachedEncoder):
 
     def _encode(self, texts: list[str]) -> np.ndarray:
         # One at a time, so that a vector does not depend on the padding of its batch.
-        tokens = (self._tokenizer(text, truncation=True, return_tensors="pt") for text in texts)
-        means = [self._model(**one).last_hidden_state[0].mean(dim=0).numpy() for one in tokens]
-        return _unit(np.stack(means))
+        means = []
+        for text in texts:
+            tokens = self._tokenizer(text, truncation=True, return_tensors="pt")
+            hidden_states = self._model(**tokens).last_hidden_state[0]
+            means.append(hidden_states.mean(dim=0).numpy())
+        return _normalise(np.stack(means))
 
 
 class TextToVector(gym.ObservationWrapper, gym.utils.RecordConstructorArgs):
@@ -153,7 +168,7 @@ class TextToVector(gym.ObservationWrapper, gym.utils.RecordConstructorArgs):
 
 
 class VectorChannel:
-    """Shows the vector of the subgoal's text.
+    """A Channel that shows the executor the encoding of its subgoal's text.
 
     >>> VectorChannel("hash:8").space
     Box(-1.0, 1.0, (8,), float32)
@@ -170,11 +185,11 @@ class VectorChannel:
 
 def make_encoder(encoder: str | Encoder) -> Encoder:
     """Return the encoder for ``"hash[:SIZE]"`` or ``"sentence[:MODEL]"``, or the one given."""
-    if not isinstance(encoder, str):
-        if not (callable(encoder) and hasattr(encoder, "size")):
-            raise InputError(f"An encoder is a callable with a `size`, unlike {quote(encoder)}.")
-        return encoder
-    return _named_encoder(encoder)
+    if isinstance(encoder, str):
+        return _named_encoder(encoder)
+    if not isinstance(encoder, Encoder):
+        raise InputError(f"An encoder is a callable with a `size`, unlike {quote(encoder)}.")
+    return encoder
 
 
 @cache  # The worlds of a batch then share one model, and what it has encoded.
@@ -188,8 +203,9 @@ def _named_encoder(spec: str) -> Encoder:
 
 
 def vector_space(encoder: Encoder, *rows: int) -> gym.spaces.Box:
+    """Return the space of an encoder's vectors, with the shape ``[*rows, size]``."""
     return gym.spaces.Box(-1, 1, (*rows, encoder.size), np.float32)
 
 
-def _unit(rows: np.ndarray) -> np.ndarray:
+def _normalise(rows: np.ndarray) -> np.ndarray:
     return rows / np.maximum(np.linalg.norm(rows, axis=1, keepdims=True), 1e-9)

@@ -20,7 +20,8 @@ def test_mask_texts_and_encodings_agree():
     obs, info = env.reset(seed=0)
     assert obs in env.observation_space
     assert info["actions"] == ("left", "", "down", "right", "")
-    assert obs["action_mask"].tolist() == env.action_masks().tolist() == [1, 0, 1, 1, 0]
+    assert obs["action_mask"].tolist() == [1, 0, 1, 1, 0]
+    assert env.action_masks().tolist() == [1, 0, 1, 1, 0]
     assert np.array_equal(obs["action_encodings"], HashingEncoder(8)(info["actions"]))
 
 
@@ -34,14 +35,23 @@ def test_candidates_beyond_the_size_are_left_out():
     assert lake(size=3).reset(seed=0)[1]["actions"] == ("left", "", "down")
 
 
-def test_misuse_is_named():
-    env = lake()
+def test_a_step_before_a_reset_is_refused():
     with pytest.raises(gym.error.ResetNeeded):
-        env.step(0)
+        lake().step(0)
+
+
+def test_an_index_beyond_the_size_is_refused():
+    env = lake()
     env.reset(seed=0)
     with pytest.raises(InputError, match="from 0 to 4"):
         env.step(5)
+
+
+def test_an_empty_list_of_candidates_is_refused():
     with pytest.raises(InputError, match="at least one"):
         lake([None]).reset()
+
+
+def test_wrapping_twice_is_refused():
     with pytest.raises(InputError, match="Wrap only once"):
-        DiscreteActions(env, lambda obs, info: ["0"], 1)
+        DiscreteActions(lake(), lambda obs, info: ["0"], 1)

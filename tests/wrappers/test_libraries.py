@@ -23,20 +23,28 @@ ACTIONS = np.arange(8).reshape(2, 4)
 
 
 @pytest.mark.parametrize("joint", [True, False])
-def test_tianshou_sees_the_batchs_own_episode(joint):
-    batch, rows = navigation(), hierwrap.to_tianshou(navigation(), joint=joint)
-    batch.reset(seed=4), rows.reset(seed=4)
+def test_tianshou_sees_the_same_episode_as_the_batch(joint):
+    batch = navigation()
+    rows = hierwrap.to_tianshou(navigation(), joint=joint)
+    batch.reset(seed=4)
+    rows.reset(seed=4)
     for _ in range(3):
         obs, rewards, _, truncated, _ = batch.step(ACTIONS, autoreset=False)
-        seen, paid, _, cut, infos = rows.step(ACTIONS if joint else ACTIONS.ravel())
-    np.testing.assert_array_equal(seen.obs.reshape(2, 4, 8), flat(obs))
-    np.testing.assert_array_equal(seen.state[-1], batch.state()[-1])
-    np.testing.assert_allclose(paid, rewards.mean(1) if joint else rewards.ravel(), atol=1e-7)
+        row_obs, row_rewards, _, row_truncated, infos = rows.step(
+            ACTIONS if joint else ACTIONS.ravel()
+        )
+    np.testing.assert_array_equal(row_obs.obs.reshape(2, 4, 8), flat(obs))
+    np.testing.assert_array_equal(row_obs.state[-1], batch.state()[-1])
     np.testing.assert_allclose(
-        paid, [i["env_reward"] + i["subgoal_reward"] for i in infos], atol=1e-7
+        row_rewards, rewards.mean(1) if joint else rewards.ravel(), atol=1e-7
     )
-    assert cut.all() and truncated.all() and len(cut) == len(rows)
-    assert seen.obs[0] in rows.observation_space[0]
+    np.testing.assert_allclose(
+        row_rewards, [i["env_reward"] + i["subgoal_reward"] for i in infos], atol=1e-7
+    )
+    assert row_truncated.all()
+    assert truncated.all()
+    assert len(row_truncated) == len(rows)
+    assert row_obs.obs[0] in rows.observation_space[0]
 
 
 def test_a_part_of_a_team_cannot_be_stepped():
@@ -47,22 +55,27 @@ def test_a_part_of_a_team_cannot_be_stepped():
 
 
 def test_sb3_gets_the_last_observation_and_the_time_out():
-    batch, rows = navigation(), hierwrap.to_sb3(navigation())
-    rows.seed(4), rows.reset(), batch.reset(seed=4)
+    batch = navigation()
+    rows = hierwrap.to_sb3(navigation())
+    rows.seed(4)
+    rows.reset()
+    batch.reset(seed=4)
     for _ in range(3):
         obs, rewards, *_, info = batch.step(ACTIONS)
-        seen, paid, done, infos = rows.step(ACTIONS.ravel())
-    np.testing.assert_array_equal(seen, flat(obs).reshape(8, 8))
-    np.testing.assert_array_equal(paid, rewards.ravel())
+        row_obs, row_rewards, done, infos = rows.step(ACTIONS.ravel())
+    np.testing.assert_array_equal(row_obs, flat(obs).reshape(8, 8))
+    np.testing.assert_array_equal(row_rewards, rewards.ravel())
     np.testing.assert_array_equal(infos[5]["terminal_observation"], flat(info["final_obs"])[1, 1])
-    assert done.all() and all(i["TimeLimit.truncated"] for i in infos)
+    assert done.all()
+    assert all(i["TimeLimit.truncated"] for i in infos)
 
 
-def test_a_text_subgoal_becomes_features_of_its_own():
+def test_a_text_subgoal_becomes_distinct_features():
     teams = [hierwrap.ParallelSubgoalWrapper(Corridors(), Script("3", "-3", "3"), **PARTS)]
     teams += [hierwrap.ParallelSubgoalWrapper(Corridors(), "none") for _ in range(2)]
     first, other, same = hierwrap.to_sb3(stack(teams)).reset()
-    assert (first == same).all() and (first != other).any()
+    assert (first == same).all()
+    assert (first != other).any()
 
 
 class Rightward(Policy):

@@ -37,7 +37,8 @@ def test_sentence_vectors_follow_meaning():
 def test_only_the_texts_of_a_dict_are_replaced():
     env = TextToVector(lake(), "hash:16")
     obs, _ = env.reset(seed=0)
-    assert obs in env.observation_space and obs["cell"] == 0
+    assert obs in env.observation_space
+    assert obs["cell"] == 0
     assert np.array_equal(obs["text"], HashingEncoder(16)(["at 0"])[0])
 
 

@@ -1,29 +1,33 @@
-"""Hands a batch to another library, which is imported only then."""
+"""``to_tianshou``, ``to_sb3`` and ``to_torchrl``. Each imports its library only when called."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import gymnasium as gym
 from pettingzoo import ParallelEnv
 
 from hierwrap.core.errors import require
-from hierwrap.wrappers.batched import BatchedSubgoalWrapper
-from hierwrap.wrappers.integrations.rows import Rows
+from hierwrap.wrappers.integrations.rows import AnyBatch, Rows
+
+if TYPE_CHECKING:
+    from hierwrap.wrappers.integrations.sb3_env import SharedPolicyVecEnv
+    from hierwrap.wrappers.integrations.tianshou_env import TianshouEnv
 
 
-def to_tianshou(env: BatchedSubgoalWrapper, *, joint: bool = True, infos: bool = True) -> Any:
+def to_tianshou(env: AnyBatch, *, joint: bool = True, infos: bool = True) -> "TianshouEnv":
     """Return a batch as a Tianshou ``BaseVectorEnv``.
 
     Its observations have ``obs`` (the flat observation, then the subgoal), ``state`` and, where
     actions can be masked, ``mask``.
 
     Args:
+        env: A batch from ``batched_env``, or from ``planner_env`` with ``num_envs``.
         joint: Whether a row is a whole team, with the mean of its rewards, as QMIX needs.
             Otherwise a row is one agent, as a single-agent algorithm with shared weights needs.
         infos: Whether to pass infos on. Tianshou's collector is quicker without them.
 
     >>> import hierwrap
-    >>> many = hierwrap.batched_env("HierNavigation-v0", num_envs=3, planner="rule")
-    >>> [to_tianshou(many, joint=joint).reset()[0].obs.shape for joint in (True, False)]
+    >>> batch = hierwrap.batched_env("HierNavigation-v0", num_envs=3, planner="rule")
+    >>> [to_tianshou(batch, joint=joint).reset()[0].obs.shape for joint in (True, False)]
     [(3, 4, 8), (12, 8)]
     """
     require("train", "tianshou")
@@ -32,10 +36,13 @@ def to_tianshou(env: BatchedSubgoalWrapper, *, joint: bool = True, infos: bool =
     return TianshouEnv(Rows(env, joint), infos)
 
 
-def to_sb3(env: BatchedSubgoalWrapper) -> Any:
+def to_sb3(env: AnyBatch) -> "SharedPolicyVecEnv":
     """Return a batch as a Stable-Baselines3 ``VecEnv`` with a row for each agent of each world.
 
     An observation is one vector: the flat observation, then the subgoal.
+
+    Args:
+        env: A batch from ``batched_env``, or from ``planner_env`` with ``num_envs``.
 
     >>> import hierwrap
     >>> to_sb3(hierwrap.batched_env("HierNavigation-v0", num_envs=3, planner="rule")).reset().shape
@@ -53,7 +60,14 @@ def to_torchrl(env: gym.Env | ParallelEnv, **arguments: Any) -> Any:
     Infos keep their numbers, and lose their text. Subgoals need a numeric ``channel``.
 
     Args:
+        env: A ``SubgoalWrapper`` or a ``ParallelSubgoalWrapper``.
         **arguments: For TorchRL's wrapper.
+
+    >>> import hierwrap
+    >>> channel = hierwrap.OneHotChannel(["left", "right"])
+    >>> env = hierwrap.SubgoalWrapper(gym.make("CartPole-v1"), "none", channel=channel)
+    >>> to_torchrl(env).rollout(3)["subgoal"].shape
+    torch.Size([3, 2])
     """
     require("torchrl", "torchrl")
     from torchrl.envs import GymWrapper, PettingZooWrapper

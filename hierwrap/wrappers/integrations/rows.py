@@ -1,7 +1,11 @@
-"""A batch as a list of rows, which is how other libraries' vector environments see it."""
+"""Reshapes a batch's ``[worlds, agents, ...]`` arrays to and from ``[rows, ...]``.
+
+The vector environments of Tianshou and Stable-Baselines3 have one axis of environments and none of
+agents. A row is one such environment: either a whole team, or one agent of one world.
+"""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Protocol, TypeAlias, runtime_checkable
 
 import gymnasium as gym
 import numpy as np
@@ -12,97 +16,132 @@ from hierwrap.core.errors import InputError
 from hierwrap.wrappers.action_codecs import ActionCodec, action_codec
 from hierwrap.wrappers.attributes import Attributes
 from hierwrap.wrappers.batch import Info
+from hierwrap.wrappers.batched import BatchedSubgoalWrapper
 from hierwrap.wrappers.features import Features
 from hierwrap.wrappers.infos import unstack_infos
+from hierwrap.wrappers.planner_env import PlannerBatch
+
+AnyBatch: TypeAlias = BatchedSubgoalWrapper | PlannerBatch
 
 _NOT_BY_ROW = ("final_obs", "final_state", "reset_info")
 
 
+@runtime_checkable
+class _BatchOfTeams(Protocol):
+    """What tells a batch from a single environment, and from Gymnasium's vector environments."""
+
+    num_envs: int
+    agents: Sequence[object]
+
+
 class Rows:
-    """Has a row for each world if ``joint``, and else for each agent of each world in turn.
+    """The layout of a batch as rows.
 
     Args:
-        features, actions: How observations and actions are encoded, if not in the default way.
+        env: The batch.
+        joint: Whether a row is a world's whole team. Otherwise there is a row for each agent of the
+            first world, then for each of the second, and so on.
+        features: Encodes observations. The default is ``Features(env)``.
+        actions: Decodes actions. The default keeps the agents' action space wherever it can.
+
+    Attributes:
+        count: The number of rows.
+        per_world: The number of rows of one world.
+        observation_space: The space of one row's observations.
+        action_space: The space of one row's actions.
     """
 
     def __init__(
         self,
-        env: Any,
+        env: AnyBatch,
         joint: bool,
         features: Features | None = None,
         actions: ActionCodec | None = None,
     ) -> None:
-        if not hasattr(env, "agents") or not hasattr(env, "num_envs"):
+        if not isinstance(env, _BatchOfTeams):
             raise InputError(f"Expected a batch from hierwrap.batched_env, not {type(env)}.")
-        self.env, self.joint, self.attributes = env, joint, Attributes(env)
-        self.features, self.actions = features or Features(env), actions or action_codec(env, "own")
+        self.env: AnyBatch = env
+        self.joint = joint
+        self.attributes = Attributes(env)
+        self.features = features or Features(env)
+        self.actions = actions or action_codec(env, "own")
         self.per_world = 1 if joint else len(env.agents)
         self.count = env.num_envs * self.per_world
-        vector = gym.spaces.Box(-np.inf, np.inf, self.features.space.shape, np.float32)
-        self.observation_space, self.action_space = (
-            batch_space(space, len(env.agents)) if joint else space
-            for space in (vector, self.actions.space)
-        )
+
+        shape = self.features.space.shape
+        self.observation_space: gym.Space = gym.spaces.Box(-np.inf, np.inf, shape, np.float32)
+        self.action_space: gym.Space = self.actions.space
+        if joint:
+            self.observation_space = batch_space(self.observation_space, len(env.agents))
+            self.action_space = batch_space(self.action_space, len(env.agents))
         self._mask_shape: tuple[int, ...] | None = None
 
-    def own(self, values: Array) -> np.ndarray:
+    def from_agents(self, values: Array) -> np.ndarray:
         """Arrange ``[worlds, agents, ...]`` by row."""
         values = to_numpy(values)
         return values if self.joint else values.reshape(self.count, *values.shape[2:])
 
-    def shared(self, values: Array) -> np.ndarray:
-        """Arrange ``[worlds, ...]`` by row."""
+    def from_worlds(self, values: Array) -> np.ndarray:
+        """Arrange ``[worlds, ...]`` by row. Each row gets its world's value."""
         return to_numpy(values).repeat(self.per_world, axis=0)
 
     def rewards(self, values: Array) -> np.ndarray:
-        return self.own(values).mean(axis=1) if self.joint else self.own(values)
+        """Return ``[rows]`` for rewards ``[worlds, agents]``. A team's reward is its mean."""
+        rewards = self.from_agents(values)
+        return rewards.mean(axis=1) if self.joint else rewards
 
-    def endings(self, terminated: Array, truncated: Array, info: Info) -> tuple[Array, Array]:
-        """Return the two flags by row. An agent that has terminated is not truncated later."""
-        terminated, truncated = self.shared(terminated), self.shared(truncated)
+    def endings(
+        self, terminated: Array, truncated: Array, info: Info
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Return ``terminated`` and ``truncated`` by row, given those of the worlds."""
+        terminated = self.from_worlds(terminated)
+        truncated = self.from_worlds(truncated)
         if not self.joint and "agent_terminated" in info:
-            terminated |= truncated & self.own(info["agent_terminated"])
+            # An agent that ended before its world's time limit has no future to bootstrap from.
+            terminated |= truncated & self.from_agents(info["agent_terminated"])
         return terminated, truncated & ~terminated
 
     def masks(self, obs: Tree, info: Info) -> np.ndarray | None:
         """Return the allowed actions by row, or ``None`` if no mask has been seen yet."""
-        if (mask := self.actions.mask(obs, info)) is None:
+        mask = self.actions.mask(obs, info)
+        if mask is None:
             return None if self._mask_shape is None else np.ones(self._mask_shape, bool)
-        mask = self.own(
-            np.broadcast_to(mask, (self.env.num_envs, len(self.env.agents), mask.shape[-1])).copy()
-        )
-        self._mask_shape = mask.shape
-        return mask
+        shape = (self.env.num_envs, len(self.env.agents), mask.shape[-1])
+        masks = self.from_agents(np.broadcast_to(mask, shape).copy())
+        self._mask_shape = masks.shape
+        return masks
 
     def infos(self, info: Info) -> list[Info]:
         """Return each row's info. A team's row has the means of the two rewards."""
         info = {key: values for key, values in info.items() if key not in _NOT_BY_ROW}
-        for key in {"env_reward", "subgoal_reward"} & info.keys() if self.joint else ():
-            info[key] = self.rewards(info[key])
+        for key in ("env_reward", "subgoal_reward"):
+            if self.joint and key in info:
+                info[key] = self.rewards(info[key])
         return unstack_infos(info, self.count, self._by_row)
 
     def worlds(self, rows: Sequence[int] | np.ndarray) -> list[int]:
-        """Return the world of each row."""
-        return (np.arange(self.count)[list(rows)] // self.per_world).tolist()
+        """Return the world of each of some rows."""
+        indices = np.arange(self.count)[list(rows)]  # resolves negative indices
+        return (indices // self.per_world).tolist()
 
     def world_mask(self, rows: np.ndarray) -> np.ndarray:
-        """Return the mask of the worlds that these rows make up."""
-        members = np.bincount(rows // self.per_world, minlength=self.env.num_envs)
-        if (members % self.per_world).any():
+        """Return the mask, ``[worlds]``, of the worlds that these rows make up."""
+        rows_in_world = np.bincount(rows // self.per_world, minlength=self.env.num_envs)
+        if (rows_in_world % self.per_world).any():
             raise InputError(
                 "A world's agents move together. Ask for a number of episodes "
                 f"that is a multiple of the team's size, {self.per_world}."
             )
-        return members > 0
+        return rows_in_world > 0
 
-    def decode(self, chosen: Any, rows: np.ndarray) -> Tree:
-        """Return the batch's actions, given those of some rows."""
+    def decode(self, chosen: Array, rows: np.ndarray) -> Tree:
+        """Return the batch's actions, given those of some rows. The other rows get action 0."""
         chosen = to_numpy(chosen)
         actions = np.zeros((self.count, *chosen.shape[1:]), chosen.dtype)
         actions[rows] = chosen
-        shape = self.env.num_envs, len(self.env.agents), *self.actions.space.shape
+        shape = (self.env.num_envs, len(self.env.agents), *self.actions.space.shape)
         return self.actions.decode(actions.reshape(shape))
 
     def _by_row(self, values: Array) -> np.ndarray:
-        is_own = tuple(values.shape[1:2]) == (len(self.env.agents),)
-        return self.own(values) if is_own else self.shared(values)
+        has_agent_axis = tuple(values.shape[1:2]) == (len(self.env.agents),)
+        return self.from_agents(values) if has_agent_axis else self.from_worlds(values)

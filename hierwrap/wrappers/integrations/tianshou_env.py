@@ -7,15 +7,20 @@ import numpy as np
 from tianshou.data import Batch
 from tianshou.env import BaseVectorEnv
 
-from hierwrap.core.arrays import Tree
-from hierwrap.wrappers.batch import Info
+from hierwrap.core.arrays import Array, Tree
+from hierwrap.wrappers.batch import Info, Seeds
 from hierwrap.wrappers.integrations.rows import Rows
+
+RowIds = int | Sequence[int] | np.ndarray | None
+"""One row, several rows, or ``None`` for all."""
 
 
 class TianshouEnv(BaseVectorEnv):
-    """Steps all worlds in one call.
+    """Gives Tianshou's collector a batch, whose worlds all step in one call.
 
     Args:
+        rows: The batch, and its layout as rows.
+        infos: Whether to pass infos on. Tianshou's collector is quicker without them.
         extras: What an observation holds beside ``obs``: the ``"state"``, and the ``"mask"`` where
             there is one. Without any, it is a plain array.
     """
@@ -23,43 +28,64 @@ class TianshouEnv(BaseVectorEnv):
     def __init__(
         self, rows: Rows, infos: bool, extras: Collection[str] = ("state", "mask")
     ) -> None:
-        self.batch, self._rows, self._with_infos, self._extras = rows.env, rows, infos, extras
-        self.env_num, self.is_async, self.is_closed = rows.count, False, False
-        self._next_seeds: Any = None
+        # The base class's constructor would start a worker for each row.
+        self.env_num = rows.count
+        self.is_async = False
+        self.is_closed = False
+        self.batch = rows.env
+        self._rows = rows
+        self._with_infos = infos
+        self._extras = extras
+        self._next_seeds: Seeds = None
 
-    def get_env_attr(self, key: str, id: Any = None) -> list[Any]:
-        if key in ("observation_space", "action_space"):
-            return [getattr(self._rows, key)] * len(self._ids(id))
-        return self._rows.attributes.get(key, self._rows.worlds(self._ids(id)))
+    def get_env_attr(self, key: str, id: RowIds = None) -> list[Any]:
+        rows = self._ids(id)
+        if key == "observation_space":
+            return [self._rows.observation_space] * len(rows)
+        if key == "action_space":
+            return [self._rows.action_space] * len(rows)
+        return self._rows.attributes.get(key, self._rows.worlds(rows))
 
-    def set_env_attr(self, key: str, value: Any, id: Any = None) -> None:
+    def set_env_attr(self, key: str, value: Any, id: RowIds = None) -> None:
         self._rows.attributes.set(key, value, self._rows.worlds(self._ids(id)))
 
-    def seed(self, seed: Any = None) -> list[Any]:
-        """Seed the next reset, and random actions. Of a list, a world takes its first row's."""
-        is_list = isinstance(seed, Sequence | np.ndarray)
-        seeds = list(seed) if is_list else [seed] * self.env_num
-        self._next_seeds = seeds[:: self._rows.per_world] if is_list else seed
+    def seed(self, seed: int | Sequence[int] | np.ndarray | None = None) -> list[Any]:
+        """Seed the next reset, and random actions. From a list, a world takes its first row's."""
+        seeds: list[Any]
+        if isinstance(seed, Sequence | np.ndarray):
+            seeds = list(seed)
+            self._next_seeds = seeds[:: self._rows.per_world]
+        else:
+            seeds = [seed] * self.env_num
+            self._next_seeds = seed
         self._rows.action_space.seed(None if seeds[0] is None else int(seeds[0]))
         return seeds
 
     def reset(
-        self, env_id: Any = None, *, seed: int | None = None, options: Info | None = None
-    ) -> tuple[Any, np.ndarray]:
+        self, env_id: RowIds = None, *, seed: int | None = None, options: Info | None = None
+    ) -> tuple[Batch | np.ndarray, np.ndarray]:
         rows = self._ids(env_id)
-        seed, self._next_seeds = self._next_seeds if seed is None else seed, None
+        seeds = self._next_seeds if seed is None else seed
+        self._next_seeds = None
         options = (options or {}) | {"reset_mask": self._rows.world_mask(rows)}
-        obs, info = self.batch.reset(seed=seed, options=options)
+        obs, info = self.batch.reset(seed=seeds, options=options)
         return self._observe(obs, info, rows), self._make_info(info, rows)
 
-    def step(self, action: Any, id: Any = None) -> tuple[Any, ...]:
-        rows, layout = self._ids(id), self._rows
+    def step(self, action: Array, id: RowIds = None) -> tuple[Any, ...]:
+        rows = self._ids(id)
+        actions = self._rows.decode(action, rows)
+        worlds = self._rows.world_mask(rows)
         obs, reward, terminated, truncated, info = self.batch.step(
-            layout.decode(action, rows), worlds=layout.world_mask(rows), autoreset=False
+            actions, worlds=worlds, autoreset=False
         )
-        outcome = layout.rewards(reward), *layout.endings(terminated, truncated, info)
-        own = (part[rows] for part in outcome)
-        return self._observe(obs, info, rows), *own, self._make_info(info, rows)
+        terminated, truncated = self._rows.endings(terminated, truncated, info)
+        return (
+            self._observe(obs, info, rows),
+            self._rows.rewards(reward)[rows],
+            terminated[rows],
+            truncated[rows],
+            self._make_info(info, rows),
+        )
 
     def render(self, **kwargs: Any) -> list[Any]:
         return self._rows.attributes.call("render", range(self.batch.num_envs), **kwargs)
@@ -68,16 +94,17 @@ class TianshouEnv(BaseVectorEnv):
         self.batch.close()
         self.is_closed = True
 
-    def _ids(self, ids: Any) -> np.ndarray:
+    def _ids(self, ids: RowIds) -> np.ndarray:
         return np.asarray(self._wrap_id(ids))
 
     def _observe(self, obs: Tree, info: Info, rows: np.ndarray) -> Batch | np.ndarray:
         features = self._rows.features(obs)
-        parts = {"obs": self._rows.own(features)[rows]}
+        parts = {"obs": self._rows.from_agents(features)[rows]}
         if "state" in self._extras:
             state = self._rows.features.state(self.batch, features)
-            parts["state"] = self._rows.shared(state)[rows]
-        if "mask" in self._extras and (masks := self._rows.masks(obs, info)) is not None:
+            parts["state"] = self._rows.from_worlds(state)[rows]
+        masks = self._rows.masks(obs, info) if "mask" in self._extras else None
+        if masks is not None:
             parts["mask"] = masks[rows]
         return Batch(parts) if self._extras else parts["obs"]
 

@@ -1,18 +1,20 @@
-"""A wrapped environment under TorchRL, which stores infos as tensors with the keys of a reset."""
+"""Filters infos for TorchRL, which stores them as tensors, with the keys of the first reset."""
 
 import numbers
-from typing import Any
+from typing import Any, SupportsFloat
 
 import gymnasium as gym
 import numpy as np
+from pettingzoo import ParallelEnv
 from pettingzoo.utils.wrappers import BaseParallelWrapper
 
 from hierwrap.wrappers.batch import Info
+from hierwrap.wrappers.teams import PerAgent
 
 
-def _is_numeric(value: Any) -> bool:
-    is_array = isinstance(value, numbers.Real | np.generic | np.ndarray)
-    return is_array and np.asarray(value).dtype.kind in "biuf"
+def _is_numeric(value: object) -> bool:
+    is_number_or_array = isinstance(value, numbers.Real | np.generic | np.ndarray)
+    return is_number_or_array and np.asarray(value).dtype.kind in "biuf"
 
 
 class _NumericKeys:
@@ -28,34 +30,44 @@ class _NumericKeys:
     def __call__(self, info: Info) -> Info:
         info = {"is_success": False, **info, "has_success": "is_success" in info}
         if self._zeros is None:
-            self._zeros = {k: np.zeros_like(v) for k, v in info.items() if _is_numeric(v)}
+            self._zeros = {
+                key: np.zeros_like(value) for key, value in info.items() if _is_numeric(value)
+            }
         return {key: np.asarray(info.get(key, zero)) for key, zero in self._zeros.items()}
 
 
 class NumericInfo(gym.Wrapper):
+    """Gives a Gymnasium environment's infos a fixed set of numeric entries."""
+
     def __init__(self, env: gym.Env) -> None:
         super().__init__(env)
         self._filter = _NumericKeys()
 
-    def reset(self, **kwargs: Any) -> Any:
+    def reset(self, **kwargs: Any) -> tuple[Any, Info]:
         obs, info = self.env.reset(**kwargs)
         return obs, self._filter(info)
 
-    def step(self, action: Any) -> Any:
-        *outcome, info = self.env.step(action)
-        return *outcome, self._filter(info)
+    def step(self, action: Any) -> tuple[Any, SupportsFloat, bool, bool, Info]:
+        obs, reward, terminated, truncated, info = self.env.step(action)
+        return obs, reward, terminated, truncated, self._filter(info)
 
 
 class NumericInfos(BaseParallelWrapper):
-    def __init__(self, env: Any) -> None:
+    """Gives each agent's infos in a PettingZoo environment a fixed set of numeric entries."""
+
+    def __init__(self, env: ParallelEnv) -> None:
         super().__init__(env)
         self._filters = {agent: _NumericKeys() for agent in env.possible_agents}
 
-    def reset(self, seed: int | None = None, options: Any = None) -> Any:
-        return self._filter(*self.env.reset(seed=seed, options=options))
+    def reset(
+        self, seed: int | None = None, options: Info | None = None
+    ) -> tuple[PerAgent, PerAgent]:
+        obs, infos = self.env.reset(seed=seed, options=options)
+        return obs, self._filter(infos)
 
-    def step(self, actions: Any) -> Any:
-        return self._filter(*self.env.step(actions))
+    def step(self, actions: PerAgent) -> tuple[PerAgent, PerAgent, PerAgent, PerAgent, PerAgent]:
+        obs, rewards, terminated, truncated, infos = self.env.step(actions)
+        return obs, rewards, terminated, truncated, self._filter(infos)
 
-    def _filter(self, *outcome: Any) -> tuple[Any, ...]:
-        return *outcome[:-1], {a: self._filters[a](info) for a, info in outcome[-1].items()}
+    def _filter(self, infos: PerAgent) -> PerAgent:
+        return {agent: self._filters[agent](info) for agent, info in infos.items()}
