@@ -1,135 +1,201 @@
-"""Where a team starts, where it must arrive, and the waypoints in between."""
+"""Where a team starts, where it must arrive, and the waypoints in between.
+
+A course is a small directed graph of points. A route is one path through it.
+"""
 
 import functools
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 
-from hierwrap.envs.starcraft.ground import Ground
-from hierwrap.envs.starcraft.maps import Point, Terrain, cell_of
-from hierwrap.envs.starcraft.paths import Paths
+from hierwrap.envs.starcraft.maps import MOSMAC_SIDE, Point, Terrain, cell_of, centres_of
+from hierwrap.envs.starcraft.occupancy import OccupancyGrids
+from hierwrap.envs.starcraft.shortest_paths import ShortestPaths
 
 ARRIVAL_RADIUS = 5.0
+"""A team has arrived at a point when all its units are nearer to it than this."""
 
-_FAR_APART = 0.45  # of the diagonal of the walkable ground: 81 on a 128 × 128 map
-_ROOM = 3
-_DRAWS = 64
-_LONGEST_LEG = 40
+_MIN_TRIP_FRACTION = 0.45  # of the diagonal of the walkable area: 81 on a 128 × 128 map
+_TEAM_CLEARANCE = 3
+_N_TRIP_DRAWS = 64
+_N_DETOUR_DRAWS = 8
+_MAX_CELLS_PER_LEG = 40
 
 
 @dataclass(frozen=True)
 class Course:
-    """Numbered points. The first is the start, the last the goal, and links lead toward it."""
+    """Numbered points, of which the first is the start and the last the goal."""
 
     points: tuple[Point, ...]
     links: tuple[tuple[int, ...], ...]
-    """For each point, the one or two that may follow it."""
+    """For each point, those that may follow it: one, or two at a fork, or none at the goal."""
 
     @classmethod
-    def through(cls, *points: Point) -> "Course":
-        return cls(points, (*((onward,) for onward in range(1, len(points))), ()))
+    def through(cls, *points: Point) -> Self:
+        """Return a course without forks.
+
+        >>> Course.through((0, 0), (5, 0), (5, 5)).links
+        ((1,), (2,), ())
+        """
+        links = [(index,) for index in range(1, len(points))]
+        return cls(points, (*links, ()))
 
     @property
     def goal(self) -> int:
         return len(self.points) - 1
 
     def route(self, first: int, rng: np.random.Generator) -> list[int]:
-        """Return a way from a point to the goal, tossing a coin at each fork as MOSMAC does.
+        """Return a route from a point to the goal, tossing a coin at each fork as MOSMAC does.
 
         >>> MOSMAC.route(6, np.random.default_rng(0))
         [6, 9, 10, 11, 12, 13]
         """
         route = [first]
-        while onward := self.links[route[-1]]:
-            route.append(onward[rng.integers(len(onward))])
+        while self.links[route[-1]]:
+            successors = self.links[route[-1]]
+            route.append(successors[rng.integers(len(successors))])
         return route
 
-    def other(self, passed: int, heading: int) -> int | None:
-        """Return the branch not taken, if the point last passed is a fork."""
-        return next((point for point in self.links[passed] if point != heading), None)
+    def other_branch(self, point: int, taken: int) -> int | None:
+        """Return the successor of a point that was not taken, or ``None`` if it is no fork."""
+        return next((successor for successor in self.links[point] if successor != taken), None)
 
 
-# fmt: off
-MOSMAC = Course(
-    points=(
-        (12.07, 36.92), (33.36, 34.64), (45.25, 42.38), (27.04, 88.21), (47.01, 104.75),
-        (74.69, 108.51), (40.17, 8.29), (63.94, 50.89), (76.88, 71.08), (73.08, 8.54),
-        (91.85, 23.38), (116.55, 53.57), (104.19, 77.89), (110.25, 100.89),
-    ),
-    links=((1,), (2, 6), (3, 7), (4,), (5,), (8,), (9,), (8,), (12,), (10,), (11,), (12,), (13,), ()),  # noqa: E501
+# The 14 strategic points of MOSMAC's long-horizon maps, each with those that may follow it.
+_MOSMAC_POINTS = (
+    ((12.07, 36.92), (1,)),  # 0
+    ((33.36, 34.64), (2, 6)),  # 1
+    ((45.25, 42.38), (3, 7)),  # 2
+    ((27.04, 88.21), (4,)),  # 3
+    ((47.01, 104.75), (5,)),  # 4
+    ((74.69, 108.51), (8,)),  # 5
+    ((40.17, 8.29), (9,)),  # 6
+    ((63.94, 50.89), (8,)),  # 7
+    ((76.88, 71.08), (12,)),  # 8
+    ((73.08, 8.54), (10,)),  # 9
+    ((91.85, 23.38), (11,)),  # 10
+    ((116.55, 53.57), (12,)),  # 11
+    ((104.19, 77.89), (13,)),  # 12
+    ((110.25, 100.89), ()),  # 13
 )
-# fmt: on
+MOSMAC = Course(
+    points=tuple(point for point, _ in _MOSMAC_POINTS),
+    links=tuple(successors for _, successors in _MOSMAC_POINTS),
+)
+
+
+def fits_mosmac(walkable: np.ndarray) -> bool:
+    """Return whether a map has MOSMAC's size, and all its points are walkable."""
+    if walkable.shape != (MOSMAC_SIDE, MOSMAC_SIDE):
+        return False
+    return all(walkable[cell_of(point)] for point in MOSMAC.points)
 
 
 def draw_course(terrain: Terrain, waypoints: bool, rng: np.random.Generator) -> Course:
-    """Return the map's own trip, with far-apart random points for the ends that it lacks."""
-    start, goal = _draw_ends(terrain, rng)
+    """Return the course of one episode.
+
+    The start, the goal and the waypoints are the terrain's, where it has them. A missing start or
+    goal is drawn far from the other, and missing waypoints are laid out as two routes.
+
+    Args:
+        waypoints: Whether the course has any points between the start and the goal.
+    """
+    start, goal = _draw_trip(terrain, rng)
     if not waypoints:
         return Course.through(start, goal)
     if terrain.waypoints:
         return Course.through(start, *terrain.waypoints, goal)
-    if (start, goal) == (MOSMAC.points[0], MOSMAC.points[-1]) and fits_mosmac(terrain.walkable):
+    is_mosmac_trip = start == MOSMAC.points[0] and goal == MOSMAC.points[-1]
+    if is_mosmac_trip and fits_mosmac(terrain.walkable):
         return MOSMAC
-    return _lay_out(terrain, start, goal, rng)
+    return _lay_out_two_routes(terrain, start, goal, rng)
 
 
-def fits_mosmac(passable: np.ndarray) -> bool:
-    return passable.shape == (128, 128) and all(passable[cell_of(p)] for p in MOSMAC.points)
+def _draw_trip(terrain: Terrain, rng: np.random.Generator) -> tuple[Point, Point]:
+    """Return a start and a goal."""
+    starts = _draw_candidates(terrain, terrain.start, rng)
+    goals = _draw_candidates(terrain, terrain.target, rng)
+    lengths = np.linalg.norm(starts - goals, axis=1)
+    # With the lengths capped, argmax finds the first pair that is long enough, or else the longest.
+    best = np.minimum(lengths, _MIN_TRIP_FRACTION * _walkable_diagonal(terrain)).argmax()
+    return _as_point(starts[best]), _as_point(goals[best])
 
 
-def _draw_ends(terrain: Terrain, rng: np.random.Generator) -> tuple[Point, Point]:
-    places, diagonal = _roomy_places(terrain)
-    starts, goals = (
-        places[rng.integers(len(places), size=_DRAWS)] if end is None else np.tile(end, (_DRAWS, 1))
-        for end in (terrain.start, terrain.target)
-    )
-    # The first pair that is far enough apart, or on a cramped map the farthest.
-    best = np.minimum(np.linalg.norm(starts - goals, axis=1), _FAR_APART * diagonal).argmax()
-    return _point(starts[best]), _point(goals[best])
+def _draw_candidates(terrain: Terrain, fixed: Point | None, rng: np.random.Generator) -> np.ndarray:
+    """Return ``[draws, 2]``: random places for one end of a trip, unless that end is fixed."""
+    if fixed is not None:
+        return np.tile(fixed, (_N_TRIP_DRAWS, 1))
+    return _draw_places(terrain, _N_TRIP_DRAWS, rng)
 
 
-def _lay_out(terrain: Terrain, start: Point, goal: Point, rng: np.random.Generator) -> Course:
-    """Return two routes: the shortest way, and a detour through a random place."""
-    places, _ = _roomy_places(terrain)
-    drawn = places[rng.integers(len(places), size=8)]
-    detours = np.linalg.norm(drawn - start, axis=1) + np.linalg.norm(drawn - goal, axis=1)
-    via = _point(drawn[detours.argsort()[len(drawn) // 2]])
-    short = _corners(terrain, start, goal)
-    long = [*_corners(terrain, start, via), via, *_corners(terrain, via, goal)]
-    last = len(short) + len(long) + 1
-    links: list[tuple[int, ...]] = [(point + 1,) for point in range(last)]
-    links[len(short)] = (last,)
-    links[0] += (len(short) + 1,)
-    return Course((start, *short, *long, goal), (*links, ()))
+def _draw_places(terrain: Terrain, count: int, rng: np.random.Generator) -> np.ndarray:
+    """Return ``[count, 2]``: random places with room for a team."""
+    places = _places_with_room(terrain)
+    return places[rng.integers(len(places), size=count)]
 
 
-def _corners(terrain: Terrain, start: Point, end: Point) -> list[Point]:
-    """Return points between two others, each in plain sight of the one before."""
-    ground, paths = _ground_and_paths(terrain)
-    way, corners = paths.way(cell_of(start), cell_of(end))[:, ::-1] + 0.5, []
-    while len(way) > 1:
-        in_sight = ground.is_clear(np.zeros(1, int), way[:1], way[None, :_LONGEST_LEG])[0]
-        way = way[max(1, int(np.cumprod(in_sight).sum()) - 1) :]
-        corners.append(_point(way[0]))
-    return corners[:-1]
+def _lay_out_two_routes(
+    terrain: Terrain, start: Point, goal: Point, rng: np.random.Generator
+) -> Course:
+    """Return a course that forks at its start: into the shortest path, and a random detour."""
+    places = _draw_places(terrain, _N_DETOUR_DRAWS, rng)
+    lengths = np.linalg.norm(places - start, axis=1) + np.linalg.norm(places - goal, axis=1)
+    median = lengths.argsort()[len(places) // 2]
+    via = _as_point(places[median])
+
+    direct = _waypoints_between(terrain, start, goal)
+    outward = _waypoints_between(terrain, start, via)
+    onward = _waypoints_between(terrain, via, goal)
+    points = (start, *direct, *outward, via, *onward, goal)
+
+    # Each point leads to the next, except at the end of the direct route and at the start.
+    links = list(Course.through(*points).links)
+    last_direct = len(direct)
+    links[last_direct] = (len(points) - 1,)
+    links[0] = (*links[0], last_direct + 1)
+    return Course(points, tuple(links))
+
+
+def _waypoints_between(terrain: Terrain, start: Point, end: Point) -> list[Point]:
+    """Return points on the shortest path between two others, each in sight of the one before."""
+    grids, paths = _with_margins(terrain)
+    remaining = centres_of(paths.path(cell_of(start), cell_of(end)))
+    waypoints = []
+    while len(remaining) > 1:
+        ahead = remaining[None, :_MAX_CELLS_PER_LEG]
+        in_sight = grids.is_clear(np.zeros(1, int), remaining[:1], ahead)[0]
+        n_before_first_hidden = int(np.cumprod(in_sight).sum())
+        remaining = remaining[max(1, n_before_first_hidden - 1) :]
+        waypoints.append(_as_point(remaining[0]))
+    return waypoints[:-1]  # the last is the end itself
 
 
 @functools.lru_cache(maxsize=256)
-def _roomy_places(terrain: Terrain) -> tuple[np.ndarray, float]:
-    """Return the centres of cells with room for a team, and the walkable ground's diagonal."""
-    roomy = terrain.clearance >= min(_ROOM, np.median(terrain.clearance[terrain.walkable]))
-    extent = np.ptp(np.argwhere(terrain.walkable), axis=0)
-    return np.argwhere(roomy)[:, ::-1] + 0.5, float(np.hypot(*extent))
+def _places_with_room(terrain: Terrain) -> np.ndarray:
+    """Return ``[places, 2]``: where a team fits, or on a cramped map the roomier half of it."""
+    needed = min(_TEAM_CLEARANCE, np.median(terrain.clearance[terrain.walkable]))
+    return centres_of(np.argwhere(terrain.clearance >= needed))
+
+
+@functools.lru_cache(maxsize=256)
+def _walkable_diagonal(terrain: Terrain) -> float:
+    """Return the diagonal of the bounding box of the walkable cells."""
+    height, width = np.ptp(np.argwhere(terrain.walkable), axis=0)
+    return float(np.hypot(height, width))
 
 
 @functools.lru_cache(maxsize=64)
-def _ground_and_paths(terrain: Terrain) -> tuple[Ground, Paths]:
-    """Return the ground with a margin round obstacles, and ways that keep away from them."""
-    costs = np.where(terrain.walkable, 1 + np.maximum(_ROOM + 1 - terrain.clearance, 0), np.inf)
-    tight = terrain.clearance <= 1
-    narrowed = Terrain(terrain.cliffs if tight.all() else tight, terrain.levels)
-    return Ground([narrowed], 1), Paths(costs)
+def _with_margins(terrain: Terrain) -> tuple[OccupancyGrids, ShortestPaths]:
+    """Return a grid whose obstacles are a cell thicker, and paths that keep away from them."""
+    thickened = terrain.clearance <= 1
+    cliffs = terrain.cliffs if thickened.all() else thickened
+    grids = OccupancyGrids([Terrain(cliffs, terrain.levels)], num_envs=1)
+
+    closeness = np.maximum(_TEAM_CLEARANCE + 1 - terrain.clearance, 0)
+    costs = np.where(terrain.walkable, 1 + closeness, np.inf)
+    return grids, ShortestPaths(costs)
 
 
-def _point(values: np.ndarray) -> Point:
+def _as_point(values: np.ndarray) -> Point:
     return float(values[0]), float(values[1])

@@ -1,48 +1,66 @@
-"""MOSMAC's observation and reward, computed for many worlds at once."""
+"""MOSMAC's observation and reward, as the simulator computes them for many worlds at once."""
 
 import numpy as np
 
-from hierwrap.envs.starcraft.ground import Ground
 from hierwrap.envs.starcraft.motion import FIRST_MOVE, MOVE_AMOUNT
+from hierwrap.envs.starcraft.occupancy import OccupancyGrids
 
 SIGHT = 11.0
-COMMAND = slice(12, 17)
-"""Where an observation with the local terrain view holds the command."""
+"""How far a unit sees."""
+COMMAND_SIZE = 5
+COMMAND_FEATURES = slice(12, 12 + COMMAND_SIZE)
+"""Where an observation holds the command, which points at the team's current target."""
 
-_VIEW = MOVE_AMOUNT * np.array(
-    [(0, 2), (0, -2), (2, 0), (-2, 0), (1, 1), (-1, -1), (1, -1), (-1, 1)]
-)
+_FEATURES_PER_ALLY = 5
 _DISTANCE_SCALE = 120
+_SURROUNDING_OFFSETS = MOVE_AMOUNT * np.array(
+    [(0, 2), (0, -2), (2, 0), (-2, 0), (1, 1), (-1, -1), (1, -1), (-1, 1)], np.float32
+)
 
-# Upstream's defaults. Navigation has half of the weight even where there is nothing to fight.
-_WEIGHT, _PER_UNIT, _ARRIVAL, _WIN, _SCALED_TO = 0.5, 20, 50, 200, 20
+# MOSMAC's defaults. Navigation has half of the weight even where there is nothing to fight.
+_NAVIGATION_WEIGHT = 0.5
+_REWARD_PER_UNIT = 20
+_ARRIVAL_REWARD = 50
+_WIN_REWARD = 200
+_SCALED_MAX_RETURN = 20
 
 
-def observation_size(agents: int) -> int:
-    return COMMAND.stop + 5 * (agents - 1) + 1
+def observation_size(n_agents: int) -> int:
+    return COMMAND_FEATURES.stop + _FEATURES_PER_ALLY * (n_agents - 1) + 1
 
 
 def observe(
-    ground: Ground, positions: np.ndarray, masks: np.ndarray, targets: np.ndarray
+    grids: OccupancyGrids, positions: np.ndarray, masks: np.ndarray, targets: np.ndarray
 ) -> np.ndarray:
-    """Return each unit's moves, local terrain, command, allies in sight and health."""
+    """Return the observations, ``[worlds, agents, features]``.
+
+    The features are the allowed moves (4), which surrounding cells are open (8), the command (5),
+    each ally (5 each), and the unit's health (1).
+
+    Args:
+        positions: ``[worlds, agents, 2]``.
+        masks: ``[worlds, agents, actions]``.
+        targets: ``[worlds, 2]``: each team's current target.
+    """
+    full_health = np.ones((*positions.shape[:2], 1))
     parts = [
         masks[..., FIRST_MOVE:],
-        _local_view(ground, positions),
+        _surroundings(grids, positions),
         command(targets[:, None] - positions),
         _allies(positions),
-        np.ones((*positions.shape[:2], 1)),
+        full_health,
     ]
     return np.concatenate(parts, axis=-1, dtype=np.float32)
 
 
 def command(offsets: np.ndarray) -> np.ndarray:
-    """Return whether a target lies east, south, west and north, and how far away.
+    """Return ``[..., 5]``: whether a target lies east, south, west and north, and its distance.
 
     >>> command(np.array([72.0, -96.0]))
     array([1., 1., 0., 0., 1.], dtype=float32)
     """
-    x, y = offsets[..., 0], offsets[..., 1]
+    x = offsets[..., 0]
+    y = offsets[..., 1]
     parts = [x > 0, y < 0, x < 0, y > 0, np.hypot(x, y) / _DISTANCE_SCALE]
     return np.stack(parts, axis=-1, dtype=np.float32)
 
@@ -50,33 +68,51 @@ def command(offsets: np.ndarray) -> np.ndarray:
 def team_reward(
     before: np.ndarray, after: np.ndarray, at_start: np.ndarray, won: np.ndarray
 ) -> np.ndarray:
-    """Return ``[worlds]``, from each unit's distances to the current target.
+    """Return ``[worlds]``: the reward for the team's progress toward its target, and for a win.
+
+    Args:
+        before: ``[worlds, agents]``: each unit's distance to the current target before the step.
+        after: The same distance after the step.
+        at_start: The distance to the current target from where the unit was spawned.
+        won: ``[worlds]``: whether the team has arrived at the goal.
 
     >>> far, near = np.full((1, 4), 100.0), np.full((1, 4), 0.0)
     >>> team_reward(far, near, at_start=far, won=np.array([True])).round(2)
     array([18.11])
     """
-    # Upstream divides by the bare distance, which a waypoint beside the start would blow up.
+    n_agents = before.shape[1]
+    # MOSMAC has no lower bound here, so a waypoint beside the start would blow its reward up.
     progress = ((before - after) / np.maximum(at_start, 1)).sum(axis=1)
-    most = _WEIGHT * (before.shape[1] * _PER_UNIT + _ARRIVAL) + _WIN
-    return (_WEIGHT * _PER_UNIT * progress + _WIN * won) * _SCALED_TO / most
+    reward = _NAVIGATION_WEIGHT * _REWARD_PER_UNIT * progress + _WIN_REWARD * won
+    max_return = _NAVIGATION_WEIGHT * (n_agents * _REWARD_PER_UNIT + _ARRIVAL_REWARD) + _WIN_REWARD
+    return reward * _SCALED_MAX_RETURN / max_return
 
 
-def _local_view(ground: Ground, positions: np.ndarray) -> np.ndarray:
-    cells = np.floor(positions)[:, :, None] + _VIEW.astype(np.float32)
-    x, y = cells[..., 0], cells[..., 1]
+def _surroundings(grids: OccupancyGrids, positions: np.ndarray) -> np.ndarray:
+    """Return ``[worlds, agents, 8]``: whether eight cells round each unit are open."""
+    points = np.floor(positions)[:, :, None] + _SURROUNDING_OFFSETS
+    x = points[..., 0]
+    y = points[..., 1]
+    width, height = grids.size
     # SMAC shows what lies beyond the map's edge as open.
-    outside = (x < 0) | (y < 0) | (x >= ground.size[0]) | (y >= ground.size[1])
-    return ground.is_open(np.arange(len(cells)), cells) | outside
+    is_outside = (x < 0) | (y < 0) | (x >= width) | (y >= height)
+    return grids.is_open(np.arange(len(points)), points) | is_outside
 
 
 def _allies(positions: np.ndarray) -> np.ndarray:
-    """Return, for each other unit in sight: 1, its distance, its offset and its health."""
-    worlds, agents, _ = positions.shape
-    others = np.nonzero(~np.eye(agents, dtype=bool))[1].reshape(agents, agents - 1)
-    offsets = (positions[:, others] - positions[:, :, None]) / np.float32(SIGHT)
-    x, y = offsets[..., 0], offsets[..., 1]
+    """Return ``[worlds, agents, 5 × allies]``.
+
+    An ally in sight has a 1, its distance, its offset in x and y, and its health. Lengths are
+    divided by the sight range. An ally out of sight has zeros.
+    """
+    n_worlds, n_agents, _ = positions.shape
+    _, others = np.nonzero(~np.eye(n_agents, dtype=bool))
+    allies = others.reshape(n_agents, n_agents - 1)
+    offsets = (positions[:, allies] - positions[:, :, None]) / np.float32(SIGHT)
+    x = offsets[..., 0]
+    y = offsets[..., 1]
     distances = np.hypot(x, y)
-    seen = distances < 1
-    parts = [seen, distances * seen, x * seen, y * seen, seen]
-    return np.stack(parts, axis=-1).reshape(worlds, agents, 5 * (agents - 1))
+    in_sight = distances < 1
+    health = in_sight  # no unit is ever hurt in the simulator
+    features = np.stack([in_sight, distances * in_sight, x * in_sight, y * in_sight, health], -1)
+    return features.reshape(n_worlds, n_agents, _FEATURES_PER_ALLY * (n_agents - 1))

@@ -1,6 +1,5 @@
 """The entry points of ``HierSMAC-v0`` and ``HierMOSMAC-v0``, which need StarCraft II."""
 
-from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, Unpack
 
@@ -9,15 +8,15 @@ from hierwrap.core.errors import InputError, check_arguments, check_choice, chec
 from hierwrap.core.parts import Channel
 from hierwrap.core.specs import PlannerLike
 from hierwrap.envs import installation
-from hierwrap.envs.starcraft.assembly import DEFAULT_PLANNER, wrap_field
 from hierwrap.envs.starcraft.field import FieldSettings
 from hierwrap.envs.starcraft.game import Game, MosmacWorlds, SmacWorlds, mosmac_course
 from hierwrap.envs.starcraft.simulator import STRIDE
+from hierwrap.envs.starcraft.tasks import DEFAULT_PLANNER, wrap_field
 from hierwrap.wrappers.batched import BatchedSubgoalWrapper
 
 # SMAC's maps are 32 wide, and its units shoot 6 far.
 _SMAC_STRIDE = 6
-_LONG_HORIZON = 500
+_LONG_HORIZON = 500  # the step limit that marks MOSMAC's maps with waypoints
 _MAX_GAMES = 256
 
 
@@ -40,12 +39,14 @@ def smac(  # type: ignore[misc]
     render_mode: str | None = None,
     **parts: Unpack[HierarchyOptions],
 ) -> BatchedSubgoalWrapper:
-    """Return a SMAC battle. Each world is a StarCraft II process. See ``terrain`` too.
+    """Return a SMAC battle. Each world is a StarCraft II process.
+
+    ``terrain`` describes the other arguments.
 
     Args:
         map: The name of one of SMAC's maps.
-        max_steps: The default is the map's own limit.
-        game_arguments: Passed to upstream's ``StarCraft2Env``.
+        max_steps: The default is the map's step limit.
+        game_arguments: Passed to SMAC's ``StarCraft2Env``.
     """
     settings = FieldSettings(waypoints, choose_route, memory, coarse_map, render_mode)
     if waypoints:
@@ -55,11 +56,12 @@ def smac(  # type: ignore[misc]
     from smac.env import StarCraft2Env
     from smac.env.starcraft2.maps.smac_maps import get_smac_map_registry
 
-    check_choice("SMAC map", map, registry := get_smac_map_registry())
+    registry = get_smac_map_registry()
+    check_choice("SMAC map", map, registry)
     limit = registry[map]["limit"] if max_steps is None else max_steps
     check_count("max_steps", limit)
-    ours: dict[str, Any] = {"map_name": map, "continuing_episode": True}
-    arguments = _checked(game_arguments, StarCraft2Env, ours) | ours
+    fixed = {"map_name": map, "continuing_episode": True}
+    arguments = _check_game_arguments(game_arguments, StarCraft2Env, fixed) | fixed
     _require_game("SMAC", map, arguments.get("game_version"))
 
     def make_game(seed: int) -> Game:
@@ -67,8 +69,8 @@ def smac(  # type: ignore[misc]
         game.episode_limit = limit
         return game
 
-    worlds = SmacWorlds(make_game, num_envs, _SMAC_STRIDE, device, settings)
-    return wrap_field(worlds, planner, prompt, channel, replan_every, max_steps=limit, **parts)
+    field = SmacWorlds(make_game, num_envs, _SMAC_STRIDE, device, settings)
+    return wrap_field(field, planner, prompt, channel, replan_every, max_steps=limit, **parts)
 
 
 @with_hierarchy_options
@@ -92,8 +94,8 @@ def mosmac(  # type: ignore[misc]
 ) -> BatchedSubgoalWrapper:
     """Return MOSMAC's long-horizon task, with waypoints unless told otherwise.
 
-    It takes the arguments of ``smac``. ``game_arguments`` go to ``StarCraft2EnvSMANC``, which is
-    used without upstream's wrapper: that only draws a route, from the global random generator.
+    It takes the arguments of ``smac``. ``game_arguments`` go to MOSMAC's ``StarCraft2EnvSMANC``.
+    MOSMAC's wrapper of that class is not used: it only draws a route, from the global generator.
     """
     check_count("max_steps", max_steps)
     settings = FieldSettings(waypoints, choose_route, memory, coarse_map, render_mode)
@@ -103,50 +105,67 @@ def mosmac(  # type: ignore[misc]
     from mosmac.env import StarCraft2EnvSMANC
     from mosmac.env.starcraft2.maps.mosmac_maps import get_smac_map_registry
 
-    long = [name for name, m in get_smac_map_registry().items() if m["limit"] == _LONG_HORIZON]
-    check_choice("long-horizon MOSMAC map", map, long)
-    ours: dict[str, Any] = {
+    registry = get_smac_map_registry()
+    long_maps = [name for name, entry in registry.items() if entry["limit"] == _LONG_HORIZON]
+    check_choice("long-horizon MOSMAC map", map, long_maps)
+    fixed = {
         "map_name": map,
         "continuing_episode": True,
         "episode_limit": max_steps,
         "map_sps": dict(enumerate(mosmac_course(waypoints).points)),
-        # Upstream's step fails on any other value of these.
+        # MOSMAC's step fails on any other value of these.
         "momarl_setting": True,
         "hierarchical": False,
         "reward_sparse": False,
     }
-    given = _checked(game_arguments, StarCraft2EnvSMANC, ours)
-    defaults: dict[str, Any] = {"obs_pathing_grid": True, "state_last_action": False}
-    arguments = defaults | given | ours | {"reward_objectives": mosmac_objectives(given)}
+    given = _check_game_arguments(game_arguments, StarCraft2EnvSMANC, fixed)
+    arguments: dict[str, Any] = {"obs_pathing_grid": True, "state_last_action": False}
+    arguments.update(given)
+    arguments.update(fixed)
+    arguments["reward_objectives"] = mosmac_objectives(given)
     _require_game("MOSMAC", map, arguments.get("game_version"))
-    worlds = MosmacWorlds(
-        lambda seed: StarCraft2EnvSMANC(seed=seed, **arguments), num_envs, STRIDE, device, settings
-    )
-    return wrap_field(worlds, planner, prompt, channel, replan_every, max_steps=max_steps, **parts)
+
+    def make_game(seed: int) -> Game:
+        return StarCraft2EnvSMANC(seed=seed, **arguments)
+
+    field = MosmacWorlds(make_game, num_envs, STRIDE, device, settings)
+    return wrap_field(field, planner, prompt, channel, replan_every, max_steps=max_steps, **parts)
 
 
-def mosmac_objectives(given: dict[str, Any]) -> str:
-    """Return ``reward_objectives``. Upstream charges for damage only if safety is among them."""
+def mosmac_objectives(game_arguments: dict[str, Any]) -> str:
+    """Return the ``reward_objectives`` that a user gave, or a default that suits their arguments.
+
+    MOSMAC can penalise damage, as ``reward_only_positive=False`` asks, only if safety is among the
+    objectives.
+
+    >>> mosmac_objectives({})
+    '[reward_combat,reward_navigate]'
+    """
     choices = ["[reward_combat,reward_safety,reward_navigate]", "[reward_safety,reward_navigate]"]
-    if given.get("reward_only_positive", True):
+    if game_arguments.get("reward_only_positive", True):
         choices.insert(0, "[reward_combat,reward_navigate]")
-    chosen = given.get("reward_objectives", choices[0])
+    chosen = game_arguments.get("reward_objectives", choices[0])
     if str(chosen).strip("[]") not in [choice.strip("[]") for choice in choices]:
         raise InputError(f"With this reward_only_positive, reward_objectives must be in {choices}.")
     return chosen
 
 
-def _checked(given: dict[str, Any] | None, upstream: type, ours: Iterable[str]) -> dict[str, Any]:
-    if not isinstance(given := given or {}, dict):
+def _check_game_arguments(
+    given: dict[str, Any] | None, game_type: type, fixed: dict[str, object]
+) -> dict[str, Any]:
+    """Return a user's ``game_arguments``, if the game takes them and hierwrap sets none of them."""
+    given = given or {}
+    if not isinstance(given, dict):
         raise InputError("game_arguments must be a dict of upstream's keyword arguments.")
-    check_arguments(given, upstream)
-    for name in given.keys() & {"seed", *ours}:
-        raise InputError(f"hierwrap sets {name} itself. Use map=, max_steps= or reset(seed=).")
+    check_arguments(given, game_type)
+    for name in given:
+        if name == "seed" or name in fixed:
+            raise InputError(f"hierwrap sets {name} itself. Use map=, max_steps= or reset(seed=).")
     return given
 
 
 def _require_game(family: str, name: str, version: str | None) -> None:
-    """Ask for the game and the map as upstream will at its first reset, but fail at once."""
+    """Raise now if the game or the map is missing. SMAC would find out only at its first reset."""
     from pysc2 import maps, run_configs
     from pysc2.lib.sc_process import SC2LaunchError
 

@@ -1,40 +1,116 @@
-"""What the planner can see of a field: L2M2's state, with waypoints and enemies."""
+"""What the planner can see of a field, and what it remembers of the episode.
+
+The named subgoals are, in order: the eight directions, the goal, the current waypoint and the one
+on the other branch (if the task has waypoints), and an attack on each enemy.
+"""
 
 from dataclasses import dataclass
 
 import numpy as np
 
-from hierwrap.envs.spatial.survey import HEADINGS, SpatialScene
-from hierwrap.envs.starcraft.ground import Ground
+from hierwrap.envs.spatial.survey import HEADINGS, N_DIRECTIONS, SpatialScene
+from hierwrap.envs.starcraft.occupancy import OccupancyGrids
 
-GOAL, WAYPOINT, OTHER_WAYPOINT, ATTACK = "goal", "waypoint", "other waypoint", "attack enemy {}"
+GOAL = "goal"
+WAYPOINT = "waypoint"
+OTHER_WAYPOINT = "other waypoint"
+ATTACK = "attack enemy {}"
+GOAL_COLUMN = N_DIRECTIONS
+"""The index of the goal among the named subgoals."""
 
-_SHORTEST_MOVE = 0.37  # of a stride
+_MIN_MOVE_IN_STRIDES = 0.37
+_SAME_PLACE_IN_STRIDES = 0.4
+_MEMORY_LENGTH = 64
 
 
 @dataclass(kw_only=True)
 class FieldScene(SpatialScene):
-    """A move in a direction ends short of the first obstacle, and is blocked if that is close."""
+    """A scene in which a move stops short of the first obstacle, and is blocked if that is near."""
 
-    obstacles: Ground
+    obstacles: OccupancyGrids
     offered: np.ndarray
-    """``[world, landmark]``: which landmarks can be subgoals now."""
+    """``[worlds, landmarks]``: which landmarks can be subgoals at this step."""
 
-    def endpoints(self, worlds: np.ndarray, agents: np.ndarray, here: np.ndarray) -> np.ndarray:
-        ends = super().endpoints(worlds, agents, here)
-        lengths = np.minimum(self.obstacles.free_runs(worlds, here), self.stride)
-        ends[:, :8] = here[:, None] + lengths[..., None] * HEADINGS
-        return ends
+    def endpoints(
+        self, worlds: np.ndarray, agents: np.ndarray, positions: np.ndarray
+    ) -> np.ndarray:
+        endpoints = super().endpoints(worlds, agents, positions)
+        lengths = np.minimum(self.obstacles.free_distances(worlds, positions), self.stride)
+        endpoints[:, :N_DIRECTIONS] = positions[:, None] + lengths[..., None] * HEADINGS
+        return endpoints
 
-    def availability(self, worlds: np.ndarray, here: np.ndarray, ends: np.ndarray) -> np.ndarray:
-        """The goal must be near and in plain sight. Waypoints and enemies need not."""
-        lengths = np.linalg.norm(ends[:, :9] - here[:, None], axis=-1) / self.stride
-        # In a cramped place, the longest way counts as open however short it is.
-        least = np.minimum(lengths[:, :8].max(axis=1, keepdims=True), _SHORTEST_MOVE)
-        available = np.concatenate([lengths[:, :8] >= least, self.offered[worlds]], axis=1)
-        near = available[:, 8] & (lengths[:, 8] <= 1)
-        available[:, 8] = near
+    def availability(
+        self, worlds: np.ndarray, positions: np.ndarray, endpoints: np.ndarray
+    ) -> np.ndarray:
+        """Return ``[n, k]``: which subgoals may be chosen.
+
+        The goal must be within a stride, along a free line. Waypoints and enemies need not be.
+        """
+        offsets = endpoints[:, : GOAL_COLUMN + 1] - positions[:, None]
+        strides = np.linalg.norm(offsets, axis=-1) / self.stride
+        move_lengths = strides[:, :N_DIRECTIONS]
+        # In a cramped place, the longest move counts as open however short it is.
+        min_length = np.minimum(move_lengths.max(axis=1, keepdims=True), _MIN_MOVE_IN_STRIDES)
+        available = np.concatenate([move_lengths >= min_length, self.offered[worlds]], axis=1)
+
+        near = available[:, GOAL_COLUMN] & (strides[:, GOAL_COLUMN] <= 1)
+        available[:, GOAL_COLUMN] = near
         if near.any():
-            clear = self.obstacles.is_clear(worlds[near], here[near], ends[near, 8:9])
-            available[near, 8] = clear[:, 0]
+            goals = endpoints[near, GOAL_COLUMN]
+            is_clear = self.obstacles.is_clear(worlds[near], positions[near], goals[:, None])
+            available[near, GOAL_COLUMN] = is_clear[:, 0]
         return available
+
+
+class VisitMemory:
+    """Each unit's last 64 decisions of this episode: where it stood, and where it was sent.
+
+    The methods take the ``[n]`` world and agent indices of some units.
+
+    >>> memory = VisitMemory(num_envs=1, n_agents=1, stride=10)
+    >>> unit = np.array([0]), np.array([0])
+    >>> memory.record(*unit, origins=np.array([[0, 0]]), targets=np.array([[10, 0]]))
+    >>> memory.count_visits(*unit, np.array([[[1, 0], [10, 0]]]))
+    array([[1, 0]])
+    """
+
+    def __init__(self, num_envs: int, n_agents: int, stride: float) -> None:
+        self._radius = _SAME_PLACE_IN_STRIDES * stride
+        # Two ring buffers. An empty slot is infinitely far from every point.
+        shape = (num_envs, n_agents, _MEMORY_LENGTH, 2)
+        self._origins = np.full(shape, np.inf, np.float32)
+        self._targets = np.full(shape, np.inf, np.float32)
+        self._n_recorded = np.zeros((num_envs, n_agents), int)
+
+    def clear(self, world: int) -> None:
+        self._origins[world] = np.inf
+        self._targets[world] = np.inf
+
+    def record(
+        self, worlds: np.ndarray, agents: np.ndarray, origins: np.ndarray, targets: np.ndarray
+    ) -> None:
+        """Remember that units at ``[n, 2]`` origins were sent to ``[n, 2]`` targets."""
+        slots = self._n_recorded[worlds, agents] % _MEMORY_LENGTH
+        self._origins[worlds, agents, slots] = origins
+        self._targets[worlds, agents, slots] = targets
+        self._n_recorded[worlds, agents] += 1
+
+    def count_visits(
+        self, worlds: np.ndarray, agents: np.ndarray, points: np.ndarray
+    ) -> np.ndarray:
+        """Return ``[n, k]``: how often each unit has stood near each of ``[n, k, 2]`` points."""
+        return self._is_near(self._origins[worlds, agents], points).sum(axis=-1)
+
+    def count_failures(
+        self, worlds: np.ndarray, agents: np.ndarray, positions: np.ndarray, points: np.ndarray
+    ) -> np.ndarray:
+        """Return ``[n, k]``: how often each unit was sent to each point from where it is again."""
+        from_here = self._is_near(self._origins[worlds, agents], positions[:, None])
+        to_there = self._is_near(self._targets[worlds, agents], points)
+        return (from_here & to_there).sum(axis=-1)
+
+    def _is_near(self, remembered: np.ndarray, points: np.ndarray) -> np.ndarray:
+        """Return ``[n, k, slots]``, for ``[n, slots, 2]`` remembered and ``[n, k, 2]`` points."""
+        dx = remembered[:, None, :, 0] - points[:, :, None, 0]
+        dy = remembered[:, None, :, 1] - points[:, :, None, 1]
+        return dx * dx + dy * dy < self._radius**2

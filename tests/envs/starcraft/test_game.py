@@ -9,13 +9,13 @@ from gymnasium.utils.env_checker import check_env
 from pettingzoo.test import parallel_api_test, parallel_seed_test
 
 from hierwrap.envs.starcraft import Terrain
-from hierwrap.envs.starcraft.assembly import wrap_field
 from hierwrap.envs.starcraft.courses import MOSMAC
 from hierwrap.envs.starcraft.field import FieldSettings
 from hierwrap.envs.starcraft.game import MosmacWorlds, SmacWorlds
 from hierwrap.envs.starcraft.game_tasks import mosmac_objectives
 from hierwrap.envs.starcraft.motion import FIRST_ATTACK, STOP
 from hierwrap.envs.starcraft.simulator import TerrainWorlds
+from hierwrap.envs.starcraft.tasks import wrap_field
 from hierwrap.runs.rollout import play
 from hierwrap.wrappers.team_views import JointTeam, ParallelTeam
 
@@ -75,7 +75,7 @@ class SimulatedGame:
         return np.where(np.c_[self.health] > 0, masks, np.eye(7)[0]).tolist()
 
     def get_obs(self):
-        return list(self.worlds._observations()[0] * np.c_[self.health])
+        return list(self.worlds.flat_observations()[0] * np.c_[self.health])
 
     def get_state(self):
         return self.worlds.state()[0].numpy()
@@ -115,7 +115,7 @@ def test_the_adapter_passes_both_libraries_checks():
 def test_the_planner_reads_the_games_pathing_grid_the_right_way_round():
     (env := battle()).reset(seed=0)
     points = np.array([[[4, 124], [124, 4]]])
-    assert env.env.ground.is_open(np.zeros(1, int), points).tolist() == [[False, True]]
+    assert env.env.grids.is_open(np.zeros(1, int), points).tolist() == [[False, True]]
 
 
 def test_an_enemy_is_attacked_once_seen_and_its_health_is_paid_for():
@@ -161,13 +161,13 @@ def test_a_dead_unit_leaves_and_a_dead_team_is_defeated():
     team.reset(seed=0)
     game = team.batch.env.games[0]
     game.health[0] = 0
-    team.batch.env._read(0, game)
+    team.batch.env._read_game(0)
     obs, _, terminated, _, infos = team.step({"agent_0": STOP, "agent_1": STOP})
     assert terminated == {"agent_0": True, "agent_1": False} and team.agents == ["agent_1"]
     assert obs["agent_0"]["action_mask"].tolist() == [1, 0, 0, 0, 0, 0, 0]
     assert infos["agent_0"]["subgoal"] == "" != infos["agent_1"]["subgoal"]
     game.health[1] = 0
-    team.batch.env._read(0, game)
+    team.batch.env._read_game(0)
     _, _, terminated, truncated, infos = team.step({"agent_1": STOP})
     assert terminated["agent_1"] and not truncated["agent_1"] and not infos["agent_1"]["battle_won"]
 

@@ -11,10 +11,9 @@ from scipy import ndimage
 from hierwrap.core.errors import InputError
 from hierwrap.envs.starcraft import Terrain, generate_map, read_map
 from hierwrap.envs.starcraft.courses import MOSMAC, draw_course
-from hierwrap.envs.starcraft.drawing import draw_terrain
-from hierwrap.envs.starcraft.ground import Ground
-from hierwrap.envs.starcraft.maps import cell_of
-from hierwrap.envs.starcraft.sc2map import read_sc2map
+from hierwrap.envs.starcraft.map_files import read_sc2map
+from hierwrap.envs.starcraft.maps import cell_of, draw_terrain
+from hierwrap.envs.starcraft.occupancy import OccupancyGrids
 from tests.envs.starcraft.archives import archive, terrain_members
 
 GRID = "..#.T\n..#..\nS....\n"
@@ -142,14 +141,19 @@ def test_generated_maps_repeat_differ_and_need_detours():
         start, goal = np.array(draw_course(terrain, False, rng).points)
         assert np.linalg.norm(goal - start) > 70
         assert terrain.walkable[cell_of(start)] and terrain.walkable[cell_of(goal)]
-        in_sight += [Ground([terrain], 1).is_clear([0], start[None], goal[None, None]).item()]
+        in_sight += [
+            OccupancyGrids([terrain], 1).is_clear([0], start[None], goal[None, None]).item()
+        ]
     assert sum(in_sight) <= 2
 
 
 @pytest.mark.parametrize("seed", range(4))
 def test_laid_out_waypoints_fork_and_each_is_in_sight_of_the_last(seed):
     terrain = generate_map(seed)
-    course, ground = draw_course(terrain, True, np.random.default_rng(seed)), Ground([terrain], 1)
+    course, ground = (
+        draw_course(terrain, True, np.random.default_rng(seed)),
+        OccupancyGrids([terrain], 1),
+    )
     assert len(course.links[0]) == 2
     for first in course.links[0]:
         route = np.array(course.points)[[0, *course.route(first, np.random.default_rng(0))]]
@@ -166,6 +170,8 @@ def test_mosmac_has_three_routes():
     }
 
 
-def test_free_runs_stop_before_a_cliff_and_cut_no_corner():
-    runs = Ground([Terrain(CLIFFS, LEVELS)], 1).free_runs(np.zeros(1, int), np.array([[1.5, 0.5]]))
+def test_free_distances_stop_before_a_cliff_and_cut_no_corner():
+    runs = OccupancyGrids([Terrain(CLIFFS, LEVELS)], 1).free_distances(
+        np.zeros(1, int), np.array([[1.5, 0.5]])
+    )
     np.testing.assert_allclose(runs[0], [3, 0, 2, 2**0.5, 1, 0, 0, 0], rtol=1e-6)

@@ -119,14 +119,14 @@ def test_a_crowd_is_never_pushed_off_the_walkable_ground():
     for _ in range(80):
         obs = env.step(env.env.steer(obs["subgoal"]))[0]
         for world, units in enumerate(env.env.positions):
-            assert all(env.env.ground.terrain(world).walkable[cell_of(unit)] for unit in units)
+            assert all(env.env.grids.terrain(world).walkable[cell_of(unit)] for unit in units)
 
 
 def test_a_win_needs_every_unit_within_five_and_pays_200_of_265():
     env = placed([(58, 32), (58, 35), (58, 29), (52, 32.5)])
     *_, terminated, _, info = env.step(torch.full((1, 4), STOP))
     assert not terminated and info["env_reward"].sum() == 0
-    at_start = np.linalg.norm(env.env._starts[0, 3] - (58.5, 32.5))
+    at_start = np.linalg.norm(env.env._spawn_positions[0, 3] - (58.5, 32.5))
     *_, terminated, truncated, info = env.step(torch.tensor([[STOP, STOP, STOP, EAST]]))
     assert terminated and not truncated and info["is_success"] and info["battle_won"]
     assert info["env_reward"][0, 0] == pytest.approx((200 + 10 * 2 / at_start) * 20 / 265)

@@ -122,7 +122,7 @@ def test_the_simulator_observes_pays_and_ends_as_mosmac_does(install, waypoints)
     ours = hierwrap.batched_env("HierTerrain-v0", map=ground, **task).env
     obs, _ = real.reset(seed=0)
     ours.reset(np.ones(1, bool), 0)
-    ours.positions[:] = ours._starts[:] = real.env.positions
+    ours.positions[:] = ours._spawn_positions[:] = real.env.positions
     won = False
     while not won:
         ours._set_route(0, real.env.routes[0], None)
@@ -133,8 +133,8 @@ def test_the_simulator_observes_pays_and_ends_as_mosmac_does(install, waypoints)
             flat, reward, our_win, *_ = ours.step(torch.full((1, 4), STOP))
         ours._set_route(0, real.env.routes[0], None)
         if not ours.must_replan[0]:
-            np.testing.assert_allclose(flat["observation"], real.env._features, atol=1e-5)
-        np.testing.assert_array_equal(action_masks(ours.ground, ours.positions), real.env.masks)
+            np.testing.assert_allclose(flat["observation"], real.env.flat_observations(), atol=1e-5)
+        np.testing.assert_array_equal(action_masks(ours.grids, ours.positions), real.env.masks)
         np.testing.assert_allclose(ours.state(), real.env.state(), atol=1e-5)
         np.testing.assert_allclose(reward, info["env_reward"], atol=1e-4)
         assert (our_win, ours.must_replan[0], late) == (won, real.env.must_replan[0], False)
