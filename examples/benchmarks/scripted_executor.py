@@ -1,29 +1,36 @@
-"""Score the shipped ScienceWorld planner over a script, to see what its executor adds."""
+"""Score the shipped ScienceWorld planner over a script, to see what the trained executor adds."""
 
 import argparse
 from pathlib import Path
 
-from hierwrap.envs.scienceworld.action_parser import CIRCUIT, read_subgoal
 from hierwrap.envs.scienceworld.demonstrations import HOUSE
-from hierwrap.envs.scienceworld.rule import first_door
+from hierwrap.envs.scienceworld.parsing import CIRCUIT, read_subgoal
+from hierwrap.envs.scienceworld.planning import first_door
 from hierwrap.runs.scienceworld.evaluation import run_protocol
 
-WORDING = {"take": "pick up {0}", "put": "move {0} to {1}", "measure": "use thermometer on {0}"}
+WORDINGS = {"take": "pick up {0}", "put": "move {0} to {1}", "measure": "use thermometer on {0}"}
 
 
 def script(memory, subgoal):
-    """Walk by the floor plan, wire a ring, and reword anything else."""
-    deed, room = read_subgoal(subgoal), memory.room
-    if deed and deed.verb == "go to" and (door := first_door(HOUSE, room.name, [deed.thing])):
-        return f"go to {door}" if door in room.open_doors else f"open door to {door}"
-    if deed and deed.target == CIRCUIT and (left := ring(memory, deed.thing)[len(memory.links) :]):
-        return left[0]
-    wording = WORDING.get(deed.verb) if deed else None
-    return (wording.format(deed.thing, deed.target) if wording else subgoal) + " [done]"
+    """Return an action: walk by the floor plan, wire a circuit, or reword the subgoal."""
+    wanted = read_subgoal(subgoal)
+    if wanted is None:
+        return f"{subgoal} [done]"
+    if wanted.verb == "go to":
+        door = first_door(HOUSE, memory.room.name, [wanted.thing])
+        if door:
+            return f"go to {door}" if door in memory.room.open_doors else f"open door to {door}"
+    if wanted.target == CIRCUIT:
+        remaining = circuit_actions(memory, wanted.thing)[len(memory.links) :]
+        if remaining:
+            return remaining[0]
+    if wanted.verb in WORDINGS:
+        return WORDINGS[wanted.verb].format(wanted.thing, wanted.target) + " [done]"
+    return f"{subgoal} [done]"
 
 
-def ring(memory, names):
-    """Return the actions that join each part to the next by a wire."""
+def circuit_actions(memory, names):
+    """Return the actions that join each of the named parts to the next by a wire."""
     source, *loads = names.split(", ")
     wires = sorted({thing.name for thing in memory.in_reach if thing.name.endswith(" wire")})
     ends = [f"{source} anode"]
@@ -47,6 +54,7 @@ if __name__ == "__main__":
     args = parser.parse_args()
     quick = {"split": "dev", "episodes": 1, "planner": "rule"} if args.quick else {}
     result = run_protocol(executor, out=args.out, **quick)
-    for name, row in {**result.details["topics"], "Total": result.details["total"]}.items():
+    rows = {**result.details["topics"], "Total": result.details["total"]}
+    for name, row in rows.items():
         print(f"{name}: {row['score']:.1f} / {row['success_rate']:.0%}, {row['score_interval']}")
     print(result.planner)

@@ -1,4 +1,4 @@
-"""``hierwrap data``."""
+"""``hierwrap data``: builds or imports a text dataset, and prints its counts."""
 
 import argparse
 from functools import partial
@@ -13,10 +13,10 @@ from hierwrap.core.specs import make_llm
 from hierwrap.registry.text_tasks import DEFAULT_TEXT_ENV
 from hierwrap.runs.text.datasets import build_dataset, import_dataset
 
-_COUNTS = {
+_COUNT_FLAGS = {
     "variations": "the most train variations of each task; default 10",
     "noisy": "rollouts of each with harmless random actions; default 1",
-    "failing": "rollouts of each with a mistake that spoils it; default 1",
+    "failing": "rollouts of each with a mistake that fails it; default 1",
     "seed": "the seed of these draws; default 0",
 }
 
@@ -35,7 +35,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--prompt", metavar="NAME", help="the prompts to write, such as raw")
     add("--out", type=Path, metavar="DIR", help="the folder; default data/ENVIRONMENT")
     add("--tasks", metavar="NAMES", help="names or ids with commas, or a protocol; default all")
-    for name, text in _COUNTS.items():
+    for name, text in _COUNT_FLAGS.items():
         add(f"--{name}", type=int, metavar="N", help=text)
     add("--cutter", default="rule", metavar="SPEC", help="who cuts subgoals: rule, or a model")
     add(
@@ -56,18 +56,19 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    folder = args.out or Path("data", args.env.removeprefix("Hier").partition("-v")[0].lower())
+    env_name = args.env.removeprefix("Hier").partition("-v")[0].lower()
+    folder = args.out or Path("data", env_name)
     counts = _import(args, folder) if args.sources else _build(args, folder)
     _print_counts(counts, folder)
 
 
 def _import(args: argparse.Namespace, folder: Path) -> dict[str, Any]:
-    idle = list(_given(args, "tasks", *_COUNTS))
+    unused = list(_given(args, "tasks", *_COUNT_FLAGS))
     for name, default in {"cutter": "rule", "workers": 1, "ray": ""}.items():
-        if getattr(args, name) != default:
-            idle.append(name)
-    if idle:
-        flags = " and ".join(f"--{name}" for name in idle)
+        if vars(args)[name] != default:
+            unused.append(name)
+    if unused:
+        flags = " and ".join(f"--{name}" for name in unused)
         raise InputError(f"--import plays no episodes, so {flags} would do nothing. Leave it out.")
     return import_dataset(
         folder,
@@ -87,7 +88,7 @@ def _build(args: argparse.Namespace, folder: Path) -> dict[str, Any]:
     with progress_bars() as progress:
         return build_dataset(
             folder,
-            **_given(args, "tasks", *_COUNTS),
+            **_given(args, "tasks", *_COUNT_FLAGS),
             llm=_cutter(args.cutter),
             workers=chosen_workers(args),
             progress=partial(progress, "variations"),
@@ -98,7 +99,8 @@ def _build(args: argparse.Namespace, folder: Path) -> dict[str, Any]:
 
 def _given(args: argparse.Namespace, *names: str) -> dict[str, Any]:
     """Return those of the named flags that are on the command line."""
-    return {name: getattr(args, name) for name in names if getattr(args, name) is not None}
+    values = vars(args)
+    return {name: values[name] for name in names if values[name] is not None}
 
 
 def _cutter(spec: str) -> LLM | None:
@@ -115,7 +117,8 @@ def _print_counts(counts: dict[str, Any], folder: Path) -> None:
     print(f"episodes  {listing('episodes')}")
     print(f"solved    {counts['solved']:,}")
     print(f"cut by    {listing('subgoal_sources')}")
-    print("samples   {planner_samples:,} planner, {executor_samples:,} executor".format(**counts))
+    samples = f"{counts['planner_samples']:,} planner, {counts['executor_samples']:,} executor"
+    print(f"samples   {samples}")
     print(f"left out  {len(counts['left_out'])}")
     for note, count in counts["notes"].items():
         print(f"note      {count:,} {note}")

@@ -1,7 +1,8 @@
-"""``hierwrap play``."""
+"""``hierwrap play``: a person at the terminal is the executor of a text environment."""
 
 import argparse
 import re
+from collections.abc import Iterator
 from typing import Any
 
 import gymnasium as gym
@@ -12,7 +13,7 @@ from hierwrap.envs.text.scores import VERDICT, Verdict
 from hierwrap.registry.environments import find, gym_env
 from hierwrap.runs.tables import read_assignment
 
-_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
+_CONTROL_CODE = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
 _HELP = "Type an action; end it with [done] to finish the subgoal. 'quit' leaves."
 
 
@@ -32,21 +33,23 @@ def run(args: argparse.Namespace) -> None:
     if find(args.env_id).team:
         raise refusal
     options = None if args.variation is None else {"variation": args.variation}
-    with gym_env(args.env_id, **_arguments(args)) as env:
+    with gym_env(args.env_id, **_env_arguments(args)) as env:
         if not isinstance(env.action_space, gym.spaces.Text):
             raise refusal
-        _play(env, *env.reset(seed=args.seed, options=options))
+        obs, info = env.reset(seed=args.seed, options=options)
+        _play(env, obs, info)
 
 
-def _arguments(args: argparse.Namespace) -> dict[str, Any]:
-    planner = {"planner": args.planner} if args.planner else {}
-    return planner | dict(map(read_assignment, args.set))
+def _env_arguments(args: argparse.Namespace) -> dict[str, Any]:
+    arguments = {"planner": args.planner} if args.planner else {}
+    arguments.update(read_assignment(text) for text in args.set)
+    return arguments
 
 
 def _play(env: gym.Env, obs: dict[str, Any], info: dict[str, Any]) -> None:
     _print(f"{obs.get('task', '')}\n{_HELP}\n")
     _show(obs, info)
-    while (action := _read_action()) is not None:
+    for action in _typed_actions():
         try:
             obs, _, terminated, truncated, info = env.step(action)
         except InputError as error:
@@ -74,7 +77,9 @@ def _ending(info: dict[str, Any], terminated: bool) -> str:
 
 
 def _show(obs: dict[str, Any], info: dict[str, Any], over: bool = False) -> None:
-    status = ["subgoal reached"] * info["subgoal_reached"]
+    status = []
+    if info["subgoal_reached"]:
+        status.append("subgoal reached")
     verdict = info.get(VERDICT)
     if isinstance(verdict, Verdict) and verdict.doubt:
         status.append(f"return {verdict.total_return:g}")
@@ -87,12 +92,16 @@ def _show(obs: dict[str, Any], info: dict[str, Any], over: bool = False) -> None
 
 def _print(text: str) -> None:
     """Show a terminal's control codes as text, as a model or a game may have written them."""
-    print(_CONTROL.sub(lambda code: ascii(code[0])[1:-1], text))
+    print(_CONTROL_CODE.sub(lambda code: ascii(code[0])[1:-1], text))
 
 
-def _read_action() -> str | None:
-    try:
-        line = input("> ").strip("\ufeff \t\r")
-    except EOFError:
-        return None
-    return None if line.lower() in ("quit", "exit") else line
+def _typed_actions() -> Iterator[str]:
+    """Yield each typed line, until the input ends or the person quits."""
+    while True:
+        try:
+            line = input("> ").strip("\ufeff \t\r")
+        except EOFError:
+            return
+        if line.lower() in ("quit", "exit"):
+            return
+        yield line

@@ -1,32 +1,36 @@
-"""ReAct (Yao et al., 2023): a prompted model thinks, and then acts."""
+"""ReAct (Yao et al., 2023): a prompted model writes a thought, and then an action."""
 
 import bisect
 from collections import defaultdict
 from collections.abc import Callable, Sequence
+from functools import partial
 
 from hierwrap.core.llm import ChatLLM, Conversation, TokenizingLLM
 from hierwrap.policies.executors.text.actor import Actor, SourcedAction, View, first_line
 
-_EXAMPLE = (
+CONTEXT_CHARACTERS = 32_000
+"""The default length of a conversation with a model that does not state its context."""
+
+_INSTRUCTION = (
     "You play a text game. Give one line of thought when asked, and then one action. For example:\n"
     "Task: Fetch the spoon from the kitchen.\n"
     "Thought: The spoon is in the kitchen, and its door is closed.\n"
     "Action: open door to kitchen\n"
 )
-CONTEXT_CHARACTERS = 32_000
+# This share of a model's context is kept free for its reply.
 _REPLY_SHARE = 0.2
 
 
 class ReAct:
     """Asks for a thought, and then for the action that follows from it.
 
-    The model reads the episode as a conversation, with whole observations and its own thoughts.
-    The oldest steps go when the context is full.
+    The model reads the episode as a conversation, with whole observations and its earlier thoughts.
+    The oldest steps are left out when the context is full.
 
     Args:
         constrain, break_loops: As for `Actor`.
         context_characters: The longest conversation for a model that does not say how long its
-            context is, as a server does not.
+            context is, such as a served one.
 
     >>> from hierwrap.policies.llm import LocalLLM
     >>> agent = ReAct(LocalLLM("google/flan-t5-small", max_tokens=16), constrain=True)
@@ -42,10 +46,12 @@ class ReAct:
         break_loops: bool = False,
         context_characters: int = CONTEXT_CHARACTERS,
     ) -> None:
-        self._context_characters = context_characters
         self._llm = llm
-        remedies = {"constrain": constrain, "break_loops": break_loops}
-        self._actor = Actor(llm, **remedies, declares=False, tidies=True)
+        self._context_characters = context_characters
+        self._actor = Actor(
+            llm, constrain=constrain, break_loops=break_loops, declares=False, tidies=True
+        )
+        # The thought before each step of the running episode, by world and then by step.
         self._thoughts: dict[int, dict[int, str]] = defaultdict(dict)
 
     def __call__(self, views: Sequence[View]) -> list[SourcedAction]:
@@ -53,40 +59,61 @@ class ReAct:
             if not view.history:
                 self._thoughts[view.world].clear()
         replies = self._llm.chat([self._conversation(view, "Thought:") for view in views])
-        asked = []
+
+        views_with_thoughts = []
         for view, reply in zip(views, replies, strict=True):
-            thought = self._thoughts[view.world][len(view.history)] = first_line(reply, "Thought:")
+            thought = first_line(reply, "Thought:")
+            self._thoughts[view.world][len(view.history)] = thought
             conversation = self._conversation(view, f"Thought: {thought}\nAction:")
-            asked.append(view._replace(prompt=conversation))
-        return self._actor(asked)
+            views_with_thoughts.append(view._replace(prompt=conversation))
+        return self._actor(views_with_thoughts)
 
     def _notes(self, view: View) -> list[str]:
+        """Return the lines that stand between the last observation and the question."""
         return [view.scene]
 
     def _conversation(self, view: View, question: str) -> Conversation:
-        """Leave out as few old steps as possible, and then the end of the latest observation."""
-        observed = list(enumerate([("", view.opening), *view.history], -1))
-        longest = max(len(seen) for _, (_, seen) in observed)
+        """Return the longest conversation that fits the model's context.
 
-        def write(dropped: int, cut: int = 0) -> Conversation:
-            texts = [f"{_EXAMPLE}\nTask: {view.task}"]
-            for index, (action, seen) in observed[dropped:]:
-                if index >= 0:
-                    thought = self._thoughts[view.world].get(index)
-                    texts += [f"Thought: {thought}\n" * bool(thought) + f"Action: {action}", ""]
-                texts[-1] += f"\nObservation: {seen[: longest - cut]}" * bool(seen)
-            texts[-1] = "\n".join(filter(None, [texts[-1], *self._notes(view), question]))
-            roles = ("user", "assistant")
-            return [{"role": roles[i % 2], "content": t.strip()} for i, t in enumerate(texts)]
+        The oldest steps go first. If the latest step alone is too long, its observation is cut.
+        """
+        longest = max(len(observation) for _, observation in [("", view.opening), *view.history])
+        write = partial(self._write, view, question)
+        dropped = self._least_that_fits(len(view.history), lambda count: write(count, longest))
+        cut = self._least_that_fits(longest, lambda count: write(dropped, longest - count))
+        return write(dropped, longest - cut)
 
-        dropped = self._least(len(view.history), write)
-        return write(dropped, self._least(longest, lambda cut: write(dropped, cut)))
+    def _write(self, view: View, question: str, dropped: int, characters: int) -> Conversation:
+        """Write an episode as turns of the user and the assistant.
 
-    def _least(self, most: int, write: Callable[[int], Conversation]) -> int:
-        """Return the smallest number, up to ``most``, for which a conversation fits."""
+        Args:
+            dropped: How many of the oldest observations are left out, each with its action.
+            characters: The most characters of an observation.
+        """
+        texts = [f"{_INSTRUCTION}\nTask: {view.task}"]
+        if dropped == 0 and view.opening:
+            texts[0] += f"\nObservation: {view.opening[:characters]}"
+        for step in range(max(dropped - 1, 0), len(view.history)):
+            action, observation = view.history[step]
+            thought = self._thoughts[view.world].get(step)
+            texts.append(
+                f"Thought: {thought}\nAction: {action}" if thought else f"Action: {action}"
+            )
+            texts.append(f"Observation: {observation[:characters]}" if observation else "")
+
+        last_lines = [texts[-1], *self._notes(view), question]
+        texts[-1] = "\n".join(line for line in last_lines if line)
+        roles = ("user", "assistant")
+        return [
+            {"role": roles[turn % 2], "content": text.strip()} for turn, text in enumerate(texts)
+        ]
+
+    def _least_that_fits(self, most: int, write: Callable[[int], Conversation]) -> int:
+        """Return the smallest number, up to ``most``, whose conversation fits the context."""
         return bisect.bisect_left(range(most), True, key=lambda number: self._fits(write(number)))
 
     def _fits(self, conversation: Conversation) -> bool:
-        if not isinstance(llm := self._llm, TokenizingLLM):
-            return sum(len(turn["content"]) for turn in conversation) <= self._context_characters
-        return llm.count_tokens(conversation) <= (1 - _REPLY_SHARE) * llm.context_length
+        if isinstance(self._llm, TokenizingLLM):
+            room = (1 - _REPLY_SHARE) * self._llm.context_length
+            return self._llm.count_tokens(conversation) <= room
+        return sum(len(turn["content"]) for turn in conversation) <= self._context_characters

@@ -11,7 +11,12 @@ _KEPT_LESSONS = 3
 
 
 class Reflexion(ReAct):
-    """Call `reflect` after each failed attempt. Its lesson is shown in that episode alone.
+    """A `ReAct` agent that is shown the lessons of its earlier attempts at the same episode.
+
+    Call `reflect` after each failed attempt. The arguments are those of `ReAct`.
+
+    Attributes:
+        lessons: The lessons so far, by the views' ``episode``.
 
     >>> from hierwrap.policies.llm import LocalLLM
     >>> agent = Reflexion(LocalLLM("google/flan-t5-small", max_tokens=16))
@@ -34,11 +39,11 @@ class Reflexion(ReAct):
         self.lessons: dict[Hashable, list[str]] = defaultdict(list)
 
     def reflect(self, last: View, score: float) -> None:
-        """Have the model draw a lesson from an attempt."""
+        """Have the model draw a lesson from an attempt's last view and its score out of 100."""
         question = f"This attempt failed, with {score} of 100 points. What should change next time?"
         (reply,) = self._llm.chat([self._conversation(last, question)])
         self.lessons[last.episode].append(first_line(reply, "Lesson:"))
 
     def _notes(self, view: View) -> list[str]:
         lessons = self.lessons.get(view.episode, [])[-_KEPT_LESSONS:]
-        return [*super()._notes(view), *(f"Lesson: {lesson}" for lesson in lessons)]
+        return super()._notes(view) + [f"Lesson: {lesson}" for lesson in lessons]

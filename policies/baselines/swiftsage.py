@@ -6,32 +6,46 @@ from hierwrap.policies.executors.text.actor import CUT_OFF, Agent, SourcedAction
 
 
 class SwiftSage:
-    """Swift acts, unless it would loop, or ``patience`` more steps have passed without a point.
+    """Swift chooses each action, and Sage replaces it if the episode is stuck.
+
+    Args:
+        swift: The fast agent, which is fine-tuned on demonstrations.
+        sage: The slow agent, which is prompted.
+        patience: Sage acts after every so many steps without a point. It also acts whenever Swift
+            would repeat an action that changed nothing.
 
     >>> def saying(action):
     ...     return lambda views: [(action, "llm")] * len(views)
-    >>> agent = SwiftSage(swift=saying("wait"), sage=saying("look around"), patience=5)
+    >>> agent = SwiftSage(swift=saying("wait"), sage=saying("go north"), patience=5)
     >>> agent([View(idle=4), View(idle=5), View(repeated={"wait"})])
-    [('wait', 'swift'), ('look around', 'sage'), ('look around', 'sage')]
+    [('wait', 'swift'), ('go north', 'sage'), ('go north', 'sage')]
     """
 
     def __init__(self, swift: Agent, sage: Agent, patience: int = 5) -> None:
-        self._swift, self._sage, self._patience = swift, sage, patience
+        self._swift = swift
+        self._sage = sage
+        self._patience = patience
 
     def __call__(self, views: Sequence[View]) -> list[SourcedAction]:
-        decisions = [_credit(decision, "swift") for decision in self._swift(views)]
-        hard = [i for i, view in enumerate(views) if self._in_trouble(view, decisions[i][0])]
-        for index, decision in zip(hard, self._sage([views[i] for i in hard]), strict=True):
-            decisions[index] = _credit(decision, "sage")
-        return decisions
+        chosen = [_with_source(choice, "swift") for choice in self._swift(views)]
+        stuck = [
+            index
+            for index, (action, _) in enumerate(chosen)
+            if self._is_stuck(views[index], action)
+        ]
+        replacements = self._sage([views[index] for index in stuck])
+        for index, choice in zip(stuck, replacements, strict=True):
+            chosen[index] = _with_source(choice, "sage")
+        return chosen
 
-    def _in_trouble(self, view: View, action: str) -> bool:
-        return action in view.repeated or (view.idle > 0 and view.idle % self._patience == 0)
+    def _is_stuck(self, view: View, action: str) -> bool:
+        is_out_of_patience = view.idle > 0 and view.idle % self._patience == 0
+        return is_out_of_patience or action in view.repeated
 
 
-def _credit(decision: SourcedAction, half: str) -> SourcedAction:
-    """Name a half as an action's source, and keep the note that the action was cut off."""
-    action, source = decision
-    if source.endswith(CUT_OFF):
-        return action, half + CUT_OFF
-    return action, half
+def _with_source(choice: SourcedAction, source: str) -> SourcedAction:
+    """Replace an action's source, but keep the note that the action was cut off."""
+    action, old_source = choice
+    if old_source.endswith(CUT_OFF):
+        return action, source + CUT_OFF
+    return action, source

@@ -1,7 +1,6 @@
-"""Cutting an episode into subgoals: by rule, or by a language model whose cuts are verified."""
+"""Cuts an episode into subgoals: by rule, or by a language model whose cuts are verified."""
 
 import re
-from collections.abc import Iterator
 from dataclasses import replace
 from itertools import groupby
 
@@ -11,34 +10,43 @@ from hierwrap.core.llm import LLM
 from hierwrap.core.parts import Rejection
 from hierwrap.core.replies import answer_lines
 from hierwrap.core.subgoals import MAX_SUBGOAL_LENGTH
-from hierwrap.envs.scienceworld.action_parser import CIRCUIT, Deed, read_subgoal
-from hierwrap.envs.scienceworld.memory import Memory, memories_of, owner
+from hierwrap.envs.scienceworld.memory import Memory, memories_of
+from hierwrap.envs.scienceworld.parsing import CIRCUIT, ActionEffect, part_of, read_subgoal
 from hierwrap.envs.scienceworld.reward import holds
 
+# A line of a model's reply, such as "1-4: go to kitchen" or "Step 5: take pot".
 _CUT = re.compile(r"(?:steps? )?(\d{1,5})(?: ?(?:-|–|to) ?(\d{1,5}))?\W*: *(\S.*)", re.IGNORECASE)
 _QUESTION = (
     "Group these steps into subgoals. Write one line for each, such as `1-4: go to kitchen`. "
     "Cover every step once, in order."
 )
 
+_Run = list[tuple[int, ActionEffect]]
+"""Successive effects of one verb, each with the number of steps taken when it happened."""
+
 
 def cut_by_rule(episode: Episode) -> Episode:
-    """End a subgoal at each deed. A whole walk, circuit or wait is one subgoal."""
+    """End a subgoal at each `ActionEffect`. A whole walk, circuit or wait is one subgoal."""
     memories = memories_of(episode)
-    deeds = [(end, memory.deed) for end, memory in enumerate(memories) if end and memory.deed]
-    runs = groupby(deeds, key=lambda item: item[1].verb)
-    cuts = [cut for _, run in runs for cut in _cut_run(list(run), memories)]
+    effects = [(end, memory.effect) for end, memory in enumerate(memories[1:], 1) if memory.effect]
+    cuts = []
+    for _, run in groupby(effects, key=lambda entry: entry[1].verb):
+        cuts += _cut_run(list(run), memories)
     if not cuts or cuts[-1][0] < len(episode.steps):
         cuts.append((len(episode.steps), "finish the task"))
     return episode.labelled(cuts, "rule")
 
 
 def cut_by_llm(episode: Episode, llm: LLM, retries: int = 2) -> Episode:
-    """Ask a model for the cuts. If none of its replies passes, the rule cuts as ``fallback``."""
-    told = (f"{i}. {s.action} -> {s.observation[:80]!r}" for i, s in enumerate(episode.steps, 1))
-    prompt = "\n".join([episode.description, *told, _QUESTION])
+    """Ask a model for the cuts. If none of its replies passes, the rule cuts as ``"fallback"``."""
+    step_lines = [
+        f"{number}. {step.action} -> {step.observation[:80]!r}"
+        for number, step in enumerate(episode.steps, 1)
+    ]
+    prompt = "\n".join([episode.description, *step_lines, _QUESTION])
     for _ in range(1 + retries):
-        if not isinstance(reply := llm(prompt), str):
+        reply = llm(prompt)
+        if not isinstance(reply, str):
             raise PlannerError(f"The model returned {quote(reply)}. Return a string.")
         try:
             return episode.labelled(_read_cuts(reply, memories_of(episode)), "llm")
@@ -47,26 +55,42 @@ def cut_by_llm(episode: Episode, llm: LLM, retries: int = 2) -> Episode:
     return replace(cut_by_rule(episode), subgoal_source="fallback")
 
 
-def _cut_run(run: list[tuple[int, Deed]], memories: list[Memory]) -> Iterator[Cut]:
-    end, last = run[-1]
-    if last.verb in ("go to", "wait"):
-        yield end, str(last)
-    elif last.verb == "connect":
-        joined = [(at, Deed("connect", owner(d.thing), owner(d.target))) for at, d in run]
-        parts = dict.fromkeys(part for _, deed in joined for part in (deed.thing, deed.target))
-        named = ", ".join(part for part in parts if not part.endswith(" wire"))
-        circuit = str(Deed("connect", named, CIRCUIT))
-        closed = holds(circuit, memories[end])
-        yield from [(end, circuit)] if closed else ((at, str(deed)) for at, deed in joined)
-    else:
-        yield from ((at, str(deed)) for at, deed in run)
+def _cut_run(run: _Run, memories: list[Memory]) -> list[Cut]:
+    last_end, last_effect = run[-1]
+    if last_effect.verb in ("go to", "wait"):
+        return [(last_end, str(last_effect))]
+    if last_effect.verb == "connect":
+        return _cut_wiring(run, memories[last_end])
+    return [(end, str(effect)) for end, effect in run]
+
+
+def _cut_wiring(run: _Run, after: Memory) -> list[Cut]:
+    """Return one subgoal if the connections close a circuit, or else one for each connection."""
+    cuts = []
+    parts = []
+    for end, effect in run:
+        joined = ActionEffect("connect", part_of(effect.thing), part_of(effect.target))
+        cuts.append((end, str(joined)))
+        parts += [joined.thing, joined.target]
+
+    devices = [part for part in dict.fromkeys(parts) if not part.endswith(" wire")]
+    circuit = str(ActionEffect("connect", ", ".join(devices), CIRCUIT))
+    last_end, _ = run[-1]
+    return [(last_end, circuit)] if holds(circuit, after) else cuts
 
 
 def _read_cuts(reply: str, memories: list[Memory]) -> list[Cut]:
-    """Check that the cuts cover the steps, and that subgoals of a known kind did come true."""
-    cuts, covered, total = [], 0, len(memories) - 1
-    for match in filter(None, map(_CUT.match, answer_lines(reply))):
-        first, last, text = int(match[1]), int(match[2] or match[1]), match[3].strip("* ")
+    """Check that a reply's cuts cover the steps, and that subgoals of a known kind came true."""
+    cuts = []
+    covered = 0
+    total = len(memories) - 1
+    for line in answer_lines(reply):
+        match = _CUT.match(line)
+        if match is None:
+            continue
+        first = int(match[1])
+        last = int(match[2] or match[1])
+        text = match[3].strip("* ")
         if first != covered + 1 or not first <= last <= total:
             raise Rejection(f"After step {covered} of {total} came the steps {first}-{last}.")
         if not 0 < len(text) <= MAX_SUBGOAL_LENGTH:

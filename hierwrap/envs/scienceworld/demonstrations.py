@@ -1,4 +1,8 @@
-"""Demonstrations from gold paths: tidied to be learnable, or spoiled for offline RL."""
+"""Training episodes from the simulator's gold paths.
+
+`demonstrate` tidies a gold path, so that a model can learn it from what the agent sees. `perturb`
+adds the mistakes that offline RL learns from, and `tour` walks routes that no gold path takes.
+"""
 
 import re
 from collections.abc import Iterable, Sequence
@@ -7,14 +11,13 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from hierwrap.core.episodes import Episode, Recorder
-from hierwrap.envs.scienceworld.action_parser import Deed
 from hierwrap.envs.scienceworld.flat import ScienceWorld
-from hierwrap.envs.scienceworld.memory import Memory, memories_of, owner
+from hierwrap.envs.scienceworld.memory import Memory, memories_of
 from hierwrap.envs.scienceworld.options import action_options
+from hierwrap.envs.scienceworld.parsing import ActionEffect, part_of
+from hierwrap.envs.scienceworld.planning import first_door
 from hierwrap.envs.scienceworld.reward import holds
-from hierwrap.envs.scienceworld.rule import first_door
 
-# Only demonstrations know the floor plan. An agent has to learn it from them.
 HOUSE = {
     "art studio": ["hallway"],
     "bathroom": ["kitchen"],
@@ -27,9 +30,11 @@ HOUSE = {
     "outside": ["kitchen", "foundry", "greenhouse"],
     "workshop": ["hallway"],
 }
-_WASTE = re.compile(r"look around$|inventory$|open door |go to ")
+"""The neighbours of each room. Only demonstrations know this, and an agent has to learn it."""
+
+_WANDERING = re.compile(r"look around$|inventory$|open door |go to ")
 _NO_EFFECT = re.compile(r"already|No known action|into itself")
-_PLAIN = {
+_PLAIN_WORDINGS = {
     "take": "pick up {thing}",
     "drop": "drop {thing}",
     "put": "move {thing} to {target}",
@@ -39,16 +44,24 @@ _PLAIN = {
     "deactivate": "deactivate {thing}",
     "measure": "use thermometer on {thing}",
 }
-_WIRE, _BULB = r"\w+ wire", r"\w+ light bulb"
+_WIRE = r"\w+ wire"
+_BULB = r"\w+ light bulb"
 _INDICATOR = rf"{_BULB}|electric motor|electric buzzer"
 _MAX_REPLAYS = 8
-_NOISE = 0.15
+_ACTION_NOISE = 0.15
 _TOUR_STOPS = 3
 
 
 @dataclass(frozen=True)
 class _Move:
-    """An action of the gold path, where it was taken, and a plainer way to say it."""
+    """An action of the gold path that matters.
+
+    Attributes:
+        room: Where it was taken.
+        action: The solver's wording.
+        plain: The same action in the names that the agent sees.
+        verb: The verb of its effect, or "".
+    """
 
     room: str
     action: str
@@ -56,32 +69,45 @@ class _Move:
     verb: str
 
 
-def record(env: ScienceWorld, task: str, variation: int) -> Recorder:
+def start_recording(env: ScienceWorld, task: str, variation: int) -> Recorder:
+    """Reset the environment to a variation, and return a recorder of what is then played."""
     return Recorder(env, (task, variation), options={"task": task, "variation": variation})
 
 
 def demonstrate(env: ScienceWorld, task: str, variation: int) -> Episode | None:
-    """Return the gold path, tidied if that still scores 100. ``None`` if it does not itself."""
+    """Return the tidied gold path, or the gold path as it is if tidying costs points.
+
+    Return ``None`` if the gold path itself does not score 100.
+    """
     actions = env.gold_path(task, variation)
-    recorder = record(env, task, variation)
+    recorder = start_recording(env, task, variation)
     for action in actions:
-        if not recorder.over:
-            recorder.act(action)
+        if recorder.over:
+            break
+        recorder.act(action)
     gold = recorder.episode("gold")
-    return (_tidy(env, gold) or gold) if gold.score == 100 else None
+    if gold.score != 100:
+        return None
+    return _tidy(env, gold) or gold
 
 
 def perturb(env: ScienceWorld, demo: Episode, kind: str, rng: np.random.Generator) -> Episode:
-    """Replay a cut demonstration with random actions: harmless if ``"noisy"``, else a last focus.
+    """Replay a demonstration that has subgoals, with random actions mixed in.
 
-    The noise can spoil a later step. The episode then goes on, and ends with the score it has.
+    The noise can break a later step. The episode then goes on, and ends with the score it has.
+
+    Args:
+        kind: ``"noisy"`` for harmless actions alone. ``"failing"`` also focuses on a random thing
+            at a random step, which nearly always fails the task.
     """
-    recorder = record(env, demo.task, demo.variation)
-    fatal = int(rng.integers(len(demo.steps))) if kind == "failing" else None
-    for index, (step, memory) in enumerate(zip(demo.steps, memories_of(demo), strict=False)):
-        if index == fatal or rng.random() < _NOISE:
-            _blunder(recorder, step.subgoal, rng, fatal=index == fatal)
-        _walk(recorder, memory.room.name, step.subgoal)
+    recorder = start_recording(env, demo.task, demo.variation)
+    fatal_index = int(rng.integers(len(demo.steps))) if kind == "failing" else None
+    memories = memories_of(demo)
+    for index, step in enumerate(demo.steps):
+        is_fatal = index == fatal_index
+        if is_fatal or rng.random() < _ACTION_NOISE:
+            _act_at_random(recorder, step.subgoal, rng, focus=is_fatal)
+        _walk(recorder, memories[index].room.name, step.subgoal)
         if recorder.over:
             break
         recorder.act(step.action, step.subgoal, step.done)
@@ -90,97 +116,124 @@ def perturb(env: ScienceWorld, demo: Episode, kind: str, rng: np.random.Generato
 
 def tour(env: ScienceWorld, task: str, variation: int, rng: np.random.Generator) -> Episode:
     """Walk to a few random rooms by the shortest ways, with a subgoal for each room."""
-    recorder = record(env, task, variation)
-    others = [room for room in HOUSE if room != recorder.memory.room.name]
-    for room in rng.permutation(others)[:_TOUR_STOPS].tolist():
+    recorder = start_recording(env, task, variation)
+    other_rooms = [room for room in HOUSE if room != recorder.memory.room.name]
+    for room in rng.permutation(other_rooms)[:_TOUR_STOPS].tolist():
         _walk(recorder, room, f"go to {room}")
         recorder.end_subgoal()
     return recorder.episode("tour")
 
 
-def _blunder(recorder: Recorder, subgoal: str, rng: np.random.Generator, fatal: bool) -> None:
-    options = [a for a in action_options(recorder.memory) if a and a.startswith("focus") == fatal]
-    if options and not recorder.over and not recorder.memory.choices:
-        recorder.act(str(rng.choice(options)), subgoal, expert=False)
-        if recorder.memory.choices:
-            recorder.act("0", subgoal, expert=False)
-        if holds(subgoal, recorder.memory):
-            recorder.end_subgoal()
-
-
-def _tidy(env: ScienceWorld, gold: Episode) -> Episode | None:
-    """Replay the moves that matter, by the shortest walks and in plain words where those work."""
-    moves = _moves(gold)
-    for _ in range(_MAX_REPLAYS):
-        recorder = record(env, gold.task, gold.variation)
-        misread = _play(recorder, moves)
-        if misread is None:
-            tidied = recorder.episode("tidied")
-            return tidied if tidied.score == 100 else None
-        moves = [replace(m, plain=m.action) if m.plain == misread else m for m in moves]
-    return None
-
-
-def _play(recorder: Recorder, moves: Iterable[_Move]) -> str | None:
-    """Play moves, and stop at the first plain wording that the simulator reads otherwise."""
-    for move in moves:
-        _walk(recorder, move.room)
-        if recorder.over:
-            break
-        recorder.act(move.plain)
-        deed = recorder.memory.deed
-        if move.plain != move.action and (deed is None or deed.verb != move.verb):
-            return move.plain
-    return None
+def _act_at_random(recorder: Recorder, subgoal: str, rng: np.random.Generator, focus: bool) -> None:
+    """Take a random "focus on" action, or a random action of any other kind."""
+    available = [action for action in action_options(recorder.memory) if action]
+    options = [action for action in available if action.startswith("focus") == focus]
+    if not options or recorder.over or recorder.memory.choices:
+        return
+    recorder.act(str(rng.choice(options)), subgoal, expert=False)
+    if recorder.memory.choices:  # The action was ambiguous, and the simulator waits for a number.
+        recorder.act("0", subgoal, expert=False)
+    if holds(subgoal, recorder.memory):
+        recorder.end_subgoal()
 
 
 def _walk(recorder: Recorder, room: str, subgoal: str = "") -> None:
+    """Walk to a room by the shortest way, and open the doors that are closed."""
     for _ in range(2 * len(HOUSE)):
         here = recorder.memory.room
-        if recorder.over or (door := first_door(HOUSE, here.name, [room])) is None:
+        door = first_door(HOUSE, here.name, [room])
+        if recorder.over or door is None:
             return
         action = f"go to {door}" if door in here.open_doors else f"open door to {door}"
         recorder.act(action, subgoal)
 
 
-def _moves(gold: Episode) -> list[_Move]:
-    memories, moves = memories_of(gold), []
-    parts = _in_order(memories, _WIRE, _WIRE) | _in_order(memories, _INDICATOR, _BULB)
-    for before, after, following in zip(
-        memories, memories[1:], [*memories[2:], None], strict=False
-    ):
-        if _WASTE.match(after.action) or _NO_EFFECT.search(after.observation):
+def _tidy(env: ScienceWorld, gold: Episode) -> Episode | None:
+    """Replay the moves that matter, by the shortest walks and in plain words where those work."""
+    moves = _moves_that_matter(gold)
+    for _ in range(_MAX_REPLAYS):
+        recorder = start_recording(env, gold.task, gold.variation)
+        misread = _play_until_misread(recorder, moves)
+        if misread is None:
+            tidied = recorder.episode("tidied")
+            return tidied if tidied.score == 100 else None
+        for index, move in enumerate(moves):
+            if move.plain == misread:
+                moves[index] = replace(move, plain=move.action)
+    return None
+
+
+def _play_until_misread(recorder: Recorder, moves: Iterable[_Move]) -> str | None:
+    """Play the moves, and return the first plain wording that has another effect, if any."""
+    for move in moves:
+        _walk(recorder, move.room)
+        if recorder.over:
+            break
+        recorder.act(move.plain)
+        effect = recorder.memory.effect
+        if move.plain != move.action and (effect is None or effect.verb != move.verb):
+            return move.plain
+    return None
+
+
+def _moves_that_matter(gold: Episode) -> list[_Move]:
+    """Return the gold path's actions, without its walking and those that changed nothing."""
+    memories = memories_of(gold)
+    substitutes = _first_in_alphabet(memories, _WIRE, _WIRE)
+    substitutes.update(_first_in_alphabet(memories, _INDICATOR, _BULB))
+    next_actions = [step.action for step in gold.steps[1:]] + [""]
+
+    moves = []
+    for index, step in enumerate(gold.steps):
+        if _WANDERING.match(step.action) or _NO_EFFECT.search(step.observation):
             continue
-        deed, action = after.deed, after.action
-        if action.startswith("examine ") and following and "thermometer" in following.action:
+        before = memories[index]
+        effect = memories[index + 1].effect
+        if step.action.startswith("examine ") and "thermometer" in next_actions[index]:
             # A glance between two readings only passes the time, which a reading does as well.
-            deed = Deed("measure", action.removeprefix("examine "))
-        plain = _plain(deed, before) if deed and not before.choices else None
-        action, plain = (_swapped(text, parts) for text in (action, plain or action))
-        moves.append(_Move(before.room.name, action, plain, deed.verb if deed else ""))
+            effect = ActionEffect("measure", step.action.removeprefix("examine "))
+        plain = step.action
+        if effect and effect.verb in _PLAIN_WORDINGS and not before.choices:
+            plain = _plain_wording(effect, before)
+        move = _Move(
+            room=before.room.name,
+            action=_substitute(step.action, substitutes),
+            plain=_substitute(plain, substitutes),
+            verb=effect.verb if effect else "",
+        )
+        moves.append(move)
     return moves
 
 
-def _in_order(memories: Sequence[Memory], kind: str, stand_in: str) -> dict[str, str]:
-    """Map the parts that the solver draws by chance to those that come first in the alphabet."""
-    ends = (owner(end) for memory in memories for link in memory.links for end in link)
-    used = [name for name in dict.fromkeys(ends) if re.fullmatch(kind, name)]
-    seen = {t.name for m in memories for t in m.room.things if re.fullmatch(stand_in, t.name)}
-    drawn = [name for name in used if name not in memories[0].task]
-    return dict(zip(drawn, sorted(seen), strict=False))
+def _first_in_alphabet(memories: Sequence[Memory], drawn: str, substitute: str) -> dict[str, str]:
+    """Map the parts that the solver draws at random to parts that a model can predict.
+
+    Args:
+        drawn: Matches the names of the parts to replace, unless the task names them.
+        substitute: Matches the names of their replacements, which are taken in alphabetical order.
+    """
+    connected = [part_of(terminal) for memory in memories for terminal in memory.used_terminals]
+    task = memories[0].task
+    replaced = [
+        name for name in dict.fromkeys(connected) if re.fullmatch(drawn, name) and name not in task
+    ]
+    seen = {thing.name for memory in memories for thing in memory.room.things}
+    substitutes = sorted(name for name in seen if re.fullmatch(substitute, name))
+    return dict(zip(replaced, substitutes, strict=False))
 
 
-def _swapped(action: str, parts: dict[str, str]) -> str:
-    return re.sub(f"{_WIRE}|{_INDICATOR}", lambda name: parts.get(name[0], name[0]), action)
+def _substitute(action: str, substitutes: dict[str, str]) -> str:
+    return re.sub(f"{_WIRE}|{_INDICATOR}", lambda name: substitutes.get(name[0], name[0]), action)
 
 
-def _plain(deed: Deed, before: Memory) -> str | None:
-    """Word a deed with the names that the agent can see, where the solver uses hidden ones."""
-    if deed.verb not in _PLAIN:
-        return None
-    if deed.verb == "connect":
-        ends = (end.partition(" on ") for end in (deed.thing, deed.target))
-        thing, target = (f"{part} {terminal}" for terminal, _, part in ends)
-    else:
-        thing, target = before.seen_as(deed.thing), before.seen_as(deed.target)
-    return _PLAIN[deed.verb].format(thing=thing, target=target)
+def _plain_wording(effect: ActionEffect, before: Memory) -> str:
+    """Word an effect as an action with names that the agent can see. The solver's are hidden."""
+    rename = _terminal_in_action if effect.verb == "connect" else before.seen_as
+    wording = _PLAIN_WORDINGS[effect.verb]
+    return wording.format(thing=rename(effect.thing), target=rename(effect.target))
+
+
+def _terminal_in_action(reported: str) -> str:
+    """Turn a report's "anode on battery" into an action's "battery anode"."""
+    terminal, _, part = reported.partition(" on ")
+    return f"{part} {terminal}"

@@ -1,4 +1,4 @@
-"""ScienceWorld as a plain Gymnasium environment."""
+"""ScienceWorld as a plain Gymnasium environment, without subgoals."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -18,7 +18,8 @@ from hierwrap.envs.scienceworld.jvm import find_java
 from hierwrap.envs.scienceworld.memory import Memory
 from hierwrap.envs.scienceworld.prompts import summary
 from hierwrap.envs.scienceworld.simulator import Outcome, Simulator
-from hierwrap.envs.scienceworld.tasks import SPLITS, simplification_string, task_names
+from hierwrap.envs.scienceworld.tasks import simplification_string, task_names
+from hierwrap.envs.text.task import SPLITS
 
 MAX_ACTION_LENGTH = 500
 _MAX_TEXT_LENGTH = 32_768
@@ -34,9 +35,9 @@ class ScienceWorld(gym.Env):
         task: A name, an id such as ``"4-3"``, a list of these or ``"all"``. ``reset`` draws one,
             unless given ``options={"task": ...}``.
         split: Where ``reset`` draws a variation, unless given ``options={"variation": ...}``.
-        simplifications: The simulator's own, such as ``"easy"`` or ``["openDoors"]``.
+        simplifications: The simulator's aids, such as ``"easy"`` or ``["openDoors"]``.
         max_moves: Truncates an episode after more than this much simulated time.
-        summarize: Whether to add ``obs["summary"]``: the room, its doors, things held and deeds.
+        summarize: Whether to add ``obs["summary"]``: the room, the inventory and recent effects.
         timeout: The seconds to wait for the JVM before raising ``SimulatorError``.
 
     >>> with ScienceWorld("find-plant") as env:
@@ -70,10 +71,16 @@ class ScienceWorld(gym.Env):
         if timeout <= 0:
             raise InputError(f"timeout must be a positive number of seconds, not {timeout}.")
         find_java()
-        self.split, self.simplifications, self.max_moves = split, simplifications, max_moves
-        self.timeout, self.render_mode = timeout, render_mode
-        keys = ["task", "observation", *(["summary"] if summarize else [])]
+
+        self.split = split
+        self.simplifications = simplifications
+        self.max_moves = max_moves
+        self.timeout = timeout
+        self.render_mode = render_mode
         self._summarize = summarize
+        keys = ["task", "observation"]
+        if summarize:
+            keys.append("summary")
         self.observation_space = gym.spaces.Dict({key: FreeText(_MAX_TEXT_LENGTH) for key in keys})
         self.action_space = FreeText(MAX_ACTION_LENGTH)
         self._simulator: Simulator | None = None
@@ -100,8 +107,10 @@ class ScienceWorld(gym.Env):
         description = self.simulator.load(self._task, self._variation, simplifications)
         self._memory = Memory(description.removeprefix("Task Description:").strip())
         outcome = self.simulator.step("look around")
-        # Some variations start with points. The first step pays them, so returns equal scores.
-        self._score, self._running = 0, True
+        # Some variations start with points. They go into the first step's reward, so that an
+        # episode's return is its score over 100.
+        self._score = 0
+        self._running = True
         return self._observe("look around", outcome)
 
     def step(self, action: str) -> tuple[dict[str, str], float, bool, bool, dict[str, Any]]:
@@ -111,25 +120,29 @@ class ScienceWorld(gym.Env):
                 f"{MAX_ACTION_LENGTH} characters."
             )
         # A lone surrogate cannot be sent, and would be taken for a lost connection.
-        outcome = self._playing().step(action.encode(errors="replace").decode())
-        reward, self._score = (outcome.score - self._score) / 100, outcome.score
+        sendable = action.encode(errors="replace").decode()
+        outcome = self._simulator_in_episode().step(sendable)
+        reward = (outcome.score - self._score) / 100
+        self._score = outcome.score
         terminated = outcome.completed or outcome.score < 0
-        truncated = not terminated and self.max_moves is not None and outcome.moves > self.max_moves
+        is_out_of_time = self.max_moves is not None and outcome.moves > self.max_moves
+        truncated = is_out_of_time and not terminated
         self._running = not (terminated or truncated)
         obs, info = self._observe(action, outcome)
         return obs, reward, terminated, truncated, info
 
     def valid_actions(self) -> list[str]:
         """Return the hundreds or thousands of actions that the simulator would parse now."""
-        return self._playing().valid_actions()
+        return self._simulator_in_episode().valid_actions()
 
     def variations(self, task: str, split: str | None = None) -> range:
         """Return a task's variations in a split; by default in this environment's."""
-        check_choice("split", split or self.split, SPLITS)
-        return self.simulator.variations(_one_task(task), split or self.split)
+        split = split or self.split
+        check_choice("split", split, SPLITS)
+        return self.simulator.variations(_one_task(task), split)
 
     def gold_path(self, task: str, variation: int) -> list[str]:
-        """Return the actions of the simulator's own solver. This ends the running episode."""
+        """Return the actions of the simulator's solver. This ends the running episode."""
         task, variation = self._choose({"task": task, "variation": variation})
         self._running = False
         simplifications = simplification_string(self.simplifications, task)
@@ -141,14 +154,16 @@ class ScienceWorld(gym.Env):
     def close(self) -> None:
         if self._simulator is not None:
             self._simulator.jvm.close()
-        self._simulator, self._running = None, False
+        self._simulator = None
+        self._running = False
 
-    def _playing(self) -> Simulator:
+    def _simulator_in_episode(self) -> Simulator:
         if not self._running or self._simulator is None or self._simulator.jvm.closed:
             raise gym.error.ResetNeeded("No episode is running. Call reset() first.")
         return self._simulator
 
     def _choose(self, options: dict[str, Any]) -> tuple[str, int]:
+        """Return the task and the variation that the options name, and draw what they leave out."""
         for name in options:
             check_choice("reset option", name, ["task", "variation"])
         task = _one_task(options.get("task") or str(self.np_random.choice(self.tasks)))
@@ -156,7 +171,8 @@ class ScienceWorld(gym.Env):
         variation = options.get("variation", self.np_random.integers(allowed.start, allowed.stop))
         check_count("variation", variation, least=0)
         if variation not in allowed:
-            spans = (f"{s} {(r := self.variations(task, s))[0]} to {r[-1]}" for s in SPLITS)
+            ranges = {split: self.variations(task, split) for split in SPLITS}
+            spans = [f"{split} {span[0]} to {span[-1]}" for split, span in ranges.items()]
             raise InputError(
                 f"Variation {variation} of {task} is not in the {self.split} split. "
                 f"Its variations are: {', '.join(spans)}. Change the variation or `split`."
@@ -164,7 +180,8 @@ class ScienceWorld(gym.Env):
         return task, int(variation)
 
     def _observe(self, action: str, outcome: Outcome) -> tuple[dict[str, str], dict[str, Any]]:
-        text, self._look = outcome.observation[:_MAX_TEXT_LENGTH], outcome.look
+        text = outcome.observation[:_MAX_TEXT_LENGTH]
+        self._look = outcome.look
         self._memory = self._memory.after(action, text, outcome.look, outcome.inventory)
         obs = {"task": self._memory.task, "observation": text}
         if self._summarize:

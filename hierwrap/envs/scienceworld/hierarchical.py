@@ -11,8 +11,7 @@ from hierwrap.core.schedule import Schedule
 from hierwrap.core.specs import PlannerLike
 from hierwrap.envs.scienceworld import options, reward
 from hierwrap.envs.scienceworld.flat import ScienceWorld
-from hierwrap.envs.scienceworld.rule import RulePlanner
-from hierwrap.envs.scienceworld.translator import PromptWriter, ScienceWorldTranslator
+from hierwrap.envs.scienceworld.planning import PromptWriter, RulePlanner, ScienceWorldTranslator
 from hierwrap.envs.text.raw_view import RAW_PROMPTS, RawTranslator, RecordTranscript
 from hierwrap.wrappers.discrete_actions import DiscreteActions
 from hierwrap.wrappers.single import SubgoalWrapper
@@ -45,14 +44,14 @@ def make(
             unless its ``options`` give a ``"task"``.
         split: ``"train"``, ``"dev"`` or ``"test"``. ``reset`` draws a variation from it, unless its
             ``options`` give a ``"variation"``, which must be of that split.
-        simplifications: The simulator's own, such as ``"easy"`` or ``["openDoors"]``.
+        simplifications: The simulator's aids, such as ``"easy"`` or ``["openDoors"]``.
         planner: The default knows the 14 tasks of the protocol ``multi2``. ``"rule"`` follows the
             task's wording and explores, from observations alone.
         prompt: ``"short"`` (the default for local models), ``"full"``, which explains the game, or
             a function of the memory and the subgoal just given up. Or a raw view such as
             ``"raw"``, under which no subgoal is checked or rewarded.
         constrain: Whether the model picks among subgoals formed from what was observed, instead
-            of writing one. The default is to do so for ``hf:`` models, which are not taught.
+            of writing one. The default is to do so for ``hf:`` models, which are not fine-tuned.
         queue: Whether a reply may hold several subgoals, split by lines or semicolons.
         max_steps: The most actions in an episode. Gymnasium's ``max_episode_steps`` can only
             shorten that.
@@ -72,7 +71,6 @@ def make(
             "constrain=True has no effect with a raw prompt, describe= or translator=, because "
             "the subgoals on offer come from the prompts 'short' and 'full'. Leave one of them out."
         )
-    kind = planner.partition(":")[0] if isinstance(planner, str) else ""
     env: gym.Env = ScienceWorld(
         task,
         split,
@@ -82,24 +80,35 @@ def make(
         timeout=timeout,
         render_mode=render_mode,
     )
-    defaults: dict[str, Any] = {
-        "reached": reward.reached,
-        "meaning": reward.meaning,
-        "rule": RulePlanner(),
-        "schedule": Schedule(replan_every, stuck=reward.stuck),
-    }
+
+    defaults: dict[str, Any] = {"rule": RulePlanner()}
     if prompt in RAW_PROMPTS:
-        env, translator = RecordTranscript(env), RawTranslator(RAW_PROMPTS[str(prompt)], queue)
-        defaults = {"rule": RulePlanner(), "translator": translator, "replan_every": replan_every}
-    elif "describe" not in parts:
-        defaults["translator"] = ScienceWorldTranslator(
-            prompt or ("short" if kind in ("hf", "lora") else "full"),
-            constrain=kind in ("hf", "random") if constrain is None else constrain,
-            queue=queue,
-        )
+        env = RecordTranscript(env)
+        defaults["translator"] = RawTranslator(RAW_PROMPTS[str(prompt)], queue)
+        defaults["replan_every"] = replan_every
+    else:
+        defaults["reached"] = reward.reached
+        defaults["meaning"] = reward.meaning
+        defaults["schedule"] = Schedule(replan_every, stuck=reward.stuck)
+        if "describe" not in parts:
+            defaults["translator"] = _translator_for(planner, prompt, constrain, queue)
+
     encode = None if encoder is None else make_encoder(encoder)
     if actions == "discrete":
         env = DiscreteActions(env, options.candidates, max_actions, encode)
     if encode is not None:
-        env, defaults["channel"] = TextToVector(env, encode), VectorChannel(encode)
-    return SubgoalWrapper(env, planner, max_steps=max_steps, queue=queue, **defaults | parts)
+        env = TextToVector(env, encode)
+        defaults["channel"] = VectorChannel(encode)
+    return SubgoalWrapper(env, planner, max_steps=max_steps, queue=queue, **(defaults | parts))
+
+
+def _translator_for(
+    planner: PlannerLike, prompt: str | PromptWriter | None, constrain: bool | None, queue: bool
+) -> ScienceWorldTranslator:
+    """Return the prepared view's translator, with defaults that suit the kind of planner."""
+    kind = planner.partition(":")[0] if isinstance(planner, str) else ""
+    if not prompt:
+        prompt = "short" if kind in ("hf", "lora") else "full"
+    if constrain is None:
+        constrain = kind in ("hf", "random")
+    return ScienceWorldTranslator(prompt, constrain=constrain, queue=queue)

@@ -1,4 +1,4 @@
-"""A Java process that runs ScienceWorld's jar, and that never outlives its owner."""
+"""A Java process that runs ScienceWorld's jar, and never outlives the Python that started it."""
 
 import os
 import subprocess
@@ -8,9 +8,8 @@ import weakref
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
 
-from py4j.java_gateway import GatewayClient, GatewayParameters, JavaGateway, find_jar_path
+from py4j.java_gateway import GatewayClient, GatewayParameters, JavaGateway, JVMView, find_jar_path
 from py4j.protocol import Py4JError, Py4JJavaError, Py4JNetworkError
 from scienceworld.constants import JAR_PATH
 
@@ -42,6 +41,7 @@ class Jvm:
 
     def __init__(self, timeout: float) -> None:
         self._timeout = timeout
+        self._gateway: JavaGateway | None = None
         with tempfile.TemporaryDirectory() as folder:
             write_patch(Path(JAR_PATH), Path(folder))
             self._process = _launch(folder)
@@ -50,19 +50,22 @@ class Jvm:
                 self._gateway = _connect(self._process, timeout)
                 self.classes = self._gateway.jvm
                 _silence(self.classes)
-                for name in CLASSES:  # Load the mended classes while their files are still there.
+                for name in CLASSES:  # Load the patched classes while their files are still there.
                     self.classes.Class.forName(name.replace("/", "."))
 
     @property
     def pid(self) -> int:
+        """The Java process's id."""
         return self._process.pid
 
     @property
     def closed(self) -> bool:
+        """Whether `close` has been called."""
         return not self._finalizer.alive
 
     @property
     def running(self) -> bool:
+        """Whether the Java process is alive. It can die without being closed."""
         return self._process.poll() is None
 
     @contextmanager
@@ -79,7 +82,9 @@ class Jvm:
             raise
 
     def close(self) -> None:
-        if self._finalizer() and hasattr(self, "_gateway"):
+        """Stop the process. A second call does nothing, and nor does a call in a fork."""
+        was_stopped = self._finalizer()
+        if was_stopped and self._gateway is not None:
             self._gateway.close()
 
     def _diagnose(self, error: Py4JError) -> str:
@@ -126,7 +131,8 @@ class _Gateway(JavaGateway):
 
 def find_java() -> str:
     """Return the path of ``java``, or say how to install it."""
-    if not (java := java_program()):
+    java = java_program()
+    if not java:
         raise MissingDependencyError(
             "ScienceWorld needs Java: run `sudo apt install default-jre-headless` (Debian, Ubuntu),"
             " `brew install openjdk` (macOS) or `conda install openjdk`."
@@ -155,7 +161,8 @@ def _connect(process: subprocess.Popen[str], timeout: float) -> JavaGateway:
     watchdog = threading.Timer(_START_SECONDS, process.kill)
     watchdog.start()
     try:
-        port, token = process.stdout.readline().strip(), process.stdout.readline().strip()
+        port = process.stdout.readline().strip()
+        token = process.stdout.readline().strip()
     finally:
         watchdog.cancel()
     if not port.isdigit():
@@ -165,15 +172,17 @@ def _connect(process: subprocess.Popen[str], timeout: float) -> JavaGateway:
     return _Gateway(parameters, process)
 
 
-def _silence(classes: Any) -> None:
+def _silence(classes: JVMView) -> None:
     """Discard the simulator's debugging output, which would fill the pipe."""
     io = classes.java.io
-    classes.System.setOut(io.PrintStream(io.BufferedOutputStream(io.FileOutputStream(os.devnull))))
+    nowhere = io.BufferedOutputStream(io.FileOutputStream(os.devnull))
+    classes.System.setOut(io.PrintStream(nowhere))
 
 
-def _kill(process: subprocess.Popen[str], owner: int) -> bool:
-    """Stop the process and return true, unless this is a fork of its owner."""
-    if owned := os.getpid() == owner:
-        with process:
-            process.kill()
-    return owned
+def _kill(process: subprocess.Popen[str], parent_pid: int) -> bool:
+    """Stop the process and return true, unless this is a fork of the process that started it."""
+    if os.getpid() != parent_pid:
+        return False
+    with process:
+        process.kill()
+    return True

@@ -6,24 +6,47 @@ from dataclasses import dataclass, field, replace
 from typing import Self
 
 from hierwrap.core.episodes import Episode
-from hierwrap.envs.scienceworld.action_parser import Deed, read_report, same_thing
-from hierwrap.envs.scienceworld.room_parser import Room, Thing, read_room, read_things
+from hierwrap.envs.scienceworld.parsing import (
+    ActionEffect,
+    Room,
+    Thing,
+    part_of,
+    read_report,
+    read_room,
+    read_things,
+    same_thing,
+)
 
-_MAX_DEEDS = 64
+Link = tuple[str, str]
+"""Two connected terminals, such as ``("anode on battery", "terminal 1 on red wire")``."""
+
+_MAX_EFFECTS = 64
 _LOOP_WINDOW = 8
 _LOOP_REPEATS = 3
 # The simulator reports these with a thing's inner name: "dove" for what it lists as "dove egg".
-_NAMED_LOOSELY = ("take", "drop", "put", "focus on", "measure")
+_VERBS_WITH_INNER_NAMES = ("take", "drop", "put", "focus on", "measure")
 _CHOICE = re.compile(r"^\d+:\t(.*)$", re.MULTILINE)
 _UNPLUGGED = re.compile(r"\(disconnecting (.+?)\)|^(.+?) has been disconnected")
 
 
 @dataclass(frozen=True)
 class Memory:
-    """An immutable record, found in ``info["memory"]``.
+    """An immutable record of an episode so far, found in ``info["memory"]``.
+
+    Attributes:
+        task: The task's description.
+        room: The room that the agent is in.
+        held: The things in its inventory.
+        visited: Each room that it has been in, as last seen, by name.
+        action, observation: The last step.
+        effect: What the last action achieved, if anything.
+        effects: The latest effects, oldest first, without the walking.
+        links: The electrical connections that it has made.
+        recent: The latest actions with their observations, to notice loops.
+        known_loops: The steps in ``recent`` that were found to recur before the last step.
 
     >>> memory = Memory("Boil water.").after("go kitchen", "You move to the kitchen.")
-    >>> memory.room.name, str(memory.deed)
+    >>> memory.room.name, str(memory.effect)
     ('kitchen', 'go to kitchen')
     """
 
@@ -33,62 +56,83 @@ class Memory:
     visited: Mapping[str, Room] = field(default_factory=dict)
     action: str = ""
     observation: str = ""
-    deed: Deed | None = None
-    """What the last action achieved."""
-    deeds: tuple[Deed, ...] = ()
-    """The latest deeds, oldest first, without the walking."""
-    links: tuple[tuple[str, str], ...] = ()
-    """Connected terminals, such as ``("anode on battery", "terminal 1 on red wire")``."""
+    effect: ActionEffect | None = None
+    effects: tuple[ActionEffect, ...] = ()
+    links: tuple[Link, ...] = ()
     recent: tuple[tuple[str, str], ...] = ()
-    """The latest actions and their observations, to notice loops."""
     known_loops: frozenset[tuple[str, str]] = frozenset()
-    """The steps in ``recent`` that were found to recur before the last step."""
 
     def after(self, action: str, observation: str, look: str = "", inventory: str = "") -> Self:
-        """Return the memory after a step. ``look`` and ``inventory`` are the free views."""
-        # The answer to an ambiguous action is a number, and its object is in the question.
-        deed = read_report(self.action if self.choices else action, observation)
-        if deed and deed.verb in _NAMED_LOOSELY:
-            deed = replace(deed, thing=self.seen_as(deed.thing))
-        room = read_room(look or observation) or self._room_after(deed)
-        notable = () if deed is None or deed.verb == "go to" else (deed,)
+        """Return the memory after a step.
+
+        Args:
+            look, inventory: The descriptions of the room and of the inventory, which the simulator
+                gives with every step at no cost.
+        """
+        effect = self._read_effect(action, observation)
+        effects = self.effects
+        if effect is not None and effect.verb != "go to":
+            effects = (*effects, effect)[-_MAX_EFFECTS:]
+
+        room = read_room(look or observation) or self._room_after(effect)
+        visited = {**self.visited, room.name: room} if room.name else self.visited
+
         recent = (*self.recent, (action, observation))[-_LOOP_WINDOW:]
         known_loops = self.known_loops
         if self.looping:
             known_loops |= {self.recent[-1]}
+
         return replace(
             self,
             room=room,
             held=read_things(inventory) if inventory else self.held,
-            visited={**self.visited, room.name: room} if room.name else self.visited,
+            visited=visited,
             action=action,
             observation=observation,
-            deed=deed,
-            deeds=(*self.deeds, *notable)[-_MAX_DEEDS:],
-            links=self._links_after(deed, observation),
+            effect=effect,
+            effects=effects,
+            links=self._links_after(effect, observation),
             recent=recent,
             known_loops=known_loops.intersection(recent),
         )
 
     def seen_as(self, name: str) -> str:
-        """Return the listed name of a thing in reach, if exactly one fits; else the name given."""
+        """Return the listed name of a thing in reach if exactly one fits, or else ``name``."""
         fitting = {thing.name for thing in self.in_reach if same_thing(thing.name, name)}
         exact = {listed for listed in fitting if listed.lower() == name.lower()}
-        return min(exact or fitting) if len(exact or fitting) == 1 else name
+        best = exact or fitting
+        return best.pop() if len(best) == 1 else name
+
+    def can_reach(self, name: str) -> bool:
+        """Return whether a thing that a name can mean is in the room or in the inventory."""
+        return any(same_thing(thing.name, name) for thing in self.in_reach)
+
+    @property
+    def focused(self) -> list[str]:
+        """The things that the agent has focused on, oldest first."""
+        return [effect.thing for effect in self.effects if effect.verb == "focus on"]
 
     @property
     def choices(self) -> list[str]:
         """The readings of an ambiguous action, while the simulator waits for a number."""
-        return _CHOICE.findall(self.observation) if "Ambiguous request" in self.observation else []
+        if "Ambiguous request" not in self.observation:
+            return []
+        return _CHOICE.findall(self.observation)
 
     @property
     def in_reach(self) -> tuple[Thing, ...]:
+        """The things in the inventory, and then those in the room."""
         return self.held + self.room.things
 
     @property
+    def used_terminals(self) -> list[str]:
+        """Both ends of every link, oldest first."""
+        return [terminal for link in self.links for terminal in link]
+
+    @property
     def looping(self) -> bool:
-        """Whether the last step keeps recurring. Waiting and measuring are meant to."""
-        if not self.recent or (self.deed and self.deed.verb in ("wait", "measure")):
+        """Whether the last step keeps recurring. Waiting and measuring are meant to recur."""
+        if not self.recent or (self.effect and self.effect.verb in ("wait", "measure")):
             return False
         return self.recent.count(self.recent[-1]) >= _LOOP_REPEATS
 
@@ -97,27 +141,33 @@ class Memory:
         """Whether the last step revealed a loop. Other steps in between do not make a loop new."""
         return self.looping and self.recent[-1] not in self.known_loops
 
-    def _room_after(self, deed: Deed | None) -> Room:
-        if deed and deed.verb == "go to":
-            return self.visited.get(deed.thing, Room(deed.thing))
+    def _read_effect(self, action: str, observation: str) -> ActionEffect | None:
+        # The answer to an ambiguous action is a number, and the action before names its object.
+        effect = read_report(self.action if self.choices else action, observation)
+        if effect and effect.verb in _VERBS_WITH_INNER_NAMES:
+            return replace(effect, thing=self.seen_as(effect.thing))
+        return effect
+
+    def _room_after(self, effect: ActionEffect | None) -> Room:
+        if effect and effect.verb == "go to":
+            return self.visited.get(effect.thing, Room(effect.thing))
         return self.room
 
-    def _links_after(self, deed: Deed | None, observation: str) -> tuple[tuple[str, str], ...]:
-        if deed and deed.verb == "connect":
-            return tuple(dict.fromkeys([*self.links, (deed.thing, deed.target)]))
-        gone = {moved or named for moved, named in _UNPLUGGED.findall(observation[:500])}
-        return tuple(link for link in self.links if gone.isdisjoint(map(owner, link)))
+    def _links_after(self, effect: ActionEffect | None, observation: str) -> tuple[Link, ...]:
+        if effect and effect.verb == "connect":
+            link = (effect.thing, effect.target)
+            return self.links if link in self.links else (*self.links, link)
+        unplugged = {moved or named for moved, named in _UNPLUGGED.findall(observation[:500])}
+        return tuple(link for link in self.links if unplugged.isdisjoint(map(part_of, link)))
 
 
 def memories_of(episode: Episode) -> list[Memory]:
-    """Return what had been observed before each step, and after the last."""
-    memories = [Memory(episode.description)]
+    """Return what had been observed before each step of an episode, and after its last."""
+    memory = Memory(episode.description)
+    memories = []
     for step in (episode.start, *episode.steps):
-        seen = step.observation, step.extras.get("look", ""), step.extras.get("inventory", "")
-        memories.append(memories[-1].after(step.action, *seen))
-    return memories[1:]
-
-
-def owner(terminal: str) -> str:
-    """Return the thing that has a terminal: ``battery`` for ``anode on battery``."""
-    return terminal.partition(" on ")[2] or terminal
+        look = step.extras.get("look", "")
+        inventory = step.extras.get("inventory", "")
+        memory = memory.after(step.action, step.observation, look, inventory)
+        memories.append(memory)
+    return memories

@@ -1,56 +1,70 @@
-"""The subgoals and actions that an agent can form from what it has observed."""
+"""The subgoals and the actions that an agent can form from what it has observed.
+
+The simulator's list of valid actions is slow to make, and names things that the agent has not seen.
+"""
 
 import re
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from hierwrap.envs.scienceworld.action_parser import ROOMS, Deed, read_subgoal
 from hierwrap.envs.scienceworld.memory import Memory
-from hierwrap.envs.scienceworld.room_parser import Thing
+from hierwrap.envs.scienceworld.parsing import ROOMS, ActionEffect, Thing, read_subgoal
 
 _VESSEL = re.compile(r"\b(?:box|pot|cup|bowl|jug|sink|stove|oven|freezer|fridge|furnace|plane)\b")
 _SWITCHED = re.compile(r"\b(?:stove|oven|sink|furnace|stopwatch|generator|switch)$")
 _POLARIZED = re.compile(r"\b(?:battery|bulb|motor|buzzer|generator|panel)$")
-_LINK = re.compile(r"connect (.+) to (.+)")
-_WRITTEN = re.compile(r"\b(?:recipe|instructions)\b")
+_READABLE = re.compile(r"\b(?:recipe|instructions)\b")
+_CONNECTION = re.compile(r"connect (.+) to (.+)")
+_VESSELS_PER_THING = 2
 
 
 def subgoal_options(memory: Memory, limit: int = 32) -> list[str]:
-    """Return subgoals that could be pursued next, those that the task mentions first."""
-    known = {door for room in memory.visited.values() for door in room.doors}
-    rooms = [r for r in ROOMS if r != memory.room.name and (r in known or r in memory.task)]
-    here, held = _names(memory, memory.room.things), _names(memory, memory.held)
-    options = [f"go to {room}" for room in rooms]
+    """Return up to ``limit`` subgoals: the rooms, and then the things, the task's first."""
+    known_rooms = {door for room in memory.visited.values() for door in room.doors}
+    options = [
+        f"go to {room}"
+        for room in ROOMS
+        if room != memory.room.name and (room in known_rooms or room in memory.task)
+    ]
+
+    held = _names(memory, memory.held)
+    vessels = [name for name in _names(memory, memory.room.things) if _VESSEL.search(name)]
     for name in _names(memory, memory.in_reach):
         options.append(f"focus on {name}")
-        options += [f"activate {name}"] if _SWITCHED.search(name) else []
-        options += [f"read {name}"] if _WRITTEN.search(name) else []
-        options += [f"measure {name}"] if "thermometer" in held and name in memory.task else []
+        if _SWITCHED.search(name):
+            options.append(f"activate {name}")
+        if _READABLE.search(name):
+            options.append(f"read {name}")
+        if "thermometer" in held and name in memory.task:
+            options.append(f"measure {name}")
         if name in held:
-            options += [f"put {name} in {vessel}" for vessel in here if _VESSEL.search(vessel)][:2]
+            options += [f"put {name} in {vessel}" for vessel in vessels[:_VESSELS_PER_THING]]
         elif not _SWITCHED.search(name):
             options.append(f"take {name}")
-    done = set(map(str, memory.deeds))
+
+    done = {str(effect) for effect in memory.effects}
     return [option for option in options if option not in done][:limit]
 
 
 def action_options(memory: Memory) -> list[str | None]:
-    """Return the actions that can be formed now; ``None`` marks a place that is empty for now.
+    """Return the actions that can be formed now. ``None`` marks an index that is not available.
 
-    Waiting, looking and each door have fixed places at the start, so that a policy can learn them
+    Waiting, looking and each door have fixed indices at the start, so that a policy can learn them
     by index. After an ambiguous action, only the numbers of its choices are offered.
     """
     if memory.choices:
         return [str(number) for number in range(len(memory.choices))]
     room = memory.room
-    closed = set(room.doors) - set(room.open_doors)
-    return [
-        "wait1",
-        "look around",
-        *(f"open door to {name}" if name in closed else None for name in ROOMS),
-        *(f"go to {name}" if name in room.open_doors else None for name in ROOMS),
-        *dict.fromkeys([*_handling(memory), *_wiring(memory), *_moving(memory)]),
-    ]
+    closed_doors = set(room.doors) - set(room.open_doors)
+    opening = [f"open door to {name}" if name in closed_doors else None for name in ROOMS]
+    walking = [f"go to {name}" if name in room.open_doors else None for name in ROOMS]
+    with_things = dict.fromkeys([*_handling(memory), *_wiring(memory), *_moving(memory)])
+    return ["wait1", "look around", *opening, *walking, *with_things]
+
+
+def candidates(obs: object, info: dict[str, Any]) -> list[str | None]:
+    """Return `action_options` for a step, as the wrapper for discrete actions asks for them."""
+    return action_options(info["memory"])
 
 
 def executor_options(memory: Memory, subgoal: str) -> list[str]:
@@ -61,30 +75,37 @@ def executor_options(memory: Memory, subgoal: str) -> list[str]:
     actions = [action for action in action_options(memory) if action]
     if memory.choices:
         return actions
+
     names = _names(memory, memory.in_reach)
-    carriers = {thing.inside for thing in memory.in_reach}
-    loads = [name for name in names if name in subgoal or name in carriers]
-    actions += [f"move {a} to {b}" for a in loads for b in names if a != b and _VESSEL.search(b)]
-    actions += [_LINK.sub(r"connect \2 to \1", action) for action in actions]
-    asked = read_subgoal(subgoal)
-    return [a for a in dict.fromkeys(actions) if not (asked and _strays(a, asked))]
+    containers = {thing.inside for thing in memory.in_reach}
+    vessels = [name for name in names if _VESSEL.search(name)]
+    for name in names:
+        if name in subgoal or name in containers:
+            actions += [f"move {name} to {vessel}" for vessel in vessels if vessel != name]
+    actions += [_CONNECTION.sub(r"connect \2 to \1", action) for action in actions]
+    actions = list(dict.fromkeys(actions))
+
+    wanted = read_subgoal(subgoal)
+    if wanted is None:
+        return actions
+    return [action for action in actions if not _is_wrong_focus(action, wanted)]
 
 
-def _strays(action: str, asked: Deed) -> bool:
-    deed = read_subgoal(action) if action.startswith("focus on") else None
-    return deed is not None and not deed.fulfils(asked)
-
-
-def candidates(obs: Any, info: dict[str, Any]) -> list[str | None]:
-    return action_options(info["memory"])
+def _is_wrong_focus(action: str, wanted: ActionEffect) -> bool:
+    if not action.startswith("focus on"):
+        return False
+    effect = read_subgoal(action)
+    return effect is not None and not effect.fulfils(wanted)
 
 
 def _names(memory: Memory, things: Iterable[Thing]) -> list[str]:
+    """Return the distinct names of things, those that the task mentions first."""
     names = dict.fromkeys(thing.name for thing in things)
     return sorted(names, key=lambda name: name not in memory.task)
 
 
 def _handling(memory: Memory) -> Iterator[str]:
+    """Offer the actions that have one object."""
     held = _names(memory, memory.held)
     states = {thing.name: thing.state for thing in memory.in_reach}
     for name in _names(memory, memory.in_reach):
@@ -94,39 +115,49 @@ def _handling(memory: Memory) -> Iterator[str]:
             yield f"open {name}"
         if _SWITCHED.search(name):
             yield f"deactivate {name}" if states[name] == "on" else f"activate {name}"
-        if _WRITTEN.search(name):
+        if _READABLE.search(name):
             yield f"read {name}"
         if "thermometer" in held and name != "thermometer":
             yield f"use thermometer on {name}"
 
 
 def _wiring(memory: Memory) -> Iterator[str]:
-    """Offer each wire's first free end to every other free terminal."""
-    used = {end for link in memory.links for end in link}
+    """Offer to connect each wire's first free end to each free terminal of a part."""
+    used = set(memory.used_terminals)
     names = _names(memory, memory.room.things)
     wires = [name for name in names if name.endswith(" wire")]
     parts = [name for name in names if _POLARIZED.search(name) or name in memory.task]
     for wire in wires:
-        for own in _free_terminals(wire, used)[:1]:
-            for part in parts:
-                yield from (f"connect {own} to {end}" for end in _free_terminals(part, used))
+        wire_ends = _free_terminals(wire, used)
+        if not wire_ends:
+            continue
+        for part in parts:
+            for terminal in _free_terminals(part, used):
+                yield f"connect {wire_ends[0]} to {terminal}"
 
 
 def _free_terminals(name: str, used: set[str]) -> list[str]:
-    ends = ("anode", "cathode") if _POLARIZED.search(name) else ("terminal 1", "terminal 2")
-    return [f"{name} {end}" for end in ends if f"{end} on {name}" not in used]
+    terminals = ("anode", "cathode") if _POLARIZED.search(name) else ("terminal 1", "terminal 2")
+    return [f"{name} {terminal}" for terminal in terminals if f"{terminal} on {name}" not in used]
 
 
 def _moving(memory: Memory) -> Iterator[str]:
-    """Offer to move what is held, or was focused on, into each vessel."""
+    """Offer to move what is held, or was last focused on, into each vessel, and to mix vessels."""
     names = _names(memory, memory.in_reach)
-    focused = [deed.thing for deed in memory.deeds if deed.verb == "focus on"][-1:]
     vessels = [name for name in names if _VESSEL.search(name)]
-    for name in [*(n for n in focused if n in names), *_names(memory, memory.held)]:
+    movable = _names(memory, memory.held)
+    if memory.focused and memory.focused[-1] in names:
+        movable.insert(0, memory.focused[-1])
+
+    for name in movable:
         for vessel in vessels:
-            if vessel != name:
-                yield f"move {name} to {vessel}"
-                if name in vessels:
-                    yield f"pour {name} into {vessel}"
-    filled = {thing.inside for thing in memory.in_reach}
-    yield from (f"mix {vessel}" for vessel in vessels if vessel in filled)
+            if vessel == name:
+                continue
+            yield f"move {name} to {vessel}"
+            if name in vessels:
+                yield f"pour {name} into {vessel}"
+
+    containers = {thing.inside for thing in memory.in_reach}
+    for vessel in vessels:
+        if vessel in containers:
+            yield f"mix {vessel}"

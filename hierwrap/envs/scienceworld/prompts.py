@@ -1,16 +1,22 @@
-"""The prompts of the planner and the executor, for datasets and for play alike.
+"""The prompts of the prepared view, for the planner and the executor, in datasets and in play.
 
-The short ones are for small models, which pay for every token. Each field has a limit, so no
-prompt grows with the episode.
+A prompt is a row of named fields, such as ``Room: kitchen``, and leaves out those that are empty.
+Each field has a limit in characters, so no prompt grows with the episode. The shipped adapters
+were trained on this exact wording.
 """
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from itertools import groupby
 
-from hierwrap.envs.scienceworld.action_parser import Deed, read_subgoal, same_thing
-from hierwrap.envs.scienceworld.memory import Memory, owner
-from hierwrap.envs.scienceworld.room_parser import Room, Thing
+from hierwrap.envs.scienceworld.memory import Memory
+from hierwrap.envs.scienceworld.parsing import (
+    ActionEffect,
+    Room,
+    Thing,
+    part_of,
+    read_subgoal,
+)
 
 _ABBREVIATIONS = [
     (r"Your task is to | degrees celsius|(?<=\d)\.0\b|\b(?:[Tt]he|an?) |a\(n\) |'", ""),
@@ -20,6 +26,7 @@ _ABBREVIATIONS = [
     (r"\. If (?:below|nonconductive)[^,]*,", ", else"),
 ]
 _FOCUSED = re.compile(r"[Ff]ocus on ([^.,]+)\.")
+_THRESHOLD = re.compile(r"(-?\d+(?:\.\d+)?) degrees")
 # Every house has these. They are listed only when asked about, or when switched on.
 _FURNISHINGS = re.compile(
     r"(?:\w+ )*(?:chair|table|counter|drawer|cupboard|closet|freezer|fridge|oven|stove|sink|bed"
@@ -27,8 +34,8 @@ _FURNISHINGS = re.compile(
     r"|banana|potato|red apple|cup|jar|axe|shovel|wood|water|lighter|soap|stopwatch|jug|mattress"
     r"|sodium chloride|thermometer|battery|switch|metal pot|motor|buzzer)|orange"
 )
-_ALIKE = re.compile(r".* (wire|bulb)")
-_FILLERS = frozenset({"in", "on", "to", "a", "of", "it", "is", "and", "if"})
+_INTERCHANGEABLE = re.compile(r".* (wire|bulb)")
+_STOP_WORDS = frozenset({"in", "on", "to", "a", "of", "it", "is", "and", "if"})
 _INSTRUCTION = (
     "You plan for an agent in a text game about science. Focusing on a wrong thing fails the task. "
     "Answer with its next subgoal alone, where possible in one of these forms: go to ROOM; take X; "
@@ -36,16 +43,27 @@ _INSTRUCTION = (
     "read X."
 )
 
+# How much a thing matters to a task or a subgoal.
+_SWITCHED_ON = 3
+_NAMED = 2
+_RELATED = 1
+_UNUSUAL = 0
+_ORDINARY = -1
+
 
 def planner_prompt(memory: Memory, failed: str = "") -> str:
-    """Return the short question for the next subgoal. ``failed`` is one that was just given up.
+    """Return the short question for the next subgoal.
+
+    Args:
+        memory: What the agent has observed, from ``info["memory"]``.
+        failed: The subgoal that was just given up, if any.
 
     >>> memory = Memory("Your task is to boil the water.").after("go", "You move to the kitchen.")
     >>> planner_prompt(memory)
     'boil water. Room: kitchen Next:'
     """
-    fields = _fields(*_progress(memory), ("Failed", failed[:80]), end="")
-    return f"{_shortened(memory.task)} {fields} Next:"
+    fields = {**_progress(memory), "Failed": failed[:80]}
+    return f"{_short_task(memory.task)} {_row(fields)} Next:"
 
 
 def executor_prompt(memory: Memory, subgoal: str) -> str:
@@ -54,215 +72,281 @@ def executor_prompt(memory: Memory, subgoal: str) -> str:
     >>> executor_prompt(Memory("Boil.").after("go", "You move to the hallway."), "go to kitchen")
     'Goal: go to kitchen Room: hallway Action:'
     """
-    routine = memory.deed or (_went_well(memory) and not _opened_a_container(memory))
-    trouble = ("Last", "" if routine else _last_step(memory))
     if not subgoal:
-        wiring = _wiring(memory) if memory.links or "focus" in _done(memory, 80) else []
-        fields = [*_progress(memory), _doors(memory.room), *wiring, trouble]
-        return f"{_shortened(memory.task)} {_fields(*fields, end='')} Action:"
+        return _flat_prompt(memory)
+
+    fields = {"Goal": subgoal[:200]}
     wanted = read_subgoal(subgoal)
     if wanted is None:
-        fields = [("See", _things(memory.in_reach, _words(subgoal), 120, least=1))]
-        trouble = ("Last", _last_step(memory))
+        fields["See"] = _list_things(memory.in_reach, _keywords(subgoal), 120, least=_RELATED)
     elif wanted.verb == "go to":
-        fields = [("Room", memory.room.name), _doors(memory.room, wanted.thing)]
+        fields["Room"] = memory.room.name
+        fields["Doors"] = _list_doors(memory.room, wanted.thing)
     elif wanted.verb == "connect":
-        fields = _wiring(memory)
+        fields.update(_wiring(memory))
     else:
-        fields = [("Unseen", _listing(_out_of_sight(wanted, memory), 80))]
-    return _fields(("Goal", subgoal[:200]), *fields, trouble, end="") + " Action:"
+        fields["Unseen"] = _join(_out_of_sight(wanted, memory), 80)
+
+    if wanted is None or not _was_routine(memory):
+        fields["Last"] = _last_step(memory)
+    return f"{_row(fields)} Action:"
 
 
 def full_planner_prompt(memory: Memory, failed: str = "") -> str:
-    """Return the question for a model that has had no training on this game."""
-    about = _words(memory.task)
+    """Return the question for the next subgoal, for a model that was not trained on this game."""
+    keywords = _keywords(memory.task)
+    here = [_label(thing, with_state=bool(_keywords(thing.name))) for thing in memory.room.things]
     elsewhere = (
-        f"{name} ({_things(room.things, about, 160)})"
+        f"{name} ({_list_things(room.things, keywords, 160)})"
         for name, room in memory.visited.items()
         if name != memory.room.name
     )
-    fields = [
-        ("Task", memory.task[:1000]),
-        ("Room", memory.room.name),
-        ("Here", _listing((_label(t, _words(t.name)) for t in memory.room.things), 1000)),
-        ("Doors to", _listing(memory.room.doors, 120)),
-        ("Holding", _listing((thing.name for thing in memory.held), 300)),
-        ("Seen before", _listing(elsewhere, 1200)),
-        ("Done", _done(memory, 800)),
-        ("Last action", _last_step(memory)),
-        ("Just given up", failed[:200]),
-    ]
-    return "\n".join([_INSTRUCTION, *filter(None, map(_fields, fields)), "Next subgoal:"])
+    fields = {
+        "Task": memory.task[:1000],
+        "Room": memory.room.name,
+        "Here": _join(here, 1000),
+        "Doors to": _join(memory.room.doors, 120),
+        "Holding": _join([thing.name for thing in memory.held], 300),
+        "Seen before": _join(elsewhere, 1200),
+        "Done": _list_effects(memory, 800),
+        "Last action": _last_step(memory),
+        "Just given up": failed[:200],
+    }
+    return "\n".join([_INSTRUCTION, *_format(fields, end="."), "Next subgoal:"])
 
 
 def surroundings(memory: Memory) -> str:
     """Return what is in sight and in hand, for a prompted agent that reads the task itself."""
-    return _fields(*_progress(memory)[:3], ("Doors to", _listing(memory.room.doors, 120)))
+    fields = {**_sight(memory), "Doors to": _join(memory.room.doors, 120)}
+    return _row(fields, end=".")
 
 
 def summary(memory: Memory) -> str:
     """Return the state of play without the task, for executors that keep no memory."""
-    doors = _listing((f"{door} open" for door in memory.room.open_doors), 120)
-    return _fields(("Doors", doors), *_progress(memory, deeds=6))
-
-
-def _progress(memory: Memory, deeds: int = 2) -> list[tuple[str, str]]:
-    about = _words(_shortened(memory.task))
-    return [
-        ("Room", memory.room.name),
-        ("See", _things(memory.room.things, about, 110)),
-        ("Have", _things(memory.held, about, 60)),
-        ("Done", _done(memory, 65 * deeds, deeds)),
-    ]
+    doors = _join([f"{door} open" for door in memory.room.open_doors], 120)
+    return _row({"Doors": doors, **_progress(memory, effects=6)}, end=".")
 
 
 def subject(task: str) -> str:
-    """Return the thing that a task is about, if it names one.
+    """Return the thing that a task is about, or "": one to focus on, that is named twice.
 
     >>> subject("Your task is to heat the tin. First, focus on the stove. Next, focus on the tin.")
     'tin'
     """
-    task = _abbreviated(task)
-    return next((name for name in _FOCUSED.findall(task) if task.count(f" {name}") > 1), "")
+    task = _abbreviate(task)
+    for name in _FOCUSED.findall(task):
+        if task.count(f" {name}") > 1:
+            return name
+    return ""
 
 
-def _abbreviated(task: str) -> str:
-    for pattern, replacement in _ABBREVIATIONS:
-        task = re.sub(pattern, replacement, task)
-    return " ".join(task.split())
+def _flat_prompt(memory: Memory) -> str:
+    """Return the question for an agent without a planner, which needs both roles' fields."""
+    fields = _progress(memory)
+    fields["Doors"] = _list_doors(memory.room)
+    if memory.links or "focus" in _list_effects(memory, 80):
+        fields.update(_wiring(memory))
+    if not _was_routine(memory):
+        fields["Last"] = _last_step(memory)
+    return f"{_short_task(memory.task)} {_row(fields)} Action:"
 
 
-def _shortened(task: str) -> str:
-    """Drop filler words, and say "it" where the subject is named again."""
-    if not (name := subject(task)):
-        return _abbreviated(task)[:300]
-    start, first, rest = _abbreviated(task).partition(f" {name}")
-    return (start + first + rest.replace(first, " it"))[:300]
+# Layout
 
 
-def _doors(room: Room, wanted: str = "") -> tuple[str, str]:
-    """List the doors in sight; only the wanted one, if it is among them."""
-    doors = [wanted] if wanted in room.doors else room.doors
-    return "Doors", ", ".join(f"{'open' if d in room.open_doors else 'shut'} {d}" for d in doors)
+def _format(fields: Mapping[str, str], end: str) -> list[str]:
+    return [f"{name}: {text.rstrip('.')}{end}" for name, text in fields.items() if text]
 
 
-def _wiring(memory: Memory) -> list[tuple[str, str]]:
-    """Name an unused wire and the oldest loose end, and count the connections."""
-    used = [end for link in memory.links for end in link]
-    wires = sorted(thing.name for thing in memory.in_reach if thing.name.endswith(" wire"))
-    spare = [wire for wire in wires if wire not in map(owner, used)]
-    loose = [
-        f"{wire} terminal {number}"
-        for wire in map(owner, used)
-        for number in (1, 2)
-        if wire in wires and f"terminal {number} on {wire}" not in used
-    ]
-    links = str(len(memory.links) or "")
-    return [("Spare", "".join(spare[:1])), ("Loose", "".join(loose[:1])), ("Links", links)]
+def _row(fields: Mapping[str, str], end: str = "") -> str:
+    return " ".join(_format(fields, end))
 
 
-def _out_of_sight(wanted: Deed, memory: Memory) -> list[str]:
-    names = filter(None, (wanted.thing, wanted.target))
-    return [name for name in names if not any(same_thing(t.name, name) for t in memory.in_reach)]
+def _join(items: Iterable[str], limit: int) -> str:
+    """Join as many distinct items as fit in ``limit`` characters."""
+    distinct = dict.fromkeys(items)
+    return ", ".join(_first_that_fit(distinct, limit))
 
 
-def _fields(*fields: tuple[str, str], end: str = ".") -> str:
-    return " ".join(f"{name}: {text.rstrip('.')}{end}" for name, text in fields if text)
-
-
-def _listing(items: Iterable[str], limit: int) -> str:
-    """Join as many distinct items as fit in a number of characters."""
-    return ", ".join(_fitting(dict.fromkeys(items), limit))
-
-
-def _fitting(items: Iterable[str], limit: int) -> list[str]:
+def _first_that_fit(items: Iterable[str], limit: int) -> list[str]:
     kept = []
     for item in items:
-        limit -= len(item) + 2
+        limit -= len(item) + len(", ")
         if limit < 0:
             break
         kept.append(item)
     return kept
 
 
-def _things(things: Sequence[Thing], about: frozenset[str], limit: int, least: int = 0) -> str:
-    """List things by relevance. Of the spare wires and bulbs, one of each is enough."""
-    kinds: dict[str, Thing] = {}
-    for thing in sorted(things, key=lambda thing: -_relevance(thing, about)):
-        if (relevance := _relevance(thing, about)) >= least:
-            kind = thing.name if relevance else _ALIKE.sub(r"\1", thing.name)
-            kinds.setdefault(kind, thing)
-    return _listing((_label(thing, set()) for thing in kinds.values()), limit)
+# The task
 
 
-def _relevance(thing: Thing, about: frozenset[str]) -> int:
-    """Rank what is switched on, then what is named, then what is unusual."""
-    words = _words(thing.name)
+def _abbreviate(task: str) -> str:
+    for pattern, replacement in _ABBREVIATIONS:
+        task = re.sub(pattern, replacement, task)
+    return " ".join(task.split())
+
+
+def _short_task(task: str) -> str:
+    """Drop filler words, and say "it" where the subject is named again."""
+    text = _abbreviate(task)
+    name = subject(task)
+    if name:
+        start, mention, rest = text.partition(f" {name}")
+        text = start + mention + rest.replace(mention, " it")
+    return text[:300]
+
+
+def _keywords(text: str) -> frozenset[str]:
+    return frozenset(re.findall(r"\w+", text.lower())) - _STOP_WORDS
+
+
+# What the agent sees
+
+
+def _sight(memory: Memory) -> dict[str, str]:
+    keywords = _keywords(_short_task(memory.task))
+    return {
+        "Room": memory.room.name,
+        "See": _list_things(memory.room.things, keywords, 110),
+        "Have": _list_things(memory.held, keywords, 60),
+    }
+
+
+def _list_doors(room: Room, wanted: str = "") -> str:
+    """List the doors in sight with their states, or only the wanted door if it is among them."""
+    doors = [wanted] if wanted in room.doors else room.doors
+    labels = [f"open {door}" if door in room.open_doors else f"shut {door}" for door in doors]
+    return ", ".join(labels)
+
+
+def _wiring(memory: Memory) -> dict[str, str]:
+    """Name an unused wire and the oldest loose end, and count the connections."""
+    used_terminals = memory.used_terminals
+    used_parts = [part_of(terminal) for terminal in used_terminals]
+    wires = sorted(thing.name for thing in memory.in_reach if thing.name.endswith(" wire"))
+    spare_wires = [wire for wire in wires if wire not in used_parts]
+    loose_ends = []
+    for part in used_parts:
+        for terminal in ("terminal 1", "terminal 2"):
+            if part in wires and f"{terminal} on {part}" not in used_terminals:
+                loose_ends.append(f"{part} {terminal}")
+    return {
+        "Spare": spare_wires[0] if spare_wires else "",
+        "Loose": loose_ends[0] if loose_ends else "",
+        "Links": str(len(memory.links)) if memory.links else "",
+    }
+
+
+def _out_of_sight(wanted: ActionEffect, memory: Memory) -> list[str]:
+    """Return those of a subgoal's objects that are neither in the room nor held."""
+    return [name for name in (wanted.thing, wanted.target) if name and not memory.can_reach(name)]
+
+
+def _list_things(
+    things: Sequence[Thing], keywords: frozenset[str], limit: int, least: int = _UNUSUAL
+) -> str:
+    """List the things whose relevance is at least ``least``, the most relevant first."""
+    by_kind: dict[str, Thing] = {}
+    for thing in sorted(things, key=lambda thing: -_relevance(thing, keywords)):
+        relevance = _relevance(thing, keywords)
+        if relevance < least:
+            break
+        # Of the spare wires and bulbs, one of each is enough.
+        kind = _INTERCHANGEABLE.sub(r"\1", thing.name) if relevance == _UNUSUAL else thing.name
+        by_kind.setdefault(kind, thing)
+    return _join([_label(thing) for thing in by_kind.values()], limit)
+
+
+def _relevance(thing: Thing, keywords: frozenset[str]) -> int:
+    words = _keywords(thing.name)
     if thing.state == "on":
-        return 3
-    if words <= about and thing.name != "orange":  # the fruit, where a box has that colour
-        return 2
+        return _SWITCHED_ON
+    if words <= keywords and thing.name != "orange":  # A task means the box, and not the fruit.
+        return _NAMED
     if _FURNISHINGS.fullmatch(thing.name) or thing.name.startswith("flower pot"):
-        return -1
-    return 1 if len(words & about) > 1 and not _ALIKE.match(thing.name) else 0
+        return _ORDINARY
+    if len(words & keywords) > 1 and not _INTERCHANGEABLE.match(thing.name):
+        return _RELATED
+    return _UNUSUAL
 
 
-def _label(thing: Thing, about: Iterable[str]) -> str:
-    """Name a thing, with the vessel that carries it and any state that matters."""
-    vessel = thing.inside if thing.inside.endswith(("cup", "jar")) or "pot" in thing.inside else ""
-    state = thing.state if thing.state == "on" or about else ""
-    return thing.name + (f" in {vessel}" if vessel else "") + (f" ({state})" if state else "")
+def _label(thing: Thing, with_state: bool = False) -> str:
+    """Name a thing, and the vessel that carries it. The state "on" is always shown."""
+    label = thing.name
+    if thing.inside.endswith(("cup", "jar")) or "pot" in thing.inside:
+        label += f" in {thing.inside}"
+    if thing.state == "on" or (thing.state and with_state):
+        label += f" ({thing.state})"
+    return label
 
 
-def _words(text: str) -> frozenset[str]:
-    return frozenset(re.findall(r"\w+", text.lower())) - _FILLERS
+# What the agent has done
 
 
-def _done(memory: Memory, limit: int, most: int = 64) -> str:
-    """List the latest deeds. A run of like ones is counted, and keeps its last reading."""
-    runs = [list(run) for _, run in groupby(memory.deeds, _kind)]
-    latest_first = (_describe_run(run, memory.task) for run in reversed(runs[-most:]))
-    return ", ".join(reversed(_fitting(latest_first, limit)))
+def _progress(memory: Memory, effects: int = 2) -> dict[str, str]:
+    return {**_sight(memory), "Done": _list_effects(memory, 65 * effects, most=effects)}
 
 
-def _kind(deed: Deed) -> str:
-    return deed.verb if deed.verb in ("connect", "measure") else str(deed)
+def _list_effects(memory: Memory, limit: int, most: int = 64) -> str:
+    """List the latest ``most`` runs of effects, as far back as fits in ``limit`` characters."""
+    latest_first = reversed(_runs_of_effects(memory)[-most:])
+    descriptions = (_describe_run(run, memory.task) for run in latest_first)
+    return ", ".join(reversed(_first_that_fit(descriptions, limit)))
 
 
-def _describe_run(run: list[Deed], task: str) -> str:
+def _runs_of_effects(memory: Memory) -> list[list[ActionEffect]]:
+    """Group equal effects that follow each other. All connections and all readings are alike."""
+
+    def kind(effect: ActionEffect) -> str:
+        return effect.verb if effect.verb in ("connect", "measure") else str(effect)
+
+    return [list(run) for _, run in groupby(memory.effects, kind)]
+
+
+def _describe_run(run: list[ActionEffect], task: str) -> str:
+    """Give a run's last effect, with the run's length and with what that effect revealed."""
     last = run[-1]
     text = "connect" if last.verb == "connect" else str(last)
-    text += "" if last.verb == "measure" else _count(len(run))
-    return f"{text} ({_finding(last, task)})" if last.note else text
+    if len(run) > 1 and last.verb != "measure":
+        text += f" x{len(run)}"
+    if last.note:
+        text += f" ({_finding(last, task)})"
+    return text
 
 
-def _count(times: int) -> str:
-    return f" x{times}" if times > 1 else ""
+def _finding(effect: ActionEffect, task: str) -> str:
+    """Return what an effect revealed. Small models cannot compare numbers, so this does."""
+    threshold = _THRESHOLD.search(task)
+    if effect.verb == "measure" and threshold:
+        side = "above" if float(effect.note) > float(threshold[1]) else "below"
+        return f"{effect.note}, {side}"
+    return effect.note.rstrip(".")[:90]
 
 
-def _finding(deed: Deed, task: str) -> str:
-    """Return what a deed showed. Small models cannot compare numbers, so that is done for them."""
-    if deed.verb == "measure" and (named := re.search(r"(-?\d+(?:\.\d+)?) degrees", task)):
-        return f"{deed.note}, {'above' if float(deed.note) > float(named[1]) else 'below'}"
-    return deed.note.rstrip(".")[:90]
-
-
-def _went_well(memory: Memory) -> bool:
+def _opened_or_looked(memory: Memory) -> bool:
+    """Return whether the last action worked, although it has no `ActionEffect`."""
     return memory.observation.endswith("is now open.") or memory.action == "look around"
 
 
-def _opened_a_container(memory: Memory) -> bool:
-    return memory.action.startswith("open ") and "door" not in memory.action
+def _was_routine(memory: Memory) -> bool:
+    """Return whether the other fields already show all that the last step did."""
+    if memory.effect is not None:
+        return True
+    opened_container = memory.action.startswith("open ") and "door" not in memory.action
+    return _opened_or_looked(memory) and not opened_container
 
 
 def _last_step(memory: Memory) -> str:
     if memory.choices:
-        numbered = (f"{i} {choice.partition(' (')[0]}" for i, choice in enumerate(memory.choices))
-        return f"which one? {_listing(numbered, 100)}"
-    if memory.deed is None:
-        outcome = " ".join(memory.observation.split())[:50]
-        return memory.action[:80] + ("" if _went_well(memory) else f" - {outcome}")
-    if memory.deed.verb == "go to":
+        readings = [choice.partition(" (")[0] for choice in memory.choices]
+        numbered = [f"{number} {reading}" for number, reading in enumerate(readings)]
+        return f"which one? {_join(numbered, 100)}"
+    if memory.effect is None:
+        if _opened_or_looked(memory):
+            return memory.action[:80]
+        outcome = " ".join(memory.observation.split())
+        return f"{memory.action[:80]} - {outcome[:50]}"
+    if memory.effect.verb == "go to":
         return ""
-    *_, run = (list(run) for _, run in groupby(memory.deeds, _kind))
-    return _describe_run(run, memory.task)[:130]
+    return _describe_run(_runs_of_effects(memory)[-1], memory.task)[:130]

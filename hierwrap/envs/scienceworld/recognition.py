@@ -1,15 +1,20 @@
-"""Finds the split of an imported episode, from its task's text and from the things that it saw."""
+"""Tells whether an imported episode is of a test variation, although its file names none.
+
+The task's text narrows down the variations. Where both a test variation and another have that
+text, the things that the episode saw decide.
+"""
 
 from collections import defaultdict
 from difflib import SequenceMatcher
 
 from hierwrap.core.episodes import Episode, Job
-from hierwrap.envs.scienceworld.action_parser import ROOMS
 from hierwrap.envs.scienceworld.flat import ScienceWorld
-from hierwrap.envs.scienceworld.tasks import SPLITS, TASKS
+from hierwrap.envs.scienceworld.parsing import ROOMS
+from hierwrap.envs.scienceworld.tasks import TASKS
 from hierwrap.envs.text.leaks import Leak, words_of
+from hierwrap.envs.text.task import SPLITS
 
-# The share of a task's first description that each of its other descriptions repeats, at least.
+# Every description of a task repeats at least this share of the task's first description.
 _LEAST_LIKENESS = 0.5
 
 
@@ -33,20 +38,25 @@ class Recognizer:
             return Leak.UNREADABLE
         tested = [job for job in jobs if job[1] in self._world.variations(job[0], "test")]
         others = [job for job in jobs if job not in tested]
-        if not tested or not others:
-            return Leak.TEST if tested else None
+        if not tested:
+            return None
+        if not others:
+            return Leak.TEST
 
         # Some tasks, such as finding the longest-lived animal, read the same in every split.
         steps = (episode.start, *episode.steps)
-        seen = set(_words(" ".join(f"{step.action} {step.observation}" for step in steps)).split())
+        transcript = " ".join(f"{step.action} {step.observation}" for step in steps)
+        seen = set(_words(transcript).split())
 
-        def fit(job: Job) -> int:
+        def shared_words(job: Job) -> int:
             return len(seen & self._words_in_house(job))
 
-        best_of_tests = max(map(fit, tested))
-        # Looking through a house takes long, so those that are known go first.
+        best_of_tests = max(map(shared_words, tested))
+        # Looking through a house is slow, so the houses that were already seen go first.
         others.sort(key=lambda job: job not in self._house_words)
-        return None if any(fit(job) >= best_of_tests for job in others) else Leak.TEST
+        if any(shared_words(job) >= best_of_tests for job in others):
+            return None
+        return Leak.TEST
 
     def _jobs_described_by(self, text: str) -> list[Job]:
         """Return the variations whose description is in the text. The likeliest task goes first."""
@@ -60,6 +70,7 @@ class Recognizer:
         return []
 
     def _likeness(self, task: str, text: str) -> float:
+        """Return the share of the words of a task's first description that a text repeats."""
         if task not in self._first_descriptions:
             self._first_descriptions[task] = self._description((task, 0)).split()
         words = self._first_descriptions[task]
@@ -76,7 +87,8 @@ class Recognizer:
         return self._descriptions[task]
 
     def _description(self, job: Job) -> str:
-        return _words(self._world.simulator.load(*job, "").removeprefix("Task Description:"))
+        description = self._world.simulator.load(*job, simplifications="")
+        return _words(description.removeprefix("Task Description:"))
 
     def _words_in_house(self, job: Job) -> set[str]:
         """Return the words in the descriptions of all of a variation's rooms."""
@@ -89,5 +101,5 @@ class Recognizer:
 
 
 def _words(text: str) -> str:
-    """ScienceWorld 1.1, which most published datasets come from, has a "green house"."""
+    """Most published datasets come from ScienceWorld 1.1, which spells it "green house"."""
     return words_of(text).replace(" green house ", " greenhouse ")

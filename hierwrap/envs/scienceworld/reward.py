@@ -1,27 +1,38 @@
-"""When a subgoal counts as reached, and when an executor counts as stuck."""
+"""When a subgoal counts as reached, and when an executor counts as stuck.
+
+`reached`, `meaning` and `stuck` are the functions that the hierarchy takes. They read only the
+agent's `Memory`, and never the simulator's hidden state.
+"""
 
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-from hierwrap.envs.scienceworld.action_parser import CIRCUIT, Deed, read_subgoal, same_thing
-from hierwrap.envs.scienceworld.memory import Memory, owner
+from hierwrap.envs.scienceworld.memory import Link, Memory
+from hierwrap.envs.scienceworld.parsing import (
+    CIRCUIT,
+    ActionEffect,
+    part_of,
+    read_subgoal,
+    same_thing,
+)
 
-Links = Sequence[tuple[str, str]]
 
-
-def reached(subgoal: str, obs: Any, info: dict[str, Any]) -> bool:
+def reached(subgoal: str, obs: object, info: dict[str, Any]) -> bool:
     """Return whether the agent has seen a subgoal come true, without failing the task."""
     return info["score"] >= 0 and holds(str(subgoal), info["memory"])
 
 
-def meaning(subgoal: str, obs: Any, info: dict[str, Any]) -> str:
-    """Return what a subgoal has achieved, or its text where only a user's ``reached`` knows."""
+def meaning(subgoal: str, obs: object, info: dict[str, Any]) -> str:
+    """Return what a subgoal has achieved, so that a new wording of it earns no second reward.
+
+    A subgoal that only a user's ``reached`` can check stands for itself.
+    """
     return str(achievement(str(subgoal), info["memory"]) or subgoal)
 
 
-def stuck(obs: Any, info: dict[str, Any]) -> bool:
+def stuck(obs: object, info: dict[str, Any]) -> bool:
     """Return whether the last step revealed a loop."""
     return info["memory"].in_new_loop
 
@@ -35,8 +46,8 @@ def holds(subgoal: str, memory: Memory) -> bool:
     return achievement(subgoal, memory) is not None
 
 
-def achievement(subgoal: str, memory: Memory) -> Deed | None:
-    """Return what makes a subgoal hold, with things named as the simulator names them.
+def achievement(subgoal: str, memory: Memory) -> ActionEffect | None:
+    """Return the effect that makes a subgoal hold, with things named as the simulator names them.
 
     >>> memory = Memory("").after("focus on bowl", "You focus on the bowl.")
     >>> str(achievement("focus on small red bowl", memory))
@@ -48,36 +59,46 @@ def achievement(subgoal: str, memory: Memory) -> Deed | None:
     if wanted.verb == "go to":
         return wanted if memory.room.name == wanted.thing else None
     if wanted.verb == "connect":
-        return _wiring(wanted, memory.links)
+        return _connection(wanted, memory)
     if wanted.verb == "take":
         for thing in memory.held:
             if same_thing(thing.name, wanted.thing):
-                return Deed("take", thing.name)
-    return replace(memory.deed, note="") if memory.deed and memory.deed.fulfils(wanted) else None
-
-
-def _wiring(wanted: Deed, links: Links) -> Deed | None:
-    """Return the named parts, if they are joined; for a circuit, with no loose end."""
-    closed = wanted.target == CIRCUIT
-    names = wanted.thing.replace(" and ", ", ").split(", ") + ([] if closed else [wanted.target])
-    used = Counter(owner(terminal) for terminal in {end for link in links for end in link})
-    for group in _groups(links):
-        meant = [{part for part in group if _names(part, name)} for name in names]
-        if all(meant) and (not closed or all(used[part] > 1 for part in group)):
-            parts = group if closed else set.union(*meant)
-            return Deed("connect", ", ".join(sorted(parts)), CIRCUIT * closed)
+                return ActionEffect("take", thing.name)
+    if memory.effect and memory.effect.fulfils(wanted):
+        return replace(memory.effect, note="")
     return None
 
 
-def _groups(links: Links) -> list[set[str]]:
-    groups: list[set[str]] = []
+def _connection(wanted: ActionEffect, memory: Memory) -> ActionEffect | None:
+    """Return the connection of the wanted parts, if they are joined. A circuit must be closed."""
+    wants_circuit = wanted.target == CIRCUIT
+    names = wanted.thing.replace(" and ", ", ").split(", ")
+    if not wants_circuit:
+        names.append(wanted.target)
+    terminals_in_use = Counter(part_of(terminal) for terminal in set(memory.used_terminals))
+
+    for component in _connected_components(memory.links):
+        parts_by_name = [{part for part in component if _means(name, part)} for name in names]
+        if not all(parts_by_name):
+            continue
+        if not wants_circuit:
+            return ActionEffect("connect", ", ".join(sorted(set.union(*parts_by_name))))
+        if all(terminals_in_use[part] > 1 for part in component):
+            return ActionEffect("connect", ", ".join(sorted(component)), CIRCUIT)
+    return None
+
+
+def _connected_components(links: Sequence[Link]) -> list[set[str]]:
+    """Return the sets of parts that the links join, directly or through other parts."""
+    components: list[set[str]] = []
     for link in links:
-        ends = set(map(owner, link))
-        touching = [group for group in groups if group & ends]
-        groups = [group for group in groups if not group & ends] + [ends.union(*touching)]
-    return groups
+        parts = {part_of(terminal) for terminal in link}
+        touching = [component for component in components if component & parts]
+        components = [component for component in components if not component & parts]
+        components.append(parts.union(*touching))
+    return components
 
 
-def _names(part: str, name: str) -> bool:
+def _means(name: str, part: str) -> bool:
     """Return whether a name means a part, or one of its terminals."""
     return same_thing(part, name) or set(part.lower().split()) <= set(name.lower().split())

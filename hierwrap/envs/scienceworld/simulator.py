@@ -1,14 +1,19 @@
-"""The calls into ScienceWorld 1.2.3, each doing no more than it must."""
+"""The calls into ScienceWorld 1.2.3's Scala objects.
+
+They give the same worlds and observations as the stock Python wrapper, and skip the work whose
+results the environment does not use.
+"""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 from hierwrap.envs.scienceworld.jvm import Jvm, SimulatorError
 
 # The stock simulator builds every family of tasks at each load, which is most of a load's cost.
 # These families draw random numbers as they are built, in this order, so each depends on those
-# before it. With each go its draws, and the serial numbers that its objects take.
+# before it. Each value holds the family's count of draws, and the count of serial numbers that its
+# objects take.
 _RANDOM_FAMILIES = {
     "TaskChangeOfState": (32, 360),
     "TaskElectricalConductivity2": (24, 120),
@@ -21,7 +26,11 @@ _RANDOM_FAMILIES = {
     "TaskUseInstrumentThermometer2": (25, 303),
     "TaskUseInstrumentThermometer3": (775, 2883),
 }
+_BYTES_PER_DRAW = 4
 _HELP_COMMANDS = ("help", "objects", "task")
+
+_Scala: TypeAlias = Any
+"""A proxy of an object in the JVM, whose attributes are known only at run time."""
 
 
 class Outcome(NamedTuple):
@@ -44,15 +53,16 @@ class Simulator:
             self._package = self.jvm.classes.scienceworld
             self._api = self._package.runtime.pythonapi.PythonInterface()
             self._maker = self._api.taskMaker()
-            self._random = getattr(getattr(self.jvm.classes.scala.util, "Random$"), "MODULE$")
+            self._random = _singleton(self.jvm.classes.scala.util, "Random")
             self._some = self.jvm.classes.scala.Some
-            self._serials = getattr(getattr(self.jvm.classes.util, "UniqueIdentifier$"), "MODULE$")
+            self._serials = _singleton(self.jvm.classes.util, "UniqueIdentifier")
             self._build_house = self._package.environments.EnvironmentMaker.mkKitchenEnvironment
             self._new_world = self._package.runtime.AgentInterface
-        self._world: Any = None
-        self._last = (0, False)
+        self._world: _Scala = None
+        self._score = 0
+        self._completed = False
         self._splits: dict[tuple[str, str], range] = {}
-        self._families: dict[str, tuple[str, Any]] = {}
+        self._families: dict[str, tuple[str, _Scala]] = {}
 
     def variations(self, task: str, split: str) -> range:
         """Return the variations of a task in ``"train"``, ``"dev"`` or ``"test"``."""
@@ -68,14 +78,16 @@ class Simulator:
         with self.jvm.guard():
             self._build_family(task, variation)
             house = self._build_house(variation)
-            universe, agent = house._1(), house._2()
+            universe = house._1()
+            agent = house._2()
             goals = self._maker.doTaskSetup(task, variation, universe, agent)
             if goals._1().isEmpty():
                 raise SimulatorError(f"ScienceWorld cannot load {task} {variation}: {goals._2()}")
             self._world = self._new_world(universe, agent, goals._1().get(), simplifications)
             _assign(self._api, "agent", self._some(agent))
             _assign(self._api, "agentInterface", self._some(self._world))
-            self._last = (0, False)
+            self._score = 0
+            self._completed = False
             return self._world.getTaskDescription()
 
     def step(self, action: str) -> Outcome:
@@ -84,15 +96,18 @@ class Simulator:
             if action.strip().lower() in _HELP_COMMANDS:
                 text = self._api.step(action)
             else:
-                # One call for the three fields of a Scala tuple.
-                text, score, completed = self._world.step(action).toString()[1:-1].rsplit(",", 2)
-                self._last = (round(100 * float(score)), completed == "true")
+                # Printing the Scala tuple takes one call, and fetching its fields would take three.
+                printed = self._world.step(action).toString()
+                text, score, completed = printed[1:-1].rsplit(",", 2)
+                self._score = round(100 * float(score))
+                self._completed = completed == "true"
             return Outcome(
-                text or "Unknown action.",
-                *self._last,
-                self._world.getCurIterations(),
-                self._world.freeActionLook(),
-                self._world.freeActionInventory(),
+                observation=text or "Unknown action.",
+                score=self._score,
+                completed=self._completed,
+                moves=self._world.getCurIterations(),
+                look=self._world.freeActionLook(),
+                inventory=self._world.freeActionInventory(),
             )
 
     def valid_actions(self) -> list[str]:
@@ -102,7 +117,7 @@ class Simulator:
             return self._strings(listed)
 
     def gold_path(self, task: str, variation: int, simplifications: str) -> list[str]:
-        """Return the actions of the simulator's own solver. This uses up the loaded world."""
+        """Return the actions of the simulator's solver. This uses up the loaded world."""
         self.load(task, variation, simplifications)
         with self.jvm.guard():
             history = self._package.goldagent.RunHistory(task, 0, variation, "", "", "")
@@ -120,9 +135,11 @@ class Simulator:
         name, build = self._families[task]
         place = list(_RANDOM_FAMILIES).index(name) if name in _RANDOM_FAMILIES else 0
         earlier = list(_RANDOM_FAMILIES.values())[:place]
+        skipped_draws = sum(draws for draws, _ in earlier)
+        skipped_serials = sum(serials for _, serials in earlier)
         self._random.setSeed(seed)
-        self._random.nextBytes(bytearray(4 * sum(draws for draws, _ in earlier)))  # 4 bytes a draw.
-        _assign(self._serials, "count", sum(serials for _, serials in earlier))
+        self._random.nextBytes(bytearray(_BYTES_PER_DRAW * skipped_draws))
+        _assign(self._serials, "count", skipped_serials)
         build(self._maker)
 
     @contextmanager
@@ -135,10 +152,16 @@ class Simulator:
         yield
         field.set(self._random, generator)
 
-    def _strings(self, sequence: Any) -> list[str]:
+    def _strings(self, sequence: _Scala) -> list[str]:
         """Fetch a Java list in one call; iterating over it takes a call for each item."""
         return self.jvm.classes.String.join("\n", sequence).splitlines()
 
 
-def _assign(scala_object: Any, name: str, value: Any) -> None:
+def _singleton(package: _Scala, name: str) -> _Scala:
+    """Return a Scala ``object``, whose Java name Python cannot spell."""
+    return getattr(getattr(package, f"{name}$"), "MODULE$")
+
+
+def _assign(scala_object: _Scala, name: str, value: object) -> None:
+    """Set a Scala ``var``."""
     getattr(scala_object, f"{name}_$eq")(value)

@@ -16,17 +16,17 @@ from hierwrap.core.episodes import Episode, Job, Step
 from hierwrap.core.errors import check_choice
 from hierwrap.core.llm import LLM
 from hierwrap.envs.scienceworld import prompts
-from hierwrap.envs.scienceworld.action_parser import read_report, read_subgoal
 from hierwrap.envs.scienceworld.cutting import cut_by_llm, cut_by_rule
 from hierwrap.envs.scienceworld.demonstrations import demonstrate, perturb, tour
 from hierwrap.envs.scienceworld.flat import ScienceWorld
 from hierwrap.envs.scienceworld.memory import Memory, memories_of
 from hierwrap.envs.scienceworld.options import executor_options
+from hierwrap.envs.scienceworld.parsing import read_report, read_subgoal
+from hierwrap.envs.scienceworld.planning import PROMPTS
 from hierwrap.envs.scienceworld.protocols import PROTOCOLS, ScienceWorldProtocol
 from hierwrap.envs.scienceworld.recognition import Recognizer
 from hierwrap.envs.scienceworld.reward import holds
 from hierwrap.envs.scienceworld.tasks import TASKS, task_names
-from hierwrap.envs.scienceworld.translator import PROMPTS
 from hierwrap.envs.text.leaks import Leak
 from hierwrap.envs.text.task import (
     Augment,
@@ -252,7 +252,7 @@ def rename_subject(
 def _is_achieved(subgoal: str, after: Memory, default: bool) -> bool:
     if read_subgoal(subgoal):
         return holds(subgoal, after)
-    return default or subgoal == str(after.deed)
+    return default or subgoal == str(after.effect)
 
 
 def _focuses_on_shown_things(episode: Episode) -> bool:

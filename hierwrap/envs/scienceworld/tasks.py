@@ -1,4 +1,4 @@
-"""The names of ScienceWorld's tasks, splits and simplifications."""
+"""The names of ScienceWorld's tasks and simplifications, and checks of those that a user gives."""
 
 from collections.abc import Sequence
 
@@ -8,8 +8,9 @@ from scienceworld.constants import TASKS as _RECORDS
 from hierwrap.core.errors import InputError, unknown
 
 TOPICS: dict[str, str] = {record["task_name"]: record["topic"] for record in _RECORDS}
+"""The topic of each task, such as ``"Matter"`` for ``"boil"``."""
+
 TASKS = tuple(TOPICS)
-SPLITS = ("train", "dev", "test")
 SIMPLIFICATIONS = (
     "easy",
     "teleportAction",
@@ -38,13 +39,15 @@ def task_names(task: str | Sequence[str]) -> tuple[str, ...]:
 
 
 def simplification_string(simplifications: str | Sequence[str], task: str) -> str:
-    """Return the simplifications as the simulator wants them, if they suit the task."""
+    """Return the simplifications joined by commas, as the simulator takes them, if they suit the task."""
     names = _listed("simplifications", simplifications)
     for name in names:
         if name not in SIMPLIFICATIONS:
             raise unknown("simplification", name, SIMPLIFICATIONS)
     if "easy" in names and len(names) > 1:
-        raise InputError("The simplification 'easy' is a set of its own. Give it alone.")
+        raise InputError(
+            "The simplification 'easy' stands for several. Give it alone."
+        )
     if "noElectricalAction" in names and TOPICS[task] == "Electricity":
         raise InputError(f"The task {task!r} needs wiring. Leave out 'noElectricalAction'.")
     return ",".join(names)

@@ -1,4 +1,8 @@
-"""Episodes that an expert plays, alone or with mistakes mixed in."""
+"""Records a user's expert, alone for cloning or with random actions mixed in for offline RL.
+
+Many experts replay a fixed path, and are wrong after a random action. Their steps must not be
+stored as an expert's, so each perturbed episode is tested before it is kept.
+"""
 
 import math
 from collections.abc import Callable
@@ -17,14 +21,14 @@ Expert = Callable[[Any, dict[str, Any]], tuple[str, str]]
 """``(obs, info) -> (subgoal, action)``, from any state. A subgoal ends when another is named, or
 with an action that ends in ``[done]``."""
 
-Mistakes = Callable[[int], str | None]
+ActionNoise = Callable[[int], str | None]
 """Given a step's index, returns the action that replaces the expert's, if any."""
 
-_NOISE = 0.15
+_NOISE_PROBABILITY = 0.15
 
 
 class ExpertPlay:
-    """Plays one variation.
+    """Plays one variation with an expert.
 
     Args:
         env: A flat environment inside `RecordTranscript` and `RecordScore`.
@@ -38,7 +42,7 @@ class ExpertPlay:
         self._max_steps = max_steps
 
     def demonstrate(self) -> Episode | None:
-        """Return the expert's own episode, or ``None`` if the expert fails."""
+        """Return the expert's episode, or ``None`` if the expert fails."""
         recorder = self._play(lambda step: None, self._max_steps)
         verdict = recorder.info[VERDICT]
         if verdict.success is None:
@@ -53,10 +57,10 @@ class ExpertPlay:
         The expert's steps after a mistake are kept only if they lead somewhere: left alone from
         that mistake on, the expert must solve the task.
         """
-        episode = self._try(kind, _random_mistakes(demo, kind, rng), self._max_steps)
+        episode = self._play_unless_lost(kind, _draw_action_noise(demo, kind, rng), self._max_steps)
         if episode is None:
             return None
-        mistakes = {}
+        mistakes: dict[int, str] = {}
         for index, step in enumerate(episode.steps[:-1]):
             if step.expert:
                 continue
@@ -66,59 +70,67 @@ class ExpertPlay:
         return episode
 
     def _recovers(self, demo: Episode, mistakes: dict[int, str]) -> bool:
-        probe = self._try("noisy", mistakes.get, max(mistakes) + 1 + self._max_steps)
-        return probe is not None and probe.score == 100 and not _goes_round(demo, probe)
+        """Return whether the expert solves the task after these mistakes, given by step."""
+        max_steps = max(mistakes) + 1 + self._max_steps
+        probe = self._play_unless_lost("noisy", mistakes.get, max_steps)
+        if probe is None or probe.score != 100:
+            return False
+        return not _only_started_over(demo, probe)
 
-    def _try(self, kind: str, mistakes: Mistakes, max_steps: int) -> Episode | None:
+    def _play_unless_lost(self, kind: str, noise: ActionNoise, max_steps: int) -> Episode | None:
         try:
-            return self._play(mistakes, max_steps).episode(kind, "expert")
-        except _OffThePath:
+            return self._play(noise, max_steps).episode(kind, "expert")
+        except _ExpertLost:
             return None
 
-    def _play(self, mistakes: Mistakes, max_steps: int) -> Recorder:
-        recorder = Recorder(self._env, self._job, seed=self._job[1])
+    def _play(self, noise: ActionNoise, max_steps: int) -> Recorder:
+        _, variation = self._job
+        recorder = Recorder(self._env, self._job, seed=variation)
         while not recorder.over and len(recorder.steps) < max_steps:
-            subgoal, action = self._ask(recorder)
+            subgoal, action = self._ask_expert(recorder)
             if recorder.steps and recorder.steps[-1].subgoal != subgoal:
                 recorder.end_subgoal()
-            mistake = mistakes(len(recorder.steps))
+            mistake = noise(len(recorder.steps))
             action, done = split_done(mistake or action)
             recorder.act(action, subgoal, done, expert=mistake is None)
         if recorder.info[VERDICT].success:
             recorder.end_subgoal()
         return recorder
 
-    def _ask(self, recorder: Recorder) -> tuple[str, str]:
+    def _ask_expert(self, recorder: Recorder) -> tuple[str, str]:
         try:
             return self._expert(recorder.obs, recorder.info)
         except (LookupError, StopIteration) as error:
             if all(step.expert for step in recorder.steps):
                 raise
-            raise _OffThePath from error
+            raise _ExpertLost from error
 
 
-class _OffThePath(Exception):
+class _ExpertLost(Exception):
     """After a mistake, the expert's list of actions ran out, or it had none for this state."""
 
 
-def _goes_round(demo: Episode, probe: Episode) -> bool:
+def _only_started_over(demo: Episode, probe: Episode) -> bool:
     """Return whether the expert solved the task only by playing its fixed path over again."""
     path = [step.action for step in demo.steps]
     if len(probe.steps) <= len(path) or len(set(path)) == 1:
         return False
     pairs = zip(probe.steps, cycle(path))
-    on_time = [step.action == action for step, action in pairs if step.expert]
-    return len(on_time) > len(path) and all(on_time)
+    follows_path = [step.action == action for step, action in pairs if step.expert]
+    return len(follows_path) > len(path) and all(follows_path)
 
 
-def _random_mistakes(demo: Episode, kind: str, rng: np.random.Generator) -> Mistakes:
-    """A mistake is any of the demonstration's actions. A failing episode ends in mistakes."""
+def _draw_action_noise(demo: Episode, kind: str, rng: np.random.Generator) -> ActionNoise:
+    """Return noise that replaces some actions by random actions of the demonstration.
+
+    In a ``"failing"`` episode, it replaces every action from a random step on.
+    """
     actions = sorted({step.action for step in demo.steps})
-    first_lost_step = rng.integers(len(demo.steps)) if kind == "failing" else math.inf
+    first_failing_step = rng.integers(len(demo.steps)) if kind == "failing" else math.inf
 
-    def mistake(step: int) -> str | None:
-        if step >= first_lost_step or rng.random() < _NOISE:
+    def action_noise(step: int) -> str | None:
+        if step >= first_failing_step or rng.random() < _NOISE_PROBABILITY:
             return str(rng.choice(actions))
         return None
 
-    return mistake
+    return action_noise

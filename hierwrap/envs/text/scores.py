@@ -1,8 +1,13 @@
-"""The score and the success of a text environment's episodes, where its signals tell them."""
+"""Gives a user's text environment a score out of 100 and a success flag, if its signals tell them.
+
+Environments report progress in many ways: rewards, ``info["score"]`` on any scale, or a flag.
+`RecordScore` starts from a usual scale, and notes any evidence against it, so that a result leaves
+out a figure that it would otherwise have to guess.
+"""
 
 import math
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, SupportsFloat
 
 import gymnasium as gym
 
@@ -16,8 +21,9 @@ ADVICE = (
     "Give register_text success=, a function (obs, info) -> bool, and max_score=, the score or "
     "the return of a perfect episode."
 )
+"""Ends every message about a score or a success that could not be measured."""
 
-_SIGNALS = ("is_success", "success", "won")
+_SUCCESS_KEYS = ("is_success", "success", "won")
 _TOLERANCE = 1e-6
 
 
@@ -37,7 +43,7 @@ class Verdict:
     success: bool | None
     has_signal: bool
     doubt: str
-    raw_score: Any = None
+    raw_score: object = None
 
     def to_record(self) -> dict[str, Any]:
         """Return what an evaluation stores with the episode."""
@@ -87,33 +93,35 @@ class RecordScore(gym.Wrapper):
         obs, info = self.env.reset(seed=seed, options=options)
         self._steps = 0
         self._return = 0.0
-        self._raw_score: Any = None
+        self._raw_score: object = None
         self._stated_max = self._max_score
-        self._signal: bool | None = None if self._success is None else False
+        # Success as the environment or success= states it, or None while nothing has.
+        self._stated_success: bool | None = None if self._success is None else False
         self._points = 0.0
         self._score = 0
-        self._has_costs = False
-        self._passed_full_points = False
+        self._has_step_penalties = False
+        self._had_full_points = False
         self._doubt = ""
-        self._read(info)
+        self._read_info(info)
         return obs, self._judge(info, terminated=False, gained=False)
 
-    def step(self, action: str) -> tuple[Any, Any, bool, bool, dict[str, Any]]:
+    def step(self, action: str) -> tuple[Any, SupportsFloat, bool, bool, dict[str, Any]]:
         obs, reward, terminated, truncated, info = self.env.step(action)
         self._steps += 1
         gain = self._number("The reward", reward)
         self._return += gain
         points_before = self._points
-        self._read(info)
+        self._read_info(info)
         if self._success is not None:
-            self._signal = bool(as_flags("success", [self._success(obs, info)])[0])
+            self._stated_success = bool(as_flags("success", [self._success(obs, info)])[0])
         if gain < 0 and not terminated and self._raw_score is None:
-            self._has_costs = True
+            self._has_step_penalties = True
         info = self._judge(info, bool(terminated), gained=self._points > points_before)
         return obs, reward, terminated, truncated, info
 
     @property
     def _full_points(self) -> float:
+        """The points of a perfect episode, as stated or else as assumed."""
         if self._stated_max is not None:
             return self._stated_max
         return 1 if self._raw_score is None else 100
@@ -122,7 +130,7 @@ class RecordScore(gym.Wrapper):
     def _has_full_points(self) -> bool:
         return math.isclose(self._points, self._full_points, rel_tol=_TOLERANCE)
 
-    def _read(self, info: dict[str, Any]) -> None:
+    def _read_info(self, info: dict[str, Any]) -> None:
         """Note what an info states. A key that it leaves out keeps its last value."""
         if info.get("score") is not None:
             self._raw_score = info["score"]
@@ -133,33 +141,37 @@ class RecordScore(gym.Wrapper):
         if self._max_score is None and info.get("max_score") is not None:
             stated = self._number('info["max_score"]', info["max_score"])
             self._stated_max = stated if stated > 0 else None
-        keys = [key for key in _SIGNALS if info.get(key) is not None]
+        keys = [key for key in _SUCCESS_KEYS if info.get(key) is not None]
         if keys and self._success is None:
             name = f'info["{keys[0]}"] at step {self._steps}'
-            self._signal = bool(as_flags(name, [info[keys[0]]])[0])
+            self._stated_success = bool(as_flags(name, [info[keys[0]]])[0])
 
-    def _number(self, name: str, value: Any) -> float:
+    def _number(self, name: str, value: object) -> float:
         return float(as_numbers(f"{name} at the environment's step {self._steps}", [value])[0])
 
     def _judge(self, info: dict[str, Any], terminated: bool, gained: bool) -> dict[str, Any]:
+        """Return the info with the score and the verdict. ``gained`` says that points rose."""
         self._doubt = self._doubt or self._evidence_against_scale(terminated, gained)
         doubt = self._doubt or self._looks_like_small_scale()
         success = self._decide_success(terminated, doubt)
-        self._passed_full_points |= self._has_full_points or self._points > self._full_points
+        if self._has_full_points or self._points > self._full_points:
+            self._had_full_points = True
 
         # A return on an unknown scale says nothing about progress, so the score then stands still.
         if not doubt or self._raw_score is not None:
             self._score = min(round(100 * self._points / self._full_points), 99)
-        verdict = Verdict(self._return, success, self._signal is not None, doubt, self._raw_score)
+        has_signal = self._stated_success is not None
+        verdict = Verdict(self._return, success, has_signal, doubt, self._raw_score)
         info = {**info, "score": 100 if success else self._score, VERDICT: verdict}
         if success is not None:
             info["is_success"] = success
         return info
 
     def _decide_success(self, terminated: bool, doubt: str) -> bool | None:
-        if self._signal is not None:
-            return self._signal
-        if terminated and self._has_full_points and not self._passed_full_points:
+        """Return whether the task is solved, or ``None`` if the signals do not tell."""
+        if self._stated_success is not None:
+            return self._stated_success
+        if terminated and self._has_full_points and not self._had_full_points:
             return True
         return None if doubt else self._has_full_points
 
@@ -170,17 +182,19 @@ class RecordScore(gym.Wrapper):
         if self._points > self._full_points and not self._has_full_points:
             return f"An episode reached {points}, which is above {self._full_points:g}."
 
-        may_be_a_win = terminated and gained and self._signal is None and not self._has_full_points
-        if may_be_a_win and (self._stated_max is None or self._has_costs):
+        ends_on_partial_gain = terminated and gained and not self._has_full_points
+        may_be_a_win = ends_on_partial_gain and self._stated_success is None
+        if may_be_a_win and (self._stated_max is None or self._has_step_penalties):
             return f"An episode ended on a gain with {points}, which may be a win or a loss."
         if self._stated_max is not None:
             return ""
 
-        if self._has_costs:
+        # The scale is only assumed, so anything that does not fit it counts against it.
+        if self._has_step_penalties:
             return "Some steps have a negative reward, so a win need not have a return of 1."
-        if self._signal and not self._has_full_points and self._points != 0:
+        if self._stated_success and not self._has_full_points and self._points != 0:
             return f"An episode succeeded with {points}."
-        is_won = terminated if self._signal is None else self._signal
+        is_won = terminated if self._stated_success is None else self._stated_success
         if self._has_full_points and not is_won:
             return f"An episode reached {points} and was not won."
         return ""

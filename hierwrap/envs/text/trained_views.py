@@ -1,11 +1,13 @@
-"""What a Multi² adapter was trained on, so that it is never asked in another way."""
+"""Records beside each Multi² adapter which prompts it was trained on, and refuses any others.
+
+An adapter that is given other prompts still answers, but badly, and nothing else would tell.
+"""
 
 import dataclasses
 import json
 import tomllib
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 from hierwrap.core.errors import InputError
 from hierwrap.core.files import errors_about, read_text, write_text
@@ -24,7 +26,7 @@ class TrainedView(Settings):
     Attributes:
         prompt: The name of the prompts that the adapter learnt to answer.
         whole_plan: Whether it learnt to give several subgoals in one reply.
-        reply_tokens: The length of the longest reply that it was taught, or 0 if not recorded.
+        reply_tokens: The length of the longest reply that it was trained on, or 0 if not recorded.
     """
 
     prompt: str
@@ -33,6 +35,7 @@ class TrainedView(Settings):
 
 
 def write_view(adapter: Path, view: TrainedView) -> None:
+    """Store a view in an adapter's folder."""
     adapter.mkdir(parents=True, exist_ok=True)
     table = {"format": _FORMAT, **dataclasses.asdict(view)}
     write_text(adapter / VIEW_FILE, json.dumps(table) + "\n")
@@ -59,15 +62,15 @@ def read_view(adapter: Path, default_prompt: str) -> TrainedView | None:
 
 
 def planner_view(
-    planner: PlannerLike, prompt: Any, queue: bool | None, default_prompt: str
-) -> tuple[Any, bool]:
+    planner: PlannerLike, prompt: str | None, queue: bool | None, default_prompt: str
+) -> tuple[str | None, bool]:
     """Return the ``prompt`` and the ``queue`` to ask a planner with.
 
     A planner that Multi² trained gets those of its training, and a request for others is refused.
     Any other planner gets those that are given.
 
     Args:
-        prompt, queue: What the user gave, or ``None``. A prompt that is a function is kept.
+        prompt, queue: What the user gave, or ``None``.
         default_prompt: The environment's default, for a run whose config names no prompt.
 
     >>> planner_view("rule", None, None, "raw")
@@ -79,7 +82,7 @@ def planner_view(
     view = read_view(Path(llm.adapter), default_prompt)
     if view is None:
         return prompt, bool(queue)
-    if isinstance(prompt, str) and prompt != view.prompt:
+    if prompt is not None and prompt != view.prompt:
         raise InputError(
             f"The planner {llm.adapter} was trained on prompt={view.prompt!r}, so it cannot read "
             f"prompt={prompt!r}. Use the prompt that it was trained on, or another planner."
@@ -100,6 +103,7 @@ def _view_of_run(path: Path, default_prompt: str) -> TrainedView | None:
         config = tomllib.loads(read_text(path, _MAX_BYTES))
         (settings,) = config["settings"].values()
         arguments = {key.lower(): value for key, value in config.get("env", {}).items()}
-        return TrainedView(arguments.get("prompt", default_prompt), settings["whole_plan"])
+        prompt = arguments.get("prompt", default_prompt)
+        return TrainedView(prompt, settings["whole_plan"])
     except (ValueError, LookupError, AttributeError, TypeError):
         return None  # The adapter lies beside some other file of that name.

@@ -1,4 +1,8 @@
-"""Two experts for TextCraft: one that counts, and one that a small model can copy."""
+"""Two experts for TextCraft, each ``(obs, info) -> (subgoal, action)``.
+
+`counting_expert` crafts exactly what is missing, and is the planner ``"rule"``. `bulk_expert` never
+counts, so a small model can copy it, and it plays the datasets.
+"""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -20,31 +24,37 @@ def counting_expert(obs: str, info: dict[str, Any]) -> tuple[str, str]:
     >>> counting_expert("", {"goal": "minecraft:oak_button", "items": ()})
     ('craft 4 oak planks using 1 oak logs', 'get 1 oak logs')
     """
-    held, name = Counter(dict(info["items"])), info["goal"]
+    held = Counter(dict(info["items"]))
+    target = info["goal"]
     while True:
-        command, parts = _command_for(name)
-        missing = [item for item, count in parts.items() if held[item] < count]
-        if not (name := next(filter(recipes_for, missing), None)):
+        command, ingredients = _command_for(target)
+        missing = [item for item, count in ingredients.items() if held[item] < count]
+        craftable = [item for item in missing if recipes_for(item)]
+        if not craftable:
             break
+        target = craftable[0]
     if missing:
-        return command, f"get {parts[missing[0]]} {item_id_to_str(missing[0])}"
+        item = missing[0]
+        return command, f"get {ingredients[item]} {item_id_to_str(item)}"
     return command, command + DONE
 
 
 def bulk_expert(obs: str, info: dict[str, Any]) -> tuple[str, str]:
     """Follow the goal's `script`, again and again until there is enough of everything."""
-    steps, position = script(info["goal"]), 0
+    steps = script(info["goal"])
+    position = 0
     for action, _ in info["transcript"].recent:
-        if action == steps[position][1].removesuffix(DONE):
+        _, scripted_action = steps[position]
+        if action == scripted_action.removesuffix(DONE):
             position = (position + 1) % len(steps)
     return steps[position]
 
 
 @cache
 def script(goal: str) -> list[tuple[str, str]]:
-    """Return subgoals and actions that ask for ingredients from the goal down, and craft upward.
+    """Return ``(subgoal, action)`` pairs that fetch from the goal downward, and craft upward.
 
-    It counts nothing, and each command follows from the one before by a look at the list.
+    The script counts nothing, and each command follows from the one before by a look at the list.
 
     >>> print(*dict.fromkeys(subgoal for subgoal, _ in script("minecraft:oak_button")), sep="\\n")
     prepare 1 oak button using 1 oak planks
@@ -55,33 +65,37 @@ def script(goal: str) -> list[tuple[str, str]]:
     return list(_steps_for(goal, set()))
 
 
-def _steps_for(name: str, visited: set[str]) -> Iterator[tuple[str, str]]:
-    command, parts = _command_for(name)
-    visited.add(name)
-    fetches = [f"get {_STACK} {item_id_to_str(item)}" for item in parts]
-    yield from _subgoal(command.replace("craft", "prepare", 1), fetches)
-    for item in parts:
+def _steps_for(target: str, visited: set[str]) -> Iterator[tuple[str, str]]:
+    command, ingredients = _command_for(target)
+    visited.add(target)
+    fetches = [f"get {_STACK} {item_id_to_str(item)}" for item in ingredients]
+    yield from _steps_of_subgoal(command.replace("craft", "prepare", 1), fetches)
+    for item in ingredients:
         if recipes_for(item) and item not in visited:
             yield from _steps_for(item, visited)
-    yield from _subgoal(command, [command] * _BATCHES)
+    yield from _steps_of_subgoal(command, [command] * _BATCHES)
 
 
-def _subgoal(subgoal: str, actions: list[str]) -> list[tuple[str, str]]:
-    return [(subgoal, action) for action in (*actions[:-1], actions[-1] + DONE)]
+def _steps_of_subgoal(subgoal: str, actions: list[str]) -> list[tuple[str, str]]:
+    *earlier, last = actions
+    return [(subgoal, action) for action in [*earlier, last + DONE]]
 
 
-def _command_for(name: str) -> tuple[str, dict[str, int]]:
-    """Return the command that crafts an item, with each ingredient named, and their counts."""
-    recipe = _shallowest(name)
-    parts = {_item(part.item_tag.name): part.count for part in recipe.input_items}
-    using = ", ".join(f"{count} {item_id_to_str(item)}" for item, count in parts.items())
-    return f"{recipe.recipe_str.partition(' using ')[0]} using {using}", parts
+def _command_for(target: str) -> tuple[str, dict[str, int]]:
+    """Return the command that crafts an item, and the count of each ingredient that it names."""
+    recipe = _shallowest_recipe(target)
+    ingredients = {_item_for(part.item_tag.name): part.count for part in recipe.input_items}
+    product = recipe.recipe_str.partition(" using ")[0]
+    listing = ", ".join(f"{count} {item_id_to_str(item)}" for item, count in ingredients.items())
+    return f"{product} using {listing}", ingredients
 
 
-def _shallowest(name: str) -> Recipe:
+def _shallowest_recipe(name: str) -> Recipe:
     return min(recipes_for(name), key=lambda recipe: recipe_book().get_min_depth_recipes([recipe]))
 
 
-def _item(name: str) -> str:
-    """Return an item for an ingredient, which may be a kind such as "planks"."""
-    return _shallowest(name).output_item.item_tag.name if recipes_for(name) else name
+def _item_for(ingredient: str) -> str:
+    """Return an item that serves as an ingredient, which may be a kind such as "planks"."""
+    if not recipes_for(ingredient):
+        return ingredient
+    return _shallowest_recipe(ingredient).output_item.item_tag.name

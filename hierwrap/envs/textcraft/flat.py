@@ -23,7 +23,9 @@ _DISTRACTORS = 10
 
 
 class TextCraft(stock.TextCraft):
-    """The package's rules and wording. The seed ``s`` asks for the goal ``goals()[s % 419]``.
+    """The rules and wording of the package ``textcraft``.
+
+    The seed ``s`` asks for the goal ``goals()[s % 419]``.
 
     The stock ``reset`` is replaced: it orders recipes by Python's hash seed, seeds the global
     generator, and lengthens the recipe book at every call.
@@ -38,7 +40,8 @@ class TextCraft(stock.TextCraft):
     def __init__(self) -> None:
         with mock.patch.object(stock, "CraftingTree", lambda minecraft_dir: recipe_book()):
             super().__init__()
-        self.observation_space, self.action_space = FreeText(16_384), FreeText(500)
+        self.observation_space = FreeText(16_384)
+        self.action_space = FreeText(500)
 
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
@@ -46,22 +49,27 @@ class TextCraft(stock.TextCraft):
         gym.Env.reset(self, seed=seed)
         for name in options or {}:
             check_choice("reset option", name, [])
-        rng, self.inventory = self.np_random, dict[str, int]()
-        self.goal, _ = goals()[
-            (rng.integers(len(goals())) if seed is None else seed) % len(goals())
-        ]
-        needed = list(_recipes_below(self.goal))
-        ingredients = {part.item_tag.name for recipe in needed for part in recipe.input_items}
-        commands = {recipe.recipe_str for recipe in needed}
-        others = sorted({r.recipe_str for name in ingredients for r in _uses()[name]} - commands)
-        listed = rng.permutation([*sorted(commands), *rng.permutation(others)[:_DISTRACTORS]])
-        lines = ["Crafting commands:", *listed, "", f"Goal: craft {item_id_to_str(self.goal)}."]
+        if seed is None:
+            seed = int(self.np_random.integers(len(goals())))
+        self.goal, _ = goals()[seed % len(goals())]
+        self.inventory: dict[str, int] = {}
+        commands = self._draw_commands()
+        lines = ["Crafting commands:", *commands, "", f"Goal: craft {item_id_to_str(self.goal)}."]
         return "\n".join(lines), self._info()
 
     def step(self, action: str) -> tuple[str, float, bool, bool, dict[str, Any]]:
         with contextlib.redirect_stdout(io.StringIO()):  # It prints at every wrong count.
             observation, reward, terminated, truncated, _ = super().step(action)
         return observation, float(reward), terminated, truncated, self._info(terminated)
+
+    def _draw_commands(self) -> list[str]:
+        """Shuffle the goal's recipes with distractors, which are other uses of its ingredients."""
+        needed = list(_recipes_below(self.goal))
+        commands = {recipe.recipe_str for recipe in needed}
+        ingredients = {part.item_tag.name for recipe in needed for part in recipe.input_items}
+        related = {recipe.recipe_str for name in ingredients for recipe in _uses()[name]}
+        distractors = self.np_random.permutation(sorted(related - commands))[:_DISTRACTORS]
+        return self.np_random.permutation([*sorted(commands), *distractors]).tolist()
 
     def _info(self, solved: bool = False) -> dict[str, Any]:
         return {"is_success": solved, "goal": self.goal, "items": tuple(self.inventory.items())}
@@ -88,11 +96,15 @@ def recipes_for(name: str) -> list[Recipe]:
 
 @cache
 def _uses() -> dict[str, list[Recipe]]:
+    """Return the recipes that use each item."""
     return recipe_book().collect_item_uses()
 
 
 def _recipes_below(name: str, above: tuple[str, ...] = ()) -> Iterator[Recipe]:
-    for recipe in recipes_for(name) if name not in above else ():
+    """Yield the recipes of an item and of all its ingredients. ``above`` stops a cycle."""
+    if name in above:
+        return
+    for recipe in recipes_for(name):
         yield recipe
         for part in recipe.input_items:
             yield from _recipes_below(part.item_tag.name, (*above, name))

@@ -1,4 +1,8 @@
-"""Building a dataset folder from the train variations, or from other projects' files."""
+"""Makes a dataset folder, by playing an expert on train variations or by importing files.
+
+The folder holds the episodes, and the samples of both roles. ``docs/reference/datasets.md`` lists
+its files.
+"""
 
 import hashlib
 import math
@@ -22,12 +26,19 @@ from hierwrap.runs.folder import EPISODES
 from hierwrap.runs.text.episode_files import read_episode
 from hierwrap.runs.text.foreign_records import Notes
 from hierwrap.runs.text.importing import read_foreign, source_files
-from hierwrap.runs.text.samples import executor_samples, planner_samples
+from hierwrap.runs.text.samples import (
+    ExecutorSample,
+    PlannerSample,
+    executor_samples,
+    planner_samples,
+)
 from hierwrap.runs.user_code import code_digests
 from hierwrap.runs.workers import IN_PROCESS, Workers
 
 _SETTINGS = "settings.json"
+# The journal has one line for each variation, so an interruption never leaves one half stored.
 _JOURNAL = "journal.jsonl"
+_MOST_ROLLOUTS = 1_000_000
 
 
 def build_dataset(
@@ -47,17 +58,22 @@ def build_dataset(
     """Build or resume a dataset, and return its counts. Equal settings give equal files.
 
     Args:
+        out: The dataset's folder.
         tasks: Names of tasks, ``"all"``, or the name of a protocol for its tasks.
-        variations: The most train variations of each task, drawn at random; or that by task.
+        variations: The most train variations of each task, drawn at random. A dict gives
+            each task's count.
         noisy: How many rollouts of each variation have harmless random actions mixed in.
-        failing: How many more have a random action that spoils the task.
+        failing: How many more have a random action that fails the task.
+        seed: Decides the variations and the random actions.
         llm: Cuts demonstrations into subgoals, in place of the rule.
         workers: Where variations are played. The files do not depend on it.
         progress: Called with the numbers of variations finished and planned.
+        env_id: A registered text environment.
         prompt: The prompts that the samples hold, if not the environment's default.
     """
-    for name, count in {"noisy": noisy, "failing": failing, "seed": seed}.items():
-        check_count(name, count, least=0, most=math.inf if name == "seed" else 1_000_000)
+    check_count("noisy", noisy, least=0, most=_MOST_ROLLOUTS)
+    check_count("failing", failing, least=0, most=_MOST_ROLLOUTS)
+    check_count("seed", seed, least=0, most=math.inf)
     task = find_text_task(env_id, prompt)
     if llm is not None and not task.takes_cutter:
         raise InputError(f"The expert of {env_id} names the subgoals. Leave out the cutter.")
@@ -71,30 +87,30 @@ def build_dataset(
 
     folder = Path(out)
     kinds = ["noisy"] * noisy + ["failing"] * failing
-    cutter = "rule" if llm is None else getattr(llm, "fingerprint", None) or name_of(llm)
-    draws = {"variations": variations, "noisy": noisy, "failing": failing, "seed": seed}
-    settings = {"tasks": names, "cutter": cutter, **draws, **_view(env_id, task)}
+    settings = {
+        "tasks": names,
+        "cutter": _name_of_cutter(llm),
+        "variations": variations,
+        "noisy": noisy,
+        "failing": failing,
+        "seed": seed,
+        **_view_settings(env_id, task),
+    }
     inputs = code_digests({"the environment or its expert": TEXT_TASKS[env_id]})
     # A cutter's values may be state, such as the prompts that it has answered.
     inputs |= code_digests({"the cutter": llm}, with_values=False)
     with closing(task), _claim(folder, settings, inputs):
-        jobs = [(name, v) for name in names for v in _draw(task, name, counts[name], seed)]
+        jobs = [job for name in names for job in _draw_jobs(task, name, counts[name], seed)]
         if not jobs:
             raise InputError(f"{', '.join(names)} has no train variations. Name other tasks.")
-        # One line for each variation, so that an interruption never leaves one half done.
-        journal = folder / _JOURNAL
-        finished = _read_journal(journal)
-        left = [job for job in jobs if job not in finished]
-        for index, episodes in workers.map(partial(_play, task, kinds, seed, llm), left):
-            rows = [{"format": records.FORMAT, **episode.to_record()} for episode in episodes]
-            records.append_records(journal, [{"job": left[index], "episodes": rows}])
-            finished[left[index]] = episodes
-            if progress is not None:
-                progress(len(finished), len(jobs))
+        play = partial(_play, task, kinds, seed, llm)
+        finished = _play_all(play, jobs, folder / _JOURNAL, workers, progress)
+
         left_out = [job for job in jobs if not finished[job]]
         played = [episode for job in jobs for episode in finished[job]]
+        expected = (len(jobs) - len(left_out)) * (1 + len(kinds))
+        missing = expected - len(played)
         notes = Notes()
-        missing = (len(jobs) - len(left_out)) * (1 + len(kinds)) - len(played)
         notes["noisy or failing rollouts that the expert could not finish, left out"] = missing
         return write_dataset(folder, task, played, left_out, notes)
 
@@ -112,7 +128,9 @@ def import_dataset(
     A bad record is an error, and nothing is written. The counts' ``notes`` say what was dropped.
 
     Args:
+        out: The dataset's folder.
         sources: Files, and folders to search for them.
+        env_id: A registered text environment.
         prompt: The prompts that the samples hold, if not the environment's default.
         drop_test_data: Whether to leave out the episodes that training would refuse.
     """
@@ -120,11 +138,13 @@ def import_dataset(
     listed = [sources] if isinstance(sources, str | Path) else sources
     notes = Notes()
     files = source_files(map(Path, listed), notes)
-    episodes = [task.imports.adapt(episode) for episode in read_foreign(files, notes)]
-    episodes = [
-        episode if episode.steps[0].subgoal else task.imports.cut(episode) for episode in episodes
-    ]
-    settings: dict[str, Any] = {"imported": list(map(str, listed)), **_view(env_id, task)}
+    episodes = []
+    for foreign in read_foreign(files, notes):
+        episode = task.imports.adapt(foreign)
+        has_subgoals = bool(episode.steps[0].subgoal)
+        episodes.append(episode if has_subgoals else task.imports.cut(episode))
+
+    settings: dict[str, Any] = {"imported": list(map(str, listed)), **_view_settings(env_id, task)}
     if drop_test_data:
         settings["drop_test_data"] = True
         with closing(task):
@@ -140,10 +160,15 @@ def write_dataset(
     left_out: Iterable[Job] = (),
     notes: Notes | None = None,
 ) -> dict[str, Any]:
-    """Write the episodes, both sets of samples and their counts. Return the counts."""
+    """Write the episodes, both roles' samples and their counts. Return the counts.
+
+    Args:
+        left_out: The variations that the expert could not solve.
+        notes: What else was dropped.
+    """
     planner = [sample for episode in episodes for sample in planner_samples(task, episode)]
-    executor = []
-    demonstrated = []
+    executor: list[ExecutorSample] = []
+    demonstrated: list[ExecutorSample] = []
     for episode in episodes:
         samples = list(executor_samples(task, episode))
         executor += samples
@@ -159,8 +184,8 @@ def write_dataset(
         "notes": {note: count for note, count in (notes or {}).items() if count > 0},
     }
     records.write_records(folder / EPISODES, (episode.to_record() for episode in episodes))
-    records.write_records(folder / "planner.jsonl", planner)
-    records.write_records(folder / "executor.jsonl", executor)
+    records.write_records(folder / "planner.jsonl", map(dict, planner))
+    records.write_records(folder / "executor.jsonl", map(dict, executor))
     records.write_records(folder / "planner-messages.jsonl", map(_messages, planner))
     records.write_records(folder / "executor-messages.jsonl", map(_messages, demonstrated))
     records.write_records(folder / "counts.json", [counts])
@@ -169,7 +194,8 @@ def write_dataset(
 
 def check_no_test_data(folder: Path, task: TextTask, episodes: Iterable[Episode]) -> None:
     """Refuse a dataset with an episode of a test, or with one of which that cannot be told."""
-    leaks = Counter(filter(None, map(task.imports.leak, episodes)))
+    verdicts = [task.imports.leak(episode) for episode in episodes]
+    leaks = Counter(leak for leak in verdicts if leak is not None)
     if leaks:
         found = ", and ".join(f"{count} {leak.value}" for leak, count in leaks.items())
         raise InputError(
@@ -181,31 +207,46 @@ def check_no_test_data(folder: Path, task: TextTask, episodes: Iterable[Episode]
 def check_origin(folder: Path, env_id: str) -> None:
     """Refuse a dataset that was made for another environment."""
     path = folder / _SETTINGS
-    for place, settings in records.read_records(path) if path.exists() else ():
+    if not path.exists():
+        return
+    for place, settings in records.read_records(path):
         records.check_format(settings, place)
-        if (origin := settings.get("env_id", DEFAULT_TEXT_ENV)) != env_id:
+        origin = settings.get("env_id", DEFAULT_TEXT_ENV)
+        if origin != env_id:
             raise InputError(
                 f"{folder} was made for {origin}. Make it with `hierwrap data --env {env_id}`."
             )
 
 
-def _messages(sample: dict[str, Any]) -> dict[str, Any]:
-    turns = {"user": sample["prompt"], "assistant": sample["reply"]}
-    return {"messages": [{"role": role, "content": text} for role, text in turns.items()]}
+def _messages(sample: PlannerSample | ExecutorSample) -> dict[str, Any]:
+    """Return a sample as a chat, which is what TRL's ``SFTTrainer`` reads."""
+    question = {"role": "user", "content": sample["prompt"]}
+    answer = {"role": "assistant", "content": sample["reply"]}
+    return {"messages": [question, answer]}
+
+
+def _name_of_cutter(llm: LLM | None) -> str:
+    if llm is None:
+        return "rule"
+    # A user's function has no fingerprint.
+    return getattr(llm, "fingerprint", None) or name_of(llm)
 
 
 @contextmanager
 def _claim(folder: Path, settings: dict[str, Any], inputs: dict[str, str]) -> Iterator[None]:
-    """Hold a folder for one dataset, and refuse one that was begun otherwise.
+    """Hold a folder for one dataset, and refuse one that was started from other inputs.
 
     Args:
         inputs: Digests of the code and the files that the episodes come from, by name.
     """
     path = folder / _SETTINGS
-    stored = next(records.read_records(path), ("", None))[1] if path.exists() else None
+    stored = None
+    if path.exists():
+        _, stored = next(records.read_records(path), ("", None))
+    # A stored folder is claimed with its stored inputs, as the check below has a clearer message.
     if not isinstance(stored, dict):
         settings = {**settings, "inputs": inputs}
-    elif "inputs" in stored:  # The first release stored none.
+    elif "inputs" in stored:  # Release 0.1.0 stored none.
         settings = {**settings, "inputs": stored["inputs"]}
     with records.claim_folder(folder, _SETTINGS, settings):
         before = settings.get("inputs", inputs)
@@ -242,20 +283,43 @@ def _without_test_data(task: TextTask, episodes: Iterable[Episode], notes: Notes
     return kept
 
 
-def _view(env_id: str, task: TextTask) -> dict[str, str]:
-    """The first datasets were all of one kind, and do not name it."""
-    is_first_kind = (env_id, task.prompt) == (DEFAULT_TEXT_ENV, "short")
-    return {} if is_first_kind else {"env_id": env_id, "prompt": task.prompt}
+def _view_settings(env_id: str, task: TextTask) -> dict[str, str]:
+    """Name the environment and the prompts, unless they are those that a missing name means."""
+    is_default = (env_id, task.prompt) == (DEFAULT_TEXT_ENV, "short")
+    return {} if is_default else {"env_id": env_id, "prompt": task.prompt}
 
 
-def _draw(task: TextTask, name: str, count: int, seed: int) -> list[int]:
-    """Draw at random, as neighbouring variations often differ in little."""
+def _draw_jobs(task: TextTask, name: str, count: int, seed: int) -> list[Job]:
+    """Draw a task's train variations at random, as neighbouring ones often differ in little."""
     rng = np.random.default_rng([seed, task.tasks.index(name)])
-    return sorted(rng.permutation(task.variations(name, "train"))[:count].tolist())
+    shuffled = rng.permutation(task.variations(name, "train"))
+    return [(name, variation) for variation in sorted(shuffled[:count].tolist())]
+
+
+def _play_all(
+    play: Callable[[Job], list[Episode]],
+    jobs: list[Job],
+    journal: Path,
+    workers: Workers,
+    progress: Callable[[int, int], None] | None,
+) -> dict[Job, list[Episode]]:
+    """Return each job's episodes. Those that the journal lacks are played, and added to it."""
+    finished = _read_journal(journal)
+    pending = [job for job in jobs if job not in finished]
+    for index, episodes in workers.map(play, pending):
+        job = pending[index]
+        rows = [{"format": records.FORMAT, **episode.to_record()} for episode in episodes]
+        records.append_records(journal, [{"job": job, "episodes": rows}])
+        finished[job] = episodes
+        if progress is not None:
+            progress(len(finished), len(jobs))
+    return finished
 
 
 def _play(task: TextTask, kinds: list[str], seed: int, llm: LLM | None, job: Job) -> list[Episode]:
-    rng = np.random.default_rng([seed, task.tasks.index(job[0]), job[1]])
+    """Play one variation with a fresh generator, so that the jobs' order does not matter."""
+    name, variation = job
+    rng = np.random.default_rng([seed, task.tasks.index(name), variation])
     return task.demonstrate(job, kinds, rng, llm)
 
 

@@ -1,7 +1,7 @@
-"""Multi²'s two datasets: the prompts of the planner and the executor, and their replies."""
+"""The rows of Multi²'s two datasets, ``planner.jsonl`` and ``executor.jsonl``, for one episode."""
 
 from collections.abc import Iterator
-from typing import Any
+from typing import TypedDict
 
 from hierwrap.core.episodes import DONE, Episode
 from hierwrap.envs.text.task import TextTask
@@ -10,54 +10,92 @@ from hierwrap.envs.text.task import TextTask
 _LONGEST_REPEATED_PLAN = 100
 
 
-def planner_samples(task: TextTask, episode: Episode) -> Iterator[dict[str, Any]]:
-    """Yield a sample for each subgoal of a demonstration.
+class Origin(TypedDict):
+    """The episode that a sample comes from, and the index of its step."""
 
-    ``plan`` lists the subgoal and all later ones. Where those are very many, only the episode's
-    first sample has them, and the others have ``None``.
+    task: str
+    variation: int
+    kind: str
+    step: int
+
+
+class PlannerSample(Origin):
+    """One decision of the planner.
+
+    Attributes:
+        reply: The subgoal.
+        plan: The subgoal and all later ones. Where those are very many, only the episode's first
+            sample lists them, and the others have ``None``.
     """
+
+    prompt: str
+    reply: str
+    plan: list[str] | None
+
+
+class ExecutorSample(Origin):
+    """One transition of the executor.
+
+    Attributes:
+        reply: The action, followed by ``[done]`` if it is the subgoal's last.
+        env_reward: The change in score, over 100.
+        terminal: Whether the subgoal or the task ended.
+        expert: False for a random action.
+    """
+
+    subgoal: str
+    prompt: str
+    reply: str
+    next_prompt: str
+    env_reward: float
+    subgoal_reached: bool
+    terminal: bool
+    expert: bool
+
+
+def planner_samples(task: TextTask, episode: Episode) -> Iterator[PlannerSample]:
+    """Yield a sample for each subgoal of a demonstration, and none for any other episode."""
     if not episode.is_demonstration:
         return
     steps = episode.steps
     memories = task.prompts.memories(episode)
     starts = [index for index in range(len(steps)) if index == 0 or steps[index - 1].done]
-    plan = [steps[index].subgoal for index in starts]
-    earlier: list[str] = []
+    subgoals = [steps[index].subgoal for index in starts]
     for order, index in enumerate(starts):
-        lists_plan = order == 0 or len(plan) - order <= _LONGEST_REPEATED_PLAN
+        lists_plan = order == 0 or len(subgoals) - order <= _LONGEST_REPEATED_PLAN
         yield {
             **_origin(episode, index),
-            "prompt": task.prompts.planner(memories[index], earlier),
-            "reply": plan[order],
-            "plan": plan[order:] if lists_plan else None,
+            "prompt": task.prompts.planner(memories[index], subgoals[:order]),
+            "reply": subgoals[order],
+            "plan": subgoals[order:] if lists_plan else None,
         }
-        earlier.append(plan[order])
 
 
-def executor_samples(task: TextTask, episode: Episode) -> Iterator[dict[str, Any]]:
-    """Yield a transition for each step. ``terminal`` says that its subgoal or the task ended."""
-    memories, reached = task.prompts.memories(episode), task.training.reached(episode)
-    score = age = 0
+def executor_samples(task: TextTask, episode: Episode) -> Iterator[ExecutorSample]:
+    """Yield a sample for each step of an episode."""
+    memories = task.prompts.memories(episode)
+    reached = task.training.reached(episode)
+    previous_score = 0
+    subgoal_age = 0
     for index, step in enumerate(episode.steps):
+        is_last = index == len(episode.steps) - 1
+        ends_task = is_last and task.training.is_terminal(episode)
         yield {
             **_origin(episode, index),
             "subgoal": step.subgoal,
-            "prompt": task.prompts.executor(memories[index], step.subgoal, age),
-            "reply": step.action + DONE * step.done,
-            "next_prompt": task.prompts.executor(memories[index + 1], step.subgoal, age + 1),
-            "env_reward": (step.score - score) / 100,
+            "prompt": task.prompts.executor(memories[index], step.subgoal, subgoal_age),
+            "reply": step.action + DONE if step.done else step.action,
+            "next_prompt": task.prompts.executor(
+                memories[index + 1], step.subgoal, subgoal_age + 1
+            ),
+            "env_reward": (step.score - previous_score) / 100,
             "subgoal_reached": reached[index],
-            "terminal": step.done
-            or (index + 1 == len(episode.steps) and task.training.is_terminal(episode)),
+            "terminal": step.done or ends_task,
             "expert": step.expert,
         }
-        score, age = step.score, 0 if step.done else age + 1
+        previous_score = step.score
+        subgoal_age = 0 if step.done else subgoal_age + 1
 
 
-def _origin(episode: Episode, step: int) -> dict[str, Any]:
-    return {
-        "task": episode.task,
-        "variation": episode.variation,
-        "kind": episode.kind,
-        "step": step,
-    }
+def _origin(episode: Episode, step: int) -> Origin:
+    return Origin(task=episode.task, variation=episode.variation, kind=episode.kind, step=step)

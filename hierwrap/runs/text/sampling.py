@@ -1,4 +1,8 @@
-"""Each role's training examples, and a balanced draw of them that fits a budget of tokens."""
+"""Turns episodes into each role's RL transitions, and draws a balanced stream of them.
+
+Most steps of a demonstration are routine. A uniform draw would spend a small budget of tokens on
+those, and miss the rare decisions that matter, so `balanced` draws by stratum.
+"""
 
 import itertools
 from collections import Counter, defaultdict
@@ -13,80 +17,105 @@ from hierwrap.policies.executors.text.implicit_q import Transition
 from hierwrap.runs.text.samples import executor_samples, planner_samples
 
 Stratum = tuple[str, Hashable]
-"""A family of examples, such as a task's, and a kind of decision within it."""
+"""A family of examples, such as those of one task, and a kind of decision within that family."""
 
-# What is known must still be rehearsed, and a free choice has a loss that no practice removes.
-_LOSS_RANGE = 0.1, 0.7
+# A stratum's loss is clipped to these. What a model knows must still be rehearsed, and a free
+# choice has a loss that no training removes.
+_MIN_LOSS = 0.1
+_MAX_LOSS = 0.7
 
 
 class Example(NamedTuple):
+    """A transition, with the stratum that it is drawn in and the episode that it comes from."""
+
     transition: Transition
     stratum: Stratum
     episode: Episode
 
 
 def planner_examples(task: TextTask, episode: Episode, whole_plan: bool) -> Iterator[Example]:
-    """Yield an example for each subgoal of a demonstration, paid with the points that it won."""
+    """Yield an example for each reply of the planner in a demonstration.
+
+    The reward is the gain in score until the next reply, over 100.
+
+    Args:
+        whole_plan: Whether a reply lists several subgoals, instead of only the next.
+    """
     samples = list(planner_samples(task, episode))
     subgoals = [sample["reply"] for sample in samples]
-    plans = task.training.plans(subgoals) if whole_plan else [[i] for i in range(len(samples))]
-    samples = [samples[plan[0]] for plan in plans]
-    scores = [0, *(step.score for step in episode.steps)]
-    previous = ""
-    for sample, plan, following in itertools.zip_longest(samples, plans, samples[1:]):
-        reward = (scores[following["step"] if following else -1] - scores[sample["step"]]) / 100
-        reply = "; ".join(subgoals[i] for i in plan)
-        after = following["prompt"] if following else None
-        transition = Transition(sample["prompt"], reply, reward, after)
-        yield Example(transition, (episode.task, (previous, _verb(reply))), episode)
-        previous = _verb(reply)
+    if whole_plan:
+        plans = task.training.plans(subgoals)
+    else:
+        plans = [range(index, index + 1) for index in range(len(subgoals))]
+    decisions = [samples[plan[0]] for plan in plans]
+    scores_before = [0, *(step.score for step in episode.steps)]
+
+    previous_verb = ""
+    for plan, decision, following in itertools.zip_longest(plans, decisions, decisions[1:]):
+        reply = "; ".join(subgoals[index] for index in plan)
+        end_step = following["step"] if following else len(episode.steps)
+        reward = (scores_before[end_step] - scores_before[decision["step"]]) / 100
+        next_prompt = following["prompt"] if following else None
+        transition = Transition(decision["prompt"], reply, reward, next_prompt)
+        kind = (previous_verb, _verb(reply))
+        yield Example(transition, (episode.task, kind), episode)
+        previous_verb = _verb(reply)
 
 
 def executor_examples(task: TextTask, episode: Episode) -> Iterator[Example]:
-    """Yield an example for each step. Reaching the subgoal pays 1, on top of the task's reward."""
+    """Yield an example for each step. Reaching the subgoal adds 1 to the environment's reward."""
     for sample in executor_samples(task, episode):
-        reply, reward = sample["reply"], sample["env_reward"] + sample["subgoal_reached"]
-        following = None if sample["terminal"] else sample["next_prompt"]
-        kind = _verb(sample["subgoal"]), _verb(reply), reply.endswith(DONE)
-        stratum = (
-            (task.training.skill(sample["subgoal"]), kind)
-            if sample["expert"]
-            else ("mistake", reward < 0)
-        )
-        yield Example(Transition(sample["prompt"], reply, reward, following), stratum, episode)
+        reply = sample["reply"]
+        reward = sample["env_reward"] + sample["subgoal_reached"]
+        next_prompt = None if sample["terminal"] else sample["next_prompt"]
+        stratum: Stratum
+        if sample["expert"]:
+            kind = (_verb(sample["subgoal"]), _verb(reply), reply.endswith(DONE))
+            stratum = (task.training.skill(sample["subgoal"]), kind)
+        else:
+            stratum = ("mistake", reward < 0)
+        yield Example(Transition(sample["prompt"], reply, reward, next_prompt), stratum, episode)
 
 
 def flat_examples(task: TextTask, episode: Episode) -> Iterator[Example]:
     """Yield an example for each step, for an agent that sees the task and no subgoal."""
     memories = task.prompts.memories(episode)
-    prompts = [task.prompts.executor(memory, "", age) for age, memory in enumerate(memories)]
-    following = [*prompts[1:-1], None if task.training.is_terminal(episode) else prompts[-1]]
-    score, previous = 0, ""
-    for step, prompt, after in zip(episode.steps, prompts, following, strict=False):
-        kind = (previous, _verb(step.action)) if step.expert else step.score < 0
-        transition = Transition(prompt, step.action, (step.score - score) / 100, after)
+    prompts = [task.prompts.executor(memory, "", index) for index, memory in enumerate(memories)]
+    previous_score = 0
+    previous_verb = ""
+    for index, step in enumerate(episode.steps):
+        ends_task = index == len(episode.steps) - 1 and task.training.is_terminal(episode)
+        next_prompt = None if ends_task else prompts[index + 1]
+        reward = (step.score - previous_score) / 100
+        transition = Transition(prompts[index], step.action, reward, next_prompt)
+        kind = (previous_verb, _verb(step.action)) if step.expert else step.score < 0
         yield Example(transition, (episode.task, kind), episode)
-        score, previous = step.score, _verb(step.action)
+        previous_score = step.score
+        previous_verb = _verb(step.action)
 
 
 def majority_vote(examples: Sequence[Example]) -> list[Example]:
-    """Keep each prompt's commonest reply. Balancing would make a lone oddity the rule."""
+    """Keep only each prompt's commonest reply, as balancing would inflate a rare one."""
     replies: dict[str, Counter[str]] = defaultdict(Counter)
-    for transition, *_ in examples:
-        replies[transition.prompt][transition.action] += 1
+    for example in examples:
+        replies[example.transition.prompt][example.transition.action] += 1
     commonest = {prompt: counts.most_common(1)[0][0] for prompt, counts in replies.items()}
-    return [e for e in examples if e.transition.action == commonest[e.transition.prompt]]
+    return [
+        example
+        for example in examples
+        if example.transition.action == commonest[example.transition.prompt]
+    ]
 
 
 def stratify(
     examples: Iterable[Example], count_repeats: bool = False
 ) -> dict[Stratum, list[Example]]:
-    """Group the examples: all of them with ``count_repeats``, or else the distinct ones."""
+    """Group the examples by stratum. Equal transitions count once, unless ``count_repeats``."""
     strata: dict[Stratum, dict[Hashable, Example]] = defaultdict(dict)
     for index, example in enumerate(examples):
         key = index if count_repeats else example.transition
         strata[example.stratum][key] = example
-    return {stratum: list(own.values()) for stratum, own in strata.items()}
+    return {stratum: list(members.values()) for stratum, members in strata.items()}
 
 
 def balanced(
@@ -96,25 +125,37 @@ def balanced(
     shares: Mapping[str, float] | None = None,
     count_repeats: bool = False,
 ) -> Iterator[Example]:
-    """Draw families equally or by ``shares``, and each stratum by the root of its size.
+    """Yield examples without end: families equally often, and strata by the root of their size.
 
-    Otherwise a hundred routine steps would drown the one decision that follows them. Given a
-    model's ``losses``, the strata that it gets wrong are drawn more often.
+    Within a stratum, no example comes twice before all have come once.
 
-    With ``count_repeats``, an example counts as often as it occurs. Without it, a decision that
-    opens every episode with the same prompt counts once, and is seldom drawn.
+    Args:
+        losses: A model's loss on each stratum. Strata that it gets wrong are drawn more often.
+        shares: The weight of some families, where the default is 1.
+        count_repeats: Whether an example counts as often as it occurs. Without it, a decision that
+            opens every episode with the same prompt counts once, and is seldom drawn.
     """
     strata = stratify(examples, count_repeats)
-    groups = list(strata.values())
-    cycles = [itertools.cycle([g[i] for i in rng.permutation(len(g))]) for g in groups]
-    weights = np.sqrt([len(group) for group in groups])
-    families = np.unique([family for family, _ in strata], return_inverse=True)[1]
-    weights /= np.bincount(families, weights)[families]
-    weights *= [(shares or {}).get(family, 1) for family, _ in strata]
+    if not strata:
+        return
+    streams = []
+    for members in strata.values():
+        shuffled = [members[index] for index in rng.permutation(len(members))]
+        streams.append(itertools.cycle(shuffled))
+
+    families = [family for family, _ in strata]
+    _, family_indices = np.unique(families, return_inverse=True)
+    weights = np.sqrt([len(members) for members in strata.values()])
+    family_totals = np.bincount(family_indices, weights)
+    weights /= family_totals[family_indices]
+    if shares:
+        weights *= [shares.get(family, 1) for family in families]
     if losses is not None:
-        weights *= np.clip([losses[stratum] for stratum in strata], *_LOSS_RANGE)
-    while groups:
-        yield next(cycles[rng.choice(len(groups), p=weights / weights.sum())])
+        weights *= np.clip([losses[stratum] for stratum in strata], _MIN_LOSS, _MAX_LOSS)
+
+    probabilities = weights / weights.sum()
+    while True:
+        yield next(streams[rng.choice(len(streams), p=probabilities)])
 
 
 def _verb(text: str) -> str:

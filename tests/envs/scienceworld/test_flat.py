@@ -4,7 +4,8 @@ from scienceworld import ScienceWorldEnv
 
 from hierwrap.core.errors import InputError
 from hierwrap.envs.scienceworld import ScienceWorld
-from hierwrap.envs.scienceworld.tasks import SPLITS, TASKS
+from hierwrap.envs.scienceworld.tasks import TASKS
+from hierwrap.envs.text.task import SPLITS
 
 PLANT = {"task": "find-plant", "variation": 1}  # It starts in the art studio.
 

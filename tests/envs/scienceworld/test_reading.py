@@ -5,9 +5,14 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from hierwrap.envs.scienceworld import Memory
-from hierwrap.envs.scienceworld.action_parser import Deed, read_report, read_subgoal
+from hierwrap.envs.scienceworld.parsing import (
+    ActionEffect,
+    Thing,
+    read_report,
+    read_room,
+    read_subgoal,
+)
 from hierwrap.envs.scienceworld.reward import holds
-from hierwrap.envs.scienceworld.room_parser import Thing, read_room
 
 KITCHEN = """This room is called the kitchen. In it, you see:
 \tthe agent
@@ -38,18 +43,21 @@ def test_a_room_is_read_with_its_nesting_states_and_doors():
 
 
 @pytest.mark.parametrize(
-    ("text", "deed"),
+    ("text", "effect"),
     [
-        ("Navigate to the Living Room!", Deed("go to", "living room")),
-        ("grab a metal pot from the cupboard", Deed("take", "metal pot")),
-        ("place unknown substance A in the red box", Deed("put", "unknown substance A", "red box")),
-        ("use thermometer in inventory on water", Deed("measure", "water")),
+        ("Navigate to the Living Room!", ActionEffect("go to", "living room")),
+        ("grab a metal pot from the cupboard", ActionEffect("take", "metal pot")),
+        (
+            "place unknown substance A in the red box",
+            ActionEffect("put", "unknown substance A", "red box"),
+        ),
+        ("use thermometer in inventory on water", ActionEffect("measure", "water")),
         ("go to the moon", None),
         ("find something that conducts", None),
     ],
 )
-def test_subgoals_are_read(text, deed):
-    assert read_subgoal(text) == deed
+def test_subgoals_are_read(text, effect):
+    assert read_subgoal(text) == effect
 
 
 def test_a_broken_device_is_not_activated():
@@ -75,5 +83,5 @@ def test_a_circuit_holds_only_while_it_has_no_loose_end():
 def test_any_text_is_read_without_an_error(action, text):
     memory = Memory("").after(action, text, KITCHEN.splitlines()[0] + text, text)
     assert memory.room.name == "kitchen"
-    assert memory.deed is None or memory.deed.verb == read_report(action, text).verb
+    assert memory.effect is None or memory.effect.verb == read_report(action, text).verb
     assert not holds(action, memory) or read_subgoal(action)

@@ -8,7 +8,7 @@ import pytest
 
 from hierwrap.core.episodes import Episode, Step
 from hierwrap.core.errors import InputError
-from hierwrap.envs.scienceworld.action_parser import ROOMS
+from hierwrap.envs.scienceworld.parsing import ROOMS
 from hierwrap.envs.scienceworld.task import ScienceWorldTask, shared_world
 from hierwrap.envs.text.gym_task import GymTextTask
 from hierwrap.envs.text.leaks import Leak
