@@ -12,7 +12,7 @@ import pytest
 from gymnasium.utils.env_checker import check_env
 
 import hierwrap
-from hierwrap.envs.minigrid.missions import HELD_OUT
+from hierwrap.envs.minigrid.wrappers import HELD_OUT
 from tests.fakes import Script
 from tests.team_checks import check_parallel_api
 

@@ -1,4 +1,8 @@
-"""``HierForaging-v0``: one planner assigns the team to food."""
+"""The entry point of ``HierForaging-v0``, and the functions that define its subgoals.
+
+A subgoal is a food in the agent's sight, or "search" when it sees none. The shipped weights were
+trained on the exact text of ``describe`` and on the layout of ``channel``.
+"""
 
 from typing import Any
 
@@ -10,7 +14,8 @@ import hierwrap
 from hierwrap.envs.foraging.team import Foragers, Item, Sight, distance, offset
 
 _SEARCH = "search"
-_SHOWN_OFFSETS = np.arange(-2, 3)
+_ONE_HOT_OFFSETS = np.arange(-2, 3)
+_CHANNEL_SIZE = 2 * len(_ONE_HOT_OFFSETS) + 3
 
 
 def make(
@@ -22,56 +27,80 @@ def make(
     """Return a level-based foraging task in which each agent's subgoal is a food in its sight.
 
     Args:
-        task: Any id of lbforaging. Its dynamics, horizon and rewards are kept.
+        task: Any id of the ``lbforaging`` package. Its dynamics, horizon and rewards are kept.
+        planner: What gives the subgoals, as for ``ParallelSubgoalWrapper``. A language model gets
+            one prompt for the whole team.
         render_mode: ``"rgb_array"`` draws without a display.
         **parts: The other arguments of ``ParallelSubgoalWrapper``.
+
+    >>> obs, infos = make(planner="first").reset(seed=0)
+    >>> infos["agent_0"]["subgoal"]
+    'food A'
     """
-    if not str(getattr(gym.registry.get(task), "entry_point", "")).startswith(lbforaging.__name__):
+    spec = gym.registry.get(task)
+    if spec is None or not str(spec.entry_point).startswith(lbforaging.__name__):
         raise hierwrap.HierwrapError(
             f"{task!r} is no id of lbforaging. Give one such as 'Foraging-8x8-2p-2f-v3'."
         )
-    own: dict[str, Any] = {
+    env = Foragers(gym.make(task, disable_env_checker=True), render_mode)
+
+    arguments: dict[str, Any] = {
         "describe": describe,
         "options": options,
         "progress": progress,
         "reached": reached,
         "channel": channel,
-        "subgoal_space": gym.spaces.Box(-np.inf, np.inf, (2 * len(_SHOWN_OFFSETS) + 3,)),
+        "subgoal_space": gym.spaces.Box(-np.inf, np.inf, (_CHANNEL_SIZE,)),
         "team": True,
         "replan_every": 20,
     }
-    team = Foragers(gym.make(task, disable_env_checker=True), render_mode)
-    return hierwrap.ParallelSubgoalWrapper(team, planner, **own | parts)
+    arguments.update(parts)
+    return hierwrap.ParallelSubgoalWrapper(env, planner, **arguments)
 
 
-def describe(obs: Any, info: dict[str, Any]) -> str:
-    own, foods, _ = info["sight"]
-    nearest_first = sorted((distance(own, food), food.letter, food.level) for food in foods)
-    lines = (f"{letter} level {level} at {steps}." for steps, letter, level in nearest_first)
-    return f"Level {own.level}. Nearest first: {' '.join(lines) or 'nothing.'}"
-
-
-def options(obs: Any, info: dict[str, Any]) -> list[Any]:
-    """Offer the foods in sight, in upstream's order, or else to look for some."""
-    return list(info["sight"].foods) or [_SEARCH]
-
-
-def progress(food: Item | str, obs: Any, info: dict[str, Any]) -> float:
-    return 0 if isinstance(food, str) else -distance(info["sight"].own, food) / 10
-
-
-def reached(food: Item | str, obs: Any, info: dict[str, Any]) -> bool:
-    """Return whether a food has gone from beside the agent, or a search has found one."""
+def describe(obs: np.ndarray, info: dict[str, Any]) -> str:
+    """Return the agent's level, and the letter, level and distance of each food in its sight."""
     sight: Sight = info["sight"]
-    if isinstance(food, str):
+    agent = sight.agent
+    sentences = []
+    for food in sorted(sight.foods, key=lambda food: (distance(agent, food), food.letter)):
+        sentences.append(f"{food.letter} level {food.level} at {distance(agent, food)}.")
+    foods = " ".join(sentences) or "nothing."
+    return f"Level {agent.level}. Nearest first: {foods}"
+
+
+def options(obs: np.ndarray, info: dict[str, Any]) -> list[Item | str]:
+    """Return the foods in sight, row by row, or else the subgoal of looking for some."""
+    sight: Sight = info["sight"]
+    if not sight.foods:
+        return [_SEARCH]
+    return list(sight.foods)
+
+
+def progress(subgoal: Item | str, obs: np.ndarray, info: dict[str, Any]) -> float:
+    """Return minus a tenth of the distance to the food. A search makes no progress."""
+    if isinstance(subgoal, str):
+        return 0
+    return -distance(info["sight"].agent, subgoal) / 10
+
+
+def reached(subgoal: Item | str, obs: np.ndarray, info: dict[str, Any]) -> bool:
+    """Return whether the food has gone from beside the agent, or a search has found one."""
+    sight: Sight = info["sight"]
+    if isinstance(subgoal, str):
         return bool(sight.foods)
-    return food not in sight.foods and distance(sight.own, food) <= 1
+    return subgoal not in sight.foods and distance(sight.agent, subgoal) <= 1
 
 
-def channel(food: Item | str, obs: Any, info: dict[str, Any]) -> np.ndarray:
-    """Return the straight offset to the food, and whether the agent can lift it alone."""
-    own = info["sight"].own
-    target = own if isinstance(food, str) else food
-    way = np.array(offset(own, target))
-    rough = way.clip(_SHOWN_OFFSETS[0], _SHOWN_OFFSETS[-1])[:, None] == _SHOWN_OFFSETS
-    return np.concatenate([rough, way / 5, target.level <= own.level], axis=None)
+def channel(subgoal: Item | str, obs: np.ndarray, info: dict[str, Any]) -> np.ndarray:
+    """Return the offset to the food, and whether the agent can lift that food alone.
+
+    The offset is given twice: clipped and one-hot, and then scaled. A search has the offset 0.
+    """
+    agent: Item = info["sight"].agent
+    target = agent if isinstance(subgoal, str) else subgoal
+    to_target = np.array(offset(agent, target))
+    clipped = to_target.clip(_ONE_HOT_OFFSETS[0], _ONE_HOT_OFFSETS[-1])
+    one_hot_offset = clipped[:, None] == _ONE_HOT_OFFSETS
+    can_lift_alone = target.level <= agent.level
+    return np.concatenate([one_hot_offset, to_target / 5, can_lift_alone], axis=None)

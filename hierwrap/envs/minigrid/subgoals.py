@@ -1,4 +1,8 @@
-"""Subgoals about the objects that an agent has seen, as the functions that a wrapper takes."""
+"""Subgoals about the objects that an agent has seen, as the functions that a wrapper takes.
+
+They read only ``info["memory"]`` and ``info["mission"]``. The shipped weights were trained on the
+exact text of ``describe`` and on the layout of ``channel``.
+"""
 
 from dataclasses import dataclass
 from typing import Any
@@ -8,22 +12,35 @@ import numpy as np
 from hierwrap.envs.minigrid.memory import PORTABLE, Memory, Thing
 
 _VERBS = ("explore", "go to", "pick up", "open", "put it next to", "put it down")
-_SHOWN_OFFSETS = np.arange(-3, 4)
-_NEAR = 5
-CHANNEL_SIZE = len(_VERBS) + 2 * len(_SHOWN_OFFSETS) + 2
+_ONE_HOT_OFFSETS = np.arange(-3, 4)
+CHANNEL_SIZE = len(_VERBS) + 2 * len(_ONE_HOT_OFFSETS) + 2
+
+# Offsets from the agent, as (ahead, to the right).
+_UNDERFOOT = (0, 0)
+_IN_FRONT = (1, 0)
+_NEAR_DISTANCE = 5
+
+# What counts as one unit of progress.
+_CELLS_SEEN_PER_UNIT = 25
+_CELLS_MOVED_PER_UNIT = 5
 
 
 @dataclass(frozen=True, eq=False)
 class Subgoal:
-    """A verb and its object, with what the agent held and how many objects it knew at the time.
+    """A verb and its object.
 
     Subgoals with the same text are equal, so "explore" earns one bonus in an episode.
+
+    >>> str(Subgoal("pick up", Thing("key", "red", state="", cell=(3, 4))))
+    'pick up red key'
     """
 
     verb: str
     thing: Thing | None = None
     held: str = ""
+    """What the agent held when the subgoal was offered."""
     known: int = 0
+    """For exploring: how many objects the agent knew when the subgoal was offered."""
 
     def __str__(self) -> str:
         return f"{self.verb} {self.thing.name}" if self.thing else self.verb
@@ -35,72 +52,109 @@ class Subgoal:
         return hash(str(self))
 
 
-def describe(obs: Any, info: dict[str, Any]) -> str:
+def describe(obs: object, info: dict[str, Any]) -> str:
+    """Return the mission, what the agent holds, and the objects that it has seen."""
     memory: Memory = info["memory"]
-    seen = (f"{t.state} {t.name} {_whereabouts(t, memory)}".strip() for t in _by_name(memory))
-    facts = f"You hold: {memory.held or 'nothing'}. Seen: {', '.join(seen) or 'nothing'}."
-    return f"Mission: {info['mission']}.\n{facts}"
+    phrases = []
+    for thing in _things_by_name(memory):
+        phrases.append(f"{thing.state} {thing.name} {_whereabouts(thing, memory)}".strip())
+    held = memory.held or "nothing"
+    seen = ", ".join(phrases) or "nothing"
+    return f"Mission: {info['mission']}.\nYou hold: {held}. Seen: {seen}."
 
 
-def options(obs: Any, info: dict[str, Any]) -> list[Subgoal]:
-    """Offer all that the hands allow, useful or not. A name stands for its nearest object."""
+def options(obs: object, info: dict[str, Any]) -> list[Subgoal]:
+    """Return every possible subgoal, useful or not. A name stands for its nearest object."""
     memory: Memory = info["memory"]
     offered = [Subgoal("explore", known=memory.things_known)]
-    for thing in _by_name(memory):
-        applies = {
-            "go to": True,
-            "pick up": thing.kind in PORTABLE and not memory.held,
-            "open": thing.kind == "box" or thing.state in ("closed", "locked"),
-            "put it next to": bool(memory.held),
-        }
-        offered += [Subgoal(verb, thing, memory.held) for verb in applies if applies[verb]]
-    return offered + [Subgoal("put it down")] * bool(memory.held)
+    for thing in _things_by_name(memory):
+        verbs = ["go to"]
+        if thing.kind in PORTABLE and not memory.held:
+            verbs.append("pick up")
+        if thing.kind == "box" or thing.state in ("closed", "locked"):
+            verbs.append("open")
+        if memory.held:
+            verbs.append("put it next to")
+        offered += [Subgoal(verb, thing, memory.held) for verb in verbs]
+    if memory.held:
+        offered.append(Subgoal("put it down"))
+    return offered
 
 
-def progress(subgoal: Subgoal, obs: Any, info: dict[str, Any], slip_cost: float = 0) -> float:
-    """Return the cells seen, for exploring, or else the straight line's closeness."""
+def progress(subgoal: Subgoal, obs: object, info: dict[str, Any], slip_cost: float = 0) -> float:
+    """Return a number that rises with the cells seen, or as the subgoal's object comes in front.
+
+    Args:
+        slip_cost: Subtracted for as long as the agent has taken, dropped or destroyed an object
+            that the subgoal did not ask for.
+    """
     memory: Memory = info["memory"]
-    if (thing := subgoal.thing) is None:
-        return memory.cells_seen / 25 * (subgoal.verb == "explore")
+    if subgoal.verb == "explore":
+        return memory.cells_seen / _CELLS_SEEN_PER_UNIT
+    thing = subgoal.thing
+    if thing is None:
+        return 0.0
+
     ahead, right = memory.offset(thing.cell)
+    distance = abs(ahead - 1) + abs(right)  # from the cell in front of the agent
     has_changed = memory.held != subgoal.held or memory.at(thing.cell).kind != thing.kind
     has_slipped = has_changed and not reached(subgoal, obs, info)
-    return -(abs(ahead - 1) + abs(right)) / 5 - slip_cost * has_slipped
+    return -distance / _CELLS_MOVED_PER_UNIT - (slip_cost if has_slipped else 0)
 
 
-def reached(subgoal: Subgoal, obs: Any, info: dict[str, Any]) -> bool:
+def reached(subgoal: Subgoal, obs: object, info: dict[str, Any]) -> bool:
+    """Return whether a subgoal is done. Exploring is done when a new object comes into view."""
     memory: Memory = info["memory"]
-    if (thing := subgoal.thing) is None:
-        return memory.things_known > subgoal.known if subgoal.verb == "explore" else not memory.held
-    if subgoal.verb == "go to":  # what can be walked on is entered, and the rest faced
+    if subgoal.verb == "explore":
+        return memory.things_known > subgoal.known
+    thing = subgoal.thing
+    if thing is None:  # "put it down"
+        return not memory.held
+
+    if subgoal.verb == "go to":
         can_enter = thing.kind == "goal" or thing.state == "open"
-        return memory.offset(thing.cell) == ((0, 0) if can_enter else (1, 0))
+        return memory.offset(thing.cell) == (_UNDERFOOT if can_enter else _IN_FRONT)
     if subgoal.verb == "pick up":
         return memory.held == thing.name
     if subgoal.verb == "open":
-        now = memory.at(thing.cell)
-        return now.state == "open" or (now.kind != thing.kind and memory.held != thing.name)
+        current = memory.at(thing.cell)
+        # A box vanishes when it is opened, but also when it is picked up.
+        has_vanished = current.kind != thing.kind and memory.held != thing.name
+        return current.state == "open" or has_vanished
+
+    # "put it next to"
     x, y = thing.cell
-    beside = (x + 1, y), (x - 1, y), (x, y + 1), (x, y - 1)
-    return not memory.held and any(memory.at(cell).name == subgoal.held for cell in beside)
+    neighbours = [(x + 1, y), (x - 1, y), (x, y + 1), (x, y - 1)]
+    return not memory.held and any(memory.at(cell).name == subgoal.held for cell in neighbours)
 
 
-def channel(subgoal: Subgoal, obs: Any, info: dict[str, Any]) -> np.ndarray:
-    """Return the verb, and the straight offset to its object or to the nearest unseen cell."""
+def channel(subgoal: Subgoal, obs: object, info: dict[str, Any]) -> np.ndarray:
+    """Return ``[CHANNEL_SIZE]``: the verb, and the offset to its object or to an unseen cell.
+
+    The verb is one-hot. The offset is given twice: clipped and one-hot, and then scaled.
+    """
     memory: Memory = info["memory"]
-    cell = subgoal.thing.cell if subgoal.thing else None
-    cell = memory.nearest_unseen() if subgoal.verb == "explore" else cell
-    offset = np.array(memory.offset(cell or memory.position))
-    rough = offset.clip(_SHOWN_OFFSETS[0], _SHOWN_OFFSETS[-1])[:, None] == _SHOWN_OFFSETS
-    return np.concatenate([np.array(_VERBS) == subgoal.verb, rough, offset / 10], axis=None)
+    if subgoal.verb == "explore":
+        cell = memory.nearest_unseen() or memory.position
+    elif subgoal.thing is not None:
+        cell = subgoal.thing.cell
+    else:
+        cell = memory.position
+
+    verb = np.array(_VERBS) == subgoal.verb
+    offset = np.array(memory.offset(cell))
+    clipped = offset.clip(_ONE_HOT_OFFSETS[0], _ONE_HOT_OFFSETS[-1])
+    one_hot_offset = clipped[:, None] == _ONE_HOT_OFFSETS
+    return np.concatenate([verb, one_hot_offset, offset / 10], axis=None)
 
 
-def _by_name(memory: Memory) -> list[Thing]:
-    nearest = {thing.name: thing for thing in reversed(memory.things)}
+def _things_by_name(memory: Memory) -> list[Thing]:
+    """Return the nearest object of each name, in alphabetical order."""
+    nearest = memory.nearest_by_name
     return [nearest[name] for name in sorted(nearest)]
 
 
 def _whereabouts(thing: Thing, memory: Memory) -> str:
-    if memory.offset(thing.cell) in ((0, 0), (1, 0)):
+    if memory.offset(thing.cell) in (_UNDERFOOT, _IN_FRONT):
         return "here"
-    return "near" if memory.distance(thing.cell) <= _NEAR else "far"
+    return "near" if memory.distance(thing.cell) <= _NEAR_DISTANCE else "far"
