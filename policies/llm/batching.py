@@ -1,4 +1,9 @@
-"""How an architecture can be batched so that each prompt gets the logits that it gets alone."""
+"""How to batch a model's prompts so that each prompt gets the logits that it would get alone.
+
+Padding is invisible to plain attention under a mask. It is visible to recurrent states, to chunked
+attention, and to a model that counts positions by itself. `batching_of` reads from a model's config
+which case applies, and `decoding` follows the result.
+"""
 
 import inspect
 import itertools
@@ -6,7 +11,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from transformers import PreTrainedModel
+from transformers import PreTrainedConfig, PreTrainedModel
 from transformers.cache_utils import get_layer_types_and_kwargs
 
 from hierwrap.policies.llm.tokens import Ids, by_length
@@ -16,9 +21,9 @@ class Capacity(NamedTuple):
     """The sizes that keep a device busy.
 
     Attributes:
-        batch_tokens: The most tokens of prompts in one pass.
-        cached_numbers: The most numbers held as keys and values.
-        pass_cost: As for ``by_length``.
+        batch_tokens: The most prompt tokens in one forward pass.
+        cached_numbers: The most numbers held in the key-value cache.
+        pass_cost: The tokens of padding that take as long as one more forward pass.
     """
 
     batch_tokens: int
@@ -26,49 +31,73 @@ class Capacity(NamedTuple):
     pass_cost: int
 
 
-_CPU, _GPU = Capacity(4096, 2**26, 64), Capacity(2**16, 2**30, 2**14)
+_CPU = Capacity(batch_tokens=4096, cached_numbers=2**26, pass_cost=64)
+_GPU = Capacity(batch_tokens=2**16, cached_numbers=2**30, pass_cost=2**14)
 
 
 @dataclass(frozen=True)
 class Batching:
-    """What a model allows.
+    """The ways of batching that one model allows on one device.
 
     Attributes:
-        pads: Whether a mask hides padding from it, and its cache takes several tokens at once.
-            Recurrent states, chunks and positions that it counts by itself all see padding.
-        shares_prefix: Whether its cache holds every token's keys and values, and nothing else.
+        can_pad: Whether a mask hides padding from the model, and its cache takes several new
+            tokens at once. Otherwise only prompts of equal length share a batch.
+        can_share_prefix: Whether its cache holds every token's keys and values and nothing else,
+            so that a prefix which all prompts share can be computed once and copied.
         cached_tokens: How many tokens' keys and values fit in the memory set aside for them.
+        capacity: The device's sizes.
     """
 
-    pads: bool
-    shares_prefix: bool
+    can_pad: bool
+    can_share_prefix: bool
     cached_tokens: int
     capacity: Capacity = _CPU
 
     def groups(self, prompts: Sequence[Ids], passes: int = 1) -> Iterator[list[int]]:
-        """Yield the indices of each batch. The more passes it takes, the more padding pays.
+        """Yield the indices of the prompts in each batch.
 
-        >>> batching, prompts = Batching(True, False, 8192), [[0] * 20, [0] * 200]
-        >>> list(batching.groups(prompts)), list(batching.groups(prompts, passes=12))
-        ([[0], [1]], [[0, 1]])
+        Args:
+            prompts: The token ids of each prompt.
+            passes: The forward passes that a batch will take. More passes justify more padding.
+
+        >>> batching = Batching(can_pad=True, can_share_prefix=False, cached_tokens=8192)
+        >>> prompts = [[0] * 20, [0] * 200]
+        >>> list(batching.groups(prompts))
+        [[0], [1]]
+        >>> list(batching.groups(prompts, passes=12))
+        [[0, 1]]
         """
-        most = min(self.capacity.batch_tokens, self.cached_tokens)
-        cost = passes * self.capacity.pass_cost
-        for group in by_length([*map(len, prompts)], most, pass_cost=cost):
-            equals = itertools.groupby(group, lambda index: len(prompts[index]))
-            yield from [group] if self.pads else (list(indices) for _, indices in equals)
+        lengths = [len(prompt) for prompt in prompts]
+        max_tokens = min(self.capacity.batch_tokens, self.cached_tokens)
+        for batch in by_length(lengths, max_tokens, pass_cost=passes * self.capacity.pass_cost):
+            if self.can_pad:
+                yield batch
+            else:
+                for _, equally_long in itertools.groupby(batch, lambda index: lengths[index]):
+                    yield list(equally_long)
 
 
 def batching_of(model: PreTrainedModel) -> Batching:
     """Read from a model's layer types how to batch it. An unknown type gets no padding."""
     config = model.config.get_text_config(decoder=True)
-    heads = getattr(config, "num_attention_heads", 1)
-    width = config.hidden_size * (getattr(config, "num_key_value_heads", None) or heads) // heads
     capacity = _CPU if model.device.type == "cpu" else _GPU
-    cached_tokens = capacity.cached_numbers // (2 * config.num_hidden_layers * width)
-    if model.config.is_encoder_decoder:  # padding follows the prompt, and the reply has none
-        return Batching(True, False, cached_tokens, capacity)
-    layers = set(get_layer_types_and_kwargs(config)[0])
-    takes = inspect.signature(model.forward).parameters.keys()
-    pads = {"position_ids", "cache"} <= takes and layers <= {"full_attention", "sliding_attention"}
-    return Batching(pads, pads and layers == {"full_attention"}, cached_tokens, capacity)
+    cached_tokens = capacity.cached_numbers // _cached_numbers_per_token(config)
+    if model.config.is_encoder_decoder:
+        # The padding follows the prompt in the encoder, and the decoder's input has none.
+        can_pad = True
+        can_share_prefix = False
+    else:
+        layer_types = set(get_layer_types_and_kwargs(config)[0])
+        has_only_attention = layer_types <= {"full_attention", "sliding_attention"}
+        arguments = inspect.signature(model.forward).parameters
+        can_pad = has_only_attention and "position_ids" in arguments and "cache" in arguments
+        can_share_prefix = can_pad and layer_types == {"full_attention"}
+    return Batching(can_pad, can_share_prefix, cached_tokens, capacity)
+
+
+def _cached_numbers_per_token(config: PreTrainedConfig) -> int:
+    """Return the size of one token's keys and values, over all layers."""
+    heads = getattr(config, "num_attention_heads", 1)
+    key_value_heads = getattr(config, "num_key_value_heads", None) or heads
+    width = config.hidden_size * key_value_heads // heads
+    return 2 * config.num_hidden_layers * width

@@ -1,4 +1,9 @@
-"""The base class of local and served models, with their caches in memory and on disk."""
+"""The base class of local and served language models: their interface, votes and caches.
+
+Every public method turns its arguments into `Question` tuples and calls `_answer`. At temperature
+0, `_answer` looks in memory, then in the plan cache on disk, and only then calls the subclass's
+`_query_model`. At any other temperature nothing is cached.
+"""
 
 import abc
 import functools
@@ -9,8 +14,9 @@ import math
 import os
 import threading
 from collections import Counter
-from collections.abc import Hashable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
+from typing import TypeAlias
 
 from cachetools import LRUCache
 
@@ -19,15 +25,26 @@ from hierwrap.core.llm import Conversation
 from hierwrap.policies.llm.disk_cache import DiskCache, is_whole
 from hierwrap.policies.llm.questions import Prompt, Question, as_prompt, as_texts, rotations
 
+CacheKey: TypeAlias = tuple[str | int | None, ...]
+
 CACHE_VARIABLE = "HIERWRAP_PLAN_CACHE"
+_REPLIES_IN_MEMORY = 50_000
 _MEMORY_LOCK = threading.Lock()
 
 
 class CachingLLM(abc.ABC):
-    """At temperature 0, a question reaches the model only if neither memory nor disk has it."""
+    """A language model that writes replies, chooses among options, and caches greedy replies.
 
-    _is_deterministic = True
-    """Whether asking again must give the same reply, so that a bad one is worth keeping too."""
+    Args:
+        temperature: The sampling temperature. Replies are cached only at 0.
+        max_tokens: The length at which a written reply is cut off.
+        votes: In how many orders of its options a choice is asked. The commonest reply wins.
+        cache: The path of a plan cache. The default is in ``HIERWRAP_PLAN_CACHE``.
+
+    Attributes:
+        cache_hits: The number of questions that did not have to reach the model.
+        tokens_used: The tokens of the prompts that reached the model, and of its replies to them.
+    """
 
     def __init__(
         self,
@@ -41,10 +58,11 @@ class CachingLLM(abc.ABC):
         if max_tokens is not None and max_tokens < 1:
             raise InputError(f"max_tokens must be 1 or more, not {quote(max_tokens)}.")
         check_count("votes", votes, most=100)
-        self.temperature, self.max_tokens, self.votes = temperature, max_tokens, votes
+        self.temperature = temperature
+        self.max_tokens = max_tokens
+        self.votes = votes
         self.cache_hits = 0
         self.tokens_used = 0
-        """The tokens of the prompts that reached the model, and of its replies to them."""
         path = cache or os.environ.get(CACHE_VARIABLE)
         self._disk = DiskCache(Path(path).expanduser().absolute()) if path else None
 
@@ -68,7 +86,7 @@ class CachingLLM(abc.ABC):
         if options is None:
             return self._answer([(prompt, ()) for prompt in prompts])
         replies = self._choose(prompts, options)
-        # A text executor plays a reply as it is, so here one that is no option is rejected.
+        # A planner drops the replies that it rejects from the caches, but a text executor does not.
         for prompt, choices, reply in zip(prompts, options, replies, strict=True):
             if reply not in choices:
                 self._forget(rotations((prompt, tuple(choices)), self.votes))
@@ -76,88 +94,132 @@ class CachingLLM(abc.ABC):
 
     @property
     def fingerprint(self) -> str:
-        """Names the model that answers. A stored run resumes only under an equal one."""
-        return self._model_id + f"+{self.votes}votes" * (self.votes > 1)
+        """Names the model that answers. A stored run resumes only under an equal fingerprint."""
+        if self.votes > 1:
+            return f"{self._model_id}+{self.votes}votes"
+        return self._model_id
 
     @property
     @abc.abstractmethod
     def settings_digest(self) -> str:
-        """A digest of all that can change a reply, with what ``fingerprint`` leaves out."""
+        """A digest of every setting that can change a reply, in ``fingerprint`` or not."""
 
     @property
     @abc.abstractmethod
     def _model_id(self) -> str:
-        """Stored runs and caches hold this, so a new setting must add nothing at its default."""
+        """Names the model. Stored files hold it, so a new setting's default must not change it."""
 
     @property
     @abc.abstractmethod
-    def _cache_key(self) -> tuple[str | int | None, ...]:
-        """All that decides a reply at temperature 0, besides the question."""
+    def _cache_key(self) -> CacheKey:
+        """Everything that decides a reply at temperature 0, besides the question."""
 
     @abc.abstractmethod
-    def _ask(self, questions: list[Question]) -> list[str]: ...
+    def _query_model(self, questions: list[Question]) -> list[str]:
+        """Return the model's replies, past the caches. All questions have options, or none has."""
+
+    def _should_store(self, reply: str) -> bool:
+        """Return whether a new reply goes into the cache on disk."""
+        return is_whole(reply)
+
+    def _should_remember(self, reply: str) -> bool:
+        """Return whether a new reply goes into the cache in memory."""
+        return self._should_store(reply)
 
     def _choose(self, prompts: Sequence[Prompt], options: Sequence[Sequence[str]]) -> list[str]:
-        if len(prompts) != len(options) or not all(map(len, options)):
+        if len(prompts) != len(options) or any(len(choices) == 0 for choices in options):
             raise InputError("choose() needs one list of options per prompt, and none empty.")
-        lists = [as_texts(choices, "options") for choices in options]
-        questions = list(zip(prompts, lists, strict=True))
-        return self._vote(questions) if self.votes > 1 and questions else self._answer(questions)
+        checked_options = [as_texts(choices, "options") for choices in options]
+        questions = list(zip(prompts, checked_options, strict=True))
+        if self.votes > 1 and questions:
+            return self._vote(questions)
+        return self._answer(questions)
 
     def _vote(self, questions: list[Question]) -> list[str]:
-        """Ask each question in several orders of its options, and take the commonest reply."""
-        ballots, hits = [rotations(question, self.votes) for question in questions], self.cache_hits
-        asked = list(itertools.chain(*ballots))
-        replies, winners = iter(self._answer(asked)), []
-        self.cache_hits = hits + (self.cache_hits - hits) * len(questions) // len(asked)
+        """Ask each question in several orders of its options, and return the commonest replies."""
+        ballots = [rotations(question, self.votes) for question in questions]
+        asked = list(itertools.chain.from_iterable(ballots))
+        hits_before = self.cache_hits
+        replies = iter(self._answer(asked))
+        # Callers count one hit for a question, however many rotations it has.
+        rotation_hits = self.cache_hits - hits_before
+        self.cache_hits = hits_before + rotation_hits * len(questions) // len(asked)
+
+        winners = []
         for question, ballot in zip(questions, ballots, strict=True):
             votes = list(itertools.islice(replies, len(ballot)))
-            counts = Counter(votes)
-            # A hash breaks ties, as the first reply would bring the bias back.
-            winners.append(max((n, digest(question, r), r) for r, n in counts.items())[-1])
-            # Only the winner is verified later, so a losing vote must be an option to be kept.
-            valid = {*question[1], winners[-1]}
-            self._forget([q for q, vote in zip(ballot, votes, strict=True) if vote not in valid])
+            winner = _commonest(question, votes)
+            winners.append(winner)
+            # The caller checks only the winner, so an invalid losing vote is dropped here.
+            _, options = question
+            invalid = []
+            for rotation, vote in zip(ballot, votes, strict=True):
+                if vote != winner and vote not in options:
+                    invalid.append(rotation)
+            self._forget(invalid)
         return winners
 
     def _answer(self, questions: list[Question]) -> list[str]:
+        """Return a reply to each question. At temperature 0, equal questions are asked once."""
         if self.temperature != 0:
-            return self._ask(questions) if questions else []
-        memory = _memory((self._cache_key, self._disk))
+            return self._query_model(questions) if questions else []
+
+        memory = _memory(self._cache_key, self._disk)
+        replies: dict[Question, str] = {}
+        missing = []
         with _MEMORY_LOCK:
-            replies = {question: memory.get(question, "") for question in questions}
-            new = [question for question in replies if question not in memory]
-        replies.update(zip(new, self._ask_disk(new) if new else [], strict=True))
+            for question in dict.fromkeys(questions):
+                if question in memory:
+                    replies[question] = memory[question]
+                else:
+                    missing.append(question)
+
+        new_replies = self._answer_from_disk_or_model(missing) if missing else []
         with _MEMORY_LOCK:
-            memory.update(
-                (q, replies[q]) for q in new if self._is_deterministic or is_whole(replies[q])
-            )
-        self.cache_hits += len(questions) - len(new)
+            for question, reply in zip(missing, new_replies, strict=True):
+                replies[question] = reply
+                if self._should_remember(reply):
+                    memory[question] = reply
+        self.cache_hits += len(questions) - len(missing)
         return [replies[question] for question in questions]
 
+    def _answer_from_disk_or_model(self, questions: list[Question]) -> list[str]:
+        if self._disk is None:
+            return self._query_model(questions)
+        replies, hits = self._disk.answer(
+            self._cache_key, questions, self._query_model, self._should_store
+        )
+        self.cache_hits += hits
+        return replies
+
     def _forget(self, questions: list[Question]) -> None:
+        """Drop the replies to these questions from both caches."""
         if not questions or self.temperature != 0:
             return
-        memory = _memory((self._cache_key, self._disk))
+        memory = _memory(self._cache_key, self._disk)
         with _MEMORY_LOCK:
             for question in questions:
                 memory.pop(question, None)
         if self._disk is not None:
             self._disk.remove(self._cache_key, questions)
 
-    def _ask_disk(self, questions: list[Question]) -> list[str]:
-        if self._disk is None:
-            return self._ask(questions)
-        replies, hits = self._disk.answer(self._cache_key, questions, self._ask)
-        self.cache_hits += hits
-        return replies
-
 
 def digest(*values: object) -> str:
-    """Return a short hash of JSON values."""
+    """Return a hash of JSON values, as 16 hexadecimal digits.
+
+    >>> digest({"a": 1, "b": 2}) == digest({"b": 2, "a": 1})
+    True
+    """
     return hashlib.sha256(json.dumps(values, sort_keys=True).encode()).hexdigest()[:16]
 
 
+def _commonest(question: Question, votes: list[str]) -> str:
+    """Return the commonest vote. A hash breaks ties, as the first vote has the position bias."""
+    counts = Counter(votes)
+    return max(counts, key=lambda vote: (counts[vote], digest(question, vote)))
+
+
 @functools.lru_cache(maxsize=16)
-def _memory(owner: Hashable) -> LRUCache[Question, str]:
-    return LRUCache(maxsize=50_000)
+def _memory(cache_key: CacheKey, disk: DiskCache | None) -> LRUCache[Question, str]:
+    """Return the in-memory cache that this process's models with equal settings share."""
+    return LRUCache(maxsize=_REPLIES_IN_MEMORY)

@@ -1,4 +1,8 @@
-"""Differentiable forward passes over (prompt, reply) samples."""
+"""Differentiable forward passes over (prompt, reply) samples, with teacher forcing.
+
+Fine-tuning and the actor of implicit Q-learning use `reply_losses`, and the critic uses
+`reply_states`. Both work on causal and on encoder-decoder models, under the active adapter.
+"""
 
 from collections.abc import Callable, Sequence
 from typing import TypeAlias
@@ -9,57 +13,77 @@ from torch.nn import functional
 from hierwrap.policies.llm.backbone import Backbone
 from hierwrap.policies.llm.tokens import Ids, pad
 
-Sample: TypeAlias = tuple[Ids, Ids]  # a prompt and its reply
+Sample: TypeAlias = tuple[Ids, Ids]
+"""The token ids of a prompt, and those of its reply with the end token."""
 
 
 def reply_losses(backbone: Backbone, samples: Sequence[Sample]) -> torch.Tensor:
-    """Return −log p(reply | prompt) for each sample (Multi², equation 3)."""
-    inputs, has_target = _inputs(backbone, samples)
-    logits = _run(backbone, inputs, lambda states: states[has_target])
-    targets = torch.tensor([token for _, reply in samples for token in reply], device=logits.device)
-    losses = functional.cross_entropy(logits.float(), targets, reduction="none")
-    return torch.stack([part.sum() for part in losses.split([len(reply) for _, reply in samples])])
+    """Return −log p(reply | prompt) for each sample, ``[samples]`` (Multi², equation 3)."""
+    inputs, predicts_reply = _model_inputs(backbone, samples)
+    logits = _selected_logits(backbone, inputs, lambda states: states[predicts_reply])
+    replies = [reply for _, reply in samples]
+    targets = torch.tensor([token for reply in replies for token in reply], device=logits.device)
+    token_losses = functional.cross_entropy(logits.float(), targets, reduction="none")
+    losses_by_reply = token_losses.split([len(reply) for reply in replies])
+    return torch.stack([losses.sum() for losses in losses_by_reply])
 
 
 def reply_states(backbone: Backbone, samples: Sequence[Sample]) -> torch.Tensor:
-    """Return the states from which the replies' tokens are predicted, sample after sample.
+    """Return the last hidden states from which the replies' tokens are predicted.
 
-    So a sample's first row has seen its prompt alone, and its last row the whole reply too.
+    Returns:
+        ``[tokens of all replies, hidden size]``, sample after sample. A sample's first row has
+        seen only its prompt, and its last row has seen the whole reply too.
     """
-    inputs, has_target = _inputs(backbone, samples)
-    kept = []
+    inputs, predicts_reply = _model_inputs(backbone, samples)
+    captured = []
 
-    def keep(states: torch.Tensor) -> torch.Tensor:
-        kept.append(states[has_target])
-        return states[0, :0]
+    def capture(states: torch.Tensor) -> torch.Tensor:
+        captured.append(states[predicts_reply])
+        return states[0, :0]  # no state goes on to the output layer
 
-    _run(backbone, inputs, keep)
-    return kept[0]
+    _selected_logits(backbone, inputs, capture)
+    return captured[0]
 
 
-def _run(
+def _selected_logits(
     backbone: Backbone,
     inputs: dict[str, torch.Tensor],
     select: Callable[[torch.Tensor], torch.Tensor],
 ) -> torch.Tensor:
-    """Return the logits of the selected states only; the output layer is a model's widest."""
-    # A hook, not a call to that layer, keeps what a model does around it (scaling, capping).
-    head = backbone.model.get_output_embeddings()
-    with head.register_forward_pre_hook(lambda _, args: select(args[0])[None]):
+    """Run the model, but its output layer, which is the widest, only on some positions.
+
+    Args:
+        select: Maps hidden states ``[samples, positions, hidden]`` to ``[selected, hidden]``.
+
+    Returns:
+        The logits, ``[selected, vocabulary]``.
+    """
+
+    def replace_input(layer: torch.nn.Module, arguments: tuple[torch.Tensor]) -> torch.Tensor:
+        return select(arguments[0])[None]
+
+    # A hook, unlike a call of the layer, keeps the scaling or capping that a model adds to it.
+    output_layer = backbone.model.get_output_embeddings()
+    with output_layer.register_forward_pre_hook(replace_input):
         return backbone.model(**inputs, use_cache=False).logits[0]
 
 
-def _inputs(
+def _model_inputs(
     backbone: Backbone, samples: Sequence[Sample]
 ) -> tuple[dict[str, torch.Tensor], torch.Tensor]:
-    """Return the model's arguments, and the mask of the positions that predict a reply token."""
+    """Return the model's arguments, and a mask of the positions that predict a reply's token."""
+    device = backbone.device
     if backbone.is_causal:
         # Padding comes last, where causal attention hides it without a mask.
-        ids, real = pad([prompt + reply[:-1] for prompt, reply in samples], backbone.device)
-        starts = torch.tensor([len(prompt) - 1 for prompt, _ in samples], device=ids.device)
-        positions = torch.arange(ids.shape[1], device=ids.device)
-        return {"input_ids": ids}, real & (positions >= starts[:, None])
-    ids, mask = pad([prompt for prompt, _ in samples], backbone.device)
-    start = backbone.tokens.start
-    written, real = pad([[start, *reply[:-1]] for _, reply in samples], backbone.device)
-    return {"input_ids": ids, "attention_mask": mask, "decoder_input_ids": written}, real
+        ids, mask = pad([prompt + reply[:-1] for prompt, reply in samples], device)
+        last_of_prompt = torch.tensor([len(prompt) - 1 for prompt, _ in samples], device=device)
+        positions = torch.arange(ids.shape[1], device=device)
+        predicts_reply = mask & (positions >= last_of_prompt[:, None])
+        return {"input_ids": ids}, predicts_reply
+
+    ids, mask = pad([prompt for prompt, _ in samples], device)
+    shifted_replies = [[backbone.tokens.start, *reply[:-1]] for _, reply in samples]
+    decoder_ids, predicts_reply = pad(shifted_replies, device)
+    inputs = {"input_ids": ids, "attention_mask": mask, "decoder_input_ids": decoder_ids}
+    return inputs, predicts_reply

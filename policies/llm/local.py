@@ -1,4 +1,8 @@
-"""A language model that runs in this process, as a ``str -> str`` callable."""
+"""A language model that runs in this process, as a ``str -> str`` callable.
+
+`LocalLLM` holds only names and settings. It imports torch and transformers at its first question,
+gets the weights from `backbone`, and the replies from `decoding`.
+"""
 
 import copy
 import os
@@ -11,7 +15,7 @@ import numpy as np
 
 from hierwrap.core.errors import InputError, check_choice, check_count, require
 from hierwrap.core.llm import Conversation
-from hierwrap.policies.llm.caching import CachingLLM, digest
+from hierwrap.policies.llm.caching import CacheKey, CachingLLM, digest
 from hierwrap.policies.llm.lost_text import SeenPrompts
 from hierwrap.policies.llm.questions import Question, as_prompt
 from hierwrap.policies.llm.sources import find_adapter, find_model
@@ -19,30 +23,33 @@ from hierwrap.policies.llm.sources import find_adapter, find_model
 if TYPE_CHECKING:
     from hierwrap.policies.llm.backbone import Backbone
 
-_IN_USE: "weakref.WeakKeyDictionary[LocalLLM, Backbone]" = weakref.WeakKeyDictionary()
-"""Keeps a shared backbone loaded while its user lives, so that two dtypes do not take turns."""
+_BACKBONES_IN_USE: "weakref.WeakKeyDictionary[LocalLLM, Backbone]" = weakref.WeakKeyDictionary()
+"""Keeps a shared backbone loaded while its user lives, so that two dtypes do not evict each other.
+
+An attribute would do the same, but then copying or pickling a `LocalLLM` would copy the weights.
+"""
 
 
 class LocalLLM(CachingLLM):
-    """A transformers model, bare or with a LoRA adapter.
+    """A transformers model, with or without a LoRA adapter.
 
     The object holds names, not weights, so it is cheap to make, copy and pickle. The weights load
     at first use, once per process, however many objects and adapters use them.
 
     Args:
         model: ``MODEL[@REVISION]`` on the Hugging Face hub, or a folder. An adapter names its
-            own; give both only if that model now lies somewhere else.
+            base model, so give both only if that model has moved.
         adapter: A PEFT folder, a hub id, or the name of a shipped adapter.
-        temperature: At 0 the likeliest reply is given, and remembered.
-        max_tokens: Where a written reply is cut off.
+        temperature: The sampling temperature. At 0, decoding is greedy and replies are cached.
+        max_tokens: The length at which a written reply is cut off.
         seed: Seeds the sampling at temperatures above 0.
         weights: ``"shared"`` with other adapters; ``"merged"`` into a copy of the model, which is
             quicker; or ``"int8"``, which is quicker still on a CPU and changes some replies.
-        dtype: ``"float32"``, ``"bfloat16"``, ``"float16"``, ``"auto"`` for the model's own, or
-            ``"fastest"`` for bfloat16 where the device has it natively. The half-size types are
+        dtype: ``"float32"``, ``"bfloat16"``, ``"float16"``, ``"auto"`` for the stored dtype, or
+            ``"fastest"`` for bfloat16 where the device has it natively. The 16-bit types are
             about seven times slower on a CPU that lacks them.
-        votes: In how many orders of its options a choice is asked.
-        cache: A plan cache on disk. The default is the one that ``HIERWRAP_PLAN_CACHE`` names.
+        votes: In how many orders of its options a choice is asked. The commonest reply wins.
+        cache: The path of a plan cache. The default is in ``HIERWRAP_PLAN_CACHE``.
 
     >>> llm = LocalLLM("google/flan-t5-small")
     >>> llm.choose(["Which of these is an animal: a stone or a dog?"], [["stone", "dog"]])
@@ -68,8 +75,9 @@ class LocalLLM(CachingLLM):
         require("llm", "torch", "transformers", "peft")
         super().__init__(temperature, max_tokens, votes, cache)
         self._adapter = None if adapter is None else find_adapter(adapter)
-        self.model = model or (self._adapter.model if self._adapter else "")
-        if not self.model:
+        if not model and self._adapter is not None:
+            model = self._adapter.model
+        if not model:
             raise InputError("LocalLLM needs a model or an adapter.")
         check_choice("kind of weights", weights, ["shared", "merged", "int8"])
         check_choice("dtype", dtype, ["float32", "bfloat16", "float16", "auto", "fastest"])
@@ -77,17 +85,23 @@ class LocalLLM(CachingLLM):
             raise InputError("weights=int8 computes in float32. Leave out dtype, or weights.")
         check_count("max_tokens", max_tokens)
         check_count("seed", seed, least=0)
-        self._weights = "shared" if weights == "merged" and adapter is None else weights
-        self._dtype, self._seed, self._rng = dtype, seed, np.random.default_rng(seed)
-        self._seen = SeenPrompts()
+        if weights == "merged" and adapter is None:
+            weights = "shared"  # there is nothing to merge
+        self.model = model
+        self._weights = weights
+        self._dtype = dtype
+        self._seed = seed
+        self._rng = np.random.default_rng(seed)
+        self._seen_prompts = SeenPrompts()
 
     def __repr__(self) -> str:
-        adapter = f", adapter={str(self._adapter.folder)!r}" if self._adapter else ""
-        return f"LocalLLM({self.model!r}{adapter})"
+        if self._adapter is None:
+            return f"LocalLLM({self.model!r})"
+        return f"LocalLLM({self.model!r}, adapter={str(self._adapter.folder)!r})"
 
     @property
     def adapter(self) -> Path | None:
-        """The adapter's folder, if there is one."""
+        """The adapter's folder, if there is an adapter."""
         return self._adapter.folder if self._adapter else None
 
     @property
@@ -100,9 +114,9 @@ class LocalLLM(CachingLLM):
         return resolve_dtype(self._dtype)
 
     def trained_in(self, dtype: str) -> Self:
-        """Return this model as it plays beside training in a dtype, so that both share weights.
+        """Return a copy of this model that shares its weights with fine-tuning in ``dtype``.
 
-        A model that names a dtype of its own, other than float32, keeps it.
+        A model that was given int8 weights, or a dtype other than float32, is returned as it is.
         """
         from hierwrap.policies.llm.backbone import inference_dtype
 
@@ -114,20 +128,22 @@ class LocalLLM(CachingLLM):
 
     def unload(self) -> None:
         """Let the weights be freed when the model is next loaded in another form."""
-        from hierwrap.policies.llm.merging import private_backbone
+        from hierwrap.policies.llm.backbone import private_backbone
 
-        _IN_USE.pop(self, None)
+        _BACKBONES_IN_USE.pop(self, None)
         private_backbone.cache_clear()
 
     @property
     def context_length(self) -> int:
         """The most tokens that the model reads."""
-        return self._load()[0].tokens.context
+        backbone, _ = self._load()
+        return backbone.tokens.context
 
     def count_tokens(self, prompt: str | Conversation) -> int:
         """Return the length of a prompt as the model reads it, with its chat template."""
-        tokens = self._load()[0].tokens
-        return len(tokens.encode(prompt if isinstance(prompt, str) else as_prompt(prompt)))
+        backbone, _ = self._load()
+        hashable = prompt if isinstance(prompt, str) else as_prompt(prompt)
+        return len(backbone.tokens.encode(hashable))
 
     @property
     def settings_digest(self) -> str:
@@ -136,44 +152,53 @@ class LocalLLM(CachingLLM):
 
     @property
     def _model_id(self) -> str:
-        """The model's commit, a digest of the adapter, and any rounding of the weights."""
-        adapter = f"+{self._adapter.digest}" if self._adapter else ""
+        """The model's commit, a digest of the adapter, and any precision other than float32."""
+        parts = [find_model(self.model).fingerprint]
+        if self._adapter is not None:
+            parts.append(self._adapter.digest)
         precision = "int8" if self._weights == "int8" else self.dtype
-        rounding = f"+{precision}" if precision != "float32" else ""
-        return find_model(self.model).fingerprint + adapter + rounding
+        if precision != "float32":
+            parts.append(precision)
+        return "+".join(parts)
 
     @property
-    def _cache_key(self) -> tuple[str | int | None, ...]:
-        tokenizer = self._adapter.tokenizer if self._adapter else ""
-        return self._model_id + tokenizer, self.max_tokens
+    def _cache_key(self) -> CacheKey:
+        tokenizer_digest = self._adapter.tokenizer_digest if self._adapter else ""
+        return self._model_id + tokenizer_digest, self.max_tokens
 
-    def _ask(self, questions: list[Question]) -> list[str]:
-        from hierwrap.policies.llm.choosing import choose
-        from hierwrap.policies.llm.decoding import generate
+    def _should_remember(self, reply: str) -> bool:
+        """Greedy decoding would repeat a bad reply, and in memory a `CutOff` keeps its type."""
+        return True
 
-        backbone, adapter = self._load()
+    def _query_model(self, questions: list[Question]) -> list[str]:
+        from hierwrap.policies.llm.decoding import choose, generate
+
+        backbone, adapter_name = self._load()
         prompts, options = zip(*questions, strict=True)
         for prompt in prompts:
-            self._seen.add(backbone.tokens, prompt)
-        with backbone.using(adapter):
+            self._seen_prompts.add(backbone.tokens, prompt)
+        with backbone.using(adapter_name):
             if options[0]:
-                replies = choose(backbone, prompts, options, self._perturb)
+                replies = choose(backbone, prompts, options, self._gumbel_noise)
             else:
-                replies = generate(backbone, prompts, self._perturb, self.max_tokens)
-        encoded = *map(backbone.tokens.encode, prompts), *map(backbone.tokens.reply, replies)
-        self.tokens_used += sum(map(len, encoded))
+                replies = generate(backbone, prompts, self._gumbel_noise, self.max_tokens)
+        for prompt, reply in zip(prompts, replies, strict=True):
+            self.tokens_used += len(backbone.tokens.encode(prompt))
+            self.tokens_used += len(backbone.tokens.reply(reply))
         return replies
 
     def _load(self) -> tuple["Backbone", str | None]:
-        from hierwrap.policies.llm.merging import backbone_for
+        """Return the backbone, and the name of the adapter to activate on it, if any."""
+        from hierwrap.policies.llm.backbone import backbone_for
 
-        backbone, adapter = backbone_for(self.model, self._adapter, self.dtype, self._weights)
-        if self._weights == "shared" and (adapter or self._adapter is None):
-            _IN_USE[self] = backbone
-        return backbone, adapter
+        backbone, adapter_name = backbone_for(self.model, self._adapter, self.dtype, self._weights)
+        has_adapter_built_in = self._adapter is not None and adapter_name is None
+        if self._weights == "shared" and not has_adapter_built_in:
+            _BACKBONES_IN_USE[self] = backbone
+        return backbone, adapter_name
 
-    def _perturb(self, shape: tuple[int, ...]) -> np.ndarray:
-        """Return noise that turns the best log-probability into a sample: the Gumbel-max trick."""
+    def _gumbel_noise(self, shape: tuple[int, ...]) -> np.ndarray:
+        """Return noise after whose addition the argmax of log-probabilities is a sample."""
         if self.temperature == 0:
             return np.zeros(shape, np.float32)
         return self.temperature * self._rng.gumbel(size=shape)
@@ -181,9 +206,10 @@ class LocalLLM(CachingLLM):
 
 def _use_one_thread() -> None:
     """OpenMP's threads do not survive a fork, and a child that waits for them hangs."""
-    if torch := sys.modules.get("torch"):
+    torch = sys.modules.get("torch")
+    if torch is not None:
         torch.set_num_threads(1)
 
 
-if hasattr(os, "register_at_fork"):
+if sys.platform != "win32":
     os.register_at_fork(after_in_child=_use_one_thread)

@@ -1,84 +1,104 @@
 """Refuses text that a tokenizer loses, wherever the loss would change an outcome.
 
 Flan-T5's tokenizer, for one, has a single unknown token for ``<``, ``{``, ``^`` and all of Chinese,
-and reads a new line as a space. Nothing here changes a token, as trained adapters depend on them.
+and reads a new line as a space. Such a loss matters in four places, and each has a check here:
+
+- a reply that the model is trained to write (`check_reply`);
+- options that the model must tell apart (`check_options`);
+- training prompts that have different replies (`check_lessons`);
+- prompts that the model is asked while it plays (`SeenPrompts`).
+
+No check changes a token, because trained adapters depend on the exact tokens.
 """
 
-import itertools
 import re
 from collections import defaultdict
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from hierwrap.core.errors import InputError, quote
-from hierwrap.policies.llm.questions import Prompt, as_messages
+from hierwrap.policies.llm.questions import Prompt, as_plain_text
 
 if TYPE_CHECKING:
     from hierwrap.policies.llm.tokens import Ids, Tokens
 
 _ADVICE = "Use words for what it loses, or a model with a byte-level tokenizer, such as SmolLM2."
-_MAX_SEEN = 4096
+_MAX_SEEN_PROMPTS = 4096
+_CHARACTERS_BEFORE_DIFFERENCE = 30
 
 
 def check_reply(tokens: "Tokens", reply: str) -> None:
-    """Refuse a reply that the model could not write back."""
-    written = tokens.text(tokens.reply(reply)[:-1])
-    if _single_spaced(written) != _single_spaced(reply):
-        change = _contrast(reply, written, "into")
-        raise InputError(f"The tokenizer cannot write this reply: it turns {change}. {_ADVICE}")
+    """Refuse a reply that changes when it is encoded and decoded, beyond its spacing."""
+    ids_without_end = tokens.reply(reply)[:-1]
+    decoded = tokens.text(ids_without_end)
+    if _single_spaced(decoded) != _single_spaced(reply):
+        before, after = _quote_difference(reply, decoded)
+        raise InputError(
+            f"The tokenizer cannot write this reply: it turns {before} into {after}. {_ADVICE}"
+        )
 
 
 def check_options(tokens: "Tokens", options: Sequence[str]) -> None:
     """Refuse options that have the same tokens, of which the model would always take the first."""
-    by_tokens: dict[tuple[int, ...], str] = {}
+    first_with_tokens: dict[tuple[int, ...], str] = {}
     for option in options:
-        other = by_tokens.setdefault(tuple(tokens.reply(option)), option)
-        if other != option and _single_spaced(other) != _single_spaced(option):
-            raise _indistinguishable("options", other, option)
+        first = first_with_tokens.setdefault(tuple(tokens.reply(option)), option)
+        if first != option and _single_spaced(first) != _single_spaced(option):
+            raise _indistinguishable("options", first, option)
 
 
 def check_lessons(pairs: Sequence[tuple[str, str]], prompt_ids: Sequence["Ids"]) -> None:
-    """Refuse prompts that have the same tokens but are taught different replies."""
-    replies: dict[str, set[str]] = defaultdict(set)
+    """Refuse training prompts that have the same tokens but different replies.
+
+    Args:
+        pairs: The (prompt, reply) pairs to train on.
+        prompt_ids: The tokens of each pair's prompt.
+    """
+    replies_to: dict[str, set[str]] = defaultdict(set)
     for prompt, reply in pairs:
-        replies[prompt.strip()].add(reply)
-    by_tokens: dict[tuple[int, ...], str] = {}
-    for (prompt, _), ids in zip(pairs, prompt_ids, strict=True):
-        other = by_tokens.setdefault(tuple(ids), prompt.strip())
-        if replies[other] != replies[prompt.strip()]:
-            raise _indistinguishable("prompts with different replies", other, prompt.strip())
+        replies_to[prompt.strip()].add(reply)
+
+    prompts = [prompt.strip() for prompt, _ in pairs]
+    first_with_tokens: dict[tuple[int, ...], str] = {}
+    for prompt, ids in zip(prompts, prompt_ids, strict=True):
+        first = first_with_tokens.setdefault(tuple(ids), prompt)
+        if replies_to[first] != replies_to[prompt]:
+            raise _indistinguishable("prompts with different replies", first, prompt)
 
 
 class SeenPrompts:
-    """The latest prompts of one model, to notice two that it cannot tell apart."""
+    """The latest prompts of one model, kept to notice two that the model cannot tell apart."""
 
     def __init__(self) -> None:
-        self._by_tokens: dict[int, str] = {}
+        self._text_by_token_hash: dict[int, str] = {}
 
     def add(self, tokens: "Tokens", prompt: Prompt) -> None:
         """Refuse a prompt with the tokens of an earlier one, unless only their spacing differs."""
-        if len(self._by_tokens) >= _MAX_SEEN:
-            self._by_tokens.clear()
-        text = "\n".join(message["content"] for message in as_messages(prompt))
-        other = self._by_tokens.setdefault(hash(tuple(tokens.encode(prompt))), text)
-        if other != text and other.split() != text.split():
-            raise _indistinguishable("prompts", other, text)
+        if len(self._text_by_token_hash) >= _MAX_SEEN_PROMPTS:
+            self._text_by_token_hash.clear()
+        text = as_plain_text(prompt)
+        token_hash = hash(tuple(tokens.encode(prompt)))
+        earlier = self._text_by_token_hash.setdefault(token_hash, text)
+        if earlier != text and earlier.split() != text.split():
+            raise _indistinguishable("prompts", earlier, text)
 
 
 def _single_spaced(text: str) -> str:
+    """Replace each run of spaces or tabs by one space. Line breaks stay."""
     return re.sub(r"[^\S\n]+", " ", text.strip())
 
 
-def _indistinguishable(what: str, first: str, second: str) -> InputError:
+def _indistinguishable(kind: str, first: str, second: str) -> InputError:
+    first, second = _quote_difference(first, second)
     return InputError(
-        f"The model's tokenizer cannot tell two {what} apart: "
-        f"{_contrast(first, second, 'and')}. {_ADVICE}"
+        f"The model's tokenizer cannot tell two {kind} apart: {first} and {second}. {_ADVICE}"
     )
 
 
-def _contrast(first: str, second: str, joint: str) -> str:
+def _quote_difference(first: str, second: str) -> tuple[str, str]:
     """Quote two texts from shortly before their first difference."""
-    pairs = zip(first, second, strict=False)
-    shared = list(itertools.takewhile(lambda pair: pair[0] == pair[1], pairs))
-    start = max(len(shared) - 30, 0)
-    return f"{quote(first[start:])} {joint} {quote(second[start:])}"
+    shared = 0
+    while shared < min(len(first), len(second)) and first[shared] == second[shared]:
+        shared += 1
+    start = max(shared - _CHARACTERS_BEFORE_DIFFERENCE, 0)
+    return quote(first[start:]), quote(second[start:])

@@ -1,10 +1,14 @@
-"""The planner specs that name a language model. Each takes the text after the colon."""
+"""Builds a language model from a planner spec: ``hf:``, ``lora:`` or ``openai:``.
+
+The registry calls the function that is named like the spec's prefix, with the text after the
+colon. That text is ``NAME?OPTION=VALUE&...``, and a value may hold a URL's ``%XX`` escapes.
+"""
 
 import difflib
 import json
 import re
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeAlias
 from urllib.parse import unquote
 
 from hierwrap.core.errors import InputError, check_choice, quote
@@ -12,25 +16,32 @@ from hierwrap.core.secrets import refuse_secrets
 from hierwrap.policies.llm.local import LocalLLM
 from hierwrap.policies.llm.server import ServerLLM
 
-Parsers = dict[str, Callable[[str], Any]]
+Parsers: TypeAlias = dict[str, Callable[[str], object]]
+"""For each option's name, the function that turns its text into a keyword argument."""
 
-_QUERY = re.compile(r"\?(?=\w+(?:=|$))")
+_START_OF_OPTIONS = re.compile(r"\?(?=\w+(?:=|$))")
+_PYTHON_BOOLEANS = {"True": "true", "False": "false"}
+_OMITTABLE = ("temperature", "max_tokens", "seed")
+_SPELLINGS_OF_NONE = ("none", "null", "")
 
 
-def _json_or_text(value: str) -> Any:
+def _json_or_text(text: str) -> object:
     try:
-        return json.loads({"True": "true", "False": "false"}.get(value, value))
+        return json.loads(_PYTHON_BOOLEANS.get(text, text))
     except (ValueError, RecursionError):
-        return value
+        return text
 
 
-def _stop_words(value: str) -> str | list[str]:
-    return words if isinstance(words := _json_or_text(value), list) else value
+def _stop_words(text: str) -> str | list[str]:
+    """Read a JSON list of stop words. Any other text is one stop word."""
+    words = _json_or_text(text)
+    return words if isinstance(words, list) else text
 
 
-_DECODING: Parsers = {"temperature": float, "max_tokens": int, "seed": int, "votes": int}
-_LOCAL: Parsers = _DECODING | {"weights": str.lower, "dtype": str.lower}
-_SERVER: Parsers = _DECODING | {
+_DECODING_OPTIONS: Parsers = {"temperature": float, "max_tokens": int, "seed": int, "votes": int}
+_LOCAL_OPTIONS: Parsers = {**_DECODING_OPTIONS, "weights": str.lower, "dtype": str.lower}
+_SERVER_OPTIONS: Parsers = {
+    **_DECODING_OPTIONS,
     "base_url": str,
     "system": str,
     "turns": _json_or_text,
@@ -44,60 +55,78 @@ _SERVER: Parsers = _DECODING | {
 
 
 def hf(argument: str) -> LocalLLM:
-    """Return the model of ``hf:MODEL[@REVISION]``, a hub name or a folder."""
+    """Return the model of ``hf:MODEL[@REVISION]``, a hub name or a folder.
+
+    >>> hf("google/flan-t5-small?max_tokens=9").max_tokens
+    9
+    """
     model, options = _split(argument)
-    return LocalLLM(model, **_parse(options, _LOCAL))
+    return LocalLLM(model, **_parse(options, _LOCAL_OPTIONS))
 
 
 def lora(argument: str) -> LocalLLM:
-    """Return the model of ``lora:ADAPTER``: a PEFT folder, a hub id or a shipped adapter."""
+    """Return the model of ``lora:ADAPTER``: a PEFT folder, a hub id or a shipped adapter.
+
+    >>> lora("navigation-v1").adapter.name
+    'navigation-v1'
+    """
     adapter, options = _split(argument)
-    return LocalLLM(adapter=adapter, **_parse(options, _LOCAL))
+    return LocalLLM(adapter=adapter, **_parse(options, _LOCAL_OPTIONS))
 
 
 def openai(argument: str) -> ServerLLM:
-    """Return the model of ``openai:MODEL``. Options that are not ours go into the request.
+    """Return the model of ``openai:MODEL``. Options that `ServerLLM` lacks go into the request.
 
     >>> llm = openai("llama3.1:8b?budget=5000&temperature=none&top_p=0.9")
     >>> llm.budget, llm.temperature
     (5000, None)
     """
     model, options = _split(argument)
-    omitted: dict[str, Any] = {
-        key: None
-        for key in ("temperature", "max_tokens", "seed")
-        if options.get(key, "0").lower() in ("none", "null", "")
-    }
-    # A near miss of one of our options is a typo, which a server would silently ignore.
-    others = [k for k in options if not difflib.get_close_matches(k, _SERVER, cutoff=0.85)]
-    fields = {key: _json_or_text(options.pop(key)) for key in others}
-    if not isinstance(extra_body := fields.pop("extra_body", {}), dict):
+    omitted: dict[str, Any] = {}
+    known = {}
+    request_fields = {}
+    for name, text in options.items():
+        if name in _OMITTABLE and text.lower() in _SPELLINGS_OF_NONE:
+            omitted[name] = None
+        elif difflib.get_close_matches(name, _SERVER_OPTIONS, cutoff=0.85):
+            # A near miss is a typo, which _parse refuses and a server would silently ignore.
+            known[name] = text
+        else:
+            request_fields[name] = _json_or_text(text)
+    extra_body = request_fields.pop("extra_body", {})
+    if not isinstance(extra_body, dict):
         raise InputError(f"extra_body must be a JSON object, not {quote(extra_body)}.")
-    ours = _parse({k: v for k, v in options.items() if k not in omitted}, _SERVER)
-    return ServerLLM(model, **ours, **omitted, extra_body=fields | extra_body)
+    arguments = _parse(known, _SERVER_OPTIONS)
+    return ServerLLM(model, **arguments, **omitted, extra_body=request_fields | extra_body)
 
 
 def _split(argument: str) -> tuple[str, dict[str, str]]:
-    """Read ``NAME?OPTION=VALUE&...``, whose values may hold a URL's ``%XX`` escapes."""
+    """Return the name in ``NAME?OPTION=VALUE&...``, and the text of each option."""
     refuse_secrets(argument, "The model's spec")
-    name, *query = _QUERY.split(argument, maxsplit=1)
+    parts = _START_OF_OPTIONS.split(argument, maxsplit=1)
+    name = parts[0]
+    query = parts[1] if len(parts) > 1 else ""
     if not name.strip():
         raise InputError("A planner spec needs a model or an adapter after its colon.")
     options = {}
-    for option in filter(None, "".join(query).split("&")):
-        key, equals, value = (part.strip() for part in option.partition("="))
-        if not equals or not key.isidentifier():
+    for option in query.split("&"):
+        if not option:
+            continue
+        key, equals_sign, value = option.partition("=")
+        key = key.strip()
+        if not equals_sign or not key.isidentifier():
             raise InputError(f"{quote(option)} is not OPTION=VALUE. Write %26 for an & in a value.")
-        options[key.lower()] = unquote(value)
+        options[key.lower()] = unquote(value.strip())
     return name, options
 
 
 def _parse(options: dict[str, str], parsers: Parsers) -> dict[str, Any]:
-    parsed = {}
-    for key, value in options.items():
-        check_choice("option of this planner spec", key, parsers)
+    """Return the options as keyword arguments. Refuse one that has no parser."""
+    arguments = {}
+    for name, text in options.items():
+        check_choice("option of this planner spec", name, parsers)
         try:
-            parsed[key] = parsers[key](value)
+            arguments[name] = parsers[name](text)
         except ValueError:
-            raise InputError(f"{key} must be a number, not {quote(value)}.") from None
-    return parsed
+            raise InputError(f"{name} must be a number, not {quote(text)}.") from None
+    return arguments

@@ -37,7 +37,12 @@ VARIANTS = {
     "kasa": {"kasa_config": {}},
     "velora": {"velora_config": {}},
     "monteclora": {"monteclora_config": {}},
-} | {init: {"init_lora_weights": init} for init in ("pissa", "olora", "orthogonal", "mica", "nora")}
+    "pissa": {"init_lora_weights": "pissa"},
+    "olora": {"init_lora_weights": "olora"},
+    "orthogonal": {"init_lora_weights": "orthogonal"},
+    "mica": {"init_lora_weights": "mica"},
+    "nora": {"init_lora_weights": "nora"},
+}
 PROMPTS = [[9, 8, 5, 6, 7], [9, 8, 6]]
 
 
@@ -76,7 +81,8 @@ def logits(llm):
 
 @pytest.mark.parametrize("variant", VARIANTS)
 def test_a_lora_gives_pefts_logits_and_leaves_the_shared_model_alone(base, variant, tmp_path):
-    bare, expected = logits(LocalLLM(base)), save(base, tmp_path, **VARIANTS[variant])
+    bare = logits(LocalLLM(base))
+    expected = save(base, tmp_path, **VARIANTS[variant])
     assert not torch.allclose(bare, expected, atol=0.01)
     for weights in ("shared", "merged"):
         actual = logits(LocalLLM(adapter=tmp_path, weights=weights))
@@ -88,16 +94,19 @@ def test_an_adapter_brings_its_own_tokens_and_chat_template(base, tmp_path):
     tokenizer = tiny_tokenizer()
     tokenizer.add_tokens(["<north>"])
     tokenizer.chat_template = "{% for turn in messages %}{{ turn.content }}{% endfor %}"
-    expected, llm = save(base, tmp_path, tokenizer), LocalLLM(adapter=tmp_path)
+    expected = save(base, tmp_path, tokenizer)
+    llm = LocalLLM(adapter=tmp_path)
     torch.testing.assert_close(logits(llm), expected, atol=1e-4, rtol=1e-4)
-    assert llm.count_tokens("<north>") == 1 < LocalLLM(base).count_tokens("<north>")
+    assert llm.count_tokens("<north>") == 1
+    assert LocalLLM(base).count_tokens("<north>") > 1
     (tmp_path / "chat_template.jinja").write_text("Now: " + tokenizer.chat_template)
     assert LocalLLM(adapter=tmp_path).settings_digest != llm.settings_digest
 
 
 def test_a_hub_id_names_an_adapter(base, tmp_path, monkeypatch):
     """The hub's own client reads a repository from its cache, offline."""
-    repository, commit = tmp_path / "models--someone--planner", "a" * 40
+    repository = tmp_path / "models--someone--planner"
+    commit = "a" * 40
     expected = save(base, repository / "snapshots" / commit)
     (repository / "refs").mkdir()
     (repository / "refs" / "main").write_text(commit)
@@ -135,7 +144,8 @@ def test_training_does_not_start_from_an_adapter_that_changes_the_backbone(base,
 
 
 def test_a_critic_that_first_ran_without_gradients_learns_under_bf16(base, tmp_path):
-    critic, state = torch.nn.Linear(2, 1), torch.ones(2)
+    critic = torch.nn.Linear(2, 1)
+    state = torch.ones(2)
     before = critic.weight.clone()
 
     def losses(indices):

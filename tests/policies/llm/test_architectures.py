@@ -5,7 +5,7 @@ import pytest
 import torch
 import transformers
 
-from hierwrap.policies.llm import choosing, decoding
+from hierwrap.policies.llm import decoding
 from hierwrap.policies.llm.backbone import Backbone
 from hierwrap.policies.llm.forward import reply_losses
 from hierwrap.policies.llm.sources import find_model
@@ -88,6 +88,6 @@ def test_a_batch_chooses_writes_and_learns_as_each_prompt_alone(backbone):
         reply_losses(backbone, samples), torch.stack(losses), atol=0, rtol=1e-4
     )
     best = [OPTIONS[i] for i in torch.stack(losses).view(len(PROMPTS), -1).argmin(dim=1)]
-    assert choosing.choose(backbone, PROMPTS, [OPTIONS] * len(PROMPTS), np.zeros) == best
+    assert decoding.choose(backbone, PROMPTS, [OPTIONS] * len(PROMPTS), np.zeros) == best
     written = [decoding.generate(backbone, [prompt], np.zeros, 3)[0] for prompt in PROMPTS]
     assert decoding.generate(backbone, PROMPTS, np.zeros, 3) == written

@@ -1,10 +1,10 @@
-"""Each fast path against transformers' own, plain way."""
+"""Each fast path against the plain way of transformers."""
 
 import numpy as np
 import pytest
 import torch
 
-from hierwrap.policies.llm import LocalLLM, choosing, decoding
+from hierwrap.policies.llm import LocalLLM, decoding
 from hierwrap.policies.llm.backbone import load_backbone
 from hierwrap.policies.llm.forward import reply_losses
 from hierwrap.policies.llm.sources import find_adapter
@@ -15,9 +15,11 @@ PROMPTS = ["up", "down there", "right", "a much longer prompt " * 8]
 def plain_loss(backbone, prompt, reply):
     read, written = backbone.tokens.pair(prompt, reply)
     if backbone.is_causal:
-        ids, labels = read + written, [-100] * len(read) + written
+        ids = read + written
+        labels = [-100] * len(read) + written
     else:
-        ids, labels = read, written
+        ids = read
+        labels = written
     output = backbone.model(input_ids=torch.tensor([ids]), labels=torch.tensor([labels]))
     return output.loss.item() * len(written)
 
@@ -30,7 +32,9 @@ def test_batched_writing_equals_generate(model, adapter):
             ids = torch.tensor([backbone.tokens.prompt(prompt)])
             ends = list(backbone.tokens.ends)
             output = backbone.model.generate(ids, max_new_tokens=9, eos_token_id=ends)[0]
-            expected.append(backbone.tokens.text(output[ids.shape[1] * backbone.is_causal :]))
+            if backbone.is_causal:
+                output = output[ids.shape[1] :]
+            expected.append(backbone.tokens.text(output))
         assert decoding.generate(backbone, PROMPTS, np.zeros, 9) == expected
 
 
@@ -50,12 +54,12 @@ def test_scoring_reads_a_prompt_once(model):
         backbone.model.model.layers[0] if backbone.is_causal else backbone.model.encoder.block[0]
     )
     with first.register_forward_pre_hook(lambda _, args: read.append(args[0][..., 0].numel())):
-        choosing.choose(backbone, ["p" * 100], [list("abcdefgh")], np.zeros)
+        decoding.choose(backbone, ["p" * 100], [list("abcdefgh")], np.zeros)
     assert 100 <= sum(read) < 120
 
 
 def test_choosing_equals_scoring_every_option(model, adapter, monkeypatch):
-    monkeypatch.setattr(choosing, "_BATCH_LOGITS", 16)
+    monkeypatch.setattr(decoding, "_BATCH_LOGITS", 16)
     backbone = load_backbone(model)
     rng = np.random.default_rng(0)
     pieces = ["nor", "th", "sou", "go ", "east", ""]
@@ -66,7 +70,7 @@ def test_choosing_equals_scoring_every_option(model, adapter, monkeypatch):
             min(row, key=lambda option: plain_loss(backbone, prompt, option))
             for prompt, row in zip(prompts, options, strict=True)
         ]
-        assert choosing.choose(backbone, prompts, options, np.zeros) == expected
+        assert decoding.choose(backbone, prompts, options, np.zeros) == expected
 
 
 def test_choices_are_sampled_in_proportion(model):

@@ -46,17 +46,20 @@ def test_the_key_holds_model_adapter_prompt_options_and_settings(
         {"options": ["north"]},
         {"max_tokens": 9},
     ]
-    assert [hits(**variant) for variant in variants * 2] == [0] * 5 + [1] * 5
+    assert [hits(**variant) for variant in variants] == [0] * 5
+    assert [hits(**variant) for variant in variants] == [1] * 5
     assert hits(temperature=1.0) == 0
 
 
 @pytest.mark.parametrize("damage", ["'\"cut'", "NULL", "'[1]'", "7", "CAST(x'22ff22' AS TEXT)"])
 def test_a_damaged_row_is_a_miss_and_is_repaired(damage, tmp_path):
-    cache, question = DiskCache(tmp_path / "plans"), [("a", ())]
+    cache = DiskCache(tmp_path / "plans")
+    question = [("a", ())]
     cache.answer(["m"], question, shout)
     with closing(sqlite3.connect(cache.path)) as database, database:
         database.execute(f"UPDATE replies SET reply = {damage}")
-    assert [cache.answer(["m"], question, shout) for _ in range(2)] == [(["A"], 0), (["A"], 1)]
+    assert cache.answer(["m"], question, shout) == (["A"], 0)
+    assert cache.answer(["m"], question, shout) == (["A"], 1)
 
 
 @pytest.mark.parametrize("kind", ["text", "database"])

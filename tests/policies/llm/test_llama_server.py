@@ -51,7 +51,8 @@ def describe_tokenizer(writer):
 
 
 def write_gguf(path):
-    config, writer = read_json("config.json"), gguf.GGUFWriter(path, "llama")
+    config = read_json("config.json")
+    writer = gguf.GGUFWriter(path, "llama")
     describe_model(writer, config)
     describe_tokenizer(writer)
     names = gguf.get_tensor_name_map(gguf.MODEL_ARCH.LLAMA, config["num_hidden_layers"])
@@ -79,7 +80,8 @@ def wait_until_healthy(process, url):
 
 @pytest.fixture(scope="module", autouse=True)
 def server(tmp_path_factory):
-    write_gguf(path := tmp_path_factory.mktemp("llama") / "smol.gguf")
+    path = tmp_path_factory.mktemp("llama") / "smol.gguf"
+    write_gguf(path)
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
     flags = f"--host 127.0.0.1 --port {port} --threads 1 --parallel 4 --ctx-size 2048".split()
@@ -106,7 +108,9 @@ def test_constrained_replies_always_parse():
     env = hierwrap.batched_env("HierPassage-v0", planner="openai:smol", n_agents=3)
     assert (env.reset(seed=0)[1]["subgoal_source"] == "llm").all()
     report = env.hierarchy.report()
-    assert report["calls"] > 0 and report["rejected"] == report["fallbacks"] == 0
+    assert report["calls"] > 0
+    assert report["rejected"] == 0
+    assert report["fallbacks"] == 0
 
 
 def test_a_reply_that_reaches_max_tokens_is_rejected_with_the_setting_to_raise():

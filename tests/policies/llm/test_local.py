@@ -44,16 +44,19 @@ def test_adapters_and_the_bare_model_share_one_backbone(model, adapter):
 
     caching._memory.cache_clear()  # so that the adapter has to be loaded
     before = bare()
-    assert specs.lora(str(adapter))("up") == "north" != before
+    assert before != "north"
+    assert specs.lora(str(adapter))("up") == "north"
     assert bare() == before
     assert any("lora_A" in name for name, _ in load_backbone(model).model.named_parameters())
     assert specs.lora(str(adapter)).fingerprint != specs.hf(model).fingerprint
 
 
 def test_equal_prompts_reach_the_model_once_per_process(model):
-    first, second = LocalLLM(model, max_tokens=3), LocalLLM(model, max_tokens=3)
+    first = LocalLLM(model, max_tokens=3)
+    second = LocalLLM(model, max_tokens=3)
     replies = first.batch(["cached a", "cached b", "cached a"])
-    assert (first.cache_hits, replies[0]) == (1, replies[2])
+    assert first.cache_hits == 1
+    assert replies[0] == replies[2]
     assert second("cached b") == replies[1]
     assert second.cache_hits == 1
     assert second.choose(["cached b"], [["x"]]) == ["x"]
@@ -61,22 +64,24 @@ def test_equal_prompts_reach_the_model_once_per_process(model):
 
 
 def test_the_cache_forgets_the_least_recently_used(monkeypatch):
-    memory, llm = LRUCache(2), LocalLLM(tiny_model(), max_tokens=1)
-    monkeypatch.setattr(caching, "_memory", lambda owner: memory)
+    memory = LRUCache(2)
+    llm = LocalLLM(tiny_model(), max_tokens=1)
+    monkeypatch.setattr(caching, "_memory", lambda cache_key, disk: memory)
 
     def hits(prompts):
         llm.cache_hits = 0
         assert len(llm.batch(list(prompts))) == len(prompts)
         return llm.cache_hits
 
-    assert [*map(hits, ["ab", "a", "c", "a", "b", "wxyz"])] == [0, 1, 0, 1, 0, 0]
+    assert [hits(prompts) for prompts in ["ab", "a", "c", "a", "b", "wxyz"]] == [0, 1, 0, 1, 0, 0]
 
 
 def test_sampling_is_seeded_and_never_cached(model):
     def sample(seed):
         return LocalLLM(model, temperature=5, max_tokens=6, seed=seed).batch(["a"] * 4)
 
-    assert sample(0) == sample(0) != sample(1)
+    assert sample(0) == sample(0)
+    assert sample(0) != sample(1)
     assert len(set(sample(0))) > 1
 
 
@@ -84,7 +89,8 @@ def test_copies_hold_no_weights(adapter):
     llm = LocalLLM(adapter=adapter)
     llm("up")
     assert len(pickle.dumps(llm)) < 2000
-    assert pickle.loads(pickle.dumps(llm))("right") == copy.deepcopy(llm)("right") == "go east"
+    assert pickle.loads(pickle.dumps(llm))("right") == "go east"
+    assert copy.deepcopy(llm)("right") == "go east"
 
 
 def test_global_random_state_is_untouched(model, adapter, tmp_path):
@@ -117,19 +123,30 @@ def test_a_forked_child_does_not_hang():
 
 def test_a_conversation_is_read_whole_and_counted(model):
     llm = LocalLLM(model, max_tokens=4)
-    assert isinstance(llm, ChatLLM) and isinstance(llm, TokenizingLLM)
+    assert isinstance(llm, ChatLLM)
+    assert isinstance(llm, TokenizingLLM)
     turns = [{"role": role, "content": "count"} for role in ("user", "assistant", "user")]
     assert llm.chat([turns], [["ab"]]) == ["ab"]
-    assert llm.tokens_used == llm.count_tokens(turns) + 3 > llm.count_tokens("count") + 13
-    assert llm.chat([turns[:1]]) == [llm("count")] and llm.cache_hits == 1
-    assert llm.context_length == CONTEXT and not hasattr(llm, "tokens")
+    assert llm.tokens_used == llm.count_tokens(turns) + 3  # two letters and the end token
+    assert llm.count_tokens(turns) > llm.count_tokens("count") + 10
+    assert llm.chat([turns[:1]]) == [llm("count")]
+    assert llm.cache_hits == 1
+    assert llm.context_length == CONTEXT
+    assert not hasattr(llm, "tokens")
     with pytest.raises(InputError, match="list of messages"):
         llm.chat(turns)
 
 
 def test_a_reply_that_reaches_max_tokens_is_marked(adapter):
-    cut, whole = (LocalLLM(adapter=adapter, max_tokens=most)("up") for most in (3, 6))
-    assert (cut, type(cut), whole, type(whole)) == ("nor", CutOff, "north", str)
+    reply = LocalLLM(adapter=adapter, max_tokens=3)("up")
+    assert reply == "nor"
+    assert type(reply) is CutOff
+
+
+def test_a_reply_that_ends_just_within_max_tokens_is_not_marked(adapter):
+    reply = LocalLLM(adapter=adapter, max_tokens=6)("up")
+    assert reply == "north"
+    assert type(reply) is str
 
 
 @pytest.mark.parametrize(
@@ -145,7 +162,8 @@ def test_a_reply_that_reaches_max_tokens_is_marked(adapter):
 def test_a_chat_template_neither_writes_todays_date_nor_starts_to_think(
     opening, finished, expected
 ):
-    tokenizer, model = tiny_tokenizer(), load_backbone(tiny_model()).model
+    tokenizer = tiny_tokenizer()
+    model = load_backbone(tiny_model()).model
     tokenizer.chat_template = (
         "u:{{ messages[0].content }}a:{% if add_generation_prompt %}"
         + f"{opening}{{% else %}}{finished}"
@@ -156,8 +174,10 @@ def test_a_chat_template_neither_writes_todays_date_nor_starts_to_think(
 
 
 def test_a_dtype_sets_the_weights_and_the_fingerprint(adapter):
-    plain, half = (specs.lora(f"{adapter}{query}") for query in ("", "?dtype=bfloat16"))
-    assert half("up") == half.choose(["up"], [["south", "north"]])[0] == "north"
+    plain = specs.lora(str(adapter))
+    half = specs.lora(f"{adapter}?dtype=bfloat16")
+    assert half("up") == "north"
+    assert half.choose(["up"], [["south", "north"]]) == ["north"]
     assert half._load()[0].model.get_output_embeddings().weight.dtype == torch.bfloat16
     assert half.fingerprint == f"{plain.fingerprint}+bfloat16"
 

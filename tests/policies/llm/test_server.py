@@ -22,6 +22,18 @@ KEY = "sk-made-up-0123456789"
 
 
 class Handler(BaseHTTPRequestHandler):
+    """Answers with the prompt in capitals, or with the last option, unless a cue says otherwise.
+
+    Each request takes one cue from ``server.cues``:
+
+    - bytes are the body of a response with status 200, and a function returns such bytes;
+    - a number is an error's status, and a pair is its status and its message;
+    - ``"hang"`` never answers, and ``"meet"`` waits at ``server.barrier``;
+    - ``"empty"``, ``"parts"`` and ``"length"`` change the completion.
+
+    ``server.refused`` maps a request's field to the message with which it is refused.
+    """
+
     def do_POST(self):
         request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
         self.server.requests.append(request)
@@ -36,21 +48,34 @@ class Handler(BaseHTTPRequestHandler):
             return
         if cue == "meet":
             self.server.barrier.wait(10)
-        if refused := self.server.refused.keys() & request.keys():
-            cue = 400, self.server.refused[min(refused)]
-        text = request["messages"][-1]["content"].upper()
-        if schema := request.get("response_format"):
-            options = schema["json_schema"]["schema"]["properties"]["subgoal"]["enum"]
-            text = json.dumps({"subgoal": options[-1]})
-        parts = [{"type": "thinking", "thinking": "hm"}, {"type": "text", "text": text}]
-        message = {"role": "assistant", "content": {"empty": "", "parts": parts}.get(cue, text)}
-        choice = {"message": message, "finish_reason": "length" if cue == "length" else "stop"}
-        status, body = 200, {"choices": [choice], "usage": {"total_tokens": 10}}
-        if isinstance(cue, int):
-            cue = cue, f"refused {self.headers['Authorization']}"
-        if isinstance(cue, tuple):
-            status, body = cue[0], {"error": {"message": cue[1]}}
-        self.respond(status, json.dumps(body).encode())
+
+        refused = self.server.refused.keys() & request.keys()
+        if refused:
+            self.respond_with_error(400, self.server.refused[min(refused)])
+        elif isinstance(cue, int):
+            self.respond_with_error(cue, f"refused {self.headers['Authorization']}")
+        elif isinstance(cue, tuple):
+            self.respond_with_error(*cue)
+        else:
+            self.respond_with_completion(request, cue)
+
+    def respond_with_completion(self, request, cue):
+        content = request["messages"][-1]["content"].upper()
+        if request.get("response_format"):
+            schema = request["response_format"]["json_schema"]["schema"]
+            content = json.dumps({"subgoal": schema["properties"]["subgoal"]["enum"][-1]})
+        if cue == "empty":
+            content = ""
+        if cue == "parts":
+            content = [{"type": "thinking", "thinking": "hm"}, {"type": "text", "text": content}]
+        choice = {
+            "message": {"role": "assistant", "content": content},
+            "finish_reason": "length" if cue == "length" else "stop",
+        }
+        self.respond(200, json.dumps({"choices": [choice], "usage": {"total_tokens": 10}}).encode())
+
+    def respond_with_error(self, status, message):
+        self.respond(status, json.dumps({"error": {"message": message}}).encode())
 
     def respond(self, status, body):
         self.send_response(status)
@@ -66,8 +91,11 @@ class Handler(BaseHTTPRequestHandler):
 @pytest.fixture
 def server(monkeypatch, request):
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
-        server.requests, server.cues, server.released = [], [], threading.Event()
-        server.model, server.refused = request.node.name, {}
+        server.requests = []
+        server.cues = []
+        server.released = threading.Event()
+        server.model = request.node.name
+        server.refused = {}
         threading.Thread(target=server.serve_forever, args=[0.01]).start()
         monkeypatch.setenv("OPENAI_BASE_URL", f"http://127.0.0.1:{server.server_port}/v1")
         monkeypatch.setenv("OPENAI_API_KEY", KEY)
@@ -79,10 +107,18 @@ def server(monkeypatch, request):
 
 
 def test_requests_run_at_once_and_duplicates_are_merged(server):
-    server.cues, server.barrier = ["meet"] * 4, threading.Barrier(4)
+    server.cues = ["meet"] * 4
+    server.barrier = threading.Barrier(4)
     llm = ServerLLM(server.model)
     assert llm.batch([*"abcd", "a"]) == [*"ABCD", "A"]
-    assert (len(server.requests), llm.tokens, llm.cache_hits) == (4, 40, 1)
+    assert len(server.requests) == 4
+    assert llm.tokens == 40
+    assert llm.cache_hits == 1
+
+
+def test_a_pickled_model_holds_no_key(server):
+    llm = ServerLLM(server.model)
+    llm("a")
     assert KEY.encode() not in pickle.dumps(llm)
 
 
@@ -98,7 +134,8 @@ def test_a_lasting_fault_is_reported_without_the_key(server, cue, tries):
     server.cues = [cue] * 9
     with pytest.raises(PlannerError, match=rf"{cue}.*Bearer \[key\]") as caught:
         ServerLLM(server.model, retries=1)("a")
-    assert caught.value.__context__ is None and len(server.requests) == tries
+    assert caught.value.__context__ is None
+    assert len(server.requests) == tries
 
 
 def test_an_occasional_empty_reply_is_rejected_and_not_cached(server):
@@ -118,7 +155,8 @@ def test_a_server_without_schemas_is_asked_in_words(server):
 
 
 def test_another_400_leaves_schemas_on(server):
-    llm, server.cues = ServerLLM(server.model), [(400, "The prompt is too long.")] * 2
+    llm = ServerLLM(server.model)
+    server.cues = [(400, "The prompt is too long.")] * 2
     with pytest.raises(PlannerError, match="too long"):
         llm.choose(["a"], [["b", "c"]])
     server.cues = [400]
@@ -133,9 +171,29 @@ def test_a_reasoning_model_is_asked_without_the_fields_that_it_refuses(server):
     llm = ServerLLM(server.model, concurrency=1)
     with pytest.warns(UserWarning, match="takes no temperature"):
         assert llm.choose(["a", "b"], [["c"]] * 2) == ["c", "c"]
-    assert len(server.requests) == 4 and server.requests[-1]["max_completion_tokens"] == 150
+    assert len(server.requests) == 4
+    assert server.requests[-1]["max_completion_tokens"] == 150
     with pytest.raises(PlannerError, match="temperature"):
         ServerLLM(server.model, temperature=0.7)("a")
+
+
+@pytest.mark.filterwarnings("ignore:.*takes no temperature")
+def test_the_samples_of_a_model_that_refuses_temperature_0_are_never_cached(server, tmp_path):
+    server.refused = {"temperature": "Unsupported value: 'temperature' does not support 0."}
+    for _ in range(2):
+        llm = ServerLLM(server.model, cache=tmp_path / "plans")
+        llm("a")
+        llm("a")
+    answered = [request for request in server.requests if "temperature" not in request]
+    assert len(answered) == 4
+
+
+@pytest.mark.filterwarnings("ignore:.*takes no temperature")
+def test_a_refused_temperature_leaves_the_digest_by_which_a_run_resumes(server):
+    server.refused = {"temperature": "Unsupported value: 'temperature' does not support 0."}
+    llm = ServerLLM(server.model)
+    llm("a")
+    assert llm.settings_digest == ServerLLM(server.model).settings_digest
 
 
 def test_content_may_come_in_parts(server):
@@ -144,7 +202,8 @@ def test_content_may_come_in_parts(server):
 
 
 def test_a_cut_off_reply_is_rejected_and_not_stored(server, tmp_path):
-    server.cues, llm = ["length"], ServerLLM(server.model, cache=tmp_path / "plans")
+    server.cues = ["length"]
+    llm = ServerLLM(server.model, cache=tmp_path / "plans")
     env = hierwrap.parallel_env("HierPassage-v0", planner=llm, n_agents=1)
     with pytest.warns(UserWarning, match="Raise max_tokens"):
         env.reset(seed=0)
@@ -161,17 +220,20 @@ def test_a_spec_sets_every_field_of_the_request(server, monkeypatch):
         f"m?base_url={url}&system=Plan %26 go.&turns={json.dumps(turns)}&stop=%0A&seed=3"
         '&reasoning_effort=low&temperature=none&max_tokens=none&top_p=0.5&kwargs={"a":false}'
     )("a")
-    messages = [{"role": "system", "content": "Plan & go."}, *turns]
+    messages = [
+        {"role": "system", "content": "Plan & go."},
+        *turns,
+        {"role": "user", "content": "a"},
+    ]
     fields = {"stop": ["\n"], "seed": 3, "reasoning_effort": "low", "top_p": 0.5}
     assert server.requests == [
-        {"model": "m", "messages": [*messages, {"role": "user", "content": "a"}]}
-        | fields
-        | {"kwargs": {"a": False}}
+        {"model": "m", "messages": messages, **fields, "kwargs": {"a": False}}
     ]
 
 
 def test_the_released_request_and_cache_key_stay(server, tmp_path):
-    cache, url = tmp_path / "plans", os.environ["OPENAI_BASE_URL"]
+    cache = tmp_path / "plans"
+    url = os.environ["OPENAI_BASE_URL"]
     key = [url, f"openai:{server.model}", 150]
     DiskCache(cache).answer(key, [("old", ())], lambda _: ["stored"])
     assert ServerLLM(server.model, cache=cache).batch(["old", "a"]) == ["stored", "A"]
@@ -191,10 +253,12 @@ def test_whatever_can_change_a_reply_misses_the_cache_and_changes_the_digest(ser
 
 
 def test_votes_undo_a_taste_for_the_last_option(server):
-    prompts, options = [f"{n}: a; b; c" for n in range(9)], [["a", "b", "c"]] * 9
+    prompts = [f"{n}: a; b; c" for n in range(9)]
+    options = [["a", "b", "c"]] * 9
     assert set(ServerLLM(server.model).choose(prompts, options)) == {"c"}
     voter = from_spec(f"{server.model}?votes=3")
-    assert set(voter.choose(prompts, options)) > {"c"} and voter.cache_hits == 3
+    assert set(voter.choose(prompts, options)) > {"c"}
+    assert voter.cache_hits == 3
     assert any(r["messages"][0]["content"].startswith("0: b; c; a\n") for r in server.requests)
 
 

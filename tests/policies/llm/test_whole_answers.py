@@ -153,6 +153,12 @@ def test_an_executors_reply_that_is_no_option_is_not_cached(served):
     assert [llm.chat([turns], [["wait"]]) for _ in range(2)] == [["garbage"], ["wait"]]
 
 
+def test_an_occasional_reply_with_only_reasoning_is_not_cached(served):
+    llm = ServerLLM(served.model)
+    served.cues = ["answer", completion("<think>left?</think>")]
+    assert [llm(prompt) for prompt in "xyy"] == ["X", "<think>left?</think>", "Y"]
+
+
 def tokens_in(messages):
     """Count as a tokenizer might: three tokens for every two words."""
     return sum(len(message["content"].split()) for message in messages) * 3 // 2
