@@ -1,6 +1,8 @@
-"""The actor and critics that make Tianshou's PPO into independent PPO and MAPPO."""
+"""The actor and the critic that make Tianshou's PPO into independent PPO and MAPPO.
 
-from typing import Any
+Tianshou sees each agent as one environment, so a batch has one row for each agent and all agents
+share the actor. The two methods differ only in whether the critic also reads the global state.
+"""
 
 import gymnasium as gym
 import numpy as np
@@ -13,54 +15,78 @@ from torch.distributions import Categorical, Distribution, Independent, Normal
 from hierwrap.policies.executors.networks import as_input, make_network, masked, split_logits
 from hierwrap.wrappers.features import FeatureSpace
 
-_FIRST_LOG_DEVIATION = -0.5
+_INITIAL_LOG_DEVIATION = -0.5
 
 
-class Actor(nn.Module):
-    """Gives a distribution over one agent's allowed actions."""
+class PPOActor(nn.Module):
+    """Gives a distribution over one agent's allowed actions.
+
+    Args:
+        network: Outputs logits, or the means of continuous actions.
+        action_space: One agent's ``Discrete``, ``MultiDiscrete`` or ``Box``. A ``Box`` gets a
+            Gaussian with a learnt standard deviation that does not depend on the observation.
+    """
 
     def __init__(self, network: nn.Module, action_space: gym.Space) -> None:
         super().__init__()
-        self.network, self.space = network, action_space
+        self.network = network
+        self.space = action_space
         if isinstance(action_space, gym.spaces.Box):
-            first = torch.full(action_space.shape, _FIRST_LOG_DEVIATION)
-            self.log_deviation = nn.Parameter(first)
+            initial = torch.full(action_space.shape, _INITIAL_LOG_DEVIATION)
+            self.log_deviation = nn.Parameter(initial)
 
-    def forward(self, obs: Batch, state: Any = None, info: Any = None) -> tuple[torch.Tensor, None]:
+    def forward(
+        self, obs: Batch, state: object = None, info: object = None
+    ) -> tuple[torch.Tensor, None]:
+        """Return the masked outputs ``[batch, outputs]``, and no hidden state."""
         outputs, _ = self.network(as_input(obs.obs, self))
         return masked(outputs, obs.get("mask")), None
 
     def distribution(self, outputs: torch.Tensor) -> Distribution:
+        """Return the distribution over whole actions that `forward`'s outputs describe."""
         if isinstance(self.space, gym.spaces.MultiDiscrete):
-            return Independent(
-                Categorical(logits=split_logits(outputs, self.space), validate_args=False), 1
-            )
+            components = Categorical(logits=split_logits(outputs, self.space), validate_args=False)
+            return Independent(components, 1)
         if isinstance(self.space, gym.spaces.Box):
-            return Independent(Normal(outputs, self.log_deviation.exp(), validate_args=False), 1)
+            dimensions = Normal(outputs, self.log_deviation.exp(), validate_args=False)
+            return Independent(dimensions, 1)
         return Categorical(logits=outputs, validate_args=False)
 
 
 class Critic(nn.Module):
-    """Values one agent's observation. MAPPO's (Yu et al., 2022) is also given the global state."""
+    """Estimates the value of one agent's observation.
+
+    Args:
+        features: The space of one agent's features.
+        state: The space of the global state, for MAPPO's centralised critic (Yu et al., 2022).
+            ``None`` gives the critic of independent PPO.
+        width: The units in each hidden layer.
+    """
 
     def __init__(self, features: FeatureSpace, state: FeatureSpace | None, width: int) -> None:
         super().__init__()
-        self.central = state is not None
-        self.network = make_network(features if state is None else features + state, 1, width)
+        self.is_centralised = state is not None
+        inputs = features if state is None else features + state
+        self.network = make_network(inputs, 1, width)
 
     def forward(self, obs: Batch) -> torch.Tensor:
-        seen = np.concatenate([obs.obs, obs.state], axis=-1) if self.central else obs.obs
-        return self.network(as_input(seen, self))[0]
+        """Return the values, ``[batch, 1]``."""
+        inputs = obs.obs
+        if self.is_centralised:
+            inputs = np.concatenate([obs.obs, obs.state], axis=-1)
+        values, _ = self.network(as_input(inputs, self))
+        return values
 
 
 def shared_policy(network: nn.Module, action_space: gym.Space) -> ProbabilisticActorPolicy:
-    """Return the Tianshou policy for one agent's row. The action codec clips continuous actions."""
-    actor = Actor(network, action_space)
+    """Return the Tianshou policy that every agent follows, given one agent's action space."""
+    actor = PPOActor(network, action_space)
     return ProbabilisticActorPolicy(
         actor=actor,
         dist_fn=actor.distribution,
         action_space=action_space,
         deterministic_eval=True,
+        # The action codec scales and clips continuous actions.
         action_scaling=False,
         action_bound_method=None,
     )

@@ -1,7 +1,10 @@
-"""A trained network as an Executor."""
+"""A trained network as an Executor: observations in, actions out.
 
-from collections.abc import Hashable, Sequence
-from typing import Any
+This is what ``hierwrap.load(...).executor`` returns for a numeric run. It encodes observations as
+training did, runs the network, and decodes the outputs into the environment's actions.
+"""
+
+from collections.abc import Hashable, Mapping, Sequence
 
 import gymnasium as gym
 import numpy as np
@@ -23,13 +26,24 @@ from hierwrap.wrappers.observations import MASK
 
 
 class NetworkExecutor:
-    """Gives each agent its action. It reads a batch's, a team's or one agent's observation.
+    """Gives each agent its action.
 
-    A recurrent executor remembers between calls: show it the same agents every time, and call
-    ``reset`` when their episodes end.
+    It accepts three forms of observation: a batch's arrays ``[worlds, agents, ...]``, PettingZoo's
+    dict by agent, or one agent's observation. The actions come back in the same form.
+
+    A recurrent executor keeps a hidden state between calls: show it the same agents every time,
+    and call ``reset`` when their episodes end.
 
     Args:
-        sampler: Draws actions, with torch's global generator. Without it, the likeliest are taken.
+        network: Maps features and a hidden state to outputs and the next hidden state.
+        features: Encodes observations as the network's inputs.
+        actions: Decodes the network's actions into the environment's.
+        agents: The agents' names, in the team's order.
+        sampler: Makes the executor sample its actions. Without one, it acts greedily.
+
+    Attributes:
+        statistics: What the environment's wrappers learnt in training, such as running means.
+            If there are any, the executor refuses to act until they have been restored.
 
     >>> import hierwrap
     >>> obs, info = hierwrap.batched_env("HierNavigation-v0", 3, planner="rule").reset(seed=0)
@@ -45,17 +59,19 @@ class NetworkExecutor:
         agents: Sequence[Hashable],
         sampler: Sampler | None = None,
     ) -> None:
-        self._sampler = sampler
+        self.network = network
         self.statistics: Statistics | None = None
-        """What the environment's wrappers must be given before a loaded executor can act."""
-        self.network, self._features, self._actions = network, features, actions
-        self._groups, self._agents = features.groups, list(agents)
-        self.observation_space, self.action_space = self._groups.spaces()
-        self._memory: Any = None
+        self.observation_space, self.action_space = features.groups.spaces()
+        self._features = features
+        self._actions = actions
+        self._groups = features.groups
+        self._agents = list(agents)
+        self._sampler = sampler
+        self._memory: Array = None
 
     @property
     def deterministic(self) -> bool:
-        """Whether it takes its likeliest actions, instead of sampling."""
+        """Whether the executor takes its likeliest actions, instead of sampling."""
         return self._sampler is None
 
     @torch.no_grad()
@@ -63,22 +79,25 @@ class NetworkExecutor:
         """Return actions with the observation's leading axes: tensors if it holds tensors.
 
         Args:
+            obs: The observation of a batch, a team or one agent.
             info: The info that came with the observation, if that is where the action mask is.
         """
         if self.statistics is not None:
             self.statistics.check_restored()
         info = info or {}
-        if ("subgoal" if len(self._groups) == 1 else "group_0") not in obs:
+        if self._is_dict_by_agent(obs):
             return self._act_by_agent(obs, info)
-        if self._is_one_agents(obs):
+        if self._is_single_agent(obs):
             actions = self._act_by_agent({None: obs}, {None: info})[None]
         else:
-            actions = self._act_in_rows(obs, info)
-        tensors = [leaf for _, leaf in trees.leaves(self.observation_space, obs) if is_tensor(leaf)]
-        return numbers_like(actions, tensors[0]) if tensors else actions
+            actions = self._act_on_arrays(obs, info)
+        for _, leaf in trees.leaves(self.observation_space, obs):
+            if is_tensor(leaf):
+                return numbers_like(actions, leaf)
+        return actions
 
     def reset(self, worlds: Array | None = None) -> None:
-        """Forget everything, or the past of the worlds in a mask."""
+        """Clear the hidden state of the worlds in a boolean mask ``[worlds]``, or of all worlds."""
         if worlds is None or np.all(to_numpy(worlds)):
             self._memory = None
         elif self._memory is not None:
@@ -88,40 +107,72 @@ class NetworkExecutor:
         self._memory[worlds] = 0
 
     def _act(self, features: np.ndarray, mask: np.ndarray | None) -> np.ndarray:
-        """Return allowed actions, in the codec's space."""
+        """Map features ``[..., agents, features]`` to allowed actions in the codec's space."""
         outputs, self._memory = self.network(as_input(features, self.network), self._memory)
-        space, outputs = self._actions.space, masked(outputs, mask)
+        outputs = masked(outputs, mask)
         if self._sampler is not None:
             outputs = self._sampler(outputs, mask)
+        space = self._actions.space
+        if isinstance(space, gym.spaces.Box):
+            return to_numpy(outputs)
         if isinstance(space, gym.spaces.MultiDiscrete):
             outputs = split_logits(outputs, space)
-        return to_numpy(outputs if isinstance(space, gym.spaces.Box) else outputs.argmax(dim=-1))
+        return to_numpy(outputs.argmax(dim=-1))
 
-    def _act_in_rows(self, obs: Tree, info: Info) -> Tree:
-        return self._actions.decode(self._act(self._features(obs), self._actions.mask(obs, info)))
+    def _act_on_arrays(self, obs: Tree, info: Info) -> Tree:
+        """Act on observations whose arrays have an axis of agents."""
+        features = self._features(obs)
+        mask = self._actions.mask(obs, info)
+        return self._actions.decode(self._act(features, mask))
 
-    def _act_by_agent(self, obs: dict[Any, Tree], infos: dict[Any, Info]) -> dict[Any, Any]:
-        """Act on PettingZoo's dicts. Agents that are told apart keep their places in the team."""
-        groups, names = self._groups, self._agents
-        if len(groups) == 1 and not self._features.ids:
-            groups, names = Groups([groups[0]._replace(members=list(range(len(obs))))]), list(obs)
-        elif not obs.keys() <= set(names):
-            raise InputError(f"This executor tells agents apart. Give a dict by agent: {names}.")
-        parts, actions = [], dict[Any, Any]()
-        for members, space, _ in groups:
-            own = [obs[names[i]] if names[i] in obs else trees.blank(space) for i in members]
-            parts.append(trees.stack(space, own, (len(members),)))
+    def _act_by_agent(
+        self, obs: Mapping[Hashable, Tree], infos: Mapping[Tree, Info]
+    ) -> dict[Hashable, Tree]:
+        """Act on PettingZoo's dicts: stack them into arrays, act, and unstack the actions."""
+        groups, names = self._team_of(obs)
+        stacked_groups = []
+        for members, observation_space, _ in groups:
+            rows = []
+            for member in members:
+                is_present = names[member] in obs
+                rows.append(obs[names[member]] if is_present else trees.blank(observation_space))
+            stacked_groups.append(trees.stack(observation_space, rows, (len(members),)))
+
         masks = [infos.get(name, {}).get(MASK) for name in names]
-        info = (
-            {MASK: stack_masks(masks, (len(names),))} if any(m is not None for m in masks) else {}
-        )
-        for (members, _, space), part in groups.split(self._act_in_rows(groups.join(parts), info)):
-            actions.update(
-                zip([names[i] for i in members], trees.unstack(space, part), strict=True)
-            )
+        info = {}
+        if any(mask is not None for mask in masks):
+            info[MASK] = stack_masks(masks, (len(names),))
+        team_actions = self._act_on_arrays(groups.join(stacked_groups), info)
+
+        actions = {}
+        for group, group_actions in groups.split(team_actions):
+            member_actions = trees.unstack(group.action_space, group_actions)
+            for member, action in zip(group.members, member_actions, strict=True):
+                actions[names[member]] = action
         return {name: actions[name] for name in obs}
 
-    def _is_one_agents(self, obs: Tree) -> bool:
+    def _team_of(self, obs: Mapping[Hashable, Tree]) -> tuple[Groups, list[Hashable]]:
+        """Return the groups and the names of the agents that get a row each.
+
+        Interchangeable agents may come in any number and under any names. Agents that the network
+        tells apart, by id or by group, keep the rows that they had in training.
+        """
+        are_interchangeable = len(self._groups) == 1 and not self._features.ids
+        if are_interchangeable:
+            everyone = self._groups[0]._replace(members=list(range(len(obs))))
+            return Groups([everyone]), list(obs)
+        if not obs.keys() <= set(self._agents):
+            raise InputError(
+                f"This executor tells agents apart. Give a dict by agent: {self._agents}."
+            )
+        return self._groups, self._agents
+
+    def _is_dict_by_agent(self, obs: Tree) -> bool:
+        key_of_other_forms = "subgoal" if len(self._groups) == 1 else "group_0"
+        return key_of_other_forms not in obs
+
+    def _is_single_agent(self, obs: Tree) -> bool:
+        """Return whether the observation's subgoal has no leading axes."""
         if "subgoal" not in obs:
             return False
         space, leaf = trees.leaves(self.observation_space["subgoal"], obs["subgoal"])[0]

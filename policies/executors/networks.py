@@ -1,22 +1,34 @@
-"""The networks that act."""
+"""The networks of numeric executors, which map an agent's features to one output for each action.
+
+The outputs are Q-values, logits or means, as the algorithm decides, and critics use the same
+networks. Each takes any leading axes, such as ``[worlds, agents, features]``.
+"""
 
 from collections.abc import Sequence
-from typing import Any
 
 import gymnasium as gym
 import torch
 from torch import nn
 
+from hierwrap.core.arrays import Array
 from hierwrap.policies.executors.images import ImageEncoder
 from hierwrap.wrappers.features import FeatureSpace, Image
 
 _FORBIDDEN = -1e9
+"""The output of a masked action. It is finite, so that an entropy stays finite too."""
 
 
 class AgentNetwork(nn.Module):
-    """Maps features, with any leading axes, to one output for each action.
+    """Two hidden layers and a linear head. The second layer is a GRU if the network is recurrent.
 
     LayerNorm keeps bootstrapped values from drifting late in training.
+
+    Args:
+        features: The length of one agent's feature vector.
+        outputs: The number of outputs, usually one for each action.
+        width: The units in each hidden layer.
+        recurrent: Whether the network carries a hidden state from step to step.
+        images: The images among the features, which are read by convolution.
 
     >>> outputs, memory = AgentNetwork(8, 9, recurrent=True)(torch.zeros(5, 4, 8))
     >>> list(outputs.shape), list(memory.shape)
@@ -32,9 +44,10 @@ class AgentNetwork(nn.Module):
         images: Sequence[Image] = (),
     ) -> None:
         super().__init__()
-        self.recurrent, self.images = recurrent, ImageEncoder(features, images)
-        self.encoder = _layer(self.images.size, width)
-        self.core = nn.GRUCell(width, width) if recurrent else _layer(width, width)
+        self.recurrent = recurrent
+        self.images = ImageEncoder(features, images)
+        self.encoder = _hidden_layer(self.images.size, width)
+        self.core = nn.GRUCell(width, width) if recurrent else _hidden_layer(width, width)
         self.head = nn.Linear(width, outputs)
         # Small first outputs: values start near 0, and policies near uniform.
         nn.init.orthogonal_(self.head.weight, gain=0.01)
@@ -43,43 +56,64 @@ class AgentNetwork(nn.Module):
     def forward(
         self, features: torch.Tensor, memory: torch.Tensor | None = None
     ) -> tuple[torch.Tensor, torch.Tensor | None]:
-        """Return the outputs, and the memory for the next step if there is any."""
+        """Return the outputs ``[..., outputs]``, and the next hidden state if there is one.
+
+        Args:
+            features: ``[..., features]``.
+            memory: The hidden state ``[..., width]``, or ``None`` at the start of an episode.
+        """
         encoded = self.encoder(self.images(features))
         if not self.recurrent:
             return self.head(self.core(encoded)), None
+        # A GRUCell takes exactly one leading axis.
         width = encoded.shape[-1]
-        memory = None if memory is None else memory.reshape(-1, width)
-        remembered = self.core(encoded.reshape(-1, width), memory).view_as(encoded)
-        return self.head(remembered), remembered
+        if memory is not None:
+            memory = memory.reshape(-1, width)
+        next_memory = self.core(encoded.reshape(-1, width), memory).view_as(encoded)
+        return self.head(next_memory), next_memory
 
 
 class SeparateNetworks(nn.Module):
-    """One AgentNetwork for each agent. The one-hot id that begins a row says whose it is."""
+    """One `AgentNetwork` for each agent. A one-hot agent id begins each row, and selects one."""
 
     def __init__(self, networks: Sequence[AgentNetwork]) -> None:
         super().__init__()
-        self.networks, self.recurrent = nn.ModuleList(networks), networks[0].recurrent
-        self._sizes = networks[0].head.out_features, networks[0].head.in_features
+        self.networks = nn.ModuleList(networks)
+        self.recurrent = networks[0].recurrent
+        self._sizes = (networks[0].head.out_features, networks[0].head.in_features)
 
     def forward(
         self, features: torch.Tensor, memory: torch.Tensor | None = None
     ) -> tuple[torch.Tensor, torch.Tensor | None]:
-        owners = features[..., : len(self.networks)].argmax(dim=-1)
-        outputs, remembered = (features.new_zeros(*owners.shape, n) for n in self._sizes)
+        """Take and return what `AgentNetwork.forward` does."""
+        agent_ids = features[..., : len(self.networks)].argmax(dim=-1)
+        output_size, width = self._sizes
+        outputs = features.new_zeros(*agent_ids.shape, output_size)
+        next_memory = features.new_zeros(*agent_ids.shape, width)
         for agent, network in enumerate(self.networks):
-            own = owners == agent
-            outputs[own], kept = network(features[own], None if memory is None else memory[own])
+            rows = agent_ids == agent
+            agent_memory = None if memory is None else memory[rows]
+            agent_outputs, agent_next_memory = network(features[rows], agent_memory)
+            outputs[rows] = agent_outputs
             if self.recurrent:
-                remembered[own] = kept
-        return outputs, remembered if self.recurrent else None
+                next_memory[rows] = agent_next_memory
+        if self.recurrent:
+            return outputs, next_memory
+        return outputs, None
 
 
 class TianshouNetwork(nn.Module):
-    """A network for a registered executor, with the ``forward`` of Tianshou's own ``Net``.
+    """A network for a registered executor, which can stand in for Tianshou's ``Net``.
 
-    It reads images by convolution, and follows the setting ``sharing``.
+    Unlike ``Net``, it reads images by convolution, and follows the setting ``sharing``.
 
-    >>> list(TianshouNetwork(FeatureSpace(8), outputs=3)([[0] * 8])[0].shape)
+    Args:
+        observation_space: The space that ``register_executor`` passes to a builder.
+        outputs: The number of outputs, usually one for each action.
+        width: The units in each of the two hidden layers.
+
+    >>> outputs, _ = TianshouNetwork(FeatureSpace(8), outputs=3)([[0] * 8])
+    >>> list(outputs.shape)
     [1, 3]
     """
 
@@ -87,12 +121,17 @@ class TianshouNetwork(nn.Module):
         super().__init__()
         self.network = make_network(observation_space, outputs, width)
 
-    def forward(self, obs: Any, state: Any = None, info: Any = None) -> tuple[Any, None]:
+    def forward(
+        self, obs: Array, state: object = None, info: object = None
+    ) -> tuple[torch.Tensor, None]:
+        """Map ``[batch, features]`` to ``[batch, outputs]``, with no hidden state."""
         return self.network(as_input(obs, self))
 
 
-def make_network(space: FeatureSpace, outputs: int, width: int, recurrent: bool = False) -> Any:
-    """Return one AgentNetwork for all agents, or one for each if the space says so."""
+def make_network(
+    space: FeatureSpace, outputs: int, width: int, recurrent: bool = False
+) -> AgentNetwork | SeparateNetworks:
+    """Return one network that all agents share, or one for each agent if the space says so."""
     networks = [
         AgentNetwork(space.size, outputs, width, recurrent, space.images)
         for _ in range(space.networks)
@@ -101,24 +140,37 @@ def make_network(space: FeatureSpace, outputs: int, width: int, recurrent: bool 
 
 
 def split_logits(logits: torch.Tensor, space: gym.spaces.MultiDiscrete) -> torch.Tensor:
-    """Return ``[..., choices, alternatives]``, where a shorter choice ends in forbidden ones."""
-    widest, parts = space.nvec.max(), logits.split(space.nvec.tolist(), dim=-1)
-    padded = [nn.functional.pad(p, (0, widest - p.shape[-1]), value=_FORBIDDEN) for p in parts]
+    """Reshape the flat logits of a MultiDiscrete action to ``[..., components, most choices]``.
+
+    A component with fewer choices is padded with masked logits.
+
+    >>> list(split_logits(torch.zeros(7, 2 + 3), gym.spaces.MultiDiscrete([2, 3])).shape)
+    [7, 2, 3]
+    """
+    most_choices = int(space.nvec.max())
+    padded = []
+    for component in logits.split(space.nvec.tolist(), dim=-1):
+        padding = (0, most_choices - component.shape[-1])
+        padded.append(nn.functional.pad(component, padding, value=_FORBIDDEN))
     return torch.stack(padded, dim=-2)
 
 
-def masked(outputs: torch.Tensor, mask: object) -> torch.Tensor:
-    """Sink the outputs of forbidden actions. They stay finite, so that an entropy does too."""
+def masked(outputs: torch.Tensor, mask: Array | None) -> torch.Tensor:
+    """Return outputs that are very low wherever the action mask is false.
+
+    >>> masked(torch.tensor([5.0, 1.0]), [False, True]).argmax()
+    tensor(1)
+    """
     if mask is None:
         return outputs
     allowed = torch.as_tensor(mask, dtype=torch.bool, device=outputs.device)
     return outputs.masked_fill(~allowed, _FORBIDDEN)
 
 
-def as_input(values: object, network: nn.Module) -> torch.Tensor:
-    """Return values as floats on a network's device."""
+def as_input(values: Array, network: nn.Module) -> torch.Tensor:
+    """Return values as a float32 tensor on a network's device."""
     return torch.as_tensor(values, dtype=torch.float32, device=next(network.parameters()).device)
 
 
-def _layer(inputs: int, outputs: int) -> nn.Module:
+def _hidden_layer(inputs: int, outputs: int) -> nn.Module:
     return nn.Sequential(nn.Linear(inputs, outputs), nn.LayerNorm(outputs), nn.ReLU())

@@ -1,4 +1,8 @@
-"""The settings of the executors that are networks."""
+"""The hyperparameters of the executors that are networks.
+
+Each field is a key in the executor's table of a config. The annotations give the allowed ranges,
+which `Settings` checks. This module imports no torch, so a config can be checked quickly.
+"""
 
 from dataclasses import dataclass
 from typing import Annotated, Literal
@@ -8,17 +12,20 @@ from hierwrap.core.settings import NonNegative, Settings, Share, between
 Repeats = Annotated[int, between(1, 10_000)]
 Steps = Annotated[int, between(1, 100_000_000)]
 BatchSize = Annotated[int, between(1, 1_000_000)]
+RolloutLength = Annotated[int, between(1, 1_000_000)]
 
 
 @dataclass(frozen=True)
 class ExecutorSettings(Settings):
-    """What every such executor has.
+    """The settings that all these executors share.
 
     Args:
         width: The units in each of the network's two hidden layers.
-        epoch_length: Each world's steps between two checkpoints, and at least the horizon.
-        sharing: Whether agents have ``"shared"`` weights, shared ones that read an ``"agent-id"``,
-            or ``"separate"`` ones.
+        learning_rate: Adam's learning rate, at the start of the run if it is annealed.
+        gamma: The discount.
+        epoch_length: The steps of each world between two checkpoints, and at least the horizon.
+        sharing: ``"shared"`` gives all agents one network, ``"agent-id"`` adds a one-hot id to its
+            input, and ``"separate"`` gives each agent a network.
     """
 
     width: Annotated[int, between(1, 8192)] = 64
@@ -33,13 +40,16 @@ class SB3Settings(ExecutorSettings):
     """The settings of Stable-Baselines3's PPO.
 
     Args:
-        rollout: Each world's steps between two rounds of learning.
-        passes: How often a round goes over its rollout.
-        clip, entropy: PPO's clip range, and the weight of its entropy bonus.
+        rollout: The steps of each world between two updates (SB3's ``n_steps``).
+        passes: How often an update goes over its rollout (SB3's ``n_epochs``).
+        batch_size: The transitions in each minibatch.
+        gae_lambda: The λ of generalised advantage estimation.
+        clip: PPO's clip range.
+        entropy: The weight of the entropy bonus.
     """
 
     learning_rate: NonNegative = 3e-3
-    rollout: Annotated[int, between(1, 1_000_000)] = 20
+    rollout: RolloutLength = 20
     passes: Repeats = 4
     batch_size: BatchSize = 512
     gae_lambda: Share = 0.9
@@ -49,19 +59,25 @@ class SB3Settings(ExecutorSettings):
 
 @dataclass(frozen=True)
 class PPOSettings(SB3Settings):
-    """Those of Tianshou's. ``reward_scale`` is a factor on rewards, in learning alone."""
+    """The settings of independent PPO and MAPPO, on Tianshou.
+
+    Args:
+        reward_scale: Multiplies the rewards that are learnt from, but not the reported ones.
+    """
 
     reward_scale: NonNegative = 1.0
 
 
 @dataclass(frozen=True)
 class ReplaySettings(ExecutorSettings):
-    """What every off-policy executor has.
+    """The settings that all off-policy executors share.
 
     Args:
-        updates: The updates after each step of all the worlds.
-        n_step: How many real rewards a target holds.
-        buffer_size: The steps kept, over all worlds; at least an episode for each.
+        reward_scale: Multiplies the rewards that are learnt from, but not the reported ones.
+        updates: The gradient steps after each step of all the worlds.
+        batch_size: The transitions in each gradient step.
+        n_step: How many rewards a target sums before it bootstraps.
+        buffer_size: The transitions kept, over all worlds; at least an episode for each world.
     """
 
     reward_scale: NonNegative = 1.0
@@ -73,7 +89,12 @@ class ReplaySettings(ExecutorSettings):
 
 @dataclass(frozen=True)
 class SACSettings(ReplaySettings):
-    """``alpha`` is the weight of the entropy, and ``tau`` the target networks' rate."""
+    """The settings of soft actor-critic.
+
+    Args:
+        alpha: The fixed weight of the entropy.
+        tau: The rate of the target networks' Polyak averaging.
+    """
 
     n_step: Repeats = 1
     alpha: NonNegative = 0.05
@@ -85,8 +106,9 @@ class DQNSettings(ReplaySettings):
     """The settings of Q-learning.
 
     Args:
-        target_every: The updates between two copies to the target network.
-        exploration: The share of the run over which ε falls from 1 to ``final_epsilon``.
+        target_every: The gradient steps between two copies to the target network.
+        exploration: The fraction of the run over which ε falls from 1 to ``final_epsilon``.
+        final_epsilon: The probability of a random action for the rest of the run.
     """
 
     target_every: Steps = 100
@@ -96,7 +118,12 @@ class DQNSettings(ReplaySettings):
 
 @dataclass(frozen=True)
 class QMIXSettings(DQNSettings):
-    """``context`` is how many earlier steps a ``recurrent`` network replays in each update."""
+    """The settings of QMIX, VDN and independent Q-learning.
+
+    Args:
+        recurrent: Whether the agents' network has a GRU.
+        context: The burn-in steps that a recurrent network replays in each update.
+    """
 
     recurrent: bool = False
     context: Repeats = 4
@@ -104,7 +131,12 @@ class QMIXSettings(DQNSettings):
 
 @dataclass(frozen=True)
 class AlgorithmSettings(DQNSettings):
-    """What a registered algorithm has. ``rollout`` and ``passes`` are for an on-policy one."""
+    """The settings of an algorithm that is added with ``register_executor``.
 
-    rollout: Annotated[int, between(1, 1_000_000)] = 20
+    Args:
+        rollout: For an on-policy algorithm, the steps of each world between two updates.
+        passes: For an on-policy algorithm, how often an update goes over its rollout.
+    """
+
+    rollout: RolloutLength = 20
     passes: Repeats = 4

@@ -29,7 +29,8 @@ def test_what_was_read_outlives_its_file(path):
     tensors, notes = read_tensors(path)
     with path.open("rb+") as file:  # a mapped tensor would change with it
         file.write(bytes(path.stat().st_size))
-    assert notes == {"env_steps": 200} and tensors["weights"].sum() == 16
+    assert notes == {"env_steps": 200}
+    assert tensors["weights"].sum() == 16
 
 
 @pytest.mark.parametrize(
@@ -58,4 +59,5 @@ def test_a_run_whose_checkpoint_is_lost_starts_again(tmp_path):
     (tmp_path / "checkpoint.safetensors").unlink()
     seen = []
     result = train(config, tmp_path, True, lambda stage, done, total: seen.append(done))
-    assert (min(seen), result.env_steps) == (0, 80)
+    assert min(seen) == 0
+    assert result.env_steps == 80

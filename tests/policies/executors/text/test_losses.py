@@ -8,15 +8,18 @@ from hierwrap.policies.executors.text import losses
 
 
 def test_td_loss_bootstraps_unless_done():
-    q, next_value = tensor([1.0, 1.0], requires_grad=True), tensor([4.0, 4.0], requires_grad=True)
+    q = tensor([1.0, 1.0], requires_grad=True)
+    next_value = tensor([4.0, 4.0], requires_grad=True)
     loss = losses.td_loss(q, tensor([2.0, 2.0]), next_value, tensor([False, True]), discount=0.5)
     assert loss.tolist() == [9, 1]  # (2 + 2 − 1)² and (2 − 1)²
     loss.sum().backward()
-    assert (q.grad.tolist(), next_value.grad) == ([-6, -2], None)
+    assert q.grad.tolist() == [-6, -2]
+    assert next_value.grad is None
 
 
 def test_expectile_loss_weighs_the_two_sides():
-    q, value = tensor([3.0, -2.0], requires_grad=True), tensor([1.0, 1.0], requires_grad=True)
+    q = tensor([3.0, -2.0], requires_grad=True)
+    value = tensor([1.0, 1.0], requires_grad=True)
     loss = losses.expectile_loss(q, value, expectile=0.8)
     assert loss.tolist() == pytest.approx([3.2, 1.8])  # 0.8 × 2² and 0.2 × 3²
     loss.sum().backward()
@@ -37,12 +40,15 @@ def test_actor_loss_weighs_by_advantage_and_clips():
 
 
 def test_polyak_update():
-    target, source = tensor([0.0, 10.0]), tensor([10.0, 0.0])
+    target = tensor([0.0, 10.0])
+    source = tensor([10.0, 0.0])
     losses.polyak_update([target], [source], rate=0.2)
-    assert (target.tolist(), source.tolist()) == ([2, 8], [10, 0])
+    assert target.tolist() == [2, 8]
+    assert source.tolist() == [10, 0]
 
 
 def test_kl_loss_averages_to_the_divergence():
-    policy, reference = tensor([0.5, 0.5]), tensor([0.2, 0.8])
+    policy = tensor([0.5, 0.5])
+    reference = tensor([0.2, 0.8])
     estimate = (policy * losses.kl_loss(policy.log(), reference.log())).sum()
     assert estimate.item() == pytest.approx(0.223144, rel=1e-4)  # ½ ln 2.5 + ½ ln 0.625
