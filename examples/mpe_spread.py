@@ -1,4 +1,7 @@
-"""Lets a language model send each agent of MPE2's simple spread to a landmark."""
+"""Lets a language model send each agent of MPE2's simple spread to a landmark.
+
+The agents act at random. Each printed line shows every agent's subgoal and subgoal reward.
+"""
 
 import numpy as np
 from mpe2 import simple_spread_v4
@@ -9,7 +12,8 @@ LANDMARKS = ["red", "green", "blue"]
 
 
 def distance(landmark, obs):
-    return np.linalg.norm(obs[4:10].reshape(3, 2)[LANDMARKS.index(landmark)])
+    offsets = obs[4:10].reshape(3, 2)  # each landmark's position, relative to the agent
+    return np.linalg.norm(offsets[LANDMARKS.index(landmark)])
 
 
 def describe(obs, info):
@@ -30,4 +34,6 @@ obs, infos = env.reset(seed=0)
 while env.agents:
     actions = {agent: env.action_space(agent).sample() for agent in env.agents}
     obs, rewards, terminations, truncations, infos = env.step(actions)
-    print({agent: f"{i['subgoal']} {i['subgoal_reward']:+.2f}" for agent, i in infos.items()})
+    for agent, info in infos.items():
+        print(f"{agent}: {info['subgoal']:5} {info['subgoal_reward']:+.2f}", end="    ")
+    print()

@@ -24,19 +24,28 @@ from hierwrap.runs.scienceworld.datasets import build_dataset
 
 SETTINGS = Settings(epochs=1, batch_size=32)
 QUICK_PAIRS = [("Goal: go to kitchen. Action:", "go to kitchen"), ("Goal: wait. Action:", "wait1")]
+IGNORED_LABEL = -100  # transformers computes no loss at this label
+
+Pairs = list[tuple[str, str]]
 
 
-def plain(name: str, pairs: list[tuple[str, str]]) -> float:
+def time_plain_loop(name: str, pairs: Pairs) -> float:
+    """Return the CPU seconds of one epoch with transformers and PEFT alone, without loading."""
     backbone = load_backbone(name)
     model = peft.get_peft_model(backbone.model, SETTINGS.lora())
-    optimizer = torch.optim.AdamW([p for p in model.parameters() if p.requires_grad], fused=True)
+    trainable = [parameter for parameter in model.parameters() if parameter.requires_grad]
+    optimizer = torch.optim.AdamW(trainable, fused=True)
     collate = transformers.DataCollatorForSeq2Seq(transformers.AutoTokenizer.from_pretrained(name))
-    start, rows = time.process_time(), []
-    for read, written in (backbone.tokens.pair(*pair) for pair in pairs):
+
+    start = time.process_time()
+    rows = []
+    for prompt, reply in pairs:
+        prompt_ids, reply_ids = backbone.tokens.pair(prompt, reply)
         if backbone.is_causal:
-            rows.append({"input_ids": read + written, "labels": [-100] * len(read) + written})
+            labels = [IGNORED_LABEL] * len(prompt_ids) + reply_ids
+            rows.append({"input_ids": prompt_ids + reply_ids, "labels": labels})
         else:
-            rows.append({"input_ids": read, "labels": written})
+            rows.append({"input_ids": prompt_ids, "labels": reply_ids})
     for batch in torch.utils.data.DataLoader(rows, SETTINGS.batch_size, collate_fn=collate):
         model(**batch, use_cache=False).loss.backward()
         optimizer.step()
@@ -44,7 +53,8 @@ def plain(name: str, pairs: list[tuple[str, str]]) -> float:
     return time.process_time() - start
 
 
-def ours(name: str, pairs: list[tuple[str, str]]) -> float:
+def time_finetune(name: str, pairs: Pairs) -> float:
+    """Return the CPU seconds of one epoch of `finetune`, without loading."""
     load_backbone(name)
     with tempfile.TemporaryDirectory() as out:
         start = time.process_time()
@@ -52,20 +62,22 @@ def ours(name: str, pairs: list[tuple[str, str]]) -> float:
         return time.process_time() - start
 
 
-def measure(loop, name: str, pairs: list[tuple[str, str]]) -> tuple[float, float]:
-    """Return the seconds, and the process's peak memory in GB."""
+def measure(time_loop, name: str, pairs: Pairs) -> tuple[float, float]:
+    """Return a loop's seconds, and the process's peak memory in GB."""
     torch.set_num_threads(1)
-    return loop(name, pairs), resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
+    seconds = time_loop(name, pairs)
+    peak_kibibytes = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    return seconds, peak_kibibytes / 2**20
 
 
-def read_samples(data: Path, count: int) -> dict[str, list[tuple[str, str]]]:
-    """Draw at random from each file of a dataset, and from both together."""
-    roles = {
-        role: [(row["prompt"], row["reply"]) for _, row in read_records(data / f"{role}.jsonl")]
-        for role in ("planner", "executor")
-    }
-    roles["both"] = roles["planner"] + roles["executor"]
-    return {role: random.Random(0).sample(pairs, count) for role, pairs in roles.items()}
+def read_samples(data: Path, count: int) -> dict[str, Pairs]:
+    """Draw pairs at random from each file of a dataset, and from both files together."""
+    pairs_by_role = {}
+    for role in ("planner", "executor"):
+        records = read_records(data / f"{role}.jsonl")
+        pairs_by_role[role] = [(row["prompt"], row["reply"]) for _, row in records]
+    pairs_by_role["both"] = pairs_by_role["planner"] + pairs_by_role["executor"]
+    return {role: random.Random(0).sample(pairs, count) for role, pairs in pairs_by_role.items()}
 
 
 def main() -> None:
@@ -78,15 +90,22 @@ def main() -> None:
     if not args.quick and not args.data.exists():
         build_dataset(args.data, find_protocol("multi2").tasks, variations=32)
     samples = {"two": QUICK_PAIRS} if args.quick else read_samples(args.data, args.samples)
+
     print("| samples | plain, s | ours, s | speed-up | plain, GB | ours, GB |")
     for role, pairs in samples.items():
-        # A process for each, so that the peaks of memory are their own.
+        # Each loop gets a new process, so that the two peaks of memory are measured apart.
         with multiprocessing.get_context("fork").Pool(1, maxtasksperchild=1) as pool:
-            runs = [pool.apply(measure, (loop, args.model, pairs)) for loop in (plain, ours)]
-        (slow, large), (fast, small) = runs
-        print(
-            f"| {role} | {slow:.1f} | {fast:.1f} | {slow / fast:.1f} | {large:.1f} | {small:.1f} |"
-        )
+            plain_seconds, plain_memory = pool.apply(measure, (time_plain_loop, args.model, pairs))
+            our_seconds, our_memory = pool.apply(measure, (time_finetune, args.model, pairs))
+        figures = [
+            plain_seconds,
+            our_seconds,
+            plain_seconds / our_seconds,
+            plain_memory,
+            our_memory,
+        ]
+        cells = " | ".join(f"{figure:.1f}" for figure in figures)
+        print(f"| {role} | {cells} |")
 
 
 if __name__ == "__main__":

@@ -10,9 +10,16 @@ from timing import QUICK, seconds
 
 import hierwrap
 
-if __name__ == "__main__":
+
+def main():
     spec = "hf:google/flan-t5-small?dtype=bfloat16" if QUICK else sys.argv[1]
     env = hierwrap.batched_env("HierNavigation-v0", planner=spec)
-    spent = seconds(lambda: env.reset(seed=0))
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e9
-    print(f"{env.hierarchy.report()['calls']} plans in {spent:.0f} s, with loading: {peak:.2f} GB")
+    elapsed = seconds(lambda: env.reset(seed=0))
+    plans = env.hierarchy.report()["calls"]
+    peak_kibibytes = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    peak_gigabytes = peak_kibibytes * 1024 / 1e9
+    print(f"{plans} plans in {elapsed:.0f} s, with loading: {peak_gigabytes:.2f} GB")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,4 +1,4 @@
-"""Wall time of `import hierwrap` after gymnasium, and of `hierwrap --help`: medians.
+"""The median wall time of `import hierwrap` after gymnasium, and of `hierwrap --help`.
 
 Bytecode is cached beforehand, as pip does when it installs a package.
 """
@@ -13,28 +13,43 @@ from unittest import mock
 
 from timing import QUICK
 
-IMPORT = "import gymnasium, time; t = time.time(); import hierwrap; print(time.time() - t)"
+REPEATS = 1 if QUICK else 15
+TIMED_IMPORT = """
+import gymnasium, time
+start = time.time()
+import hierwrap
+print(time.time() - start)
+"""
 
 
-def python(*arguments):
+def run_python(*arguments):
+    """Run a new interpreter, and return what it prints."""
     return subprocess.check_output([sys.executable, *arguments], text=True)
 
 
-def whole(*arguments):
+def process_seconds(*arguments):
+    """Return the wall time of a new interpreter, from its start to its exit."""
     start = time.perf_counter()
-    python(*arguments)
+    run_python(*arguments)
     return time.perf_counter() - start
 
 
-if __name__ == "__main__":
-    measures = {
-        "import hierwrap, after gymnasium": lambda: float(python("-c", IMPORT)),
-        "hierwrap --help": lambda: whole("-m", "hierwrap", "--help"),
-        "a process that only imports gymnasium": lambda: whole("-c", "import gymnasium"),
-    }
-    with tempfile.TemporaryDirectory() as bytecode:
-        caching = {"PYTHONDONTWRITEBYTECODE": "", "PYTHONPYCACHEPREFIX": bytecode}
-        with mock.patch.dict(os.environ, caching):
-            for label, measure in measures.items():
-                times = [measure() for _ in range(2 if QUICK else 16)][1:]
+MEASURES = {
+    "import hierwrap, after gymnasium": lambda: float(run_python("-c", TIMED_IMPORT)),
+    "hierwrap --help": lambda: process_seconds("-m", "hierwrap", "--help"),
+    "a process that only imports gymnasium": lambda: process_seconds("-c", "import gymnasium"),
+}
+
+
+def main():
+    with tempfile.TemporaryDirectory() as bytecode_folder:
+        variables = {"PYTHONDONTWRITEBYTECODE": "", "PYTHONPYCACHEPREFIX": bytecode_folder}
+        with mock.patch.dict(os.environ, variables):
+            for label, measure in MEASURES.items():
+                measure()  # writes the bytecode
+                times = [measure() for _ in range(REPEATS)]
                 print(f"{label}: {statistics.median(times):.3f} s")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,4 +1,7 @@
-"""Times rivals side by side. Run alone, it times a function against itself."""
+"""Helpers for the benchmarks that time hierwrap against a peer.
+
+Run alone, it times a function against itself, which shows the machine's noise.
+"""
 
 import multiprocessing
 import statistics
@@ -7,6 +10,7 @@ import time
 from concurrent.futures import ProcessPoolExecutor
 
 QUICK = "--quick" in sys.argv
+"""Whether a benchmark only has to show that it runs, as in the tests."""
 
 
 def seconds(function):
@@ -25,13 +29,25 @@ def afresh(function, *arguments):
 
 
 def compare(label, ours, peer, rounds=9):
-    """Let two functions take turns. Each returns its own seconds, for the same amount of work."""
-    pairs = [(ours(), peer()) for _ in range(1 if QUICK else rounds)]
-    ratio = statistics.median(theirs / own for own, theirs in pairs)
-    own, theirs = (statistics.median(times) for times in zip(*pairs, strict=True))
-    times = f"{own:.3f} s against {theirs:.3f} s"
+    """Call two functions in turn, and print the median ratio of their speeds.
+
+    Each function does the same amount of work, and returns the seconds that it took.
+    """
+    our_times = []
+    peer_times = []
+    ratios = []
+    for _ in range(1 if QUICK else rounds):
+        our_times.append(ours())
+        peer_times.append(peer())
+        ratios.append(peer_times[-1] / our_times[-1])
+    ratio = statistics.median(ratios)
+    times = f"{statistics.median(our_times):.3f} s against {statistics.median(peer_times):.3f} s"
     print(f"{label}: {ratio:.2f} times the peer's speed ({times})", flush=True)
 
 
+def time_a_sum():
+    return seconds(lambda: sum(range(10**6)))
+
+
 if __name__ == "__main__":
-    compare("noise", *[lambda: seconds(lambda: sum(range(10**6)))] * 2)
+    compare("noise", time_a_sum, time_a_sum)
