@@ -1,9 +1,11 @@
 """Builds a Hierarchy from a wrapper's keyword arguments: a few functions, or whole parts."""
 
+import contextlib
+import contextvars
 import functools
 import inspect
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any, Protocol, TypedDict, TypeVar, cast
 
 import gymnasium as gym
@@ -31,6 +33,7 @@ DEFAULT_PLANNER = "hf:google/flan-t5-small"
 
 _PLAIN_FALLBACKS = ("keep", "none", "raise")
 _FUNCTIONS = ("describe", "options", "progress", "reached", "meaning", "success", "forbid")
+_is_deferred = contextvars.ContextVar("is_deferred", default=False)
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
 
@@ -190,6 +193,31 @@ def assemble(
         success=success,
         given=given,
     )
+
+
+@contextlib.contextmanager
+def deferred_assembly() -> Iterator[None]:
+    """Within the block, a new wrapper assembles its Hierarchy only when that is first needed.
+
+    A batch takes the Hierarchy of its first wrapper, and only the flat environments of the others.
+    If those others are made in this block, they load no planner and make no probing reset.
+
+    >>> import hierwrap
+    >>> with deferred_assembly():
+    ...     env = hierwrap.SubgoalWrapper(gym.make("CartPole-v1"), "none")
+    >>> "hierarchy" in vars(env), env.hierarchy.spec
+    (False, 'none')
+    """
+    token = _is_deferred.set(True)
+    try:
+        yield
+    finally:
+        _is_deferred.reset(token)
+
+
+def is_assembly_deferred() -> bool:
+    """Return whether the caller runs within ``deferred_assembly``."""
+    return _is_deferred.get()
 
 
 def with_hierarchy_options(function: _Function) -> _Function:

@@ -1,4 +1,4 @@
-"""Checks on what an executor passes to ``step``."""
+"""The checks of a step: that an episode runs, that actions fit, and that numbers are finite."""
 
 import re
 from collections.abc import Hashable, Mapping
@@ -8,7 +8,7 @@ import gymnasium as gym
 import numpy as np
 from pettingzoo import ParallelEnv
 
-from hierwrap.core.arrays import Tree, to_numpy
+from hierwrap.core.arrays import Tree, all_true, any_true, is_tensor, to_numpy, true_indices
 from hierwrap.core.errors import InputError, quote, unknown
 from hierwrap.core.trees import leaves
 
@@ -21,19 +21,33 @@ def split_done(action: Any) -> tuple[Any, bool]:
     >>> split_done("open door [done]")
     ('open door', True)
     """
-    if isinstance(action, str) and (match := _DONE.search(action.rstrip())):
-        return action[: match.start()].rstrip(), True
-    return action, False
+    match = _DONE.search(action.rstrip()) if isinstance(action, str) else None
+    if match is None:
+        return action, False
+    return action[: match.start()].rstrip(), True
+
+
+def check_started(started: bool | np.bool) -> None:
+    """Refuse a step before a reset."""
+    if not started:
+        raise gym.error.ResetNeeded("No episode is running. Call reset() before step().")
 
 
 def check_action(action: Any, space: gym.Space, whose: str = "The") -> None:
-    """Refuse an action that is not in the space.
+    """Refuse one agent's action if it is not in the space.
 
-    A Box is held to its shape and to finite values alone: environments clip at their bounds, and
-    policies rely on that. Text is held to being a string, which the environment then reads.
-    """
+    An action of a Box needs only the right shape and finite values, as environments clip at their
+    bounds and policies rely on that. An action of a Text need only be a string.
+
+    >>> check_action(2, gym.spaces.Discrete(2))
+    Traceback (most recent call last):
+    hierwrap.core.errors.InputError: The action 2 is not in Discrete(2). Pass a whole number from 0 to 1.
+    """  # noqa: E501
     try:
-        fits = all(_fits(*leaf) for leaf in leaves(space, action))
+        if type(space) is gym.spaces.Discrete:  # the usual space has no parts to look for
+            fits = _fits(space, action)
+        else:
+            fits = all(_fits(leaf, part) for leaf, part in leaves(space, action))
     except (TypeError, ValueError, LookupError):
         fits = False
     if not fits:
@@ -52,50 +66,104 @@ def check_team_actions(actions: Mapping[Hashable, Any], env: ParallelEnv) -> Non
 
 
 def check_batch_actions(actions: Tree, space: gym.Space, batch: tuple[int, int]) -> None:
-    """Refuse actions of another shape than ``[worlds, agents, ...]``, or outside the space."""
+    """Refuse actions that are not shaped ``[*batch, ...]``, or are outside one agent's space."""
     try:
         parts = leaves(space, actions)
     except (TypeError, ValueError, LookupError):
         raise InputError(f"Actions must be arrays that are nested as {space} is.") from None
     for leaf, part in parts:
         values = np.asarray(part, object) if leaf.shape is None else to_numpy(part)
-        if values.shape != (shape := (*batch, *(leaf.shape or ()))):
+        shape = (*batch, *(leaf.shape or ()))
+        if values.shape != shape:
             raise InputError(f"Actions must be shaped {list(shape)}, not {list(values.shape)}.")
-        if (wrong := _outside(leaf, values)).any():
-            raise InputError(f"The action {values[wrong][0]} is not in {leaf}.{_hint(leaf)}")
+        outside = _outside(leaf, values)
+        if any_true(outside):
+            raise InputError(f"The action {values[outside][0]} is not in {leaf}.{_hint(leaf)}")
+
+
+def first_non_finite_world(values: Tree, worlds: np.ndarray, allow_infinity: bool) -> int | None:
+    """Return the first world in a mask whose values hold NaN, or infinity unless it is allowed.
+
+    Args:
+        values: Nested arrays with a first axis of worlds. They may hold Python objects.
+        worlds: The mask of the worlds to look at.
+        allow_infinity: Whether only NaN counts.
+
+    >>> rewards = np.array([[0.0], [np.inf], [np.nan]])
+    >>> first_non_finite_world(rewards, np.ones(3, bool), allow_infinity=True)
+    2
+    """
+    if not _has_non_finite(values, allow_infinity):
+        return None
+    for world in true_indices(worlds):
+        if _has_non_finite(values, allow_infinity, world):
+            return world
+    return None
+
+
+def _has_non_finite(value: Tree, allow_infinity: bool, world: int | None = None) -> bool:
+    """Look through nested values, or through one world's row of each array in them."""
+    if isinstance(value, (np.ndarray, np.floating, float)) or is_tensor(value):
+        numbers = to_numpy(value if world is None else value[world, ...])
+        kind = numbers.dtype.kind
+        if kind == "f":
+            if allow_infinity:
+                return any_true(np.isnan(numbers))
+            return not all_true(np.isfinite(numbers))
+        parts = numbers.ravel().tolist() if kind == "O" else []
+        world = None  # each object belongs to one world already
+    elif isinstance(value, (list, tuple)):
+        parts = list(value)
+    elif isinstance(value, Mapping):
+        parts = list(value.values())
+    else:
+        return False
+    for part in parts:  # noqa: SIM110, as a generator would double the time
+        if _has_non_finite(part, allow_infinity, world):
+            return True
+    return False
 
 
 def _fits(leaf: gym.Space, action: Any) -> bool:
+    """Return whether one action is in a space that has no subspaces."""
+    if type(leaf) is gym.spaces.Discrete and type(action) in (int, leaf.dtype.type):
+        # ``contains`` gives the same answer in about the time of a whole step of CartPole.
+        return 0 <= int(action) - int(leaf.start) < int(leaf.n)
     if isinstance(leaf, gym.spaces.Box):
         values = np.asarray(action)
-        return values.shape == leaf.shape and not _outside(leaf, values).any()
-    return isinstance(action, str) if isinstance(leaf, gym.spaces.Text) else leaf.contains(action)
+        return values.shape == leaf.shape and not any_true(_outside(leaf, values))
+    if isinstance(leaf, gym.spaces.Text):
+        return isinstance(action, str)
+    return leaf.contains(action)
 
 
 def _outside(leaf: Any, values: np.ndarray) -> np.ndarray:
-    """Return a mask of the entries of many actions that are not in a space."""
+    """Return the mask of the entries of many actions that are not in a space."""
     if leaf.shape is None:
         return ~np.vectorize(lambda action: _fits(leaf, action), [bool])(values)
-    if values.dtype.kind not in ("iu" if isinstance(leaf, gym.spaces.Discrete) else "biuf"):
+    is_discrete = isinstance(leaf, gym.spaces.Discrete)
+    allowed_kinds = "iu" if is_discrete else "biuf"
+    if values.dtype.kind not in allowed_kinds:
         return np.ones(values.shape, bool)
     if isinstance(leaf, gym.spaces.Box):
         return ~np.isfinite(values)
     if isinstance(leaf, gym.spaces.MultiBinary):
         return (values != 0) & (values != 1)
-    count = leaf.n if isinstance(leaf, gym.spaces.Discrete) else leaf.nvec
+    count = leaf.n if is_discrete else leaf.nvec
     outside = (values < leaf.start) | (values > leaf.start + (count - 1))
-    return outside | (values % 1 != 0) if values.dtype.kind == "f" else outside
-
-
-def check_started(started: bool | np.bool) -> None:
-    if not started:
-        raise gym.error.ResetNeeded("No episode is running. Call reset() before step().")
+    if values.dtype.kind == "f":
+        outside |= values % 1 != 0
+    return outside
 
 
 def _hint(space: gym.Space) -> str:
+    """Return a sentence that says what to pass, after a blank, or else nothing."""
     if isinstance(space, gym.spaces.Discrete):
         return f" Pass a whole number from {space.start} to {space.start + space.n - 1}."
     if isinstance(space, gym.spaces.MultiDiscrete):
-        low, high = space.start.min(), (space.start + space.nvec).max() - 1
+        low = space.start.min()
+        high = (space.start + space.nvec).max() - 1
         return f" Pass {space.nvec.size} whole numbers, from {low} to {high}."
-    return " Pass a string." if isinstance(space, gym.spaces.Text) else ""
+    if isinstance(space, gym.spaces.Text):
+        return " Pass a string."
+    return ""

@@ -1,67 +1,61 @@
-"""The Batch contract: N worlds under one Hierarchy, and the one step, score and replan."""
+"""The Batch: N worlds under one Hierarchy, and the one loop that steps, scores and replans.
+
+The Gymnasium, PettingZoo, vector and batched wrappers all call ``Batch.begin`` and
+``Batch.advance``. They differ only in the form in which they return the result.
+"""
 
 import inspect
-from collections.abc import Callable, Hashable, Sequence
-from typing import Any, NamedTuple, Protocol, runtime_checkable
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, TypeAlias
 
-import gymnasium as gym
 import numpy as np
 
-from hierwrap.core.arrays import Array, Tree, like, map_tree, per_world, to_numpy
+from hierwrap.core.abilities import implements
+from hierwrap.core.arrays import (
+    Array,
+    Tree,
+    all_true,
+    any_true,
+    copy_tree,
+    like,
+    map_tree,
+    per_world,
+    to_numpy,
+)
 from hierwrap.core.channels import FunctionChannel
 from hierwrap.core.errors import InputError, check_count
 from hierwrap.core.hierarchy import Hierarchy
-from hierwrap.core.scene import Scene
+from hierwrap.core.scene import Info, Scene
 from hierwrap.core.statistics import PlannerWithStatistics, Statistics
 from hierwrap.core.success import SuccessTracker
+from hierwrap.wrappers.actions import check_started, first_non_finite_world
 from hierwrap.wrappers.env_worlds import EnvWorlds
-from hierwrap.wrappers.finite import first_bad_world
 from hierwrap.wrappers.learnt_state import Layers, LearntState
+from hierwrap.wrappers.worlds import HasDeclared, HasPlaying, HasScene, Worlds
 
 ENDLESS_EPISODE = 30_000
 """The steps after which a run gives up on an episode that has no time limit."""
 
-Info = dict[str, Any]
+Seeds: TypeAlias = int | Sequence[int | None] | None
+"""One seed for each world, or one number ``s`` that gives world ``i`` the seed ``s + i``."""
 
-Seeds = int | Sequence[int | None] | None
-"""One for each world, or one number ``s`` that gives world ``i`` the seed ``s + i``."""
-
-Options = Info | Sequence[Info | None] | None
+Options: TypeAlias = Info | Sequence[Info | None] | None
 """Reset options for all worlds, or a list with those of each. ``None`` there skips the world."""
 
 
-class Worlds(Protocol):
-    """A flat batched environment, in numpy or torch. It never resets a world by itself.
+class Outcome(NamedTuple):
+    """What a step gave, before any reset.
 
-    The spaces are one agent's. Rewards are ``[worlds, agents]``, the two flags ``[worlds]``, and
-    info values either. These are used when present: ``state()`` with ``state_space``,
-    ``scene(obs, info)`` for parts that need more than observations, ``draw(world, subgoals)`` or
-    ``render()``, ``close()``, ``playing`` (a mask of the agents that will act again), a keyword
-    ``worlds`` of ``step`` (a mask of the worlds to move), and a keyword ``options`` of ``reset``
-    (a list with each world's).
+    Attributes:
+        info: The flat environment's info.
+        env_reward: The flat environment's rewards, ``[worlds, agents]``.
+        subgoal_reward: The weighted subgoal rewards, ``[worlds, agents]``.
+        reached: Who reached a subgoal, ``[worlds, agents]``.
+        terminated: Whose episode ended, ``[worlds]``.
+        truncated: Whose episode was cut short without terminating, ``[worlds]``.
     """
 
-    num_envs: int
-    agents: Sequence[Hashable]
-    observation_space: gym.Space
-    action_space: gym.Space
-
-    def reset(self, worlds: np.ndarray, seed: int | None) -> tuple[Tree, Info]:
-        """Reset the worlds in a mask, world ``i`` with ``seed + i``, and observe all worlds."""
-
-    def step(self, actions: Array) -> tuple[Tree, Array, Array, Array, Info]:
-        """Return observations, rewards, terminated, truncated and info."""
-
-
-@runtime_checkable
-class HasScene(Protocol):
-    def scene(self, obs: Tree, info: Info) -> Scene: ...
-
-
-class Outcome(NamedTuple):
-    """What a step gave, before any reset. The two flags are ``[worlds]``."""
-
-    info: Any
+    info: Tree
     env_reward: Array
     subgoal_reward: Array
     reached: np.ndarray
@@ -70,93 +64,119 @@ class Outcome(NamedTuple):
 
 
 class Batch:
-    """Steps flat worlds, scores their subgoals and replans. Every face is a view of one.
+    """Steps flat worlds, scores their subgoals and replans.
+
+    Args:
+        env: The flat worlds.
+        hierarchy: Chooses, shows and rewards the subgoals of all the worlds.
+        max_steps: Truncates episodes at this length, if given.
 
     Attributes:
-        obs, info, scene: The flat worlds' latest observations and infos, and a Scene of them.
+        obs: The flat worlds' latest observations.
+        info: The flat worlds' latest infos.
+        scene: Both of those, as the parts of the hierarchy see them.
+        started: The mask of the worlds that have been reset.
         success: Who has solved the task in the running episodes.
-        is_in_run: Whether hierwrap itself trains or evaluates on it. It then also refuses infinite
-            observations, which no network can read, and episodes that never end.
+        is_in_run: Whether hierwrap itself trains or evaluates on the batch. If so, it also refuses
+            infinite observations, which no network can read, and episodes that never end.
+
+    >>> import gymnasium as gym
+    >>> from hierwrap.core.assembly import assemble
+    >>> worlds = EnvWorlds([gym.make("CartPole-v1"), gym.make("CartPole-v1")])
+    >>> batch = Batch(worlds, assemble("rule", rule=lambda obs, info: "balance"))
+    >>> everyone, _ = batch.begin(seed=0)
+    >>> batch.advance(np.array([[0], [1]]), everyone).env_reward.tolist()
+    [[1.0], [1.0]]
     """
 
-    def __init__(self, env: Any, hierarchy: Hierarchy, max_steps: int | None = None) -> None:
+    def __init__(
+        self, env: Worlds | EnvWorlds, hierarchy: Hierarchy, max_steps: int | None = None
+    ) -> None:
         if max_steps is not None:
             check_count("max_steps", max_steps)
-        self.env, self.hierarchy, self.max_steps = env, hierarchy, max_steps
-        self.num_envs, self.agents = env.num_envs, list(env.agents)
+        self.env: Any = env  # callers reach the members of the worlds that they made
+        self.hierarchy = hierarchy
+        self.max_steps = max_steps
+        self.num_envs = env.num_envs
+        self.agents = list(env.agents)
         self.started = np.zeros(self.num_envs, bool)
-        self._steps = np.zeros(self.num_envs, int)
         self.success = SuccessTracker((self.num_envs, len(self.agents)), hierarchy.success)
         self.is_in_run = False
+        self._episode_steps = np.zeros(self.num_envs, int)
         self._layers = Layers([] if isinstance(env, EnvWorlds) else [env])
-        self._has_scene = isinstance(env, HasScene)
+        self._has_scene = implements(env, HasScene)
         self._takes_options = "options" in inspect.signature(env.reset).parameters
+
         hierarchy.allocate(self.num_envs, self.agents)
         planner = hierarchy.given.get("planner")
         if isinstance(planner, PlannerWithStatistics):
             self.restore_statistics(planner.statistics)
-        if isinstance(channel := hierarchy.channel, FunctionChannel) and not channel.has_space:
-            self._observe_flat(*env.reset(np.ones(self.num_envs, bool), None))
+        channel = hierarchy.channel
+        if isinstance(channel, FunctionChannel) and not channel.has_space:
+            self._set_scene(*env.reset(np.ones(self.num_envs, bool), None))
             channel.infer_space(hierarchy.situations(self.scene, self.scene.present))
 
     def begin(self, seed: Seeds = None, options: Options = None) -> tuple[np.ndarray, Outcome]:
         """Start episodes and plan for them. Return the mask of those worlds, and zero rewards."""
-        worlds, own_options = read_options(options, self.num_envs)
+        worlds, options_by_world = read_options(options, self.num_envs)
         self.started[worlds] = False
-        self._reset(worlds, _read_seeds(seed, self.num_envs), own_options)
-        self.hierarchy.replan(self.scene, worlds[:, None] & self._playing)
+        self._reset(worlds, _read_seeds(seed, self.num_envs), options_by_world)
+        self.hierarchy.replan(self.scene, self._playing_in(worlds))
         self.started[worlds] = True
-        zeros, never = np.zeros(self.scene.present.shape, np.float32), np.zeros_like(worlds)
-        return worlds, Outcome(self.info, zeros, zeros, zeros != 0, never, never)
+
+        no_reward = np.zeros(self.scene.present.shape, np.float32)
+        no_agent = np.zeros(self.scene.present.shape, bool)
+        no_world = np.zeros(self.num_envs, bool)
+        return worlds, Outcome(self.info, no_reward, no_reward, no_agent, no_world, no_world)
 
     def advance(
         self,
-        actions: Any,
+        actions: Tree,
         worlds: np.ndarray,
         to_reset: Callable[[np.ndarray], np.ndarray] | None = None,
     ) -> Outcome:
-        """Step the worlds in a mask, score the step, and replan in one call of the planner.
+        """Step some worlds, score the step, and replan for all of them in one call of the planner.
 
         Args:
-            to_reset: Given the mask of the worlds that have just finished, returns that of the
+            actions: The actions of all worlds, ``[worlds, agents, ...]``.
+            worlds: The mask of the worlds to step.
+            to_reset: Given the mask of the worlds that have just finished, returns the mask of the
                 worlds to reset before the planner is asked.
         """
-        if not self.started[worlds].all():
-            raise gym.error.ResetNeeded("No episode is running. Call reset() before step().")
-        left = worlds[:, None] & ~self._playing
-        subset = {} if worlds.all() else {"worlds": worlds}
-        acting = worlds[:, None] & self._playing & self.scene.present
-        obs, reward, terminated, truncated, info = self.env.step(actions, **subset)
-        self._steps += worlds
-        self.check_finite("reward", reward, worlds, allow_infinity=False)
-        self.check_finite("observation", obs, worlds, allow_infinity=not self.is_in_run)
-        self._observe_flat(obs, info)
-        ended, cut = to_numpy(terminated), to_numpy(truncated)
-        if self.max_steps is not None:
-            cut = cut | (worlds & (self._steps >= self.max_steps))
-        cut = cut & ~ended
-        playing = (worlds & ~(ended | cut))[:, None] & self._playing & self.scene.present
+        check_started(all_true(self.started) or all_true(self.started[worlds]))
+        was_playing = self._playing_in(worlds)
+        acting = was_playing & self.scene.present
+        reward, terminated, truncated = self._step_env(actions, worlds)
+
+        finished = to_numpy(terminated) | truncated
+        running = worlds & ~finished
+        playing = self._playing_in(running) & self.scene.present
         self.success.update(self.scene, worlds, acting | playing, self._reported_success())
         if self.is_in_run:
-            self._check_episode_lengths(worlds & ~(ended | cut))
-        subgoal_reward, reached = self._score(worlds, left, playing)
-        self.hierarchy.record(worlds, reward, subgoal_reward, playing, cut)
+            self._check_episode_lengths(running)
+
+        subgoal_reward, reached = self._score(worlds, was_playing, playing)
+        self.hierarchy.record(worlds, reward, subgoal_reward, playing, truncated)
+
         info = self.info
-        if to_reset is not None and (resetting := to_reset(ended | cut)).any():
-            info = map_tree(lambda leaf: like(leaf, leaf, copy=True), info)  # reset may reuse it
-            self._reset(resetting)
-            playing |= resetting[:, None] & self._playing
+        if to_reset is not None:
+            resetting = to_reset(finished)
+            if any_true(resetting):
+                info = copy_tree(info)  # a reset may write over these arrays
+                self._reset(resetting)
+                playing |= self._playing_in(resetting)
         self.hierarchy.replan(self.scene, playing)
-        return Outcome(info, reward, subgoal_reward, reached, terminated, like(cut, terminated))
+        truncated = like(truncated, terminated)
+        return Outcome(info, reward, subgoal_reward, reached, terminated, truncated)
 
     def check_finite(
         self, name: str, values: Tree, worlds: np.ndarray, allow_infinity: bool
     ) -> None:
         """Refuse NaN, and perhaps infinity, in the values of the worlds in a mask."""
-        world = first_bad_world(values, worlds, allow_infinity)
+        world = first_non_finite_world(values, worlds, allow_infinity)
         if world is None:
             return
-        step = self._steps[world]
+        step = self._episode_steps[world]
         when = f"step {step} of an episode" if step else "the reset"
         where = f", in world {world}" if self.num_envs > 1 else ""
         problem = "NaN" if allow_infinity else "NaN or infinity"
@@ -166,7 +186,7 @@ class Batch:
         )
 
     def learnt_states(self) -> list[LearntState]:
-        """Return what each world's own wrappers have learnt. Batched worlds share one state."""
+        """Return what each world's wrappers have learnt. Batched worlds share one state."""
         if isinstance(self.env, EnvWorlds):
             return self.env.each("learnt_state", range(self.num_envs))
         return [self._layers.learnt()]
@@ -177,7 +197,7 @@ class Batch:
             return
         if isinstance(self.env, EnvWorlds):
             calls = {world: (states[world % len(states)], frozen) for world in range(self.num_envs)}
-            self.env.pool.map("restore_learnt_state", calls)
+            self.env.map("restore_learnt_state", calls)
         else:
             self._layers.restore(states[0], frozen)
 
@@ -186,13 +206,51 @@ class Batch:
         self.restore_learnt_states([statistics.values], frozen=True)
         statistics.is_restored = True
 
+    def _step_env(self, actions: Tree, worlds: np.ndarray) -> tuple[Array, Array, np.ndarray]:
+        """Step the flat worlds and check their numbers. Return rewards, terminated, truncated."""
+        if all_true(worlds):
+            obs, reward, terminated, truncated, info = self.env.step(actions)
+        else:
+            obs, reward, terminated, truncated, info = self.env.step(actions, worlds=worlds)
+        self._episode_steps += worlds
+        self.check_finite("reward", reward, worlds, allow_infinity=False)
+        self.check_finite("observation", obs, worlds, allow_infinity=not self.is_in_run)
+        self._set_scene(obs, info)
+
+        truncated = to_numpy(truncated)
+        if self.max_steps is not None:
+            truncated = truncated | (worlds & (self._episode_steps >= self.max_steps))
+        return reward, terminated, truncated & ~to_numpy(terminated)
+
+    def _score(
+        self, worlds: np.ndarray, was_playing: np.ndarray, playing: np.ndarray
+    ) -> tuple[Array, np.ndarray]:
+        """Return the subgoal rewards of the worlds that stepped, and who reached a subgoal."""
+        present = self.scene.present
+        if not all_true(was_playing & present):
+            has_left = worlds[:, None] & ~was_playing
+            self.hierarchy.dismiss(has_left | ~present)
+            self.scene.present = present & worlds[:, None]  # a world that waits earns nothing
+        declared = self.env.declared if implements(self.env, HasDeclared) else None
+        subgoal_reward, reached = self.hierarchy.score(self.scene, declared, playing)
+        self.scene.present = present
+        return subgoal_reward, reached
+
+    def _playing_in(self, worlds: np.ndarray) -> np.ndarray:
+        """Return who will act again in a mask of worlds. It broadcasts to ``[world, agent]``."""
+        if implements(self.env, HasPlaying):
+            return worlds[:, None] & self.env.playing
+        return worlds[:, None]
+
     def _reported_success(self) -> Array | None:
         if isinstance(self.env, EnvWorlds):
             return self.env.successes
         return self.info.get("is_success")
 
     def _check_episode_lengths(self, running: np.ndarray) -> None:
-        if self.max_steps is not None or not (self._steps[running] == ENDLESS_EPISODE).any():
+        if self.max_steps is not None:
+            return
+        if not any_true(self._episode_steps[running] == ENDLESS_EPISODE):
             return
         if isinstance(self.env, EnvWorlds) and self.env.first.has_time_limit():
             return
@@ -202,38 +260,25 @@ class Batch:
             "run that has begun, add --resume --set evaluation.env.max_steps=500 instead."
         )
 
-    @property
-    def _playing(self) -> Array:
-        return getattr(self.env, "playing", np.True_)
-
-    def _score(
-        self, worlds: np.ndarray, left: np.ndarray, playing: np.ndarray
-    ) -> tuple[Array, np.ndarray]:
-        present = self.scene.present
-        self.hierarchy.dismiss(left | ~present)
-        self.scene.present = present & worlds[:, None]
-        scored = self.hierarchy.score(self.scene, getattr(self.env, "declared", None), playing)
-        self.scene.present = present
-        return scored
-
     def _reset(
-        self, worlds: np.ndarray, seeds: Sequence[int | None] = (), options: Sequence[Any] = ()
+        self,
+        worlds: np.ndarray,
+        seeds: Sequence[int | None] = (),
+        options: Sequence[Info | None] = (),
     ) -> None:
-        extra = {"options": options} if self._takes_options and any(options) else {}
-        # Worlds take one seed and count up from it, so other seeds need a call each.
-        firsts = {w: None if s is None else s - w for w, s in enumerate(seeds) if worlds[w]}
-        for first in set(firsts.values()) or [None]:
-            others = [world for world, own in firsts.items() if own != first]
-            (chosen := worlds.copy())[others] = False
-            obs, info = self.env.reset(chosen, first, **extra)
-        self._steps[worlds] = 0
+        keywords = {"options": options} if self._takes_options and any(options) else {}
+        for base_seed, group in _group_by_base_seed(worlds, seeds):
+            obs, info = self.env.reset(group, base_seed, **keywords)
+        self._episode_steps[worlds] = 0
         self.check_finite("observation", obs, worlds, allow_infinity=not self.is_in_run)
-        self._observe_flat(obs, info)
+        self._set_scene(obs, info)
         self.success.begin(worlds)
         self.hierarchy.begin(self.scene, worlds, seeds)
 
-    def _observe_flat(self, obs: Tree, info: Any) -> None:
-        self.obs, self.info = obs, map_tree(lambda leaf: per_world(leaf, self.num_envs), info)
+    def _set_scene(self, obs: Tree, info: Tree) -> None:
+        """Keep the flat worlds' latest observations and infos."""
+        self.obs = obs
+        self.info = map_tree(lambda leaf: per_world(leaf, self.num_envs), info)
         if self._has_scene:
             self.scene: Scene = self.env.scene(obs, info)
         else:
@@ -243,14 +288,34 @@ class Batch:
 
 
 def world_mask(worlds: Array | None, count: int) -> np.ndarray:
-    """Return a mask of worlds, which is all of them if none is given."""
+    """Return a checked mask of ``count`` worlds, which is all of them if none is given.
+
+    >>> world_mask(None, 2), world_mask([False, True], 2)
+    (array([ True,  True]), array([False,  True]))
+    """
     mask = np.ones(count, bool) if worlds is None else to_numpy(worlds)
     if mask.shape != (count,) or mask.dtype != bool:
         raise InputError(f"A mask of worlds must hold {count} booleans.")
     return mask
 
 
+def read_options(options: Options, count: int) -> tuple[np.ndarray, Sequence[Info | None]]:
+    """Return the mask of the worlds to reset, and each world's options.
+
+    >>> read_options([{"level": 2}, None], 2)
+    (array([ True, False]), [{'level': 2}, None])
+    """
+    if not isinstance(options, Sequence):
+        shared = dict(options or {})
+        worlds = world_mask(shared.pop("reset_mask", None), count)
+        return worlds, [shared] * count
+    if len(options) != count:
+        raise InputError(f"Give one entry for each of {count} worlds in the options.")
+    return np.array([entry is not None for entry in options]), options
+
+
 def _read_seeds(seed: Any, count: int) -> Sequence[int | None]:
+    """Return a seed for each world, or nothing if no seed was given."""
     if seed is None:
         return ()
     if np.ndim(seed) == 0:
@@ -258,14 +323,27 @@ def _read_seeds(seed: Any, count: int) -> Sequence[int | None]:
         return range(seed, seed + count)
     if len(seed) != count:
         raise InputError(f"Give one seed, or one for each of the {count} worlds.")
-    return [None if own is None else int(own) for own in seed]
+    return [None if entry is None else int(entry) for entry in seed]
 
 
-def read_options(options: Options, count: int) -> tuple[np.ndarray, Sequence[Info | None]]:
-    """Return the mask of the worlds to reset, and each world's options."""
-    if not isinstance(options, Sequence):
-        shared = dict(options or {})
-        return world_mask(shared.pop("reset_mask", None), count), [shared] * count
-    if len(options) != count:
-        raise InputError(f"Give one entry for each of {count} worlds in the options.")
-    return np.array([own is not None for own in options]), options
+def _group_by_base_seed(
+    worlds: np.ndarray, seeds: Sequence[int | None]
+) -> list[tuple[int | None, np.ndarray]]:
+    """Split a mask of worlds into masks that one call of ``Worlds.reset`` can seed.
+
+    That call gives world ``i`` the seed ``base + i``, so each different base needs a call.
+
+    >>> _group_by_base_seed(np.array([True, False, True]), [7, 0, 9])
+    [(7, array([ True, False,  True]))]
+    """
+    base_of_world = {
+        world: None if seed is None else seed - world
+        for world, seed in enumerate(seeds)
+        if worlds[world]
+    }
+    if not base_of_world:
+        return [(None, worlds.copy())]
+    groups = {base: np.zeros_like(worlds) for base in set(base_of_world.values())}
+    for world, base in base_of_world.items():
+        groups[base][world] = True
+    return list(groups.items())

@@ -1,14 +1,18 @@
-"""The batched face: arrays shaped ``[worlds, agents, ...]``."""
+"""The wrapper for a batched environment, whose arrays are shaped ``[worlds, agents, ...]``."""
 
 import dataclasses
-from typing import Any, Unpack
+from typing import Any, NamedTuple, Unpack
 
 import gymnasium as gym
 import numpy as np
 
+from hierwrap.core.abilities import implements
 from hierwrap.core.arrays import (
     Array,
     Tree,
+    all_true,
+    any_true,
+    copy_tree,
     like,
     map_tree,
     namespace,
@@ -25,23 +29,37 @@ from hierwrap.core.assembly import (
 from hierwrap.core.errors import check_arguments
 from hierwrap.core.hierarchy import Hierarchy
 from hierwrap.core.parts import Planner
-from hierwrap.core.scene import Scene
+from hierwrap.core.scene import Info, Scene
 from hierwrap.core.specs import PlannerLike
 from hierwrap.core.trees import leaves
 from hierwrap.wrappers.actions import check_batch_actions, check_started
-from hierwrap.wrappers.batch import Batch, Info, Options, Outcome, Seeds, Worlds, world_mask
+from hierwrap.wrappers.batch import Batch, Options, Outcome, Seeds, world_mask
 from hierwrap.wrappers.groups import Groups
 from hierwrap.wrappers.observations import MASK, extend, extend_space, extend_state_space
-
-__all__ = ["BatchedSubgoalWrapper", "Info", "Worlds", "world_mask"]
+from hierwrap.wrappers.worlds import (
+    Closes,
+    Draws,
+    HasArrayTemplate,
+    Worlds,
+    metadata_of,
+    render_mode_of,
+)
 
 
 class BatchedSubgoalWrapper(Batch):
     """Gives subgoals to every agent in a batch of worlds, with one planner call for all of them.
 
-    It takes a ``Worlds`` and the arguments of ``SubgoalWrapper``. A finished world resets in the
-    same step; ``info["final_obs"]`` is the observation with those resets undone, and
-    ``info["reset_info"]`` the info after them. Unlike agents have their arrays by group.
+    A world that finishes is reset in the same step. ``info["final_obs"]`` is then the observation
+    before those resets, and ``info["reset_info"]`` is the info after them. If the agents are not
+    alike, observations and actions are dicts with an entry for each of ``groups``.
+
+    Args:
+        env: The flat batched environment, in numpy or torch.
+        planner: A ``str -> str`` callable, a Planner, a spec such as ``"hf:MODEL"``, or a whole
+            Hierarchy.
+        max_steps: Truncates episodes at this length, if given.
+        **parts: ``describe``, ``options``, ``progress``, ``reached`` and the other arguments of
+            ``hierwrap.core.assembly.assemble``.
 
     >>> import hierwrap, torch
     >>> env = hierwrap.batched_env("HierNavigation-v0", num_envs=3, planner="rule")
@@ -63,54 +81,73 @@ class BatchedSubgoalWrapper(Batch):
         check_arguments(parts, assemble, BatchedSubgoalWrapper)
         hierarchy = planner if isinstance(planner, Hierarchy) else assemble(planner, **parts)
         super().__init__(env, hierarchy, max_steps)
-        subgoal, self._flat_groups = hierarchy.channel.space, Groups.of(env)
+        subgoal_space = hierarchy.channel.space
+        self._flat_groups = Groups.of(env)
         self.groups = Groups(
-            group._replace(observation_space=extend_space(group.observation_space, subgoal))
+            group._replace(observation_space=extend_space(group.observation_space, subgoal_space))
             for group in self._flat_groups
         )
         self.observation_space, self.action_space = self.groups.spaces()
-        self.state_space = extend_state_space(env, subgoal, len(self.agents))
-        self.metadata = getattr(env, "metadata", {"render_modes": []})
-        self.render_mode = getattr(env, "render_mode", None)
-        self._template = getattr(env, "template", None)
+        self.state_space = extend_state_space(env, subgoal_space, len(self.agents))
+        self.metadata = metadata_of(env)
+        self.render_mode = render_mode_of(env)
+        self._template = env.template if implements(env, HasArrayTemplate) else None
+        """An array in the library, and on the device, that all numbers go to."""
 
     def reset(self, *, seed: Seeds = None, options: Options = None) -> tuple[Tree, Info]:
-        """Reset all worlds, those in ``options["reset_mask"]``, or those with listed options."""
+        """Reset all worlds, those in ``options["reset_mask"]``, or those with listed options.
+
+        Args:
+            seed: A seed for each world, or one number ``s`` that gives world ``i`` ``s + i``.
+            options: A dict for all worlds, or a list with a dict or ``None`` for each world.
+        """
         _, outcome = self.begin(seed, options)
-        if self._template is None:  # an array of the library that all numbers go to
+        if self._template is None:
             _, self._template = leaves(self.env.observation_space, self.obs)[0]
         return self._observe(self.scene), self._make_info(outcome, self.success.teams())
 
     def step(
         self, actions: Tree, *, worlds: Array | None = None, autoreset: bool = True
     ) -> tuple[Tree, Array, Array, Array, Info]:
-        """Step all worlds, or only those in the mask ``worlds``."""
-        moving, final = world_mask(worlds, self.num_envs), Info()
-        check_started(self.started[moving].all())
-        for group, part in self.groups.split(actions):
-            check_batch_actions(part, group.action_space, (self.num_envs, len(group.members)))
+        """Step the worlds, reward their subgoals, and plan for the subgoals that have ended.
 
-        succeeded = np.zeros(self.num_envs, bool)
+        Args:
+            actions: ``[worlds, agents, ...]``.
+            worlds: The mask of the worlds to step. The default is all of them.
+            autoreset: Whether to reset the worlds that finish.
 
-        def keep_final(finished: np.ndarray) -> np.ndarray:
-            if finished.any():
-                succeeded[:] = self.success.teams()
-                present = self.scene.present & finished[:, None]
-                final.update(self._snapshot(dataclasses.replace(self.scene, present=present)))
+        Returns:
+            Observations ``[worlds, agents, ...]``, rewards ``[worlds, agents]``, terminated and
+            truncated ``[worlds]``, and an info of arrays.
+        """
+        stepping = world_mask(worlds, self.num_envs)
+        check_started(all_true(self.started[stepping]))
+        for group, group_actions in self.groups.split(actions):
+            shape = self.num_envs, len(group.members)
+            check_batch_actions(group_actions, group.action_space, shape)
+
+        final: _BeforeReset | None = None
+
+        def reset_finished(finished: np.ndarray) -> np.ndarray:
+            nonlocal final
+            if any_true(finished):
+                final = self._before_reset(finished)
             return finished
 
-        outcome = self.advance(actions, moving, keep_final if autoreset else None)
+        outcome = self.advance(actions, stepping, reset_finished if autoreset else None)
         obs = self._observe(self.scene)
-        info = self._make_info(outcome, succeeded if final else self.success.teams())
-        if final:
-            self._add_final(info, final, obs, to_numpy(outcome.terminated | outcome.truncated))
-        elif autoreset:
-            info["final_obs"] = obs
+        if final is None:
+            info = self._make_info(outcome, self.success.teams())
+            if autoreset:
+                info["final_obs"] = obs
+        else:
+            info = self._make_info(outcome, final.succeeded)
+            info.update(self._final_info(final, obs))
         reward = info["env_reward"] + info["subgoal_reward"]
         return obs, reward, outcome.terminated, outcome.truncated, info
 
     def plan_with(self, planner: Planner, worlds: np.ndarray) -> Tree:
-        """Let a planner give these worlds new subgoals at once, and return the observations."""
+        """Let a planner give a mask of worlds new subgoals at once. Return the observations."""
         self.hierarchy.plan_with(planner, self.scene, self.scene.present & worlds[:, None])
         return self._observe(self.scene)
 
@@ -120,57 +157,78 @@ class BatchedSubgoalWrapper(Batch):
         self.check_finite("state", state, self.started, allow_infinity=not self.is_in_run)
         if not isinstance(self.hierarchy.channel.space, gym.spaces.Box):
             return state
-        parts = [like(p, state).reshape(self.num_envs, -1) for p in (state, self._subgoal_features)]
+        subgoals = like(self._encoded_subgoals, state)
+        parts = [state.reshape(self.num_envs, -1), subgoals.reshape(self.num_envs, -1)]
         return namespace(state).concat(parts, axis=1)
 
     def render(self, world: int = 0) -> Any:
-        if hasattr(self.env, "draw"):
+        """Return a picture of one world, with its subgoals if the environment can draw them."""
+        if implements(self.env, Draws):
             return self.env.draw(world, self.hierarchy.subgoals)
         return self.env.render()
 
     def close(self) -> None:
-        if hasattr(self.env, "close"):
+        """Close the flat environment."""
+        if implements(self.env, Closes):
             self.env.close()
 
-    def _snapshot(self, scene: Scene) -> Info:
-        """Return copies of what a reset is about to replace."""
-        final = {"final_obs": self._observe(scene)}
-        if self.state_space is not None:
-            final["final_state"] = self.state()
-        return map_tree(lambda leaf: like(leaf, leaf, copy=True), final)
+    def _before_reset(self, finished: np.ndarray) -> "_BeforeReset":
+        """Return copies of what a reset of the finished worlds is about to replace."""
+        succeeded = self.success.teams()
+        present = self.scene.present & finished[:, None]
+        obs = copy_tree(self._observe(dataclasses.replace(self.scene, present=present)))
+        state = None if self.state_space is None else copy_tree(self.state())
+        return _BeforeReset(finished, succeeded, obs, state)
 
-    def _add_final(self, info: Info, final: Info, obs: Tree, finished: np.ndarray) -> None:
-        """Add a snapshot to an info. Its rows of unfinished worlds show their present subgoals."""
+    def _final_info(self, final: "_BeforeReset", obs: Tree) -> Info:
+        """Return the info's entries about a reset. Unfinished worlds show their new subgoals."""
 
-        def merge(old: Array, new: Array) -> Array:
-            is_old = like(finished.reshape(-1, *[1] * (old.ndim - 1)), old)
-            return namespace(old).where(is_old, old, new)
+        def old_where_finished(old: Array, new: Array) -> Array:
+            shape = (-1,) + (1,) * (old.ndim - 1)
+            return namespace(old).where(like(final.finished.reshape(shape), old), old, new)
 
-        now = {"final_obs": obs, "final_state": self.state() if "final_state" in final else None}
-        info |= map_tree(merge, final, now)
-        info["reset_info"] = self.info | self.hierarchy.info()
-        if MASK in self.info:  # it is for the next action
-            info[MASK] = self.info[MASK]
+        entries = {"final_obs": map_tree(old_where_finished, final.obs, obs)}
+        if final.state is not None:
+            entries["final_state"] = map_tree(old_where_finished, final.state, self.state())
+        entries["reset_info"] = self.info | self.hierarchy.info()
+        if MASK in self.info:  # the mask is for the next action, which is in the new episode
+            entries[MASK] = self.info[MASK]
+        return entries
 
     def _observe(self, scene: Scene) -> Tree:
+        """Return the flat observations with the subgoals added."""
         entries = numbers_like(self.hierarchy.encode(scene), self._template)
-        self._subgoal_features = entries["subgoal"]
+        self._encoded_subgoals = entries["subgoal"]
         if self.is_in_run and not isinstance(self.hierarchy.channel.space, gym.spaces.Text):
             self.check_finite("subgoal's channel", entries, self.started, allow_infinity=False)
         if len(self.groups) == 1:
             return extend(self.obs, self.env.observation_space, entries)
-        parts = self._flat_groups.split(self.obs)
-        return self.groups.join(
-            [extend(obs, own, pick(entries, np.s_[:], members)) for (members, own, _), obs in parts]
-        )
+        parts = []
+        for group, flat_obs in self._flat_groups.split(self.obs):
+            group_entries = pick(entries, slice(None), group.members)
+            parts.append(extend(flat_obs, group.observation_space, group_entries))
+        return self.groups.join(parts)
 
     def _make_info(self, outcome: Outcome, succeeded: np.ndarray) -> Info:
-        own = self.hierarchy.info() | {"subgoal_reached": outcome.reached}
+        """Return the flat info with the hierarchy's entries added."""
+        env_reward = like(outcome.env_reward, self._template)
+        subgoal_reward = outcome.subgoal_reward
+        reward_dtype = to_numpy(env_reward[:0]).dtype
+        if isinstance(subgoal_reward, np.ndarray) and reward_dtype.kind == "f":
+            subgoal_reward = subgoal_reward.astype(reward_dtype, copy=False)
+
+        entries = self.hierarchy.info()
+        entries["subgoal_reached"] = outcome.reached
         if self.success.has_signal or "is_success" in outcome.info:
-            own["is_success"] = succeeded
-        reward = like(outcome.env_reward, self._template)
-        subgoal_reward, dtype = outcome.subgoal_reward, to_numpy(reward[:0]).dtype
-        if isinstance(subgoal_reward, np.ndarray) and dtype.kind == "f":
-            subgoal_reward = subgoal_reward.astype(dtype, copy=False)
-        own["subgoal_reward"] = subgoal_reward
-        return outcome.info | numbers_like(own, self._template) | {"env_reward": reward}
+            entries["is_success"] = succeeded
+        entries["subgoal_reward"] = subgoal_reward
+        return {**outcome.info, **numbers_like(entries, self._template), "env_reward": env_reward}
+
+
+class _BeforeReset(NamedTuple):
+    """The end of the episodes that an autoreset replaces. Each value has a row for every world."""
+
+    finished: np.ndarray
+    succeeded: np.ndarray
+    obs: Tree
+    state: Array | None

@@ -27,7 +27,11 @@ def share_arguments(spec: EnvSpec | None, horizon: int | None = None) -> EnvSpec
 
 
 def find_horizon(env: gym.Env, max_steps: int | None) -> int | None:
-    """Return the least of ``max_steps`` and the environment's time limits, if there is any."""
+    """Return the least of ``max_steps`` and the environment's time limits, if there is any.
+
+    >>> find_horizon(gym.make("CartPole-v1"), max_steps=1000)
+    500
+    """
     limits = [] if max_steps is None else [max_steps]
     for layer in layers(env):
         if isinstance(layer, gym.wrappers.TimeLimit):

@@ -1,24 +1,34 @@
 """Agents with the same spaces form a group, whose values stack into the same arrays."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple, Protocol, Self
 
 import gymnasium as gym
 import numpy as np
 
+from hierwrap.core.abilities import implements
 from hierwrap.core.arrays import Tree
 
 
 class Group(NamedTuple):
-    """``members`` are the indices of its agents, and the spaces are one agent's."""
+    """Some like agents: their indices in the team, and the spaces of one of them."""
 
     members: list[int]
     observation_space: Any
     action_space: Any
 
 
+class HasGroups(Protocol):
+    """Worlds, or a batch, whose agents need not be alike."""
+
+    groups: Sequence[Group]
+
+
 class Groups(list[Group]):
-    """A team of like agents has one tree of arrays. Any other has one for each group, in a dict.
+    """The groups of a team.
+
+    The observations or actions of a team of like agents are one tree of arrays. Those of any other
+    team are a dict with a tree for each group, under ``group_0``, ``group_1`` and so on.
 
     >>> small, large = gym.spaces.Discrete(2), gym.spaces.Discrete(3)
     >>> groups = Groups.by_spaces([(small, small), (large, small), (small, small)])
@@ -28,16 +38,20 @@ class Groups(list[Group]):
 
     @classmethod
     def by_spaces(cls, spaces: Sequence[tuple[gym.Space, gym.Space]]) -> Self:
-        """Group agents by their observation space and action space."""
-        firsts = [spaces.index(pair) for pair in spaces]
-        members = {first: [i for i, f in enumerate(firsts) if f == first] for first in firsts}
-        return cls(Group(own, *spaces[first]) for first, own in members.items())
+        """Group agents, given each one's observation space and action space."""
+        by_first_member: dict[int, Group] = {}
+        for agent, pair in enumerate(spaces):
+            first_member = spaces.index(pair)  # spaces compare equal, but have no hash
+            by_first_member.setdefault(first_member, Group([], *pair)).members.append(agent)
+        return cls(by_first_member.values())
 
     @classmethod
     def of(cls, env: Any) -> Self:
         """Return the groups of a batch, or of Worlds. Without ``groups``, its agents are alike."""
-        alike = [Group(list(range(len(env.agents))), env.observation_space, env.action_space)]
-        return cls(getattr(env, "groups", alike))
+        if implements(env, HasGroups):
+            return cls(env.groups)
+        everyone = list(range(len(env.agents)))
+        return cls([Group(everyone, env.observation_space, env.action_space)])
 
     def split(self, tree: Tree) -> list[tuple[Group, Tree]]:
         """Return each group with its part of a team's observations or actions."""
@@ -47,26 +61,31 @@ class Groups(list[Group]):
 
     def join(self, parts: Sequence[Tree]) -> Tree:
         """Return a team's observations or actions, from those of each group."""
-        return parts[0] if len(self) == 1 else {f"group_{i}": p for i, p in enumerate(parts)}
+        if len(self) == 1:
+            return parts[0]
+        return {f"group_{index}": part for index, part in enumerate(parts)}
 
     def spaces(self) -> tuple[Any, Any]:
         """Return one agent's observation space and action space, by group if there are several."""
-        _, observations, actions = map(self.join, zip(*self, strict=True))
+        observation_spaces = self.join([group.observation_space for group in self])
+        action_spaces = self.join([group.action_space for group in self])
         if len(self) == 1:
-            return observations, actions
-        return gym.spaces.Dict(observations), gym.spaces.Dict(actions)
+            return observation_spaces, action_spaces
+        return gym.spaces.Dict(observation_spaces), gym.spaces.Dict(action_spaces)
 
     def take(self, values: np.ndarray, axis: int) -> list[np.ndarray]:
         """Return each group's part of an array that has an axis of agents."""
-        return [values] if len(self) == 1 else [values.take(g.members, axis) for g in self]
+        if len(self) == 1:
+            return [values]
+        return [values.take(group.members, axis) for group in self]
 
     def interleave(self, parts: Sequence[np.ndarray]) -> np.ndarray:
         """Return ``[..., agents, width]``, given each group's ``[..., members, width]``."""
         if len(self) == 1:
             return parts[0]
-        leading = max((part.shape[:-2] for part in parts), key=len)
+        leading_shape = max((part.shape[:-2] for part in parts), key=len)
         agents = sum(len(group.members) for group in self)
-        whole = np.empty((*leading, agents, parts[0].shape[-1]), parts[0].dtype)
+        whole = np.empty((*leading_shape, agents, parts[0].shape[-1]), parts[0].dtype)
         for group, part in zip(self, parts, strict=True):
             whole[..., group.members, :] = part
         return whole

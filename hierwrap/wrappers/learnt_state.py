@@ -1,4 +1,4 @@
-"""What an environment's own wrappers learn while it runs, such as a normaliser's mean and variance.
+"""What an environment's wrappers learn while it runs, such as a normaliser's mean and variance.
 
 An executor that trained behind such a wrapper needs the same statistics whenever it acts.
 """
@@ -15,10 +15,11 @@ LearntState = dict[str, np.ndarray]
 """Values by their place, such as ``1.obs_rms.mean``: the layer's depth, and the attributes."""
 
 _SPREADS = {"var", "std", "variance", "m2"}
+_COUNTS = {"count", "n"}
 
 
 class Layers:
-    """Reads and restores the learnt numbers of an environment and the wrappers round it.
+    """Reads and restores the learnt numbers of an environment and the wrappers around it.
 
     Learnt numbers are running statistics in any layer, and whatever numbers an observation wrapper
     has changed since it was made.
@@ -34,50 +35,51 @@ class Layers:
     """
 
     def __init__(self, layers: Sequence[Any]) -> None:
-        # Counted from the inside, so that a wrapper added round them moves nothing.
+        # Counted from the inside, so that a wrapper added around them moves nothing.
         self._layers = list(reversed(layers))
         self._initial = self._read()
 
     def learnt(self) -> LearntState:
         """Return a copy of each value that differs from its first one."""
-        return {
-            place: value
-            for place, value in self._read().items()
-            if place not in self._initial or not np.array_equal(value, self._initial[place])
-        }
+        changed = {}
+        for place, value in self._read().items():
+            if place not in self._initial or not np.array_equal(value, self._initial[place]):
+                changed[place] = value
+        return changed
 
     def restore(self, state: Mapping[str, np.ndarray], frozen: bool) -> None:
         """Put back what ``learnt`` gave. If ``frozen``, Gymnasium's normalisers stop learning."""
         for place, value in state.items():
             owner, name = self._find(place)
-            present = getattr(owner, name, None)
-            is_array = isinstance(present, np.ndarray) or value.ndim > 0
+            current = getattr(owner, name, None)
+            is_array = isinstance(current, np.ndarray) or value.ndim > 0
             setattr(owner, name, value.copy() if is_array else value.item())
-            layer = self._layers[int(place.partition(".")[0])]
+            depth = int(place.partition(".")[0])
+            layer = self._layers[depth]
             if frozen and hasattr(layer, "update_running_mean"):
                 layer.update_running_mean = False
 
     def _read(self) -> LearntState:
-        return {
-            f"{path}.{name}": np.array(value)
-            for path, owner in self._owners()
-            for name, value in vars(owner).items()
-            if _is_number(value) and name != "_np_random_seed"
-        }
+        """Return a copy of every number that may be learnt."""
+        state = {}
+        for path, owner in self._owners():
+            for name, value in vars(owner).items():
+                if _is_number(value) and name != "_np_random_seed":
+                    state[f"{path}.{name}"] = np.array(value)
+        return state
 
-    def _owners(self) -> Iterator[tuple[str, Any]]:
+    def _owners(self) -> Iterator[tuple[str, object]]:
         """Yield each object whose numbers are learnt, with its place."""
         for depth, layer in enumerate(self._layers):
             is_wrapper = depth > 0
             if isinstance(layer, gym.ObservationWrapper) or (is_wrapper and _has_statistics(layer)):
                 yield str(depth), layer
-            for name, value in getattr(layer, "__dict__", {}).items():
-                parts = value.items() if isinstance(value, dict) else [("", value)]
-                for key, part in parts:
-                    if _has_statistics(part) and not any(part is other for other in self._layers):
-                        yield f"{depth}.{name}" + f"[{key}]" * isinstance(value, dict), part
+            for name, member in _members(layer):
+                if _has_statistics(member) and not any(member is other for other in self._layers):
+                    yield f"{depth}.{name}", member
 
-    def _find(self, place: str) -> tuple[Any, str]:
+    def _find(self, place: str) -> tuple[object, str]:
+        """Return the object that holds a learnt value, and the name of its attribute."""
         path, _, name = place.rpartition(".")
         owners = dict(self._owners())
         if path not in owners or name.startswith("__"):
@@ -88,10 +90,22 @@ class Layers:
         return owners[path], name
 
 
+def _members(layer: object) -> Iterator[tuple[str, object]]:
+    """Yield a layer's attributes by name. A dict gives each of its values, as ``name[key]``."""
+    for name, value in getattr(layer, "__dict__", {}).items():
+        if isinstance(value, dict):
+            for key, member in value.items():
+                yield f"{name}[{key}]", member
+        else:
+            yield name, value
+
+
 def _has_statistics(thing: object) -> bool:
     """Return whether an object keeps a mean, a spread and a count, as a ``RunningMeanStd`` does."""
     names = {name.strip("_").lower() for name in getattr(thing, "__dict__", ())}
-    return "mean" in names and bool(names & _SPREADS) and bool(names & {"count", "n"})
+    has_spread = not names.isdisjoint(_SPREADS)
+    has_count = not names.isdisjoint(_COUNTS)
+    return "mean" in names and has_spread and has_count
 
 
 def _is_number(value: object) -> bool:

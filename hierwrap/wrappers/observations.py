@@ -1,20 +1,27 @@
-"""How a flat observation gains its subgoal, on every face."""
+"""How a flat observation gains its subgoal, and a flat info its subgoal keys, in every wrapper."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
 
 import gymnasium as gym
 import numpy as np
 
-from hierwrap.core.arrays import pick
+from hierwrap.core.abilities import implements
+from hierwrap.core.arrays import Tree, pick, to_numpy
 from hierwrap.core.errors import InputError
-from hierwrap.wrappers.batch import Batch
+from hierwrap.core.scene import Info, Observation
+from hierwrap.wrappers.batch import Batch, Outcome
+from hierwrap.wrappers.worlds import HasStateSpace
 
 MASK = "action_mask"
+"""The key of the mask of allowed actions, in an observation or an info."""
 
 
 def extend_space(flat: gym.Space, subgoal: gym.Space) -> gym.spaces.Dict:
-    """Return the Dict space that holds a flat observation and a subgoal."""
+    """Return the Dict space that holds a flat observation and a subgoal.
+
+    >>> extend_space(gym.spaces.Discrete(16), gym.spaces.Discrete(4))
+    Dict('observation': Discrete(16), 'subgoal': Discrete(4))
+    """
     spaces = dict(flat.spaces) if isinstance(flat, gym.spaces.Dict) else {"observation": flat}
     if "subgoal" in spaces:
         raise InputError(
@@ -23,28 +30,65 @@ def extend_space(flat: gym.Space, subgoal: gym.Space) -> gym.spaces.Dict:
     return gym.spaces.Dict({**spaces, "subgoal": subgoal})
 
 
-def extend_state_space(env: Any, subgoal: gym.Space, agents: int) -> gym.Space | None:
-    """Return the space of a flat environment's state followed by its numeric subgoals."""
-    flat = getattr(env, "state_space", None)
-    if flat is None or not isinstance(subgoal, gym.spaces.Box):
-        return flat
-    size = gym.spaces.flatdim(flat) + agents * gym.spaces.flatdim(subgoal)
+def extend_state_space(env: object, subgoal: gym.Space, agents: int) -> gym.Space | None:
+    """Return the space of a flat environment's state followed by its numeric subgoals, if any."""
+    if not implements(env, HasStateSpace):
+        return None
+    if not isinstance(subgoal, gym.spaces.Box):
+        return env.state_space
+    size = gym.spaces.flatdim(env.state_space) + agents * gym.spaces.flatdim(subgoal)
     return gym.spaces.Box(-np.inf, np.inf, (size,), np.float32)
 
 
-def extend(flat: Any, space: gym.Space, entries: Mapping[str, Any]) -> dict[str, Any]:
-    """Return an observation of the flat space with a channel's entries added."""
-    return {**(flat if isinstance(space, gym.spaces.Dict) else {"observation": flat}), **entries}
+def extend(flat: Observation, space: gym.Space, entries: Mapping[str, Tree]) -> dict[str, Tree]:
+    """Return an observation of the flat space with a channel's entries added.
+
+    >>> extend(5, gym.spaces.Discrete(16), {"subgoal": "left"})
+    {'observation': 5, 'subgoal': 'left'}
+    """
+    if isinstance(space, gym.spaces.Dict):
+        return {**flat, **entries}
+    return {"observation": flat, **entries}
 
 
-def agent_observations(batch: Batch, places: Sequence[tuple[int, int]]) -> list[dict[str, Any]]:
-    """Return some agents' own observations, from a batch of EnvWorlds, with their subgoals."""
-    entries, spaces = batch.hierarchy.encode(batch.scene), batch.env.first.spaces
-    return [extend(batch.obs[w, a], spaces[a][0], pick(entries, w, a)) for w, a in places]
+def agent_views(
+    batch: Batch, outcome: Outcome, places: Sequence[tuple[int, int]]
+) -> list[tuple[dict[str, Tree], Info]]:
+    """Return some agents' observations and infos, as a Gymnasium or PettingZoo wrapper gives them.
+
+    Args:
+        batch: A batch of ``EnvWorlds``.
+        outcome: What its last step or reset gave.
+        places: The world and the index of each agent.
+    """
+    hierarchy = batch.hierarchy
+    obs_entries = hierarchy.encode(batch.scene)
+    info_entries = hierarchy.info()
+    info_entries["subgoal_reached"] = outcome.reached
+    info_entries["env_reward"] = outcome.env_reward
+    info_entries["subgoal_reward"] = to_numpy(outcome.subgoal_reward)
+    if hierarchy.success is not None:
+        info_entries["is_success"] = batch.success.succeeded
+
+    views = []
+    for place in places:
+        world, agent = place
+        flat_space, _ = batch.env.first.spaces[agent]
+        entries = {key: pick(values, world, agent) for key, values in obs_entries.items()}
+        obs = extend(batch.obs[place], flat_space, entries)
+        info = dict(batch.info[place])
+        for key, values in info_entries.items():
+            info[key] = values.item(place)
+        views.append((obs, info))
+    return views
 
 
-def allowed_actions(obs: Any, info: Mapping[str, Any], space: gym.Space) -> np.ndarray:
-    """Return the mask in a flat observation or info as one row, or else allow every action."""
+def allowed_actions(obs: Observation, info: Info, space: gym.Space) -> np.ndarray:
+    """Return the mask in a flat observation or info as one row, or else allow every action.
+
+    >>> allowed_actions(0, {"action_mask": [1, 0, 1]}, gym.spaces.Discrete(3))
+    array([ True, False,  True])
+    """
     for source in (obs, info):
         if isinstance(source, dict) and MASK in source:
             return np.hstack(source[MASK]).astype(bool)

@@ -1,61 +1,48 @@
-"""Where the environments of a batch live: in this process, or in worker processes."""
+"""Steps the environments of a batch in worker processes. The planner stays in the main process."""
 
 import functools
 import signal
 import traceback
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable
 from typing import Any
 
 import gymnasium as gym
 import numpy as np
 
 from hierwrap.core.errors import HierwrapError
-from hierwrap.wrappers.world import World, as_world
-
-Calls = Mapping[int, Sequence[Any]]
-"""The arguments for each world that is called."""
+from hierwrap.wrappers.env_worlds import Calls, FlatEnv, World, as_world
 
 
 class WorkerError(HierwrapError, RuntimeError):
     """A worker process died."""
 
 
-class LocalPool:
-    """Calls the methods of each ``World`` in turn."""
-
-    def __init__(self, envs: Mapping[int, Any]) -> None:
-        self.worlds = {index: as_world(env) for index, env in envs.items()}
-
-    def __len__(self) -> int:
-        return len(self.worlds)
-
-    def map(self, method: str, calls: Calls, **keywords: Any) -> list[Any]:
-        """Return the results in the order of ``calls``."""
-        worlds: dict[int, World] = self.worlds  # type: ignore[assignment]
-        return [getattr(worlds[w], method)(*args, **keywords) for w, args in calls.items()]
-
-    def close(self) -> None:
-        for world in self.worlds.values():
-            world.env.close()
-
-
 class WorkerPool:
-    """Shares the worlds out among the processes of a Gymnasium ``AsyncVectorEnv``."""
+    """Shares the worlds out among the processes of a Gymnasium ``AsyncVectorEnv``.
 
-    def __init__(self, make_env: Callable[[], Any], worlds: int, workers: int) -> None:
-        shares = [share.tolist() for share in np.array_split(range(worlds), min(workers, worlds))]
-        makers = [functools.partial(_Worker, make_env, share) for share in shares]
-        self._count, self._workers = worlds, gym.vector.AsyncVectorEnv(makers, shared_memory=False)
+    Args:
+        make_env: Makes one flat environment. It is called in the workers.
+        worlds: The number of environments.
+        workers: The most processes to start.
+    """
+
+    def __init__(self, make_env: Callable[[], FlatEnv], worlds: int, workers: int) -> None:
+        shares = np.array_split(range(worlds), min(workers, worlds))
+        makers = [functools.partial(_Worker, make_env, share.tolist()) for share in shares]
+        self._world_count = worlds
+        self._workers = gym.vector.AsyncVectorEnv(makers, shared_memory=False)
 
     def __len__(self) -> int:
-        return self._count
+        return self._world_count
 
     def map(self, method: str, calls: Calls, **keywords: Any) -> list[Any]:
+        """Call a method of ``World`` on some worlds. Return the results in the order of calls."""
         try:
             replies = self._workers.call("run", method, calls, keywords)
         except (EOFError, OSError, gym.error.ClosedEnvironmentError):
+            exit_codes = self._kill()
             raise WorkerError(
-                f"A worker process has died (exit codes {self._kill()}), so all are stopped. "
+                f"A worker process has died (exit codes {exit_codes}), so all are stopped. "
                 "Check the memory, or find the crash with env_workers=0."
             ) from None
         except KeyboardInterrupt:  # the replies that are under way would answer the next call
@@ -75,6 +62,7 @@ class WorkerPool:
             self._kill()
 
     def _kill(self) -> list[int | None]:
+        """End every worker, and return the exit codes."""
         self._workers.closed = True
         for process in self._workers.processes:
             process.kill()
@@ -83,24 +71,33 @@ class WorkerPool:
 
 
 class _Worker(gym.Env):
-    """Holds some worlds. They are made at first use, as Gymnasium builds a spare of this."""
+    """Holds some worlds. They are made at first use, as Gymnasium builds one spare worker."""
 
-    observation_space = action_space = gym.spaces.Discrete(1)
+    observation_space = gym.spaces.Discrete(1)
+    action_space = gym.spaces.Discrete(1)
 
-    def __init__(self, make_env: Callable[[], Any], indices: list[int]) -> None:
-        self._make_env, self._indices, self._pool = make_env, indices, LocalPool({})
+    def __init__(self, make_env: Callable[[], FlatEnv], indices: list[int]) -> None:
+        self._make_env = make_env
+        self._indices = indices
+        self._worlds: dict[int, World] = {}
 
-    def run(self, method: str, calls: Calls, keywords: dict[str, Any]) -> Any:
-        """Return the results by world, or else the exception."""
+    def run(
+        self, method: str, calls: Calls, keywords: dict[str, Any]
+    ) -> dict[int, Any] | Exception:
+        """Make the calls that are for this worker's worlds. Return the results, or the error."""
         try:
-            if not self._pool:
+            if not self._worlds:
                 signal.signal(signal.SIGINT, signal.SIG_IGN)  # the main process saves, then closes
-                self._pool = LocalPool({index: self._make_env() for index in self._indices})
-            own = {world: calls[world] for world in self._indices if world in calls}
-            return dict(zip(own, self._pool.map(method, own, **keywords), strict=True))
+                self._worlds = {index: as_world(self._make_env()) for index in self._indices}
+            return {
+                index: getattr(world, method)(*calls[index], **keywords)
+                for index, world in self._worlds.items()
+                if index in calls
+            }
         except Exception as error:
             error.add_note(f"In a worker process:\n{traceback.format_exc()}")
             return error
 
     def close(self) -> None:
-        self._pool.close()
+        for world in self._worlds.values():
+            world.env.close()

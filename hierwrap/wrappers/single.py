@@ -1,6 +1,7 @@
-"""The Gymnasium face."""
+"""The wrapper for a Gymnasium environment: a Batch of one world with one agent."""
 
 import dataclasses
+import functools
 from collections.abc import Callable
 from typing import Any, Unpack
 
@@ -8,23 +9,24 @@ import gymnasium as gym
 import numpy as np
 from gymnasium.envs.registration import EnvSpec, WrapperSpec
 
+from hierwrap.core.abilities import implements
 from hierwrap.core.assembly import (
     DEFAULT_PLANNER,
     HierarchyOptions,
     assemble,
+    is_assembly_deferred,
     with_hierarchy_options,
 )
 from hierwrap.core.errors import InputError, check_arguments
+from hierwrap.core.hierarchy import Hierarchy
+from hierwrap.core.scene import Info
 from hierwrap.core.specs import PlannerLike
-from hierwrap.core.trees import objects
 from hierwrap.wrappers.actions import check_action, check_started
-from hierwrap.wrappers.batch import Batch, Outcome
+from hierwrap.wrappers.batch import Batch
 from hierwrap.wrappers.env_specs import SharedArguments, find_horizon, share_arguments
-from hierwrap.wrappers.env_worlds import EnvWorlds
-from hierwrap.wrappers.goal_rewards import COMPUTE_REWARD, with_subgoal_reward
-from hierwrap.wrappers.infos import agent_infos
-from hierwrap.wrappers.observations import agent_observations, allowed_actions, extend_space
-from hierwrap.wrappers.unwrapped import Unwrapped, layers
+from hierwrap.wrappers.env_worlds import EnvWorlds, Team
+from hierwrap.wrappers.observations import agent_views, allowed_actions, extend_space
+from hierwrap.wrappers.unwrapped import COMPUTE_REWARD, Unwrapped, layers, with_subgoal_reward
 
 _ONLY_WORLD = np.ones(1, bool)
 _ONLY_AGENT = [(0, 0)]
@@ -32,6 +34,10 @@ _ONLY_AGENT = [(0, 0)]
 
 class SubgoalWrapper(gym.Wrapper):
     """Adds a planner's subgoal to every observation, and rewards reaching it.
+
+    An observation becomes a dict, with the subgoal under ``"subgoal"`` and the flat observation
+    under ``"observation"`` (or under its keys, if it was a dict). The reward is the sum of
+    ``info["env_reward"]`` and ``info["subgoal_reward"]``.
 
     Args:
         env: Any Gymnasium environment.
@@ -63,21 +69,42 @@ class SubgoalWrapper(gym.Wrapper):
         max_steps: int | None = None,
         **parts: Unpack[HierarchyOptions],
     ) -> None:
-        if hasattr(env, "possible_agents"):
+        if implements(env, Team):
             raise InputError("This is a PettingZoo team. Use ParallelSubgoalWrapper.")
         super().__init__(env)
         check_arguments(parts, assemble, SubgoalWrapper)
-        self.hierarchy = assemble(planner, **parts)
-        self.batch = Batch(EnvWorlds(env), self.hierarchy, max_steps)
-        self.observation_space = extend_space(env.observation_space, self.hierarchy.channel.space)
-        self._arguments = SharedArguments(planner=planner, max_steps=max_steps, **parts)
+        self._planner = planner
+        self._max_steps = max_steps
+        self._parts = parts
         self._flat_spec = env.unwrapped.spec
-        self._has_autoreset = any(isinstance(e, gym.wrappers.Autoreset) for e in layers(env))
+        self._has_autoreset = any(
+            isinstance(layer, gym.wrappers.Autoreset) for layer in layers(env)
+        )
         self._episode_over = False
+        if not is_assembly_deferred():
+            _ = self.hierarchy, self.observation_space  # a wrong argument is refused at once
+
         self._unwrapped = env.unwrapped
+        # A base environment may leave its action space to a wrapper.
         changes_actions = env.action_space != getattr(env.unwrapped, "action_space", None)
         if changes_actions or env.has_wrapper_attr(COMPUTE_REWARD):
             self.show_as_unwrapped(self)
+
+    @functools.cached_property
+    def batch(self) -> Batch:
+        """The Batch that steps the environment."""
+        hierarchy = assemble(self._planner, **self._parts)
+        return Batch(EnvWorlds([self.env]), hierarchy, self._max_steps)
+
+    @functools.cached_property
+    def hierarchy(self) -> Hierarchy:
+        """The planner and the other parts, with ``report()`` and ``listen()``."""
+        return self.batch.hierarchy
+
+    @functools.cached_property
+    def observation_space(self) -> gym.Space:  # type: ignore[override]
+        """The flat observation space, with the subgoal added."""
+        return extend_space(self.env.observation_space, self.hierarchy.channel.space)
 
     @property
     def unwrapped(self) -> gym.Env:
@@ -89,19 +116,21 @@ class SubgoalWrapper(gym.Wrapper):
         return self._unwrapped
 
     def show_as_unwrapped(self, outer: gym.Env) -> None:
-        """Give ``unwrapped`` the spaces, steps and rewards of this wrapper or of one round it."""
+        """Give ``unwrapped`` the spaces, steps and rewards of this wrapper or of one around it."""
         self._unwrapped = Unwrapped(outer, self.env.unwrapped)
 
     @property
     def spec(self) -> EnvSpec | None:  # type: ignore[override]
-        horizon = find_horizon(self.env, self.batch.max_steps)
+        """The spec that recreates this wrapper, with its horizon as ``max_episode_steps``."""
+        horizon = find_horizon(self.env, self._max_steps)
         if self.unwrapped.spec is not self._flat_spec:
-            # gym.make built this wrapper, so the id's own spec already recreates it.
+            # gym.make built this wrapper, so the id's spec already recreates it.
             return share_arguments(self.unwrapped.spec, horizon)
         spec = self.env.spec
         if spec is None:
             return None
-        wrapper = WrapperSpec(self.class_name(), f"{__name__}:SubgoalWrapper", self._arguments)
+        arguments = SharedArguments(planner=self._planner, max_steps=self._max_steps, **self._parts)
+        wrapper = WrapperSpec(self.class_name(), f"{__name__}:SubgoalWrapper", arguments)
         return dataclasses.replace(
             spec,
             additional_wrappers=(*spec.additional_wrappers, wrapper),
@@ -115,19 +144,25 @@ class SubgoalWrapper(gym.Wrapper):
 
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
-    ) -> tuple[dict[str, Any], dict[str, Any]]:
+    ) -> tuple[dict[str, Any], Info]:
+        """Reset the environment, and plan the first subgoal."""
         self._episode_over = False
-        return self._observe(self.batch.begin(seed, [options or {}])[1])
+        _, outcome = self.batch.begin(seed, [options or {}])
+        return agent_views(self.batch, outcome, _ONLY_AGENT)[0]
 
-    def step(self, action: Any) -> tuple[dict[str, Any], float, bool, bool, dict[str, Any]]:
+    def step(self, action: Any) -> tuple[dict[str, Any], float, bool, bool, Info]:
+        """Step the environment, reward the subgoal, and plan again if the subgoal has ended."""
         check_started(self.batch.started[0])
         if self._episode_over and self._has_autoreset:
             # Left to reset by itself, the inner wrapper would carry subgoals into the new episode.
             obs, info = self.reset()
             return obs, 0.0, False, False, info
         check_action(action, self.action_space)
-        outcome = self.batch.advance(objects([action])[None], _ONLY_WORLD)
-        obs, info = self._observe(outcome)
+        actions = np.empty((1, 1), object)
+        actions[0, 0] = action
+        outcome = self.batch.advance(actions, _ONLY_WORLD)
+
+        obs, info = agent_views(self.batch, outcome, _ONLY_AGENT)[0]
         reward = info["env_reward"] + info["subgoal_reward"]
         terminated = outcome.terminated.item()
         truncated = outcome.truncated.item()
@@ -140,7 +175,3 @@ class SubgoalWrapper(gym.Wrapper):
             return self.env.get_wrapper_attr("action_masks")()
         obs, info = self.batch.scene.view(0, 0)
         return allowed_actions(obs, info, self.action_space)
-
-    def _observe(self, outcome: Outcome) -> tuple[dict[str, Any], dict[str, Any]]:
-        (obs,) = agent_observations(self.batch, _ONLY_AGENT)
-        return obs, agent_infos(self.batch, outcome, _ONLY_AGENT)[0]

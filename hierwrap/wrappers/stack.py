@@ -1,4 +1,4 @@
-"""Gymnasium or PettingZoo environments as one batch of arrays."""
+"""Stacks several wrapped Gymnasium or PettingZoo environments into one batch of arrays."""
 
 import contextlib
 import importlib
@@ -9,113 +9,153 @@ import gymnasium as gym
 import numpy as np
 
 from hierwrap.core import trees
-from hierwrap.core.arrays import Array, Tree, numbers_like
+from hierwrap.core.abilities import implements
+from hierwrap.core.arrays import Array, Tree, all_true, numbers_like, true_indices
 from hierwrap.core.errors import InputError
+from hierwrap.core.scene import Info
 from hierwrap.core.subgoals import Subgoals
-from hierwrap.wrappers.batch import Info
 from hierwrap.wrappers.batched import BatchedSubgoalWrapper
-from hierwrap.wrappers.env_worlds import EnvWorlds
+from hierwrap.wrappers.env_worlds import EnvWorlds, FlatEnv, Pool, Team
 from hierwrap.wrappers.groups import Groups
 from hierwrap.wrappers.infos import stack_infos, stack_masks
 from hierwrap.wrappers.observations import MASK
 from hierwrap.wrappers.parallel import ParallelSubgoalWrapper
-from hierwrap.wrappers.pools import LocalPool, WorkerPool
 from hierwrap.wrappers.single import SubgoalWrapper
+from hierwrap.wrappers.worlds import HasStateSpace
 
 
 def stack(
-    wrappers: Sequence[Any], device: str | None = "cpu", pool: WorkerPool | None = None
+    wrappers: Sequence[SubgoalWrapper | ParallelSubgoalWrapper],
+    device: str | None = "cpu",
+    pool: Pool | None = None,
 ) -> BatchedSubgoalWrapper:
     """Return the flat environments of like wrappers as a batch, under the first one's hierarchy.
 
     Args:
+        wrappers: One for each world. All but the first may be made in ``deferred_assembly()``.
         device: Where the tensors live. ``None`` gives numpy arrays.
-        pool: Environments in worker processes, to step in place of the wrappers' own.
+        pool: Environments in worker processes, to step in place of those in the wrappers.
+
+    >>> wrappers = [SubgoalWrapper(gym.make("CartPole-v1"), "none") for _ in range(3)]
+    >>> stack(wrappers, device=None).reset(seed=0)[0]["observation"].shape
+    (3, 1, 4)
     """
-    first, envs = wrappers[0], [flat_env(wrapper) for wrapper in wrappers]
-    worlds = StackedWorlds(envs[0], pool or LocalPool(dict(enumerate(envs))), device)
+    worlds = StackedWorlds([flat_env(wrapper) for wrapper in wrappers], pool, device)
+    first = wrappers[0]
     return BatchedSubgoalWrapper(worlds, first.hierarchy, max_steps=first.batch.max_steps)
 
 
-def flat_env(wrapper: Any) -> Any:
+def flat_env(wrapper: object) -> FlatEnv:
+    """Return the environment inside a subgoal wrapper, which must be the outermost wrapper."""
     if not isinstance(wrapper, SubgoalWrapper | ParallelSubgoalWrapper):
         raise InputError(f"Put {type(wrapper).__name__} inside the subgoal wrapper, not round it.")
     return wrapper.env
 
 
 class StackedWorlds(EnvWorlds):
-    """Stacks each group's values. An absent agent observes a blank, and earns nothing."""
+    """EnvWorlds whose values are arrays, ``[worlds, agents, ...]``, stacked by group of agents.
 
-    def __init__(self, first: Any, pool: LocalPool | WorkerPool, device: str | None) -> None:
-        super().__init__(first, pool)
-        self.groups = groups = Groups.by_spaces(self.first.spaces)
-        self.observation_space, self.action_space = groups.spaces()
-        self._all, self.template = range(self.num_envs), np.zeros(0)
+    An absent agent observes a blank, and earns nothing.
+
+    Args:
+        envs: The environments. The first gives the agents and the spaces.
+        pool: Environments in worker processes, to step in place of ``envs``.
+        device: Where the tensors live. ``None`` gives numpy arrays.
+
+    Attributes:
+        template: An empty array in the library, and on the device, that all numbers go to.
+        declares_state: Whether the environments are teams that have a ``state_space``.
+    """
+
+    def __init__(self, envs: Sequence[FlatEnv], pool: Pool | None, device: str | None) -> None:
+        super().__init__(envs, pool)
+        self.groups = Groups.by_spaces(self.first.spaces)
+        self.observation_space, self.action_space = self.groups.spaces()
+        self.template = np.zeros(0)
         if device is not None:
             self.template = importlib.import_module("torch").zeros(0, device=device)
         self._has_mask_method = self.first.has_attr("action_masks") and len(self.agents) == 1
-        self.declares_state = hasattr(first, "possible_agents") and hasattr(first, "state_space")
-        self._state_space = self._find_state_space()
-        self.state_space = self._state_space and _as_box(self._state_space)
 
-    def reset(self, worlds: np.ndarray, seed: int | None, options: Sequence[Any] = ()) -> Any:
+        self.declares_state = implements(envs[0], Team) and implements(envs[0], HasStateSpace)
+        self._flat_state_space = self._find_state_space()
+        self.state_space = self._flat_state_space
+        if self.state_space and not isinstance(self.state_space, gym.spaces.Box):
+            self.state_space = gym.spaces.flatten_space(self.state_space)
+
+    def reset(
+        self, worlds: np.ndarray, seed: int | None, options: Sequence[Info | None] = ()
+    ) -> tuple[Tree, Info]:
         super().reset(worlds, seed, options)
         return numbers_like((self._stack_obs(), self._stack_infos()), self.template)
 
     def step(self, actions: Tree, worlds: np.ndarray | None = None) -> tuple[Any, ...]:
-        own = np.empty(self.playing.shape, object)
-        for group, part in self.groups.split(actions):
-            values = trees.objects(trees.unstack(group.action_space, part))
-            own[:, group.members] = values.reshape(self.num_envs, -1)
-        _, rewards, terminated, truncated, _ = super().step(own, worlds)
-        obs, info = self._stack_obs(), self._stack_infos()
+        _, rewards, terminated, truncated, _ = super().step(self._unstack(actions), worlds)
+        obs = self._stack_obs()
+        info = self._stack_infos()
         if len(self.agents) > 1:
             info["agent_terminated"] = ~self.playing & ~self.truncated
-        return numbers_like((obs, np.float32(rewards), terminated, truncated, info), self.template)
+        rewards = rewards.astype(np.float32)
+        return numbers_like((obs, rewards, terminated, truncated, info), self.template)
 
     def state(self) -> Array:
-        states = self.each("call", self._all, "state")
-        if self._state_space is not self.state_space:
-            states = [gym.spaces.flatten(self._state_space, state) for state in states]
+        """Return each world's ``state()``, flattened if its space is no Box."""
+        states = self.each("call", range(self.num_envs), "state")
+        if self._flat_state_space is not self.state_space:
+            states = [gym.spaces.flatten(self._flat_state_space, state) for state in states]
         return numbers_like(np.array(states, np.float32), self.template)
 
     def draw(self, world: int, subgoals: Subgoals) -> Any:
+        """Return what one world's ``render()`` does."""
         return self.each("call", [world], "render")[0]
 
     def _find_state_space(self) -> Any:
-        """Return the declared space of ``state()``, or else the shape that it has after a reset."""
-        if not (self.first.has_attr("state") and callable(self.first.get_attr("state"))):
+        """Return the declared space of ``state()``, or else a Box of its shape after a reset."""
+        first = self.first
+        # Some of PettingZoo's games keep a dict under the name ``state``.
+        if not first.has_attr("state") or not callable(first.get_attr("state")):
             return None
-        if self.first.has_attr("state_space"):
-            return self.first.get_attr("state_space")
-        # Some of PettingZoo's own games keep a dict under that name.
-        with contextlib.suppress(NotImplementedError, TypeError):
+        if first.has_attr("state_space"):
+            return first.get_attr("state_space")
+        try:
             with contextlib.suppress(AttributeError, AssertionError, TypeError):
-                self.first.call("state")  # PettingZoo's default refuses here, and spares the reset
-            self.first.reset(None, None)
-            return gym.spaces.Box(-np.inf, np.inf, np.shape(self.first.call("state")), np.float32)
-        return None
+                first.call("state")  # PettingZoo's default refuses here, which spares the reset
+            first.reset(None, None)
+            return gym.spaces.Box(-np.inf, np.inf, np.shape(first.call("state")), np.float32)
+        except (NotImplementedError, TypeError):
+            return None
+
+    def _unstack(self, actions: Tree) -> np.ndarray:
+        """Return each agent's action as a Python object, ``[worlds, agents]``."""
+        by_agent = np.empty(self.playing.shape, object)
+        for group, group_actions in self.groups.split(actions):
+            values = trees.objects(trees.unstack(group.action_space, group_actions))
+            by_agent[:, group.members] = values.reshape(self.num_envs, -1)
+        return by_agent
 
     def _stack_obs(self) -> Tree:
         parts = []
-        for members, space, _ in self.groups:
-            present, obs = self._present.take(members, 1), self._obs.take(members, 1)
-            if not present.all():
-                obs[~present] = trees.objects([trees.blank(space)])
-            parts.append(trees.stack(space, obs.ravel().tolist(), present.shape))
+        for group in self.groups:
+            present = self._present.take(group.members, axis=1)
+            obs = self._obs.take(group.members, axis=1)
+            if not all_true(present):
+                obs[~present] = trees.objects([trees.blank(group.observation_space)])
+            parts.append(trees.stack(group.observation_space, obs.ravel().tolist(), present.shape))
         return self.groups.join(parts)
 
     def _stack_infos(self) -> Info:
-        infos = [info or {} for info in self._infos.flat] if any(self._infos.flat) else []
-        info = stack_infos(infos, self.playing.shape)
-        info.pop("_is_success", None)  # the Batch replaces is_success with the team's
-        if MASK in info:
-            info[MASK] = stack_masks([own.get(MASK) for own in infos], self.playing.shape)
-        elif self._has_mask_method and (started := np.flatnonzero(self._present[:, 0]).tolist()):
-            masks = dict(zip(started, self.each("call", started, "action_masks"), strict=True))
-            info[MASK] = stack_masks([*map(masks.get, self._all)], self.playing.shape)
-        return info
-
-
-def _as_box(space: gym.Space) -> gym.Space:
-    return space if isinstance(space, gym.spaces.Box) else gym.spaces.flatten_space(space)
+        shape = self.playing.shape
+        stacked: Info = {}
+        infos = self._infos.ravel().tolist()
+        if any(infos):
+            infos = [info or {} for info in infos]
+            stacked = stack_infos(infos, shape)
+            stacked.pop("_is_success", None)  # the Batch replaces is_success with the team's
+        if MASK in stacked:
+            stacked[MASK] = stack_masks([info.get(MASK) for info in infos], shape)
+        elif self._has_mask_method:
+            started = true_indices(self._present[:, 0])
+            if started:
+                masks = dict(zip(started, self.each("call", started, "action_masks"), strict=True))
+                rows = [masks.get(world) for world in range(self.num_envs)]
+                stacked[MASK] = stack_masks(rows, shape)
+        return stacked

@@ -3,11 +3,14 @@
 from collections.abc import Sequence
 from typing import Any
 
+import gymnasium as gym
 import numpy as np
+from gymnasium.vector import AutoresetMode
 
 from hierwrap.core import trees
-from hierwrap.core.arrays import Tree, is_tensor, map_tree, to_numpy
-from hierwrap.wrappers.batch import Info, Options, Seeds, read_options
+from hierwrap.core.arrays import Tree, is_tensor, map_tree, to_numpy, true_indices
+from hierwrap.core.scene import Info
+from hierwrap.wrappers.batch import Options, Seeds, read_options
 from hierwrap.wrappers.batched import BatchedSubgoalWrapper
 from hierwrap.wrappers.team_views import JointTeam
 from hierwrap.wrappers.teams import joint_info
@@ -18,14 +21,21 @@ class TeamVectorEnv(BatchVectorEnv):
     """Shows each world's team as the one joint agent that ``gym.make`` gives.
 
     Args:
-        **episodes: ``max_episode_steps`` and ``autoreset_mode``.
+        batch: The teams.
+        max_episode_steps: As for ``BatchVectorEnv``.
+        autoreset_mode: Likewise.
     """
 
     batch: BatchedSubgoalWrapper
 
-    def __init__(self, batch: BatchedSubgoalWrapper, **episodes: Any) -> None:
+    def __init__(
+        self,
+        batch: BatchedSubgoalWrapper,
+        max_episode_steps: int | None = None,
+        autoreset_mode: AutoresetMode | str = AutoresetMode.NEXT_STEP,
+    ) -> None:
         self._team = JointTeam(batch)
-        super().__init__(batch, self._team, **episodes)
+        super().__init__(batch, self._team, max_episode_steps, autoreset_mode)
 
     def step(self, actions: Any) -> tuple[Any, np.ndarray, np.ndarray, np.ndarray, Info]:
         return super().step(to_numpy(actions) if is_tensor(actions) else actions)
@@ -37,8 +47,7 @@ class TeamVectorEnv(BatchVectorEnv):
         worlds, _ = read_options(options, self.num_envs)
         obs, info = self.batch.reset(seed=seed, options=options)
         return {
-            world: WorldStep(*self._of_world(obs, info, world))
-            for world in np.flatnonzero(worlds).tolist()
+            world: WorldStep(*self._of_world(obs, info, world)) for world in true_indices(worlds)
         }
 
     def _step_worlds(
@@ -49,19 +58,21 @@ class TeamVectorEnv(BatchVectorEnv):
             obs, _, terminated, truncated, info = self.batch.step(
                 self._stack_actions(actions), worlds=stepping, autoreset=False
             )
-            for world in np.flatnonzero(stepping).tolist():
-                flags = bool(terminated[world]), bool(truncated[world])
-                steps[world] = WorldStep(*self._of_world(obs, info, world), *flags)
+            for world in true_indices(stepping):
+                world_obs, world_info = self._of_world(obs, info, world)
+                steps[world] = WorldStep(
+                    world_obs, world_info, bool(terminated[world]), bool(truncated[world])
+                )
         if restarting.any():
             steps |= self._reset_worlds(None, {"reset_mask": restarting})
         return steps
 
     def _stack_actions(self, actions: Sequence[Any]) -> Tree:
         """Return the batch's actions. A world that waits gets a copy that is never played."""
-        unused = next(action for action in actions if action is not None)
-        filled = [unused if action is None else action for action in actions]
+        placeholder = next(action for action in actions if action is not None)
+        filled = [placeholder if action is None else action for action in actions]
 
-        def stack_leaf(space: Any, *values: Any) -> np.ndarray:
+        def stack_leaf(space: gym.Space, *values: Any) -> np.ndarray:
             if space.shape is None:
                 return np.stack([trees.objects(value) for value in values])
             return np.stack(values)

@@ -1,12 +1,19 @@
-"""An ``unwrapped`` environment that does not mislead the tools that read it.
+"""What other tools read from a wrapped environment: ``unwrapped`` and ``compute_reward``.
 
 Tianshou's ``DummyVectorEnv`` takes its spaces from ``env.unwrapped``, and then steps ``env``.
-Goal-conditioned code likewise takes ``compute_reward`` from there.
+Hindsight replay takes ``compute_reward`` from there, and expects the rewards that ``step`` gave.
 """
 
-from typing import Any
+from collections.abc import Callable, Mapping
+from typing import Any, SupportsIndex
 
 import gymnasium as gym
+import numpy as np
+
+from hierwrap.core.errors import InputError
+from hierwrap.core.hierarchy import Hierarchy
+
+COMPUTE_REWARD = "compute_reward"
 
 # These must agree with one another, so they all come from the wrapper.
 _FROM_THE_WRAPPER = frozenset(
@@ -15,7 +22,7 @@ _FROM_THE_WRAPPER = frozenset(
         "action_space",
         "reset",
         "step",
-        "compute_reward",
+        COMPUTE_REWARD,
         "has_wrapper_attr",
         "get_wrapper_attr",
         "set_wrapper_attr",
@@ -24,7 +31,7 @@ _FROM_THE_WRAPPER = frozenset(
 
 
 class Unwrapped(gym.Env):
-    """Stands for a base environment, but has the spaces, steps and rewards of a wrapper round it.
+    """Stands for a base environment, but has the spaces, steps and rewards of its wrapper.
 
     Every other attribute is read from and written to the base environment, and ``isinstance``
     answers as it does for the base environment.
@@ -45,7 +52,7 @@ class Unwrapped(gym.Env):
         if name.startswith("__") and name not in ("__class__", "__dict__"):
             return object.__getattribute__(self, name)
         wrapper, base = _parts(self)
-        if name == "compute_reward":  # other wrappers may lie round the one that has it
+        if name == COMPUTE_REWARD:  # other wrappers may lie around the one that has it
             return wrapper.get_wrapper_attr(name)
         return getattr(wrapper if name in _FROM_THE_WRAPPER else base, name)
 
@@ -57,7 +64,7 @@ class Unwrapped(gym.Env):
         wrapper, base = _parts(self)
         delattr(wrapper if name in _FROM_THE_WRAPPER else base, name)
 
-    def __reduce_ex__(self, protocol: Any) -> tuple[Any, ...]:
+    def __reduce_ex__(self, protocol: SupportsIndex) -> tuple[Any, ...]:
         return Unwrapped, _parts(self)
 
     def __repr__(self) -> str:
@@ -73,6 +80,46 @@ def layers(env: gym.Env) -> list[gym.Env]:
     while isinstance(found[-1], gym.Wrapper):
         found.append(found[-1].env)
     return found
+
+
+def with_subgoal_reward(
+    compute_reward: Callable[..., Any], hierarchy: Hierarchy
+) -> Callable[..., Any]:
+    """Return a ``compute_reward`` that adds the subgoal reward of each step to the task's.
+
+    Hindsight relabelling changes the task's goal and keeps the subgoal, so a step keeps its
+    subgoal reward. That reward depends on the episode so far, and only the step's info has it.
+
+    Args:
+        compute_reward: The flat environment's ``(achieved_goal, desired_goal, info) -> reward``.
+            It takes one step or a batch of steps, and so does the result.
+        hierarchy: Tells whether there are any subgoal rewards.
+    """
+
+    def compute_total_reward(achieved_goal: Any, desired_goal: Any, info: Any = None) -> Any:
+        if hierarchy.planner is None or hierarchy.subgoal_weight == 0:
+            return compute_reward(achieved_goal, desired_goal, info)
+        subgoal_reward = _subgoal_rewards(info)
+        task_reward = np.asarray(compute_reward(achieved_goal, desired_goal, info), np.float64)
+        if subgoal_reward.size == task_reward.size:
+            subgoal_reward = subgoal_reward.reshape(task_reward.shape)
+        return task_reward + subgoal_reward
+
+    return compute_total_reward
+
+
+def _subgoal_rewards(info: Any) -> np.ndarray:
+    """Return the subgoal reward in one info, or those in a sequence of infos."""
+    try:
+        if isinstance(info, Mapping):
+            return np.asarray(info["subgoal_reward"], np.float64)
+        return np.array([step_info["subgoal_reward"] for step_info in info], np.float64)
+    except (KeyError, TypeError):
+        raise InputError(
+            "compute_reward needs each step's info, because the reward includes "
+            "info['subgoal_reward']. Give HerReplayBuffer the infos with "
+            "replay_buffer_kwargs={'copy_info_dict': True}, or set subgoal_weight=0."
+        ) from None
 
 
 def _parts(stand_in: Unwrapped) -> tuple[gym.Env, gym.Env]:

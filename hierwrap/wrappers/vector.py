@@ -10,22 +10,22 @@ import numpy as np
 from gymnasium.vector import AutoresetMode
 from gymnasium.vector.utils import batch_space, concatenate, create_empty_array, iterate
 
+from hierwrap.core.arrays import true_indices
 from hierwrap.core.errors import InputError, check_count, unknown
+from hierwrap.core.scene import Info, Observation
 from hierwrap.core.trees import objects
 from hierwrap.wrappers.actions import check_action, check_started
 from hierwrap.wrappers.attributes import Attributes
-from hierwrap.wrappers.batch import Batch, Info, Options, Outcome, Seeds
-from hierwrap.wrappers.env_worlds import EnvWorlds
-from hierwrap.wrappers.infos import agent_infos
-from hierwrap.wrappers.observations import agent_observations, allowed_actions
-from hierwrap.wrappers.pools import LocalPool, WorkerPool
+from hierwrap.wrappers.batch import Batch, Options, Outcome, Seeds
+from hierwrap.wrappers.env_worlds import EnvWorlds, Pool
+from hierwrap.wrappers.observations import agent_views, allowed_actions
 from hierwrap.wrappers.single import SubgoalWrapper
 
 
 class WorldStep(NamedTuple):
     """What one world gives at a step or a reset."""
 
-    obs: Any
+    obs: Observation
     info: Info
     terminated: bool = False
     truncated: bool = False
@@ -35,8 +35,9 @@ class BatchVectorEnv(gym.vector.VectorEnv, abc.ABC):
     """Gives what ``SyncVectorEnv`` would, from the worlds of one Batch.
 
     Args:
+        batch: The worlds.
         single: One world as a Gymnasium environment, for its spaces and metadata.
-        max_episode_steps: Truncates episodes as a ``TimeLimit`` round each world would.
+        max_episode_steps: Truncates episodes as a ``TimeLimit`` around each world would.
         autoreset_mode: Whether a finished world resets at its next step, in the same step, or
             only when ``reset`` is called.
     """
@@ -102,7 +103,7 @@ class BatchVectorEnv(gym.vector.VectorEnv, abc.ABC):
         rewards = np.zeros(self.num_envs)
         terminated = np.zeros(self.num_envs, bool)
         truncated = np.zeros(self.num_envs, bool)
-        for world in np.flatnonzero(stepping).tolist():
+        for world in true_indices(stepping):
             step = steps[world]
             rewards[world] = step.info["env_reward"] + step.info["subgoal_reward"]
             terminated[world] = step.terminated
@@ -124,6 +125,7 @@ class BatchVectorEnv(gym.vector.VectorEnv, abc.ABC):
         return obs, rewards, terminated, truncated, infos
 
     def call(self, name: str, /, *args: Any, **kwargs: Any) -> tuple[Any, ...]:
+        """Call a method in every world, or read an attribute that is not a method."""
         if name == "observation_space":
             return (self.single_observation_space,) * self.num_envs
         if name == "action_space":
@@ -161,7 +163,7 @@ class BatchVectorEnv(gym.vector.VectorEnv, abc.ABC):
     def _final_infos(self, steps: dict[int, WorldStep], finished: np.ndarray) -> Info:
         """Return the last observations and infos of the worlds that are about to reset."""
         infos: Info = {}
-        for world in np.flatnonzero(finished).tolist():
+        for world in true_indices(finished):
             # The environment may write its next observation into the same array.
             final = {"final_obs": copy.deepcopy(steps[world].obs), "final_info": steps[world].info}
             infos = self._add_info(infos, final, world)
@@ -181,17 +183,27 @@ class SubgoalVectorEnv(BatchVectorEnv):
     """Steps the flat environments of several like wrappers under the first one's hierarchy.
 
     Args:
-        pool: Environments in worker processes, to step in place of the wrappers' own.
-        **episodes: ``max_episode_steps`` and ``autoreset_mode``.
+        wrappers: One for each world. All but the first may be made in ``deferred_assembly()``.
+        pool: Environments in worker processes, to step in place of those in the wrappers.
+        max_episode_steps: As for ``BatchVectorEnv``.
+        autoreset_mode: Likewise.
+
+    >>> envs = SubgoalVectorEnv([SubgoalWrapper(gym.make("CartPole-v1"), "none") for _ in range(3)])
+    >>> envs.reset(seed=0)[0]["observation"].shape
+    (3, 4)
     """
 
     def __init__(
-        self, wrappers: Sequence[SubgoalWrapper], pool: WorkerPool | None = None, **episodes: Any
+        self,
+        wrappers: Sequence[SubgoalWrapper],
+        pool: Pool | None = None,
+        max_episode_steps: int | None = None,
+        autoreset_mode: AutoresetMode | str = AutoresetMode.NEXT_STEP,
     ) -> None:
         first = wrappers[0]
         self.envs = [wrapper.env for wrapper in wrappers]
-        worlds = EnvWorlds(first.env, pool or LocalPool(dict(enumerate(self.envs))))
-        super().__init__(Batch(worlds, first.hierarchy, first.batch.max_steps), first, **episodes)
+        batch = Batch(EnvWorlds(self.envs, pool), first.hierarchy, first.batch.max_steps)
+        super().__init__(batch, first, max_episode_steps, autoreset_mode)
 
     def call(self, name: str, /, *args: Any, **kwargs: Any) -> tuple[Any, ...]:
         if name == "action_masks" and not self.envs[0].has_wrapper_attr(name):
@@ -221,13 +233,11 @@ class SubgoalVectorEnv(BatchVectorEnv):
         return self._world_steps(outcome, stepping | restarting)
 
     def _world_steps(self, outcome: Outcome, moved: np.ndarray) -> dict[int, WorldStep]:
-        worlds = np.flatnonzero(moved).tolist()
-        places = [(world, 0) for world in worlds]
-        observations = agent_observations(self.batch, places)
-        infos = agent_infos(self.batch, outcome, places)
+        worlds = true_indices(moved)
+        views = agent_views(self.batch, outcome, [(world, 0) for world in worlds])
         return {
             world: WorldStep(obs, info, outcome.terminated[world], outcome.truncated[world])
-            for world, obs, info in zip(worlds, observations, infos, strict=True)
+            for world, (obs, info) in zip(worlds, views, strict=True)
         }
 
 
