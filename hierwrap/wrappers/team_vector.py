@@ -83,4 +83,4 @@ class TeamVectorEnv(BatchVectorEnv):
         """Return one world's observation and info, as ``gym.make``'s environment gives them."""
         obs = map_tree(lambda leaf: leaf[world : world + 1], obs)
         info = map_tree(lambda leaf: leaf[world : world + 1], info)
-        return self._team._join(obs, joint_info(info))
+        return self._team._without_world_axis(obs, joint_info(info))
