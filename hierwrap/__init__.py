@@ -12,9 +12,10 @@ from hierwrap.core.parts import Rejection
 from hierwrap.core.schedule import Schedule
 from hierwrap.registry.environments import batched_env, parallel_env, planner_env, register
 from hierwrap.registry.executors import register_executor
+from hierwrap.registry.planner_learners import register_planner_learner
 from hierwrap.registry.planners import register_planner
 from hierwrap.registry.text_tasks import register_text
-from hierwrap.runs.loading import load
+from hierwrap.runs.api import evaluate, load, train
 from hierwrap.wrappers.batched import BatchedSubgoalWrapper
 from hierwrap.wrappers.integrations.converters import to_sb3, to_tianshou, to_torchrl
 from hierwrap.wrappers.integrations.tianshou_observation import TianshouObservation
@@ -35,14 +36,17 @@ __all__ = [
     "TianshouObservation",
     "as_team",
     "batched_env",
+    "evaluate",
     "load",
     "parallel_env",
     "planner_env",
     "register",
     "register_executor",
     "register_planner",
+    "register_planner_learner",
     "register_text",
     "to_sb3",
     "to_tianshou",
     "to_torchrl",
+    "train",
 ]

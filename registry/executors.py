@@ -1,4 +1,4 @@
-"""The executors that ``--executor`` can name."""
+"""The executors that a config's ``executor`` can name."""
 
 import dataclasses
 import functools
@@ -6,30 +6,35 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from hierwrap.core.errors import InputError, check_choice, quote, require
+from hierwrap.core.errors import check_choice, require
 from hierwrap.core.functions import check_function
 from hierwrap.core.specs import resolve
+from hierwrap.registry.entries import Entry
+from hierwrap.registry.names import check_new_name
 
-_TRAIN = ("train", "torch", "tianshou", "safetensors", "matplotlib", "scipy")
-_SB3 = ("sb3", "stable_baselines3", "sb3_contrib", "safetensors", "matplotlib")
-_BUILDERS = "hierwrap.policies.executors.single_agent"
+_TRAIN_EXTRA = ("train", "torch", "tianshou", "safetensors", "matplotlib", "scipy")
+_SB3_EXTRA = ("sb3", "stable_baselines3", "sb3_contrib", "safetensors", "matplotlib")
+_LLM_EXTRA = ("llm", "torch", "transformers", "peft", "accelerate")
+_PACKAGE = "hierwrap.policies.executors"
+_REGISTERED_LEARNER = "registered:RegisteredLearner"
 
 
 @dataclass(frozen=True)
 class ExecutorEntry:
-    """String entry points, so that listing executors imports none of them.
+    """One executor. Its classes are named in strings, so that listing executors imports none.
 
     Args:
-        recipe: The module that trains and evaluates it.
+        summary: One line for ``hierwrap list``.
         settings: Its dataclass of settings.
         extra: The extra that it needs, followed by that extra's modules.
-        learner: The class that the recipe builds, where one recipe serves several.
+        learner: The ``ExecutorLearner`` that trains it. A language model has none.
         table: The executor whose table of settings it shares, so that they compare on equal terms.
-        build, actions, defaults: As given to ``register_executor``.
+        build: As given to ``register_executor``.
+        actions: As given to ``register_executor``.
+        defaults: The ``settings`` that ``register_executor`` was given.
     """
 
     summary: str
-    recipe: str
     settings: str
     extra: tuple[str, ...]
     learner: str = ""
@@ -38,39 +43,44 @@ class ExecutorEntry:
     actions: str = "either"
     defaults: Mapping[str, Any] = field(default_factory=dict)
 
+    @property
+    def is_text(self) -> bool:
+        """Whether the executor is a language model, and not a network."""
+        return not self.learner
+
     @functools.cached_property
     def settings_type(self) -> Any:
-        """The dataclass of settings, with the further keys and other values of ``defaults``."""
+        """The dataclass of settings, with the further keys and the other values of ``defaults``."""
         base: Any = resolve(self.settings)
-        kinds = {own.name: own.type for own in dataclasses.fields(base)}
-        fields = [(k, kinds.get(k, type(v)), v) for k, v in self.defaults.items()]
-        return (
-            dataclasses.make_dataclass("Settings", fields, bases=(base,), frozen=True)
-            if fields
-            else base
-        )
+        if not self.defaults:
+            return base
+        declared_types = {known.name: known.type for known in dataclasses.fields(base)}
+        fields = [
+            (name, declared_types.get(name, type(default)), default)
+            for name, default in self.defaults.items()
+        ]
+        return dataclasses.make_dataclass("Settings", fields, bases=(base,), frozen=True)
 
 
 def _network(
-    summary: str, learner: str, settings: str, extra: tuple[str, ...] = _TRAIN, **others: Any
+    summary: str, learner: str, settings: str, extra: tuple[str, ...] = _TRAIN_EXTRA, **fields: Any
 ) -> ExecutorEntry:
-    home, settings = "hierwrap.runs.learners", f"hierwrap.policies.executors.settings:{settings}"
-    return ExecutorEntry(summary, f"{home}.recipe", settings, extra, f"{home}.{learner}", **others)
+    return ExecutorEntry(
+        summary,
+        f"{_PACKAGE}.settings:{settings}",
+        extra,
+        f"{_PACKAGE}.learners.{learner}",
+        **fields,
+    )
 
 
 def _q_learner(summary: str, learner: str) -> ExecutorEntry:
     return _network(summary, f"team:{learner}", "QMIXSettings", table="qmix")
 
 
-def _registered(summary: str, settings: str, **others: Any) -> ExecutorEntry:
-    return _network(summary, "registered:RegisteredLearner", settings, **others)
-
-
-def _text(summary: str) -> ExecutorEntry:
-    home, extra = "hierwrap.runs.text", ("llm", "torch", "transformers", "peft", "accelerate")
-    return ExecutorEntry(
-        summary, f"{home}.recipe", f"{home}.settings:Multi2Settings", extra, table="multi2"
-    )
+def _language_model(summary: str) -> ExecutorEntry:
+    settings = "hierwrap.policies.multi2.settings:Multi2Settings"
+    return ExecutorEntry(summary, settings, _LLM_EXTRA, table="multi2")
 
 
 EXECUTORS = {
@@ -79,19 +89,32 @@ EXECUTORS = {
     "independent-q": _q_learner("independent Q-learning, on Tianshou", "IndependentQLearner"),
     "independent-ppo": _network("Tianshou's PPO", "team:IndependentPPOLearner", "PPOSettings"),
     "mappo": _network("Tianshou's PPO, with a central critic", "team:MAPPOLearner", "PPOSettings"),
-    "sb3-ppo": _network("Stable-Baselines3's PPO", "sb3:SB3Learner", "SB3Settings", _SB3),
-    "dqn": _registered(
-        "Tianshou's DQN", "DQNSettings", build=f"{_BUILDERS}:dqn", actions="discrete"
+    "sb3-ppo": _network("Stable-Baselines3's PPO", "sb3:SB3Learner", "SB3Settings", _SB3_EXTRA),
+    "dqn": _network(
+        "Tianshou's DQN",
+        _REGISTERED_LEARNER,
+        "DQNSettings",
+        build=f"{_PACKAGE}.single_agent:dqn",
+        actions="discrete",
     ),
-    "sac": _registered("Tianshou's soft actor-critic", "SACSettings", build=f"{_BUILDERS}:sac"),
-    "multi2": _text("Multi²: a cloned LLM planner, and an LLM executor with implicit Q-learning"),
-    "multi2-online": _text("Multi², and then advantage-weighted cloning of its own play"),
-    "multi2-sft": _text("Multi² without RL"),
-    "glider": _text("Glider: one adapter as both planner and executor"),
-    "single": _text("one LLM without a planner: cloning, then implicit Q-learning"),
-    "swiftsage": _text("SwiftSage: a cloned LLM, and a prompted one for when it is stuck"),
-    "react": _text("ReAct: a prompted LLM that thinks, then acts"),
-    "reflexion": _text("Reflexion: ReAct that tries again after reflecting"),
+    "sac": _network(
+        "Tianshou's soft actor-critic",
+        _REGISTERED_LEARNER,
+        "SACSettings",
+        build=f"{_PACKAGE}.single_agent:sac",
+    ),
+    "multi2": _language_model(
+        "Multi²: a cloned LLM planner, and an LLM executor with implicit Q-learning"
+    ),
+    "multi2-online": _language_model("Multi², and then advantage-weighted cloning of its own play"),
+    "multi2-sft": _language_model("Multi² without RL"),
+    "glider": _language_model("Glider: one adapter as both planner and executor"),
+    "single": _language_model("one LLM without a planner: cloning, then implicit Q-learning"),
+    "swiftsage": _language_model(
+        "SwiftSage: a cloned LLM, and a prompted one for when it is stuck"
+    ),
+    "react": _language_model("ReAct: a prompted LLM that thinks, then acts"),
+    "reflexion": _language_model("Reflexion: ReAct that tries again after reflecting"),
 }
 _BUILT_IN = tuple(EXECUTORS)
 
@@ -104,7 +127,7 @@ def register_executor(
     settings: Mapping[str, Any] | None = None,
     summary: str = "",
 ) -> None:
-    """Make a Tianshou algorithm an executor for ``train``, ``eval`` and ``load``.
+    """Make a Tianshou algorithm an executor for ``train``, ``evaluate`` and ``load``.
 
     Args:
         name: Letters, digits, hyphens and underscores.
@@ -112,23 +135,39 @@ def register_executor(
             settings)`` that returns an on-policy or off-policy algorithm for one agent. An
             observation is one vector, and all agents share the algorithm.
         actions: What it takes: a ``"discrete"`` space, a ``"continuous"`` Box, or ``"either"``.
-        settings: Further settings, or other defaults, for ``--set`` and ``[settings.NAME]``.
+        settings: Further settings with their defaults, or other defaults for the usual ones.
         summary: One line for ``hierwrap list``.
+
+    >>> build = "hierwrap.policies.executors.single_agent:dqn"
+    >>> register_executor("wide-dqn", build, actions="discrete", settings={"width": 512})
+    >>> EXECUTORS.pop("wide-dqn").settings_type().width
+    512
     """
-    is_word = isinstance(name, str) and name.replace("-", "_").isidentifier()
-    if not is_word or name.lower() in _BUILT_IN:
-        raise InputError(f"{quote(name)} cannot name an executor. Choose a word that is not taken.")
+    check_new_name("an executor", name, _BUILT_IN)
     if not isinstance(build, str):
         check_function("build", build)
     check_choice("kind of actions", actions, ["discrete", "continuous", "either"])
-    defaults = {
-        k.lower(): tuple(v) if isinstance(v, list) else v for k, v in (settings or {}).items()
-    }
-    own = {"build": build, "actions": actions, "defaults": defaults}
-    EXECUTORS[name.lower()] = _registered(summary, "AlgorithmSettings", **own)
+    defaults = {}
+    for key, value in (settings or {}).items():
+        # A dataclass refuses a list as a default.
+        defaults[key.lower()] = tuple(value) if isinstance(value, list) else value
+    EXECUTORS[name.lower()] = _network(
+        summary,
+        _REGISTERED_LEARNER,
+        "AlgorithmSettings",
+        build=build,
+        actions=actions,
+        defaults=defaults,
+    )
 
 
 def find_executor(name: str) -> ExecutorEntry:
+    """Return an executor's entry, once the packages that it needs are known to be installed."""
     check_choice("executor", name, EXECUTORS)
     require(*EXECUTORS[name].extra)
     return EXECUTORS[name]
+
+
+def default_executor(environment: Entry) -> str:
+    """Return the executor of a run that names none. PPO takes every kind of numeric action."""
+    return "independent-ppo" if environment.text_task is None else "multi2"

@@ -1,10 +1,11 @@
 """The planner specs. ``rule`` and ``none`` need no entry: every environment has its own."""
 
-from hierwrap.core.errors import InputError, quote
+from hierwrap.core.abilities import implements
 from hierwrap.core.functions import check_function
 from hierwrap.core.llm import LLM
 from hierwrap.core.parts import Planner
 from hierwrap.core.specs import SPECS, Spec
+from hierwrap.registry.names import check_new_name
 
 PLANNERS = {
     "hf": Spec(
@@ -39,6 +40,11 @@ PLANNERS = {
         "hierwrap.policies.planners.controls:TablePlanner",
         "a lookup table over prompts, which --tune-planner fills",
     ),
+    "tuned": Spec(
+        "tuned:FOLDER",
+        "hierwrap.registry.planner_learners:load_tuned_planner",
+        "what a registered planner learner has learnt, in a run's folder 'planner'",
+    ),
 }
 
 
@@ -49,10 +55,13 @@ def register_planner(name: str, planner: LLM | Planner, *, summary: str = "") ->
         name: Letters, digits, hyphens and underscores, in any case.
         planner: A ``str -> str`` callable, or a Planner.
         summary: One line for ``hierwrap list``.
+
+    >>> register_planner("always-left", lambda prompt: "left")
+    >>> SPECS.pop("always-left").is_llm
+    True
     """
-    is_word = isinstance(name, str) and name.replace("-", "_").isidentifier()
-    if not is_word or name.lower() in (*PLANNERS, "rule", "none"):
-        raise InputError(f"{quote(name)} cannot name a planner. Choose a word that is not taken.")
-    if is_llm := not hasattr(planner, "plan"):
+    check_new_name("a planner", name, [*PLANNERS, "rule", "none"])
+    is_llm = not implements(planner, Planner)
+    if is_llm:
         check_function("planner", planner)
     SPECS[name.lower()] = Spec(name, lambda _: planner, summary, is_llm)

@@ -149,8 +149,9 @@ class Study:
 
         with closing(hierwrap.batched_env("HierTerrain-v0", len(seeds) * each, **arguments)) as env:
             episodes = play(env, act, episode_seed(purpose, 0, size="64-bit"), env.num_envs)
+        records = [episode.to_numeric_record() for episode in episodes]
         by_seed = {
-            key: np.reshape([e[key] for e in episodes], (-1, each)).mean(axis=1).tolist()
+            key: np.reshape([record[key] for record in records], (-1, each)).mean(axis=1).tolist()
             for key in ("success", "return", "steps")
         }
         return by_seed | {"planner": env.hierarchy.report()}

@@ -1,13 +1,13 @@
-"""``hierwrap compare``."""
+"""``hierwrap compare``: evaluates one executor under its planner and under the controls."""
 
 import argparse
 import json
 import warnings
 
-from hierwrap.cli.evaluate import read_evaluation
-from hierwrap.cli.flags import add_config_flags
+from hierwrap.cli.flags import add_config_flags, given_keys
 from hierwrap.cli.printing import print_table
 from hierwrap.runs.recipes import evaluate
+from hierwrap.runs.targets import evaluation_config
 
 _CONTROLS = ("random", "first", "none")
 
@@ -19,10 +19,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    config, folder = read_evaluation(args)
+    config, folder = evaluation_config(args.source, given_keys(args), args.set)
     results = [evaluate(config, folder)]
     with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "The planner took")  # as a control is meant to
+        # A control is meant to ignore its prompt.
+        warnings.filterwarnings("ignore", "The planner took")
         results += [evaluate(config.updated({"planner": spec}), folder) for spec in _CONTROLS]
     if args.json:
         print(json.dumps([result.to_table() for result in results]))

@@ -6,11 +6,11 @@ from pathlib import Path
 from typing import Any
 
 from hierwrap.cli.flags import add_worker_flags, chosen_workers
-from hierwrap.cli.printing import progress_bars
 from hierwrap.core.errors import InputError
 from hierwrap.core.llm import LLM
 from hierwrap.core.specs import make_llm
 from hierwrap.registry.text_tasks import DEFAULT_TEXT_ENV
+from hierwrap.runs.progress import progress_bars
 from hierwrap.runs.text.datasets import build_dataset, import_dataset
 
 _COUNT_FLAGS = {

@@ -1,4 +1,4 @@
-"""``hierwrap eval``."""
+"""``hierwrap eval``: evaluates a run or a preset, as ``hierwrap.evaluate`` does."""
 
 import argparse
 from pathlib import Path
@@ -6,14 +6,13 @@ from pathlib import Path
 from hierwrap.cli.flags import (
     add_config_flags,
     add_worker_flags,
-    apply_config_flags,
     chosen_workers,
-    read_source,
+    given_keys,
 )
-from hierwrap.cli.printing import print_result, progress_bars
-from hierwrap.registry.shipped import shipped_run
-from hierwrap.runs.config import Config
+from hierwrap.cli.printing import print_result
+from hierwrap.runs.progress import progress_bars
 from hierwrap.runs.recipes import evaluate
+from hierwrap.runs.targets import evaluation_config
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -26,15 +25,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_worker_flags(parser, default=1)
 
 
-def read_evaluation(args: argparse.Namespace) -> tuple[Config, Path | None]:
-    """Return what the arguments say to evaluate, and the folder of its weights."""
-    config, folder = read_source(args.source)
-    folder = folder or shipped_run(args.source)
-    return apply_config_flags(config.for_evaluation(folder), args), folder
-
-
 def run(args: argparse.Namespace) -> None:
-    config, folder = read_evaluation(args)
+    config, folder = evaluation_config(args.source, given_keys(args), args.set)
     with progress_bars() as progress:
         result = evaluate(config, folder, args.out, progress, chosen_workers(args, config))
     print_result(result, args.json)

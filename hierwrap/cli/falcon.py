@@ -1,13 +1,14 @@
-"""``hierwrap falcon``."""
+"""``hierwrap falcon``: trains a FALCON controller, which is the baseline planner of L2M2."""
 
 import argparse
 import dataclasses
 from pathlib import Path
 
-from hierwrap.cli.flags import add_config_flags, apply_config_flags, read_source
-from hierwrap.cli.printing import progress_bars
+from hierwrap.cli.flags import add_config_flags, apply_config_flags
 from hierwrap.core.errors import check_count, require
 from hierwrap.policies.planners.falcon_network import Settings
+from hierwrap.runs.progress import progress_bars
+from hierwrap.runs.targets import read_source
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -34,11 +35,12 @@ def run(args: argparse.Namespace) -> None:
     check_count("--decisions", args.decisions, most=10**8)
     config, folder = read_source(args.source)
     config = apply_config_flags(config, args)
-    settings = Settings(**{f.name: getattr(args, f.name) for f in dataclasses.fields(Settings)})
+    settings = Settings(**{name: vars(args)[name] for name in Settings.names()})
     with progress_bars() as progress:
         network, rate = train_controller(
             config, folder, args.out, settings, args.decisions, args.start, progress, args.subgoals
         )
     success = "" if rate is None else f"; {rate:.1%} success on this task's dev seeds"
-    print(f"{len(network.weights[0]) - 1:,} nodes{success}")
+    committed_nodes = len(network.weights[0]) - 1
+    print(f"{committed_nodes:,} nodes{success}")
     print(f"planner spec: falcon:{args.out}")

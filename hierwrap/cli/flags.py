@@ -1,16 +1,16 @@
-"""The flags that change a config."""
+"""The flags that several commands share."""
 
 import argparse
 import os
 from pathlib import Path
+from typing import Any
 
 from hierwrap.cli.imports import add_import_flag
-from hierwrap.registry.shipped import presets
-from hierwrap.runs.config import Config, read_config
-from hierwrap.runs.folder import CONFIG, stored_config
+from hierwrap.runs.config import Config
 from hierwrap.runs.workers import Workers
 
-_FLAGS = {
+# The config keys that have a flag of their own, with its type, its metavar and its help.
+_KEY_FLAGS = {
     "planner": (str, "SPEC", "who chooses subgoals; see 'hierwrap list'"),
     "executor": (str, "NAME", "who pursues them; see 'hierwrap list'"),
     "steps": (int, "N", "the training budget, in steps over all worlds"),
@@ -20,19 +20,11 @@ _FLAGS = {
 }
 
 
-def read_source(source: str) -> tuple[Config, Path | None]:
-    """Return the config of a preset, a TOML file or a run folder, and that folder if it is one."""
-    folder = Path(source)
-    if (folder / CONFIG).is_file() or (folder.is_dir() and source not in presets()):
-        return stored_config(folder), folder
-    return read_config(source), None
-
-
-def add_config_flags(parser: argparse.ArgumentParser, *names: str) -> None:
-    """Add the named flags, and ``--set``."""
-    for name in names:
-        kind, metavar, text = _FLAGS[name]
-        parser.add_argument(f"--{name}", type=kind, metavar=metavar, help=text)
+def add_config_flags(parser: argparse.ArgumentParser, *keys: str) -> None:
+    """Add the flags of some config keys, with ``--set`` and ``--import``."""
+    for key in keys:
+        value_type, metavar, text = _KEY_FLAGS[key]
+        parser.add_argument(f"--{key}", type=value_type, metavar=metavar, help=text)
     parser.add_argument(
         "--set",
         action="append",
@@ -43,18 +35,32 @@ def add_config_flags(parser: argparse.ArgumentParser, *names: str) -> None:
     add_import_flag(parser)
 
 
+def given_keys(args: argparse.Namespace) -> dict[str, Any]:
+    """Return the config keys that were given by their own flags."""
+    return {key: vars(args)[key] for key in _KEY_FLAGS if vars(args).get(key) is not None}
+
+
 def apply_config_flags(config: Config, args: argparse.Namespace) -> Config:
-    given = {name: value for name in _FLAGS if (value := getattr(args, name, None)) is not None}
-    return config.updated(given).assigned(args.set)
+    """Return a config with the keys of ``add_config_flags`` applied."""
+    return config.with_keys(given_keys(args)).assigned(args.set)
+
+
+def add_adapter_flags(parser: argparse.ArgumentParser) -> None:
+    """Add the flags that say where an adapter is written, and how it is trained."""
+    parser.add_argument("--out", type=Path, required=True, metavar="DIR", help="the PEFT folder")
+    parser.add_argument("--epochs", type=float, default=12, help="passes over the prompts")
+    parser.add_argument("--learning-rate", type=float, default=3e-3, help="the peak rate")
+    parser.add_argument("--rank", type=int, default=4, help="the adapter's rank")
 
 
 def add_worker_flags(parser: argparse.ArgumentParser, default: int = 0) -> None:
+    """Add ``--workers`` and ``--ray``."""
     parser.add_argument(
         "--workers",
         type=int,
         default=default,
         metavar="N",
-        help="how many; 0 is one for each core, or for each GPU with --device cuda",
+        help="how many processes work; 0 is one for each core, or for each GPU with --device cuda",
     )
     parser.add_argument("--ray", default="", metavar="ADDRESS", help="work on this Ray cluster")
 
@@ -62,11 +68,13 @@ def add_worker_flags(parser: argparse.ArgumentParser, default: int = 0) -> None:
 def chosen_workers(args: argparse.Namespace, *configs: Config) -> Workers:
     """Return the workers that the flags ask for, with a GPU each if the configs need one."""
     devices = [config.device for config in configs]
-    devices.append(os.environ.get("HIERWRAP_LLM_DEVICE", "") if configs else "")
+    if configs:
+        devices.append(os.environ.get("HIERWRAP_LLM_DEVICE", ""))
+    needs_gpu = any(device.startswith("cuda") for device in devices)
     return Workers(
         args.workers,
         args.ray,
-        modules=tuple(getattr(args, "modules", ())),
-        gpus=int(any(device.startswith("cuda") for device in devices)),
+        modules=tuple(vars(args).get("modules", ())),
+        gpus=int(needs_gpu),
         names_gpu=any(device.startswith("cuda:") for device in devices),
     )

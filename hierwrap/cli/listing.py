@@ -8,6 +8,7 @@ from hierwrap.policies.llm.sources import shipped_adapters
 from hierwrap.registry.entries import Entry
 from hierwrap.registry.environments import ENVIRONMENTS
 from hierwrap.registry.executors import EXECUTORS
+from hierwrap.registry.planner_learners import PLANNER_LEARNERS
 from hierwrap.registry.shipped import presets
 from hierwrap.runs.config import read_config
 
@@ -22,6 +23,7 @@ def run(args: argparse.Namespace) -> None:
         "Presets": {name: read_config(name).summary for name in presets()},
         "Planners": _planners(),
         "Executors": {name: executor.summary for name, executor in EXECUTORS.items()},
+        "Tuning methods": {name: learner.summary for name, learner in PLANNER_LEARNERS.items()},
     }
     width = max(len(name) for rows in sections.values() for name in rows)
     for heading, rows in sections.items():

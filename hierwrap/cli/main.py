@@ -26,6 +26,7 @@ _COMMANDS = {
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    """Run a command, and return its exit status: 2 for bad input, and 130 if it was stopped."""
     argv = list(sys.argv[1:] if argv is None else argv)
     previous = signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
@@ -46,19 +47,23 @@ def _run(argv: list[str]) -> None:
         "hierwrap", description="Train and evaluate hierarchical agents."
     )
     commands = parser.add_subparsers(metavar="COMMAND", required=True)
-    parsers = {
-        name: commands.add_parser(name, help=h, description=h) for name, (_, h) in _COMMANDS.items()
-    }
+    for name, (_, summary) in _COMMANDS.items():
+        commands.add_parser(name, help=summary, description=summary)
     if not argv or argv[0].startswith("-"):
-        parser.parse_args(argv or ["--help"])
-    check_choice("command", argv[0], _COMMANDS)
-    if argv[0] not in ("list", "doctor"):
+        parser.parse_args(argv or ["--help"])  # prints the help or an error, and exits
+
+    command, *arguments = argv
+    check_choice("command", command, _COMMANDS)
+    if command not in ("list", "doctor"):
         require("cli", "tqdm", "tomli_w", "filelock", "tensorboard")
-    module = importlib.import_module(f"hierwrap.cli.{_COMMANDS[argv[0]][0]}")
-    module.add_arguments(parsers[argv[0]])
-    args, unknown_flags = parsers[argv[0]].parse_known_args(argv[1:])
+    module_name, _ = _COMMANDS[command]
+    module = importlib.import_module(f"hierwrap.cli.{module_name}")
+    command_parser = commands.choices[command]
+    command_parser.set_defaults(modules=[])
+    module.add_arguments(command_parser)
+    args, unknown_flags = command_parser.parse_known_args(arguments)
     for flag in unknown_flags:
-        check_choice("argument", flag, parsers[argv[0]]._option_string_actions)
-    for name in getattr(args, "modules", []):
-        import_module(name)
+        check_choice("argument", flag, command_parser._option_string_actions)
+    for user_module in args.modules:
+        import_module(user_module)
     module.run(args)

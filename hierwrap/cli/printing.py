@@ -1,46 +1,24 @@
-"""Progress bars on standard error, and results on standard output."""
+"""Prints results on standard output."""
 
-import contextlib
 import json
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from typing import Any
 
-from tqdm import tqdm
-
-from hierwrap.runs.recipes import Progress
 from hierwrap.runs.reports.choices import choices_summary
 from hierwrap.runs.result import Result
 
 
-@contextlib.contextmanager
-def progress_bars() -> Iterator[Progress]:
-    """Yield a callback that shows one bar for each stage."""
-    bars: dict[str, tqdm] = {}
-
-    def show(stage: str, done: int, total: int) -> None:
-        if stage not in bars:
-            for earlier in bars.values():
-                earlier.close()
-            bars[stage] = tqdm(desc=stage, total=total, initial=done, mininterval=1)
-        bars[stage].update(done - bars[stage].n)
-
-    try:
-        yield show
-    finally:
-        for bar in bars.values():
-            bar.close()
-
-
 def print_result(result: Result, as_json: bool = False) -> None:
+    """Print an evaluation's figures, its cost and who planned."""
     if as_json:
         print(json.dumps(result.to_table()))
         return
-    if "topics" in result.details:
-        _print_scores(result.details)
+    details = result.details
+    if "topics" in details:
+        _print_scores(details)
     if result.success_rate is None:
-        print(
-            f"success rate  not measured in {result.episodes} episodes: give the wrapper success="
-        )
+        advice = "give the wrapper success="
+        print(f"success rate  not measured in {result.episodes} episodes: {advice}")
     else:
         print(f"success rate  {result.success_rate:.1%} of {result.episodes} episodes")
     print(f"mean return   {result.mean_return:.2f}")
@@ -48,18 +26,18 @@ def print_result(result: Result, as_json: bool = False) -> None:
         print(f"score         {result.score:.2f} under the {result.protocol} protocol")
     if result.fallback_rate != 0:
         print(f"fallbacks     {percent(result.fallback_rate) or 'some'} of the evaluated decisions")
-    if "deterministic" in result.details:
-        print(f"actions       {'the likeliest' if result.details['deterministic'] else 'sampled'}")
+    if "deterministic" in details:
+        print(f"actions       {'the likeliest' if details['deterministic'] else 'sampled'}")
     if result.is_unfinished:
         print("weights       from the last checkpoint of an unfinished run")
-    cost = f"{result.env_steps:,} training steps{_earlier_steps(result.details)}"
+    cost = f"{result.env_steps:,} training steps{_earlier_steps(details)}"
     print(f"cost          {cost}, {result.seconds:.0f} s")
     print(
         "planner       {spec}: {calls:,} calls, {cache_hits:,} cache hits, "
         "{rejected:,} rejected, {fallbacks:,} fallbacks".format(**result.planner)
     )
-    if "choices" in result.details:
-        print(f"decisions     {choices_summary(result.details['choices'])}")
+    if "choices" in details:
+        print(f"decisions     {choices_summary(details['choices'])}")
     if "tokens" in result.planner:
         print(f"tokens        {result.planner['tokens']:,}")
 
@@ -109,8 +87,11 @@ def _print_scores(details: dict[str, Any]) -> None:
             rates = row["success_rate"], *row["success_interval"]
             success = "{:4.0%} ({:.0%}-{:.0%})".format(*rates)
         print(f"{name:{width}}  {row['episodes']:8}  {score:19}  {success}")
-    if used := details.get("tokens_used"):
-        print(f"tokens used   {', '.join(f'{count:,} {role}' for role, count in used.items())}")
-    for kind in ("subgoal", "action"):
-        counts = (f"{count:,} {source}" for source, count in details[f"{kind}_sources"].items())
-        print(f"{kind + 's by':14}{', '.join(counts)}")
+    if details.get("tokens_used"):
+        print(f"tokens used   {_list_counts(details['tokens_used'])}")
+    print(f"subgoals by   {_list_counts(details['subgoal_sources'])}")
+    print(f"actions by    {_list_counts(details['action_sources'])}")
+
+
+def _list_counts(counts: dict[str, int]) -> str:
+    return ", ".join(f"{count:,} {name}" for name, count in counts.items())

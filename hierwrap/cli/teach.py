@@ -1,11 +1,10 @@
-"""``hierwrap teach``."""
+"""``hierwrap teach``: fine-tunes a language model to plan as an environment's rule does."""
 
 import argparse
 
-from hierwrap.cli.adapter_flags import adapter_settings, add_adapter_flags
-from hierwrap.cli.flags import add_config_flags, apply_config_flags
-from hierwrap.cli.printing import progress_bars
+from hierwrap.cli.flags import add_adapter_flags, add_config_flags, apply_config_flags
 from hierwrap.runs.config import read_config
+from hierwrap.runs.progress import progress_bars
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -15,7 +14,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         action="append",
         default=[],
         metavar="PRESET|FILE.toml",
-        help="another setting that the same adapter is to plan in",
+        help="another environment that the same adapter is to plan in",
     )
     parser.add_argument("--model", default="google/flan-t5-small", help="MODEL[@REVISION]")
     add_adapter_flags(parser)
@@ -23,13 +22,21 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    config, *others = (
+    config, *others = [
         apply_config_flags(read_config(source).for_evaluation(), args)
         for source in (args.config, *args.also)
-    )
-    settings = adapter_settings(args, config.seed)
+    ]
+    # These load torch, which a mistake in the flags above need not wait for.
+    from hierwrap.policies.llm.finetune import Settings
     from hierwrap.runs.planners.teaching import teach
 
+    settings = Settings(
+        epochs=args.epochs,
+        learning_rate=args.learning_rate,
+        rank=args.rank,
+        alpha=2 * args.rank,
+        seed=config.seed,
+    )
     with progress_bars() as progress:
         report = teach(config, args.model, args.out, settings, progress, others)
     print(

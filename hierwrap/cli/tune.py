@@ -4,12 +4,12 @@ import argparse
 import shutil
 from pathlib import Path
 
-from hierwrap.cli.adapter_flags import add_adapter_flags
-from hierwrap.cli.flags import add_config_flags, apply_config_flags
-from hierwrap.cli.printing import print_result, progress_bars
+from hierwrap.cli.flags import add_adapter_flags, add_config_flags, apply_config_flags
+from hierwrap.cli.printing import print_result
 from hierwrap.core.errors import InputError
 from hierwrap.runs.config import PLANNER
 from hierwrap.runs.folder import stored_config
+from hierwrap.runs.progress import progress_bars
 from hierwrap.runs.recipes import train
 
 
@@ -20,10 +20,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    tuning = {"epochs": args.epochs, "learning_rate": args.learning_rate, "rank": args.rank}
-    changes = {"tune_planner": True, "frozen_executor": str(args.folder), "pictures": False}
+    changes = {
+        "tune_planner": True,
+        "frozen_executor": str(args.folder),
+        "pictures": False,
+        "tuning": {"epochs": args.epochs, "learning_rate": args.learning_rate, "rank": args.rank},
+    }
     config = stored_config(args.folder).for_evaluation(args.folder)
-    config = apply_config_flags(config.updated(changes | {"tuning": tuning}), args)
+    config = apply_config_flags(config.updated(changes), args)
     if (args.out / "adapter_config.json").exists() and not (args.out / "run").exists():
         raise InputError(f"{args.out} holds an adapter. Choose another folder.")
     with progress_bars() as progress:

@@ -1,10 +1,16 @@
-"""Recorded episodes of a text environment, from which every prompt can be rebuilt."""
+"""The record of one episode, for text and numeric environments alike.
+
+Evaluations, datasets and reports all work on an ``Episode``. A text environment's steps are kept
+in full, so that every prompt can be rebuilt from them.
+"""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 import gymnasium as gym
+
+from hierwrap.core.decisions import Decision
 
 DONE = " [done]"
 """Ends the last action of a subgoal."""
@@ -70,16 +76,44 @@ class Step:
         }
 
 
+class NumericStep(NamedTuple):
+    """One step of a numeric environment. Each field holds JSON values, with one for each agent."""
+
+    subgoal: list[str]
+    action: Any
+    env_reward: list[float]
+    subgoal_reward: list[float]
+
+
+class TimedDecision(NamedTuple):
+    """A decision, with the number of steps that its episode had taken before it."""
+
+    step: int
+    decision: Decision
+
+
 @dataclass(frozen=True)
 class Episode:
-    """One play of a variation.
+    """One play of an environment, from a reset to its end.
+
+    The last five fields are known only for an episode that a rollout has played.
 
     Attributes:
+        task: A text benchmark's task, or else the environment's id.
+        variation: The number of the task's variation, or else the seed.
         kind: Who played, such as ``"expert"``, ``"noisy"``, ``"imported"`` or ``"played"``.
         description: The task, in the environment's words.
-        start: Holds the first observation.
+        start: Holds a text environment's first observation.
+        steps: A text environment's steps.
         subgoal_source: Who named the subgoals.
+        success: Whether the task was solved, or ``None`` if the environment does not tell.
+        total_return: The sum of the environment's rewards, as a mean over the agents.
+        length: The number of steps.
+        decisions: All planning, oldest first, if the rollout kept it.
+        numeric_steps: A numeric environment's steps, if the rollout kept them.
     """
+
+    __pydantic_config__: ClassVar = {"arbitrary_types_allowed": True}
 
     task: str
     variation: int
@@ -88,6 +122,11 @@ class Episode:
     start: Step
     steps: tuple[Step, ...]
     subgoal_source: str = "rule"
+    success: bool | None = None
+    total_return: float = 0.0
+    length: int = 0
+    decisions: tuple[TimedDecision, ...] = ()
+    numeric_steps: tuple[NumericStep, ...] = ()
 
     @property
     def score(self) -> int:
@@ -110,7 +149,7 @@ class Episode:
         return replace(self, steps=tuple(steps), subgoal_source=source)
 
     def to_record(self) -> dict[str, Any]:
-        """Return the episode as one line of ``episodes.jsonl`` stores it."""
+        """Return a text episode as one line of ``episodes.jsonl`` stores it."""
         return {
             "score": self.score,
             "task": self.task,
@@ -121,6 +160,24 @@ class Episode:
             "steps": [step.to_record() for step in self.steps],
             "subgoal_source": self.subgoal_source,
         }
+
+    def to_numeric_record(self) -> dict[str, Any]:
+        """Return a numeric episode as one line of ``episodes.jsonl`` stores it."""
+        record = {
+            "seed": self.variation,
+            "success": self.success,
+            "return": self.total_return,
+            "steps": self.length,
+        }
+        if not self.numeric_steps:
+            return record
+        transcript = [step._asdict() for step in self.numeric_steps]
+        for step, decision in self.decisions:
+            for exchange in decision.exchanges:
+                said = exchange._asdict()
+                del said["world"]
+                transcript[step].setdefault("exchanges", []).append(said)
+        return {**record, "transcript": transcript}
 
 
 class Recorder:

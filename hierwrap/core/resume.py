@@ -4,6 +4,7 @@ import json
 from collections.abc import Mapping
 from typing import Any
 
+from hierwrap.core.abilities import HasSettingsDigest, implements
 from hierwrap.core.errors import InputError, quote
 
 _DECODING = "a digest of the planner's server and decoding settings"
@@ -11,8 +12,9 @@ _DECODING = "a digest of the planner's server and decoding settings"
 
 def decoding_of(planner: object) -> dict[str, str]:
     """Return the setting that guards how a planner's model decodes, if the model tells that."""
-    digest = getattr(planner, "settings_digest", None)
-    return {} if digest is None else {_DECODING: digest}
+    if not implements(planner, HasSettingsDigest):
+        return {}
+    return {_DECODING: str(planner.settings_digest)}
 
 
 def check_resumable(place: object, stored: Mapping[str, Any], current: Mapping[str, Any]) -> None:
@@ -23,10 +25,11 @@ def check_resumable(place: object, stored: Mapping[str, Any], current: Mapping[s
     hierwrap.core.errors.InputError: runs/a was started with size=5, not 7. Give the same settings to resume it, or another folder.
     """  # noqa: E501
     stored, current = json.loads(json.dumps([stored, current], default=str))
-    if _DECODING not in stored:  # the first release did not store it
+    if _DECODING not in stored:  # the oldest runs did not store it
         current.pop(_DECODING, None)
     for key in current | stored:
-        before, now = stored.get(key), current.get(key)
+        before = stored.get(key)
+        now = current.get(key)
         if isinstance(before, dict) and isinstance(now, dict):
             check_resumable(place, before, now)
         elif before != now:

@@ -1,4 +1,4 @@
-"""A run's settings: read from a preset or a TOML file, changed by flags, and checked whole."""
+"""A run's settings, which are read from a preset, an id or a TOML file, and checked whole."""
 
 import dataclasses
 import difflib
@@ -13,55 +13,70 @@ from hierwrap.core.files import errors_about
 from hierwrap.core.secrets import refuse_secrets
 from hierwrap.core.settings import Natural, Seed, Settings, between
 from hierwrap.core.templates import read_template
-from hierwrap.policies.planners.settings import TuningSettings
+from hierwrap.policies.planners.settings import LEARNER_FILE, TuningSettings
 from hierwrap.registry.environments import ENVIRONMENTS, MAX_WORLDS, unknown_id
-from hierwrap.registry.executors import EXECUTORS, find_executor
+from hierwrap.registry.executors import EXECUTORS, default_executor, find_executor
 from hierwrap.registry.shipped import presets
 from hierwrap.runs.migrations import config_from_format_1
 from hierwrap.runs.seeds import SeedSize, episode_seed
 from hierwrap.runs.tables import lower_path, merged, read_assignment, read_toml
 
 FORMAT = 2
+DEFAULT_EPISODES = 32
 PLANNER = "planner"
 """The folder, within a run's, of its tuned planner."""
+AGREEMENT = "agreement.json"
+"""The file that is written last into the folder of a taught or a distilled adapter."""
 PROTOCOL_KEYS = ("task", "split")
 """The keys of ``[env]`` that choose which of a text protocol's episodes are played."""
 
-_UNTUNED = dict.fromkeys(["tune_planner", "frozen_executor", "tuning"])
+_TUNED_PLANNER_FILES = {"table": "table.json", "tuned": LEARNER_FILE, "lora": AGREEMENT}
+"""The kinds of planner spec that tuning can give, each with the file that marks a finished one."""
+_WITHOUT_TUNING = dict.fromkeys(["tune_planner", "frozen_executor", "tuning"])
 
 
 @dataclass(frozen=True)
 class Config(Settings):
-    """What ``train`` and ``eval`` do.
+    """All that decides what ``train`` and ``evaluate`` do.
 
     Args:
         env_id: A registered id.
-        executor: A name from ``hierwrap list``.
-        planner: A planner spec. Empty means the environment's default.
-        steps: The training budget, over all worlds: 0, or at least ``worlds``.
-        seed: Training, dev and test episodes come from separate blocks of seeds.
-        episodes: How many episodes an evaluation plays. 0 leaves that to the executor's protocol.
-        worlds: How many worlds are stepped together.
-        env_workers: How many processes step them; 0 steps them in the run's own.
-        device: For torch. ``cuda`` has not been run.
-        threads: Torch's threads. Small networks are quickest on one.
+        executor: The name of the algorithm that pursues subgoals, from ``hierwrap list``.
+        planner: A planner spec. Empty means the environment's default planner.
+        steps: The training budget in environment steps, over all worlds. It is 0, or at least
+            ``worlds``.
+        episodes: How many test episodes an evaluation plays. With 0, a text environment plays its
+            whole protocol, and any other plays 32.
+        seed: The seed of the run. Training, dev and test episodes get separate blocks of seeds.
+        worlds: How many copies of the environment are stepped together (``num_envs``).
+        env_workers: How many processes step them. With 0, the run's process does.
+        device: The torch device of the executor. ``cuda`` has not been run.
+        threads: The number of torch's threads. Small networks are quickest on one.
         pictures: Whether to draw the evaluated episodes, which takes a few seconds.
-        tune_planner: Whether the planner learns from the task's reward too, as ``tuning`` says.
+        summary: One line that describes a preset in ``hierwrap list``.
+        tune_planner: Whether the planner learns from the task's reward too.
         frozen_executor: A run or a preset, whose executor then plays without learning.
-        env: The environment's arguments.
-        settings: A table of settings for each executor, by name.
+        tuning: How the planner learns, if it does.
+        env: The arguments of the environment's entry point.
+        settings: A table of settings for each executor, by the executor's name.
         evaluation: Keys that replace those above for evaluation, such as another planner.
         deterministic: Whether evaluation takes the executor's likeliest action, or else samples.
             ``"auto"`` takes whichever does better on the dev episodes.
         episode_seeds: The size of the seeds that episodes are reset with. The presets have
             ``"64-bit"``, with which their figures were measured.
+        dev_episodes: How many dev episodes each point of the learning curve plays. 0 means as many
+            as ``episodes``, or 32 if that is 0 too.
+
+    >>> config = Config("HierNavigation-v0", "qmix").with_keys({"gamma": 0.5, "n_agents": 2})
+    >>> config.executor_settings.gamma, config.env
+    (0.5, {'n_agents': 2})
     """
 
     env_id: str
     executor: str
     planner: str = ""
     steps: Natural = 50_000
-    episodes: Annotated[int, between(0, 1_000_000)] = 32
+    episodes: Annotated[int, between(0, 1_000_000)] = DEFAULT_EPISODES
     seed: Seed = 0
     worlds: Annotated[int, between(1, MAX_WORLDS)] = 32
     env_workers: Annotated[int, between(0, 1024)] = 0
@@ -77,28 +92,27 @@ class Config(Settings):
     evaluation: dict[str, Any] = field(default_factory=dict)
     deterministic: bool | Literal["auto"] = "auto"
     episode_seeds: SeedSize = "32-bit"
+    dev_episodes: Annotated[int, between(0, 1_000_000)] = 0
 
     def __post_init__(self) -> None:
         refuse_secrets(vars(self))
         super().__post_init__()
-        if self.env_id.strip().lower() not in map(str.lower, ENVIRONMENTS):
-            raise unknown_id(self.env_id)
-        if loose := [key for key, value in self.settings.items() if not isinstance(value, dict)]:
-            raise InputError(f"Put {quote(loose[0])} under [settings.{self.executor}].")
-        object.__setattr__(self, "env", _with_template_text(self.env))
-        object.__setattr__(self, "env_id", _match_case("environment id", self.env_id, ENVIRONMENTS))
-        object.__setattr__(self, "executor", _match_case("executor", self.executor, EXECUTORS))
-        tables = {_match_case("executor", k, EXECUTORS): v for k, v in self.settings.items()}
-        object.__setattr__(self, "settings", tables)
+        self._normalise()
         if self.frozen_executor and not self.tune_planner:
             raise InputError("Nothing learns over a frozen executor. Add --tune-planner.")
-        if self.tune_planner and not EXECUTORS[self.executor].learner:
+        if self.tune_planner and self.is_text:
             raise InputError(f"{self.executor} has its own planner. Leave out --tune-planner.")
-        if self.deterministic is False and not EXECUTORS[self.executor].learner:
+        if self.deterministic is False and self.is_text:
             raise InputError(f"{self.executor} samples by its temperature. Set that instead.")
 
     @property
+    def is_text(self) -> bool:
+        """Whether the executor is a language model, and not a network."""
+        return EXECUTORS[self.executor].is_text
+
+    @property
     def env_arguments(self) -> dict[str, Any]:
+        """The arguments of the environment's entry point, the planner included."""
         return {**self.env, "planner": self.planner} if self.planner else dict(self.env)
 
     @property
@@ -107,91 +121,170 @@ class Config(Settings):
         return self.steps - self.steps % self.worlds
 
     @property
+    def dev_episode_count(self) -> int:
+        """The number of dev episodes in each point of the learning curve."""
+        return self.dev_episodes or self.episodes or DEFAULT_EPISODES
+
+    @property
     def executor_settings(self) -> Any:
-        """The chosen executor's settings, as an instance of its dataclass."""
-        return self._settings_type.from_table(self.settings.get(self._table, {}))
+        """The chosen executor's settings, as an instance of that executor's dataclass."""
+        return self._settings_type.from_table(self.settings.get(self._settings_table, {}))
 
     def episode_seed(self, purpose: str, epoch: int = 0) -> int:
         """Return the first seed of the ``"train"``, ``"dev"`` or ``"test"`` episodes."""
         return episode_seed(purpose, self.seed, epoch, self.episode_seeds)
 
     def for_evaluation(self, run: Path | None = None) -> Self:
-        """Apply ``[evaluation]``. Given a run's folder, plan with what was tuned there."""
-        tuned = {"planner": self.tuned_spec(run / PLANNER)} if run and self.tune_planner else {}
-        return self.updated({**_UNTUNED, **tuned, **self.evaluation, "evaluation": None})
+        """Return the config with ``[evaluation]`` applied, and without tuning.
+
+        Args:
+            run: The run's folder. If it is given, the planner is the one that was tuned there.
+        """
+        changes: dict[str, Any] = dict(_WITHOUT_TUNING)
+        if run is not None and self.tune_planner:
+            changes["planner"] = self.tuned_spec(run / PLANNER)
+        return self.updated({**changes, **self.evaluation, "evaluation": None})
 
     def tuned_spec(self, folder: Path) -> str:
-        """Return the spec of the planner that was tuned into a folder, with the same options."""
-        kind = "table" if (folder / "table.json").exists() else "lora"
-        return f"{kind}:{folder}" + "".join(self.planner.partition("?")[1:])
+        """Return the spec of the planner that was tuned into a folder."""
+        kind = tuned_planner_kind(folder) or "lora"
+        if kind == "tuned":
+            return f"tuned:{folder}"
+        # The tuned model keeps the options of the one that it started from, such as its dtype.
+        _, question_mark, options = self.planner.partition("?")
+        return f"{kind}:{folder}{question_mark}{options}"
 
     def plans_with(self, folder: Path) -> bool:
-        """Return whether the planner is the adapter or the table in a folder."""
+        """Return whether the planner is the one that is stored in a folder."""
         kind, _, argument = self.planner.partition(":")
-        return kind in ("lora", "table") and Path(argument.partition("?")[0]) == folder
+        path, _, _ = argument.partition("?")
+        return kind in _TUNED_PLANNER_FILES and Path(path) == folder
 
     def updated(self, changes: Mapping[str, Any]) -> Self:
         """Return a copy with nested changes merged in. ``None`` restores a key's default."""
         return self.from_table(merged(dataclasses.asdict(self), changes), "key")
 
+    def with_keys(self, keys: Mapping[str, Any]) -> Self:
+        """Return a copy with some keys changed.
+
+        A key is the config's if the config has it, else one of the executor's settings, and else an
+        argument of the environment. A dotted key, such as ``env.size``, says which is meant.
+        """
+        # These go first and together, as they decide where the others belong and which are allowed.
+        config = self.updated({key: keys[key] for key in keys if key in _PLAIN_KEYS})
+        for key, value in keys.items():
+            if key not in _PLAIN_KEYS:
+                config = config._with_key(key, value)
+        return config
+
     def assigned(self, assignments: Iterable[str]) -> Self:
-        """Apply ``KEY=VALUE`` texts. A bare key is the run's, else the executor's or the env's."""
+        """Return a copy with ``KEY=VALUE`` texts applied in order. Keys are as in ``with_keys``."""
         config = self
         for assignment in assignments:
-            key, change = read_assignment(assignment)
-            for name in reversed(config._path(key.split("."))):
-                change = {name: change}
-            config = config.updated(change)
+            config = config._with_key(*read_assignment(assignment))
         return config
 
     def to_table(self) -> dict[str, Any]:
         """Return every setting, defaults included, as TOML can hold it."""
-        own = dataclasses.asdict(self.executor_settings)
-        table = {"format": FORMAT, **dataclasses.asdict(self), "settings": {self._table: own}}
-        if isinstance(later := self.evaluation.get("env"), dict):
-            table["evaluation"]["env"] = _with_template_text(later)
-        # Stored checkpoints are matched by this table, so it gains no key that a run does not use.
-        return merged({}, table if self.tune_planner else table | _UNTUNED)
+        table = {"format": FORMAT, **dataclasses.asdict(self)}
+        table["settings"] = {self._settings_table: dataclasses.asdict(self.executor_settings)}
+        evaluation_env = self.evaluation.get("env")
+        if isinstance(evaluation_env, dict):
+            table["evaluation"]["env"] = _with_template_text(evaluation_env)
+        if not self.tune_planner:
+            table.update(_WITHOUT_TUNING)
+        return merged({}, table)  # drops the keys that are None
+
+    def _normalise(self) -> None:
+        """Give names their registered spelling, and put a prompt template's text in its place."""
+        if self.env_id.strip().lower() not in map(str.lower, ENVIRONMENTS):
+            raise unknown_id(self.env_id)
+        settings = {}
+        for name, table in self.settings.items():
+            if not isinstance(table, dict):
+                raise InputError(f"Put {quote(name)} under [settings.{self.executor}].")
+            settings[_registered_spelling("executor", name, EXECUTORS)] = table
+        normalised = {
+            "env": _with_template_text(self.env),
+            "env_id": _registered_spelling("environment id", self.env_id, ENVIRONMENTS),
+            "executor": _registered_spelling("executor", self.executor, EXECUTORS),
+            "settings": settings,
+        }
+        for name, value in normalised.items():
+            object.__setattr__(self, name, value)  # the dataclass is frozen
 
     @property
-    def _table(self) -> str:
-        """The executor's own table of settings if there is one, and else its family's."""
-        family = EXECUTORS[self.executor].table
-        return family if family and self.executor not in self.settings else self.executor
+    def _settings_table(self) -> str:
+        """The name of the executor's table in ``settings``, or of the table that it shares."""
+        shared = EXECUTORS[self.executor].table
+        return shared if shared and self.executor not in self.settings else self.executor
 
     @property
     def _settings_type(self) -> type[Settings]:
         return find_executor(self.executor).settings_type
 
-    def _path(self, typed: list[str]) -> list[str]:
+    def _with_key(self, key: str, value: Any) -> Self:
+        change = value
+        for name in reversed(self._path_of(key)):
+            change = {name: change}
+        return self.updated(change)
+
+    def _path_of(self, key: str) -> list[str]:
         """Return where a dotted key belongs. Only an environment's arguments keep their case."""
+        typed = key.split(".")
         names = lower_path(typed)
-        if names[0] == "settings" and len(names) > 1 and names[1] not in EXECUTORS:
-            return ["settings", self._table, *names[1:]]
-        arguments = inspect.signature(ENVIRONMENTS[self.env_id].function).parameters
-        if typed[0] != names[0] and typed[0] in arguments:
+        first = names[0]
+        if first == "settings" and len(names) > 1 and names[1] not in EXECUTORS:
+            return ["settings", self._settings_table, *names[1:]]
+
+        env_arguments = inspect.signature(ENVIRONMENTS[self.env_id].function).parameters
+        has_capitals = typed[0] != first
+        if has_capitals and typed[0] in env_arguments:
             return ["env", *typed]
-        if names[0] in Config.names():
+        if first in Config.names():
             return names
-        if names[0] in (own := self._settings_type.names()):
-            return ["settings", self._table, *names]
-        typo = _near_miss(names[0], [*Config.names(), *own])
-        if typo and names[0] not in [*map(str.lower, arguments), *PROTOCOL_KEYS]:
-            raise unknown("key", names[0], [typo])
+        executor_settings = self._settings_type.names()
+        if first in executor_settings:
+            return ["settings", self._settings_table, *names]
+
+        is_known_to_env = first in [*map(str.lower, env_arguments), *PROTOCOL_KEYS]
+        known = [*Config.names(), *executor_settings]
+        near_misses = difflib.get_close_matches(first, known, n=1, cutoff=0.85)
+        if near_misses and not is_known_to_env:
+            raise unknown("key", first, near_misses)
         return ["env", *typed]
 
 
+_PLAIN_KEYS = set(Config.names()) - {"tuning", "env", "settings", "evaluation"}
+
+
+def tuned_planner_kind(folder: Path) -> str | None:
+    """Return the kind of spec that loads the planner in a folder, if its tuning has finished."""
+    for kind, file in _TUNED_PLANNER_FILES.items():
+        if (folder / file).exists():
+            return kind
+    return None
+
+
 def read_config(source: str | Path) -> Config:
-    """Return the config in a preset, given by name, or in a TOML file."""
+    """Return the config of a preset's name, a TOML file's path, or a registered id.
+
+    An id gets the default of every key, and an executor that can take its actions.
+
+    >>> read_config("navigation").executor, read_config("HierNavigation-v0").executor
+    ('qmix', 'independent-ppo')
+    """
     path = presets().get(str(source).lower(), Path(source))
-    if not path.is_file():
-        if path.suffix.lower() == ".toml":
-            raise InputError(f"There is no file {source}. Check the path.")
-        if str(source) in ENVIRONMENTS:
-            raise InputError(f"{source} is an id. Name it as env_id in a TOML file, and give that.")
-        raise unknown("preset", str(source), presets())
-    with errors_about(path):
-        return config_from_table(read_toml(path))
+    if path.is_file():
+        with errors_about(path):
+            return config_from_table(read_toml(path))
+    if path.suffix.lower() == ".toml":
+        raise InputError(f"There is no file {source}. Check the path.")
+    if str(source) in ENVIRONMENTS:
+        return Config(str(source), default_executor(ENVIRONMENTS[str(source)]))
+    if "-v" in str(source):
+        raise unknown_id(str(source))
+    raise unknown("preset", str(source), presets())
 
 
 def config_from_table(table: dict[str, Any]) -> Config:
@@ -205,24 +298,25 @@ def config_from_table(table: dict[str, Any]) -> Config:
         )
     if version == 1:
         table = config_from_format_1(table)
-    for key in table.keys() - Config.names():
-        error = unknown("key", key, Config.names())
-        raise InputError(f"{error} Other keys go under [env] or [settings.EXECUTOR].")
+    for key in table:
+        if key not in Config.names():
+            error = unknown("key", key, Config.names())
+            raise InputError(f"{error} Other keys go under [env] or [settings.EXECUTOR].")
     return Config.from_table(table, "key")
 
 
 def _with_template_text(env: dict[str, Any]) -> dict[str, Any]:
     """Put a prompt template's text in place of its path, so that a run keeps what it used."""
-    templates = {key: env[key] for key in env if key.lower() == "prompt_template"}
-    return env | {key: "{prompt}".join(read_template(path)) for key, path in templates.items()}
+    arguments = dict(env)
+    for key, value in env.items():
+        if key.lower() == "prompt_template":
+            arguments[key] = "{prompt}".join(read_template(value))
+    return arguments
 
 
-def _match_case(kind: str, name: str, choices: Iterable[str]) -> str:
-    spellings = {choice.lower(): choice for choice in choices}
-    if name.strip().lower() not in spellings:
-        raise unknown(kind, name, spellings.values())
-    return spellings[name.strip().lower()]
-
-
-def _near_miss(name: str, choices: list[str]) -> str | None:
-    return next(iter(difflib.get_close_matches(name, choices, n=1, cutoff=0.85)), None)
+def _registered_spelling(kind: str, name: str, registered: Iterable[str]) -> str:
+    """Return the registered name that differs from a name in case at most."""
+    by_lower_case = {choice.lower(): choice for choice in registered}
+    if name.strip().lower() not in by_lower_case:
+        raise unknown(kind, name, by_lower_case.values())
+    return by_lower_case[name.strip().lower()]

@@ -1,33 +1,39 @@
-"""From a config to its environment, its Learner and its stored executor."""
+"""Builds a numeric run's environment and executor from its config, and stores that executor."""
 
-import pkgutil
 from pathlib import Path
 from typing import Any
 
 import torch
 
 from hierwrap.core.errors import InputError
+from hierwrap.core.specs import resolve
 from hierwrap.core.statistics import Statistics
 from hierwrap.policies.executors.executor import NetworkExecutor
+from hierwrap.policies.executors.learners.base import ExecutorLearner, LearnerSetup
 from hierwrap.policies.storage import read_tensors, under_prefix, with_prefix, write_tensors
+from hierwrap.policies.training import seeded
 from hierwrap.registry.environments import batched_env
 from hierwrap.registry.executors import find_executor
 from hierwrap.runs.config import Config
-from hierwrap.runs.learners.base import ExecutorLearner
-from hierwrap.runs.seeds import seeded
+from hierwrap.runs.folder import EXECUTOR
+from hierwrap.runs.migrations import has_raw_encoding
 from hierwrap.wrappers.batched import BatchedSubgoalWrapper
 from hierwrap.wrappers.learnt_state import LearntState
 
-EXECUTOR = "executor.safetensors"
-ENCODING = {"encoding": 2}
-"""Marks stored weights that read images by convolution, and whose actions may be rescaled."""
+Notes = dict[str, Any]
+"""The JSON values that are stored with an executor's weights."""
 
 _WRAPPERS = "wrappers"
+_KEYS_OF_THE_RUN = ("num_envs", "device", "env_id", "env_workers")
 
 
 def make_env(config: Config, worlds: int, **changes: Any) -> BatchedSubgoalWrapper:
-    for key in {"num_envs", "device", "env_id", "env_workers"} & {*map(str.lower, config.env)}:
-        raise InputError(f"{key} cannot be set in [env]. Set it for the run; num_envs is worlds.")
+    """Return a batch of the config's environment, with ``changes`` to its arguments."""
+    for key in config.env:
+        if key.lower() in _KEYS_OF_THE_RUN:
+            raise InputError(
+                f"{key.lower()} cannot be set in [env]. Set it for the run; num_envs is worlds."
+            )
     arguments = config.env_arguments | changes
     env = batched_env(
         config.env_id, worlds, config.device, env_workers=config.env_workers, **arguments
@@ -37,18 +43,33 @@ def make_env(config: Config, worlds: int, **changes: Any) -> BatchedSubgoalWrapp
 
 
 def make_learner(
-    config: Config, env: BatchedSubgoalWrapper, notes: dict[str, Any] | None = None
+    config: Config, env: BatchedSubgoalWrapper, notes: Notes | None = None
 ) -> ExecutorLearner:
-    """Return the config's Learner, in the shape of the stored weights with these notes, if any."""
-    learner_type = pkgutil.resolve_name(find_executor(config.executor).learner)
-    return learner_type(env, config, first_release=notes is not None and "encoding" not in notes)
+    """Return the config's learner, with new weights.
+
+    Args:
+        notes: Those of stored weights that are about to be loaded, which the network must fit.
+    """
+    entry = find_executor(config.executor)
+    setup = LearnerSetup(
+        name=config.executor,
+        settings=config.executor_settings,
+        device=config.device,
+        seed=config.seed,
+        build=entry.build,
+        action_kind=entry.actions,
+        raw_encoding=notes is not None and has_raw_encoding(notes),
+    )
+    learner: ExecutorLearner = resolve(entry.learner)(env, setup)
+    learner.deterministic = config.deterministic is not False
+    return learner
 
 
-def write_executor(run: Path, learner: ExecutorLearner, notes: dict[str, Any]) -> None:
+def write_executor(run: Path, learner: ExecutorLearner, notes: Notes) -> None:
     """Store all that acting needs: the network, how it acts, and what the wrappers have learnt."""
     tensors = dict(learner.network.state_dict())
-    tensors |= with_prefix(_WRAPPERS, learner.env.learnt_states()[0])
-    notes = notes | learner.describe() | {"deterministic": learner.deterministic}
+    tensors.update(with_prefix(_WRAPPERS, learner.env.learnt_states()[0]))
+    notes = {**notes, **learner.describe(), "deterministic": learner.deterministic}
     if learner.log_deviation is not None:
         notes["log_deviation"] = learner.log_deviation.tolist()
     write_tensors(run / EXECUTOR, tensors, notes)
@@ -56,7 +77,7 @@ def write_executor(run: Path, learner: ExecutorLearner, notes: dict[str, Any]) -
 
 def read_executor(
     config: Config, run: Path, env: BatchedSubgoalWrapper
-) -> tuple[NetworkExecutor, dict[str, Any]]:
+) -> tuple[NetworkExecutor, Notes]:
     """Return a run's executor, if it fits the environment, and the notes stored with it."""
     learner, notes = read_learner(config, run, env)
     return learner.executor(env), notes
@@ -64,20 +85,21 @@ def read_executor(
 
 def read_learner(
     config: Config, run: Path, env: BatchedSubgoalWrapper
-) -> tuple[ExecutorLearner, dict[str, Any]]:
-    """Return the config's Learner with a run's weights, and the notes stored with them.
-
-    The environment's own wrappers get what they had learnt in that run, and learn no more.
-    """
+) -> tuple[ExecutorLearner, Notes]:
+    """Return the config's learner with a run's weights, and the notes stored with them."""
     _, notes = read_tensors(run / EXECUTOR)
     with seeded(config.seed):
         learner = make_learner(config, env, notes)
-    load_weights(learner, run)
+    load_weights(config, learner, run)
     return learner, notes
 
 
-def load_weights(learner: ExecutorLearner, run: Path) -> None:
-    """Give a Learner and its environment what ``write_executor`` stored in a run."""
+def load_weights(config: Config, learner: ExecutorLearner, run: Path) -> None:
+    """Give a learner a run's weights.
+
+    Its environment's wrappers, such as a normaliser, get what they had learnt in that run, and
+    learn no more.
+    """
     tensors, notes = read_tensors(run / EXECUTOR)
     for key, needed in learner.describe().items():
         if notes[key] != needed:
@@ -92,18 +114,21 @@ def load_weights(learner: ExecutorLearner, run: Path) -> None:
         raise InputError(
             f"The weights in {run} are for another network. Leave its settings as trained."
         ) from None
+
     has_deviation = "log_deviation" in notes
     learner.log_deviation = torch.tensor(notes["log_deviation"]) if has_deviation else None
-    if learner.config.deterministic == "auto":
+    if config.deterministic == "auto":
         learner.deterministic = notes.get("deterministic", True)
     learner.env.restore_learnt_states([as_learnt_state(tensors, _WRAPPERS)], frozen=True)
 
 
 def stored_statistics(run: Path) -> Statistics | None:
     """Return what the wrappers of a run's environment learnt, if they learnt anything."""
-    values = as_learnt_state(read_tensors(run / EXECUTOR)[0], _WRAPPERS)
+    tensors, _ = read_tensors(run / EXECUTOR)
+    values = as_learnt_state(tensors, _WRAPPERS)
     return Statistics(values) if values else None
 
 
-def as_learnt_state(tensors: dict[str, Any], prefix: str) -> LearntState:
+def as_learnt_state(tensors: dict[str, torch.Tensor], prefix: str) -> LearntState:
+    """Return the tensors under a prefix as what one world's wrappers have learnt."""
     return {place: value.numpy() for place, value in under_prefix(prefix, tensors).items()}

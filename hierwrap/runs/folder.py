@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import glob
 import itertools
 from collections.abc import Iterator
 from pathlib import Path
@@ -21,6 +22,8 @@ from hierwrap.runs.tables import merged
 CONFIG = "config.toml"
 METRICS = "metrics.jsonl"
 EPISODES = "episodes.jsonl"
+EXECUTOR = "executor.safetensors"
+PROTOCOL = "protocol.json"
 
 
 @contextlib.contextmanager
@@ -31,6 +34,7 @@ def claim(folder: Path, config: Config, identity: Identity, resume: bool) -> Ite
         check_free(folder, config, identity, resume)  # another run may have come and gone meanwhile
         is_new = not (folder / CONFIG).exists()
         is_unfinished = stored_result(folder) is None
+        # A run from format 1 has no identity. It gets one that guards its later resumes.
         if is_new or (is_unfinished and stored_identity(folder) is None):
             write_identity(folder, dataclasses.replace(identity, from_start=is_new))
         if is_new or stored_config(folder).to_table() != config.to_table():
@@ -50,23 +54,31 @@ def unused_folder(parent: Path, name: str) -> Path:
     return next(parent / name for name in names if not (parent / name).exists())
 
 
+def latest_folder(parent: Path, name: str) -> Path:
+    """Return the most recently changed of the folders that ``unused_folder`` gave for a name."""
+    earlier = [*parent.glob(glob.escape(name)), *parent.glob(f"{glob.escape(name)}-[0-9]*")]
+    return max(earlier, key=lambda path: path.stat().st_mtime, default=parent / name)
+
+
 def stored_config(folder: Path) -> Config:
+    """Return the config in a run folder."""
     if not (folder / CONFIG).is_file():
         raise InputError(f"{folder} is not a run folder: it has no {CONFIG}. Name one run.")
     return read_config(folder / CONFIG)
 
 
 def resumed_config(config: Config, folder: Path) -> Config:
-    """Return the config with which to go on in a folder: its seeds and evaluation stay as begun."""
+    """Return the config with which to go on in a folder. The run keeps its seeds and way to act."""
     if not (folder / CONFIG).is_file():
         return config
-    return keep_as_begun(config, stored_config(folder))
+    return keep_stored_defaults(config, stored_config(folder))
 
 
-def keep_as_begun(config: Config, stored: Config) -> Config:
-    """Return a config with the stored values of the newer keys that it leaves at their defaults."""
-    defaults = [key for key in KEYS_SINCE_FORMAT_2 if getattr(config, key) == getattr(Config, key)]
-    return config.updated({key: getattr(stored, key) for key in defaults})
+def keep_stored_defaults(config: Config, stored: Config) -> Config:
+    """Return a config in which the keys whose defaults have changed are as stored, unless given."""
+    defaults = {field.name: field.default for field in dataclasses.fields(Config)}
+    not_given = [key for key in KEYS_SINCE_FORMAT_2 if vars(config)[key] == defaults[key]]
+    return config.updated({key: vars(stored)[key] for key in not_given})
 
 
 def check_free(folder: Path, config: Config, identity: Identity, resume: bool) -> None:
@@ -79,10 +91,10 @@ def check_free(folder: Path, config: Config, identity: Identity, resume: bool) -
         raise InputError(f"{folder} is not empty. Add --resume to go on with it, or change --out.")
     before = _identifying_settings(stored_config(folder))
     now = _identifying_settings(config)
-    if _evaluation_limit(before) is None and stored_result(folder) is None:
+    gains_limit = _evaluation_limit(before) is None and _evaluation_limit(now) is not None
+    if gains_limit and stored_result(folder) is None:
         # A run whose evaluation never ended may be given a time limit for it.
-        limit = {"evaluation": {"env": {"max_steps": _evaluation_limit(now)}}}
-        before = merged(before, limit) if _evaluation_limit(now) else before
+        before = merged(before, {"evaluation": {"env": {"max_steps": _evaluation_limit(now)}}})
     check_resumable(folder, before, now)
     stored = stored_identity(folder)
     if stored is not None:
@@ -97,10 +109,10 @@ def _check_against_result(folder: Path, config: Config, identity: Identity) -> N
     if result is None:
         return
     contents = identity.contents
-    planner = contents.get("evaluation's planner", contents.get("planner"))
+    planner = contents.get("evaluation's planner") or contents.get("planner")
     if planner is not None and result.protocol is None and not config.tune_planner:
         check_resumable(folder, {"planner": result.planner["fingerprint"]}, {"planner": planner})
-    inputs = contents.get("evaluation's map", contents.get("map", contents.get("dataset")))
+    inputs = contents.get("evaluation's map") or contents.get("map") or contents.get("dataset")
     if result.details.get("inputs") is not None:
         check_resumable(folder, {"inputs": result.details["inputs"]}, {"inputs": inputs})
 
@@ -110,9 +122,11 @@ def _evaluation_limit(settings: dict[str, Any]) -> int | None:
 
 
 def _identifying_settings(config: Config) -> dict[str, Any]:
+    """Return the settings that decide a run's result."""
     arguments = {key.lower(): value for key, value in config.env.items()}
     return config.to_table() | {"env": arguments, "env_workers": None}
 
 
 def _contents(folder: Path) -> list[str]:
+    """Return the names in a folder, without hidden files and the identity."""
     return [path.name for path in folder.glob("[!.]*") if path.name != IDENTITY]

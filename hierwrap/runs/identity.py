@@ -3,6 +3,7 @@
 A resume, the reuse of a finished run and a report's pooling of seeds all compare this identity.
 """
 
+import functools
 import hashlib
 import json
 from contextlib import closing
@@ -10,20 +11,28 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
+from hierwrap.core.abilities import HasFingerprint, HasSettingsDigest, implements
 from hierwrap.core.errors import InputError, quote
 from hierwrap.core.files import write_text
 from hierwrap.core.llm_planner import LLMPlanner
 from hierwrap.core.specs import SPECS, make_llm, resolve
 from hierwrap.registry.environments import ENVIRONMENTS, batched_env
 from hierwrap.registry.executors import EXECUTORS
+from hierwrap.registry.planner_learners import find_planner_learner
 from hierwrap.registry.shipped import find_run
-from hierwrap.registry.text_tasks import TEXT_TASKS
 from hierwrap.runs.config import Config
 from hierwrap.runs.user_code import code_digests
+from hierwrap.wrappers.batch import Batch
 from hierwrap.wrappers.env_worlds import EnvWorlds
 
 IDENTITY = "identity.json"
 _FORMAT = 1
+_WEIGHT_FILES = (
+    "executor.safetensors",
+    "*/adapter_model.safetensors",
+    "*/table.json",
+    "*/learner.safetensors",
+)
 
 
 @dataclass(frozen=True)
@@ -61,7 +70,8 @@ class Identity:
                 "be another experiment's. Undo that edit, or give another folder."
             )
         for name in _differing(stored.contents, self.contents):
-            before, now = quote(stored.contents.get(name)), quote(self.contents.get(name))
+            before = quote(stored.contents.get(name))
+            now = quote(self.contents.get(name))
             raise InputError(
                 f"{folder} was started with {name}={before}, not {now}. "
                 "Give it what it was started with, or give another folder."
@@ -71,24 +81,32 @@ class Identity:
 def identify(config: Config) -> Identity:
     """Return the identity that a run of this config has now."""
     identity = Identity(_registered_code(config))
-    if EXECUTORS[config.executor].learner:
+    if config.is_text:
+        _add_text_inputs(identity, config)
+    else:
         _add_environment(identity, config, "")
         if config.evaluation:
             _add_environment(identity, config.for_evaluation(), "evaluation's ")
-    else:
-        _add_text_inputs(identity, config)
     if config.frozen_executor:
         identity.contents["frozen executor"] = weights_digest(find_run(config.frozen_executor))
     return identity
 
 
 def weights_digest(run: Path) -> str:
-    """Return a digest of all that a run has learnt: its executor, adapters and table."""
-    patterns = ("executor.safetensors", "*/adapter_model.safetensors", "*/table.json")
-    return digest_of([file_digest(path) for name in patterns for path in sorted(run.glob(name))])
+    """Return a digest of all that a run has learnt: its executor, adapters and planner."""
+    digests = []
+    for pattern in _WEIGHT_FILES:
+        digests.extend(file_digest(path) for path in sorted(run.glob(pattern)))
+    return digest_of(digests)
+
+
+def files_digest(batch: Batch) -> str | None:
+    """Return the digest of the files that a batch's worlds were built from, such as maps."""
+    return batch.env.fingerprint if implements(batch.env, HasFingerprint) else None
 
 
 def file_digest(path: Path) -> str:
+    """Return a short digest of a file's content."""
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()[:16]
 
@@ -100,6 +118,7 @@ def digest_of(value: Any) -> str:
 
 
 def write_identity(folder: Path, identity: Identity) -> None:
+    """Write a folder's ``identity.json``."""
     table = {"format": _FORMAT, **asdict(identity)}
     write_text(folder / IDENTITY, json.dumps(table, indent=2) + "\n")
 
@@ -126,40 +145,42 @@ def _registered_code(config: Config) -> dict[str, str]:
     entry_point = ENVIRONMENTS[config.env_id].function
     build = EXECUTORS[config.executor].build
     registered: dict[str, Any] = {"the entry point": entry_point}
-    registered["the text environment"] = TEXT_TASKS.get(config.env_id)
+    registered["the text environment"] = ENVIRONMENTS[config.env_id].text_task
     registered["the executor"] = resolve(build) if build else None
+    if config.tune_planner:
+        registered["the planner learner"] = find_planner_learner(config.tuning.method)
     planners = {"the planner": config.planner}
     planners["the evaluation's planner"] = config.for_evaluation().planner
     for name, spec in planners.items():
-        if spec.strip().lower() in SPECS and not isinstance(_creator(spec), str):
-            registered[name] = _creator(spec)(None)
+        entry = SPECS.get(spec.strip().lower())
+        # The built-in specs have string entry points, and register_planner gives a function.
+        if entry is not None and not isinstance(entry.entry_point, str):
+            registered[name] = entry.entry_point(None)
     # An environment that the user has installed as a package is still theirs.
     return code_digests(registered, packages=_package_of(entry_point))
 
 
-def _creator(spec: str) -> Any:
-    return SPECS[spec.strip().lower()].entry_point
-
-
 def _package_of(function: object) -> list[str]:
-    module = getattr(getattr(function, "func", function), "__module__", "")
-    package = str(module).partition(".")[0]
+    """Return a list of the package that defines an entry point, unless that is a library."""
+    if isinstance(function, functools.partial):
+        function = function.func
+    package = str(function.__module__).partition(".")[0]
     return [] if package in ("gymnasium", "functools") else [package]
 
 
 def _add_environment(identity: Identity, config: Config, prefix: str) -> None:
     """Open one world, and add the functions that its wrapper was given, its planner and its map."""
     with closing(batched_env(config.env_id, 1, config.device, **config.env_arguments)) as batch:
-        hierarchy, worlds = batch.hierarchy, batch.env
+        hierarchy = batch.hierarchy
+        worlds = batch.env
         layers = worlds.first.layers() if isinstance(worlds, EnvWorlds) else [worlds]
         given = {"the environment": [type(layer) for layer in layers], **hierarchy.given}
         if isinstance(hierarchy.planner, LLMPlanner):
             given["planner"] = hierarchy.planner.llm
-        contents = {
-            "planner": hierarchy.report()["fingerprint"],
-            "planner's decoding": getattr(hierarchy.planner, "settings_digest", None),
-            "map": getattr(worlds, "fingerprint", None),
-        }
+        contents = {"planner": hierarchy.report()["fingerprint"]}
+        if implements(hierarchy.planner, HasSettingsDigest):
+            contents["planner's decoding"] = hierarchy.planner.settings_digest
+        contents["map"] = files_digest(batch)
     packages = _package_of(ENVIRONMENTS[config.env_id].function)
     for name, digest in code_digests(given, with_values=False, packages=packages).items():
         if digest != identity.code.get(name):
@@ -180,7 +201,7 @@ def _add_text_inputs(identity: Identity, config: Config) -> None:
     if settings.data and episodes.is_file():
         identity.contents["dataset"] = file_digest(episodes)
     llm = make_llm(config.for_evaluation().planner or "none")
-    if llm is not None and hasattr(llm, "fingerprint"):
+    if implements(llm, HasFingerprint):
         identity.contents["planner"] = str(llm.fingerprint)
 
 

@@ -1,24 +1,135 @@
-"""Reads what earlier releases stored, so that the rest of the code knows today's formats alone."""
+"""Reads what earlier releases stored, so that the rest of the code knows today's formats alone.
 
+Nothing here imports torch, as a report reads old runs without it.
+"""
+
+from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
+Table = dict[str, Any]
+
+# Configs
+
 KEYS_SINCE_FORMAT_2 = ("deterministic", "episode_seeds")
-"""The keys of a config that a resumed run keeps as it began, unless they are given."""
+"""The keys of a config that a resumed run keeps as they were stored, unless they are given."""
 
 # A run stores every key, and a config that a person writes has few of these.
 _KEYS_OF_EVERY_STORED_CONFIG = {"planner", "seed", "device", "threads", "pictures", "summary"}
-_EXECUTORS_OF_FORMAT_1 = {
-    *("qmix", "vdn", "independent-q", "independent-ppo", "mappo", "sb3-ppo", "dqn", "sac"),
+_BUILT_IN_NETWORKS_OF_FORMAT_1 = {
+    "qmix",
+    "vdn",
+    "independent-q",
+    "independent-ppo",
+    "mappo",
+    "sb3-ppo",
+    "dqn",
+    "sac",
 }
 
 
-def config_from_format_1(table: dict[str, Any]) -> dict[str, Any]:
+def config_from_format_1(table: Table) -> Table:
     """Return a config's table with what format 1 implied, if a run stored it.
 
     Such a run drew 64-bit seeds, and was evaluated on its executor's likeliest actions.
     """
     if not table.keys() >= _KEYS_OF_EVERY_STORED_CONFIG:
         return table
-    # A user's own Tianshou policy acted as it chose to, so the dev episodes decide for it now.
-    is_built_in = table.get("executor") in _EXECUTORS_OF_FORMAT_1
-    return {"deterministic": is_built_in or "auto", "episode_seeds": "64-bit", **table}
+    # A user's Tianshou policy acted as it chose to, so the dev episodes decide for it.
+    is_built_in = table.get("executor") in _BUILT_IN_NETWORKS_OF_FORMAT_1
+    deterministic = True if is_built_in else "auto"
+    return {"deterministic": deterministic, "episode_seeds": "64-bit", **table}
+
+
+def falcon_config_table(job: Table | list[Any]) -> Table:
+    """Return the config in a FALCON checkpoint's job, which the oldest ones hold as a list."""
+    return job[0] if isinstance(job, list) else job["config"]
+
+
+# Numeric runs
+
+ENCODING_NOTE = {"encoding": 2}
+"""Marks stored weights that read images by convolution, and whose actions may be rescaled."""
+
+
+def has_raw_encoding(notes: Mapping[str, Any]) -> bool:
+    """Return whether stored weights read images as flat vectors, and give unscaled actions."""
+    return "encoding" not in notes
+
+
+def upgrade_metrics_row(row: Table, line_number: int) -> Table:
+    """Return a row of ``metrics.jsonl`` with its stage and step, which a numeric run's lacked."""
+    return {"stage": "train", "step": line_number, **row}
+
+
+def upgrade_tuning_checkpoint(state: Table, prefix: str) -> Table:
+    """Return a checkpoint with the hashed actor's entries under the planner learner's prefix."""
+    upgraded = {}
+    for name, value in state.items():
+        is_actors = name.startswith("actor/") or name in ("prompts", "advice")
+        upgraded[f"{prefix}/{name}" if is_actors else name] = value
+    return upgraded
+
+
+# Text runs
+
+# Every stored protocol begins with these keys. One that lacks such a field has the value given.
+_RULES_ALWAYS_STORED: Table = {
+    "name": "",
+    "topics": {},
+    "max_steps": 0,
+    "max_moves": None,
+    "variations": 0,
+    "simplifications": "",
+}
+_RULES_STORED_ONLY_IF_SET = ("mean_of_episodes", "at_random")
+
+
+def as_stored_rules(fields: Table) -> Table:
+    """Return a protocol's fields as ``protocol.json`` has held them in every release."""
+    table = {**_RULES_ALWAYS_STORED, **fields}
+    for key in _RULES_STORED_ONLY_IF_SET:
+        if not table[key]:
+            del table[key]
+    return table
+
+
+def began_without_move_cap(rules: Table, stored_terms: Table) -> bool:
+    """Return whether an evaluation began under these rules before they had a cap on moves."""
+    has_cap = rules["max_moves"] is not None
+    return has_cap and stored_terms.get("protocol") == {**rules, "max_moves": None}
+
+
+def began_in_float32(stored_terms: Table) -> bool:
+    """Return whether an evaluation began in float32, as format 1 played whatever the dtype."""
+    executor = stored_terms.get("executor")
+    return executor is not None and "+bfloat16" not in executor
+
+
+def is_format_1_adapter(folder: Path) -> bool:
+    """Return whether format 1 began to train an adapter, as it wrote no ``view.json``.
+
+    To resume, such a stage needs the same draw of samples again. That draw counted equal samples
+    once, and probed the planner's losses in float32.
+    """
+    return (folder / "checkpoint.safetensors").exists() and not (folder / "view.json").exists()
+
+
+def recount_planner(record: Mapping[str, Any], has_planner: bool) -> dict[str, int]:
+    """Return the planner's counts for an episode that format 1 stored with its whole batch's.
+
+    The transcript tells the episode's decisions, fallbacks and rejections. Its calls and tokens
+    stay as they were stored.
+    """
+    sources = record.get("subgoal_sources", {})
+    exchanges = record.get("exchanges", [])
+    fallbacks = sources.get("fallback", 0)
+    rejected = sum(bool(exchange["rejection"]) for exchange in exchanges)
+    if exchanges:
+        decisions = len(exchanges) - rejected + fallbacks
+    elif has_planner:
+        decisions = sum(sources.values())
+    else:
+        decisions = 0
+    counts = {"decisions": decisions, "fallbacks": fallbacks, "rejected": rejected}
+    return {**record.get("planner", {}), **counts}

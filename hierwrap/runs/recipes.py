@@ -1,41 +1,58 @@
-"""Training, evaluating and loading, for any executor in the registry."""
+"""The trainer: checks a config, trains its stages in a run folder, evaluates, and loads runs.
+
+What differs between executors that are networks and executors that are language models lies behind
+``ExecutorKind``. Everything here is the same for both.
+"""
 
 import dataclasses
-import importlib
-import json
+import importlib.util
 import time
-from collections.abc import Callable
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Protocol, cast
+from typing import TYPE_CHECKING, Any, Protocol
 
 import gymnasium as gym
 
 from hierwrap.core.errors import InputError, quote
-from hierwrap.core.files import write_text
-from hierwrap.core.specs import PlannerLike
+from hierwrap.core.files import atomic_write
+from hierwrap.core.specs import PlannerLike, Spec
 from hierwrap.core.statistics import PlannerWithStatistics, Statistics
+from hierwrap.registry.entries import Entry
 from hierwrap.registry.executors import find_executor
 from hierwrap.runs.config import Config
-from hierwrap.runs.folder import METRICS, claim, resumed_config
+from hierwrap.runs.folder import METRICS, PROTOCOL, claim, resumed_config
 from hierwrap.runs.identity import identify, stored_identity
 from hierwrap.runs.origin import check_planner_is_tuned, describe_origin
-from hierwrap.runs.result import RESULT, Result, stored_result
+from hierwrap.runs.progress import Progress, silent
+from hierwrap.runs.result import Result, stored_result, write_result
 from hierwrap.runs.workers import IN_PROCESS, Workers
 from hierwrap.wrappers.batch import Batch
 
-Progress = Callable[[str, int, int], None]
-"""Called with the name of a stage, its work done, and its work in all."""
+# Torch is imported late, once the extra that the config's executor needs is known to be installed.
+if TYPE_CHECKING:
+    from hierwrap.policies.training import Stage
 
 
-class Recipe(Protocol):
-    """A module that runs one family of executors."""
+class Training(Protocol):
+    """The training of one run."""
+
+    def stages(self) -> list["Stage"]:
+        """Return the stages of the config's method, each of which resumes from the run folder."""
+
+    def final_result(self) -> Result:
+        """Evaluate the final weights on the test episodes, which the run folder then holds."""
+
+
+class ExecutorKind(Protocol):
+    """The module that serves one kind of executor: ``numeric.kind`` or ``text.kind``."""
 
     def check(self, config: Config) -> None:
         """Refuse a config that cannot work, before anything is written."""
 
-    def train(self, config: Config, folder: Path, progress: Progress) -> Result:
-        """Train, going on from whatever the folder holds, and evaluate the final weights."""
+    def plan_training(self, config: Config, run: Path, progress: Progress) -> Training:
+        """Return the training of a run, which has not started yet."""
 
     def evaluate(
         self,
@@ -45,58 +62,76 @@ class Recipe(Protocol):
         progress: Progress,
         workers: Workers,
     ) -> Result:
-        """Evaluate a run's weights, or else shipped ones. ``out`` is for episodes, if given."""
+        """Evaluate a run's weights, or else shipped ones. ``out`` keeps the episodes, if given."""
 
-    def load_executor(self, config: Config, run: Path | None) -> Any:
-        """Return the run's executor, ready to act."""
+    def load_executor(self, config: Config, run: Path | None) -> tuple[Any, Statistics | None]:
+        """Return the run's executor, and what its environment's wrappers had learnt."""
 
     def load_planner(self, config: Config, run: Path | None) -> PlannerLike:
-        """Return the planner that the run was evaluated with."""
+        """Return the planner that the run is evaluated with."""
 
 
 @dataclass(frozen=True)
 class Run:
-    """A trained run. Its ``planner`` can be passed as ``planner=`` to any wrapper."""
+    """A trained run, as ``hierwrap.train`` and ``hierwrap.load`` return it.
+
+    Attributes:
+        config: The run's settings, as they apply to evaluation.
+        executor: Maps an observation, and optionally its info, to an action.
+        planner: Can be passed as ``planner=`` to any wrapper.
+        result: The dict in the run's ``result.json``, or ``None`` if it has not finished.
+        folder: The run folder. It is ``None`` for a text preset, which ships adapters alone.
+        statistics: What the wrappers of the run's environment learnt, such as a normaliser's mean.
+        registered: What the config's id and planner meant when the run was loaded.
+    """
 
     config: Config
     executor: Any
     planner: PlannerLike | PlannerWithStatistics
+    result: dict[str, Any] | None = None
+    folder: Path | None = None
     statistics: Statistics | None = None
+    registered: tuple[Entry, Spec | None] | None = dataclasses.field(default=None, repr=False)
 
     def restore(self, env: Any) -> None:
         """Give an environment's normalisers what they learnt in this run.
 
         An environment that is made with ``planner=run.planner`` has that already.
         """
-        batch = env if isinstance(env, Batch) else _batch_of(env)
+        batch = _batch_of(env)
         if self.statistics is not None:
             batch.restore_statistics(self.statistics)
 
 
-def _batch_of(env: Any) -> Batch:
-    try:
-        return env.get_wrapper_attr("batch") if isinstance(env, gym.Wrapper) else env.batch
-    except AttributeError:
-        raise InputError(f"{quote(env)} has no subgoal wrapper. Give restore one.") from None
-
-
-def silent(stage: str, done: int, total: int) -> None:
-    """Show no progress."""
-
-
 def check(config: Config) -> None:
     """Refuse a config that cannot work."""
-    _recipe(config).check(config)
+    with _using_kind_of(config) as kind:
+        kind.check(config)
 
 
 def train(config: Config, out: Path, resume: bool = False, progress: Progress = silent) -> Result:
-    """Train into a run folder, and return the evaluation of the final weights."""
-    recipe, start = _recipe(config), time.monotonic()
+    """Train into a run folder, and return the evaluation of the final weights.
+
+    Args:
+        resume: Whether to go on with the run that the folder holds. A finished run is not trained
+            again, and its stored result is returned.
+    """
+    start_time = time.monotonic()
     if resume:
         config = resumed_config(config, out)
-    recipe.check(config)
-    with claim(out, config, identify(config), resume):
-        return stored_result(out) or _finish(recipe.train(config, out, progress), start, out)
+    with _using_kind_of(config) as kind:
+        from hierwrap.policies.training import run_stages
+
+        kind.check(config)
+        with claim(out, config, identify(config), resume):
+            result = stored_result(out)
+            if result is not None:
+                return result
+            training = kind.plan_training(config, out, progress)
+            run_stages(training.stages())
+            result = training.final_result()
+            _draw_learning_curve(config, out)
+            return _finish(result, start_time, out)
 
 
 def evaluate(
@@ -106,56 +141,100 @@ def evaluate(
     progress: Progress = silent,
     workers: Workers = IN_PROCESS,
 ) -> Result:
-    """Evaluate a run's weights, or shipped ones. An evaluation into ``out`` can be resumed."""
-    recipe, start = _recipe(config), time.monotonic()
-    check_planner_is_tuned(config, run)
-    recipe.check(config.updated({"steps": 0}))
-    origin = describe_origin(run)
+    """Evaluate a run's weights, or else the shipped ones.
 
-    def play() -> Result:
-        result = recipe.evaluate(config, run, out, progress, workers)
-        result = dataclasses.replace(result, details=result.details | {"evaluated": origin})
-        return _finish(result, start, out)
-
-    if out is None:
-        return play()
-    if (out / METRICS).exists() or (run is not None and out.resolve() == run.resolve()):
-        raise InputError(f"{out} holds a run's own results. Give --out another folder.")
-    is_guarded = stored_identity(out) is not None or (out / "protocol.json").exists()
-    if not is_guarded and stored_result(out) is not None:
-        raise InputError(
-            f"{out} holds an evaluation of unknown weights. Give --out another folder."
-        )
-    config = resumed_config(config, out)
-    identity = dataclasses.replace(identify(config), weights=origin["weights"])
-    with claim(out, config, identity, resume=True):
-        return play()
+    Args:
+        config: A config for evaluation, as ``Config.for_evaluation`` gives it.
+        out: A folder for the result and the episodes. An evaluation into it can be resumed.
+    """
+    start_time = time.monotonic()
+    with _using_kind_of(config) as kind, ExitStack() as stack:
+        check_planner_is_tuned(config, run)
+        kind.check(config.updated({"steps": 0}))
+        origin = describe_origin(run)
+        if out is not None:
+            _check_can_hold_evaluation(out, run)
+            config = resumed_config(config, out)
+            identity = dataclasses.replace(identify(config), weights=origin["weights"])
+            stack.enter_context(claim(out, config, identity, resume=True))
+        result = kind.evaluate(config, run, out, progress, workers)
+        return _finish(result.with_details(evaluated=origin), start_time, out)
 
 
 def load_run(config: Config, folder: Path | None) -> Run:
-    """Load a run's weights, or else shipped ones."""
+    """Load a run's weights, or else the shipped ones."""
     config = config.for_evaluation(folder)
     check_planner_is_tuned(config, folder)
-    recipe = _recipe(config)
-    executor = recipe.load_executor(config, folder)
-    planner = recipe.load_planner(config, folder)
-    statistics = getattr(executor, "statistics", None)
-    if statistics is None:
-        return Run(config, executor, planner)
-    return Run(config, executor, PlannerWithStatistics(planner, statistics), statistics)
+    with _using_kind_of(config) as kind:
+        executor, statistics = kind.load_executor(config, folder)
+        planner: PlannerLike | PlannerWithStatistics = kind.load_planner(config, folder)
+    if statistics is not None:
+        planner = PlannerWithStatistics(planner, statistics)
+    result = None if folder is None else stored_result(folder)
+    table = None if result is None else result.to_table()
+    return Run(config, executor, planner, table, folder, statistics)
 
 
-def _recipe(config: Config) -> Recipe:
-    return cast(Recipe, importlib.import_module(find_executor(config.executor).recipe))
+@contextmanager
+def _using_kind_of(config: Config) -> Iterator[ExecutorKind]:
+    """Yield the module for the config's executor, and give torch the config's threads meanwhile."""
+    find_executor(config.executor)
+    from hierwrap.policies.training import torch_threads
+
+    with torch_threads(config.threads):
+        if config.is_text:
+            from hierwrap.runs.text import kind as text_kind
+
+            with text_kind.models_on(config.device):
+                yield text_kind
+        else:
+            from hierwrap.runs.numeric import kind as numeric_kind
+
+            yield numeric_kind
 
 
-def _finish(result: Result, start: float, folder: Path | None) -> Result:
-    result = dataclasses.replace(
-        result, seconds=round(result.seconds + time.monotonic() - start, 1)
-    )
-    if folder is not None:
-        identity = stored_identity(folder)
-        details = result.details | {"identity": identity and identity.digest}
-        result = dataclasses.replace(result, details=details)
-        write_text(folder / RESULT, json.dumps(result.to_table(), indent=2, allow_nan=False) + "\n")
+def _check_can_hold_evaluation(out: Path, run: Path | None) -> None:
+    is_the_run = run is not None and out.resolve() == run.resolve()
+    if is_the_run or (out / METRICS).exists():
+        raise InputError(f"{out} holds a run's own results. Give --out another folder.")
+    names_its_weights = stored_identity(out) is not None or (out / PROTOCOL).exists()
+    if stored_result(out) is not None and not names_its_weights:
+        raise InputError(
+            f"{out} holds an evaluation of unknown weights. Give --out another folder."
+        )
+
+
+def _draw_learning_curve(config: Config, run: Path) -> None:
+    """Write ``curve.png``. A text run needs no plotting libraries, and has none without them."""
+    can_draw = all(importlib.util.find_spec(module) for module in ("matplotlib", "scipy"))
+    if not can_draw or not (run / METRICS).exists():
+        return
+    from hierwrap.runs.metrics import read_metrics
+    from hierwrap.runs.reports.curves import draw_curves
+
+    points = [row for row in read_metrics(run) if "mean_return" in row]
+    figure = draw_curves({f"{config.executor} on {config.env_id}": [points]})
+    with atomic_write(run / "curve.png") as scratch:
+        figure.savefig(scratch, format="png", dpi=110)
+
+
+def _finish(result: Result, start_time: float, folder: Path | None) -> Result:
+    """Add the time taken and the run's identity to a result, and store it in a folder, if given."""
+    seconds = round(result.seconds + time.monotonic() - start_time, 1)
+    result = dataclasses.replace(result, seconds=seconds)
+    if folder is None:
+        return result
+    identity = stored_identity(folder)
+    result = result.with_details(identity=None if identity is None else identity.digest)
+    write_result(folder, result)
     return result
+
+
+def _batch_of(env: Any) -> Batch:
+    """Return the Batch behind any of the subgoal wrappers."""
+    if isinstance(env, Batch):
+        return env
+    try:
+        return env.get_wrapper_attr("batch") if isinstance(env, gym.Wrapper) else env.batch
+    except AttributeError:
+        raise InputError(f"{quote(env)} has no subgoal wrapper. Give restore one.") from None

@@ -28,11 +28,13 @@ def read_records(path: Path) -> Iterator[tuple[str, Any]]:
 
 
 def check_format(record: Any, place: str) -> None:
+    """Refuse a record without this format's version. ``place`` names its line in the error."""
     if not isinstance(record, dict) or record.get("format") != FORMAT:
         raise InputError(f"{place}: this is not a hierwrap record of format {FORMAT}.")
 
 
 def append_records(path: Path, records: Iterable[dict[str, Any]]) -> None:
+    """Add records to the end of a file, each with the format's version."""
     with path.open("a", encoding="utf-8", newline="\n") as file:
         file.writelines(json.dumps({"format": FORMAT, **record}) + "\n" for record in records)
 
@@ -54,7 +56,11 @@ def resume_records(path: Path) -> list[tuple[str, Any]]:
 
 @contextmanager
 def claim_folder(folder: Path, name: str, settings: dict[str, Any]) -> Iterator[None]:
-    """Hold a folder for one job. Store its settings, or check them if it is being resumed."""
+    """Hold a folder for a job that writes episodes: a dataset, or an evaluation under a protocol.
+
+    Args:
+        name: The file that stores the job's settings. A resumed job must have the same ones.
+    """
     with lock_folder(folder, name):
         if (folder / name).exists():
             _check_settings(folder / name, settings)
@@ -76,5 +82,7 @@ def _parse(line: str, place: str) -> Any:
         raise InputError(f"{place}: a record is over {MAX_RECORD_CHARACTERS} characters long.")
     try:
         return json.loads(line)
+    except json.JSONDecodeError as error:  # its own text would name line 1
+        raise InputError(f"{place}: this is not JSON ({error.msg}).") from None
     except (ValueError, RecursionError) as error:
-        raise InputError(f"{place}: this is not JSON ({getattr(error, 'msg', error)}).") from None
+        raise InputError(f"{place}: this is not JSON ({error}).") from None

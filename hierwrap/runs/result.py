@@ -1,12 +1,13 @@
-"""The figures of one evaluation: ``result.json``, and what ``eval --json`` prints."""
+"""The figures of one evaluation, which ``result.json`` stores and ``eval --json`` prints."""
 
 import dataclasses
 import json
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 from hierwrap.core.errors import InputError, quote
+from hierwrap.core.files import write_text
 
 FORMAT = 2
 RESULT = "result.json"
@@ -15,13 +16,19 @@ COUNTS = ("calls", "cache_hits", "rejected", "fallbacks", "decisions")
 
 @dataclass(frozen=True)
 class Result:
-    """Success and return come from the underlying task alone.
+    """An evaluation's figures. Success and return are the task's, without any subgoal reward.
 
     Args:
-        success_rate: ``None`` if the environment never tells success from failure.
-        env_steps: Every step of every world used for training, pre-training included.
-        planner: A hierarchy's ``report()``.
-        details: Further keys for the top level, such as scores by task.
+        success_rate: The share of the episodes that succeeded, or ``None`` if the environment
+            never tells success from failure.
+        mean_return: The mean over the episodes, and over the agents.
+        episodes: How many episodes were evaluated.
+        planner: The planner's names and counts, as ``Hierarchy.report`` gives them.
+        env_steps: Every step of every world that the run trained on.
+        seconds: The time that the training and the evaluation took.
+        score: A text environment's mean score, from 0 to 100.
+        protocol: The name of the protocol that gave that score.
+        details: Further keys of ``result.json``, such as the figures by task.
     """
 
     success_rate: float | None
@@ -46,26 +53,35 @@ class Result:
         """Whether it is the evaluation of a run whose training had not ended."""
         return not self.details.get("evaluated", {}).get("finished", True)
 
+    def with_details(self, **details: Any) -> Self:
+        """Return a copy with further keys."""
+        return dataclasses.replace(self, details={**self.details, **details})
+
     def to_table(self) -> dict[str, Any]:
-        table = dataclasses.asdict(self)
-        return {
-            "format": FORMAT,
-            **table.pop("details"),
-            **table,
-            "fallback_rate": self.fallback_rate,
-        }
+        """Return the dict that ``result.json`` holds."""
+        fields = dataclasses.asdict(self)
+        details = fields.pop("details")
+        return {"format": FORMAT, **details, **fields, "fallback_rate": self.fallback_rate}
+
+
+def write_result(folder: Path, result: Result) -> None:
+    """Write ``result.json``, which marks a run or an evaluation as finished."""
+    write_text(folder / RESULT, json.dumps(result.to_table(), indent=2, allow_nan=False) + "\n")
 
 
 def stored_result(folder: Path) -> Result | None:
     """Return the result of a run, if it has finished."""
-    if not (path := folder / RESULT).exists():
+    path = folder / RESULT
+    if not path.exists():
         return None
     try:
         table = dict(json.loads(path.read_bytes()))
-        if (version := table.pop("format")) not in (1, FORMAT):
+        version = table.pop("format")
+        if version not in (1, FORMAT):
             raise ValueError(f"its format is {quote(version)}, not {FORMAT}")
-        known = {f.name: table.pop(f.name) for f in dataclasses.fields(Result) if f.name in table}
-        return Result(**known, details=table)
+        names = [known.name for known in dataclasses.fields(Result)]
+        fields = {name: table.pop(name) for name in names if name in table}
+        return Result(**fields, details=table)
     except (ValueError, TypeError, KeyError, RecursionError) as error:
         raise InputError(
             f"Cannot read {path} ({error}). Upgrade hierwrap, or remove the file and use --resume."
@@ -83,6 +99,9 @@ def fallback_rate(report: dict[str, Any]) -> float | None:
 
 def add_counts(report: dict[str, Any], *others: dict[str, Any]) -> dict[str, Any]:
     """Return a planner's report with the counts of other reports added to its own."""
-    reports = report, *others
-    keys = [*COUNTS, "tokens"] if any("tokens" in r for r in reports) else COUNTS
-    return report | {key: sum(r.get(key, 0) for r in reports) for key in keys}
+    reports = [report, *others]
+    keys = list(COUNTS)
+    if any("tokens" in each for each in reports):
+        keys.append("tokens")
+    totals = {key: sum(each.get(key, 0) for each in reports) for key in keys}
+    return {**report, **totals}

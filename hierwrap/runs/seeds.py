@@ -1,7 +1,5 @@
 """Keeps the episodes of training, of the learning curve and of the final test apart."""
 
-import contextlib
-from collections.abc import Iterator
 from typing import Literal
 
 import numpy as np
@@ -18,7 +16,11 @@ _BLOCK = 2**20
 def episode_seed(purpose: str, run_seed: int, epoch: int = 0, size: SeedSize = "32-bit") -> int:
     """Return the first of a block of seeds. Blocks of different purposes never overlap.
 
-    Every way of seeding takes 32-bit seeds, and every JSON reader keeps them whole.
+    Args:
+        purpose: ``"train"``, ``"dev"`` or ``"test"``.
+        run_seed: The config's ``seed``.
+        epoch: Gives each epoch of training a block of its own.
+        size: Every way of seeding takes 32-bit seeds, and every JSON reader keeps them whole.
 
     >>> episode_seed("train", 7) < episode_seed("dev", 0) < episode_seed("test", 0) < 2**31
     True
@@ -28,18 +30,3 @@ def episode_seed(purpose: str, run_seed: int, epoch: int = 0, size: SeedSize = "
     if size == "64-bit":
         return (index << 52) + draw * _BLOCK
     return index * _SEEDS_PER_PURPOSE + draw % (_SEEDS_PER_PURPOSE - _BLOCK)
-
-
-@contextlib.contextmanager
-def seeded(seed: int) -> Iterator[None]:
-    """Seed the global generators that Tianshou and Stable-Baselines3 draw from, for a while."""
-    import torch
-
-    numpy_state = np.random.get_state()
-    with torch.random.fork_rng():
-        torch.manual_seed(seed)
-        np.random.seed(np.random.SeedSequence(seed).generate_state(2))
-        try:
-            yield
-        finally:
-            np.random.set_state(numpy_state)

@@ -11,7 +11,8 @@ from hierwrap.core.errors import InputError, quote
 from hierwrap.runs.config import Config
 from hierwrap.runs.folder import check_free, resumed_config
 from hierwrap.runs.identity import Identity, identify
-from hierwrap.runs.recipes import Progress, check, silent, train
+from hierwrap.runs.progress import Progress, silent
+from hierwrap.runs.recipes import check, train
 from hierwrap.runs.result import Result, stored_result
 from hierwrap.runs.workers import Workers
 
@@ -25,8 +26,7 @@ def read_seeds(text: str) -> list[int]:
     >>> read_seeds("0-2, 7")
     [0, 1, 2, 7]
     """
-    matches = [_SEEDS.fullmatch(part.strip()) for part in text.split(",")]
-    spans = [range(int(m[1]), int(m[2] or m[1]) + 1) if m else range(0) for m in matches]
+    spans = [_read_span(part) for part in text.split(",")]
     if not all(spans):
         raise InputError(f"Cannot read the seeds {quote(text)}. Write them as in 0-4 or 0,3,7.")
     _check_size(sum(map(len, spans)))
@@ -39,12 +39,14 @@ def expand(config: Config, seeds: Sequence[int], sweeps: Sequence[str]) -> dict[
     >>> list(expand(Config("HierNavigation-v0", "qmix"), [0], ["planner=rule,lora:a/b"]))
     ['planner=rule/seed=0', 'planner=lora%3Aa%2Fb/seed=0']
     """
-    axes = [*map(_assignments, sweeps), [f"seed={seed}" for seed in seeds]]
+    axes = [_assignments(sweep) for sweep in sweeps]
+    axes.append([f"seed={seed}" for seed in seeds])
     _check_size(math.prod(map(len, axes)))
-    return {
-        "/".join(escape(assignment, safe="=") for assignment in mix): config.assigned(mix)
-        for mix in itertools.product(*axes)
-    }
+    runs = {}
+    for assignments in itertools.product(*axes):
+        name = "/".join(escape(assignment, safe="=") for assignment in assignments)
+        runs[name] = config.assigned(assignments)
+    return runs
 
 
 def train_study(
@@ -57,6 +59,7 @@ def train_study(
         folder = out.absolute() / name
         if resume:
             config = resumed_config(config, folder)
+        # The seeds of one setting need to be checked only once.
         settings = repr(config.updated({"seed": 0}))
         if settings not in identities:
             check(config)
@@ -77,7 +80,17 @@ def _train_one(job: tuple[Config, Path]) -> Result:
     return stored_result(folder) or train(config, folder, resume=True)
 
 
+def _read_span(text: str) -> range:
+    """Return the seeds of ``3`` or ``0-4``, and none for any other text."""
+    match = _SEEDS.fullmatch(text.strip())
+    if match is None:
+        return range(0)
+    first, last = match.groups()
+    return range(int(first), int(last or first) + 1)
+
+
 def _assignments(sweep: str) -> list[str]:
+    """Return a ``KEY=VALUE`` text for each value of ``KEY=A,B,...``."""
     key, _, listed = sweep.partition("=")
     values = [value.strip() for value in listed.split(",")]
     if not key.strip() or not all(values):

@@ -1,10 +1,11 @@
-"""Teach a LoRA adapter to give certain replies to certain prompts."""
+"""Supervised fine-tuning: teaches a LoRA adapter to give certain replies to certain prompts."""
 
 import contextlib
 import os
 import uuid
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
 from hierwrap.core.errors import InputError, quote, require
@@ -17,7 +18,14 @@ from hierwrap.policies.llm.backbone import Backbone  # noqa: E402
 from hierwrap.policies.llm.forward import Sample, reply_losses  # noqa: E402
 from hierwrap.policies.llm.lost_text import check_lessons, check_options, check_reply  # noqa: E402
 from hierwrap.policies.llm.sources import AdapterSource, find_adapter  # noqa: E402
-from hierwrap.policies.llm.training import Job, Losses, Progress, Settings, train  # noqa: E402
+from hierwrap.policies.llm.training import (  # noqa: E402
+    AdapterStage,
+    Job,
+    Losses,
+    LossProgress,
+    Settings,
+)
+from hierwrap.policies.training import run_stages  # noqa: E402
 
 __all__ = ["Settings", "finetune"]
 
@@ -29,7 +37,7 @@ def finetune(
     settings: Settings | None = None,
     *,
     start: str | os.PathLike[str] | None = None,
-    progress: Progress | None = None,
+    progress: LossProgress | None = None,
     options: Iterable[Sequence[str]] | None = None,
 ) -> Path:
     """Train an adapter with the loss on the replies alone, and return its PEFT folder.
@@ -48,34 +56,74 @@ def finetune(
         options: For an adapter that will choose and never write, the lists that it chooses from.
             The tokenizer must then tell each list's options apart, but need not spell them.
     """
-    settings = settings or Settings()
-    out = Path(out)
-    first = None if start is None else find_adapter(start)
-    backbone = settings.backbone(model) if isinstance(model, str) else model
-    for row in options or ():
-        check_options(backbone.tokens, row)
-    samples = encode_pairs(backbone, pairs, will_write=options is None)
-    seen: dict[str, int] = {}
-    first_equal = [seen.setdefault(repr(sample), index) for index, sample in enumerate(samples)]
+    examples = Examples(model, pairs, start, options)
+    stage = FineTuning("finetune", Path(out), settings or Settings(), lambda: examples)
+    if progress is not None:
+        stage.report_to(progress)
+    run_stages([stage])
+    return stage.folder
 
-    with lock_folder(out, "adapter"), trainable_adapter(backbone, settings, first) as name:
+
+@dataclass
+class Examples:
+    """What to fine-tune, and on what. The fields are as the arguments of ``finetune``."""
+
+    model: str | Backbone
+    pairs: Iterable[tuple[str, str]]
+    start: str | os.PathLike[str] | None = None
+    options: Iterable[Sequence[str]] | None = None
+
+
+class FineTuning(AdapterStage):
+    """The stage behind ``finetune``: it minimises the negative log-likelihood of the replies.
+
+    Args:
+        make_examples: Called when the stage starts, so it may read what earlier stages made.
+    """
+
+    def __init__(
+        self, name: str, folder: Path, settings: Settings, make_examples: Callable[[], Examples]
+    ) -> None:
+        super().__init__(name, folder, settings)
+        self._make_examples = make_examples
+
+    def make_job(self, resources: contextlib.ExitStack) -> tuple[Backbone, Job]:
+        examples = self._make_examples()
+        start = None if examples.start is None else find_adapter(examples.start)
+        if isinstance(examples.model, str):
+            backbone = self.settings.backbone(examples.model)
+        else:
+            backbone = examples.model
+        for options in examples.options or ():
+            check_options(backbone.tokens, options)
+        samples = encode_pairs(backbone, examples.pairs, will_write=examples.options is None)
+        first_occurrences = _first_occurrences(samples)
+
+        resources.enter_context(lock_folder(self.folder, "adapter"))
+        adapter = resources.enter_context(trainable_adapter(backbone, self.settings, start))
 
         def losses(indices: list[int]) -> Losses:
             # Recorded play repeats itself, and equal samples need to be computed only once.
-            counts = Counter(first_equal[i] for i in indices)
-            with backbone.using(name):
-                each = reply_losses(backbone, [samples[i] for i in counts])
-                yield (each * each.new_tensor(list(counts.values()))).sum()
+            counts = Counter(first_occurrences[index] for index in indices)
+            with backbone.using(adapter):
+                distinct_losses = reply_losses(backbone, [samples[index] for index in counts])
+                weights = distinct_losses.new_tensor(list(counts.values()))
+                yield (distinct_losses * weights).sum()
 
-        job = Job(
-            groups=[(backbone.unfreeze(name), settings.learning_rate)],
+        start_digest = None if start is None else start.digest
+        return backbone, Job(
+            groups=[(backbone.unfreeze(adapter), self.settings.learning_rate)],
             lengths=[len(prompt) + len(reply) for prompt, reply in samples],
             losses=losses,
-            identity=(backbone.source.fingerprint, first and first.digest, samples),
+            identity=(backbone.source.fingerprint, start_digest, samples),
+            save=lambda: backbone.save_adapter(adapter, self.folder),
         )
-        train(backbone, job, settings, out, progress)
-        backbone.save_adapter(name, out)
-    return out
+
+
+def _first_occurrences(samples: Sequence[Sample]) -> list[int]:
+    """Return for each sample the index of the first sample that equals it."""
+    first_index: dict[str, int] = {}
+    return [first_index.setdefault(repr(sample), index) for index, sample in enumerate(samples)]
 
 
 def encode_pairs(
@@ -87,13 +135,13 @@ def encode_pairs(
         will_write: Whether the model must be able to write each reply, and not only to choose it.
     """
     samples = []
-    lessons = []
+    checked_pairs = []
     for number, pair in enumerate(pairs, start=1):
         match pair:
             case (str(prompt), str(reply)):
                 try:
                     samples.append(backbone.tokens.pair(prompt, reply))
-                    lessons.append((prompt, reply))
+                    checked_pairs.append((prompt, reply))
                     if will_write:
                         check_reply(backbone.tokens, reply)
                 except InputError as error:
@@ -102,7 +150,7 @@ def encode_pairs(
                 raise InputError(f"Pair {number} is not a prompt and a reply: {quote(pair)}.")
     if not samples:
         raise InputError("There is nothing to learn from: give at least one prompt and reply.")
-    check_lessons(lessons, [read for read, _ in samples])
+    check_lessons(checked_pairs, [prompt_tokens for prompt_tokens, _ in samples])
     return samples
 
 
@@ -110,7 +158,7 @@ def encode_pairs(
 def trainable_adapter(
     backbone: Backbone, settings: Settings, start: AdapterSource | None
 ) -> Iterator[str]:
-    """Add an adapter, new or a copy of ``start``, for as long as it is trained."""
+    """Add a new adapter, or a copy of ``start``, within the block. Yield the adapter's name."""
     name = f"trainee_{uuid.uuid4().hex}"
     if start is None:
         backbone.add_adapter(name, settings.lora(), settings.seed)

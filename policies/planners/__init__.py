@@ -1,1 +1,1 @@
-"""Planners that are no language models."""
+"""Planners that are not language models, and the ways in which a planner learns."""

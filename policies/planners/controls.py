@@ -34,10 +34,13 @@ class OptionPlanner(abc.ABC):
 
     def plan(self, situations: Situations) -> list[Plan]:
         questions = self._questions.ask(situations)
-        asked = [index for index, question in enumerate(questions) if question.options]
-        rngs = [situations.rngs[world] for world in situations.worlds[asked]]
-        replies = dict(zip(asked, self.choose([questions[i] for i in asked], rngs), strict=True))
-        return self._questions.read([*map(replies.get, range(len(questions)))], situations)
+        with_options = [index for index, question in enumerate(questions) if question.options]
+        rngs = [situations.rngs[world] for world in situations.worlds[with_options]]
+        choices = self.choose([questions[index] for index in with_options], rngs)
+        replies: list[str | None] = [None] * len(questions)
+        for index, choice in zip(with_options, choices, strict=True):
+            replies[index] = choice
+        return self._questions.read(replies, situations)
 
     @abc.abstractmethod
     def choose(
@@ -65,9 +68,10 @@ class RandomPlanner(OptionPlanner):
     def choose(
         self, questions: Sequence[Question], rngs: Sequence[np.random.Generator]
     ) -> list[str]:
-        return [
-            q.options[rng.integers(len(q.options))] for q, rng in zip(questions, rngs, strict=True)
-        ]
+        choices = []
+        for question, rng in zip(questions, rngs, strict=True):
+            choices.append(question.options[rng.integers(len(question.options))])
+        return choices
 
 
 class TablePlanner(OptionPlanner):
@@ -81,6 +85,7 @@ class TablePlanner(OptionPlanner):
         self.answers = read_table(Path(folder).expanduser()) if folder else {}
         digest = hashlib.sha256(json.dumps([*self.answers.items()]).encode()).hexdigest()
         self.fingerprint = f"table+{digest[:16]}"
+        # An older table may list a set of options in the order of the process that tuned it.
         self._in_any_order: dict[Question, str] = {}
         for question, answer in self.answers.items():
             self._in_any_order.setdefault(_with_sorted_options(question), answer)
@@ -107,17 +112,24 @@ def _with_sorted_options(question: Question) -> Question:
 
 
 def write_table(folder: Path, answers: Mapping[Question, str]) -> None:
+    """Write a table to a folder, which the spec ``table:FOLDER`` then loads."""
     folder.mkdir(parents=True, exist_ok=True)
     rows = [[*question, answer] for question, answer in answers.items()]
     write_text(folder / TABLE, json.dumps({"format": _FORMAT, "answers": rows}))
 
 
 def read_table(folder: Path) -> dict[Question, str]:
+    """Return the answers that ``write_table`` wrote to a folder."""
     try:
         stored = json.loads(read_text(folder / TABLE, _MAX_TABLE_BYTES))
         if stored["format"] != _FORMAT:
             raise ValueError(f"its format is not {_FORMAT}")
-        return {Question(p, tuple(opts)): opts[opts.index(a)] for p, opts, a in stored["answers"]}
+        answers = {}
+        for prompt, options, answer in stored["answers"]:
+            if answer not in options:
+                raise ValueError("an answer is not among its options")
+            answers[Question(prompt, tuple(options))] = answer
+        return answers
     except (ValueError, KeyError, TypeError, AttributeError, RecursionError) as error:
         raise InputError(
             f"{folder} holds no table ({error}). Give the folder 'planner' of a tuned run."

@@ -1,4 +1,4 @@
-"""A FALCON network as a planner, and its file."""
+"""A FALCON network as a planner, and the file that stores one, which is called a controller."""
 
 import hashlib
 from dataclasses import asdict
@@ -16,6 +16,7 @@ require("train", "torch", "safetensors")
 from hierwrap.policies.storage import read_tensors, write_tensors  # noqa: E402
 
 CHANNELS = ("state", "action", "value")
+"""The names, in a file, of the network's three arrays of weights."""
 
 
 class FalconPlanner(PolicyPlanner):
@@ -27,32 +28,49 @@ class FalconPlanner(PolicyPlanner):
 
     @property
     def fingerprint(self) -> str:
-        parts = [repr(self.network.settings).encode(), *(w.tobytes() for w in self.network.weights)]
-        return f"falcon+{hashlib.sha256(b''.join(parts)).hexdigest()[:16]}"
+        digest = hashlib.sha256(repr(self.network.settings).encode())
+        for channel in self.network.weights:
+            digest.update(channel.tobytes())
+        return f"falcon+{digest.hexdigest()[:16]}"
 
     def best(self, features: np.ndarray, available: np.ndarray) -> np.ndarray:
-        states, actions, _ = self.network.weights
-        if (2 * features.shape[1], available.shape[1]) != (states.shape[1], actions.shape[1]):
+        """Return the index of each agent's best subgoal.
+
+        Args:
+            features: ``[agents, features]``, each from 0 to 1.
+            available: ``[agents, subgoals]``, true for the subgoals that may be chosen.
+        """
+        state_weights, action_weights, _ = self.network.weights
+        fits_states = 2 * features.shape[1] == state_weights.shape[1]
+        fits_actions = available.shape[1] == action_weights.shape[1]
+        if not (fits_states and fits_actions):
             raise InputError("This FALCON controller is for another environment. Train one here.")
         values = np.array([self.network.values(state) for state in features])
         return np.where(available, values, -1).argmax(axis=1)
 
 
 def load_planner(translator: Translator | None, path: str) -> FalconPlanner:
-    """The entry point of ``falcon:PATH``. A file without a view is for a plane's subgoals."""
-    network, view = read_falcon(file := Path(path).expanduser()), read_tensors(file)[1].get("view")
-    return FalconPlanner(network, view and PlannerView(tuple(view[0]), view[1], translator))
+    """Return the planner of the spec ``falcon:PATH``."""
+    file = Path(path).expanduser()
+    network = read_falcon(file)
+    _, notes = read_tensors(file)
+    if not notes.get("view"):  # a spatial environment gives its subgoals and features itself
+        return FalconPlanner(network)
+    subgoal_names, numbers = notes["view"]
+    return FalconPlanner(network, PlannerView(tuple(subgoal_names), numbers, translator))
 
 
 def write_falcon(path: Path, network: Falcon, view: PlannerView | None = None) -> None:
+    """Write a controller, with the subgoal names and the size of observation that it is for."""
     notes = {
         "settings": asdict(network.settings),
-        "view": view and [view.subgoal_names, view.numbers],
+        "view": None if view is None else [view.subgoal_names, view.numbers],
     }
     write_tensors(path, dict(zip(CHANNELS, network.weights, strict=True)), notes)
 
 
 def read_falcon(path: Path) -> Falcon:
+    """Return the network in a controller's file."""
     try:
         channels, notes = read_tensors(path)
         network = Falcon(0, 0, Settings(**notes["settings"]))

@@ -1,4 +1,8 @@
-"""TD-FALCON (Tan, Lu and Xiao, 2008): nodes that each tie a state and an action to a value."""
+"""TD-FALCON (Tan, Lu and Xiao, 2008), the baseline planner of L2M2.
+
+It is a fusion ART network: a growing list of nodes, each of which ties a region of states and an
+action to a value. An input *resonates* with a node if their overlap reaches the vigilance.
+"""
 
 from dataclasses import dataclass
 from typing import Annotated
@@ -7,7 +11,7 @@ import numpy as np
 
 from hierwrap.core import settings as checks
 
-_NUDGE = 1e-6
+_EPSILON = 1e-6
 _Fraction = Annotated[float, checks.above(0, 1)]
 
 
@@ -15,13 +19,15 @@ _Fraction = Annotated[float, checks.above(0, 1)]
 class Settings(checks.Settings):
     """The constants of the network, each from 0 to 1. A fingerprint holds this class's name.
 
-    The usual state vigilance, 0.2, leaves too few nodes to tell eight bearings apart.
-
-    Args:
+    Attributes:
         choice: α, which favours nodes that have generalised little.
-        state_vigilance, action_vigilance, value_vigilance: ρ, how well a node must match.
+        state_vigilance: ρ for states. The usual 0.2 leaves too few nodes to tell eight bearings
+            apart.
+        action_vigilance: ρ for actions.
+        value_vigilance: ρ for values.
         learning_rate: β, for a node's weights.
-        td_rate, discount: η and δ, in the update of a value.
+        td_rate: η, the learning rate of a value.
+        discount: δ, the discount for each decision.
         reward_scale: A factor on rewards. Values end at 1, so a return must not pass it by much.
     """
 
@@ -36,7 +42,12 @@ class Settings(checks.Settings):
 
 
 class Falcon:
-    """Its three channels of weights have a row for each node. The last node is uncommitted.
+    """Estimates Q(state, action) for states whose features lie between 0 and 1.
+
+    Attributes:
+        weights: Three arrays with a row for each node: its complement-coded state
+            ``[nodes, 2 * features]``, its action ``[nodes, actions]``, and its complement-coded
+            value ``[nodes, 2]``. The last node is uncommitted: its ones match anything.
 
     >>> network = Falcon(features=2, actions=2, settings=Settings())
     >>> network.learn(np.array([1.0, 0.0]), action=1, value=0.75)
@@ -50,58 +61,75 @@ class Falcon:
 
     def values(self, state: np.ndarray) -> np.ndarray:
         """Return each action's value, as read from the best of the nodes that resonate with it."""
-        states, actions, values = self.weights
-        choice, match = self._compare(complement_code(state), states)
-        choice += self._compare(np.ones(2, np.float32), values)[0]
-        # An action is one-hot, so its overlap with a node is that node's weight for it.
-        choices = choice[:, None] + actions / (self.settings.choice + actions.sum(1, keepdims=True))
-        resonant = (match >= self.settings.state_vigilance)[:, None] & (
-            actions >= self.settings.action_vigilance
-        )
-        winners = values[np.where(resonant, choices, -1).argmax(axis=0)]
-        return winners[:, 0] / np.maximum(winners.sum(axis=1), _NUDGE)
+        state_weights, action_weights, value_weights = self.weights
+        node_choice, state_match = self._compare(complement_code(state), state_weights)
+        value_choice, _ = self._compare(np.ones(2, np.float32), value_weights)
+        node_choice += value_choice
+
+        # From here on, arrays are [nodes, actions]. An action is one-hot, so its overlap with a
+        # node is that node's weight for it.
+        action_norms = self.settings.choice + action_weights.sum(1, keepdims=True)
+        choice = node_choice[:, None] + action_weights / action_norms
+        state_resonates = (state_match >= self.settings.state_vigilance)[:, None]
+        action_resonates = action_weights >= self.settings.action_vigilance
+        winners = np.where(state_resonates & action_resonates, choice, -1).argmax(axis=0)
+
+        coded_values = value_weights[winners]
+        return coded_values[:, 0] / np.maximum(coded_values.sum(axis=1), _EPSILON)
 
     def update(self, state: np.ndarray, action: int, reward: float, next_value: float) -> None:
         """Learn from one step, by bounded Q-learning. ``next_value`` is 0 after a termination."""
         value = self.values(state)[action]
         error = self.settings.reward_scale * reward + self.settings.discount * next_value - value
-        self.learn(
-            state, action, np.clip(value + self.settings.td_rate * error * (1 - value), 0, 1)
-        )
+        new_value = value + self.settings.td_rate * error * (1 - value)
+        self.learn(state, action, np.clip(new_value, 0, 1))
 
     def learn(self, state: np.ndarray, action: int, value: float) -> None:
-        one_hot = np.eye(self.weights[1].shape[1], dtype=np.float32)[action]
-        inputs = complement_code(state), one_hot, complement_code(np.array([value]))
-        node, overwrite = self._search(inputs)
-        if is_new := node == len(self.weights[0]) - 1:
+        """Move the best resonating node toward a state, an action and its value."""
+        actions = self.weights[1].shape[1]
+        inputs = (
+            complement_code(state),
+            np.eye(actions, dtype=np.float32)[action],
+            complement_code(np.array([value])),
+        )
+        node, overwrite_value = self._search(inputs)
+        rate = self.settings.learning_rate
+        if node == len(self.weights[0]) - 1:
+            # The uncommitted node learns the input whole, and a new uncommitted node is added.
             self.weights = [np.vstack([channel, channel[-1]]) for channel in self.weights]
-        rate = 1 if is_new else self.settings.learning_rate
+            rate = 1
         for channel, x in zip(self.weights, inputs, strict=True):
             channel[node] += rate * (np.minimum(x, channel[node]) - channel[node])
-        if overwrite:
+        if overwrite_value:
             self.weights[2][node] = inputs[2]
 
     def _search(self, inputs: tuple[np.ndarray, ...]) -> tuple[int, bool]:
         """Return the node that learns, and whether its value is to be overwritten."""
         settings = self.settings
-        choices, (state, action, value) = zip(
-            *map(self._compare, inputs, self.weights), strict=True
-        )
-        choice, vigilance = np.sum(choices, axis=0), settings.state_vigilance
-        choice[action < settings.action_vigilance] = -1
+        state_choice, state_match = self._compare(inputs[0], self.weights[0])
+        action_choice, action_match = self._compare(inputs[1], self.weights[1])
+        value_choice, value_match = self._compare(inputs[2], self.weights[2])
+        choice = state_choice + action_choice + value_choice
+        choice[action_match < settings.action_vigilance] = -1
+
+        vigilance = settings.state_vigilance
         while True:
-            node = int(np.where(state >= vigilance, choice, -1).argmax())
-            if value[node] >= settings.value_vigilance - _NUDGE:
+            node = int(np.where(state_match >= vigilance, choice, -1).argmax())
+            if value_match[node] >= settings.value_vigilance - _EPSILON:
                 return node, False
-            if state[node] >= 1 - _NUDGE:
+            if state_match[node] >= 1 - _EPSILON:  # no node can fit the state better
                 return node, True
-            vigilance = min(state[node] + _NUDGE, 1 - _NUDGE)  # match tracking
+            # Match tracking: raise the vigilance just enough to rule this node out.
+            vigilance = min(state_match[node] + _EPSILON, 1 - _EPSILON)
 
     def _compare(self, x: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Return, for each node, one channel's part of the choice function, and its match."""
         overlap = np.minimum(x, weights).sum(axis=1)
-        return overlap / (self.settings.choice + weights.sum(axis=1)), overlap / x.sum()
+        choice = overlap / (self.settings.choice + weights.sum(axis=1))
+        match = overlap / x.sum()
+        return choice, match
 
 
 def complement_code(values: np.ndarray) -> np.ndarray:
+    """Return ``values`` followed by ``1 - values``, so that every input has the same sum."""
     return np.concatenate([values, 1 - values], dtype=np.float32)

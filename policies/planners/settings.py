@@ -1,30 +1,40 @@
-"""The settings of ``--tune-planner``: the table ``[tuning]`` of a config."""
+"""The settings of ``tune_planner``, which are the table ``[tuning]`` of a config."""
 
-from dataclasses import dataclass
-from typing import Annotated, Literal
+from dataclasses import dataclass, field
+from typing import Annotated, Any, Literal
 
 from hierwrap.core.settings import Count, NonNegative, Positive, Settings, Share, above, between
+
+LEARNER_FILE = "learner.safetensors"
+"""The file, in a run's planner folder, of a planner learner that stores its own state."""
 
 
 @dataclass(frozen=True)
 class TuningSettings(Settings):
-    """How a planner learns from outcomes.
+    """How a planner learns from the task's reward.
 
-    Args:
+    Attributes:
         gamma: The discount for each step of the environment, so a short subgoal gains nothing.
         gae_lambda: GAE's λ, for each decision.
-        team_share: The weight of the team's mean reward, against the agent's own.
-        exploration: The first weight of the pull toward trying every option. It falls to 0.
-        actor_rate: Adam's first rate for the actor.
+        team_share: The weight of the team's mean reward, against the agent's individual reward.
+        exploration: The weight of the cross-entropy with the exploration prior, at the start of
+            the run. It falls linearly to 0.
+        actor_rate: The actor's learning rate at the start of the run.
         rollout: The decisions between two updates: this many, or 4 for each agent if that is more.
-        advice: The most of that pull that goes to the untuned model's own choices.
+        advice: The weight of the pretrained model's answers in the exploration prior, from 0 to 1.
+            The rest of the prior is uniform.
         warm_start: The share of the run in which the actor copies the environment's ``rule``,
-            before it learns from outcomes.
-        features: What the actor reads. ``"phrases"`` is only where the prompt names an option's
-            object, which suits instructions about objects of two or more words.
-        epochs: The model's passes over the prompts, which count as 128 to 512.
-        learning_rate, rank: The adapter's peak rate, and its rank if it is new.
-        dtype: That of the model's frozen weights while it learns, as for ``finetune``.
+            before it learns from the reward.
+        features: What the actor reads. ``"words"`` is a hashed bag of the prompt's words.
+            ``"phrases"`` is only where the prompt names each option's object, which suits
+            instructions about objects of two or more words.
+        epochs: The language model's passes over the prompts in distillation. The number of
+            prompts counts as at least 128 and at most 512.
+        learning_rate: The adapter's peak learning rate in distillation.
+        rank: The adapter's rank, if the model has no adapter yet.
+        dtype: The type of the model's frozen weights in distillation, as for ``finetune``.
+        method: The way to learn: ``"hashed-actor"``, or a name from ``register_planner_learner``.
+        arguments: Keyword arguments for a registered learner's constructor.
     """
 
     gamma: Share = 0.99
@@ -40,3 +50,5 @@ class TuningSettings(Settings):
     learning_rate: Positive = 3e-3
     rank: Annotated[int, between(1, 4096)] = 4
     dtype: Literal["float32", "bfloat16", "fastest"] = "float32"
+    method: str = "hashed-actor"
+    arguments: dict[str, Any] = field(default_factory=dict)

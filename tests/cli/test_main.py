@@ -12,8 +12,8 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 import hierwrap
 from hierwrap.cli.main import main
-from hierwrap.runs import training
-from hierwrap.runs.budget import Budget
+from hierwrap.policies.executors.learners.base import Budget
+from hierwrap.runs.numeric.stages import stored_notes
 
 SMALL = [
     "--steps=80",
@@ -146,7 +146,7 @@ def test_a_signal_saves_the_epoch_and_exits(number, tmp_path, monkeypatch):
 
     monkeypatch.setattr(Budget, "report", interrupt)
     assert main(["train", "navigation", *PLAIN, "--out", str(tmp_path)]) == 130
-    assert training.stored_notes(tmp_path)["env_steps"] == 40
+    assert stored_notes(tmp_path)["env_steps"] == 40
 
 
 def test_a_full_disk_leaves_the_last_checkpoint(tmp_path, monkeypatch, capsys):
@@ -163,7 +163,7 @@ def test_a_full_disk_leaves_the_last_checkpoint(tmp_path, monkeypatch, capsys):
         patch.setattr(Path, "write_bytes", fill)
         assert main(command) == 2
     assert "No space left" in capsys.readouterr().err
-    assert training.stored_notes(tmp_path)["env_steps"] == 40
+    assert stored_notes(tmp_path)["env_steps"] == 40
     assert main([*command, "--resume"]) == 0
 
 

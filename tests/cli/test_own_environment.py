@@ -12,7 +12,7 @@ from stable_baselines3.common.env_util import make_vec_env
 
 import hierwrap
 from hierwrap.cli.main import main
-from hierwrap.runs import training
+from hierwrap.runs import metrics
 from hierwrap.runs.config import read_config
 from hierwrap.runs.planners.teaching import label_prompts
 from tests.fakes import PARTS, Corridor, Corridors
@@ -94,7 +94,7 @@ def test_a_run_keeps_its_template_and_refuses_another(tmp_path, capsys):
 
 def test_a_run_does_not_resume_under_another_planner(monkeypatch, capsys):
     with monkeypatch.context() as patch:
-        patch.setattr(training, "log_scalars", lambda *_: signal.raise_signal(signal.SIGINT))
+        patch.setattr(metrics, "add_row", lambda *_: signal.raise_signal(signal.SIGINT))
         assert train("--out=a") == 130
     hierwrap.register("Own-v0", lambda: solo("random"))
     assert train("--out=a", "--resume") == 2

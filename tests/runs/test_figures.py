@@ -12,8 +12,8 @@ from safetensors.numpy import load_file
 
 import hierwrap
 from hierwrap.cli.main import main
-from hierwrap.runs import training
-from hierwrap.runs.planners import tuning
+from hierwrap.policies.planners import hashed_actor
+from hierwrap.runs import metrics
 from hierwrap.wrappers import batch
 from tests.fakes import PARTS, Corridor
 
@@ -108,7 +108,7 @@ def report(*folders):
 
 def interrupted(monkeypatch, *flags, out="a"):
     with monkeypatch.context() as patch:
-        patch.setattr(training, "log_scalars", lambda *_: signal.raise_signal(signal.SIGINT))
+        patch.setattr(metrics, "add_row", lambda *_: signal.raise_signal(signal.SIGINT))
         assert train(*flags, out=out) == 130
 
 
@@ -277,7 +277,7 @@ def test_an_entry_points_default_table_is_tuned_and_each_point_says_who_planned(
 
 def test_a_run_whose_planner_is_not_written_yet_says_to_resume(monkeypatch):
     register(Corridor, "table", **NUMERIC)
-    monkeypatch.setattr(tuning, "write_table", lambda *_: signal.raise_signal(signal.SIGINT))
+    monkeypatch.setattr(hashed_actor, "write_table", lambda *_: signal.raise_signal(signal.SIGINT))
     assert train("--tune-planner") == 130
     with pytest.raises(hierwrap.HierwrapError, match="--resume"):
         hierwrap.load("a")

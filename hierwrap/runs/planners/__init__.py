@@ -1,1 +1,1 @@
-"""Training planners: by a rule, by outcomes, and by reinforcement learning."""
+"""The stages in which a planner learns on its own: distillation, teaching and FALCON."""

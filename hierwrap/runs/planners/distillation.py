@@ -1,84 +1,130 @@
-"""Teaches a language model the choices that the actor has learnt, at a fixed cost."""
+"""The stages that teach a language model the choices of a learner that stood in for it.
 
-import json
+Their cost is fixed: it does not grow with the length of the run.
+"""
+
 import warnings
-from collections.abc import Mapping
+from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
 
-from hierwrap.core.files import write_text
-from hierwrap.core.questions import Question
-from hierwrap.core.specs import LocalModel
 from hierwrap.policies.llm.local import LocalLLM
+from hierwrap.policies.planners.learner import Distillation
 from hierwrap.policies.storage import CHECKPOINT
-from hierwrap.runs.config import Config
-from hierwrap.runs.planners.provenance import AGREEMENT, adapter_steps
-from hierwrap.runs.recipes import Progress
+from hierwrap.policies.training import SingleStep, Stage
+from hierwrap.runs.config import AGREEMENT, Config
+from hierwrap.runs.planners.provenance import adapter_steps, write_agreement
+from hierwrap.runs.progress import Progress
 
-_FEWEST_PROMPTS, _MOST_PROMPTS = 128, 512
-_EXAM = 512
+_FEWEST_PROMPTS = 128
+_MOST_PROMPTS = 512
+_EXAM_PROMPTS = 512
 _GOOD_AGREEMENT = 0.9
 
 
-def distil(
-    model: LocalModel,
-    answers: Mapping[Question, str],
-    weights: Mapping[Question, float],
+def distillation_stages(
+    get_distillation: Callable[[], Distillation | None],
     out: Path,
     config: Config,
     progress: Progress,
-) -> None:
-    """Write an adapter, and beside it how often it agrees with the actor. It can be resumed.
+) -> list[Stage]:
+    """Return the stages that write an adapter to ``out``, and then measure its agreement.
 
     Args:
-        weights: How common each prompt is.
+        get_distillation: Returns what an earlier stage has learnt. If that is ``None``, no model
+            is to be taught, and these stages do nothing.
     """
-    from hierwrap.policies.llm.backbone import load_backbone
-    from hierwrap.policies.llm.finetune import Settings, finetune
+    distiller = _Distiller(get_distillation, out, config, progress)
+    return [
+        SingleStep("distil", distiller.fine_tune, distiller.is_needed),
+        SingleStep("exam", distiller.examine, distiller.is_needed),
+    ]
 
-    if (out / AGREEMENT).exists():
-        return
-    questions, tuning = list(answers), config.tuning
-    frequencies = np.array([weights[question] for question in questions])
-    # The root gives the rare prompts, on which an episode can hang, more than their share.
-    count = tuning.epochs * np.clip(len(questions), _FEWEST_PROMPTS, _MOST_PROMPTS)
-    pairs = [(questions[i].prompt, answers[questions[i]]) for i in _spread(frequencies**0.5, count)]
-    # One copy of the model serves for training and for the exam.
-    model.unload()
-    backbone = load_backbone(model.model, "bfloat16" if model.dtype == "bfloat16" else tuning.dtype)
-    finetune(
-        backbone,
-        pairs,
-        out,
-        Settings(
-            1,
+
+class _Distiller:
+    def __init__(
+        self,
+        get_distillation: Callable[[], Distillation | None],
+        out: Path,
+        config: Config,
+        progress: Progress,
+    ) -> None:
+        self._get_distillation = get_distillation
+        self._out = out
+        self._config = config
+        self._progress = progress
+
+    def is_needed(self) -> bool:
+        return self._get_distillation() is not None and not (self._out / AGREEMENT).exists()
+
+    def fine_tune(self) -> None:
+        # These need PEFT, which a run that tunes a table does without.
+        from hierwrap.policies.llm.backbone import load_backbone
+        from hierwrap.policies.llm.finetune import Settings, finetune
+
+        tuning = self._config.tuning
+        model, answers, weights = self._distillation()
+        questions = list(answers)
+        frequencies = np.array([weights[question] for question in questions])
+        count = tuning.epochs * np.clip(len(questions), _FEWEST_PROMPTS, _MOST_PROMPTS)
+        # The root gives the rare prompts, on which an episode can hang, more than their share.
+        taught = [questions[index] for index in _spread(frequencies**0.5, count)]
+        pairs = [(question.prompt, answers[question]) for question in taught]
+        self._prompts_taught = len(set(pairs))
+
+        # One copy of the model serves for training and for the exam.
+        model.unload()
+        dtype = "bfloat16" if model.dtype == "bfloat16" else tuning.dtype
+        self._backbone = load_backbone(model.model, dtype)
+        settings = Settings(
+            epochs=1,
             learning_rate=tuning.learning_rate,
             rank=tuning.rank,
             alpha=2 * tuning.rank,
-            seed=config.seed,
+            seed=self._config.seed,
             dtype=tuning.dtype,
-        ),
-        start=model.adapter,
-        progress=lambda done, steps, _: progress("distil", done, steps),
-        options=[question.options for question in questions],
-    )
-    exam = [questions[i] for i in _spread(frequencies, _EXAM)]
-    replies = LocalLLM(adapter=out, dtype=backbone.dtype).choose(*zip(*exam, strict=True))
-    agreement = float(
-        np.mean([answers[q] == reply for q, reply in zip(exam, replies, strict=True)])
-    )
-    report = {"format": 1, "prompts_taught": len(set(pairs)), "agreement": round(agreement, 4)}
-    if (earlier := adapter_steps(model.adapter)) is not None:
-        report["env_steps"] = earlier + config.whole_steps
-    write_text(out / AGREEMENT, json.dumps(report, indent=2) + "\n")
-    (out / CHECKPOINT).unlink()
-    if agreement < _GOOD_AGREEMENT:
-        warnings.warn(
-            f"The model makes only {agreement:.0%} of the choices that were learnt. "
-            "Raise tuning.epochs, shorten the prompts, or take a larger model.",
-            stacklevel=2,
         )
+        finetune(
+            self._backbone,
+            pairs,
+            self._out,
+            settings,
+            start=model.adapter,
+            progress=lambda done, steps, loss: self._progress("distil", done, steps),
+            options=[question.options for question in questions],
+        )
+
+    def examine(self) -> None:
+        """Write how often the adapter makes the learner's choice, with prompts drawn as in play."""
+        model, answers, weights = self._distillation()
+        questions = list(answers)
+        frequencies = np.array([weights[question] for question in questions])
+        exam = [questions[index] for index in _spread(frequencies, _EXAM_PROMPTS)]
+        student = LocalLLM(adapter=self._out, dtype=self._backbone.dtype)
+        prompts = [question.prompt for question in exam]
+        replies = student.choose(prompts, [question.options for question in exam])
+        del self._backbone
+        agreed = [answers[question] == reply for question, reply in zip(exam, replies, strict=True)]
+        agreement = sum(agreed) / len(agreed)
+
+        report = {"prompts_taught": self._prompts_taught, "agreement": round(agreement, 4)}
+        earlier_steps = adapter_steps(model.adapter)
+        if earlier_steps is not None:
+            report["env_steps"] = earlier_steps + self._config.whole_steps
+        write_agreement(self._out, report)
+        (self._out / CHECKPOINT).unlink()
+        if agreement < _GOOD_AGREEMENT:
+            warnings.warn(
+                f"The model makes only {agreement:.0%} of the choices that were learnt. "
+                "Raise tuning.epochs, shorten the prompts, or take a larger model.",
+                stacklevel=2,
+            )
+
+    def _distillation(self) -> Distillation:
+        distillation = self._get_distillation()
+        assert distillation is not None
+        return distillation
 
 
 def _spread(weights: np.ndarray, count: float) -> list[int]:
@@ -87,4 +133,6 @@ def _spread(weights: np.ndarray, count: float) -> list[int]:
     >>> _spread(np.array([3.0, 0.0, 1.0]), 4)
     [0, 0, 0, 2]
     """
-    return np.searchsorted(weights.cumsum() / weights.sum(), np.arange(0.5, count) / count).tolist()
+    cumulative_shares = weights.cumsum() / weights.sum()
+    evenly_spaced = np.arange(0.5, count) / count
+    return np.searchsorted(cumulative_shares, evenly_spaced).tolist()

@@ -1,10 +1,13 @@
-"""Trains a FALCON controller: on the simulated high-level task, or over a frozen executor."""
+"""The method ``falcon``: one stage that trains a FALCON controller by Q-learning.
+
+It learns in an environment whose actions are subgoals. Those are pursued by a run's frozen
+executor, or by a simulated one.
+"""
 
 from collections.abc import Sequence
 from contextlib import closing
 from dataclasses import asdict
 from pathlib import Path
-from typing import Any
 
 import gymnasium as gym
 import numpy as np
@@ -15,74 +18,93 @@ from hierwrap.core.files import lock_folder
 from hierwrap.policies.planners.falcon import CHANNELS, FalconPlanner, read_falcon, write_falcon
 from hierwrap.policies.planners.falcon_network import Falcon, Settings
 from hierwrap.policies.storage import read_tensors
-from hierwrap.policies.training import Metrics, State, train
+from hierwrap.policies.training import AfterEachStep, Metrics, Stage, State, run_stages, seeded
 from hierwrap.registry.environments import simulated_task
 from hierwrap.runs.config import Config, config_from_table
 from hierwrap.runs.executors import make_env, read_executor
-from hierwrap.runs.folder import keep_as_begun
-from hierwrap.runs.recipes import Progress, silent
-from hierwrap.runs.seeds import SeedSize, episode_seed, seeded
+from hierwrap.runs.folder import keep_stored_defaults
+from hierwrap.runs.migrations import falcon_config_table
+from hierwrap.runs.progress import Progress, silent
+from hierwrap.runs.rollout import Start, rollout
 from hierwrap.wrappers.planner_env import PlannerBatch
 
-_FIRST_EPSILON, _LAST_EPSILON = 0.5, 0.005
-_ROUNDS_PER_CHECKPOINT = 50
+_FIRST_EPSILON = 0.5
+_LAST_EPSILON = 0.005
+_STEPS_PER_CHECKPOINT = 50
 _DEV_EPISODES = 128
 
 
-class FalconLearner:
-    """Learns with ε-greedy exploration. An epoch is one decision in every world.
+class FalconRL(Stage):
+    """Q-learning with ε-greedy exploration. One step is one decision in every world.
 
-    A checkpoint falls within episodes, so it keeps the actions, which a resume plays again.
+    A checkpoint falls within episodes. So it keeps the actions so far, and a resume replays them.
+
+    Args:
+        config: Gives the seeds.
     """
 
     def __init__(
-        self, network: Falcon, task: PlannerBatch, epochs: int, seed: int, size: SeedSize = "32-bit"
+        self,
+        network: Falcon,
+        task: PlannerBatch,
+        length: int,
+        config: Config,
+        checkpoint: Path | None = None,
     ) -> None:
-        self.network, self.task, self.seed = network, task, seed
-        self._seed_size = size
-        self._epsilons = np.linspace(_FIRST_EPSILON, _LAST_EPSILON, epochs)
+        super().__init__("falcon", checkpoint, _STEPS_PER_CHECKPOINT)
+        self.length = length
+        self._network = network
+        self._task = task
+        self._config = config
+        self._epsilons = np.linspace(_FIRST_EPSILON, _LAST_EPSILON, length)
         self._obs: Tree = None
-        self._played: list[np.ndarray] = []
+        self._actions_since_reset: list[np.ndarray] = []
 
-    def learn(self, epoch: int) -> Metrics:
-        network, task = self.network, self.task
+    def step(self, index: int) -> Metrics:
         if self._obs is None:
-            self._start(epoch - len(self._played))
-        states, available = _rows(self._obs)
-        noise, chances = self._draw()
-        greedy = FalconPlanner(network).best(states, available)
-        actions = np.where(chances < self._epsilons[epoch], (noise + available).argmax(1), greedy)
-        self._played.append(actions.reshape(task.num_envs, -1))
-        self._obs, rewards, terminated, _, info = task.step(self._played[-1])
-        ended = terminated.repeat(len(task.agents))
-        for row, (after, allowed) in enumerate(zip(*_rows(info["final_obs"]), strict=True)):
-            ahead = 0 if ended[row] else network.values(after).max(where=allowed, initial=0)
-            network.update(states[row], actions[row], rewards.flat[row], ahead)
+            self._reset_and_replay(index - len(self._actions_since_reset))
+        states, available = _agent_rows(self._obs)
+        random_actions, chances = self._draw_exploration()
+        greedy_actions = FalconPlanner(self._network).best(states, available)
+        actions = np.where(chances < self._epsilons[index], random_actions, greedy_actions)
+
+        actions_by_world = actions.reshape(self._task.num_envs, -1)
+        self._actions_since_reset.append(actions_by_world)
+        self._obs, rewards, terminated, _, info = self._task.step(actions_by_world)
+
+        next_states, next_available = _agent_rows(info["final_obs"])
+        is_terminal = terminated.repeat(len(self._task.agents))
+        for row, state in enumerate(states):
+            next_value = 0
+            if not is_terminal[row]:
+                values = self._network.values(next_states[row])
+                next_value = values.max(where=next_available[row], initial=0)
+            self._network.update(state, actions[row], rewards.flat[row], next_value)
         return {}
 
     def state_dict(self) -> State:
-        channels = dict(zip(CHANNELS, self.network.weights, strict=True))
-        return channels | {
-            "settings": asdict(self.network.settings),
-            "played": np.stack(self._played),
+        return {
+            **dict(zip(CHANNELS, self._network.weights, strict=True)),
+            "settings": asdict(self._network.settings),
+            "played": np.stack(self._actions_since_reset),
         }
 
     def load_state_dict(self, state: State) -> None:
-        self.network.weights = [state[name].numpy().copy() for name in CHANNELS]
-        self._played = [actions.numpy() for actions in state.get("played", [])]
+        self._network.weights = [state[name].numpy().copy() for name in CHANNELS]
+        self._actions_since_reset = [actions.numpy() for actions in state.get("played", [])]
 
-    def _start(self, first_epoch: int) -> None:
-        self._rng = np.random.default_rng([self.seed, first_epoch])
-        seed = episode_seed("train", self.seed, first_epoch, self._seed_size)
-        self._obs, _ = self.task.reset(seed=seed)
-        for actions in self._played:
-            self._draw()
-            self._obs, *_ = self.task.step(actions)
+    def _reset_and_replay(self, first_step: int) -> None:
+        self._rng = np.random.default_rng([self._config.seed, first_step])
+        self._obs, _ = self._task.reset(seed=self._config.episode_seed("train", first_step))
+        for actions in self._actions_since_reset:
+            self._draw_exploration()  # keeps the generator in step with the unbroken run
+            self._obs, *_ = self._task.step(actions)
 
-    def _draw(self) -> tuple[np.ndarray, np.ndarray]:
-        """Return a random number for each agent's every subgoal, and one for each agent."""
-        shape = _rows(self._obs)[1].shape
-        return self._rng.random(shape), self._rng.random(size=(shape[0],))
+    def _draw_exploration(self) -> tuple[np.ndarray, np.ndarray]:
+        """Return for each agent a random available subgoal, and a random number to compare to ε."""
+        _, available = _agent_rows(self._obs)
+        noise = self._rng.random(available.shape)
+        return (noise + available).argmax(axis=1), self._rng.random(len(available))
 
 
 def train_controller(
@@ -95,81 +117,92 @@ def train_controller(
     progress: Progress = silent,
     subgoals: Sequence[str] = (),
 ) -> tuple[Falcon, float | None]:
-    """Write a controller, and return it with its success rate on dev seeds.
+    """Write a controller to the file ``out``, and return it with its success rate on dev seeds.
 
     A second call goes on from the checkpoint beside ``out``.
+
+    Args:
+        run: The run whose frozen executor pursues the subgoals. ``None`` simulates an executor.
+        decisions: How many decisions to learn from, over all worlds.
+        start: A controller to go on from.
+        subgoals: The subgoals to choose among. Empty means all.
     """
     if out.exists():
         raise InputError(f"{out} exists already. Change --out.")
-    checkpoint, worlds = out.with_name(f"{out.name}.checkpoint"), config.worlds
-    config, table = _as_begun(config, checkpoint)
-    job: State = {"config": table, "run": str(run), "start": str(start)}
-    job |= {"settings": asdict(settings), "decisions": decisions, "subgoals": subgoals or None}
+    checkpoint = out.with_name(f"{out.name}.checkpoint")
+    config_table = config.to_table()
+    if checkpoint.exists():
+        _, notes = read_tensors(checkpoint)
+        stored_table = falcon_config_table(notes["job"])
+        stored = config_from_table(stored_table)
+        config = keep_stored_defaults(config, stored)
+        # An equal config that was stored in an older format is the same job.
+        is_same = stored.to_table() == config.to_table()
+        config_table = stored_table if is_same else config.to_table()
+
+    def show_progress(stage: Stage) -> None:
+        progress(stage.name, stage.steps_done * config.worlds, stage.length * config.worlds)
+
     with (
         closing(make_task(config, run, subgoals)) as task,
         lock_folder(out.parent, out.name),
         seeded(config.seed),
     ):
         network = read_falcon(start) if start else new_network(task, settings)
-        network.settings, epochs = settings, decisions // worlds
-        train(
-            [FalconLearner(network, task, epochs, config.seed, config.episode_seeds)],
-            epochs,
-            checkpoint,
-            job,
-            lambda done, _: progress("falcon", done * worlds, epochs * worlds),
-            _ROUNDS_PER_CHECKPOINT,
-        )
+        network.settings = settings
+        stage = FalconRL(network, task, decisions // config.worlds, config, checkpoint)
+        stage.job = {
+            "config": config_table,
+            "run": str(run),
+            "start": str(start),
+            "settings": asdict(settings),
+            "decisions": decisions,
+            "subgoals": subgoals or None,
+        }
+        stage.callbacks.append(AfterEachStep(show_progress))
+        run_stages([stage])
         write_falcon(out, network, task.view)
         checkpoint.unlink(missing_ok=True)
-        batches = max(1, _DEV_EPISODES // worlds)
-        return network, success_rate(network, task, config.seed, batches, config.episode_seeds)
+        batches = max(1, _DEV_EPISODES // config.worlds)
+        return network, success_rate(network, task, config, batches)
 
 
 def make_task(config: Config, run: Path | None, subgoals: Sequence[str] = ()) -> PlannerBatch:
-    """Return the planner's face over a run's executor, or else the simulated task."""
+    """Return a batch whose actions are subgoals, over a run's executor or a simulated one."""
     env = make_env(config, config.worlds, planner="none")
     if run is None:
         return simulated_task(env, subgoals)
-    return PlannerBatch(env, read_executor(config, run, env)[0], subgoals)
+    executor, _ = read_executor(config, run, env)
+    return PlannerBatch(env, executor, subgoals)
 
 
 def new_network(task: PlannerBatch, settings: Settings) -> Falcon:
+    """Return an untrained network that fits a task's observations and subgoals."""
     features = gym.spaces.flatdim(task.observation_space["observation"])
     return Falcon(features, len(task.subgoal_names), settings)
 
 
 def success_rate(
-    network: Falcon, task: PlannerBatch, seed: int, batches: int = 1, size: SeedSize = "32-bit"
+    network: Falcon, task: PlannerBatch, config: Config, batches: int = 1
 ) -> float | None:
-    """Play dev episodes without exploration. Return ``None`` if the task tells no success."""
-    planner, wins = FalconPlanner(network), 0
+    """Play batches of dev episodes without exploration. Return ``None`` if none tells success."""
+    planner = FalconPlanner(network)
+
+    def choose(obs: Tree) -> np.ndarray:
+        return planner.best(*_agent_rows(obs)).reshape(task.num_envs, -1)
+
+    wins = 0
     has_signal = False
     for batch in range(batches):
-        obs, _ = task.reset(seed=episode_seed("dev", seed, batch, size))
-        playing = np.ones(task.num_envs, bool)
-        while playing.any():
-            actions = planner.best(*_rows(obs)).reshape(task.num_envs, -1)
-            obs, _, terminated, truncated, info = task.step(
-                actions, worlds=playing, autoreset=False
-            )
-            if "is_success" in info:
+        first_seed = config.episode_seed("dev", batch)
+        starts = [Start(first_seed + world) for world in range(task.num_envs)]
+        for step in rollout(task, choose, starts):
+            if "is_success" in step.info:
                 has_signal = True
-                wins += (info["is_success"] & (terminated | truncated)).sum()
-            playing &= ~(terminated | truncated)
+                wins += (step.info["is_success"] & step.finished).sum()
     return float(wins / (batches * task.num_envs)) if has_signal else None
 
 
-def _as_begun(config: Config, checkpoint: Path) -> tuple[Config, dict[str, Any]]:
-    """Return the config to go on with, and its table in the format that the checkpoint has."""
-    if not checkpoint.exists():
-        return config, config.to_table()
-    job = read_tensors(checkpoint)[1]["job"]
-    table = job[0] if isinstance(job, list) else job["config"]
-    stored = config_from_table(table)
-    config = keep_as_begun(config, stored)
-    return config, table if stored.to_table() == config.to_table() else config.to_table()
-
-
-def _rows(obs: dict[str, np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
+def _agent_rows(obs: dict[str, np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
+    """Return the features and the available subgoals, with a row for each agent of each world."""
     return np.concatenate(obs["observation"]), np.concatenate(obs["action_mask"]).astype(bool)

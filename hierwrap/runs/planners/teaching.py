@@ -1,31 +1,34 @@
-"""Teaches a small language model to plan as an environment's rule does."""
+"""The method ``teach``: a language model learns to plan as an environment's rule does.
 
-import json
+Its stages collect the rule's answer to each prompt, fine-tune an adapter on those answers, and
+measure the agreement on fresh episodes.
+"""
+
 from collections import Counter
-from collections.abc import Iterator, Sequence
-from contextlib import closing, contextmanager
-from dataclasses import dataclass
+from collections.abc import Sequence
+from contextlib import closing
 from pathlib import Path
 from typing import Any, Protocol, runtime_checkable
 
 import numpy as np
-import torch
 from gymnasium.spaces import Discrete
 
 from hierwrap.core.arrays import Tree
+from hierwrap.core.decisions import Decision
 from hierwrap.core.errors import InputError
-from hierwrap.core.files import write_text
-from hierwrap.core.parts import Planner
-from hierwrap.core.questions import Labels, Questions
+from hierwrap.core.parts import Planner, Translator
+from hierwrap.core.questions import Labels, Question, Questions
 from hierwrap.core.scene import Situations
 from hierwrap.core.subgoals import Plan
-from hierwrap.policies.llm.finetune import Settings, finetune
+from hierwrap.policies.llm.finetune import Examples, FineTuning, Settings
 from hierwrap.policies.llm.local import LocalLLM
+from hierwrap.policies.training import SingleStep, Stage, run_stages, torch_threads
 from hierwrap.runs.config import Config
 from hierwrap.runs.executors import make_env
-from hierwrap.runs.planners.provenance import AGREEMENT
-from hierwrap.runs.recipes import Progress, silent
-from hierwrap.wrappers.action_codecs import ActionCodec, action_codec
+from hierwrap.runs.planners.provenance import write_agreement
+from hierwrap.runs.progress import Progress, silent
+from hierwrap.runs.rollout import ExecutorLike, play_steps
+from hierwrap.wrappers.action_codecs import action_codec
 from hierwrap.wrappers.batched import BatchedSubgoalWrapper, Info
 
 _DETOUR_RATE = 0.3
@@ -39,31 +42,6 @@ class Steerable(Protocol):
         """Return the actions that follow ``obs["subgoal"]``."""
 
 
-@dataclass
-class _Labeller:
-    """Plans by the rule, with random detours, and labels each prompt with the rule's answer.
-
-    A Decision would not do: it holds the subgoal that was pursued, which may be a detour.
-    """
-
-    rule: Planner
-    questions: Questions
-    detour_rate: float
-    labels: Labels
-
-    def plan(self, situations: Situations) -> list[Plan]:
-        plans = list(self.rule.plan(situations))
-        for index, question in enumerate(self.questions.ask(situations)):
-            label = self.questions.label(plans[index], question, situations[index])
-            if label is not None:
-                options = question.options
-                self.labels.setdefault(question, Counter())[label] += 1
-                if (rng := situations.rngs[situations.worlds[index]]).random() < self.detour_rate:
-                    detour = options[rng.integers(len(options))]
-                    plans[index] = self.questions.translator.read(detour, situations[index])
-        return plans
-
-
 def teach(
     config: Config,
     model: str,
@@ -72,86 +50,145 @@ def teach(
     progress: Progress = silent,
     others: Sequence[Config] = (),
 ) -> dict[str, Any]:
-    """Write an adapter to ``out``, and return how often it agrees with the rule on fresh seeds."""
-    with _torch_threads(config.threads):
-        return _teach(config, model, out, settings, progress, others)
+    """Write an adapter to ``out``, and return how often it agrees with the rule on fresh seeds.
+
+    Args:
+        config: Gives the environment, and the number of ``steps`` to play under its rule.
+        model: ``MODEL[@REVISION]`` on the Hugging Face hub, or a folder.
+        others: Further environments in which the same adapter is to plan.
+    """
+    teaching = _Teaching([config, *others], model, out, settings)
+    with torch_threads(config.threads):
+        run_stages(teaching.stages(progress))
+    return teaching.report
 
 
-@contextmanager
-def _torch_threads(count: int) -> Iterator[None]:
-    before = torch.get_num_threads()
-    torch.set_num_threads(count)
-    try:
-        yield
-    finally:
-        torch.set_num_threads(before)
+class _Teaching:
+    """The stages of ``teach``, and what each hands to the next."""
 
+    def __init__(self, configs: list[Config], model: str, out: Path, settings: Settings) -> None:
+        self._configs = configs
+        self._model = model
+        self._out = out
+        self._settings = settings
+        self._labels: Labels = {}
+        self.report: dict[str, Any] = {}
 
-def _teach(
-    config: Config,
-    model: str,
-    out: Path,
-    settings: Settings,
-    progress: Progress,
-    others: Sequence[Config],
-) -> dict[str, Any]:
-    labels = label_prompts([config, *others], "train", _DETOUR_RATE)
-    pairs = [(prompt, answers.most_common(1)[0][0]) for (prompt, _), answers in labels.items()]
-    finetune(
-        model,
-        pairs,
-        out,
-        settings,
-        progress=lambda n, steps, _: progress("teach", n, steps),
-        options=[question.options for question in labels],
-    )
-    exam = label_prompts([config, *others], "test", 0)
-    report = {
-        "format": 1,
-        "env_steps": sum(own.whole_steps for own in (config, *others)),
-        "prompts_taught": len(pairs),
-        "decisions_examined": _decisions(exam),
-        "decisions_with_untaught_prompts": _decisions({q: exam[q] for q in exam.keys() - labels}),
-        "zero_shot_agreement": agreement(LocalLLM(model, dtype=settings.dtype), exam),
-        "taught_agreement": agreement(LocalLLM(adapter=out, dtype=settings.dtype), exam),
-    }
-    write_text(out / AGREEMENT, json.dumps(report, indent=2) + "\n")
-    return report
+    def stages(self, progress: Progress) -> list[Stage]:
+        fine_tuning = FineTuning("teach", self._out, self._settings, self._examples)
+        fine_tuning.report_to(lambda done, steps, loss: progress("teach", done, steps))
+        return [SingleStep("label", self._collect), fine_tuning, SingleStep("exam", self._examine)]
+
+    def _collect(self) -> None:
+        self._labels = label_prompts(self._configs, "train", _DETOUR_RATE)
+
+    def _examples(self) -> Examples:
+        """Pair each prompt with the rule's commonest answer to it."""
+        pairs = []
+        for question, answers in self._labels.items():
+            commonest, _ = answers.most_common(1)[0]
+            pairs.append((question.prompt, commonest))
+        options = [question.options for question in self._labels]
+        return Examples(self._model, pairs, options=options)
+
+    def _examine(self) -> None:
+        exam = label_prompts(self._configs, "test", detour_rate=0)
+        untaught = {question: exam[question] for question in exam if question not in self._labels}
+        dtype = self._settings.dtype
+        self.report = {
+            "env_steps": sum(config.whole_steps for config in self._configs),
+            "prompts_taught": len(self._labels),
+            "decisions_examined": _count_decisions(exam),
+            "decisions_with_untaught_prompts": _count_decisions(untaught),
+            "zero_shot_agreement": agreement(LocalLLM(self._model, dtype=dtype), exam),
+            "taught_agreement": agreement(LocalLLM(adapter=self._out, dtype=dtype), exam),
+        }
+        write_agreement(self._out, self.report)
 
 
 def label_prompts(configs: Sequence[Config], purpose: str, detour_rate: float) -> Labels:
-    """Play each config for its ``steps`` under the rule, and collect the rule's answers."""
+    """Play each config for its ``steps``, and return the rule's answers to the prompts met.
+
+    Args:
+        purpose: ``"train"`` or ``"test"``, which chooses the episodes' seeds.
+        detour_rate: The share of decisions in which a random option is pursued in place of the
+            rule's. That shows the model how the rule recovers from mistakes.
+    """
     labels: Labels = {}
+
+    def count_label(decision: Decision) -> None:
+        if decision.label is not None:
+            question = Question(decision.prompt, decision.options)
+            labels.setdefault(question, Counter())[decision.label] += 1
+
     for config in configs:
         with closing(make_env(config, config.worlds, planner="rule")) as env:
-            rule, translator = env.hierarchy.planner, env.hierarchy.translator
-            if rule is None or translator is None:
+            hierarchy = env.hierarchy
+            if hierarchy.rule is None or hierarchy.translator is None:
                 raise InputError(f"{config.env_id} writes no prompts. Give its wrapper describe=.")
-            questions = Questions(translator, options_for="Teaching")
-            env.hierarchy.planner = _Labeller(rule, questions, detour_rate, labels)
-            obs, info = env.reset(seed=(seed := config.episode_seed(purpose)))
-            (actions := action_codec(env, "own")).space.seed(seed)
-            for _ in range(config.steps // config.worlds):
-                obs, *_, info = env.step(_act(env, actions, obs, info))
+            hierarchy.planner = _RuleWithDetours(hierarchy.rule, hierarchy.translator, detour_rate)
+            seed = config.episode_seed(purpose)
+            with hierarchy.listen(on_open=count_label, teacher=hierarchy.rule):
+                play_steps(env, _untrained_executor(env, seed), seed, config.steps // config.worlds)
     return labels
 
 
-def _act(env: BatchedSubgoalWrapper, actions: ActionCodec, obs: Tree, info: Info) -> Tree:
-    """Follow the subgoals where the environment has a scripted executor, and else wander."""
-    if isinstance(env.env, Steerable):
-        return env.env.steer(obs["subgoal"])
-    space, shape = actions.space, (env.num_envs, len(env.agents))
-    if isinstance(space, Discrete) and (masks := actions.mask(obs, info)) is not None:
-        return actions.decode((space.np_random.random((*shape, space.n)) + masks).argmax(axis=-1))
-    return actions.decode(np.array([[space.sample() for _ in env.agents] for _ in range(shape[0])]))
+class _RuleWithDetours:
+    """A planner that follows a rule, but for a random option now and then."""
+
+    source = "rule"
+
+    def __init__(self, rule: Planner, translator: Translator, detour_rate: float) -> None:
+        self._rule = rule
+        self._translator = translator
+        self._questions = Questions(translator, options_for="Teaching")
+        self._detour_rate = detour_rate
+
+    def plan(self, situations: Situations) -> list[Plan]:
+        return self.plan_from_teacher(situations, self._rule.plan(situations))
+
+    def plan_from_teacher(
+        self, situations: Situations, teacher_plans: Sequence[Plan]
+    ) -> list[Plan]:
+        plans = list(teacher_plans)
+        for index, question in enumerate(self._questions.ask(situations)):
+            situation = situations[index]
+            has_answer = self._questions.label(plans[index], question, situation) is not None
+            if has_answer and situation.rng.random() < self._detour_rate:
+                detour = question.options[situation.rng.integers(len(question.options))]
+                plans[index] = self._translator.read(detour, situation)
+        return plans
+
+
+def _untrained_executor(env: BatchedSubgoalWrapper, seed: int) -> ExecutorLike:
+    """Return the worlds' scripted executor if they have one, and else one that acts at random."""
+    worlds = env.env
+    if isinstance(worlds, Steerable):
+        return lambda obs: worlds.steer(obs["subgoal"])
+
+    codec = action_codec(env, "own")
+    space = codec.space
+    space.seed(seed)
+
+    def act_at_random(obs: Tree, info: Info) -> Tree:
+        masks = codec.mask(obs, info) if isinstance(space, Discrete) else None
+        if masks is None:
+            actions = [[space.sample() for _ in env.agents] for _ in range(env.num_envs)]
+            return codec.decode(np.array(actions))
+        # Noise below 1 decides among the allowed actions, whose mask is 1.
+        noise = space.np_random.random((env.num_envs, len(env.agents), masks.shape[-1]))
+        return codec.decode((noise + masks).argmax(axis=-1))
+
+    return act_at_random
 
 
 def agreement(llm: LocalLLM, exam: Labels) -> float:
-    """Return the share of the rule's decisions that the model makes too."""
-    replies = llm.choose(*zip(*exam, strict=True))
-    agreed = np.sum([answers[reply] for answers, reply in zip(exam.values(), replies, strict=True)])
-    return round(float(agreed) / _decisions(exam), 4)
+    """Return the share of the rule's decisions that a model makes too."""
+    prompts = [question.prompt for question in exam]
+    replies = llm.choose(prompts, [question.options for question in exam])
+    agreed = sum(answers[reply] for answers, reply in zip(exam.values(), replies, strict=True))
+    return round(agreed / _count_decisions(exam), 4)
 
 
-def _decisions(labels: Labels) -> int:
+def _count_decisions(labels: Labels) -> int:
     return sum(answers.total() for answers in labels.values())

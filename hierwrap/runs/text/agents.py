@@ -1,8 +1,7 @@
-"""The methods that can be compared, and how each is put together to play."""
+"""Puts a text agent together from a config: its executor, its planner and their models."""
 
 from collections import Counter
 from collections.abc import Sequence
-from itertools import takewhile
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -19,15 +18,23 @@ from hierwrap.policies.executors.text.actor import Actor, Agent, SourcedAction, 
 from hierwrap.policies.llm import LocalLLM, specs
 from hierwrap.policies.llm.caching import CachingLLM
 from hierwrap.policies.llm.sources import find_adapter
+from hierwrap.policies.multi2.settings import Multi2Settings
 from hierwrap.registry.text_tasks import find_text_task
 from hierwrap.runs.config import Config
 from hierwrap.runs.text.playing import Turn
-from hierwrap.runs.text.settings import Multi2Settings
 from hierwrap.wrappers.actions import split_done
 
 
-class Method(NamedTuple):
-    """Which of the `Trainer`'s procedures a method takes, and the subfolders that it plays with."""
+class TextMethod(NamedTuple):
+    """How a text agent is trained, and which of its run's adapters it plays with.
+
+    Attributes:
+        procedure: ``"multi2"``, ``"glider"`` or ``"flat"``. It is empty for a prompted agent.
+        rl: Whether offline RL follows the cloning.
+        planner: The folder of the planner's adapter, if there is a planner.
+        executor: The folder of the executor's adapter, if it is trained.
+        online: Whether online rounds follow the offline RL.
+    """
 
     procedure: str = ""
     rl: bool = False
@@ -37,39 +44,52 @@ class Method(NamedTuple):
 
 
 METHODS = {
-    "multi2": Method("multi2", True, "planner", "executor"),
-    "multi2-online": Method("multi2", True, "planner", "executor-online", online=True),
-    "multi2-sft": Method("multi2", False, "planner", "executor-sft"),
-    "glider": Method("glider", True, "shared", "shared"),
-    "single": Method("flat", True, executor="flat"),
-    "swiftsage": Method("flat", False, executor="flat-sft"),
-    "react": Method(),
-    "reflexion": Method(),
+    "multi2": TextMethod("multi2", rl=True, planner="planner", executor="executor"),
+    "multi2-online": TextMethod(
+        "multi2", rl=True, planner="planner", executor="executor-online", online=True
+    ),
+    "multi2-sft": TextMethod("multi2", planner="planner", executor="executor-sft"),
+    "glider": TextMethod("glider", rl=True, planner="shared", executor="shared"),
+    "single": TextMethod("flat", rl=True, executor="flat"),
+    "swiftsage": TextMethod("flat", executor="flat-sft"),
+    "react": TextMethod(),
+    "reflexion": TextMethod(),
 }
-_SERVED = "openai:"
-_SPEC_MAX_TOKENS = 150  # What a lora: spec has unless it says otherwise.
+_SERVED_PREFIX = "openai:"
+_MAX_TOKENS_OF_A_LORA_SPEC = 150
 
 
 class Player:
-    """An agent as a text executor. Call it with turns, or `act` in one environment.
+    """A text agent as an executor. Call it with a batch's turns, or ``act`` in one environment.
+
+    Args:
+        prompts: Writes what the agent reads.
+        fingerprint: Identifies the agent, for an evaluation that is resumed.
+        models: The agent's language models, whose tokens are counted.
 
     Attributes:
-        action_sources: How many of the actions from `act` came from each source, such as
+        action_sources: How many of the actions from ``act`` came from each source, such as
             ``"llm, cut off"``.
     """
 
     def __init__(
         self, agent: Agent, prompts: Prompts, fingerprint: str, models: Sequence[CachingLLM]
     ) -> None:
-        self._models = models
-        self.agent, self.fingerprint, self._prompts = agent, fingerprint, prompts
-        self._episodes: dict[int, tuple[str, str]] = {}
-        self._steps: list[Step] = []
-        self._last: tuple[str, bool] | None = None
+        self.agent = agent
+        self.fingerprint = fingerprint
         self.action_sources: Counter[str] = Counter()
+        self._prompts = prompts
+        self._models = models
+        self._openings: dict[int, tuple[str, str]] = {}
+        """The task and the first observation of each world's episode."""
+        self._steps: list[Step] = []
+        """The steps of the episode that ``act`` plays."""
+        self._last_action: tuple[str, bool] | None = None
+        """The subgoal of ``act``'s last action, and whether that action declared it done."""
 
     @property
     def tokens_used(self) -> int:
+        """The tokens that the agent's models have read and written."""
         return sum(llm.tokens_used for llm in self._models)
 
     def __call__(self, turns: Sequence[Turn]) -> list[SourcedAction]:
@@ -78,80 +98,155 @@ class Player:
     def act(self, info: dict[str, Any]) -> str:
         """Return the action for the ``info`` that ``reset`` or ``step`` has just given."""
         memory = memory_of(info)
-        if self._last is None or len(memory.recent) <= 1:
+        is_first_step = len(memory.recent) <= 1
+        if self._last_action is None or is_first_step:
             self._steps = []
         else:
-            self._steps.append(Step.from_info(info, subgoal=self._last[0], done=self._last[1]))
-        ((action, source),) = self([Turn(0, info["subgoal"], memory, tuple(self._steps))])
+            subgoal, done = self._last_action
+            self._steps.append(Step.from_info(info, subgoal=subgoal, done=done))
+
+        turn = Turn(0, info["subgoal"], memory, tuple(self._steps))
+        action, source = self([turn])[0]
         self.action_sources[source] += 1
-        self._last = info["subgoal"], split_done(action)[1]
+        _, declares_done = split_done(action)
+        self._last_action = info["subgoal"], declares_done
         return action
 
     def _view(self, turn: Turn) -> View:
+        """Return all that any kind of agent may read in a turn."""
         world, subgoal, memory, steps = turn
-        if isinstance(self._prompts, RawPrompts) != isinstance(memory, Transcript):
-            wanted = "a raw" if isinstance(self._prompts, RawPrompts) else "the prepared"
+        reads_raw_view = isinstance(self._prompts, RawPrompts)
+        if reads_raw_view != isinstance(memory, Transcript):
+            wanted = "a raw" if reads_raw_view else "the prepared"
             raise InputError(
                 f"This executor reads {wanted} view, which the environment does not give. Make "
                 "the environment with the prompt= that the executor was trained on."
             )
-        if not steps or world not in self._episodes:
-            self._episodes[world] = memory.task, memory.observation
-        own = takewhile(lambda step: step.subgoal == subgoal and not step.done, reversed(steps))
-        scores = [step.score for step in steps]
+        if not steps or world not in self._openings:
+            self._openings[world] = memory.task, memory.observation
+        _, first_observation = self._openings[world]
         return View(
-            prompt=self._prompts.executor(memory, subgoal, len(list(own))),
+            prompt=self._prompts.executor(memory, subgoal, _steps_under(subgoal, steps)),
             options=self._prompts.options(memory, subgoal),
             repeated=self._prompts.repeated(memory),
             task=memory.task,
             scene=self._prompts.scene(memory),
             history=[(step.action, step.observation) for step in steps],
-            idle=len(scores) - 1 - scores.index(max(scores)) if scores else 0,
-            episode=self._episodes[world],
-            opening=self._episodes[world][1],
+            idle=_steps_since_best_score(steps),
+            episode=self._openings[world],
+            opening=first_observation,
             world=world,
         )
 
 
+def _steps_under(subgoal: str, steps: Sequence[Step]) -> int:
+    """Return how many of an episode's latest steps were taken under the present subgoal."""
+    count = 0
+    for step in reversed(steps):
+        if step.subgoal != subgoal or step.done:
+            break
+        count += 1
+    return count
+
+
+def _steps_since_best_score(steps: Sequence[Step]) -> int:
+    if not steps:
+        return 0
+    scores = [step.score for step in steps]
+    return len(scores) - 1 - scores.index(max(scores))
+
+
 def given_arguments(config: Config) -> dict[str, Any]:
+    """Return the environment's arguments that a config gives, with their names in lower case."""
     return {key.lower(): value for key, value in config.env_arguments.items()}
 
 
 def text_task(config: Config) -> TextTask:
+    """Return the config's text benchmark, with the prompts that the config chooses."""
     return find_text_task(config.env_id, given_arguments(config).get("prompt"))
 
 
-def make_player(config: Config, run: Path | None) -> Player:
-    """Return the config's executor, with a run's adapters or else the shipped ones."""
+def is_served(config: Config) -> bool:
+    """Return whether the config's model is on a server, and not local."""
+    return config.executor_settings.model.startswith(_SERVED_PREFIX)
+
+
+def make_player(config: Config, run: Path | None, method: TextMethod | None = None) -> Player:
+    """Return the config's executor, with a run's adapters or else the shipped ones.
+
+    Args:
+        method: Names other adapters than those that the config's executor ends with.
+    """
     settings: Multi2Settings = config.executor_settings
-    stage = METHODS[config.executor].executor
-    remedies = {"constrain": settings.constrain, "break_loops": settings.break_loops}
-    prompted: dict[str, Any] = {**remedies, "context_characters": settings.context_characters}
+    method = method or METHODS[config.executor]
     task = text_task(config)
-    is_served = served(config)
-    found = adapter(config, run, stage) if stage and not is_served else None
-    trained = trained_view(config, found)
+    adapter = None
+    if method.executor and not is_served(config):
+        adapter = find_run_adapter(config, run, method.executor)
+    trained = _trained_view(config, adapter)
     if trained is not None:
         check_executor_view(trained.prompt, task.prompt)
-    llm = model(config, found)
+
+    llm = _model(config, adapter)
     models = [llm]
+    action_filters = {"constrain": settings.constrain, "break_loops": settings.break_loops}
+    prompting: dict[str, Any] = {"context_characters": settings.context_characters}
     agent: Agent
-    if not stage:
-        agent = (Reflexion if config.executor == "reflexion" else ReAct)(llm, **prompted)
+    if config.executor == "react":
+        agent = ReAct(llm, **action_filters, **prompting)
+    elif config.executor == "reflexion":
+        agent = Reflexion(llm, **action_filters, **prompting)
     else:
-        agent = Actor(
-            llm, declares=bool(METHODS[config.executor].planner), tidies=is_served, **remedies
-        )
+        has_planner = bool(method.planner)
+        agent = Actor(llm, declares=has_planner, tidies=is_served(config), **action_filters)
     if config.executor == "swiftsage":
-        models.append(model(config, None))
-        agent = SwiftSage(agent, ReAct(models[-1], **prompted), settings.patience)
-    fingerprint = f"{config.executor} {llm.fingerprint} {remedies}"
+        prompted_llm = _model(config, None)
+        models.append(prompted_llm)
+        sage = ReAct(prompted_llm, **action_filters, **prompting)
+        agent = SwiftSage(agent, sage, settings.patience)
+
+    fingerprint = f"{config.executor} {llm.fingerprint} {action_filters}"
     if not isinstance(agent, Actor):
-        # The first release's prompted agents read less, and their episodes must not be mixed in.
+        # The oldest stored evaluations are of prompted agents that read less, and must not resume.
         fingerprint += " conversation"
-        if is_served and settings.context_characters != CONTEXT_CHARACTERS:
+        if is_served(config) and settings.context_characters != CONTEXT_CHARACTERS:
             fingerprint += f" of {settings.context_characters} characters"
     return Player(agent, task.prompts, fingerprint, models)
+
+
+def load_planner(config: Config, run: Path | None, method: TextMethod | None = None) -> PlannerLike:
+    """Return the planner that was trained with the executor, unless the config names another."""
+    settings: Multi2Settings = config.executor_settings
+    method = method or METHODS[config.executor]
+    if config.planner or not method.planner:
+        return config.planner or "none"
+    if is_served(config):
+        return _model(config, None)
+    adapter = find_run_adapter(config, run, method.planner)
+    if settings.temperature:
+        return _model(config, adapter)
+
+    options = []
+    room = reply_room(config, adapter)
+    if room > _MAX_TOKENS_OF_A_LORA_SPEC:
+        options.append(f"max_tokens={room}")
+    if settings.play_dtype != "float32":
+        options.append(f"dtype={settings.play_dtype}")
+    return f"lora:{adapter}?{'&'.join(options)}" if options else f"lora:{adapter}"
+
+
+def env_arguments(
+    config: Config, run: Path | None, method: TextMethod | None = None
+) -> dict[str, Any]:
+    """Return the arguments with which the agent's environment is made, its planner included."""
+    arguments: dict[str, Any] = {}
+    if not config.planner:  # the run's planner is asked as it was trained
+        arguments["prompt"] = text_task(config).prompt
+        arguments["queue"] = config.executor_settings.whole_plan
+    arguments.update(given_arguments(config))
+    arguments["planner"] = load_planner(config, run, method)
+    check_planner_view(config, arguments)
+    return arguments
 
 
 def check_executor_view(trained: str, given: str) -> None:
@@ -164,55 +259,6 @@ def check_executor_view(trained: str, given: str) -> None:
         )
 
 
-def trained_view(config: Config, adapter: str | None) -> TrainedView | None:
-    """Return what an adapter, given by its folder or its shipped name, was trained on."""
-    if adapter is None:
-        return None
-    return read_view(find_adapter(adapter).folder, find_text_task(config.env_id).prompt)
-
-
-def reply_room(config: Config, adapter: str | None) -> int:
-    """Return ``max_tokens``, or more if the adapter was taught a longer reply."""
-    view = trained_view(config, adapter)
-    return max(config.executor_settings.max_tokens, view.reply_tokens if view else 0)
-
-
-def served(config: Config) -> bool:
-    return config.executor_settings.model.startswith(_SERVED)
-
-
-def load_planner(config: Config, run: Path | None) -> PlannerLike:
-    """Return the planner that was trained with the executor, unless the config names another."""
-    stage = METHODS[config.executor].planner
-    if config.planner or not stage:
-        return config.planner or "none"
-    if served(config):
-        return model(config, None)
-    found = adapter(config, run, stage)
-    settings: Multi2Settings = config.executor_settings
-    if settings.temperature:
-        return model(config, found)
-    options = []
-    room = reply_room(config, found)
-    if room > _SPEC_MAX_TOKENS:
-        options.append(f"max_tokens={room}")
-    if settings.play_dtype != "float32":
-        options.append(f"dtype={settings.play_dtype}")
-    return f"lora:{found}?{'&'.join(options)}" if options else f"lora:{found}"
-
-
-def env_arguments(config: Config, run: Path | None) -> dict[str, Any]:
-    """Return the environment's arguments, unless the planner was trained on another view."""
-    taught = {"prompt": text_task(config).prompt, "queue": config.executor_settings.whole_plan}
-    arguments: dict[str, Any] = {
-        **({} if config.planner else taught),
-        **given_arguments(config),
-        "planner": load_planner(config, run),
-    }
-    check_planner_view(config, arguments)
-    return arguments
-
-
 def check_planner_view(config: Config, arguments: dict[str, Any]) -> None:
     """Refuse a planner that was trained on another view than the one that the executor gets."""
     default = find_text_task(config.env_id).prompt
@@ -223,30 +269,45 @@ def check_planner_view(config: Config, arguments: dict[str, Any]) -> None:
         planner_view(planner, text_task(config).prompt, None, default)
 
 
-def model(config: Config, adapter: str | None) -> CachingLLM:
-    """Return the served model, or else the backbone, bare or with an adapter."""
+def reply_room(config: Config, adapter: str | None) -> int:
+    """Return ``max_tokens``, or more if the adapter was taught a longer reply."""
+    view = _trained_view(config, adapter)
+    longest_taught = 0 if view is None else view.reply_tokens
+    return max(config.executor_settings.max_tokens, longest_taught)
+
+
+def find_run_adapter(config: Config, run: Path | None, name: str) -> str:
+    """Return the folder of a run's adapter, or without a run the name of the shipped one."""
+    if run is not None and (run / name).is_dir():
+        return str(run / name)
+    shipped = text_task(config).adapters
+    has_default_model = config.executor_settings.model == Multi2Settings.model
+    if run is None and name in shipped and has_default_model:
+        return shipped[name]
+    lack = f"{run} has no" if run else "For this model and executor, hierwrap ships no"
+    raise InputError(
+        f"{lack} {name!r} adapter. Train one with `hierwrap train PRESET --executor "
+        f"{config.executor}`, and evaluate that run's folder."
+    )
+
+
+def _trained_view(config: Config, adapter: str | None) -> TrainedView | None:
+    """Return what an adapter, given by its folder or its shipped name, was trained on."""
+    if adapter is None:
+        return None
+    return read_view(find_adapter(adapter).folder, find_text_task(config.env_id).prompt)
+
+
+def _model(config: Config, adapter: str | None) -> CachingLLM:
+    """Return the served model, or else the local one, bare or with an adapter."""
     settings: Multi2Settings = config.executor_settings
-    if served(config):
-        return specs.openai(settings.model.removeprefix(_SERVED))
+    if is_served(config):
+        return specs.openai(settings.model.removeprefix(_SERVED_PREFIX))
     return LocalLLM(
-        None if adapter else settings.model,
+        None if adapter else settings.model,  # an adapter names its model itself
         adapter,
         temperature=settings.temperature,
         max_tokens=reply_room(config, adapter),
         dtype=settings.play_dtype,
         seed=config.seed,
-    )
-
-
-def adapter(config: Config, run: Path | None, stage: str) -> str:
-    """Return the folder of a run's adapter, or the name of the shipped one."""
-    if run is not None and (run / stage).is_dir():
-        return str(run / stage)
-    shipped = text_task(config).adapters
-    if run is None and stage in shipped and config.executor_settings.model == Multi2Settings.model:
-        return shipped[stage]
-    lack = f"{run} has no" if run else "For this model and executor, hierwrap ships no"
-    raise InputError(
-        f"{lack} {stage!r} adapter. Train one with `hierwrap train PRESET --executor "
-        f"{config.executor}`, and evaluate that run's folder."
     )

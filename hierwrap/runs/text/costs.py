@@ -3,16 +3,21 @@
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Protocol
 
 import numpy as np
 
+from hierwrap.core.abilities import implements
 from hierwrap.core.hierarchy import Hierarchy
-from hierwrap.core.llm_planner import Exchange, LLMPlanner
+from hierwrap.core.llm_planner import LLMPlanner
+from hierwrap.core.parts import Exchange
 
 
-def _no_decisions() -> Counter[str]:
-    return Counter(decisions=0, fallbacks=0)
+class CountsTokensUsed(Protocol):
+    """A model, or an executor, that counts the tokens which it has read and written."""
+
+    @property
+    def tokens_used(self) -> int: ...
 
 
 @dataclass
@@ -20,11 +25,11 @@ class Costs:
     """One episode's counts.
 
     Attributes:
-        planner: The counts of a hierarchy's ``report()``.
+        planner: The planner's ``calls``, ``cache_hits``, ``rejected`` and ``tokens``.
         tokens_used: The tokens of the ``"planner"`` and of the ``"executor"``.
     """
 
-    planner: Counter[str] = field(default_factory=_no_decisions)
+    planner: Counter[str] = field(default_factory=Counter)
     tokens_used: Counter[str] = field(default_factory=Counter)
 
 
@@ -66,14 +71,19 @@ class CostMeter:
                 episodes[world].planner[key] += count
 
     def _read(self) -> dict[str, int]:
+        """Return the planner's running counts, and the tokens of each role."""
         report = self._hierarchy.report()
         keys = ("calls", "cache_hits", "rejected", "tokens")
         counts = {key: report[key] for key in keys if key in report}
         planner = self._hierarchy.planner
         llm = planner.llm if isinstance(planner, LLMPlanner) else None
-        counts["planner"] = getattr(llm, "tokens_used", 0)
-        counts["executor"] = getattr(self._executor, "tokens_used", 0)
+        counts["planner"] = _tokens_used(llm)
+        counts["executor"] = _tokens_used(self._executor)
         return counts
+
+
+def _tokens_used(user: object) -> int:
+    return user.tokens_used if implements(user, CountsTokensUsed) else 0
 
 
 def share_out(total: int, worlds: Sequence[int]) -> Counter[int]:
@@ -87,21 +97,3 @@ def share_out(total: int, worlds: Sequence[int]) -> Counter[int]:
     for world, share in zip(worlds, np.diff(bounds).tolist(), strict=True):
         shares[world] += share
     return shares
-
-
-def recount(record: Mapping[str, Any], has_planner: bool) -> dict[str, int]:
-    """Return the planner's counts for an episode that release 0.1.0 stored with its batch's.
-
-    The transcript tells the episode's decisions, fallbacks and rejections. Its calls and tokens
-    stay as they were stored.
-    """
-    sources = record.get("subgoal_sources", {})
-    exchanges = record.get("exchanges", [])
-    fallbacks = sources.get("fallback", 0)
-    rejected = sum(bool(exchange["rejection"]) for exchange in exchanges)
-    if exchanges:
-        decisions = len(exchanges) - rejected + fallbacks
-    else:
-        decisions = sum(sources.values()) if has_planner else 0
-    own = {"decisions": decisions, "fallbacks": fallbacks, "rejected": rejected}
-    return {**record.get("planner", {}), **own}

@@ -14,6 +14,8 @@ from hierwrap.runs.records import check_format, read_records
 MAX_STEPS = 10_000
 """The most steps in a stored or an imported episode."""
 
+_DATASET_KEYS = ("task", "variation", "kind", "description", "subgoal_source")
+
 T = TypeVar("T")
 _type_adapter: Callable[[type], pydantic.TypeAdapter[Any]] = functools.cache(pydantic.TypeAdapter)
 
@@ -30,7 +32,8 @@ def read_episode(record: Any, place: str) -> Episode:
     steps = record.get("steps")
     if not isinstance(steps, list) or len(steps) > MAX_STEPS:
         raise InputError(f"{place}: 'steps' must be a list of at most {MAX_STEPS} steps.")
-    fields = {**record, "steps": [_with_extras(step) for step in steps]}
+    fields = {key: record[key] for key in _DATASET_KEYS if key in record}
+    fields["steps"] = [_with_extras(step) for step in steps]
     if "start" in record:
         fields["start"] = _with_extras(record["start"])
     return validate(Episode, fields, place)

@@ -1,18 +1,19 @@
-"""Scoring any text executor under a protocol, with transcripts that let it resume."""
+"""Scores any text executor under a benchmark's protocol. Its stored episodes let it resume."""
 
+import dataclasses
 import warnings
 from collections import Counter
-from collections.abc import Callable, Generator, Iterator, Sequence
-from contextlib import closing, nullcontext
-from dataclasses import asdict, replace
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from contextlib import ExitStack, closing
 from functools import partial
-from itertools import chain, groupby, zip_longest
+from itertools import groupby
 from operator import itemgetter
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
+from hierwrap.core.abilities import HasFingerprint, implements
 from hierwrap.core.episodes import Episode, Job
 from hierwrap.core.errors import InputError, check_choice, check_count
 from hierwrap.core.llm_planner import name_of
@@ -20,11 +21,12 @@ from hierwrap.core.resume import decoding_of
 from hierwrap.envs.text.gym_task import GymTextTask
 from hierwrap.envs.text.scores import ADVICE, VERDICT
 from hierwrap.envs.text.task import EvalProtocol, TextTask
-from hierwrap.registry.environments import batched_env, gym_env
+from hierwrap.registry.environments import gym_env
 from hierwrap.registry.text_tasks import DEFAULT_TEXT_ENV, find_text_task
-from hierwrap.runs.folder import EPISODES
+from hierwrap.runs.choices import describe_choices
+from hierwrap.runs.folder import EPISODES, PROTOCOL
+from hierwrap.runs.migrations import as_stored_rules, began_without_move_cap, recount_planner
 from hierwrap.runs.records import (
-    FORMAT,
     append_records,
     check_format,
     claim_folder,
@@ -32,27 +34,15 @@ from hierwrap.runs.records import (
     resume_records,
 )
 from hierwrap.runs.result import Result, add_counts
-from hierwrap.runs.text.costs import recount
+from hierwrap.runs.scores import tabulate
 from hierwrap.runs.text.episode_files import read_episode
-from hierwrap.runs.text.playing import TextExecutor, play
-from hierwrap.runs.text.scores import knows_success, tabulate
+from hierwrap.runs.text.playing import Record, TextExecutor, play_records, stored_decisions
 from hierwrap.runs.workers import IN_PROCESS, Workers
 
-Record = dict[str, Any]
-
 DEFAULT_PROTOCOL = "multi2"
-TERMS = "protocol.json"
-# Stored only where set, so that an evaluation which was begun without them resumes.
-_OPTIONAL_RULES = ("mean_of_episodes", "at_random")
-# Every stored protocol begins with these keys. One that lacks such a field has the value given.
-_STORED_RULES: dict[str, Any] = {
-    "name": "",
-    "topics": {},
-    "max_steps": 0,
-    "max_moves": None,
-    "variations": 0,
-    "simplifications": "",
-}
+
+T = TypeVar("T")
+PlayJobs = Callable[[list[Job]], Iterator[Record]]
 
 
 def run_protocol(
@@ -76,14 +66,19 @@ def run_protocol(
     ``None`` for that figure, and ``details["unmeasured"]`` says why.
 
     Args:
-        executor: Its ``fingerprint``, or else its name, is stored to guard a resumed evaluation.
+        executor: Takes a list of turns, and returns an action for each. Its ``fingerprint``, or
+            else its name, is stored, so that only the same executor can resume the evaluation.
+        protocol: The name of one of the environment's protocols, or a protocol.
+        split: ``"train"``, ``"dev"`` or ``"test"``.
         task: Some of the protocol's tasks, instead of all.
         episodes: Plays only this many, spread evenly over the tasks. 0 plays all.
         worlds: How many episodes share a batch.
         workers: Other processes, which get pickled copies of the executor and the planner.
+        seed: Seeds the planner's random choices. The variations do not depend on it.
         out: A folder for ``protocol.json`` and ``episodes.jsonl``. What it holds is not replayed.
         progress: Called with the numbers of episodes finished and planned.
-        **env_arguments: ``planner`` and the other arguments of the environment ``env_id``.
+        env_id: A text environment's id.
+        **env_arguments: ``planner`` and the environment's other arguments.
 
     >>> def idle(turns):
     ...     return ["focus on air"] * len(turns)
@@ -91,36 +86,49 @@ def run_protocol(
     >>> result.score, result.protocol
     (0.0, 'glider (1 of its episodes)')
     """
+    check_count("episodes", episodes, least=0)
+    check_count("worlds", worlds)
+    folder = None if out is None else Path(out)
     with closing(find_text_task(env_id)) as text_task:
-        rules = find_protocol(text_task, protocol) if isinstance(protocol, str) else protocol
-        if isinstance(protocol, str) and out is not None:
-            rules = _rules_begun_with(rules, Path(out))
+        rules = _find_rules(text_task, protocol, folder)
         tasks = rules.tasks if task is None else text_task.task_names(task)
-        fixed = text_task.env_arguments(rules, split)
-        _check(rules, tasks, episodes, worlds, sorted(fixed.keys() & env_arguments.keys()))
-        arguments = {"env_id": env_id, **fixed, **env_arguments}
+        for name in tasks:
+            check_choice(f"task of the protocol {rules.name}", name, rules.tasks)
+        arguments = _all_arguments(text_task, rules, split, env_id, env_arguments)
         with gym_env(**arguments) as env:
             hierarchy = env.get_wrapper_attr("hierarchy")
-            report, decoding = hierarchy.report(), decoding_of(hierarchy.planner)
-        planned = _jobs(text_task, rules, split)
-    jobs = [job for job in planned if job[0] in tasks][: episodes or None]
+            report = hierarchy.report()
+            decoding = decoding_of(hierarchy.planner)
+        all_jobs = _protocol_jobs(text_task, rules, split)
+
+    jobs = [(name, variation) for name, variation in all_jobs if name in tasks][: episodes or None]
     if not jobs:
         raise InputError(f"The {split} split has no variation of {', '.join(tasks)}.")
-    terms = {"protocol": _rules_table(rules), "split": split, "seed": seed}
-    terms |= _players(executor, report, env_arguments) | decoding
-    with nullcontext() if out is None else claim_folder(Path(out), TERMS, terms):
-        records = {} if out is None else _stored(text_task, Path(out, EPISODES), jobs, report)
+
+    records: dict[Job, Record] = {}
+    with ExitStack() as stack:
+        if folder is not None:
+            terms = {
+                "protocol": _rules_table(rules),
+                "split": split,
+                "seed": seed,
+                **_describe_agent(executor, report, env_arguments),
+                **decoding,
+            }
+            stack.enter_context(claim_folder(folder, PROTOCOL, terms))
+            records = _stored_records(text_task, folder / EPISODES, jobs, report)
+
         play_jobs = partial(play_records, text_task, arguments, executor, worlds, seed)
-        left = [job for job in jobs if job not in records]
-        with closing(_spread(play_jobs, left, workers)) as played:
-            for record in played:
-                records[record["task"], record["variation"]] = record
-                if out is not None:
-                    append_records(Path(out, EPISODES), [record])
-                if progress is not None:
-                    progress(len(records), len(jobs))
-    label = _label(text_task, rules, split, len(jobs), len(planned))
-    return _result(rules, label, [records[job] for job in jobs], report)
+        unplayed = [job for job in jobs if job not in records]
+        for record in stack.enter_context(closing(_play_on(workers, play_jobs, unplayed))):
+            records[record["task"], record["variation"]] = record
+            if folder is not None:
+                append_records(folder / EPISODES, [record])
+            if progress is not None:
+                progress(len(records), len(jobs))
+
+    label = _protocol_label(text_task, rules, split, len(jobs), len(all_jobs))
+    return _summarise(rules, label, [records[job] for job in jobs], report)
 
 
 def find_protocol(task: TextTask, name: str) -> EvalProtocol:
@@ -132,71 +140,84 @@ def find_protocol(task: TextTask, name: str) -> EvalProtocol:
 
 
 def stored_terms(folder: Path) -> dict[str, Any]:
-    """Return the terms under which the evaluation in a folder began, or nothing if it has none."""
-    if (folder / TERMS).exists():
-        for place, terms in read_records(folder / TERMS):
+    """Return the ``protocol.json`` of the evaluation in a folder, or nothing if it has none."""
+    if (folder / PROTOCOL).exists():
+        for place, terms in read_records(folder / PROTOCOL):
             check_format(terms, place)
             return terms
     return {}
 
 
-def _rules_table(rules: EvalProtocol) -> dict[str, Any]:
-    table = _STORED_RULES | asdict(rules)
-    return {key: value for key, value in table.items() if value or key not in _OPTIONAL_RULES}
+def take_turns(groups: Iterable[Sequence[T]]) -> list[T]:
+    """Return every group's first item, then every group's second, so that any prefix is balanced.
+
+    >>> take_turns([["a1", "a2"], ["b1"], ["c1", "c2"]])
+    ['a1', 'b1', 'c1', 'a2', 'c2']
+    """
+    numbered = [(turn, item) for group in groups for turn, item in enumerate(group)]
+    return [item for _, item in sorted(numbered, key=itemgetter(0))]
 
 
-def _rules_begun_with(rules: EvalProtocol, folder: Path) -> EvalProtocol:
-    """An evaluation that began before its protocol had a cap on moves goes on without the cap."""
-    no_cap: dict[str, Any] = {"max_moves": None}
-    table = _rules_table(rules)
-    has_cap = table["max_moves"] is not None
-    if has_cap and stored_terms(folder).get("protocol") == table | no_cap:
-        return replace(rules, **no_cap)
+def _find_rules(task: TextTask, protocol: str | EvalProtocol, out: Path | None) -> EvalProtocol:
+    """Return the protocol to play. A resumed evaluation keeps the rules that it began with."""
+    if not isinstance(protocol, str):
+        return protocol
+    rules = find_protocol(task, protocol)
+    if out is not None and began_without_move_cap(_rules_table(rules), stored_terms(out)):
+        no_cap: dict[str, Any] = {"max_moves": None}
+        return dataclasses.replace(rules, **no_cap)
     return rules
 
 
-def _check(
-    rules: EvalProtocol, tasks: Sequence[str], episodes: int, worlds: int, fixed: list[str]
-) -> None:
-    check_count("episodes", episodes, least=0)
-    check_count("worlds", worlds)
-    for name in tasks:
-        check_choice(f"task of the protocol {rules.name}", name, rules.tasks)
-    if fixed:
-        raise InputError(f"The protocol {rules.name} sets {fixed[0]}. Leave that argument out.")
+def _rules_table(rules: EvalProtocol) -> dict[str, Any]:
+    return as_stored_rules(dataclasses.asdict(rules))
 
 
-def _jobs(task: TextTask, rules: EvalProtocol, split: str) -> list[Job]:
-    """List every task's first variation, then every task's second, so that any start is fair."""
+def _all_arguments(
+    task: TextTask, rules: EvalProtocol, split: str, env_id: str, given: dict[str, Any]
+) -> dict[str, Any]:
+    """Return the environment's id and arguments: those that the protocol fixes, and those given."""
+    fixed = task.env_arguments(rules, split)
+    for name in sorted(given):
+        if name in fixed:
+            raise InputError(f"The protocol {rules.name} sets {name}. Leave that argument out.")
+    return {"env_id": env_id, **fixed, **given}
+
+
+def _protocol_jobs(task: TextTask, rules: EvalProtocol, split: str) -> list[Job]:
+    """Return the task and the variation of each episode of a protocol, with the tasks in turn."""
     if rules.at_random:
-        # All tasks are shuffled, so that protocols with different tasks share one draw.
+        # All of the benchmark's tasks are shuffled, so that its protocols share one draw.
         rng = np.random.default_rng(0)
-        orders = {
+        variations = {
             name: rng.permutation(task.variations(name, split)).tolist() for name in task.tasks
         }
     else:
-        orders = {name: task.variations(name, split) for name in rules.tasks}
-    rows = [
-        [(name, variation) for variation in orders[name][: rules.variations]]
-        for name in rules.tasks
-    ]
-    return [job for job in chain.from_iterable(zip_longest(*rows)) if job]
+        variations = {name: task.variations(name, split) for name in rules.tasks}
+    jobs_by_task = []
+    for name in rules.tasks:
+        chosen = variations[name][: rules.variations]
+        jobs_by_task.append([(name, variation) for variation in chosen])
+    return take_turns(jobs_by_task)
 
 
-def _players(executor: Any, report: dict[str, Any], arguments: dict[str, Any]) -> dict[str, Any]:
+def _describe_agent(
+    executor: TextExecutor, report: dict[str, Any], arguments: dict[str, Any]
+) -> dict[str, Any]:
     """Return all that is known to decide how an episode goes, for a resumed job to match."""
-    plain = {k: v for k, v in arguments.items() if isinstance(v, str | int | float | None)}
-    return {
-        "executor": getattr(executor, "fingerprint", name_of(executor)),
-        "planner": report["fingerprint"],
-        "arguments": {k: v for k, v in plain.items() if k not in ("planner", "timeout")},
+    plain_arguments = {
+        name: value
+        for name, value in arguments.items()
+        if isinstance(value, str | int | float | None) and name not in ("planner", "timeout")
     }
+    name = executor.fingerprint if implements(executor, HasFingerprint) else name_of(executor)
+    return {"executor": name, "planner": report["fingerprint"], "arguments": plain_arguments}
 
 
-def _stored(
+def _stored_records(
     task: TextTask, path: Path, jobs: list[Job], report: dict[str, Any]
 ) -> dict[Job, Record]:
-    """Return the records that a file holds of these jobs, with all that a new record has."""
+    """Return the records that a file holds of these jobs, with the counts that a result needs."""
     wanted = set(jobs)
     stored = {}
     for place, record in resume_records(path):
@@ -204,16 +225,16 @@ def _stored(
         job = episode.task, episode.variation
         if job not in wanted:
             continue
-        # Release 0.1.0 stored neither an episode's own counts nor its return.
+        # Format 1 stored neither an episode's individual counts nor its return.
         if "decisions" not in record.get("planner", {}):
-            record["planner"] = recount(record, has_planner=report["spec"] != "none")
+            record["planner"] = recount_planner(record, has_planner=report["spec"] != "none")
         if isinstance(task, GymTextTask) and VERDICT not in record:
-            record |= _judged_again(task, episode)
+            record.update(_replay_for_verdict(task, episode))
         stored[job] = record
     return stored
 
 
-def _judged_again(task: GymTextTask, episode: Episode) -> Record:
+def _replay_for_verdict(task: GymTextTask, episode: Episode) -> Record:
     judged = task.judge(episode)
     if judged is None:
         raise InputError(
@@ -221,58 +242,50 @@ def _judged_again(task: GymTextTask, episode: Episode) -> Record:
             "does not repeat it. Evaluate into another folder."
         )
     episode, verdict = judged
-    return episode.to_record() | {VERDICT: verdict.to_record()}
+    return {**episode.to_record(), VERDICT: verdict.to_record()}
 
 
-def _spread(
-    play_jobs: Callable[[list[Job]], Iterator[Record]], jobs: list[Job], workers: Workers
+def _play_on(
+    workers: Workers, play_jobs: PlayJobs, jobs: list[Job]
 ) -> Generator[Record, None, None]:
     """Play here, or else hand each task to a worker, which returns its episodes together."""
-    pieces = [list(own) for _, own in groupby(sorted(jobs), itemgetter(0))]
     if workers != IN_PROCESS:
-        for _, records in workers.map(partial(_collect, play_jobs), pieces):
+        jobs_by_task = [list(group) for _, group in groupby(sorted(jobs), itemgetter(0))]
+        for _, records in workers.map(partial(_play_all, play_jobs), jobs_by_task):
             yield from records
     elif jobs:
         yield from play_jobs(jobs)
 
 
-def _collect(play_jobs: Callable[[list[Job]], Iterator[Record]], jobs: list[Job]) -> list[Record]:
+def _play_all(play_jobs: PlayJobs, jobs: list[Job]) -> list[Record]:
     return list(play_jobs(jobs))
 
 
-def play_records(
-    task: TextTask,
-    arguments: dict[str, Any],
-    executor: TextExecutor,
-    worlds: int,
-    seed: int,
-    jobs: list[Job],
-) -> Iterator[Record]:
-    """Yield each episode's record, with what its planning and its actions have cost."""
-    with closing(batched_env(num_envs=len(jobs[:worlds]), device=None, **arguments)) as envs:
-        for played in play(envs, task, executor, jobs, seed):
-            yield {"format": FORMAT, **played.to_record()}
-
-
-def _label(task: TextTask, rules: EvalProtocol, split: str, played: int, planned: int) -> str:
+def _protocol_label(
+    task: TextTask, rules: EvalProtocol, split: str, played: int, planned: int
+) -> str:
     """Name a protocol so that another kind of result cannot pass for the published one."""
-    notes = ["changed rules"] * (rules != task.protocols.get(rules.name, rules))
-    notes += [f"{split} split"] * (split != "test")
-    notes += [f"{played} of its episodes"] * (played < planned)
+    notes = []
+    if rules != task.protocols.get(rules.name, rules):
+        notes.append("changed rules")
+    if split != "test":
+        notes.append(f"{split} split")
+    if played < planned:
+        notes.append(f"{played} of its episodes")
     return f"{rules.name} ({', '.join(notes)})" if notes else rules.name
 
 
-def _result(
+def _summarise(
     rules: EvalProtocol, label: str, records: list[Record], report: dict[str, Any]
 ) -> Result:
-    episodes = [read_episode(record, "A transcript") for record in records]
+    episodes = [_played_episode(record) for record in records]
     details = tabulate(rules, episodes)
     success_rate = details["total"]["success_rate"]
     score = details["total"]["score"]
 
     verdicts = [record[VERDICT] for record in records if VERDICT in record]
     doubts = [verdict["doubt"] for verdict in verdicts if verdict["doubt"]]
-    if not knows_success(verdicts):
+    if not _knows_success(verdicts):
         success_rate = None
         doubts.append("Some episodes state their success, and others end with full points alone.")
     if doubts:
@@ -281,23 +294,50 @@ def _result(
         details = {"unmeasured": f"The result has no {missing}. {doubts[0]} {ADVICE}"}
         warnings.warn(details["unmeasured"], stacklevel=3)
 
+    if all("decisions" in record for record in records):  # those of format 1 have none
+        details.update(describe_choices(episodes))
     details["rules"] = _rules_table(rules)
     for key in ("subgoal_sources", "action_sources", "tokens_used"):
-        details[key] = dict(sum((Counter(record.get(key)) for record in records), Counter()))
-    names = {key: report[key] for key in ("spec", "fingerprint")}
-    planner = add_counts(names, *(record["planner"] for record in records))
-    planner["decisions"] = sum(record["planner"]["decisions"] for record in records)
+        totals = Counter[str]()
+        for record in records:
+            totals.update(record.get(key, {}))
+        details[key] = dict(totals)
+    planner_names = {"spec": report["spec"], "fingerprint": report["fingerprint"]}
     return Result(
         success_rate=success_rate,
-        mean_return=float(np.mean(list(map(_return_of, records, episodes)))),
+        mean_return=float(np.mean([episode.total_return for episode in episodes])),
         episodes=len(episodes),
-        planner=planner,
+        planner=add_counts(planner_names, *(record["planner"] for record in records)),
         score=score,
         protocol=label,
         details=details,
     )
 
 
-def _return_of(record: Record, episode: Episode) -> float:
-    """ScienceWorld needs no verdict: its rewards add up to its score over 100."""
-    return record[VERDICT]["return"] if VERDICT in record else episode.score / 100
+def _played_episode(record: Record) -> Episode:
+    """Return a record's episode with its return and its decisions."""
+    episode = read_episode(record, "A transcript")
+    # An environment that gives no verdict has rewards that add up to its score over 100.
+    total_return = record[VERDICT]["return"] if VERDICT in record else episode.score / 100
+    return dataclasses.replace(
+        episode,
+        total_return=total_return,
+        length=len(episode.steps),
+        decisions=stored_decisions(record),
+    )
+
+
+def _knows_success(verdicts: Sequence[dict[str, Any]]) -> bool:
+    """Return whether the episodes that score 100 are all the successes, and no others.
+
+    An environment may state success only at its last step, or only when it is won. Once any
+    episode has such a signal, an episode without one is therefore a failure.
+
+    >>> unsure = {"success": None, "has_signal": False}
+    >>> _knows_success([unsure]), _knows_success([unsure, {"success": True, "has_signal": True}])
+    (False, True)
+    """
+    inferred = [verdict["success"] for verdict in verdicts if not verdict["has_signal"]]
+    if len(inferred) < len(verdicts):
+        return not any(inferred)
+    return None not in inferred

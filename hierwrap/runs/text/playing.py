@@ -1,26 +1,44 @@
-"""Playing variations with any text executor, several worlds at a time."""
+"""Plays a text benchmark's variations with any text executor, and returns each episode's record.
 
+The loop is the shared ``play_episodes``. This module turns its arrays into turns of text, and back.
+"""
+
+import dataclasses
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from hierwrap.core.episodes import Episode, Job, Step, memory_of
+from hierwrap.core.decisions import Decision
+from hierwrap.core.episodes import Episode, Job, Step, TimedDecision, memory_of
 from hierwrap.core.errors import InputError, quote
-from hierwrap.core.llm_planner import Exchange, LLMPlanner
+from hierwrap.core.subgoals import Ending
 from hierwrap.envs.text.scores import VERDICT
 from hierwrap.envs.text.task import TextTask
 from hierwrap.policies.executors.text.actor import CUT_OFF
-from hierwrap.runs.rollout import Start, rollout
+from hierwrap.registry.environments import batched_env
+from hierwrap.runs.records import FORMAT
+from hierwrap.runs.rollout import BatchStep, Start, play_episodes
 from hierwrap.runs.text.costs import CostMeter, Costs
 from hierwrap.wrappers.actions import split_done
 from hierwrap.wrappers.batched import BatchedSubgoalWrapper, Info
 
+Record = dict[str, Any]
+"""One line of an evaluation's ``episodes.jsonl``."""
+
 
 class Turn(NamedTuple):
-    """What an executor may read. ``steps`` are the episode's so far, so none at its start."""
+    """What an executor may read before an action.
+
+    Attributes:
+        world: The index of the episode's world in its batch.
+        subgoal: The subgoal to pursue. It is empty without a planner.
+        memory: The environment's record of all that the agent has observed.
+        steps: The episode's steps so far.
+    """
 
     world: int
     subgoal: str
@@ -32,69 +50,154 @@ TextExecutor = Callable[[Sequence[Turn]], Sequence[str | tuple[str, str]]]
 """Returns an action for each turn, alone or with who chose it: ``("wait", "fallback")``."""
 
 
-@dataclass
-class Playthrough:
-    """An episode as it is played, and how many subgoals and actions came from each source."""
+def play_records(
+    task: TextTask,
+    arguments: dict[str, Any],
+    executor: TextExecutor,
+    worlds: int,
+    seed: int,
+    jobs: Sequence[Job],
+) -> Iterator[Record]:
+    """Yield each episode's record as it ends, with what its planning and its actions have cost.
 
-    job: Job
+    Args:
+        arguments: The ``env_id`` and the arguments of the environment.
+        worlds: How many episodes are played at a time.
+        jobs: The task and the variation of each episode.
+    """
+    with closing(batched_env(num_envs=min(worlds, len(jobs)), device=None, **arguments)) as batch:
+        player = _BatchPlayer(batch, executor)
+        starts = (Start(**task.reset_arguments(job, seed)) for job in jobs)
+        episodes = play_episodes(
+            batch, player.act, starts, [player.watch], keep_decisions=True, keep_exchanges=True
+        )
+        for episode in episodes:
+            yield player.finished.pop(episode.variation).to_record(episode, jobs[episode.variation])
+
+
+def stored_decisions(record: Record) -> tuple[TimedDecision, ...]:
+    """Return the decisions in a record. They lack their observations and prompts."""
+    decisions = []
+    for stored in record.get("decisions", ()):
+        decision = Decision(
+            world=0,
+            agent=0,
+            obs=None,
+            prompt="",
+            options=tuple(stored["options"]),
+            subgoal=stored["subgoal"],
+            text=stored["subgoal"],
+            source=stored["source"],
+            rewards=np.array(stored["rewards"], float).reshape(-1, 3),
+            ending=Ending[stored["ending"].upper()],
+        )
+        decisions.append(TimedDecision(stored["step"], decision))
+    return tuple(decisions)
+
+
+@dataclass
+class _Playthrough:
+    """The text of an episode that is being played, and who chose its subgoals and its actions."""
+
     info: Info
     start: Step
     steps: list[Step] = field(default_factory=list)
-    exchanges: list[dict[str, Any]] = field(default_factory=list)
-    """A language planner's prompts and replies, each with the step that it came before."""
     subgoal_sources: Counter[str] = field(default_factory=Counter)
     action_sources: Counter[str] = field(default_factory=Counter)
     costs: Costs = field(default_factory=Costs)
-    queue: list[str] = field(default_factory=list)
-    """The subgoals that wait behind the present one."""
 
-    def count_decision(self, queue: list[str], was_asked: bool) -> None:
-        """Count the subgoal that was just given as a decision, unless it came from the queue."""
-        if was_asked or [self.info["subgoal"], *queue] != self.queue:
-            self.costs.planner["decisions"] += 1
-            self.costs.planner["fallbacks"] += int(self.info["subgoal_source"] == "fallback")
-        self.queue = queue
-
-    def add(self, action: str, info: Info) -> None:
+    def add_step(self, action: str, info: Info) -> None:
+        """Record an action, given the info that followed it."""
         if self.info["subgoal_age"] == 0:
             self.subgoal_sources[self.info["subgoal_source"]] += 1
-        done = split_done(action)[1] or bool(info["subgoal_reached"])
+        _, declares_done = split_done(action)
+        done = declares_done or bool(info["subgoal_reached"])
         step = Step.from_info(info, subgoal=self.info["subgoal"], done=done, expert=False)
         self.steps.append(step)
         self.info = info
 
-    def to_record(self) -> dict[str, Any]:
-        task, source = memory_of(self.info).task, "+".join(sorted(self.subgoal_sources))
-        episode = Episode(*self.job, "played", task, self.start, tuple(self.steps), source)
-        record = episode.to_record() | {
-            "exchanges": self.exchanges,
+    def to_record(self, played: Episode, job: Job) -> Record:
+        """Return the record of the finished episode, whose outcome and decisions ``played`` has."""
+        task, variation = job
+        episode = dataclasses.replace(
+            played,
+            task=task,
+            variation=variation,
+            description=memory_of(self.info).task,
+            start=self.start,
+            steps=tuple(self.steps),
+            subgoal_source="+".join(sorted(self.subgoal_sources)),
+        )
+        asked = [decision for _, decision in episode.decisions if not decision.from_queue]
+        planner_counts = {
+            "decisions": len(asked),
+            "fallbacks": sum(decision.source == "fallback" for decision in asked),
+            **self.costs.planner,
+        }
+        record = {
+            "format": FORMAT,
+            **episode.to_record(),
+            "exchanges": _exchange_records(episode),
+            "decisions": [_decision_record(timed) for timed in episode.decisions],
             "subgoal_sources": dict(self.subgoal_sources),
             "action_sources": dict(self.action_sources),
-            "planner": dict(self.costs.planner),
-            "tokens_used": dict(+self.costs.tokens_used),
+            "planner": planner_counts,
+            "tokens_used": {role: count for role, count in self.costs.tokens_used.items() if count},
         }
         if VERDICT in self.info:
             record[VERDICT] = self.info[VERDICT].to_record()
         return record
 
 
-class _TurnExecutor:
-    """A text executor as an `Executor`. ``running`` holds each acting world's episode."""
+def _exchange_records(episode: Episode) -> list[Record]:
+    """Return the planner's prompts and replies, each with the step that it came before."""
+    return [
+        {"step": step, "prompt": said.prompt, "reply": said.reply, "rejection": said.rejection}
+        for step, decision in episode.decisions
+        for said in decision.exchanges
+    ]
 
-    def __init__(self, executor: TextExecutor, longest_action: int) -> None:
-        self._executor, self._longest_action = executor, longest_action
-        self.running: dict[int, Playthrough] = {}
 
-    def __call__(self, obs: Any, info: Info) -> np.ndarray:
+def _decision_record(timed: TimedDecision) -> Record:
+    step, decision = timed
+    return {
+        "step": step,
+        "subgoal": decision.text,
+        "options": list(decision.options),
+        "source": decision.source,
+        "rewards": decision.rewards.round(4).tolist(),
+        "ending": decision.ending.name.lower(),
+    }
+
+
+class _BatchPlayer:
+    """Acts in a batch for a text executor, and keeps the text of every running episode.
+
+    Attributes:
+        finished: The episodes that have ended, by their index among the starts.
+    """
+
+    def __init__(self, batch: BatchedSubgoalWrapper, executor: TextExecutor) -> None:
+        self._batch = batch
+        self._executor = executor
+        self._longest_action = batch.env.action_space.max_length
+        self._meter = CostMeter(batch.hierarchy, executor)
+        self._running: dict[int, _Playthrough] = {}
+        self.finished: dict[int, _Playthrough] = {}
+
+    def act(self, obs: object, info: Info) -> np.ndarray:
+        """Return the actions, ``[worlds, 1]``. A world without a running episode gets ""."""
         turns = [
-            Turn(world, own.info["subgoal"], memory_of(own.info), tuple(own.steps))
-            for world, own in sorted(self.running.items())
+            Turn(world, running.info["subgoal"], memory_of(running.info), tuple(running.steps))
+            for world, running in sorted(self._running.items())
         ]
-        replies, actions = self._executor(turns), np.full(info["subgoal"].shape, "", object)
+        replies = self._executor(turns)
         if isinstance(replies, str) or len(replies) != len(turns):
             raise InputError(
                 f"The executor must return a list of {len(turns)} actions, one a turn."
             )
+
+        actions = np.full(info["subgoal"].shape, "", object)
         for turn, reply in zip(turns, replies, strict=True):
             action, source = reply if isinstance(reply, tuple) else (reply, "executor")
             if not isinstance(action, str):
@@ -103,47 +206,30 @@ class _TurnExecutor:
             if len(action) > self._longest_action and not source.endswith(CUT_OFF):
                 source += CUT_OFF
             actions[turn.world] = action[: self._longest_action]
-            self.running[turn.world].action_sources[source] += 1
+            self._running[turn.world].action_sources[source] += 1
         return actions
 
-
-def play(
-    batch: BatchedSubgoalWrapper,
-    task: TextTask,
-    executor: TextExecutor,
-    jobs: Sequence[Job],
-    seed: int,
-) -> Iterator[Playthrough]:
-    """Yield each episode as it ends. ``batch`` must have no more worlds than there are jobs."""
-    actor, log = _TurnExecutor(executor, batch.env.action_space.max_length), list[Exchange]()
-    if isinstance(planner := batch.hierarchy.planner, LLMPlanner):
-        planner.log = log
-    running = actor.running
-    meter = CostMeter(batch.hierarchy, executor)
-    for step in rollout(batch, actor, (Start(**task.reset_arguments(job, seed)) for job in jobs)):
+    def watch(self, step: BatchStep) -> None:
+        """Add a step or a reset of the batch to its worlds' episodes."""
         for world in np.flatnonzero(step.worlds).tolist():
-            own = {key: step.info[key][world, 0] for key in step.info if key.startswith("subgoal")}
-            own["subgoal_age"] = batch.hierarchy.ages[world, 0]
-            info = batch.scene.view(world, 0)[1] | own
+            info = self._info_of(world, step)
             if step.actions is None:
-                running[world] = Playthrough(jobs[step.episodes[world]], info, Step.from_info(info))
+                self._running[world] = _Playthrough(info, Step.from_info(info))
             else:
-                running[world].add(step.actions[world, 0], info)
-        for world, _, prompt, reply, rejection in log:
-            said = {"prompt": prompt, "reply": reply, "rejection": rejection}
-            running[world].exchanges.append({"step": len(running[world].steps), **said})
-        asked = {exchange.world for exchange in log}
-        playing = np.flatnonzero(step.worlds & ~step.finished).tolist()
-        for world in playing:
-            if planner is not None and batch.hierarchy.ages[world, 0] == 0:
-                running[world].count_decision(_queue(batch, world), world in asked)
-        meter.charge({world: running[world].costs for world in running}, log)
-        log.clear()
-        yield from map(running.pop, np.flatnonzero(step.finished).tolist())
+                self._running[world].add_step(step.actions[world, 0], info)
 
+        exchanges = [said for decision in step.decisions for said in decision.exchanges]
+        costs = {world: running.costs for world, running in self._running.items()}
+        self._meter.charge(costs, exchanges)
+        for world in np.flatnonzero(step.finished).tolist():
+            self.finished[int(step.episodes[world])] = self._running.pop(world)
 
-def _queue(batch: BatchedSubgoalWrapper, world: int) -> list[str]:
-    subgoals = batch.hierarchy.subgoals
-    if not subgoals.queued[world, 0]:
-        return []
-    return [str(subgoal) for subgoal in subgoals.queues[world, 0]]
+    def _info_of(self, world: int, step: BatchStep) -> Info:
+        """Return one world's info as its environment gave it, with the keys about its subgoal."""
+        _, env_info = self._batch.scene.view(world, 0)
+        info = dict(env_info)
+        for key, values in step.info.items():
+            if key.startswith("subgoal"):
+                info[key] = values[world, 0]
+        info["subgoal_age"] = self._batch.hierarchy.ages[world, 0]
+        return info

@@ -1,8 +1,13 @@
-"""Offline implicit Q-learning (Kostrikov, Nair and Levine, 2022) of an executor's adapter."""
+"""Offline implicit Q-learning (Kostrikov, Nair and Levine, 2022) of a text executor's adapter.
 
+The actor, the critic and the target critic are three LoRA adapters on one frozen model. The
+losses are in ``losses.py``.
+"""
+
+import contextlib
 import math
 import os
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
@@ -24,10 +29,12 @@ from hierwrap.policies.llm.backbone import Backbone
 from hierwrap.policies.llm.finetune import encode_pairs, trainable_adapter
 from hierwrap.policies.llm.forward import reply_losses
 from hierwrap.policies.llm.sources import find_adapter
-from hierwrap.policies.llm.training import Job, Losses, Progress, Settings, train
+from hierwrap.policies.llm.training import AdapterStage, Job, Losses, LossProgress, Settings
 from hierwrap.policies.storage import read_tensors, write_tensors
+from hierwrap.policies.training import run_stages
 
-_HEADS = "heads.safetensors"
+_CRITIC_FOLDER = "critic"
+_HEADS_FILE = "heads.safetensors"
 
 
 class Transition(NamedTuple):
@@ -41,13 +48,18 @@ class Transition(NamedTuple):
 
 @dataclass(frozen=True)
 class ImplicitQSettings(Settings):
-    """The settings of fine-tuning, where ``learning_rate`` is the actor's, and these.
+    """The settings of fine-tuning, with those of implicit Q-learning added.
 
     Attributes:
-        expectile: τ. At 0.5, V is the mean of Q over the data's actions; near 1, their best.
-        beta: β. At 0 the actor clones the data; the higher, the more it prefers good actions.
-        max_weight: The most that one sample can count for the actor.
-        polyak: The share of the way that the target moves, every ``target_every`` steps.
+        learning_rate: The actor's peak learning rate.
+        critic_learning_rate: The critic's peak learning rate.
+        discount: The discount factor γ, for each action.
+        expectile: τ. At 0.5, V is the mean of Q over the data's actions. Near 1, it is their best.
+        beta: The inverse temperature β. At 0 the actor clones the data, and the higher it is, the
+            more the actor prefers actions with a high advantage.
+        max_weight: The cap on a sample's advantage weight.
+        polyak: The share of the way that the target critic moves toward the critic in an update.
+        target_every: The steps between two updates of the target critic.
         hidden: The widths of the hidden layers in the Q and V heads.
 
     >>> ImplicitQSettings(expectile=1.5)
@@ -73,7 +85,12 @@ class ImplicitQSettings(Settings):
 
 
 class Online(NamedTuple):
-    """Makes training a round of the online stage: ``kl`` holds the actor near ``reference``."""
+    """Makes training a round of Multi²'s online stage.
+
+    Attributes:
+        reference: The folder of the offline actor.
+        kl: The weight of the KL divergence that holds the actor near that reference.
+    """
 
     reference: Path
     kl: float
@@ -86,126 +103,197 @@ def learn_implicit_q(
     settings: ImplicitQSettings | None = None,
     *,
     start: str | os.PathLike[str] | None = None,
-    progress: Progress | None = None,
+    progress: LossProgress | None = None,
     online: Online | None = None,
 ) -> Path:
-    """Train an actor and its critic on recorded steps, and return the actor's PEFT folder.
+    """Run the stage ``ImplicitQLearning`` alone, and return the actor's PEFT folder.
 
-    The arguments are those of `finetune`, and it resumes in the same way. The actor and the critic
-    both begin as copies of ``start``. The critic is saved in the subfolder ``critic``, and an
-    ``online`` round goes on from that of ``start``.
+    The arguments are as those of ``finetune``, and it resumes in the same way.
     """
-    settings = settings or ImplicitQSettings()
-    out = Path(out)
-    first = None if start is None else find_adapter(start)
-    old_critic = find_adapter(first.folder / "critic") if online and first else first
-    backbone = settings.backbone(model)
-    data = _Data(backbone, list(transitions))
-    with (
-        lock_folder(out, "adapter"),
-        trainable_adapter(backbone, settings, first) as actor,
-        trainable_adapter(backbone, settings, old_critic) as critic,
-        trainable_adapter(backbone, settings, old_critic) as target,
-    ):
-        learner = _Learner(backbone, data, settings, actor, critic, target)
-        identity: list[object] = [
-            backbone.source.fingerprint,
-            first and first.digest,
-            data.transitions,
-        ]
-        if online and old_critic:
-            reference = find_adapter(online.reference)
-            learner.go_online(old_critic.folder, backbone.load_adapter(reference), online.kl)
-            identity += [reference.digest, online.kl]
-        train(backbone, learner.job(identity), settings, out, progress)
-        backbone.save_adapter(critic, out / "critic")
-        heads = learner.critic.heads.state_dict()
-        write_tensors(out / "critic" / _HEADS, heads, {})
-        backbone.save_adapter(actor, out)
-    return out
+    stage = ImplicitQLearning(
+        "implicit Q-learning",
+        Path(out),
+        settings or ImplicitQSettings(),
+        model,
+        lambda: transitions,
+        start,
+        online,
+    )
+    if progress is not None:
+        stage.report_to(progress)
+    run_stages([stage])
+    return stage.folder
 
 
-class _Data:
-    """Transitions, checked and tokenized."""
+class ImplicitQLearning(AdapterStage):
+    """Trains an actor and its critic on recorded steps. The critic is saved in a subfolder.
+
+    Args:
+        model: ``MODEL[@REVISION]`` on the Hugging Face hub, or a folder.
+        make_transitions: Called when the stage starts, so it may read what earlier stages made.
+        start: The adapter that the actor and the critic both begin as. In an online round, the
+            critic goes on from the critic in this adapter's folder instead.
+    """
+
+    settings: ImplicitQSettings
+
+    def __init__(
+        self,
+        name: str,
+        folder: Path,
+        settings: ImplicitQSettings,
+        model: str,
+        make_transitions: Callable[[], Iterable[Transition]],
+        start: str | os.PathLike[str] | None = None,
+        online: Online | None = None,
+    ) -> None:
+        super().__init__(name, folder, settings)
+        self._model = model
+        self._make_transitions = make_transitions
+        self._start = start
+        self._online = online
+
+    def make_job(self, resources: contextlib.ExitStack) -> tuple[Backbone, Job]:
+        settings = self.settings
+        transitions = list(self._make_transitions())
+        first_actor = None if self._start is None else find_adapter(self._start)
+        first_critic = first_actor
+        if self._online is not None and first_actor is not None:
+            first_critic = find_adapter(first_actor.folder / _CRITIC_FOLDER)
+        backbone = settings.backbone(self._model)
+        dataset = _Dataset(backbone, transitions)
+
+        resources.enter_context(lock_folder(self.folder, "adapter"))
+        actor = resources.enter_context(trainable_adapter(backbone, settings, first_actor))
+        critic = resources.enter_context(trainable_adapter(backbone, settings, first_critic))
+        target = resources.enter_context(trainable_adapter(backbone, settings, first_critic))
+        networks = _ActorAndCritics(backbone, dataset, settings, actor, critic, target)
+
+        start_digest = None if first_actor is None else first_actor.digest
+        identity: list[object] = [backbone.source.fingerprint, start_digest, transitions]
+        if self._online is not None and first_critic is not None:
+            reference = find_adapter(self._online.reference)
+            networks.load_heads(first_critic.folder)
+            networks.stay_near(backbone.load_adapter(reference), self._online.kl)
+            identity += [reference.digest, self._online.kl]
+
+        backbone.unfreeze(critic)
+        return backbone, Job(
+            groups=[
+                (backbone.unfreeze(actor), settings.learning_rate),
+                (networks.critic.parameters(), settings.critic_learning_rate),
+            ],
+            lengths=[len(prompt) + len(action) for prompt, action in dataset.samples],
+            losses=networks.losses,
+            identity=identity,
+            target_parameters=networks.target.parameters(),
+            after_step=networks.update_target,
+            save=lambda: networks.save(self.folder),
+        )
+
+
+class _Dataset:
+    """Transitions, checked and tokenized.
+
+    Attributes:
+        samples: The tokens of each prompt and of its action.
+        next_samples: The tokens of each next prompt, with an empty action.
+        rewards: ``[transitions]``.
+        done: ``[transitions]``, true where no value follows.
+    """
 
     def __init__(self, backbone: Backbone, transitions: list[Transition]) -> None:
         for number, step in enumerate(transitions, start=1):
             if not isinstance(step.reward, int | float) or not math.isfinite(step.reward):
                 raise InputError(f"Transition {number} has the reward {quote(step.reward)}.")
-        self.transitions = transitions
-        self.samples = encode_pairs(backbone, [(t.prompt, t.action) for t in transitions])
-        self.next_samples = encode_pairs(backbone, [(t.next_prompt or "", "") for t in transitions])
-        self.rewards = torch.tensor([float(t.reward) for t in transitions], device=backbone.device)
-        self.done = torch.tensor(
-            [t.next_prompt is None for t in transitions], device=backbone.device
-        )
+        pairs = [(step.prompt, step.action) for step in transitions]
+        next_pairs = [(step.next_prompt or "", "") for step in transitions]
+        rewards = [float(step.reward) for step in transitions]
+        done = [step.next_prompt is None for step in transitions]
+        self.samples = encode_pairs(backbone, pairs)
+        self.next_samples = encode_pairs(backbone, next_pairs)
+        self.rewards = torch.tensor(rewards, device=backbone.device)
+        self.done = torch.tensor(done, device=backbone.device)
 
 
-class _Learner:
+class _ActorAndCritics:
+    """The three networks, given by their adapters' names, and their losses on a dataset."""
+
     def __init__(
         self,
         backbone: Backbone,
-        data: _Data,
+        dataset: _Dataset,
         settings: ImplicitQSettings,
         actor: str,
         critic: str,
         target: str,
     ) -> None:
-        self.backbone, self.data, self.settings, self.actor = backbone, data, settings, actor
+        self._backbone = backbone
+        self._dataset = dataset
+        self._settings = settings
+        self._actor = actor
         self.critic = Critic(backbone, critic, settings.hidden, settings.seed)
         self.target = Critic(backbone, target, settings.hidden, settings.seed)
-        self._reference, self._kl = "", 0.0
+        self._reference_actor = ""
+        self._kl_weight = 0.0
 
-    def go_online(self, critic: Path, reference: str, kl: float) -> None:
-        self._reference, self._kl = reference, kl
-        for own in (self.critic, self.target):
-            own.heads.load_state_dict(read_tensors(critic / _HEADS)[0])
+    def load_heads(self, critic_folder: Path) -> None:
+        """Give both critics the Q and V heads of a saved critic."""
+        heads, _ = read_tensors(critic_folder / _HEADS_FILE)
+        self.critic.heads.load_state_dict(heads)
+        self.target.heads.load_state_dict(heads)
 
-    def job(self, identity: object) -> Job:
-        self.backbone.unfreeze(self.critic.adapter)
-        return Job(
-            groups=[
-                (self.backbone.unfreeze(self.actor), self.settings.learning_rate),
-                (self.critic.parameters(), self.settings.critic_learning_rate),
-            ],
-            lengths=[len(prompt) + len(action) for prompt, action in self.data.samples],
-            losses=self.losses,
-            identity=identity,
-            averages=self.target.parameters(),
-            after_step=self.update_target,
-        )
+    def stay_near(self, reference_actor: str, kl_weight: float) -> None:
+        """Add the KL divergence from another adapter to the actor's loss."""
+        self._reference_actor = reference_actor
+        self._kl_weight = kl_weight
 
     def losses(self, indices: list[int]) -> Losses:
-        """Yield the critic's loss and then the actor's (Multi², algorithm 2)."""
-        data, settings = self.data, self.settings
-        samples = [data.samples[i] for i in indices]
+        """Yield the critic's loss and then the actor's, summed (Multi², algorithm 2)."""
+        backbone = self._backbone
+        settings = self._settings
+        samples = [self._dataset.samples[index] for index in indices]
+        rewards = self._dataset.rewards[indices]
+        done = self._dataset.done[indices]
+
         with torch.no_grad():
             target_q, _ = self.target(samples)
             next_value = self._next_values(indices)
-            if self._kl:
-                with self.backbone.using(self._reference):
-                    reference = -reply_losses(self.backbone, samples)
-        with self.backbone.using(self.critic.adapter):
+            if self._kl_weight:
+                with backbone.using(self._reference_actor):
+                    reference_log_prob = -reply_losses(backbone, samples)
+
+        with backbone.using(self.critic.adapter):
             q, value = self.critic(samples)
-            td = td_loss(
-                q, data.rewards[indices], next_value, data.done[indices], settings.discount
-            )
-            yield (td + expectile_loss(target_q, value, settings.expectile)).sum()
-        with self.backbone.using(self.actor):
-            log_probability = -reply_losses(self.backbone, samples)
+            q_loss = td_loss(q, rewards, next_value, done, settings.discount)
+            value_loss = expectile_loss(target_q, value, settings.expectile)
+            yield (q_loss + value_loss).sum()
+
+        with backbone.using(self._actor):
+            log_prob = -reply_losses(backbone, samples)
             advantage = target_q - value
-            loss = actor_loss(log_probability, advantage, settings.beta, settings.max_weight)
-            if self._kl:
-                loss = loss + self._kl * kl_loss(log_probability, reference)
+            loss = actor_loss(log_prob, advantage, settings.beta, settings.max_weight)
+            if self._kl_weight:
+                loss = loss + self._kl_weight * kl_loss(log_prob, reference_log_prob)
             yield loss.sum()
 
     def update_target(self, steps_done: int) -> None:
-        if steps_done % self.settings.target_every == 0:
-            polyak_update(self.target.parameters(), self.critic.parameters(), self.settings.polyak)
+        """Move the target critic toward the critic, if that is due."""
+        if steps_done % self._settings.target_every == 0:
+            polyak_update(self.target.parameters(), self.critic.parameters(), self._settings.polyak)
+
+    def save(self, folder: Path) -> None:
+        """Write the critic and then the actor, whose files so mark a finished folder."""
+        self._backbone.save_adapter(self.critic.adapter, folder / _CRITIC_FOLDER)
+        write_tensors(folder / _CRITIC_FOLDER / _HEADS_FILE, self.critic.heads.state_dict(), {})
+        self._backbone.save_adapter(self._actor, folder)
 
     def _next_values(self, indices: list[int]) -> torch.Tensor:
-        going_on = ~self.data.done[indices]
-        values = torch.zeros_like(going_on, dtype=torch.float32)
-        if following := [self.data.next_samples[i] for i in indices if not self.data.done[i]]:
-            values[going_on] = self.critic(following)[1]
+        """Return V of each transition's next prompt, or 0 where there is none."""
+        dataset = self._dataset
+        continues = ~dataset.done[indices]
+        values = torch.zeros_like(continues, dtype=torch.float32)
+        next_samples = [dataset.next_samples[index] for index in indices if not dataset.done[index]]
+        if next_samples:
+            _, values[continues] = self.critic(next_samples)
         return values

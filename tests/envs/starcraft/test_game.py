@@ -200,7 +200,7 @@ def test_the_planners_route_reaches_the_game_and_nothing_is_printed(capsys):
         passed.update(game.target_SP_id for game in field.games)
         return field.steer(obs["subgoal"])
 
-    assert all(episode["success"] for episode in play(wrap_field(field, "rule"), act, 0, 4))
+    assert all(episode.success for episode in play(wrap_field(field, "rule"), act, 0, 4))
     assert passed == {1, 2, 7, 8, 12, 13}
     assert capsys.readouterr().out == ""
 

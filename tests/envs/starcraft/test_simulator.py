@@ -183,7 +183,7 @@ def test_an_explored_map_holds_only_the_cliffs_seen_in_this_episode():
 
 def test_the_shipped_planner_leads_the_shipped_executor_out_of_the_dead_end():
     env = hierwrap.batched_env(ID, map=DEAD_END, explored_map=True)
-    assert play(env, hierwrap.load("terrain").executor, 0, 1)[0]["success"]
+    assert play(env, hierwrap.load("terrain").executor, 0, 1)[0].success
     assert env.hierarchy.report()["fallbacks"] == 0
 
 

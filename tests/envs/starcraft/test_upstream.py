@@ -73,7 +73,7 @@ def test_a_whole_episode_is_fought_and_won(install, env_id, planner, capsys):
         return env.env.steer(obs["subgoal"])
 
     (episode,) = play(env, act, 0, 1)
-    assert episode["success"] and env.env.games[0].battles_won == 1
+    assert episode.success and env.env.games[0].battles_won == 1
     assert any(text.startswith("attack enemy") for text in said)
     assert capsys.readouterr().out == "" and random.getstate() == state
 
@@ -182,4 +182,4 @@ def test_two_episodes_in_the_real_game():
         episodes = play(env, lambda obs: env.env.steer(obs["subgoal"]), 0, 2)
     finally:
         env.close()
-    assert all(episode["return"] > 0 for episode in episodes)  # only damage dealt is paid for
+    assert all(episode.total_return > 0 for episode in episodes)  # only damage dealt is paid for

@@ -9,10 +9,11 @@ from hierwrap.cli.main import main
 from hierwrap.policies.planners.falcon import CHANNELS, read_falcon, write_falcon
 from hierwrap.policies.planners.falcon_network import Falcon, Settings
 from hierwrap.policies.storage import write_tensors
+from hierwrap.policies.training import run_stages
 from hierwrap.registry.shipped import shipped_run
 from hierwrap.runs.config import read_config
 from hierwrap.runs.planners.falcon import (
-    FalconLearner,
+    FalconRL,
     make_task,
     new_network,
     success_rate,
@@ -53,11 +54,12 @@ def test_the_bounded_update_against_numbers_worked_out_on_paper():
 
 
 def test_it_learns_the_simulated_task_and_then_plans_from_its_file(tmp_path):
-    task = make_task(read_config("navigation").assigned(["n_agents=2"]), None)
+    config = read_config("navigation").assigned(["n_agents=2", "episode_seeds=32-bit"])
+    task = make_task(config, None)
     falcon = new_network(task, Settings())
-    assert success_rate(falcon, task, seed=0) < 0.3
-    list(map(FalconLearner(falcon, task, epochs=125, seed=0).learn, range(125)))
-    assert success_rate(falcon, task, seed=0) > 0.6
+    assert success_rate(falcon, task, config) < 0.3
+    run_stages([FalconRL(falcon, task, 125, config)])
+    assert success_rate(falcon, task, config) > 0.6
     write_falcon(path := tmp_path / "a file", falcon)
     _, infos = hierwrap.parallel_env("HierNavigation-v0", planner=f"falcon:{path}").reset(seed=0)
     assert infos["agent_0"]["subgoal_source"] == "falcon"

@@ -12,10 +12,11 @@ from hierwrap.envs.scienceworld.demonstrations import demonstrate, perturb
 from hierwrap.envs.scienceworld.task import ScienceWorldTask
 from hierwrap.policies.llm.sources import ADAPTER_WEIGHTS
 from hierwrap.runs.config import read_config
-from hierwrap.runs.recipes import evaluate, silent, train
+from hierwrap.runs.progress import silent
+from hierwrap.runs.recipes import evaluate, train
 from hierwrap.runs.text.datasets import write_dataset
 from hierwrap.runs.text.episode_files import read_episodes
-from hierwrap.runs.text.training import Trainer
+from hierwrap.runs.text.training_data import TrainingData
 from tests.policies.llm.tiny import tiny_model
 
 TASK = "lifespan-longest-lived"
@@ -115,7 +116,7 @@ def test_a_config_that_cannot_work(changes, message):
 def test_some_tasks_can_have_another_number_of_variations(tmp_path):
     draws = {"variations": 2, "task_variations": {TASK: 1}, "noisy": 0, "failing": 0}
     config = small("multi2", tasks=f"{TASK},lifespan-shortest-lived", **draws)
-    Trainer(config, ScienceWorldTask(), tmp_path, silent)
+    TrainingData(config, ScienceWorldTask(), tmp_path, silent).load()
     tasks = [episode.task for episode in read_episodes(tmp_path / "data" / "episodes.jsonl")]
     assert (len(tasks), tasks.count(TASK)) == (3, 1)
 

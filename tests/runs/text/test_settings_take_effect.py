@@ -15,8 +15,8 @@ from hierwrap.policies.llm import backbone
 from hierwrap.runs.config import Config, read_config
 from hierwrap.runs.recipes import evaluate, train
 from hierwrap.runs.text.agents import env_arguments, make_player, text_task
-from hierwrap.runs.text.idle_settings import refuse_impossible, refuse_unused
 from hierwrap.runs.text.playing import Turn
+from hierwrap.runs.text.unused_settings import refuse_impossible, refuse_unused
 from tests.policies.llm.test_server import server  # noqa: F401
 from tests.policies.llm.tiny import tiny_model
 from tests.runs.text.quests import ID, register  # noqa: F401

@@ -2,7 +2,7 @@ import pytest
 
 from hierwrap.core.episodes import Episode, Step
 from hierwrap.envs.scienceworld.protocols import PROTOCOLS
-from hierwrap.runs.text.scores import tabulate
+from hierwrap.runs.scores import tabulate
 
 
 def episodes(**tasks):

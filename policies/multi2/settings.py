@@ -11,12 +11,12 @@ from hierwrap.policies.llm import training
 Count = Annotated[int, between(1, 1_000_000)]
 Natural = Annotated[int, between(0, 1_000_000)]
 Tokens = Annotated[int, between(0, 10**10)]
-Stage = TypeVar("Stage", bound=training.Settings)
+StageSettings = TypeVar("StageSettings", bound=training.Settings)
 
 
 @dataclass(frozen=True)
 class CloningSettings(training.Settings):
-    """Supervised fine-tuning, as a model of under 100M parameters likes it."""
+    """The settings of supervised fine-tuning, with defaults for a model under 100M parameters."""
 
     epochs: training.Epochs = 1.0
     batch_size: training.BatchSize = 8
@@ -27,7 +27,7 @@ class CloningSettings(training.Settings):
 
 @dataclass(frozen=True)
 class OfflineRLSettings(ImplicitQSettings):
-    """Implicit Q-learning. The adapters keep the shape that cloning gave them."""
+    """The settings of implicit Q-learning. The adapters keep the shape that cloning gave them."""
 
     epochs: training.Epochs = 1.0
     discount: Share = 0.9
@@ -38,7 +38,10 @@ class OnlineSettings(Settings):
     """Each round plays train variations with a sampling executor, and learns from them by ``rl``.
 
     Attributes:
-        tokens: The size of each round's balanced draw of samples. 0 takes every step.
+        rounds: The number of rounds.
+        episodes: The episodes that each round plays.
+        temperature: The executor's sampling temperature in those episodes.
+        tokens: The budget of each round's draw of samples. 0 takes every step.
         kl: The weight of the KL divergence from the offline executor.
     """
 
@@ -51,41 +54,50 @@ class OnlineSettings(Settings):
 
 @dataclass(frozen=True)
 class Multi2Settings(Settings):
-    """What is learnt from, for how long, and how the agent then plays.
+    """What a text agent learns from, for how long, and how it then plays.
+
+    A *draw* is a stage's training set. Samples are drawn from the dataset, balanced over tasks and
+    kinds of decision, until a budget of tokens is spent. A budget of 0 takes every sample once.
 
     Attributes:
-        model: The backbone, ``MODEL[@REVISION]`` or a folder. Or ``openai:MODEL``, to evaluate.
-        protocol: That of the evaluation.
-        data: A folder made by ``hierwrap data``. Empty builds one in the run folder.
-        tasks: The tasks to build it from. Empty means those of the protocol.
+        model: The backbone: ``MODEL[@REVISION]`` or a folder. ``openai:MODEL`` names a served
+            model, which can only be evaluated.
+        protocol: The name of the evaluation protocol.
+        data: A dataset that ``hierwrap data`` made. Empty builds one in the run folder.
+        tasks: The tasks to build the dataset from. Empty means those of the protocol.
         variations: The most train variations of each task.
-        task_variations: Replaces that for some tasks, by name, such as those that play slowly.
-        noisy, failing: How many perturbed rollouts of each variation it holds.
-        protocol_weight: How many times the variations and tokens a task of the protocol gets.
+        task_variations: Replaces ``variations`` for some tasks by name, such as slow ones.
+        noisy: How many episodes of each variation have random actions mixed in.
+        failing: How many episodes of each variation are made to fail.
         tours: How many auxiliary episodes are added for the executor, if the environment has any.
             ScienceWorld's are walks between random rooms.
+        protocol_weight: How many times more variations and tokens a task of the protocol gets
+            than any other task.
         rename: The share of samples that are reworded, where the environment knows how.
-        planner_tokens, executor_tokens, rl_tokens: The size of each stage's balanced draw of
-            samples. 0 takes every sample as it is.
-        review_tokens: The size of the planner's second draw, which favours the kinds of decision
+        planner_tokens: The budget of the planner's draw.
+        review_tokens: The budget of the planner's second draw, which favours the kinds of decision
             that it still gets wrong. 0 leaves it out. Other methods add it to their first draw.
-        planner_sft, executor_sft: How each role is cloned. ``glider`` uses the first, and
-            ``single`` the second.
-        rl, online: The offline and the online stage.
-        allow_test_data: Lets ``data`` hold test variations. The result then says so.
+        executor_tokens: The budget of the executor's draw for cloning.
+        rl_tokens: The budget of the executor's draw for offline RL.
+        planner_sft: How the planner is cloned. ``glider`` clones its one adapter in this way.
+        executor_sft: How the executor is cloned, with or without a planner.
+        rl: The settings of implicit Q-learning.
+        online: The settings of the online stage.
+        allow_test_data: Whether ``data`` may hold test variations. The result then says so.
         whole_plan: Whether the planner gives all remaining subgoals, instead of the next.
-        dtype: That of the backbone's weights, in every stage and in play. With ``"auto"`` each
-            stage has its own, and play is in bfloat16 if a stage says ``"bfloat16"``.
-        temperature: That of a local model's sampling. 0 takes the likeliest reply.
+        temperature: A local model's sampling temperature. 0 takes the likeliest reply.
         max_tokens: The room for a local model's reply. An adapter always has room for the longest
             reply that it was taught, and a greedy planner for at least 150 tokens.
-        context_characters: How much of an episode ReAct, Reflexion and SwiftSage's slow half send
-            to a served model. A local model's own context is measured instead.
-        constrain: Limits actions to those that the agent can form from what it has observed.
-            It needs ScienceWorld's prepared view, and so does ``break_loops``.
-        break_loops: Bars an action that keeps giving the same observation.
+        constrain: Whether actions are limited to those that the agent can form from what it has
+            observed. It needs ScienceWorld's prepared view.
+        break_loops: Whether an action that keeps giving the same observation is barred. It needs
+            the prepared view too.
         trials: Reflexion's attempts at each episode. The last one counts.
-        patience: The steps without a point after which SwiftSage asks its slow half.
+        patience: The steps without a point after which SwiftSage asks its prompted model.
+        context_characters: How much of an episode ReAct, Reflexion and SwiftSage send to a served
+            model. A local model's context is measured instead.
+        dtype: The type of the backbone's weights, in every stage and in play. With ``"auto"`` each
+            stage has its own, and play is in bfloat16 if a stage says ``"bfloat16"``.
     """
 
     model: str = "google/flan-t5-small@0fc9ddf78a1e988dac52e2dac162b0ede4fd74ab"
@@ -129,7 +141,7 @@ class Multi2Settings(Settings):
         stages = self.planner_sft, self.executor_sft, self.rl
         return "bfloat16" if any(stage.dtype == "bfloat16" for stage in stages) else "float32"
 
-    def for_stage(self, stage: Stage, seed: int) -> Stage:
+    def for_stage(self, stage: StageSettings, seed: int) -> StageSettings:
         """Return one stage's settings, with the run's seed and dtype applied."""
         dtype = stage.dtype if self.dtype == "auto" else self.dtype
         return replace(stage, seed=stage.seed + seed, dtype=dtype)

@@ -12,11 +12,11 @@ from typing import Any
 from hierwrap.core.errors import InputError, quote
 from hierwrap.envs.text.raw_view import RawPrompts
 from hierwrap.envs.text.task import TrainingHooks
+from hierwrap.policies.multi2.settings import Multi2Settings
 from hierwrap.runs.config import Config
-from hierwrap.runs.text.agents import METHODS, given_arguments, served, text_task
-from hierwrap.runs.text.settings import Multi2Settings
+from hierwrap.runs.text.agents import METHODS, given_arguments, is_served, text_task
 
-Idle = Iterator[tuple[tuple[str, ...], str]]
+UnusedKeys = Iterator[tuple[tuple[str, ...], str]]
 """Keys that have no effect, with the reason. A table's name stands for all of its keys."""
 
 _DATASET = ("tasks", "variations", "task_variations", "noisy", "failing")
@@ -43,15 +43,15 @@ def refuse_unused(config: Config, before: Config, training: bool) -> None:
         config, before: The config with and without the keys that were given.
         training: Whether the command trains, instead of only evaluating.
     """
-    if config.executor in METHODS and before.executor in METHODS:
+    if config.is_text and before.is_text:
         _refuse(config, before, _unused(config, before, training))
 
 
-def _refuse(config: Config, before: Config | None, idle: Idle) -> None:
+def _refuse(config: Config, before: Config | None, unused: UnusedKeys) -> None:
     values = _values(config)
     defaults = _values(Config(config.env_id, config.executor))
     earlier = defaults if before is None else _values(before)
-    for keys, reason in idle:
+    for keys, reason in unused:
         for name, value in values.items():
             is_meant = name in keys or name.partition(".")[0] in keys
             is_new = value not in (defaults.get(name), earlier.get(name))
@@ -60,7 +60,7 @@ def _refuse(config: Config, before: Config | None, idle: Idle) -> None:
                 raise InputError(f"{name}={quote(value)} cannot take effect: {reason}.")
 
 
-def _impossible(config: Config) -> Idle:
+def _impossible(config: Config) -> UnusedKeys:
     task = text_task(config)
     settings: Multi2Settings = config.executor_settings
     if isinstance(task.prompts, RawPrompts):
@@ -75,16 +75,16 @@ def _impossible(config: Config) -> Idle:
         yield ("rename",), f"{config.env_id} has no way to reword a sample. Leave it out"
     if all(set(rules.tasks) == set(task.tasks) for rules in task.protocols.values()):
         yield ("protocol_weight",), "every task belongs to the protocol. Leave it out"
-    if served(config) and "temperature=" not in settings.model.lower():
+    if is_served(config) and "temperature=" not in settings.model.lower():
         reason = "a served model reads its spec alone. Write model=openai:MODEL?temperature=..."
         yield ("temperature",), reason
     yield ("env_workers",), "a text run steps its worlds itself. Use `eval --workers N` instead"
     yield ("tuning",), "a text executor's planner is cloned, and not tuned. Leave it out"
 
 
-def _unused(config: Config, before: Config, training: bool) -> Idle:
+def _unused(config: Config, before: Config, training: bool) -> UnusedKeys:
     method = METHODS[config.executor]
-    is_served = served(config)
+    on_server = is_served(config)
     unread = f"the executor {config.executor} does not read it. Leave it out"
     if config.executor != "reflexion":
         yield ("trials",), unread
@@ -94,22 +94,22 @@ def _unused(config: Config, before: Config, training: bool) -> Idle:
         yield ("whole_plan", "env.queue", "env.replan_every", "env.retries", "env.fallback"), unread
     if config.executor not in ("react", "reflexion", "swiftsage"):
         yield ("context_characters",), unread
-    if is_served:
+    if on_server:
         reason = "a served model reads its spec alone. Add ?OPTION=VALUE to the model instead"
         yield ("temperature", "max_tokens", "dtype"), reason
     else:
         yield ("context_characters",), "a local model's own context is measured. Leave it out"
-    if is_served and not config.planner:
+    if on_server and not config.planner:
         yield ("device", "threads"), "no model runs on this machine. Leave it out"
     yield ("env.subgoal_weight",), "Multi² takes its rewards from the episodes. Leave it out"
 
     if not training:
         reason = "it is a setting of training, and this command only evaluates. Train a new run"
         yield _TRAINING, reason
-        if not is_served or config.planner:
+        if not on_server or config.planner:
             yield ("whole_plan",), reason
-        has_own_backbone = method.procedure and config.executor != "swiftsage"
-        if has_own_backbone and not is_served and not served(before):
+        only_has_adapters = method.procedure and config.executor != "swiftsage"
+        if only_has_adapters and not on_server and not is_served(before):
             yield (
                 ("model",),
                 "an adapter plays on the model of its training. Train a new run",
@@ -120,7 +120,7 @@ def _unused(config: Config, before: Config, training: bool) -> Idle:
         yield from _unused_in_training(config, unread)
 
 
-def _unused_in_training(config: Config, unread: str) -> Idle:
+def _unused_in_training(config: Config, unread: str) -> UnusedKeys:
     method = METHODS[config.executor]
     settings: Multi2Settings = config.executor_settings
     if not method.rl:
@@ -138,7 +138,7 @@ def _unused_in_training(config: Config, unread: str) -> Idle:
         yield ("allow_test_data",), "the run builds its data from train variations. Leave it out"
         if not settings.tasks:
             yield ("protocol_weight",), "only the protocol's tasks are learnt. Name more in `tasks`"
-    budgets = [getattr(settings, name) for name in _BUDGETS]
+    budgets = [vars(settings)[name] for name in _BUDGETS]
     if not any(budgets) and not settings.online.tokens:
         yield ("rename",), "samples are reworded only in a draw, and every budget of tokens is 0"
     if settings.dtype != "auto":

@@ -1,1 +1,0 @@
-"""The Learners of executors that are networks."""

@@ -1,0 +1,1 @@
+"""Runs whose executor is a network: their stages, evaluation and stored weights."""

@@ -1,0 +1,135 @@
+"""Scores an executor network on dev or test episodes, and keeps the test episodes' records."""
+
+import dataclasses
+from contextlib import closing
+from pathlib import Path
+from typing import Any
+
+from hierwrap.core.episodes import Episode
+from hierwrap.policies.executors.executor import NetworkExecutor
+from hierwrap.policies.executors.learners.base import ExecutorLearner
+from hierwrap.policies.training import seeded
+from hierwrap.runs.choices import describe_choices
+from hierwrap.runs.config import DEFAULT_EPISODES, PLANNER, Config
+from hierwrap.runs.executors import make_env, read_learner
+from hierwrap.runs.folder import EPISODES
+from hierwrap.runs.identity import files_digest
+from hierwrap.runs.numeric.recordings import Pictures, StepRecorder
+from hierwrap.runs.planners.provenance import executor_steps, planner_steps
+from hierwrap.runs.records import write_records
+from hierwrap.runs.result import Result, fallback_rate
+from hierwrap.runs.rollout import Watcher, play, summarise
+from hierwrap.runs.scores import tabulate_one_task
+from hierwrap.wrappers.batched import BatchedSubgoalWrapper
+
+
+def dev_env_of(config: Config) -> BatchedSubgoalWrapper:
+    """Return a batch for the dev episodes, with no more worlds than there are episodes."""
+    return make_env(config, min(config.worlds, config.dev_episode_count))
+
+
+def evaluate_on_dev(
+    learner: ExecutorLearner, env: BatchedSubgoalWrapper, config: Config, try_both: bool
+) -> dict[str, Any]:
+    """Return an executor's figures on the dev episodes, and how it acted for them.
+
+    Args:
+        try_both: Whether to try both its likeliest actions and sampling. The learner is left with
+            the better way, by success rate and then by return. A tie goes to the likeliest actions.
+    """
+    seed = config.episode_seed("dev")
+    statistics = learner.env.learnt_states()[:1]
+    ways = [True, False] if try_both else [learner.deterministic]
+    trials: list[dict[str, Any]] = []
+    for deterministic in ways:
+        learner.deterministic = deterministic
+        env.restore_learnt_states(statistics, frozen=True)
+        before = env.hierarchy.report()
+        with seeded(seed):
+            episodes = play(env, learner.executor(env), seed, config.dev_episode_count)
+        after = env.hierarchy.report()
+        counts = {key: after[key] - before[key] for key in ("fallbacks", "decisions")}
+        trials.append(
+            {
+                **summarise(episodes),
+                "deterministic": deterministic,
+                "fallback_rate": fallback_rate(counts),
+            }
+        )
+    best = max(trials, key=lambda trial: (trial["success_rate"] or 0, trial["mean_return"]))
+    learner.deterministic = best["deterministic"]
+    return best
+
+
+def evaluate_on_test(config: Config, run: Path, out: Path | None) -> Result:
+    """Return the figures of a run's executor on the test episodes.
+
+    Args:
+        out: A folder for the episodes and their pictures, if they are to be kept.
+    """
+    count = config.episodes or DEFAULT_EPISODES
+    seed = config.episode_seed("test")
+    with closing(make_env(config, min(config.worlds, count))) as env:
+        learner, notes = read_learner(config, run, env)
+        if config.deterministic == "auto" and not notes.get("chosen_on_dev"):
+            _choose_how_to_act(learner, config)
+        executor = learner.executor(env)
+        with seeded(seed):
+            if out is None:
+                episodes = play(env, executor, seed, count, keep_decisions=True)
+            else:
+                episodes = _play_and_keep(env, executor, seed, count, out, config.pictures)
+        report = env.hierarchy.report()
+
+    # A planner that was tuned in this run has that tuning's steps in env_steps.
+    if config.plans_with(run / PLANNER):
+        earlier_planner_steps = notes.get("planner_steps")
+    else:
+        earlier_planner_steps = planner_steps(env.hierarchy.planner)
+    details = {
+        **describe_choices(episodes),
+        **tabulate_one_task(config.env_id, episodes),
+        "agents": len(env.agents),
+        "inputs": files_digest(env),
+        "deterministic": executor.deterministic,
+        "fallback_rate": fallback_rate(report),
+        "executor_steps": executor_steps(run, notes),
+        "planner_steps": earlier_planner_steps,
+    }
+    return Result(
+        **summarise(episodes),
+        episodes=count,
+        planner=report,
+        env_steps=notes["env_steps"],
+        details=details,
+    )
+
+
+def _choose_how_to_act(learner: ExecutorLearner, config: Config) -> None:
+    """Let the dev episodes choose between sampling and the likeliest actions."""
+    if not learner.has_distribution:
+        learner.deterministic = True
+        return
+    with closing(dev_env_of(config)) as dev_env:
+        evaluate_on_dev(learner, dev_env, config, try_both=True)
+
+
+def _play_and_keep(
+    env: BatchedSubgoalWrapper,
+    executor: NetworkExecutor,
+    seed: int,
+    count: int,
+    out: Path,
+    with_pictures: bool,
+) -> list[Episode]:
+    """Play the episodes, and write their records. Each world's first one has a transcript."""
+    recorder = StepRecorder(env.num_envs)
+    pictures = Pictures(env) if with_pictures else None
+    watchers: list[Watcher] = [recorder] if pictures is None else [recorder, pictures]
+    episodes = play(env, executor, seed, count, watchers, keep_decisions=True, keep_exchanges=True)
+    for index, steps in enumerate(recorder.steps):
+        episodes[index] = dataclasses.replace(episodes[index], numeric_steps=tuple(steps))
+    write_records(out / EPISODES, [episode.to_numeric_record() for episode in episodes])
+    if pictures is not None:
+        pictures.save(out)
+    return episodes

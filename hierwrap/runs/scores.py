@@ -1,0 +1,98 @@
+"""A result's figures by task, by topic and in total, each with a confidence interval.
+
+The intervals are 95% percentile bootstraps that redraw episodes within each task (Agarwal et al.,
+2021). So they speak of other episodes of these same tasks, played by this same agent.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from hierwrap.core.episodes import Episode
+from hierwrap.envs.text.task import EvalProtocol
+
+Figures = Mapping[str, Sequence[float]]
+"""Each episode's value of each figure, by the figure's name."""
+
+_RESAMPLES = 2000
+_DRAWS_AT_ONCE = 2**22
+_INTERVAL_NAMES = {
+    "score": "score_interval",
+    "success_rate": "success_interval",
+    "mean_return": "return_interval",
+}
+
+
+def tabulate(protocol: EvalProtocol, episodes: Iterable[Episode]) -> dict[str, Any]:
+    """Return the entries ``total``, ``topics`` and ``tasks`` of a text environment's result."""
+    scores: dict[str, list[int]] = {task: [] for task in protocol.tasks}
+    for episode in sorted(episodes, key=lambda episode: episode.variation):
+        step_scores = [step.score for step in (episode.start, *episode.steps)]
+        scores[episode.task].append(protocol.score(step_scores))
+
+    rng = np.random.default_rng(0)
+    tasks = {}
+    tasks_by_topic = defaultdict(list)
+    for task, task_scores in scores.items():
+        if task_scores:
+            successes = [score == 100 for score in task_scores]
+            tasks[task] = _bootstrap({"score": task_scores, "success_rate": successes}, rng)
+            tasks_by_topic[protocol.topics[task]].append(tasks[task])
+
+    by_episode = protocol.mean_of_episodes
+    topics = {topic: _average(parts, by_episode) for topic, parts in tasks_by_topic.items()}
+    parts_of_total = topics if protocol.mean_of_topics else tasks
+    return {
+        "total": _average(list(parts_of_total.values()), by_episode).row(),
+        "topics": {name: means.row() for name, means in topics.items()},
+        "tasks": {name: means.row() for name, means in tasks.items()},
+    }
+
+
+def tabulate_one_task(task: str, episodes: Sequence[Episode]) -> dict[str, Any]:
+    """Return the entries ``total`` and ``tasks`` of a numeric environment's result."""
+    figures: dict[str, Sequence[float]] = {}
+    if all(episode.success is not None for episode in episodes):
+        figures["success_rate"] = [bool(episode.success) for episode in episodes]
+    figures["mean_return"] = [episode.total_return for episode in episodes]
+    row = _bootstrap(figures, np.random.default_rng(0)).row()
+    return {"total": row, "tasks": {task: row}}
+
+
+class _Means(NamedTuple):
+    """Each figure's mean over some episodes, ``[1 + resamples]``: as played, and as redrawn."""
+
+    by_figure: dict[str, np.ndarray]
+    episodes: int
+
+    def row(self) -> dict[str, Any]:
+        row: dict[str, Any] = {"episodes": self.episodes}
+        for name, means in self.by_figure.items():
+            row[name] = means[0].round(4).item()
+            row[_INTERVAL_NAMES[name]] = np.percentile(means[1:], [2.5, 97.5]).round(4).tolist()
+        return row
+
+
+def _bootstrap(figures: Figures, rng: np.random.Generator) -> _Means:
+    values = np.array(list(figures.values()), float)  # [figures, episodes]
+    episodes = values.shape[1]
+    means = [values.mean(axis=1, keepdims=True)]
+    resamples_at_once = max(1, _DRAWS_AT_ONCE // episodes)
+    for done in range(0, _RESAMPLES, resamples_at_once):
+        resamples = min(resamples_at_once, _RESAMPLES - done)
+        drawn = rng.choice(episodes, (resamples, episodes))
+        means.append(values[:, drawn].mean(axis=2))
+    return _Means(dict(zip(figures, np.hstack(means), strict=True)), episodes)
+
+
+def _average(parts: Sequence[_Means], by_episode: bool) -> _Means:
+    """Return the mean of some tasks or topics, weighted by their episodes if so asked."""
+    counts = [part.episodes for part in parts]
+    weights = counts if by_episode else None
+    by_figure = {}
+    for name in parts[0].by_figure:
+        means = [part.by_figure[name] for part in parts]
+        by_figure[name] = np.average(means, axis=0, weights=weights)
+    return _Means(by_figure, sum(counts))

@@ -1,0 +1,225 @@
+"""Turns what a user names, in Python or on the command line, into a config and a folder.
+
+A config holds only names. So a function that is given as the environment or as the planner is
+registered here, under a name that is made from its own.
+"""
+
+import dataclasses
+import functools
+import inspect
+import os
+import re
+import warnings
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+import pettingzoo
+import tomli_w
+
+from hierwrap.core.errors import InputError, quote
+from hierwrap.core.llm_planner import name_of
+from hierwrap.core.specs import SPECS
+from hierwrap.core.statistics import PlannerWithStatistics
+from hierwrap.registry.environments import ENVIRONMENTS, register
+from hierwrap.registry.planners import register_planner
+from hierwrap.registry.shipped import presets, shipped_run
+from hierwrap.runs.config import Config, read_config
+from hierwrap.runs.folder import CONFIG, latest_folder, stored_config, unused_folder
+from hierwrap.runs.recipes import Run, load_run
+
+PathLike = str | os.PathLike[str]
+
+_RUNS = Path("runs")
+_AUTOMATIC = "registered by hierwrap.train"
+
+
+def training_config(
+    target: PathLike | Callable[..., Any],
+    keys: Mapping[str, Any],
+    resume: bool,
+    assignments: Sequence[str] = (),
+) -> tuple[Config, Path]:
+    """Return the config of a run, and the path from which its default folder is named.
+
+    Args:
+        target: As for ``hierwrap.train``.
+        assignments: ``KEY=VALUE`` texts, which are applied after the keys.
+    """
+    keys = _storable(keys)
+    if callable(target):
+        env_id = _register_entry_point(target, keys.pop("env_id", None), keys)
+        source = Path(env_id.rpartition("-v")[0] or env_id)
+        base = read_config(env_id)
+    else:
+        source = Path(target).expanduser()
+        base = read_config(source)
+    config = base.with_keys(keys).assigned(assignments)
+    if not resume:  # a run that has begun goes on with whatever it was allowed to begin with
+        _refuse_unused_keys(config, base, training=True)
+    return config, source
+
+
+def run_folder(out: PathLike | None, source: Path, resume: bool) -> Path:
+    """Return the folder to train into: the one that is given, or else one under ``runs/``."""
+    if out is not None:
+        return Path(out).expanduser()
+    name = source.name.removesuffix(".toml")
+    if not resume:
+        return unused_folder(_RUNS, name)
+    if source.name == CONFIG:
+        return source.parent
+    return latest_folder(_RUNS, name)
+
+
+def evaluation_config(
+    run: Run | PathLike, keys: Mapping[str, Any], assignments: Sequence[str] = ()
+) -> tuple[Config, Path | None]:
+    """Return what to evaluate, and the folder of its weights.
+
+    That folder is ``None`` for a text preset, whose adapters ship under their own names.
+    """
+    if isinstance(run, Run):
+        _register_again(run)
+        base = run.config
+        weights = run.folder
+    else:
+        stored, folder = read_source(run)
+        weights = folder or shipped_run(str(run))
+        base = stored.for_evaluation(weights)
+    config = base.with_keys(_storable(keys)).assigned(assignments)
+    _refuse_unused_keys(config, base, training=False)
+    return config, weights
+
+
+def read_source(source: PathLike) -> tuple[Config, Path | None]:
+    """Return the config of a preset, a TOML file or a run folder, and that folder if it is one."""
+    folder = Path(source).expanduser()
+    is_run = (folder / CONFIG).is_file()
+    if is_run or (folder.is_dir() and str(source) not in presets()):
+        return stored_config(folder), folder
+    return read_config(folder), None
+
+
+def load(run_dir: PathLike) -> Run:
+    """Load a run folder, or the weights that ship with a preset."""
+    folder = Path(run_dir).expanduser()
+    name = str(run_dir).lower()
+    if name in presets() and not folder.exists():
+        run = load_run(read_config(name), shipped_run(name))
+    else:
+        run = load_run(stored_config(folder), folder)
+    registered = ENVIRONMENTS[run.config.env_id], SPECS.get(run.config.planner)
+    return dataclasses.replace(run, registered=registered)
+
+
+def _register_again(run: Run) -> None:
+    """Give a run's names back the functions that they had, as two functions may share a name."""
+    if run.registered is None:
+        return
+    environment, planner = run.registered
+    if environment.summary == _AUTOMATIC and ENVIRONMENTS.get(run.config.env_id) != environment:
+        _replace_id(run.config.env_id, environment.entry_point, environment.team)
+    if planner is not None and planner.summary == _AUTOMATIC:
+        SPECS[run.config.planner] = planner
+
+
+def _refuse_unused_keys(config: Config, base: Config, training: bool) -> None:
+    if config.is_text and config != base:
+        config.executor_settings  # noqa: B018, as this names a missing extra before the import
+        from hierwrap.runs.text.unused_settings import refuse_unused
+
+        refuse_unused(config, base, training)
+
+
+def _storable(keys: Mapping[str, Any]) -> dict[str, Any]:
+    """Return keys whose values a config file can hold, or refuse one that it cannot."""
+    storable: dict[str, Any] = {}
+    for key, value in keys.items():
+        if isinstance(value, PlannerWithStatistics):
+            value = value.planner
+        if isinstance(value, Mapping):
+            value = _storable(value)
+        elif isinstance(value, Run):
+            value = str(value.folder)
+        elif isinstance(value, os.PathLike):
+            value = os.fspath(value)
+        elif isinstance(value, np.generic | np.ndarray):
+            value = value.tolist()
+        elif key == "planner" and not isinstance(value, str | None):
+            value = _register_planner(value)
+        elif value is not None:
+            _check_is_toml(key, value)
+        storable[key] = value
+    return storable
+
+
+def _check_is_toml(key: str, value: object) -> None:
+    try:
+        tomli_w.dumps({key: value})
+    except TypeError:
+        raise InputError(
+            f"A run's config cannot store {key}={quote(value)}. Give numbers, strings, lists and "
+            "dicts here, and set anything else within the entry-point function."
+        ) from None
+
+
+def _register_planner(planner: Any) -> str:
+    """Register a callable or a Planner, and return its spec."""
+    name = "python-" + re.sub(r"\W+", "-", _short_name(planner)).strip("-").lower()
+    register_planner(name, planner, summary=_AUTOMATIC)
+    return name
+
+
+def _register_entry_point(
+    function: Callable[..., Any], env_id: str | None, keys: Mapping[str, Any]
+) -> str:
+    """Return the id of an entry-point function, and register the function if it has none."""
+    for known_id, entry in ENVIRONMENTS.items():
+        if entry.entry_point is function and env_id in (None, known_id):
+            return known_id
+
+    env_id = env_id or re.sub(r"\W+", "", _short_name(function)) + "-v0"
+    is_ours = env_id in ENVIRONMENTS and ENVIRONMENTS[env_id].summary == _AUTOMATIC
+    if env_id in gym.registry and not is_ours:
+        raise InputError(f"The id {env_id} is taken. Give env_id= another name for this function.")
+
+    # Only what the function returns tells whether it makes a team. To call it, the keys must be
+    # sorted into the environment's and the others, which takes a registered id.
+    _replace_id(env_id, function, team=False)
+    try:
+        arguments = read_config(env_id).with_keys(keys).env_arguments
+        _replace_id(env_id, function, team=_makes_team(function, arguments))
+    except BaseException:
+        del ENVIRONMENTS[env_id], gym.registry[env_id]
+        raise
+    return env_id
+
+
+def _makes_team(function: Callable[..., Any], arguments: dict[str, Any]) -> bool:
+    signature = inspect.signature(function)
+    if "num_envs" in signature.parameters:
+        return True
+    try:
+        signature.bind(**arguments)
+    except TypeError:
+        return False  # the run's check says what is wrong with the arguments
+    env = function(**arguments)
+    if isinstance(env, gym.Env | pettingzoo.ParallelEnv):
+        env.close()
+    return isinstance(env, pettingzoo.ParallelEnv)
+
+
+def _replace_id(env_id: str, entry_point: str | Callable[..., Any], team: bool) -> None:
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", ".*Overriding environment")
+        register(env_id, entry_point, team=team, summary=_AUTOMATIC)
+
+
+def _short_name(function: object) -> str:
+    """Return a function's name, or an object's class name, without the scopes around it."""
+    if isinstance(function, functools.partial):
+        function = function.func
+    return name_of(function).rpartition(".")[2]

@@ -1,0 +1,177 @@
+"""How the trainer checks, trains, evaluates and loads a run whose executor is a language model.
+
+This module implements ``ExecutorKind`` of ``hierwrap.runs.recipes``.
+"""
+
+import contextlib
+import dataclasses
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from hierwrap.core.errors import InputError, check_choice
+from hierwrap.envs.text.task import SPLITS
+from hierwrap.policies.llm.backbone import default_device
+from hierwrap.policies.llm.sources import find_model
+from hierwrap.policies.multi2.settings import Multi2Settings
+from hierwrap.policies.training import Stage
+from hierwrap.registry.environments import gym_env
+from hierwrap.runs.config import Config
+from hierwrap.runs.folder import CONFIG, EPISODES, METRICS, PROTOCOL, stored_config
+from hierwrap.runs.identity import file_digest
+from hierwrap.runs.progress import Progress
+from hierwrap.runs.result import Result
+from hierwrap.runs.text.agent_evaluation import evaluate_on_test
+from hierwrap.runs.text.agents import (
+    METHODS,
+    Player,
+    check_executor_view,
+    check_planner_view,
+    find_run_adapter,
+    given_arguments,
+    is_served,
+    load_planner,
+    make_player,
+    reply_room,
+    text_task,
+)
+from hierwrap.runs.text.evaluation import find_protocol, stored_terms
+from hierwrap.runs.text.stages import TextStages
+from hierwrap.runs.text.training_data import TrainingData
+from hierwrap.runs.text.unused_settings import refuse_impossible
+from hierwrap.runs.workers import IN_PROCESS, Workers
+
+__all__ = ["check", "evaluate", "load_executor", "load_planner", "models_on", "plan_training"]
+
+
+@contextlib.contextmanager
+def models_on(device: str) -> Iterator[None]:
+    """Within the block, load language models onto a device."""
+    token = default_device.set(device)
+    try:
+        yield
+    finally:
+        default_device.reset(token)
+
+
+def check(config: Config) -> None:
+    """Refuse a config that cannot work, by looking up its names and opening its environment."""
+    settings: Multi2Settings = config.executor_settings
+    task = text_task(config)
+    find_protocol(task, settings.protocol)
+    if config.planner not in ("", "none") and not METHODS[config.executor].planner:
+        raise InputError(f"The executor {config.executor} takes no subgoals. Leave out --planner.")
+    if config.device.startswith("cuda") and not torch.cuda.is_available():
+        raise InputError("This config asks for a GPU, and there is none. Add --device cpu.")
+    if settings.tasks:
+        task.task_names(settings.tasks)
+    for name in settings.task_variations:
+        check_choice("task", name, task.tasks)
+    if not is_served(config):
+        find_model(settings.model)
+
+    arguments: dict[str, Any] = {"planner": "none", **given_arguments(config)}
+    chosen_tasks = arguments.pop("task", None)
+    if chosen_tasks:
+        task.task_names(chosen_tasks)
+    check_choice("split", arguments.pop("split", "test"), SPLITS)
+    check_planner_view(config, arguments)
+    gym_env(config.env_id, **arguments).close()
+
+
+def plan_training(config: Config, run: Path, progress: Progress) -> "_Training":
+    """Return the stages of a run, and the way to its final result."""
+    if METHODS[config.executor].procedure and is_served(config):
+        raise InputError("A served model cannot be trained here. Use `hierwrap eval` with it.")
+    # A run that has begun goes on with whatever it was allowed to begin with.
+    has_begun = any((run / name).exists() for name in ("data", METRICS, PROTOCOL, "trial-1"))
+    if not has_begun:
+        _check_new_run(config)
+    return _Training(config, run, progress)
+
+
+class _Training:
+    def __init__(self, config: Config, run: Path, progress: Progress) -> None:
+        self._config = config
+        self._run = run
+        self._progress = progress
+        self._data = TrainingData(config, text_task(config), run, progress)
+
+    def stages(self) -> list[Stage]:
+        return TextStages(self._config, self._data, self._run, self._progress).build()
+
+    def final_result(self) -> Result:
+        config = self._config
+        self._data.task.close()
+        evaluated = config.for_evaluation()
+        result = evaluate_on_test(evaluated, self._run, self._run, self._progress, IN_PROCESS)
+        dataset = config.executor_settings.data
+        if dataset and METHODS[config.executor].procedure:
+            result = result.with_details(inputs=file_digest(Path(dataset, EPISODES)))
+        result = dataclasses.replace(result, env_steps=self._data.env_steps)
+        return _label_test_data(result, config)
+
+
+def evaluate(
+    config: Config, run: Path | None, out: Path | None, progress: Progress, workers: Workers
+) -> Result:
+    """Play the config's protocol with a run's adapters, or else with the shipped ones."""
+    trained = _training_config(run)
+    is_resumed = out is not None and stored_terms(out)
+    if not is_resumed:
+        refuse_impossible(config, None if trained is None else trained.for_evaluation())
+        _check_reply_room(config, run, trained)
+    result = evaluate_on_test(config, run, out, progress, workers)
+    # What a run has learnt from does not change with the settings of an evaluation.
+    return result if run is None else _label_test_data(result, trained or config)
+
+
+def load_executor(config: Config, run: Path | None) -> tuple[Player, None]:
+    """Return a run's executor. A text environment has no normaliser, and so no statistics."""
+    return make_player(config, run), None
+
+
+def _label_test_data(result: Result, trained: Config) -> Result:
+    """Say in the protocol's name if training was allowed to see test variations."""
+    if not trained.executor_settings.allow_test_data:
+        return result
+    return dataclasses.replace(result, protocol=f"{result.protocol} (test data in training)")
+
+
+def _training_config(run: Path | None) -> Config | None:
+    """Return the config that a run was trained with, if it is a text run."""
+    if run is None or not (run / CONFIG).exists():
+        return None
+    config = stored_config(run)
+    return config if config.is_text else None
+
+
+def _check_new_run(config: Config) -> None:
+    """Refuse before training what the evaluation would refuse afterwards."""
+    evaluated = config.for_evaluation()
+    refuse_impossible(config, None)
+    refuse_impossible(evaluated, None)
+    method = METHODS[config.executor]
+    if method.procedure:
+        check_executor_view(text_task(config).prompt, text_task(evaluated).prompt)
+    plans_with_adapter = bool(method.planner) and not evaluated.planner
+    has_queue = given_arguments(evaluated).get("queue", True)
+    if plans_with_adapter and config.executor_settings.whole_plan and not has_queue:
+        raise InputError("A planner that learns whole_plan needs a queue. Leave out queue=false.")
+
+
+def _check_reply_room(config: Config, run: Path | None, trained: Config | None) -> None:
+    """Refuse a newly given ``max_tokens`` that is less than the executor's replies need."""
+    adapter_name = METHODS[config.executor].executor
+    if trained is None or not adapter_name or is_served(config):
+        return
+    asked = config.executor_settings.max_tokens
+    is_newly_given = asked not in (trained.executor_settings.max_tokens, Multi2Settings.max_tokens)
+    needed = reply_room(config, find_run_adapter(config, run, adapter_name))
+    if is_newly_given and asked < needed:
+        raise InputError(
+            f"max_tokens={asked} would cut off replies that the executor was taught. "
+            f"Give at least {needed}."
+        )

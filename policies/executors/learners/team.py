@@ -1,0 +1,106 @@
+"""The learners of QMIX, VDN, independent Q-learning, independent PPO and MAPPO.
+
+Each builds its Tianshou algorithm from the executor's settings. They serve one agent too.
+"""
+
+from collections.abc import Iterable
+from typing import Any
+
+import torch
+from tianshou.algorithm import PPO
+from tianshou.algorithm.optim import TorchOptimizerFactory
+
+from hierwrap.policies.executors.actor_critic import Critic, shared_policy
+from hierwrap.policies.executors.learners.tianshou_base import TianshouLearner
+from hierwrap.policies.executors.q_learning import QMIX, VDN, IndependentQ, TeamQPolicy
+
+
+class _AdamLearner(TianshouLearner):
+    """Trains with Adam, whose learning rate falls linearly to 0 over the run."""
+
+    def _optimizer_factory(self) -> TorchOptimizerFactory:
+        def make_adam(parameters: Iterable[torch.Tensor]) -> torch.optim.Adam:
+            self._adam = torch.optim.Adam(parameters, self.settings.learning_rate, fused=True)
+            return self._adam
+
+        return TorchOptimizerFactory(make_adam)
+
+    def _anneal(self, share_done: float) -> None:
+        self._adam.param_groups[0]["lr"] = self.settings.learning_rate * (1 - share_done)
+
+
+class _TeamQLearner(_AdamLearner):
+    """What the Q-learners share: they sample a team's steps together, and explore ε-greedily."""
+
+    joint = True
+    extras = ("state", "mask")
+    is_q_learner = True
+
+    @property
+    def action_kind(self) -> str:
+        return "discrete"
+
+    def _algorithm_arguments(self) -> dict[str, Any]:
+        return {
+            "policy": TeamQPolicy(self.network, self.rows.action_space[0]),
+            "optim": self._optimizer_factory(),
+            "gamma": self.settings.gamma,
+            "n_step": self.settings.n_step,
+            "target_every": self.settings.target_every,
+            "context": self.settings.context,
+        }
+
+    def _anneal(self, share_done: float) -> None:
+        super()._anneal(share_done)
+        self.algorithm.policy.epsilon = self._epsilon(share_done)
+
+
+class IndependentQLearner(_TeamQLearner):
+    """Each agent's value is learnt from that agent's reward."""
+
+    def _make_algorithm(self) -> IndependentQ:
+        return IndependentQ(**self._algorithm_arguments())
+
+
+class VDNLearner(_TeamQLearner):
+    """The team's value is the sum of the agents' values."""
+
+    def _make_algorithm(self) -> VDN:
+        return VDN(**self._algorithm_arguments())
+
+
+class QMIXLearner(_TeamQLearner):
+    """The team's value is a monotonic mix of the agents' values, given the global state."""
+
+    def _make_algorithm(self) -> QMIX:
+        state = self.features.state_space
+        return QMIX(state_size=state.size, state_images=state.images, **self._algorithm_arguments())
+
+
+class IndependentPPOLearner(_AdamLearner):
+    """PPO, in which the critic reads one agent's observation."""
+
+    def _make_algorithm(self) -> PPO:
+        settings = self.settings
+        state_space = self.features.state_space if "state" in self.extras else None
+        critic = Critic(self.features.space, state_space, settings.width)
+        policy = shared_policy(self.network, self.actions.space).to(self.setup.device)
+        if self.has_continuous_actions:
+            self.log_deviation = policy.actor.log_deviation
+        return PPO(
+            policy=policy,
+            critic=critic.to(self.setup.device),
+            optim=self._optimizer_factory(),
+            gamma=settings.gamma,
+            gae_lambda=settings.gae_lambda,
+            eps_clip=settings.clip,
+            ent_coef=settings.entropy,
+            max_grad_norm=0.5,
+            max_batchsize=8192,
+        )
+
+
+class MAPPOLearner(IndependentPPOLearner):
+    """PPO, in which the critic also reads the global state."""
+
+    extras = ("state", "mask")

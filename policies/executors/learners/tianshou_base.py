@@ -1,0 +1,128 @@
+"""Trains any Tianshou algorithm by epochs, under Tianshou's own collector and trainer."""
+
+import abc
+from collections.abc import Collection
+
+from tianshou.algorithm.algorithm_base import Algorithm, OnPolicyAlgorithm
+from tianshou.data import Batch, Collector
+from tianshou.trainer import OffPolicyTrainerParams, OnlineTrainerParams, OnPolicyTrainerParams
+
+from hierwrap.policies.executors.checkpoints import restore_training, training_state
+from hierwrap.policies.executors.learners.base import Budget, ExecutorLearner, OnStep
+from hierwrap.policies.executors.lockstep_buffer import LockstepBuffer
+from hierwrap.policies.storage import under_prefix, with_prefix
+from hierwrap.policies.training import State
+from hierwrap.wrappers.integrations.rows import Rows
+from hierwrap.wrappers.integrations.tianshou_env import TianshouEnv
+
+_MAX_IMAGE_BUFFER_BYTES = 2**30
+_BYTES_PER_FLOAT = 4
+
+
+class TianshouLearner(ExecutorLearner):
+    """A subclass gives the algorithm, and says what changes over the run.
+
+    Tianshou sees the batch as a vector environment. A *row* is one of its environments: one
+    agent of one world, or a world's whole team if ``joint`` is true.
+    """
+
+    joint = False
+    """Whether the algorithm sees a team as one row."""
+    extras: Collection[str] = ("mask",)
+    """What the algorithm reads beside the features: the ``"mask"``, the global ``"state"``."""
+
+    def start(self, budget: Budget) -> None:
+        super().start(budget)
+        rows = Rows(self.env, self.joint, self.features, self.actions)
+        self.rows = TianshouEnv(rows, infos=False, extras=self.extras)
+        self.algorithm = self._make_algorithm().to(self.setup.device)
+        self._is_on_policy = isinstance(self.algorithm, OnPolicyAlgorithm)
+        steps_per_row = min(self._buffer_steps_per_row(), sum(budget.lengths) + 1)
+        self.buffer = LockstepBuffer(steps_per_row * rows.count, rows.count, self.joint)
+
+    def state_dict(self) -> State:
+        replay = {} if self._is_on_policy else self.buffer.to_arrays()
+        return training_state(self.algorithm) | with_prefix("buffer", replay)
+
+    def load_state_dict(self, state: State) -> None:
+        restore_training(self.algorithm, state)
+        replay = under_prefix("buffer", state)
+        if replay:
+            self.buffer.add_arrays({name: values.numpy() for name, values in replay.items()})
+
+    @abc.abstractmethod
+    def _make_algorithm(self) -> Algorithm:
+        """Return the algorithm that trains ``self.network``."""
+
+    @abc.abstractmethod
+    def _anneal(self, share_done: float) -> None:
+        """Set what changes over the run, such as the learning rate."""
+
+    def _epsilon(self, share_done: float) -> float:
+        """Return ε, which falls linearly from 1 over the first ``exploration`` of the run."""
+        share_left = max(0, 1 - share_done / max(self.settings.exploration, 1e-9))
+        return self.settings.final_epsilon + (1 - self.settings.final_epsilon) * share_left
+
+    def _learn(self, length: int, seed: int, on_step: OnStep) -> float:
+        steps = 0
+
+        def after_step(_: Batch, step: Batch) -> None:
+            nonlocal steps
+            steps += 1
+            step.rew = step.rew * self.settings.reward_scale
+            if steps == length:  # the next epoch starts new episodes
+                step.truncated = ~step.terminated
+
+        def before_collecting(*_: int) -> None:
+            self._anneal(on_step(steps))
+            # The last round of collecting stops at the end of the epoch.
+            samples_left = (length - steps) * len(self.rows)
+            params.collection_step_num_env_steps = min(samples_per_round, samples_left)
+
+        collector = Collector(
+            self.algorithm, self.rows, self.buffer, exploration_noise=True, on_step_hook=after_step
+        )
+        params = self._trainer_params(
+            training_collector=collector,
+            epoch_num_steps=length * len(self.rows),
+            training_fn=before_collecting,
+            batch_size=self.settings.batch_size,
+            show_progress=False,
+        )
+        samples_per_round = params.collection_step_num_env_steps
+        self.rows.seed(seed)
+        trainer = self.algorithm.create_trainer(params)
+        trainer.reset()
+        losses = trainer.execute_epoch().training_stat.smoothed_loss
+        if "loss" in losses:
+            return float(losses["loss"])
+        # An actor-critic algorithm may report a loss for each network instead.
+        return float(sum(value for name, value in losses.items() if name.endswith("loss")))
+
+    def _trainer_params(self, **shared: object) -> OnlineTrainerParams:
+        """Return the trainer's parameters, which say when to collect and when to update."""
+        rows = len(self.rows)
+        if self._is_on_policy:
+            return OnPolicyTrainerParams(
+                collection_step_num_env_steps=self.settings.rollout * rows,
+                update_step_num_repetitions=self.settings.passes,
+                **shared,
+            )
+        return OffPolicyTrainerParams(
+            collection_step_num_env_steps=rows,
+            update_step_num_gradient_steps_per_sample=self.settings.updates / rows,
+            **shared,
+        )
+
+    def _buffer_steps_per_row(self) -> int:
+        """Return how many steps the buffer holds for each row: at least a whole episode."""
+        if self._is_on_policy:
+            return self.settings.rollout + 1
+        steps = self.settings.buffer_size
+        if self.features.space.images:
+            observation_floats = len(self.env.agents) * self.features.space.size
+            # A step holds the observations and the state from both before and after it.
+            floats_per_step = 2 * (observation_floats + self.features.state_space.size)
+            steps = min(steps, _MAX_IMAGE_BUFFER_BYTES // (_BYTES_PER_FLOAT * floats_per_step))
+        longest_episode = self.env.max_steps or 2 * self.settings.epoch_length
+        return max(steps // self.env.num_envs, longest_episode + 1)

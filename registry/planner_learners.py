@@ -1,0 +1,95 @@
+"""The ways for a planner to learn, which ``tuning.method`` can name."""
+
+import hashlib
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from hierwrap.core.errors import InputError, check_arguments, quote, require, unknown
+from hierwrap.core.parts import Translator
+from hierwrap.core.specs import resolve
+from hierwrap.registry.names import check_new_name
+
+if TYPE_CHECKING:
+    from hierwrap.policies.planners.learner import PlannerLearner, PlannerSetup
+
+
+@dataclass(frozen=True)
+class PlannerLearnerEntry:
+    """A subclass of ``PlannerLearner``, or its ``"module:class"``, with a summary."""
+
+    learner: str | Callable[..., "PlannerLearner"]
+    summary: str
+
+
+PLANNER_LEARNERS = {
+    "hashed-actor": PlannerLearnerEntry(
+        "hierwrap.policies.planners.hashed_actor:HashedActorLearner",
+        "PPO on a small network over the prompt's words, which the model or a table then copies",
+    ),
+}
+_BUILT_IN = tuple(PLANNER_LEARNERS)
+
+
+def register_planner_learner(
+    name: str, learner: str | Callable[..., "PlannerLearner"], *, summary: str = ""
+) -> None:
+    """Add a way for a planner to learn, which ``tuning.method`` can then name.
+
+    Args:
+        name: Letters, digits, hyphens and underscores.
+        learner: A subclass of ``hierwrap.policies.planners.learner.PlannerLearner``, or its
+            ``"module:class"``.
+        summary: One line for ``hierwrap list``.
+    """
+    check_new_name("a planner learner", name, _BUILT_IN)
+    if not isinstance(learner, str | type):
+        raise InputError(f"Register a subclass of PlannerLearner, not {quote(learner)}.")
+    PLANNER_LEARNERS[name.lower()] = PlannerLearnerEntry(learner, summary)
+
+
+def find_planner_learner(name: str) -> Callable[..., "PlannerLearner"]:
+    """Return the class that is registered under a name."""
+    if name.lower() not in PLANNER_LEARNERS:
+        error = unknown("tuning method", name, PLANNER_LEARNERS)
+        raise InputError(
+            f"{error} If it is yours, import its module first, or add --import MODULE."
+        )
+    return resolve(PLANNER_LEARNERS[name.lower()].learner)
+
+
+def make_planner_learner(setup: "PlannerSetup") -> "PlannerLearner":
+    """Return a new learner of the method that the setup's settings name."""
+    from hierwrap.policies.planners.learner import PlannerLearner
+
+    settings = setup.settings
+    learner_type = find_planner_learner(settings.method)
+    if not (isinstance(learner_type, type) and issubclass(learner_type, PlannerLearner)):
+        raise InputError(f"Make {quote(learner_type)} a subclass of PlannerLearner.")
+    if learner_type.__abstractmethods__:
+        missing = ", ".join(sorted(learner_type.__abstractmethods__))
+        raise InputError(f"The tuning method {settings.method} must define {missing}.")
+    check_arguments(settings.arguments, learner_type)
+    return learner_type(setup, **settings.arguments)
+
+
+def load_tuned_planner(translator: Translator | None, folder: str) -> "PlannerLearner":
+    """Return the planner of the spec ``tuned:FOLDER``: a finished learner that does not explore."""
+    require("train", "torch", "safetensors")
+    from hierwrap.policies.planners.learner import PlannerSetup
+    from hierwrap.policies.planners.settings import LEARNER_FILE, TuningSettings
+    from hierwrap.policies.storage import under_prefix
+    from hierwrap.policies.training import read_state
+
+    if translator is None:
+        raise InputError("A tuned planner needs describe=, a function (obs, info) -> str.")
+    path = Path(folder).expanduser() / LEARNER_FILE
+    stored = read_state(path)
+    settings = TuningSettings.from_table(stored["settings"])
+    planner = make_planner_learner(PlannerSetup(translator, settings, stored["observation_size"]))
+    planner.load_state_dict(under_prefix("state", stored))
+    planner.explore = False
+    digest = hashlib.sha256(path.read_bytes()).hexdigest()[:16]
+    planner.fingerprint = f"{settings.method}+{digest}"
+    return planner
