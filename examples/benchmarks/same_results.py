@@ -34,29 +34,30 @@ def sets(assignments):
 SHORT = "--episodes 4 " + sets("worlds=4 max_steps=20 pictures=false")
 TRAIN = f"--out run --steps 240 {SHORT} " + sets("epoch_length=30 batch_size=16")
 RULE = f"train navigation --planner rule {TRAIN}"
-TEXT = "--episodes 1 " + sets("env.task=lifespan-longest-lived protocol=glider")
-TINY_DRAWS = sets(
-    "tasks=lifespan-longest-lived variations=1 tours=1 max_tokens=2 "
-    "planner_tokens=600 review_tokens=300 executor_tokens=400 rl_tokens=300"
+SHORT_TUNING = sets("tuning.epochs=0.1 tuning.rollout=16 tuning.advice=0")
+ONE_TASK = "lifespan-longest-lived"
+SCIENCEWORLD = "--episodes 1 " + sets(f"env.task={ONE_TASK} protocol=glider")
+TINY_DRAWS = sets("planner_tokens=600 executor_tokens=400 rl_tokens=300")
+TINY_SCIENCEWORLD = f"{SCIENCEWORLD} {TINY_DRAWS} " + sets(f"tasks={ONE_TASK} variations=1 tours=1")
+TINY_TEXTCRAFT = f"--episodes 1 {TINY_DRAWS} " + sets(
+    "variations=2 max_tokens=8 online.episodes=1 online.tokens=300"
 )
+
+# The presets of StarCraft II and of the papers' own models cannot run on a CPU without the game.
 PRESETS = ["navigation", "navigation-direct", "passage", "passage-transfer"]
 PRESETS += ["terrain", "terrain-transfer", "terrain-waypoints"]
-PPOS = ["independent-ppo", "mappo", "sb3-ppo"]
+TUNED_PRESETS = ["passage-outcomes", "babyai", "minigrid", "foraging"]
+Q_LEARNERS = ["qmix", "vdn", "independent-q", "dqn"]
+ACTOR_CRITICS = ["independent-ppo", "mappo", "sb3-ppo", "sac"]
+
 CASES = {
-    **{preset: [f"train {preset} {TRAIN}"] for preset in PRESETS},
-    **{name: [f"{RULE} --executor {name}"] for name in ["qmix", "vdn", "independent-q", *PPOS]},
-    **{f"{name}-continuous": [f"{RULE} --executor {name} --set continuous=true"] for name in PPOS},
     "qmix-recurrent": [f"{RULE} --set recurrent=true"],
     "random-planner": [f"train passage --planner random {TRAIN}"],
     "positions": [f"{RULE} --set subgoals=positions"],
-    **{
-        f"shipped-{preset}": [f"eval {preset} --planner rule --episodes 8 --out run"]
-        for preset in ("navigation", "passage", "terrain")
-    },
     "teach": ["teach navigation --out adapter --steps 64 --epochs 1 --set worlds=4"],
     "tune": [
         f"train navigation --planner rule --out run --steps 3200 {SHORT} --set worlds=32",
-        "tune run --planner lora:navigation-v1 --out adapter --steps 3200 --epochs 1",
+        "tune run --planner lora:navigation-v1 --out adapter --steps 3200 --epochs 0.2",
     ],
     "falcon": ["falcon terrain-waypoints --out falcon.safetensors --decisions 384"],
     "falcon-over-executor": [
@@ -64,9 +65,30 @@ CASES = {
         "falcon run --out falcon.safetensors --decisions 64 --set worlds=64",
         "eval run --planner falcon:falcon.safetensors --out evaluated",
     ],
-    "scienceworld": [f"train scienceworld --out run {TEXT} {TINY_DRAWS}"],
-    "shipped-scienceworld": [f"eval scienceworld --out run {TEXT}"],
+    "scienceworld": [
+        f"train scienceworld --out run {TINY_SCIENCEWORLD} {sets('review_tokens=300 max_tokens=2')}"
+    ],
+    "scienceworld-raw": [
+        f"train scienceworld-raw --out run {TINY_SCIENCEWORLD} --set max_tokens=2"
+    ],
+    "textcraft": [f"train textcraft --out run {TINY_TEXTCRAFT}"],
+    "shipped-scienceworld": [f"eval scienceworld --out run {SCIENCEWORLD}"],
+    "shipped-scienceworld-raw": [f"eval scienceworld-raw --out run {SCIENCEWORLD}"],
+    "shipped-textcraft": ["eval textcraft --out run --episodes 2"],
 }
+for preset in PRESETS:
+    CASES[preset] = [f"train {preset} {TRAIN}"]
+for preset in TUNED_PRESETS:
+    CASES[preset] = [f"train {preset} {TRAIN} {SHORT_TUNING}"]
+for preset in ["navigation", "passage", "terrain", *TUNED_PRESETS]:
+    CASES[f"shipped-{preset}"] = [f"eval {preset} --episodes 2 --set pictures=false --out run"]
+for executor in Q_LEARNERS + ACTOR_CRITICS:
+    CASES[executor] = [f"{RULE} --executor {executor}"]
+for executor in ACTOR_CRITICS:
+    CASES[f"{executor}-continuous"] = [f"{RULE} --executor {executor} --set continuous=true"]
+
+# These are digests of a config or of a file that holds times, so they change when no result does.
+NOT_RESULTS = ("identity", "experiment", "weights")
 SLOW_IMPORTS = ["torch._dynamo", "peft", "tianshou.algorithm", "matplotlib.figure", "vmas"]
 
 
@@ -82,7 +104,7 @@ def leaves(value, path):
     for key, part in value.items() if isinstance(value, dict) else enumerate(value):
         if key == "transcript":
             yield f"{path}.{key}", digest(json.dumps(part, sort_keys=True).encode())
-        elif not str(key).endswith("seconds"):
+        elif key not in NOT_RESULTS and not str(key).endswith("seconds"):
             yield from leaves(part, f"{path}.{key}")
 
 
@@ -94,7 +116,13 @@ def read_outputs(path):
     if path.name in ("result.json", "agreement.json"):
         return json.loads(path.read_bytes())
     if path.name in ("metrics.jsonl", "episodes.jsonl"):
-        return [json.loads(line) for line in path.read_bytes().splitlines()]
+        rows = [json.loads(line) for line in path.read_bytes().splitlines()]
+        # Not every version evaluates between a text run's stages, so those rows are kept apart.
+        is_dev = [row.get("stage", "").endswith(" on dev") for row in rows]
+        return {
+            "rows": [row for row, dev in zip(rows, is_dev, strict=True) if not dev],
+            "dev": [row for row, dev in zip(rows, is_dev, strict=True) if dev],
+        }
     return {}
 
 
@@ -102,7 +130,8 @@ def run_case(name):
     """Run a case's commands in an empty folder, and return the leaves of all that they wrote."""
     from hierwrap.cli.main import main
 
-    start, said = time.process_time(), io.StringIO()
+    start = time.process_time()
+    said = io.StringIO()
     with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
         with contextlib.redirect_stdout(said), contextlib.redirect_stderr(said):
             statuses = [main(command.split()) for command in CASES[name]]
@@ -148,7 +177,8 @@ def compare(args):
 def parse_arguments():
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
     commands = parser.add_subparsers(required=True)
-    recording, comparing = commands.add_parser("record"), commands.add_parser("compare")
+    recording = commands.add_parser("record")
+    comparing = commands.add_parser("compare")
     recording.add_argument("out", type=Path)
     recording.add_argument("--checkout", type=Path, default=Path(__file__).parents[2])
     recording.add_argument("--only", nargs="+", default=["*"], help=f"patterns for {list(CASES)}")

@@ -222,11 +222,10 @@ def _finish(result: Result, start_time: float, folder: Path | None) -> Result:
     """Add the time taken and the run's identity to a result, and store it in a folder, if given."""
     seconds = round(result.seconds + time.monotonic() - start_time, 1)
     result = dataclasses.replace(result, seconds=seconds)
-    if folder is None:
-        return result
-    identity = stored_identity(folder)
+    identity = None if folder is None else stored_identity(folder)
     result = result.with_details(identity=None if identity is None else identity.digest)
-    write_result(folder, result)
+    if folder is not None:
+        write_result(folder, result)
     return result
 
 

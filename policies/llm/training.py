@@ -33,7 +33,7 @@ from hierwrap.policies.storage import (
     under_prefix,
     with_prefix,
 )
-from hierwrap.policies.training import AfterEachStep, Metrics, Stage, State, run_stages
+from hierwrap.policies.training import AfterEachStep, Metrics, Stage, State
 
 Losses: TypeAlias = Generator[torch.Tensor, None, None]
 LossProgress: TypeAlias = Callable[[int, int, float], None]
@@ -241,16 +241,6 @@ class AdapterStage(Stage):
         del self._backbone
         del self._job
         del self._optimizer
-
-
-def train(backbone: Backbone, job: Job, settings: Settings, folder: Path, _: None) -> None:
-    """Train a job that is ready."""
-
-    class Ready(AdapterStage):
-        def make_job(self, resources: contextlib.ExitStack) -> tuple[Backbone, Job]:
-            return backbone, job
-
-    run_stages([Ready("adapter", folder, settings)])
 
 
 def _digest(job: Job, settings: Settings) -> str:

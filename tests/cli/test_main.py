@@ -34,7 +34,7 @@ def run(tmp_path_factory):
 
 def test_a_run_folder_holds_what_is_promised(run):
     result = json.loads((run / "result.json").read_text())
-    assert (result["format"], result["episodes"], result["env_steps"]) == (1, 2, 80)
+    assert (result["format"], result["episodes"], result["env_steps"]) == (2, 2, 80)
     assert result["planner"]["spec"] == "lora:navigation-v1"
     assert result["planner"]["fingerprint"].startswith("google/flan-t5-small@")
     assert result["planner"]["cache_hits"] > result["planner"]["fallbacks"] == 0
@@ -63,7 +63,8 @@ def test_eval_repeats_the_final_evaluation(run, capsys):
         json.loads(capsys.readouterr().out),
         json.loads((run / "result.json").read_text()),
     )
-    assert again.keys() == stored.keys() and again["mean_return"] == stored["mean_return"]
+    assert again.keys() == stored.keys() | {"evaluated"}
+    assert again["mean_return"] == stored["mean_return"]
 
 
 def test_a_stored_config_trains_the_same_run_again(run, tmp_path, capsys):

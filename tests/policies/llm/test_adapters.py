@@ -14,7 +14,8 @@ from hierwrap.policies.llm import LocalLLM, specs
 from hierwrap.policies.llm.backbone import load_backbone
 from hierwrap.policies.llm.decoding import Continuation
 from hierwrap.policies.llm.finetune import Settings, finetune
-from hierwrap.policies.llm.training import Job, train
+from hierwrap.policies.llm.training import AdapterStage, Job
+from hierwrap.policies.training import run_stages
 from tests.policies.llm.tiny import tiny_model, tiny_tokenizer
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning:peft")
@@ -154,6 +155,11 @@ def test_a_critic_that_first_ran_without_gradients_learns_under_bf16(base, tmp_p
             target = critic(state) + 1
         yield (critic(state) - target).float().square().sum()
 
-    job = Job([(list(critic.parameters()), 0.1)], [1], losses, "critic")
-    train(load_backbone(base), job, Settings(epochs=1, bf16=True), tmp_path, None)
+    class TrainCritic(AdapterStage):
+        def make_job(self, resources):
+            return load_backbone(base), Job(
+                [(list(critic.parameters()), 0.1)], [1], losses, "critic"
+            )
+
+    run_stages([TrainCritic("critic", tmp_path, Settings(epochs=1, bf16=True))])
     assert (critic.weight > before).all()

@@ -17,10 +17,12 @@ from hierwrap.core.questions import Question
 from hierwrap.policies.llm import backbone
 from hierwrap.policies.llm.finetune import Settings, finetune
 from hierwrap.policies.llm.local import LocalLLM
+from hierwrap.policies.planners.learner import Distillation
+from hierwrap.policies.training import run_stages
 from hierwrap.runs.config import read_config
-from hierwrap.runs.planners.distillation import distil
+from hierwrap.runs.planners.distillation import distillation_stages
 from hierwrap.runs.planners.teaching import teach
-from hierwrap.runs.recipes import silent
+from hierwrap.runs.progress import silent
 from tests.policies.llm.tiny import tiny_model
 
 
@@ -51,7 +53,8 @@ def distil_one_answer(llm, out, dtype):
     question = Question("up", ("n", "s"))
     config = read_config("navigation").updated({"tuning": {"dtype": dtype, "epochs": 0.1}})
     llm.choose([question.prompt], [question.options])
-    distil(llm, {question: "n"}, {question: 1.0}, out, config, silent)
+    distillation = Distillation(llm, {question: "n"}, {question: 1.0})
+    run_stages(distillation_stages(lambda: distillation, out, config, silent))
 
 
 def test_an_unused_copy_is_freed_before_another_dtype_loads(fresh, loads, tmp_path):
