@@ -1,8 +1,7 @@
 """The interface of a language model: any ``str -> str`` callable, with optional abilities.
 
-These attributes are also read where a model has them: ``temperature`` (at 0, equal prompts are
-asked once), ``cache_hits`` and ``tokens`` (running counts of cached prompts and billed tokens),
-``fingerprint`` (which model answers) and ``settings_digest`` (how it decodes).
+The Protocols here are for other ways to ask a model. ``hierwrap.core.abilities`` has those for the
+attributes that hierwrap reads where a model has them, such as ``temperature`` and ``fingerprint``.
 """
 
 from collections.abc import Callable, Mapping, Sequence

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Protocol, Self, runtime_checkable
 
+from hierwrap.core.abilities import implements
 from hierwrap.core.errors import InputError, quote, unknown
 from hierwrap.core.functions import check_function
 from hierwrap.core.llm import LLM, ChoiceLLM
@@ -80,8 +81,12 @@ def make_planner(
         retries: How many more times a language model is asked after a rejected reply.
         team: Whether a language model plans for a whole team in one prompt.
     """
-    chosen: Any = _from_spec(planner, translator, rule) if isinstance(planner, str) else planner
-    if hasattr(chosen, "plan") or (chosen is None and planner is not None):
+    chosen: object = planner
+    if isinstance(planner, str):
+        chosen = _from_spec(planner, translator, rule)
+        if chosen is None:
+            return None
+    if implements(chosen, Planner):
         return chosen
     if not callable(chosen):
         raise InputError(

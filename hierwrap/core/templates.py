@@ -5,11 +5,13 @@ import re
 from pathlib import Path
 from typing import Any
 
+from hierwrap.core.abilities import Describes, implements
 from hierwrap.core.errors import InputError, quote
 from hierwrap.core.files import errors_about, read_text
 from hierwrap.core.llm_planner import name_of
 from hierwrap.core.parts import Translator
 from hierwrap.core.scene import Situation
+from hierwrap.core.translators import template_of
 
 MAX_TEMPLATE_BYTES = 100_000
 _PROMPT_FIELD = re.compile(r"\{\{? ?prompt ?\}\}?", re.IGNORECASE)
@@ -25,7 +27,7 @@ class FramedTranslator:
     def __init__(self, inner: Translator, template: str | os.PathLike[str]) -> None:
         self._inner = inner
         self._parts = read_template(template)
-        self.template = self.frame(getattr(inner, "template", None) or name_of(inner))
+        self.template = self.frame(template_of(inner) or name_of(inner))
 
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_"):  # or unpickling would look for _inner without end
@@ -38,7 +40,9 @@ class FramedTranslator:
 
     def describe(self, situation: Situation) -> str:
         """Return an agent's part of a team's prompt, which is framed as a whole."""
-        return getattr(self._inner, "describe", self._inner.prompt)(situation)
+        if implements(self._inner, Describes):
+            return self._inner.describe(situation)
+        return self._inner.prompt(situation)
 
     def prompt(self, situation: Situation) -> str:
         return self.frame(self._inner.prompt(situation))

@@ -1,4 +1,7 @@
-"""Reads the source of a running function or module, without its comments, docstrings or layout."""
+"""Reads the source of a running function or module, without its comments, docstrings or layout.
+
+``user_code`` hashes these texts, so a change to their form changes the identity of stored runs.
+"""
 
 import ast
 import dis
@@ -19,18 +22,20 @@ _MUTATING_METHODS = {
 
 
 class _File(NamedTuple):
+    """A parsed source file, and the `_signature` of each function that it compiles to."""
+
     tree: ast.Module
-    instructions: frozenset[tuple[Any, ...]]
+    signatures: frozenset[tuple[object, ...]]
 
 
 def find_definition(function: FunctionType) -> Definition | None:
-    """Return a function's syntax tree, or ``None`` if the source that runs is not to be had.
+    """Return a function's syntax tree, or ``None`` if the source that runs is unavailable.
 
     A function from ``exec`` has no source, and a file may have been edited since it was imported.
     """
     code = function.__code__
     file = _read(code.co_filename, function.__globals__)
-    if file is None or _signature(code) not in file.instructions:
+    if file is None or _signature(code) not in file.signatures:
         return None
     found = [
         node
@@ -46,7 +51,8 @@ def statements_that_set(name: str, namespace: dict[str, Any]) -> list[ast.stmt]:
     file = _read(str(namespace.get("__file__", "")), namespace)
     if file is None:
         return []
-    return [s for s in _simple_statements(file.tree.body) if name in _targets(s)]
+    statements = _simple_statements(file.tree.body)
+    return [statement for statement in statements if name in _targets(statement)]
 
 
 def normal_form(node: object) -> str:
@@ -58,7 +64,8 @@ def normal_form(node: object) -> str:
     True
     """
     if isinstance(node, list):
-        return "[" + ",".join(normal_form(item) for item in node if not _is_docstring(item)) + "]"
+        items = [normal_form(item) for item in node if not _is_docstring(item)]
+        return f"[{','.join(items)}]"
     if isinstance(node, ast.Constant):
         return repr(node.value)
     if not isinstance(node, ast.AST):
@@ -73,7 +80,7 @@ def normal_form(node: object) -> str:
 
 
 def compiled_form(code: CodeType) -> str:
-    """Return a text of a function's instructions, for one whose source is not to be had."""
+    """Return a text of a function's instructions, for one whose source is unavailable."""
     lines = []
     for instruction in dis.get_instructions(code):
         argument = instruction.argval
@@ -110,6 +117,7 @@ def changed_objects(tree: ast.AST) -> Iterator[ast.expr]:
 
 
 def _container(node: ast.expr) -> ast.expr:
+    """Return the ``x`` of ``x[i][j]``."""
     while isinstance(node, ast.Subscript):
         node = node.value
     return node
@@ -132,38 +140,44 @@ def _parse(source: str) -> _File | None:
     return _File(tree, frozenset(map(_signature, nested_code(code))))
 
 
-def _signature(code: CodeType) -> tuple[Any, ...]:
-    """Return what a function shares with its own source, when that is compiled again."""
-    constants = [c for c in code.co_consts if isinstance(c, str | int | float | tuple)]
+def _signature(code: CodeType) -> tuple[object, ...]:
+    """Return the parts of a function's code that compiling its source again must reproduce."""
+    constants = [value for value in code.co_consts if isinstance(value, str | int | float | tuple)]
     return code.co_firstlineno, code.co_name, code.co_names, repr(constants), _operators(code)
 
 
 def _operators(code: CodeType) -> tuple[tuple[str, str], ...]:
-    instructions = dis.get_instructions(code)
-    return tuple((i.opname, i.argrepr) for i in instructions if i.opname.endswith("_OP"))
+    operators = []
+    for instruction in dis.get_instructions(code):
+        if instruction.opname.endswith("_OP"):
+            operators.append((instruction.opname, instruction.argrepr))
+    return tuple(operators)
 
 
 def _defines(node: Definition, code: CodeType) -> bool:
+    """Return whether a definition is the source of a code object."""
     if not isinstance(node, ast.Lambda):
         first_line = min(part.lineno for part in [node, *node.decorator_list])
-        return (node.name, first_line) == (code.co_name, code.co_firstlineno)
-    if (code.co_name, code.co_firstlineno) != ("<lambda>", node.lineno):
+        return node.name == code.co_name and first_line == code.co_firstlineno
+    if code.co_name != "<lambda>" or code.co_firstlineno != node.lineno:
         return False
+
     # Several lambdas can share a line, so the columns of the instructions tell them apart.
-    start = node.body.lineno, node.body.col_offset
-    end = node.body.end_lineno or 0, node.body.end_col_offset or 0
-    spans = [
-        ((place.lineno, place.col_offset), (place.end_lineno, place.end_col_offset))
-        for instruction in dis.get_instructions(code)
-        if instruction.opname != "RETURN_VALUE"
-        for place in [instruction.positions]
-        if place is not None and place.end_col_offset
-    ]
-    return all(start <= first and last <= end for first, last in spans)
+    body_start = (node.body.lineno, node.body.col_offset)
+    body_end = (node.body.end_lineno or 0, node.body.end_col_offset or 0)
+    for instruction in dis.get_instructions(code):
+        position = instruction.positions
+        if instruction.opname == "RETURN_VALUE" or position is None or not position.end_col_offset:
+            continue
+        start = (position.lineno, position.col_offset)
+        end = (position.end_lineno, position.end_col_offset)
+        if start < body_start or end > body_end:
+            return False
+    return True
 
 
 def _simple_statements(body: list[ast.stmt]) -> Iterator[ast.stmt]:
-    """Yield a module's statements. Its ``__main__`` block and the like are taken apart."""
+    """Yield a module's statements other than definitions, also from within ``if`` blocks."""
     for statement in body:
         if isinstance(statement, ast.If):
             yield from _simple_statements(statement.body + statement.orelse)
@@ -172,6 +186,7 @@ def _simple_statements(body: list[ast.stmt]) -> Iterator[ast.stmt]:
 
 
 def _targets(statement: ast.stmt) -> set[str]:
+    """Return the names of the variables that a statement assigns or changes."""
     names = [node for node in ast.walk(statement) if isinstance(node, ast.Name)]
     assigned = {node.id for node in names if isinstance(node.ctx, ast.Store)}
     changed = {node.id for node in changed_objects(statement) if isinstance(node, ast.Name)}

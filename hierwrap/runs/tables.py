@@ -1,4 +1,4 @@
-"""Tables of settings: reading them from TOML, and merging them."""
+"""Reads nested tables of settings from TOML files and ``KEY=VALUE`` flags, and merges them."""
 
 import re
 import tomllib
@@ -10,34 +10,39 @@ from hierwrap.core.errors import InputError, quote
 from hierwrap.core.files import read_text
 
 MAX_FILE_BYTES = 1_000_000
+# One part of a dotted key: bare, in double quotes or in single quotes.
 _KEY_PART = r"""(?:(?<![\w-])[\w-]++|(?<!\\)"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+')"""
+# A dotted key of more than 50 parts.
 _DEEP_KEY = re.compile(rf"(?:{_KEY_PART}[ \t]*+\.[ \t]*+){{50}}")
 
 
 def read_toml(path: Path) -> dict[str, Any]:
+    """Return a TOML file's table. All keys are lowered, except those within ``[env]``."""
     text = read_text(path, MAX_FILE_BYTES)
+    too_deep = InputError("It is nested too deeply. Flatten it.")
+    if _DEEP_KEY.search(text):  # tomllib's time grows with the square of a key's depth
+        raise too_deep
     try:
-        if _DEEP_KEY.search(text):  # tomllib's time grows with the square of a key's depth
-            raise RecursionError
         return _lower_keys(tomllib.loads(text))
     except RecursionError:
-        raise InputError("It is nested too deeply. Flatten it.") from None
+        raise too_deep from None
     except ValueError as error:
         raise InputError(f"It is not valid TOML: {error}.") from None
 
 
 def _lower_keys(table: dict[str, Any]) -> dict[str, Any]:
-    """Lower all keys but an environment's arguments, which its entry point spells."""
     lowered = {key.lower(): value for key, value in table.items()}
     if len(lowered) < len(table):
         raise InputError("Two of its keys differ only in case. Remove one.")
-    return {
-        k: _lower_keys(v) if isinstance(v, dict) and k != "env" else v for k, v in lowered.items()
-    }
+    for key, value in lowered.items():
+        # An environment's arguments may need their capitals, which only its entry point knows.
+        if isinstance(value, dict) and key != "env":
+            lowered[key] = _lower_keys(value)
+    return lowered
 
 
 def lower_path(names: list[str]) -> list[str]:
-    """Lower the parts of a dotted key in the same way.
+    """Lower the parts of a dotted key, except those after ``env``, as `read_toml` does.
 
     >>> lower_path(["Evaluation", "Env", "N"])
     ['evaluation', 'env', 'N']
@@ -53,10 +58,11 @@ def read_assignment(assignment: str) -> tuple[str, Any]:
     >>> read_assignment("Gamma = 0.9"), read_assignment("task=boil")
     (('Gamma', 0.9), ('task', 'boil'))
     """
-    key, equals, text = (part.strip() for part in assignment.partition("="))
+    key, equals, text = assignment.partition("=")
+    key = key.strip()
     if not key or not equals:
         raise InputError(f"--set takes KEY=VALUE, not {quote(assignment)}.")
-    return key, _read_value(text)
+    return key, _read_value(text.strip())
 
 
 def _read_value(text: str) -> Any:
@@ -68,12 +74,18 @@ def _read_value(text: str) -> Any:
 
 
 def merged(table: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
-    """Merge nested changes into a copy of a table. ``None`` removes a key."""
+    """Return a copy of a table with nested changes merged in. A change of ``None`` removes a key.
+
+    >>> merged({"env": {"map": "3m", "speed": 2}}, {"env": {"speed": None}, "seed": 1})
+    {'env': {'map': '3m'}, 'seed': 1}
+    """
     result = dict(table)
-    for key, value in changes.items():
-        old = result.pop(key, None) if value is None else result.get(key)
-        if isinstance(value, Mapping):
-            result[key] = merged(old if isinstance(old, Mapping) else {}, value)
-        elif value is not None:
-            result[key] = value
+    for key, change in changes.items():
+        if change is None:
+            result.pop(key, None)
+        elif isinstance(change, Mapping):
+            old = result.get(key)
+            result[key] = merged(old if isinstance(old, Mapping) else {}, change)
+        else:
+            result[key] = change
     return result

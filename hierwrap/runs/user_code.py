@@ -1,4 +1,8 @@
-"""Fingerprints a user's code: a function or class, and all else of theirs that it uses."""
+"""Fingerprints a user's code: a function or class, and all the user's code that it refers to.
+
+A run stores these digests in its identity. So a resume or a report can tell that a function such as
+``progress`` was edited, and refuses to mix two experiments.
+"""
 
 import ast
 import dis
@@ -11,7 +15,7 @@ import sys
 import sysconfig
 from collections.abc import Iterable, Mapping
 from pathlib import Path, PurePath
-from types import FunctionType, MethodType, ModuleType
+from types import CellType, FunctionType, MethodType, ModuleType
 from typing import Any, NamedTuple
 
 import gymnasium as gym
@@ -33,6 +37,7 @@ def code_digests(
     docstrings, annotations, layout, a module's name or path, or code that the object never names.
 
     Args:
+        objects: The functions, classes or instances to fingerprint, by name.
         with_values: Whether the values that an object was made with count too, such as a closure's
             or a ``functools.partial``'s. Leave them out where they may be drawn at random.
         packages: Installed packages whose code counts as the user's all the same.
@@ -68,13 +73,14 @@ class _CodeReader:
         self.has_code = False
         self._with_values = with_values
         self._packages = packages - {"hierwrap"}
-        self._texts: set[str] = set()
+        self._texts: set[str] = set()  # of functions, and of statements that set globals
         self._values: set[_Value] = set()
-        self._state: set[tuple[str, bool]] = set()
-        self._seen: dict[int, object] = {}
+        self._state: set[tuple[str, bool]] = set()  # a _Value's name and is_attribute
+        self._seen: dict[int, object] = {}  # holds each object, so that its id is not reused
         self._seen_globals: set[tuple[int, str]] = set()
 
     def digest(self) -> str:
+        """Return a hash of all that has been read, whatever the order."""
         constants = [
             f"{value.name} = {value.text}"
             for value in self._values
@@ -84,12 +90,13 @@ class _CodeReader:
         return hashlib.sha256(text.encode(errors="backslashreplace")).hexdigest()[:16]
 
     def add_value(self, name: str, value: object, is_attribute: bool = False) -> None:
+        """Read a value and the code that it holds."""
         text = self._describe(value, _MAX_DEPTH)
         if self._with_values or callable(value):
             self._values.add(_Value(name, is_attribute, text))
 
     def _describe(self, value: Any, depth: int) -> str:
-        """Return a text of a value, and read whatever code it holds."""
+        """Return a text that is the same in every process for a value, and read its code."""
         if depth == 0:
             return "..."
         if isinstance(value, np.generic):
@@ -99,7 +106,8 @@ class _CodeReader:
         if value is None or isinstance(value, str | bytes | int | float | range):
             return repr(value)
         if isinstance(value, gym.Space):  # its repr differs between Gymnasium's versions
-            return self._describe([getattr(value, part, None) for part in _SPACE_PARTS], depth - 1)
+            fields = [getattr(value, name, None) for name in _SPACE_PARTS]
+            return self._describe(fields, depth - 1)
         if isinstance(value, PurePath):
             return value.name
         if isinstance(value, np.ndarray) and value.dtype != object:
@@ -110,7 +118,8 @@ class _CodeReader:
             parts = [self._describe(part, depth - 1) for part in value]
             return repr(sorted(parts) if isinstance(value, set | frozenset) else parts)
         if isinstance(value, functools.partial):
-            self._add_arguments(dict(enumerate(value.args)) | value.keywords)
+            self._add_arguments(dict(enumerate(value.args)))
+            self._add_arguments(value.keywords)
             return self._describe(value.func, depth - 1)
         if isinstance(value, MethodType):
             return self._describe((value.__func__, value.__self__), depth - 1)
@@ -121,11 +130,12 @@ class _CodeReader:
         self._read(value)
         if isinstance(value, FunctionType) and self._is_users(value):
             return hashlib.sha256(_function_text(value).encode()).hexdigest()
-        # hierwrap's own names may change between releases, and a stored digest must not.
+        # hierwrap's names may change between releases, and a stored digest must not.
         is_named = isinstance(value, type) or inspect.isroutine(value)
-        return getattr(value, "__name__", "") if is_named and not _is_ours(value) else ""
+        return getattr(value, "__name__", "") if is_named and not _is_hierwraps(value) else ""
 
-    def _read(self, thing: Any) -> None:
+    def _read(self, thing: object) -> None:
+        """Read a function, a class or an instance once, and any function that it decorates."""
         if id(thing) in self._seen or isinstance(thing, ModuleType):
             return
         self._seen[id(thing)] = thing
@@ -142,6 +152,7 @@ class _CodeReader:
             self.add_value("wrapped", wrapped)
 
     def _read_function(self, function: FunctionType) -> None:
+        """Read a function's closure and, if it is the user's, its source, defaults and globals."""
         code = function.__code__
         is_users = self._is_users(function)
         for name, cell in zip(code.co_freevars, function.__closure__ or (), strict=True):
@@ -157,9 +168,14 @@ class _CodeReader:
         self._add_arguments(dict(enumerate(function.__defaults__ or ())), of=code.co_name)
         self._add_arguments(function.__kwdefaults__ or {}, of=code.co_name)
         self._note_state(function)
-        attributes = {name for own in source_code.nested_code(code) for name in own.co_names}
-        for own in source_code.nested_code(code):
-            for instruction in dis.get_instructions(own):
+        self._read_names_used_by(function)
+
+    def _read_names_used_by(self, function: FunctionType) -> None:
+        """Read the globals that a function loads, and the modules that it imports."""
+        codes = list(source_code.nested_code(function.__code__))
+        attributes = {name for code in codes for name in code.co_names}
+        for code in codes:
+            for instruction in dis.get_instructions(code):
                 if instruction.opname in ("LOAD_GLOBAL", "LOAD_NAME"):
                     self._read_global(instruction.argval, function.__globals__, attributes)
                 elif instruction.opname == "IMPORT_NAME":
@@ -168,6 +184,7 @@ class _CodeReader:
                         self._read_module(sys.modules.get(name), attributes)
 
     def _add_arguments(self, arguments: Mapping[Any, object], of: str = "") -> None:
+        """Read a partial's arguments, or else the defaults of the function named ``of``."""
         for key, value in arguments.items():
             if of and isinstance(value, dict | list | set):  # such a default is often a cache
                 self._describe(value, _MAX_DEPTH)
@@ -175,11 +192,12 @@ class _CodeReader:
                 self.add_value(f"{of}({key})", value)
 
     def _note_state(self, function: FunctionType) -> None:
+        """Note the variables and attributes that a function changes, outside a constructor."""
         definition = source_code.find_definition(function)
         if definition is None:
-            stores = ("STORE_GLOBAL", "STORE_DEREF")
-            instructions = dis.get_instructions(function)
-            self._state |= {(i.argval, False) for i in instructions if i.opname in stores}
+            for instruction in dis.get_instructions(function):
+                if instruction.opname in ("STORE_GLOBAL", "STORE_DEREF"):
+                    self._state.add((instruction.argval, False))
             return
         for target in source_code.changed_objects(definition):
             if isinstance(target, ast.Name):
@@ -188,6 +206,11 @@ class _CodeReader:
                 self._state.add((target.attr, True))
 
     def _read_global(self, name: str, namespace: dict[str, Any], attributes: set[str]) -> None:
+        """Read a global, and the statements that set it.
+
+        Args:
+            attributes: The names that the code mentions. Of a module, only these are read.
+        """
         if name not in namespace or name.startswith("__"):
             return
         value = namespace[name]
@@ -223,8 +246,8 @@ class _CodeReader:
         for base in filter(self._is_users, kind.__mro__):
             self.has_code = True
             for name, member in vars(base).items():
-                is_pythons_own = name.startswith("__") or name == "_abc_impl"
-                if isinstance(member, FunctionType) or not is_pythons_own:
+                is_set_by_python = name.startswith("__") or name == "_abc_impl"
+                if isinstance(member, FunctionType) or not is_set_by_python:
                     self._values.add(_Value(name, True, self._describe(member, _MAX_DEPTH)))
 
     def _read_instance(self, instance: object) -> None:
@@ -239,20 +262,21 @@ class _CodeReader:
                 self.add_value(name, value, is_attribute=True)
 
     def _is_users(self, thing: object) -> bool:
-        if _is_ours(thing):
+        """Return whether a function, class or module is the user's, and not a library's."""
+        if _is_hierwraps(thing):
             return False
         module = _module_name(thing)
-        if module.partition(".")[0] in self._packages:
+        package = module.partition(".")[0]
+        if package in self._packages:
             return True
         if isinstance(thing, FunctionType):
             if thing.__code__.co_filename == "<string>" and thing.__name__.startswith("__"):
                 return False  # Python wrote it, for a dataclass
             file = thing.__globals__.get("__file__")
         else:
-            modules = sys.modules.get(module), sys.modules.get(module.partition(".")[0])
-            file = next(filter(None, (getattr(own, "__file__", None) for own in modules)), None)
+            file = _file_of(module) or _file_of(package)
         if file is None:  # it is built in, or from a notebook
-            return module.partition(".")[0] not in sys.stdlib_module_names
+            return package not in sys.stdlib_module_names
         return not _is_library_file(file)
 
 
@@ -266,12 +290,16 @@ def _function_text(function: FunctionType) -> str:
 def _module_name(thing: object) -> str:
     if isinstance(thing, FunctionType):  # functools.wraps gives a wrapper another's __module__
         return str(thing.__globals__.get("__name__"))
-    return (
-        thing.__name__ if isinstance(thing, ModuleType) else str(getattr(thing, "__module__", ""))
-    )
+    if isinstance(thing, ModuleType):
+        return thing.__name__
+    return str(getattr(thing, "__module__", ""))
 
 
-def _is_ours(thing: object) -> bool:
+def _file_of(module_name: str) -> str | None:
+    return getattr(sys.modules.get(module_name), "__file__", None) or None
+
+
+def _is_hierwraps(thing: object) -> bool:
     return _module_name(thing).partition(".")[0] == "hierwrap"
 
 
@@ -283,7 +311,7 @@ def _is_library_file(file: str) -> bool:
     return is_installed or any(path.is_relative_to(Path(folder).resolve()) for folder in folders)
 
 
-def _cell_contents(cell: Any) -> object:
+def _cell_contents(cell: CellType) -> object:
     try:
         return cell.cell_contents
     except ValueError:  # the variable has not been set yet

@@ -1,4 +1,7 @@
-"""Imports the modules that a user names with ``--import``: exactly those, or none."""
+"""Imports the modules that a user names with ``--import``.
+
+A user's file may share its name with an installed module. It is then never mistaken for that one.
+"""
 
 import hashlib
 import importlib
@@ -36,7 +39,7 @@ def _import_file(path: Path) -> None:
     if "." not in path.stem and _file_of(path.stem) == path:
         importlib.import_module(path.stem)
         return
-    # Another module has this name, so the file gets one of its own.
+    # Another module has this name, so the file is imported under a name made from its path.
     name = f"_user_module_{hashlib.sha256(bytes(path)).hexdigest()[:12]}"
     if name in sys.modules:
         return
@@ -52,7 +55,7 @@ def _import_file(path: Path) -> None:
 
 
 def _search_in(folder: Path) -> None:
-    """Let a folder's modules be found: before the current folder's, and else after all others."""
+    """Add a folder to ``sys.path``: before the current folder if that is there, or else last."""
     folders = [Path(entry).resolve() for entry in sys.path]
     if folder not in folders:
         place = folders.index(Path.cwd()) if Path.cwd() in folders else len(folders)
@@ -63,6 +66,7 @@ def _search_in(folder: Path) -> None:
 def _file_of(name: str) -> Path | None:
     """Return the file that ``import name`` loads or has loaded, if it finds any."""
     if name in sys.modules:
-        return Path(getattr(sys.modules[name], "__file__", None) or "built-in").resolve()
+        file = getattr(sys.modules[name], "__file__", None)
+        return Path(file or "built-in").resolve()
     spec = importlib.util.find_spec(name)
     return None if spec is None else Path(spec.origin or "built-in").resolve()

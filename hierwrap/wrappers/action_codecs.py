@@ -48,7 +48,7 @@ class ActionCodec(abc.ABC):
         """
         masks: list[Tree | None] = [None] * len(self.groups)
         if MASK in info:
-            masks = self.groups.take(_concatenated(info[MASK]), axis=-2)
+            masks = list(self.groups.take(_concatenated(info[MASK]), axis=-2))
         for index, (_, group_obs) in enumerate(self.groups.split(obs)):
             masks[index] = group_obs.get(MASK, masks[index])
 
@@ -140,7 +140,7 @@ class FactoredActions(ActionCodec):
         # For a choice that this group lacks, only the first alternative is allowed.
         only_first = np.ones_like(masks[0][..., :1])
         pairs = itertools.zip_longest(masks, self.space.nvec, fillvalue=only_first)
-        return np.concatenate([_pad(mask, width) for mask, width in pairs], axis=-1)
+        return np.concatenate([_pad(mask, int(width)) for mask, width in pairs], axis=-1)
 
 
 class VectorActions(ActionCodec):

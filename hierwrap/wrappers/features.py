@@ -1,13 +1,14 @@
 """Encodes observations of any fixed-size space as the flat vectors that a network reads."""
 
 from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple, Protocol, runtime_checkable
+from typing import Any, NamedTuple, Protocol
 
 import gymnasium as gym
 import numpy as np
 from gymnasium import spaces
 
 from hierwrap.core import trees
+from hierwrap.core.abilities import implements
 from hierwrap.core.arrays import Tree, to_numpy
 from hierwrap.core.errors import InputError
 from hierwrap.wrappers.groups import Groups
@@ -47,7 +48,6 @@ class FeatureSpace(spaces.Box):
         return FeatureSpace(self.size + other.size, [*self.images, *moved], self.networks)
 
 
-@runtime_checkable
 class _WrappedWorlds(Protocol):
     """Worlds made of separate environments, whose global state hierwrap may have found itself."""
 
@@ -88,7 +88,7 @@ class Features:
             self._blocks.append(slice(start, self.space.size))
 
         self._has_state = env.state_space is not None
-        if first_release and isinstance(env.env, _WrappedWorlds) and not env.env.declares_state:
+        if first_release and implements(env.env, _WrappedWorlds) and not env.env.declares_state:
             self._has_state = False
         if self._has_state:
             images = () if first_release else _layout(env.env.state_space, find_images=True).images

@@ -6,12 +6,13 @@
 import secrets
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Protocol, runtime_checkable
+from typing import Any, Protocol
 
 import gymnasium as gym
 import numpy as np
 from gymnasium.vector.utils import batch_space
 
+from hierwrap.core.abilities import implements
 from hierwrap.core.arrays import Array, Tree, map_tree, to_numpy
 from hierwrap.core.errors import InputError
 from hierwrap.core.parts import Planner, Translator
@@ -32,9 +33,8 @@ Outcome = tuple[np.ndarray, np.ndarray, np.ndarray, Info]
 _DECISIONS_TO_FIND_OPTIONS = 256
 
 
-@runtime_checkable
 class _LoadedExecutor(Protocol):
-    """An executor from ``hierwrap.load``, with what its run's wrappers learnt, if anything."""
+    """An executor from ``hierwrap.load`` that was trained behind a normaliser or the like."""
 
     statistics: Any
 
@@ -67,7 +67,7 @@ class PlannerBatch:
         if env.hierarchy.schedule.every is None:
             raise InputError("A planner's step needs a length. Give replan_every a number.")
         self.executor = FunctionExecutor(executor)
-        if isinstance(executor, _LoadedExecutor) and executor.statistics is not None:
+        if implements(executor, _LoadedExecutor):
             env.restore_statistics(executor.statistics)
         self.env = env
         self.num_envs = env.num_envs
@@ -240,7 +240,7 @@ class _OptionCollector:
         self.met.update(options)
         if not options:
             return [None]
-        option = options[situation.rng.integers(len(options))]
+        option = options[int(situation.rng.integers(len(options)))]
         return self.translator.read(option, situation)
 
 

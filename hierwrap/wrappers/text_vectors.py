@@ -7,11 +7,12 @@ import zlib
 from collections.abc import Sequence
 from functools import cache
 from itertools import pairwise
-from typing import Any, Protocol, runtime_checkable
+from typing import Any, Protocol
 
 import gymnasium as gym
 import numpy as np
 
+from hierwrap.core.abilities import implements
 from hierwrap.core.errors import InputError, check_count, quote, require, unknown
 from hierwrap.core.scene import Scene
 from hierwrap.core.subgoals import Subgoals
@@ -20,7 +21,6 @@ _MAX_CACHED = 20_000
 _SENTENCE_MODEL = "sentence-transformers/all-MiniLM-L6-v2"
 
 
-@runtime_checkable
 class Encoder(Protocol):
     """Turns texts into float32 rows of ``size`` numbers between -1 and 1."""
 
@@ -187,7 +187,7 @@ def make_encoder(encoder: str | Encoder) -> Encoder:
     """Return the encoder for ``"hash[:SIZE]"`` or ``"sentence[:MODEL]"``, or the one given."""
     if isinstance(encoder, str):
         return _named_encoder(encoder)
-    if not isinstance(encoder, Encoder):
+    if not (callable(encoder) and implements(encoder, Encoder)):
         raise InputError(f"An encoder is a callable with a `size`, unlike {quote(encoder)}.")
     return encoder
 

@@ -18,7 +18,8 @@ def write_run(folder, seed, success, planner, config="", **changes):
     folder.mkdir(parents=True)
     counts = {"spec": planner, "calls": 4, "cache_hits": 9, "rejected": 0, "fallbacks": seed == 0}
     result = {"success_rate": success, "mean_return": -1.0, "episodes": 1, "planner": counts}
-    result |= {"planner": counts | changes.pop("counts", {})} | changes
+    counts.update(changes.pop("counts", {}))
+    result.update(changes)
     exchange = {"agent": 0, "prompt": "Where to?", "reply": NASTY, "rejection": ""}
     steps = [{"subgoal": ["west"], "action": [1]}, {"subgoal": ["east"], "exchanges": [exchange]}]
     files = {
@@ -42,7 +43,8 @@ def in_browser(page, script, tmp_path):
     changed.write_text(f"{page.read_text('utf-8')}<script>{script}</script>", "utf-8")
     flags = "--headless --disable-gpu --disable-quic --no-first-run --disable-sync --dump-dom"
     flags += " --disable-background-networking --disable-component-update --window-size=1300,900"
-    flags += " --no-sandbox" * (hasattr(os, "geteuid") and os.geteuid() == 0)
+    if hasattr(os, "geteuid") and os.geteuid() == 0:
+        flags += " --no-sandbox"
     profile = f"--user-data-dir={tmp_path / 'profile'}"
     command = ["chromium", *flags.split(), profile, changed.as_uri()]
     return subprocess.run(command, capture_output=True, text=True, timeout=120, check=True).stdout
@@ -154,6 +156,7 @@ def test_an_earlier_report_is_kept(page, capsys):
 @pytest.mark.skipif(not shutil.which("chromium"), reason="needs Chromium")
 def test_the_viewer_steps_through_an_episode_in_a_browser(page, tmp_path):
     dom = in_browser(page, "forward.click()", tmp_path)
-    assert "<title>hierwrap report</title>" in dom and "step 2 of 2" in dom
+    assert "<title>hierwrap report</title>" in dom
+    assert "step 2 of 2" in dom
     assert [*map(html.unescape, re.findall("<dd>(.*?)</dd>", dom))] == ["Where to?", NASTY, "east"]
     assert not re.search(r'(src|href)="(?!data:)', dom)

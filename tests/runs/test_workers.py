@@ -69,26 +69,30 @@ def test_a_run_on_cuda_asks_ray_for_a_gpu(ray_address, device, gpus):
 def test_a_study_on_ray_gives_the_local_results(ray_address, tmp_path):
     small = "steps=40", "worlds=2", "episodes=2", "max_steps=10", "planner=rule", "pictures=false"
     runs = expand(read_config("navigation").assigned(small), [0, 1], [])
-    here, there = (
-        [result.mean_return for result in train_study(runs, tmp_path / name, False, own).values()]
-        for name, own in (("here", IN_PROCESS), ("there", Workers(2, ray_address)))
-    )
-    assert here == there and here[0] != here[1]
+    here = train_study(runs, tmp_path / "here", False, IN_PROCESS)
+    there = train_study(runs, tmp_path / "there", False, Workers(2, ray_address))
+    returns = [result.mean_return for result in here.values()]
+    assert [result.mean_return for result in there.values()] == returns
+    assert returns[0] != returns[1]
 
 
 def test_a_dataset_built_on_ray_has_the_local_bytes(ray_address, tmp_path):
-    for name, own in (("here", IN_PROCESS), ("there", Workers(2, ray_address))):
-        build_dataset(tmp_path / name, "lifespan-longest-lived", variations=2, workers=own)
-    here, there = ((tmp_path / name / "executor.jsonl").read_bytes() for name in ("here", "there"))
-    assert here == there != b""
+    def build(folder, workers):
+        build_dataset(folder, "lifespan-longest-lived", variations=2, workers=workers)
+        return (folder / "executor.jsonl").read_bytes()
+
+    here = build(tmp_path / "here", IN_PROCESS)
+    assert here != b""
+    assert build(tmp_path / "there", Workers(2, ray_address)) == here
 
 
 def test_scienceworld_scores_on_ray_are_the_local_ones(ray_address):
-    here, there = (
-        run_protocol(walker, SHORT, episodes=2, worlds=1, workers=own, **TERMS)
-        for own in (IN_PROCESS, Workers(2, ray_address))
-    )
-    assert here == there and here.score > 0
+    def evaluate(workers):
+        return run_protocol(walker, SHORT, episodes=2, worlds=1, workers=workers, **TERMS)
+
+    here = evaluate(IN_PROCESS)
+    assert here.score > 0
+    assert evaluate(Workers(2, ray_address)) == here
 
 
 def test_an_address_without_a_cluster_is_refused_at_once():

@@ -1,4 +1,4 @@
-"""A planner's choices as a table, for the report and the terminal."""
+"""Describes the ``choices`` of a result: which subgoals a planner chose, and how they ended."""
 
 from typing import Any
 
@@ -8,8 +8,11 @@ _HEADINGS = ["subgoal", "offered", "chosen", "reached", "mean steps"]
 def choices_table(choices: dict[str, Any]) -> list[list[str]]:
     """Return a row of headings, and a row for each subgoal in a result's ``choices``."""
     keys = [heading.replace(" ", "_") for heading in _HEADINGS[1:]]
-    rows = choices["subgoals"].items()
-    return [_HEADINGS, *([name or "(none)", *(_cell(own[k]) for k in keys)] for name, own in rows)]
+    table = [_HEADINGS]
+    for subgoal, counts in choices["subgoals"].items():
+        cells = [_cell(counts[key]) for key in keys]
+        table.append([subgoal or "(none)", *cells])
+    return table
 
 
 def choices_summary(choices: dict[str, Any]) -> str:
@@ -19,10 +22,12 @@ def choices_summary(choices: dict[str, Any]) -> str:
     >>> choices_summary(choices), choices_summary(choices | {"reached": 2})
     ('8, of 2.5 steps; none seen to be reached', '8, of 2.5 steps; 25% reached')
     """
-    count, first = choices["chosen"], choices["first_option_rate"]
-    share = f"{choices['reached'] / count:.0%}" if choices["reached"] else "none seen to be"
-    line = f"{count:,}, of {choices['mean_steps']:.1f} steps; {share} reached"
-    return line if first is None else f"{line}; the first option in {first:.0%}"
+    count = choices["chosen"]
+    reached = f"{choices['reached'] / count:.0%}" if choices["reached"] else "none seen to be"
+    summary = f"{count:,}, of {choices['mean_steps']:.1f} steps; {reached} reached"
+    if choices["first_option_rate"] is not None:
+        summary += f"; the first option in {choices['first_option_rate']:.0%}"
+    return summary
 
 
 def _cell(value: float | None) -> str:

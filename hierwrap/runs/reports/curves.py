@@ -1,4 +1,4 @@
-"""Learning curves with confidence bands."""
+"""Draws learning curves with confidence bands, for a report and for a single run."""
 
 from typing import Any
 
@@ -10,15 +10,19 @@ from matplotlib.ticker import EngFormatter, PercentFormatter
 from hierwrap.runs.reports.statistics import mean
 
 Curve = list[dict[str, Any]]
-"""One run's rows of ``metrics.jsonl``."""
+"""One run's evaluations during training: rows of its ``metrics.jsonl``."""
 
 
 def draw_curves(groups: dict[str, list[Curve]]) -> Figure:
     """Draw each group's mean, in a band of its 95% bootstrap interval over seeds.
 
-    The legend says who planned. There is no panel for a success rate that no point has.
+    There is a panel for the mean return, and one for the success rate if any run measured it.
+
+    Args:
+        groups: For each name in the legend, the curve of each seed.
     """
-    figure = Figure(figsize=(10, 3.6 + 0.2 * (len(groups) // 2)), layout="constrained")
+    legend_rows = len(groups) // 2
+    figure = Figure(figsize=(10, 3.6 + 0.2 * legend_rows), layout="constrained")
     points = [point for curves in groups.values() for curve in curves for point in curve]
     has_success = any(point.get("success_rate") is not None for point in points)
     keys = ["success_rate", "mean_return"] if has_success else ["mean_return"]
@@ -38,22 +42,28 @@ def draw_curves(groups: dict[str, list[Curve]]) -> Figure:
         panels[0].lines, labels, loc="outside lower center", ncols=2, frameon=False
     )
     for label in legend.get_texts():
-        label.set_parse_math(False)
+        label.set_parse_math(False)  # a run's name may hold dollar signs
     return figure
 
 
 def _draw_mean(axes: Axes, curves: list[Curve], key: str) -> None:
-    points = [
-        rows for rows in zip(*curves, strict=False) if all(row.get(key) is not None for row in rows)
-    ]
-    steps = [rows[0]["env_steps"] for rows in points]
-    estimates = [mean([row[key] for row in rows])[:3] for rows in points]
-    values, low, high = np.array(estimates, float).reshape(-1, 3).T
+    """Draw the mean of one metric, at each evaluation at which every seed measured it."""
+    steps = []
+    estimates = []
+    for points in zip(*curves, strict=False):
+        if all(point.get(key) is not None for point in points):
+            steps.append(points[0]["env_steps"])
+            estimates.append(mean([point[key] for point in points]))
+    # One seed has no interval. Its bounds become NaN, for which no band is drawn.
+    values = np.array([estimate.value for estimate in estimates], float)
+    low = np.array([estimate.low for estimate in estimates], float)
+    high = np.array([estimate.high for estimate in estimates], float)
     (line,) = axes.plot(steps, values, ".-")
     axes.fill_between(steps, low, high, color=line.get_color(), alpha=0.15, lw=0)
 
 
 def _label(name: str, curves: list[Curve]) -> str:
+    """Return a group's name, with who planned and how often the fallback had to."""
     points = [point for curve in curves for point in curve]
     planners = dict.fromkeys(str(point["planner"]) for point in points if point.get("planner"))
     notes = [

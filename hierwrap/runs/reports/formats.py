@@ -1,4 +1,4 @@
-"""A table as CSV, Markdown, LaTeX or HTML, in each of which any text stays text."""
+"""Writes a table as CSV, Markdown, LaTeX or HTML, escaping any text that would be markup."""
 
 import csv
 import html
@@ -9,62 +9,94 @@ from collections.abc import Sequence
 from hierwrap.runs.reports.statistics import Estimate
 from hierwrap.runs.reports.table import Cell, Table
 
-_LATEX = {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
-_LATEX |= {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}"}
-_LATEX |= {c: f"\\{c}" for c in "&%$#_{}"} | {c: f"{{{c}}}" for c in "[]*"}
+_LATEX_ESCAPES = str.maketrans(
+    {
+        "\\": r"\textbackslash{}",
+        "~": r"\textasciitilde{}",
+        "^": r"\textasciicircum{}",
+        "<": r"\textless{}",
+        ">": r"\textgreater{}",
+        "|": r"\textbar{}",
+        **{character: f"\\{character}" for character in "&%$#_{}"},
+        # At the start of a row, these would be read as options of the line break before it.
+        **{character: f"{{{character}}}" for character in "[]*"},
+    }
+)
+# Markdown's special characters. An underscore within a word is not one.
+_MARKDOWN_SPECIAL = re.compile(r"[\\`*\[\]<>|&~$]|(?<![^\W_])_|_(?![^\W_])")
+# The start of what a spreadsheet would run as a formula. A negative number is not one.
+_FORMULA = re.compile(r"(?!-[\d.]+$)[=+\-@]")
 
 
 def to_csv(table: Table) -> str:
-    """Write CSV with a column for each number, and in which a spreadsheet finds no formula.
+    """Return CSV with a column for each number. Text that looks like a formula gets a quote.
 
     >>> loss = Estimate(-0.5, -1, 0, digits=1, margin=2)
     >>> to_csv([["runs", "return"], ["=1+1", loss]]).splitlines()
     ['runs,return,return ±,return low,return high', "'=1+1,-0.5,2.0,-1.0,0.0"]
     """
-    formula = re.compile(r"(?!-[\d.]+$)[=+\-@]")
-    columns = [part for column in zip(*table, strict=True) for part in _apart(*column)]
-    cells = zip(*columns, strict=True)
-    rows = ([f"'{cell}" if formula.match(cell) else cell for cell in row] for row in cells)
-    csv.writer(text := io.StringIO(), lineterminator="\n").writerows(rows)
+    columns = []
+    for heading, *cells in zip(*table, strict=True):
+        columns += _csv_columns(heading, cells)
+    text = io.StringIO()
+    writer = csv.writer(text, lineterminator="\n")
+    for row in zip(*columns, strict=True):
+        writer.writerow(f"'{cell}" if _FORMULA.match(cell) else cell for cell in row)
     return text.getvalue()
 
 
-def _apart(heading: Cell, *cells: Cell) -> list[list[str]]:
-    if not any(isinstance(cell, Estimate) for cell in cells):
-        return [[str(cell) for cell in (heading, *cells)]]
-    parts = {"": "value", " ±": "margin", " low": "low", " high": "high"}
-    return [
-        [f"{heading}{suffix}"]
-        + [c.text(getattr(c, part)) if isinstance(c, Estimate) else "" for c in cells]
-        for suffix, part in parts.items()
-    ]
-
-
 def to_markdown(table: Table) -> str:
-    special = re.compile(r"[\\`*\[\]<>|&~$]|(?<![^\W_])_|_(?![^\W_])")
-    head, *body = (
-        [special.sub(lambda c: f"&#{ord(c[0])};", str(cell)) for cell in row] for row in table
-    )
-    return "".join(f"| {' | '.join(row)} |\n" for row in (head, ["---"] * len(head), *body))
+    """Return a Markdown table."""
+    rows = [[_markdown_cell(cell) for cell in row] for row in table]
+    rows.insert(1, ["---"] * len(table[0]))
+    return "".join(f"| {' | '.join(row)} |\n" for row in rows)
 
 
 def to_latex(table: Table) -> str:
-    escapes = str.maketrans(_LATEX)
-    head, *body = (
-        " & ".join(str(cell).translate(escapes) for cell in row) + r" \\" for row in table
-    )
-    opening = rf"\begin{{tabular}}{{{'l' * len(table[0])}}}"
-    note = "% Over seeds, with 95% bootstrap intervals. A return is averaged over agents."
-    return "\n".join([note, opening, head, r"\hline", *body, r"\end{tabular}", ""])
+    """Return a ``tabular`` environment, which needs no LaTeX package."""
+    rows = []
+    for row in table:
+        cells = [str(cell).translate(_LATEX_ESCAPES) for cell in row]
+        rows.append(" & ".join(cells) + r" \\")
+    alignment = "l" * len(table[0])
+    lines = [
+        "% Over seeds, with 95% bootstrap intervals. A return is averaged over agents.",
+        rf"\begin{{tabular}}{{{alignment}}}",
+        rows[0],
+        r"\hline",
+        *rows[1:],
+        r"\end{tabular}",
+    ]
+    return "\n".join(lines) + "\n"
 
 
 def to_html(table: Sequence[Sequence[Cell]]) -> str:
-    tags = ["th"] + ["td"] * (len(table) - 1)
-    rows = (
-        "".join(f"<{tag}>{_html_cell(cell)}</{tag}>" for cell in row)
-        for tag, row in zip(tags, table, strict=True)
-    )
-    return "".join(f"<tr>{row}</tr>" for row in rows)
+    """Return the rows of an HTML table, without the ``<table>`` element around them."""
+    rows = []
+    for index, row in enumerate(table):
+        tag = "th" if index == 0 else "td"
+        cells = "".join(f"<{tag}>{_html_cell(cell)}</{tag}>" for cell in row)
+        rows.append(f"<tr>{cells}</tr>")
+    return "".join(rows)
+
+
+def _csv_columns(heading: Cell, cells: list[Cell]) -> list[list[str]]:
+    """Return a column of text as it is, and a column of estimates as four columns of numbers."""
+    if not any(isinstance(cell, Estimate) for cell in cells):
+        return [[str(cell) for cell in (heading, *cells)]]
+    rows = [[f"{heading}{suffix}" for suffix in ("", " ±", " low", " high")]]
+    for cell in cells:
+        if isinstance(cell, Estimate):
+            rows.append(
+                [cell.text(part) for part in (cell.value, cell.margin, cell.low, cell.high)]
+            )
+        else:
+            rows.append(["", "", "", ""])
+    return [list(column) for column in zip(*rows, strict=True)]
+
+
+def _markdown_cell(cell: Cell) -> str:
+    return _MARKDOWN_SPECIAL.sub(lambda special: f"&#{ord(special[0])};", str(cell))
 
 
 def _html_cell(cell: Cell) -> str:

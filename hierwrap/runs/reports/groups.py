@@ -1,4 +1,4 @@
-"""Finds finished runs, and groups those that differ in their seed alone."""
+"""Finds finished runs, and groups those that differ only in their seed, for a report to pool."""
 
 import functools
 import json
@@ -24,7 +24,11 @@ _NO_EFFECT_ON_FIGURES = ("seed", "format", "env_workers", "pictures", "summary")
 
 @dataclass(frozen=True)
 class FinishedRun:
-    """A folder with a result: of a training run, or of an evaluation of one."""
+    """A folder with a result: of a training run, or of an evaluation of one.
+
+    Attributes:
+        config: The table in the folder's ``config.toml``.
+    """
 
     folder: Path
     config: dict[str, Any]
@@ -32,15 +36,17 @@ class FinishedRun:
 
     @property
     def treatment(self) -> str:
-        """All that the runs of a group share: their settings but for the seed, and identity."""
+        """A key that is equal for the seeds of one experiment: their settings, code and inputs."""
         details = self.result.details
-        trains_planner = self.result.protocol is not None and not self.config.get("planner")
-        is_own = trains_planner or self.config.get("tune_planner")
         evaluated = details.get("evaluated", {})
+        settings = {
+            key: self.config[key] for key in self.config if key not in _NO_EFFECT_ON_FIGURES
+        }
         shared = {
-            "settings": {k: v for k, v in self.config.items() if k not in _NO_EFFECT_ON_FIGURES},
+            "settings": settings,
             "identity": details.get("identity"),
-            "planner": None if is_own else self.result.planner.get("fingerprint"),
+            # A planner that the run trains differs from seed to seed.
+            "planner": None if self._trains_planner else self.result.planner.get("fingerprint"),
             # A text run's steps are its dataset's, and differ from seed to seed.
             "budget": self.result.protocol or self.result.env_steps,
             "inputs": details.get("inputs"),
@@ -48,6 +54,13 @@ class FinishedRun:
             "evaluated": [evaluated.get("experiment"), evaluated.get("finished")],
         }
         return json.dumps(shared, default=str, sort_keys=True)
+
+    @property
+    def _trains_planner(self) -> bool:
+        is_text_run = self.result.protocol is not None
+        if is_text_run and not self.config.get("planner"):
+            return True
+        return bool(self.config.get("tune_planner"))
 
     @property
     def is_evaluation(self) -> bool:
@@ -58,14 +71,14 @@ class FinishedRun:
         return not (self.folder / METRICS).exists()  # format 1 did not say
 
     @property
-    def training(self) -> Hashable:
-        """What tells the group's independently trained agents apart; ``None`` if nothing does."""
+    def training_seed(self) -> int | None:
+        """The seed with which the agent was trained, or ``None`` if that is not recorded."""
         if self.is_evaluation:
             return self.result.details.get("evaluated", {}).get("seed")
         return self.config.get("seed")
 
     @property
-    def is_whole(self) -> bool:
+    def is_complete(self) -> bool:
         """Whether a run that has a learning curve took all the steps of its config."""
         missing = self.config.get("steps", 0) - self.result.env_steps
         return not self.curve or missing < self.config.get("worlds", 1)
@@ -76,11 +89,12 @@ class FinishedRun:
         path = self.folder / METRICS
         rows = [row for _, row in read_records(path)] if path.exists() else []
         planner = "actor" if self.config.get("tune_planner") else self.result.planner.get("spec")
-        points = (row for row in rows if isinstance(row, dict) and "mean_return" in row)
-        return [{"planner": planner} | point for point in points]
+        points = [row for row in rows if isinstance(row, dict) and "mean_return" in row]
+        return [{"planner": planner, **point} for point in points]
 
 
 Groups = dict[str, list[FinishedRun]]
+"""The runs of each experiment, under the name of its row in a report."""
 
 
 def find_groups(paths: Iterable[Path]) -> Groups:
@@ -88,28 +102,33 @@ def find_groups(paths: Iterable[Path]) -> Groups:
 
     Unfinished and repeated runs are left out, each with a warning.
     """
-    groups: Groups = {}
-    firsts: dict[Hashable, FinishedRun] = {}
-    for run in {run.folder: run for path in paths for run in _finished_runs(path)}.values():
-        first = firsts.setdefault((run.treatment, run.training, run.config.get("seed")), run)
-        if first is run:
-            groups.setdefault(run.treatment, []).append(run)
+    runs = {}
+    for path in paths:
+        for run in _finished_runs(path):
+            runs[run.folder] = run  # the paths may overlap
+
+    by_treatment: dict[str, list[FinishedRun]] = {}
+    seen: dict[Hashable, FinishedRun] = {}
+    for run in runs.values():
+        key = (run.treatment, run.training_seed, run.config.get("seed"))
+        if key in seen:
+            warnings.warn(
+                f"{run.folder} repeats {seen[key].folder}, and is left out.", stacklevel=2
+            )
         else:
-            warnings.warn(f"{run.folder} repeats {first.folder}, and is left out.", stacklevel=2)
-    parents = Counter(runs[0].folder.parent for runs in groups.values())
-    homes = [_home(runs[0].folder, parents) for runs in groups.values()]
-    root = os.path.commonpath([home.parent for home in homes])
-    return {
-        unquote(home.relative_to(root).as_posix()): runs
-        for home, runs in zip(homes, groups.values(), strict=True)
-    }
+            seen[key] = run
+            by_treatment.setdefault(run.treatment, []).append(run)
+
+    groups = list(by_treatment.values())
+    names = _names([group[0].folder for group in groups])
+    return dict(zip(names, groups, strict=True))
 
 
 def by_training(runs: Iterable[FinishedRun]) -> list[list[FinishedRun]]:
     """Return a list for each trained agent, with its one run or its several evaluations."""
-    agents: dict[Hashable, list[FinishedRun]] = {}
+    agents: dict[int | None, list[FinishedRun]] = {}
     for run in runs:
-        agents.setdefault(run.training, []).append(run)
+        agents.setdefault(run.training_seed, []).append(run)
     return list(agents.values())
 
 
@@ -120,7 +139,7 @@ def _finished_runs(path: Path) -> list[FinishedRun]:
         result = stored_result(folder)
         if result is not None:
             run = FinishedRun(folder, _read_settings(config), result)
-            if run.is_whole:
+            if run.is_complete:
                 runs.append(run)
                 continue
         warnings.warn(f"{folder} did not finish its training, and is left out.", stacklevel=3)
@@ -136,6 +155,15 @@ def _read_settings(path: Path) -> dict[str, Any]:
     return config_from_format_1(table) if table.get("format") == 1 else table
 
 
-def _home(first: Path, parents: Counter[Path]) -> Path:
-    """Return the folder that names a group: that of its seeds, unless another group shares it."""
-    return first.parent if first.name.startswith("seed=") and parents[first.parent] == 1 else first
+def _names(folders: list[Path]) -> list[str]:
+    """Name each group by a relative path, given the folder of each group's first run.
+
+    Runs in ``qmix/seed=0`` and ``qmix/seed=1`` are named ``qmix``, unless another group is there.
+    """
+    groups_in = Counter(folder.parent for folder in folders)
+    paths = []
+    for folder in folders:
+        is_named_by_parent = folder.name.startswith("seed=") and groups_in[folder.parent] == 1
+        paths.append(folder.parent if is_named_by_parent else folder)
+    root = os.path.commonpath([path.parent for path in paths])
+    return [unquote(path.relative_to(root).as_posix()) for path in paths]

@@ -3,46 +3,59 @@
 import base64
 import html
 import io
+import itertools
 import json
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from string import Template
+from typing import Any
 
 from hierwrap.core.errors import InputError
 from hierwrap.core.files import write_bytes
+from hierwrap.runs.folder import EPISODES
+from hierwrap.runs.records import read_records
 from hierwrap.runs.reports.choices import choices_summary, choices_table
 from hierwrap.runs.reports.curves import draw_curves
-from hierwrap.runs.reports.episodes import viewable_episodes
 from hierwrap.runs.reports.formats import to_csv, to_html, to_latex, to_markdown
-from hierwrap.runs.reports.groups import Groups, find_groups
-from hierwrap.runs.reports.table import (
-    RESULT_COLUMNS,
-    Cell,
-    Table,
-    improvement_table,
-    results_table,
-)
+from hierwrap.runs.reports.groups import FinishedRun, Groups, find_groups
+from hierwrap.runs.reports.table import RESULT_COLUMNS, Table, improvement_table, results_table
+
+_EPISODES_PER_GROUP = 8
 
 
 def write_report(
     paths: Iterable[Path], out: Path, force: bool = False, names: Sequence[str] = ()
 ) -> list[Path]:
-    """Report on the runs in or below some folders, and return the files written."""
+    """Report on the runs in or below some folders, and return the files written.
+
+    Args:
+        paths: Run folders, or folders that hold runs at any depth.
+        out: The HTML page. The tables and the figure go beside it, with other suffixes.
+        force: Whether to replace existing files.
+        names: A name for each group of seeds. The default is the group's folder.
+    """
     if out.suffix.lower() not in (".html", ".htm"):
         raise InputError(f"{out} is no name for a page. End it in .html; a .pdf is put beside it.")
     groups = _renamed(find_groups(paths), names)
-    table, pairs, figures = results_table(groups), improvement_table(groups), _figures(groups)
+    table = results_table(groups)
+    pairs = improvement_table(groups)
+    figures = _figures(groups)
+
     texts = {
         out: _page(groups, table, pairs, figures.get(".svg")),
         out.with_suffix(".csv"): to_csv(results_table(groups, without=())),
         out.with_suffix(".md"): to_markdown(table),
         out.with_suffix(".tex"): to_latex(table),
     }
-    texts |= {out.with_suffix(".pairs.csv"): to_csv(pairs)} if pairs else {}
+    if pairs:
+        texts[out.with_suffix(".pairs.csv")] = to_csv(pairs)
     files = {path: text.encode() for path, text in texts.items()}
-    files |= {out.with_suffix(suffix): figure for suffix, figure in figures.items()}
-    if not force and (taken := [path for path in files if path.exists()]):
-        raise InputError(f"{taken[0]} exists already. Add --force to replace it, or change --out.")
+    for suffix, figure in figures.items():
+        files[out.with_suffix(suffix)] = figure
+
+    for path in files:
+        if path.exists() and not force:
+            raise InputError(f"{path} exists already. Add --force to replace it, or change --out.")
     out.parent.mkdir(parents=True, exist_ok=True)
     for path, content in files.items():
         write_bytes(path, content)
@@ -50,61 +63,128 @@ def write_report(
 
 
 def _renamed(groups: Groups, names: Sequence[str]) -> Groups:
-    if names and not len(names) == len(set(names)) == len(groups):
+    if not names:
+        return groups
+    if len(names) != len(groups) or len(set(names)) != len(names):
         raise InputError(f"Give --names a different name for each of: {', '.join(groups)}.")
-    return dict(zip(names or groups, groups.values(), strict=True))
-
-
-def _page(groups: Groups, table: Table, pairs: Table, svg: bytes | None) -> str:
-    episodes = [
-        episode | {"title": f"{name}: {episode['title']}"}
-        for name, runs in groups.items()
-        for episode in viewable_episodes(runs[0])
-    ]
-    template = Template(Path(__file__).with_name("page.html").read_text(encoding="utf-8"))
-    # Without a "<", no reply can close the script element that holds it.
-    data = json.dumps(episodes).replace("<", "\\u003c")
-    return template.substitute(
-        results=to_html(_columns(table, lambda name: name in RESULT_COLUMNS)),
-        costs=to_html(_columns(table, lambda name: name not in RESULT_COLUMNS)),
-        pairs=to_html(pairs or [["It needs two groups on one id, each with several seeds."]]),
-        choices=_choices(groups),
-        curves=_image(svg),
-        episodes=data,
-    )
-
-
-def _columns(table: Table, is_wanted: Callable[[Cell], bool]) -> Table:
-    """Return the first column, and those with some headings."""
-    kept = [0, *(i for i, heading in enumerate(table[0]) if i and is_wanted(heading))]
-    return [[row[i] for i in kept] for row in table]
-
-
-def _choices(groups: Groups) -> str:
-    """Return a section for the first run of each group, and the warnings of all its runs."""
-    sections = []
-    for name, runs in groups.items():
-        if recorded := [c for run in runs if (c := run.result.details.get("choices"))]:
-            lines = f"Decisions: {choices_summary(recorded[0])}.", *(c["warning"] for c in recorded)
-            paragraphs = "".join(f"<p>{html.escape(line)}</p>" for line in lines if line)
-            table = to_html(choices_table(recorded[0]))
-            sections.append(f"<h3>{html.escape(name)}</h3>{paragraphs}<table>{table}</table>")
-    return "".join(sections) or "<p>None of these runs recorded its choices.</p>"
+    return dict(zip(names, groups.values(), strict=True))
 
 
 def _figures(groups: Groups) -> dict[str, bytes]:
-    """Return the learning curves in each format, if any group has them."""
-    curves = {name: [run.curve for run in runs] for name, runs in groups.items()}
-    if not (curves := {name: own for name, own in curves.items() if all(own)}):
+    """Return the learning curves as a file's content for each suffix, if any group has them."""
+    curves = {}
+    for name, runs in groups.items():
+        if all(run.curve for run in runs):
+            curves[name] = [run.curve for run in runs]
+    if not curves:
         return {}
-    figure, files = draw_curves(curves), {".svg": io.BytesIO(), ".pdf": io.BytesIO()}
-    for suffix, file in files.items():
-        figure.savefig(file, format=suffix[1:])
-    return {suffix: file.getvalue() for suffix, file in files.items()}
+    figure = draw_curves(curves)
+    contents = {}
+    for file_format in ("svg", "pdf"):
+        file = io.BytesIO()
+        figure.savefig(file, format=file_format)
+        contents[f".{file_format}"] = file.getvalue()
+    return contents
 
 
-def _image(svg: bytes | None) -> str:
+def _page(groups: Groups, table: Table, pairs: Table, svg: bytes | None) -> str:
+    """Fill in ``page.html``."""
+    results, costs = _split_results_and_costs(table)
+    template = Template(Path(__file__).with_name("page.html").read_text(encoding="utf-8"))
+    return template.substitute(
+        results=to_html(results),
+        costs=to_html(costs),
+        pairs=to_html(pairs or [["It needs two groups on one id, each with several seeds."]]),
+        choices=_choices_html(groups),
+        curves=_curves_html(svg),
+        episodes=_episodes_json(groups),
+    )
+
+
+def _split_results_and_costs(table: Table) -> tuple[Table, Table]:
+    """Split a table that is too wide for a page. Both parts keep the column of names."""
+    results = [[row[0]] for row in table]
+    costs = [[row[0]] for row in table]
+    for column, heading in enumerate(table[0][1:], start=1):
+        part = results if heading in RESULT_COLUMNS else costs
+        for part_row, row in zip(part, table, strict=True):
+            part_row.append(row[column])
+    return results, costs
+
+
+def _choices_html(groups: Groups) -> str:
+    """Return a section for each group: the choices of its first run, and all runs' warnings."""
+    sections = []
+    for name, runs in groups.items():
+        recorded = [run.result.details.get("choices") for run in runs]
+        all_choices = [choices for choices in recorded if choices]
+        if not all_choices:
+            continue
+        lines = [f"Decisions: {choices_summary(all_choices[0])}."]
+        lines += [choices["warning"] for choices in all_choices if choices["warning"]]
+        paragraphs = "".join(f"<p>{html.escape(line)}</p>" for line in lines)
+        table = to_html(choices_table(all_choices[0]))
+        sections.append(f"<h3>{html.escape(name)}</h3>{paragraphs}<table>{table}</table>")
+    return "".join(sections) or "<p>None of these runs recorded its choices.</p>"
+
+
+def _curves_html(svg: bytes | None) -> str:
     if svg is None:
         return "<p>None of these runs has a learning curve.</p>"
     source = f"data:image/svg+xml;base64,{base64.b64encode(svg).decode()}"
     return f'<img alt="Success rate and mean return over training steps" src="{source}">'
+
+
+def _episodes_json(groups: Groups) -> str:
+    """Return the first episodes of each group's first run, for the page's viewer."""
+    episodes = []
+    for name, runs in groups.items():
+        for title, steps in _read_episodes(runs[0]):
+            if steps:
+                episodes.append({"title": f"{name}: {title}", "steps": steps})
+    # Without a "<", no reply can close the script element that holds it.
+    return json.dumps(episodes).replace("<", "\\u003c")
+
+
+def _read_episodes(run: FinishedRun) -> list[tuple[str, list[dict[str, Any]]]]:
+    """Return the title and the steps of a run's first episodes, from either stored layout."""
+    path = run.folder / EPISODES
+    if not path.exists():
+        return []
+    records = itertools.islice(read_records(path), _EPISODES_PER_GROUP)
+    episodes = []
+    for number, (place, record) in enumerate(records, start=1):
+        try:
+            if "task" in record:
+                episodes.append(_text_episode(record))
+            else:
+                episodes.append(_numeric_episode(record, number))
+        except (KeyError, TypeError) as error:
+            raise InputError(f"{place}: this is no episode ({error!r}). Evaluate again.") from None
+    return episodes
+
+
+def _numeric_episode(record: dict[str, Any], number: int) -> tuple[str, list[dict[str, Any]]]:
+    if record["success"] is None:
+        outcome = f"return {record['return']:.2f}"
+    else:
+        outcome = "won" if record["success"] else "lost"
+    return f"episode {number}, {outcome}", record.get("transcript", [])
+
+
+def _text_episode(record: dict[str, Any]) -> tuple[str, list[dict[str, Any]]]:
+    exchanges = record.get("exchanges", [])
+    steps = []
+    previous = record["start"]
+    for index, step in enumerate(record["steps"]):
+        steps.append(
+            {
+                "subgoal": step["subgoal"],
+                "action": step["action"],
+                "observation": step["observation"],
+                "env_reward": (step["score"] - previous["score"]) / 100,
+                "exchanges": [exchange for exchange in exchanges if exchange["step"] == index],
+            }
+        )
+        previous = step
+    return f"{record['task']} {record['variation']}, score {record['score']}", steps

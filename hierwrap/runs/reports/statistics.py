@@ -10,9 +10,13 @@ _RESAMPLES = 2000
 
 
 class Estimate(NamedTuple):
-    """A figure with its 95% percentile interval. One seed gives none.
+    """A figure with its 95% percentile interval. One seed gives no interval.
 
     Attributes:
+        value: The figure.
+        low: The interval's lower end.
+        high: The interval's upper end.
+        digits: How many decimals are printed.
         margin: For a mean, the half-width of Student's interval, which is far wider for few seeds.
 
     >>> print(mean([1.0, 2.0, 3.0], digits=2), mean([1.0], digits=0), sep="; ")
@@ -26,10 +30,12 @@ class Estimate(NamedTuple):
     margin: float | None = None
 
     def __str__(self) -> str:
-        interval = f" ({self.text(self.low)} to {self.text(self.high)})"
-        return self.text(self.value) + ("" if self.low is None else interval)
+        if self.low is None:
+            return self.text(self.value)
+        return f"{self.text(self.value)} ({self.text(self.low)} to {self.text(self.high)})"
 
     def text(self, part: float | None) -> str:
+        """Format one of this estimate's numbers."""
         return "" if part is None else f"{part:.{self.digits}f}"
 
 
@@ -38,7 +44,8 @@ def mean(values: Sequence[float], digits: int = 2) -> Estimate:
     estimate = _bootstrap(np.mean, [values], digits)
     if len(values) == 1:
         return estimate
-    return estimate._replace(margin=stats.t.ppf(0.975, len(values) - 1) * stats.sem(values))
+    t_quantile = stats.t.ppf(0.975, df=len(values) - 1)
+    return estimate._replace(margin=t_quantile * stats.sem(values))
 
 
 def interquartile_mean(values: Sequence[float], digits: int = 2) -> Estimate:
@@ -58,7 +65,8 @@ def probability_of_improvement(ours: Sequence[float], theirs: Sequence[float]) -
     """
 
     def share_won(x: np.ndarray, y: np.ndarray, axis: int) -> np.ndarray:
-        return (np.sign(x[..., :, None] - y[..., None, :]).mean(axis=(-2, -1)) + 1) / 2
+        outcomes = np.sign(x[..., :, None] - y[..., None, :])  # 1, 0 or -1 for each pair of runs
+        return (outcomes.mean(axis=(-2, -1)) + 1) / 2
 
     return _bootstrap(share_won, [ours, theirs], digits=2)
 
@@ -66,6 +74,7 @@ def probability_of_improvement(ours: Sequence[float], theirs: Sequence[float]) -
 def _bootstrap(
     statistic: Callable[..., np.ndarray], samples: Sequence[Sequence[float]], digits: int
 ) -> Estimate:
+    """Estimate ``statistic(*samples, axis=-1)``. The samples are resampled independently."""
     arrays = [np.sort(sample) for sample in samples]  # the order of the runs must not matter
     value = float(statistic(*arrays, axis=-1))
     if min(map(len, arrays)) == 1:

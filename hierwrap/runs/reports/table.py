@@ -22,13 +22,23 @@ Figures = dict[str, list[float]]
 """Each measured figure's values, one for each independently trained agent."""
 
 RESULT_COLUMNS = (
-    *("seeds", "evaluations", "weights", "success %", "success % IQM", "return", "return IQM"),
-    *("summed return", "score", "protocol", "fallbacks %"),
+    "seeds",
+    "evaluations",
+    "weights",
+    "success %",
+    "success % IQM",
+    "return",
+    "return IQM",
+    "summed return",
+    "score",
+    "protocol",
+    "fallbacks %",
 )
-"""The columns that go together on the page. The others are costs."""
+"""The columns of the page's table of results. The other columns form its table of costs."""
 
 _ALWAYS_SHOWN = ("success %",)
 _MAX_GROUPS_FOR_ALL_PAIRS = 8
+_MIN_SEEDS_FOR_IQM = 4
 _FIGURES: dict[str, Callable[[Result], float | None]] = {
     "success": lambda result: None if result.success_rate is None else 100 * result.success_rate,
     "return": lambda result: result.mean_return,
@@ -37,32 +47,46 @@ _FIGURES: dict[str, Callable[[Result], float | None]] = {
 
 
 def results_table(groups: Groups, without: Collection[str] = ("cache hits",)) -> Table:
-    """Give a row for each group. Cache hits depend on which run came first, so few want them."""
-    rows = [{"runs": name, **_row(runs)} for name, runs in groups.items()]
-    return _table([{key: row[key] for key in row if key not in without} for row in rows])
+    """Return a row for each group, with its results over seeds and its planner's costs.
+
+    Args:
+        without: Columns to leave out. Cache hits depend on which run came first.
+    """
+    rows = []
+    for name, runs in groups.items():
+        row = {"runs": name, **_row(runs)}
+        rows.append({heading: cell for heading, cell in row.items() if heading not in without})
+    return _table(rows)
 
 
 def improvement_table(groups: Groups) -> Table:
-    """Give the probability of improvement for pairs of groups on one id, with several seeds."""
+    """Return the probability of improvement for pairs of groups on one id, with several seeds."""
     figures = {name: _figures(runs) for name, runs in groups.items()}
     names_by_id: dict[str, list[str]] = {}
     for name, runs in groups.items():
         if len(figures[name]["return"]) > 1:
-            names_by_id.setdefault(str(runs[0].config.get("env_id")), []).append(name)
-    rows: list[dict[str, Cell]] = []
+            env_id = str(runs[0].config.get("env_id"))
+            names_by_id.setdefault(env_id, []).append(name)
+
+    rows = []
     for names in names_by_id.values():
         for ours, theirs in _pairs(names, figures):
-            chances = {
-                f"P(higher {key})": probability_of_improvement(values, figures[theirs][key])
-                for key, values in figures[ours].items()
-                if key in figures[theirs]
-            }
-            rows.append({"runs": ours, "against": theirs, **chances})
+            row: dict[str, Cell] = {"runs": ours, "against": theirs}
+            for key, values in figures[ours].items():
+                if key in figures[theirs]:
+                    row[f"P(higher {key})"] = probability_of_improvement(
+                        values, figures[theirs][key]
+                    )
+            rows.append(row)
     return _table(rows)
 
 
 def _pairs(names: list[str], figures: dict[str, Figures]) -> Iterator[tuple[str, str]]:
-    """Yield every pair of a few groups. Of many, yield the highest return's with each other one."""
+    """Yield the pairs of groups to compare.
+
+    A few groups are compared in all pairs. Of many, only the one with the highest return is
+    compared with each other, so that a report's cost grows linearly with the number of groups.
+    """
     if len(names) <= _MAX_GROUPS_FOR_ALL_PAIRS:
         return itertools.combinations(names, 2)
     best = max(names, key=lambda name: np.mean(figures[name]["return"]))
@@ -70,11 +94,13 @@ def _pairs(names: list[str], figures: dict[str, Figures]) -> Iterator[tuple[str,
 
 
 def _table(rows: list[dict[str, Cell]]) -> Table:
-    """Leave out the columns that are empty in every row."""
+    """Return rows as a table, without the columns that are empty in every row."""
+    if not rows:
+        return []
     keys = dict.fromkeys(key for row in rows for key in row)
     headings = [key for key in keys if key in _ALWAYS_SHOWN or any(row.get(key) for row in rows)]
     body = [[_on_one_line(row.get(key, "")) for key in headings] for row in rows]
-    return [[*headings], *body] if rows else []
+    return [list(headings), *body]
 
 
 def _on_one_line(cell: Cell) -> Cell:
@@ -85,19 +111,21 @@ def _figures(runs: list[FinishedRun]) -> Figures:
     """Return the figures that every run has. Several evaluations of one agent give their mean."""
     figures = {}
     for key, read in _FIGURES.items():
-        values = [[read(run.result) for run in own] for own in by_training(runs)]
-        if not any(None in own for own in values):
-            figures[key] = [float(np.mean(np.array(own))) for own in values]
+        by_agent = []
+        for evaluations in by_training(runs):
+            by_agent.append([read(run.result) for run in evaluations])
+        if not any(None in values for values in by_agent):
+            figures[key] = [float(np.mean(np.array(values))) for values in by_agent]
     return figures
 
 
 def _row(runs: list[FinishedRun]) -> dict[str, Cell]:
+    """Return a group's cell for every column. A cell that does not apply is empty."""
     figures = _figures(runs)
     first = runs[0].result
     returns = figures["return"]
+    successes = figures.get("success", [])
     agents = first.details.get("agents", 1)
-    has_success = "success" in figures
-    has_quartiles = len(returns) >= 4
     return {
         "executor": str(runs[0].config.get("executor", "")),
         "planner": str(first.planner.get("spec", "")),
@@ -105,57 +133,73 @@ def _row(runs: list[FinishedRun]) -> dict[str, Cell]:
         "evaluations": str(len(runs)) if runs[0].is_evaluation else "",
         "weights": "unfinished" if first.is_unfinished else "",
         "steps": str(first.env_steps),
-        "planner's earlier steps": _text(first.details.get("planner_steps")),
+        "planner's earlier steps": _count_cell(first.details.get("planner_steps")),
         "executor's earlier steps": _executor_steps(runs[0]),
-        "success %": mean(figures["success"], digits=1) if has_success else "",
-        "success % IQM": (
-            interquartile_mean(figures["success"], 1) if has_success and has_quartiles else ""
-        ),
+        "success %": mean(successes, digits=1) if successes else "",
+        "success % IQM": _iqm_cell(successes, digits=1),
         "return": mean(returns),
-        "return IQM": interquartile_mean(returns) if has_quartiles else "",
+        "return IQM": _iqm_cell(returns, digits=2),
         "summed return": mean([agents * value for value in returns]) if agents > 1 else "",
         "score": mean(figures["score"], digits=1) if "score" in figures else "",
         "protocol": str(first.protocol or ""),
         "fallbacks %": _fallback_percent(runs),
         "actions": _actions(runs),
-        **_counts(runs),
+        **_planner_costs(runs),
     }
 
 
+def _iqm_cell(values: list[float], digits: int) -> Cell:
+    return interquartile_mean(values, digits) if len(values) >= _MIN_SEEDS_FOR_IQM else ""
+
+
 def _knows_seeds(runs: list[FinishedRun]) -> bool:
-    """An evaluation without the entry ``evaluated`` does not say whose weights it played."""
-    is_named = not runs[0].is_evaluation or "evaluated" in runs[0].result.details
-    return is_named or len(runs) == 1
+    """Return whether the number of independently trained agents is known."""
+    if len(runs) == 1 or not runs[0].is_evaluation:
+        return True
+    return "evaluated" in runs[0].result.details  # which says whose weights were played
 
 
-def _text(count: int | None) -> str:
+def _count_cell(count: int | None) -> str:
     return "" if count is None else str(count)
 
 
 def _executor_steps(run: FinishedRun) -> str:
+    """Return the steps for which a frozen executor was trained before this run."""
     unrecorded = None if run.config.get("frozen_executor") else 0
     steps = run.result.details.get("executor_steps", unrecorded)
     return "unknown" if steps is None else str(steps or "")
 
 
 def _fallback_percent(runs: list[FinishedRun]) -> str:
+    """Return the share of decisions that the fallback made in the planner's place."""
     rates = [run.result.fallback_rate for run in runs]
     if None in rates:
         return "unknown"
-    # Rounded up, so that a single fallback still shows.
-    return f"{np.ceil(round(1000 * np.mean(np.array(rates)), 6)) / 10:.1f}"
+    per_thousand = _round_up(1000 * np.mean(np.array(rates)))
+    return f"{per_thousand / 10:.1f}"
 
 
 def _actions(runs: list[FinishedRun]) -> str:
     """Return whether the executors took their likeliest actions or sampled, or how many did."""
-    ways = [run.result.details.get("deterministic") for run in runs]
-    if False not in ways:
-        return "likeliest" if True in ways else ""
-    return "sampled" if True not in ways else f"sampled in {ways.count(False)} of {len(ways)}"
+    deterministic = [run.result.details.get("deterministic") for run in runs]
+    greedy = deterministic.count(True)
+    sampled = deterministic.count(False)
+    if greedy and sampled:
+        return f"sampled in {sampled} of {len(runs)}"
+    if sampled:
+        return "sampled"
+    return "likeliest" if greedy else ""
 
 
-def _counts(runs: list[FinishedRun]) -> dict[str, Cell]:
-    keys = ("calls", "cache_hits", "rejected", "fallbacks")
-    counts = {key: np.mean([run.result.planner.get(key, 0) for run in runs]) for key in keys}
-    counts["calls"] += counts["cache_hits"]
-    return {key.replace("_", " "): f"{np.ceil(round(n, 6)):.0f}" for key, n in counts.items()}
+def _planner_costs(runs: list[FinishedRun]) -> dict[str, Cell]:
+    """Return the planner's counts, as means over the runs."""
+    means = {}
+    for key in ("calls", "cache_hits", "rejected", "fallbacks"):
+        means[key] = np.mean([run.result.planner.get(key, 0) for run in runs])
+    means["calls"] += means["cache_hits"]  # so that calls do not depend on who filled the cache
+    return {key.replace("_", " "): f"{_round_up(value):.0f}" for key, value in means.items()}
+
+
+def _round_up(value: float) -> float:
+    """Round up, so that a single fallback in many runs still shows, but ignore float error."""
+    return np.ceil(round(value, 6))

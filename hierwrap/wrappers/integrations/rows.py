@@ -5,12 +5,13 @@ agents. A row is one such environment: either a whole team, or one agent of one 
 """
 
 from collections.abc import Sequence
-from typing import Protocol, TypeAlias, runtime_checkable
+from typing import Protocol, TypeAlias
 
 import gymnasium as gym
 import numpy as np
 from gymnasium.vector.utils import batch_space
 
+from hierwrap.core.abilities import implements
 from hierwrap.core.arrays import Array, Tree, to_numpy
 from hierwrap.core.errors import InputError
 from hierwrap.wrappers.action_codecs import ActionCodec, action_codec
@@ -26,7 +27,6 @@ AnyBatch: TypeAlias = BatchedSubgoalWrapper | PlannerBatch
 _NOT_BY_ROW = ("final_obs", "final_state", "reset_info")
 
 
-@runtime_checkable
 class _BatchOfTeams(Protocol):
     """What tells a batch from a single environment, and from Gymnasium's vector environments."""
 
@@ -58,7 +58,8 @@ class Rows:
         features: Features | None = None,
         actions: ActionCodec | None = None,
     ) -> None:
-        if not isinstance(env, _BatchOfTeams):
+        is_batch = implements(env, _BatchOfTeams)
+        if not is_batch:
             raise InputError(f"Expected a batch from hierwrap.batched_env, not {type(env)}.")
         self.env: AnyBatch = env
         self.joint = joint
