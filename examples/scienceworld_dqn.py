@@ -1,4 +1,4 @@
-"""Train Tianshou's own DQN on ScienceWorld, in its own vector environment, with the action mask."""
+"""Train Tianshou's unmodified DQN on ScienceWorld, in a Tianshou vector env with action masks."""
 
 import argparse
 

@@ -1,4 +1,4 @@
-"""Plug your own planner and executor into ScienceWorld, and score them under a protocol."""
+"""Plug your planner and executor into ScienceWorld, and score them under a protocol."""
 
 import argparse
 
@@ -9,9 +9,11 @@ ROOMS = ["hallway", "kitchen", "outside", "greenhouse", "workshop", "living room
 
 def planner(prompt: str) -> str:
     """Stand in for a language model: any function from a prompt to a reply will do."""
-    task, _, situation = prompt.partition("\nRoom: ")
-    wanted = [room for room in ROOMS if room in task.partition("\nTask: ")[2]] or ["hallway"]
-    return "look around" if situation.startswith(wanted[0]) else f"go to {wanted[0]}"
+    head, _, situation = prompt.partition("\nRoom: ")
+    task = head.partition("\nTask: ")[2]
+    named_rooms = [room for room in ROOMS if room in task]
+    goal = named_rooms[0] if named_rooms else "hallway"
+    return "look around" if situation.startswith(goal) else f"go to {goal}"
 
 
 def executor(turns):
@@ -20,6 +22,7 @@ def executor(turns):
 
 
 def walk(room, subgoal):
+    """Return a step towards the subgoal's room. Any other subgoal is tried as an action."""
     if not subgoal.startswith("go to "):
         return subgoal
     goal = subgoal.removeprefix("go to ")

@@ -57,63 +57,82 @@ class StockSimulator(StockWrapper):
         self.step("look around")
 
     def step(self, action):
-        text, score = self.env.server.step(action), round(100 * self.env.server.getScore())
+        text = self.env.server.step(action)
+        score = round(100 * self.env.server.getScore())
         return text, score, score < 0 or self.env.server.getCompleted()
 
 
 def gold_paths(tasks, count):
+    """Return ``(task, variation, actions)`` for each task's first test variations."""
     with ScienceWorld(split="test") as env:
-        return [(t, v, env.gold_path(t, v)) for t in tasks for v in env.variations(t)[:count]]
+        jobs = [(task, variation) for task in tasks for variation in env.variations(task)[:count]]
+        return [(*job, env.gold_path(*job)) for job in jobs]
 
 
 def replay(player, task, variation, actions):
     """Return what each step gave, and the seconds of the reset followed by those of each step."""
-    outcomes, times = [], [time.perf_counter()]
+    outcomes = []
+    times = [time.perf_counter()]
     player.reset(task, variation)
     times.append(time.perf_counter())
     for action in actions:
-        outcomes.append(player.step(action))
+        text, score, done = player.step(action)
         times.append(time.perf_counter())
-        if outcomes[-1][-1]:
+        outcomes.append((text, score, done))
+        if done:
             break
     return outcomes, np.diff(times)
 
 
-def megabytes(player):
-    return round(psutil.Process(player.pid).memory_info().rss / 1e6)
+def megabytes(pid=None):
+    """Return the resident memory of a process, by default this one."""
+    return round(psutil.Process(pid).memory_info().rss / 1e6)
 
 
 def measure_speed(paths):
     """Take turns path by path, so that any other load slows both alike."""
-    players, seconds = (Ours(), StockWrapper()), ([], [])
+    ours = Ours()
+    stock = StockWrapper()
     for task, variation, actions in paths[1::2] * WARM_UP_PASSES:
-        for player in players:
+        for player in (ours, stock):
             replay(player, task, variation, actions[:2])
+
+    milliseconds = {name: {ours: [], stock: []} for name in ("steps", "resets")}
     for task, variation, actions in paths[::2]:
-        for player, own in zip(players, seconds, strict=True):
-            own.append(replay(player, task, variation, actions[:TIMED_ACTIONS])[1])
-    for name, part in {"steps": slice(1, None), "resets": slice(1)}.items():
-        ours, stock = (1000 * np.concatenate([path[part] for path in own]) for own in seconds)
+        for player in (ours, stock):
+            _, seconds = replay(player, task, variation, actions[:TIMED_ACTIONS])
+            milliseconds["resets"][player].append(1000 * seconds[0])
+            milliseconds["steps"][player].extend(1000 * seconds[1:])
+
+    for name, times in milliseconds.items():
         for average in (np.mean, np.median):
-            fast, slow = average(ours), average(stock)
-            label = f"{len(ours)} {name}, {average.__name__}"
+            fast = average(times[ours])
+            slow = average(times[stock])
+            label = f"{len(times[ours])} {name}, {average.__name__}"
             print(f"{label}: {fast:.1f} ms, stock {slow:.1f} ms, {slow / fast:.1f} times as fast")
-    print("JVM memory: {} MB, stock {} MB".format(*map(megabytes, players)))
+    print(f"JVM memory: {megabytes(ours.pid)} MB, stock {megabytes(stock.pid)} MB")
 
 
 def measure_memory(paths, steps=100_000):
     """Play random actions in episodes of 100 steps, on each task in turn."""
-    player, rng, sizes = Ours(), np.random.default_rng(0), []
+    player = Ours()
+    rng = np.random.default_rng(0)
+    peak = 0
     for episode in range(steps // 100):
-        player.reset(*paths[episode % len(paths)][:2])
+        task, variation, _ = paths[episode % len(paths)]
+        player.reset(task, variation)
         for _ in range(100):
             options = action_options(player.info["memory"])[:40]
-            if player.step(str(rng.choice([a for a in options if a and "focus" not in a])))[-1]:
-                player.reset(*paths[episode % len(paths)][:2])
-        sizes.append((megabytes(player), round(psutil.Process().memory_info().rss / 1e6)))
-        if len(sizes) % 100 == 0:
-            print("{:,} steps: JVM {} MB, Python {} MB".format(100 * len(sizes), *sizes[-1]))
-    print(f"JVM memory over {steps:,} steps: at most {max(sizes)[0]} MB")
+            harmless = [action for action in options if action and "focus" not in action]
+            _, _, done = player.step(str(rng.choice(harmless)))
+            if done:
+                player.reset(task, variation)
+        jvm = megabytes(player.pid)
+        peak = max(peak, jvm)
+        played = 100 * (episode + 1)
+        if played % 10_000 == 0:
+            print(f"{played:,} steps: JVM {jvm} MB, Python {megabytes()} MB")
+    print(f"JVM memory over {steps:,} steps: at most {peak} MB")
 
 
 def replay_all(kind, paths):
@@ -132,16 +151,23 @@ def replay_twice(kind, paths):
     return first
 
 
+def step_scores(kind, paths):
+    """Return the score after each step of each path."""
+    return [[score for _, score, _ in outcomes] for outcomes in replay_twice(kind, paths)]
+
+
 def measure_repeatability(paths):
-    episodes = (replay_twice(kind, paths) for kind in (Ours, StockSimulator))
-    ours, stock = ([[step[1] for step in steps] for steps in own] for own in episodes)
-    pairs = list(zip(ours, stock, strict=True))
-    print(f"{sum(map(len, ours))} steps; {sum(own[-1] == 100 for own in ours)} paths reach 100")
-    print(f"same final score as stock: {sum(own[-1] == other[-1] for own, other in pairs)}")
-    print(f"same score at every step: {sum(own == other for own, other in pairs)}")
-    for path, (own, other) in zip(paths, pairs, strict=True):
-        if own != other:
-            print(f"  {path[:2]}: {own[-1]} in {len(own)} steps, stock {other[-1]} in {len(other)}")
+    our_scores = step_scores(Ours, paths)
+    stock_scores = step_scores(StockSimulator, paths)
+    pairs = list(zip(our_scores, stock_scores, strict=True))
+    solved = sum(scores[-1] == 100 for scores in our_scores)
+    print(f"{sum(map(len, our_scores))} steps; {solved} paths reach 100")
+    print(f"same final score as stock: {sum(ours[-1] == stock[-1] for ours, stock in pairs)}")
+    print(f"same score at every step: {sum(ours == stock for ours, stock in pairs)}")
+    for path, (ours, stock) in zip(paths, pairs, strict=True):
+        if ours != stock:
+            endings = f"{ours[-1]} in {len(ours)} steps, stock {stock[-1]} in {len(stock)}"
+            print(f"  {path[:2]}: {endings}")
 
 
 def main():
@@ -152,13 +178,13 @@ def main():
     parser.add_argument("--quick", action="store_true", help="the speed on one short path")
     args = parser.parse_args()
     if args.quick:
-        return measure_speed(gold_paths(["lifespan-longest-lived"], 1))
+        measure_speed(gold_paths(["lifespan-longest-lived"], 1))
+        return
     if not args.paths.exists():
         args.paths.parent.mkdir(parents=True, exist_ok=True)
         args.paths.write_text(json.dumps(gold_paths(TASKS, 2)))
     for name in args.only:
         parts[name](json.loads(args.paths.read_text()))
-    return None
 
 
 if __name__ == "__main__":

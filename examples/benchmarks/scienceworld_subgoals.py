@@ -23,7 +23,10 @@ from torch import nn
 
 import hierwrap  # noqa: F401
 
-TASK, SIZE, PLACES, HORIZON = "use-thermometer", 64, 64, 30
+TASK = "use-thermometer"
+ENCODING_SIZE = 64
+MAX_ACTIONS = 64
+HORIZON = 30
 TEXTS = ("task", "observation", "summary", "subgoal")
 GRID = [{"gamma": gamma} for gamma in (0.8, 0.95)]
 CHOSEN = {"rule": GRID[0], "none": GRID[0]}
@@ -34,14 +37,14 @@ class CandidateScorer(nn.Module):
 
     def __init__(self, width=64):
         super().__init__()
-        self.state = nn.Sequential(nn.Linear(len(TEXTS) * SIZE, width), nn.ReLU())
-        self.query = nn.Linear(width, SIZE + len(TEXTS) + 1)
+        self.state = nn.Sequential(nn.Linear(len(TEXTS) * ENCODING_SIZE, width), nn.ReLU())
+        self.query = nn.Linear(width, ENCODING_SIZE + len(TEXTS) + 1)
 
     def forward(self, obs, state=None, info=None):
         texts = torch.as_tensor(np.stack([obs[key] for key in TEXTS], axis=1))
         actions = torch.as_tensor(obs.action_encodings)
-        likeness = actions @ texts.mT
-        features = torch.cat([actions, likeness, torch.ones_like(actions[..., :1])], dim=-1)
+        similarities = actions @ texts.mT
+        features = torch.cat([actions, similarities, torch.ones_like(actions[..., :1])], dim=-1)
         query = self.query(self.state(texts.flatten(1)))
         return (features @ query[..., None])[..., 0], state
 
@@ -62,25 +65,29 @@ class ForTianshou(gym.Wrapper):
 
 
 def make(planner, split):
-    arguments = {"encoder": f"hash:{SIZE}", "actions": "discrete", "max_actions": PLACES}
     env = gym.make(
         "HierScienceWorld-v0",
         task=TASK,
         split=split,
         planner=planner,
         max_steps=HORIZON,
-        **arguments,
+        encoder=f"hash:{ENCODING_SIZE}",
+        actions="discrete",
+        max_actions=MAX_ACTIONS,
     )
     return ForTianshou(env)
 
 
 def evaluate(policy, env, split, episodes):
     """Return the greedy policy's mean task score on evenly spaced variations. Failure counts 0."""
-    flat, scores = env.unwrapped, []
+    scores = []
+    flat = env.unwrapped
     flat.split = split
     variations = flat.variations(TASK)
-    for variation in variations[:: len(variations) // episodes][:episodes]:
-        (obs, info), over = env.reset(options={"variation": variation}), False
+    spacing = len(variations) // episodes
+    for variation in variations[::spacing][:episodes]:
+        obs, info = env.reset(options={"variation": variation})
+        over = False
         while not over:
             with torch.no_grad():
                 action = policy(Batch(obs=Batch([obs]), info={})).act[0]
@@ -128,7 +135,8 @@ def curves_of(planner, runs, budget, folder):
     envs = make(planner, "train"), make(planner, "train")
     for seed, settings in runs:
         name = "-".join(map(str, [planner, seed, *settings.values(), *budget.values()]))
-        if not (path := folder / f"{name}.json").exists():
+        path = folder / f"{name}.json"
+        if not path.exists():
             path.write_text(json.dumps(learn(envs, seed, **settings, **budget)))
         print(planner, f"seed {seed}", settings, path.read_text(), flush=True)
         yield json.loads(path.read_text())
@@ -160,10 +168,12 @@ def main():
     budget = {"split": "dev", "points": 5, "steps": 600, "episodes": 10}
     if args.quick:
         budget |= {"points": 1, "steps": 20, "episodes": 1}
+    planners = ["rule"] if args.quick else list(CHOSEN)
+    seeds = [0] if args.quick or args.tune else [0, 1, 2]
     curves = {}
-    for planner in ["rule"] if args.quick else CHOSEN:
-        seeds = [0] if args.quick else [0, 1, 2]
-        runs = itertools.product(*(([0], GRID) if args.tune else (seeds, [CHOSEN[planner]])))
+    for planner in planners:
+        settings = GRID if args.tune else [CHOSEN[planner]]
+        runs = itertools.product(seeds, settings)
         curves[planner] = np.array(list(curves_of(planner, runs, budget, folder)))
         print(planner, "mean", curves[planner].mean(axis=0).round(1).tolist())
     if not args.tune:

@@ -14,7 +14,8 @@ def test_a_person_plays_under_subgoals(monkeypatch, capsys):
     shown = capsys.readouterr().out
     assert shown.startswith("Your task is to find a(n) plant")
     assert "[score 0; subgoal from rule: go to hallway]" in shown
-    assert "at most 500 characters" in shown and "[subgoal reached; " in shown
+    assert "at most 500 characters" in shown
+    assert "[subgoal reached; " in shown
     assert shown.endswith("[score -100]\nFailed.\n")
 
 

@@ -1,4 +1,4 @@
-"""Turns a chat into a record in Glider's per-episode keys.
+"""Turns an imported chat into the record of one episode, which `importing` then reads.
 
 ETO, AgentGym, AgentInstruct and ShareGPT list turns of ``from`` and ``value``. OpenAI's format
 lists turns of ``role`` and ``content``.
@@ -7,7 +7,6 @@ lists turns of ``role`` and ``content``.
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 from hierwrap.core.errors import InputError, quote
 from hierwrap.runs.text.foreign_records import (
@@ -44,7 +43,13 @@ _ANY_LABEL = re.compile(r"\A\s*(?:observation|obs|instruction)(?: \d+)?:", re.IG
 
 @dataclass(frozen=True)
 class _Turn:
-    """``action`` is empty if the turn holds none. ``masked`` means "do not train on this"."""
+    """One message of a chat.
+
+    Attributes:
+        action: The action in an agent's turn, or "".
+        masked: Whether the file says not to train on the turn.
+        fields: All of the turn's keys.
+    """
 
     speaker: str
     text: str
@@ -58,6 +63,7 @@ class _Turn:
 
 
 def is_chat(fields: Record) -> bool:
+    """Return whether a record, with plain keys, is a chat."""
     return "conversations" in fields
 
 
@@ -94,12 +100,14 @@ def from_chat(chat: Record, scale: float, notes: Notes) -> Record:
     if rewards and chat.get("reward") is None:
         chat["reward"] = rewards
     subgoals = [turn.fields.get("subtask") or "" for turn in acting]
+    scores = [0.0] * len(acting)
+    scores[-1] = _final_score(chat, scale, notes)
     return {
         "task_description": task,
         "action": [turn.action for turn in acting],
         "obs": [first_observation, *observations[:-1]],
         "next_obs": observations,
-        "score": [0.0] * (len(acting) - 1) + [_final_score(chat, scale, notes)],
+        "score": scores,
         "subtask": subgoals if any(subgoals) else chat.get("subtask"),
         "expert": [not turn.masked for turn in acting],
         **{key: chat.get(key) for key in ORIGIN_KEYS},
@@ -117,7 +125,7 @@ def _with_nested_keys(chat: Record) -> Record:
     return lifted
 
 
-def _read_turn(turn: Any, notes: Notes) -> _Turn:
+def _read_turn(turn: object, notes: Notes) -> _Turn:
     if not isinstance(turn, dict):
         raise InputError(f"a turn must have 'role' and 'content', but one is {quote(turn)}.")
     fields = with_plain_keys(turn)
@@ -135,7 +143,7 @@ def _read_turn(turn: Any, notes: Notes) -> _Turn:
     return _Turn(speaker, text, action, masked, fields)
 
 
-def _text_of(content: Any) -> str:
+def _text_of(content: object) -> str:
     """Return a turn's text, which OpenAI's format may split into parts."""
     match content:
         case str():
@@ -171,19 +179,21 @@ def _first_turn_of_play(turns: Sequence[_Turn]) -> int:
     acting = [index for index, turn in enumerate(turns) if turn.action]
     if not acting:
         raise InputError("no turn of the assistant has an 'Action:' or an '<action>'.")
-    start = next((index for index in acting if not turns[index].masked), acting[0])
-    # Play began earlier if this turn answers what followed an earlier try.
+    unmasked = [index for index in acting if not turns[index].masked]
+    start = unmasked[0] if unmasked else acting[0]
+    # Play began earlier if the agent's turn before was a thought without an action, or a masked
+    # action that the environment answered.
     while start >= 2 and turns[start - 2].is_agent:
         earlier = turns[start - 2]
-        is_try = _THOUGHT.match(earlier.text) and not earlier.masked
+        is_bare_thought = _THOUGHT.match(earlier.text) and not earlier.masked
         is_answered = earlier.action and _OBSERVATION_LABEL.match(turns[start - 1].text)
-        if not is_try and not is_answered:
+        if not is_bare_thought and not is_answered:
             break
         start -= 2
     return start
 
 
-def _opening(turns: Sequence[_Turn], stated_task: Any, notes: Notes) -> tuple[Any, str]:
+def _opening(turns: Sequence[_Turn], stated_task: object, notes: Notes) -> tuple[object, str]:
     """Return the task and the first observation, given the turns before the play."""
     texts = [turn.text for turn in turns]
     observation = ""
@@ -260,4 +270,6 @@ def _final_score(chat: Record, scale: float, notes: Notes) -> float:
     if success:
         # Some evaluation scripts write "success" whenever the episode has ended.
         notes["chats marked as a success that scored nothing, taken as failed"] += 1
-    return min(score / scale, 0.99) if success is False else score / scale
+    if success is False:
+        return min(score / scale, 0.99)
+    return score / scale

@@ -1,4 +1,8 @@
-"""Turns Glider's and Multi²'s column-wise files into records in Glider's per-episode keys."""
+"""Turns Glider's and Multi²'s column-wise files into one record for each episode.
+
+In those files each key holds a list with an entry for each episode or subgoal. The planner's files,
+``high_data``, give the episodes. The executor's, ``low_data``, add what was seen within a subgoal.
+"""
 
 import re
 from collections import defaultdict, deque
@@ -50,6 +54,7 @@ class ExecutorSteps:
         self._used: dict[tuple[str, ...], list[str]] = {}
 
     def add(self, columns: ExecutorColumns, notes: Notes) -> None:
+        """Keep each subgoal's inner observations, by its first and last ones and its actions."""
         if len(columns.obs) != len(columns.action):
             raise InputError("'obs' and 'action' must both hold one entry for each subtask.")
         for texts, replies in zip(columns.obs, columns.action, strict=True):
@@ -71,22 +76,26 @@ class ExecutorSteps:
         return self._used.get(key, [""] * (len(actions) - 1))
 
     def count_unused(self, notes: Notes) -> None:
+        """Note the subgoals that no episode has asked for."""
         unused = sum(map(len, self._unused.values()))
         notes["executor entries that belong to no episode, dropped"] += unused
 
 
 def is_planner_file(fields: Record) -> bool:
+    """Return whether a record, with plain keys, has `PlannerColumns`."""
     return isinstance(fields.get("task_description"), list)
 
 
 def is_executor_file(fields: Record) -> bool:
+    """Return whether a record, with plain keys, has `ExecutorColumns`."""
     has_steps = "subtask" in fields and "action" in fields
     return has_steps and "task_description" not in fields and "next_obs" not in fields
 
 
 def from_columns(columns: PlannerColumns, steps: ExecutorSteps) -> Iterator[Record]:
     """Yield each episode. The planner's file lists the actions, and what followed a subgoal."""
-    if len({len(column) for _, column in columns if column is not None}) > 1:
+    lengths = {len(column) for _, column in columns if column is not None}
+    if len(lengths) > 1:
         raise InputError("its keys must all hold one entry for each episode.")
     if not columns.task_description:
         raise InputError("it holds no episode.")
@@ -96,7 +105,9 @@ def from_columns(columns: PlannerColumns, steps: ExecutorSteps) -> Iterator[Reco
 
 def _episode_at(columns: PlannerColumns, index: int, steps: ExecutorSteps) -> Record:
     subgoals = columns.subtask[index]
-    parts = [part for part in map(_PLANNER_OBSERVATION.match, columns.obs[index]) if part]
+    # Each match holds the actions of the subgoal that has just ended, and the observation after it.
+    matches = [_PLANNER_OBSERVATION.match(text) for text in columns.obs[index]]
+    parts = [match for match in matches if match]
     lengths = {len(subgoals), len(columns.reward[index]), len(columns.done[index]), len(parts) - 1}
     if not subgoals or len(lengths) > 1:
         raise InputError(
@@ -111,7 +122,9 @@ def _episode_at(columns: PlannerColumns, index: int, steps: ExecutorSteps) -> Re
     for number, actions in enumerate(groups):
         between = steps.between(seen[number], actions, seen[number + 1])
         after += [*between, seen[number + 1]]
-        scores += [totals[number]] * len(between) + [totals[number + 1]]
+        # The file has a score only at each subgoal's end.
+        scores += [totals[number]] * len(between)
+        scores.append(totals[number + 1])
     first = "" if seen[0] == _NO_OBSERVATION else seen[0]
     return {
         "task_description": _ROLE_PROMPT.sub("", columns.task_description[index]),

@@ -45,7 +45,7 @@ _NUMBER = pydantic.TypeAdapter(pydantic.FiniteFloat)
 T = TypeVar("T")
 
 
-def with_plain_keys(record: Any) -> Record:
+def with_plain_keys(record: object) -> Record:
     """Return an object under one spelling of each key.
 
     >>> with_plain_keys({"Next Obs": ["Ok."], "High-level Goal": ["go"]})
@@ -65,6 +65,7 @@ def with_plain_keys(record: Any) -> Record:
 
 
 def count_unread_keys(fields: Record, read: Collection[str], notes: Notes) -> None:
+    """Note each key of a record that has a value, and is not among those that are ``read``."""
     for key, value in fields.items():
         if key not in read and value is not None:
             notes[f"values of {quote(key)}, which is not read"] += 1
@@ -80,7 +81,8 @@ def stated_success(fields: Record) -> bool | None:
     return all(flags) if flags else None
 
 
-def read_number(value: Any, key: str) -> float:
+def read_number(value: object, key: str) -> float:
+    """Return a value as a finite number. ``key`` names it in an error."""
     return _read(_NUMBER, value, key, "a number")
 
 
@@ -90,10 +92,12 @@ def points_of(score: float) -> int:
     >>> points_of(0.5), points_of(0.996), points_of(sum([0.1] * 10))
     (50, 99, 100)
     """
-    return 100 if math.isclose(score, 1, abs_tol=1e-6) else min(round(100 * score), 99)
+    if math.isclose(score, 1, abs_tol=1e-6):
+        return 100
+    return min(round(100 * score), 99)
 
 
-def _read(adapter: pydantic.TypeAdapter[T], value: Any, key: str, wanted: str) -> T:
+def _read(adapter: pydantic.TypeAdapter[T], value: object, key: str, wanted: str) -> T:
     try:
         return adapter.validate_python(value)
     except pydantic.ValidationError:

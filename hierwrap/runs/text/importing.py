@@ -1,10 +1,15 @@
-"""Reading the episode files of other projects, such as Multi², Glider, ETO and AgentGym."""
+"""Reads the episode files of other projects, such as Multi², Glider, ETO and AgentGym.
+
+There are three layouts. `foreign_chats` and `foreign_layouts` turn chats and column-wise files into
+the third, which has one record for each episode, and this module turns that into an `Episode`.
+"""
 
 import json
 import re
 from collections.abc import Iterable, Iterator
 from itertools import accumulate, chain, groupby
 from pathlib import Path
+from types import UnionType
 from typing import Any
 
 from hierwrap.core.episodes import UNKNOWN_VARIATION, Cut, Episode, Step
@@ -20,6 +25,7 @@ from hierwrap.runs.text.foreign_records import (
     Record,
     count_unread_keys,
     points_of,
+    read_number,
     stated_success,
     with_plain_keys,
 )
@@ -27,7 +33,10 @@ from hierwrap.runs.text.foreign_records import (
 MAX_FILE_BYTES = 256 * 2**20
 
 _SUFFIXES = (".json", ".jsonl", ".ndjson")
+# No file says which action gave the first observation. Stored datasets have this one.
+_OPENING_ACTION = "look around"
 _BETWEEN_RECORDS = re.compile(r"[\s,\[\]]*")
+_KIND_NAMES: dict[object, str] = {str: "a string", bool: "true or false"}
 _STEP_KEYS = ("action", "obs", "next_obs", "score", "subtask", "group_action", "expert")
 # "reward" and "done" follow from the scores.
 _EPISODE_KEYS = ("task_description", "reward", "done", *_STEP_KEYS, *SUCCESS_KEYS, *ORIGIN_KEYS)
@@ -41,6 +50,7 @@ def read_foreign(paths: Iterable[Path], notes: Notes | None = None) -> Iterator[
     """
     notes = Notes() if notes is None else notes
     files = source_files(paths, notes)
+    # An episode may need the executor's steps from any file, so those are all gathered first.
     executor_steps = layouts.ExecutorSteps()
     episode_files = []
     for file in files:
@@ -66,7 +76,8 @@ def source_files(paths: Iterable[Path], notes: Notes) -> list[Path]:
     """Return the files that the paths name or hold, each once."""
     files: dict[Path, Path] = {}
     for path in paths:
-        for file in [path] if path.is_file() else _files_in(path, notes):
+        found = [path] if path.is_file() else _files_in(path, notes)
+        for file in found:
             files.setdefault(file.resolve(), file)
     if not files:
         raise InputError("There is nothing to import. Give a file or a folder.")
@@ -91,13 +102,14 @@ def _files_in(folder: Path, notes: Notes) -> list[Path]:
     return files
 
 
-def _records(path: Path) -> Iterator[tuple[str, Any]]:
-    """Yield each record with its first line, from one object, a list of them or JSON Lines."""
+def _records(path: Path) -> Iterator[tuple[str, object]]:
+    """Yield each record after its place, ``FILE:LINE``, from an object, a list or JSON Lines."""
     with errors_about(path):
         text = read_text(path, MAX_FILE_BYTES)
     decoder = json.JSONDecoder()
     line = 1
-    start = end = 0
+    start = 0
+    end = 0
     while _skip_between(text, end) < len(text):
         following = _skip_between(text, end)
         line += text.count("\n", start, following)
@@ -116,6 +128,7 @@ def _records(path: Path) -> Iterator[tuple[str, Any]]:
 
 
 def _skip_between(text: str, at: int) -> int:
+    """Return the offset of the next record, past any spaces, commas and brackets."""
     match = _BETWEEN_RECORDS.match(text, at)
     return match.end() if match else at
 
@@ -139,6 +152,7 @@ def _episodes(
 
 
 def _episode(fields: Record, notes: Notes) -> Episode:
+    """Return the episode of a record that has a list for each of its steps' fields."""
     description = _description(fields)
     count_unread_keys(fields, _EPISODE_KEYS, notes)
     actions = [action.strip() for action in _column(fields, "action", str)]
@@ -149,14 +163,13 @@ def _episode(fields: Record, notes: Notes) -> Episode:
     by_expert = [True] * len(actions)
     if fields.get("expert") is not None:
         by_expert = _column(fields, "expert", bool, len(actions))
+    columns = zip(actions, after, points, by_expert, strict=True)
     steps = tuple(
-        Step(action, observation, score, expert=expert)
-        for action, observation, score, expert in zip(
-            actions, after, points, by_expert, strict=True
-        )
+        Step(action, seen, score, expert=expert) for action, seen, score, expert in columns
     )
+
     # Where the first observation is the task, the live environment does not repeat it.
-    start = Step("look around", "" if _tidy(first) == description else first.strip())
+    start = Step(_OPENING_ACTION, "" if _tidy(first) == description else first.strip())
     kind = "imported" if all(by_expert) else "noisy"
     task, variation = _origin(fields)
     episode = Episode(task, variation, kind, description, start, steps)
@@ -191,14 +204,16 @@ def _origin(fields: Record) -> tuple[str, int]:
     variation = fields.get("variation")
     if variation is None:
         return task.strip(), UNKNOWN_VARIATION
-    if not re.fullmatch(r"[0-9]{1,18}", str(variation)):
+    digits = str(variation).removesuffix(".0")  # pandas writes 12.0 in a column that has gaps.
+    if not re.fullmatch(r"[0-9]{1,18}", digits):
         raise InputError(f"'variation' must be a whole number from 0, not {quote(variation)}.")
-    return task.strip(), int(variation)
+    return task.strip(), int(digits)
 
 
 def _points(fields: Record, length: int) -> list[int]:
     """Return the score after each step, up to 100. A stated outcome decides the last one."""
-    scores = _column(fields, "score", int | float, length)
+    written = _column(fields, "score", int | float | str, length)
+    scores = [read_number(value, "score") for value in written]
     if not all(-1 <= score <= 1 + 1e-6 for score in scores):
         raise InputError("'score' must lie between -1 and 1. Scale it so that a success has 1.")
     points = [points_of(score) for score in scores]
@@ -210,15 +225,19 @@ def _points(fields: Record, length: int) -> list[int]:
     return points
 
 
-def _column(fields: Record, key: str, kind: Any, length: int | None = None) -> list[Any]:
-    """Return a list's values, which may be grouped by subgoal."""
+def _column(
+    fields: Record, key: str, kind: type | UnionType, length: int | None = None
+) -> list[Any]:
+    """Return the values under a key as a flat list, though they may be grouped by subgoal."""
     listed = fields.get(key)
     if not isinstance(listed, list) or not listed:
         raise InputError(f"{key!r} must be a list that is not empty, but is {quote(listed)}.")
-    values = list(chain.from_iterable(v if isinstance(v, list) else [v] for v in listed))
+    values = []
+    for entry in listed:
+        values += entry if isinstance(entry, list) else [entry]
     wrong = [value for value in values if not isinstance(value, kind)]
     if wrong:
-        wanted = {str: "a string", bool: "true or false"}.get(kind, "a number")
+        wanted = _KIND_NAMES.get(kind, "a number")
         raise InputError(f"{key!r} holds {quote(wrong[0])}, which is not {wanted}.")
     if length is None and not 0 < len(values) <= MAX_STEPS:
         raise InputError(f"{key!r} must have 1 to {MAX_STEPS} entries, not {len(values)}.")
@@ -228,7 +247,7 @@ def _column(fields: Record, key: str, kind: Any, length: int | None = None) -> l
 
 
 def _cuts(fields: Record, notes: Notes) -> list[Cut]:
-    """Return where the file's subgoals end; nothing, if it does not say."""
+    """Return where the record's subgoals end, or nothing if it does not say."""
     labels = fields.get("subtask")
     if not labels:
         return []
@@ -239,15 +258,10 @@ def _cuts(fields: Record, notes: Notes) -> list[Cut]:
     actions = _column(fields, "action", str)
     groups = fields.get("group_action") or fields["action"]
     if groups != actions:
-        grouped = isinstance(groups, list) and all(isinstance(group, list) for group in groups)
-        if not grouped or list(chain.from_iterable(groups)) != actions:
-            raise InputError(
-                "'group_action' must hold the actions, in order, in a list per subgoal."
-            )
-        if not all(groups):
-            raise InputError("'subtask' has a subgoal that has no action.")
+        _check_groups(groups, actions)
         if len(groups) == len(subgoals):
-            return list(zip(accumulate(map(len, groups)), subgoals, strict=True))
+            ends = accumulate(len(group) for group in groups)
+            return list(zip(ends, subgoals, strict=True))
         if len(subgoals) != len(actions):
             raise InputError(
                 f"'subtask' has {len(subgoals)} entries for {len(groups)} action groups."
@@ -258,6 +272,18 @@ def _cuts(fields: Record, notes: Notes) -> list[Cut]:
         return _cuts_of_labelled_steps(subgoals)
     notes["episodes whose subgoals are not tied to actions, cut afresh"] += 1
     return []
+
+
+def _check_groups(groups: object, actions: list[str]) -> None:
+    misgrouped = InputError(
+        "'group_action' must hold the actions, in order, in a list per subgoal."
+    )
+    if not isinstance(groups, list) or not all(isinstance(group, list) for group in groups):
+        raise misgrouped
+    if list(chain.from_iterable(groups)) != actions:
+        raise misgrouped
+    if not all(groups):
+        raise InputError("'subtask' has a subgoal that has no action.")
 
 
 def _cuts_of_labelled_steps(labels: list[str]) -> list[Cut]:

@@ -30,7 +30,8 @@ class Audit(gym.Wrapper):
 def env(world):
     arguments = {"encoder": "hash:16", "actions": "discrete", "max_actions": 32, "max_steps": 10}
     env = Audit(gym.make("HierScienceWorld-v0", planner="rule", **arguments))
-    env.unwrapped._simulator, env.allowed = world.simulator, []
+    env.unwrapped._simulator = world.simulator
+    env.allowed = []
     return env
 
 
@@ -43,7 +44,8 @@ def test_stable_baselines3_trains(env, algorithm):
     model = algorithm("MultiInputPolicy", env, n_steps=16, batch_size=16, n_epochs=1, seed=0)
     before = copy.deepcopy(model.policy.state_dict())
     model.learn(32)
-    assert changed(before, model.policy) and len(env.allowed) == 32
+    assert changed(before, model.policy)
+    assert len(env.allowed) == 32
     assert all(env.allowed) == (algorithm is MaskablePPO)
 
 
@@ -67,4 +69,6 @@ def test_tianshous_dqn_trains(env):
             show_progress=False,
         )
     )
-    assert changed(before, net) and len(env.allowed) == 32 and all(env.allowed)
+    assert changed(before, net)
+    assert len(env.allowed) == 32
+    assert all(env.allowed)

@@ -32,7 +32,8 @@ def test_every_task_loads_with_its_own_description(world):
 
 
 def test_a_gold_path_terminates_with_success_and_returns_the_score(world):
-    actions, total = world.gold_path(**PLANT), 0.0
+    actions = world.gold_path(**PLANT)
+    total = 0.0
     world.reset(options=PLANT)
     for action in actions:
         _, reward, terminated, truncated, info = world.step(action)
@@ -78,7 +79,8 @@ def test_a_numbered_choice_acts_on_the_thing_that_it_names(world):
         world.reset(options=PLANT)
         choices = world.step("look at paint")[4]["memory"].choices
         seen = world.step(str(number))[0]["observation"]
-        assert len(choices) == 3 and choices[number].startswith(f"look at {seen} (")
+        assert len(choices) == 3
+        assert choices[number].startswith(f"look at {seen} (")
 
 
 def test_listing_valid_actions_changes_nothing(world):
@@ -95,7 +97,8 @@ def test_one_jvm_serves_every_reset_and_a_seed_decides_the_draw(world):
     pid = world.simulator.jvm.pid
     drawn = [world.reset(seed=seed)[1] for seed in (0, 1, 2, 0)]
     jobs = [(info["task_name"], info["variation"]) for info in drawn]
-    assert jobs[0] == jobs[3] and len(set(jobs)) == 3
+    assert jobs[0] == jobs[3]
+    assert len(set(jobs)) == 3
     assert all(variation in world.variations(task, "train") for task, variation in jobs)
     assert world.simulator.jvm.pid == pid
 
@@ -113,7 +116,8 @@ def test_simplifications_and_the_limit_on_moves(world, monkeypatch):
 def test_any_string_is_answered(world, action):
     world.reset(options=PLANT)
     obs, reward, terminated, *_ = world.step(action)
-    assert obs["observation"] and (reward, terminated) == (0, False)
+    assert obs["observation"]
+    assert (reward, terminated) == (0, False)
 
 
 @pytest.mark.parametrize("action", [3, None, "x" * 501])

@@ -39,12 +39,14 @@ def test_gymnasiums_checker_passes(start, arguments):
 @pytest.mark.parametrize("action", ["go kitchen", "go to kitchen"])
 def test_either_wording_reaches_the_kitchen(start, action):
     env, obs, _ = start(Script("Navigate to the kitchen.", "take orange"), subgoal_weight=0.5)
-    assert obs["subgoal"] == "go to kitchen" and obs in env.observation_space
+    assert obs["subgoal"] == "go to kitchen"
+    assert obs in env.observation_space
     assert not any(info["subgoal_reached"] for info in infos(env, TO_KITCHEN))
     obs, reward, _, _, info = env.step(action)
     assert (info["subgoal_reached"], info["subgoal_reward"]) == (True, 0.5)
     assert reward == info["env_reward"] + 0.5
-    assert obs["subgoal"] == "take orange" and obs in env.observation_space
+    assert obs["subgoal"] == "take orange"
+    assert obs in env.observation_space
 
 
 @pytest.mark.parametrize(
@@ -66,7 +68,9 @@ def test_either_wording_reaches_the_kitchen(start, action):
         ),
     ],
 )
-def test_each_kind_of_subgoal_pays_when_reached_and_not_before(start, room, subgoal, actions):
+def test_each_kind_of_subgoal_is_rewarded_when_reached_and_not_before(
+    start, room, subgoal, actions
+):
     options = {"task": "chemistry-mix" if "read" in subgoal else "use-thermometer", "variation": 0}
     env, *_ = start(Script(subgoal), options, simplifications="teleportAction")
     played = infos(env, [f"teleport to {room}", *actions])
@@ -86,7 +90,7 @@ def test_a_wrong_focus_terminates_without_success_or_subgoal_reward(start):
     )
 
 
-def test_declaring_done_moves_the_plan_on_and_pays_nothing(start):
+def test_declaring_done_moves_the_plan_on_and_earns_nothing(start):
     model = Script("find something green; admire it", "go to kitchen", "go to kitchen")
     env, obs, _ = start(model, queue=True)
     assert obs["subgoal"] == "find something green"
@@ -96,7 +100,7 @@ def test_declaring_done_moves_the_plan_on_and_pays_nothing(start):
     assert played[0]["memory"].action == "look around"
 
 
-def test_walking_back_and_forth_is_paid_once(start):
+def test_walking_back_and_forth_is_rewarded_once(start):
     env, *_ = start(Script("go to hallway", "go to art studio"))
     played = infos(env, ["open door to hallway", *["go to hallway", "go to art studio"] * 3])
     assert [info["subgoal_reward"] for info in played] == [0, 1, 1, 0, 0, 0, 0]
@@ -107,7 +111,8 @@ def test_a_loop_brings_a_new_plan_that_knows_what_failed(start):
     env, *_ = start(model)
     played = infos(env, ["go to foundry"] * 3)
     assert [info["subgoal_changed"] for info in played] == [False, False, True]
-    assert "go to foundry" in model.prompts[1] and "go to foundry" not in model.prompts[0]
+    assert "go to foundry" in model.prompts[1]
+    assert "go to foundry" not in model.prompts[0]
 
 
 @pytest.mark.parametrize(("prompt", "limit"), [("short", 800), ("full", 3000)])
@@ -137,7 +142,8 @@ def test_the_horizon_truncates(start):
 def test_an_ambiguous_action_offers_its_numbers(start):
     env, obs, info = start("none", actions="discrete")
     obs, *_, info = env.step(info["actions"].index("pick up wood cup"))
-    assert "Ambiguous request" in obs["observation"] and "\n2:\t" in obs["observation"]
+    assert "Ambiguous request" in obs["observation"]
+    assert "\n2:\t" in obs["observation"]
     assert [action for action in info["actions"] if action] == ["0", "1", "2"]
     assert obs["action_mask"].nonzero()[0].tolist() == [0, 1, 2]
     assert "wood cup" in env.step(2)[4]["inventory"]
@@ -187,7 +193,7 @@ def test_bad_arguments(arguments, message):
         ("put {} bowl in table", "move bowl to table", "pick up bowl"),
     ],
 )
-def test_a_new_wording_of_one_subgoal_is_not_paid_again(start, subgoal, do, undo):
+def test_a_new_wording_of_one_subgoal_is_not_rewarded_again(start, subgoal, do, undo):
     words = ["red", "small", "nice", "round", "clean", "empty", "big"]
     env, *_ = start(Script(*map(subgoal.format, words)), replan_every=1)
     played = infos(env, [do, undo] * 3)

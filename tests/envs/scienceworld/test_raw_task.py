@@ -19,7 +19,8 @@ ID = "HierScienceWorld-v0"
 def test_training_and_play_have_the_same_planner_prompts(prompt):
     with closing(find_text_task(ID, prompt)) as task:
         (demo,) = task.demonstrate(("find-animal", 3), [], None, None)
-    samples, asked = list(planner_samples(task, demo)), []
+    samples = list(planner_samples(task, demo))
+    asked = []
 
     def planner(question):
         asked.append(question)
@@ -29,11 +30,13 @@ def test_training_and_play_have_the_same_planner_prompts(prompt):
         env.reset(options={"variation": 3})
         for sample in executor_samples(task, demo):
             *_, info = env.step(sample["reply"])
-    assert info["is_success"] and asked == [sample["prompt"] for sample in samples]
+    assert info["is_success"]
+    assert asked == [sample["prompt"] for sample in samples]
     if prompt == "raw-short":
         first, second = (e.transition for e in planner_examples(task, demo, whole_plan=True))
         assert first.action == "go to outside; look around"
-        assert second.action.startswith("focus on") and "called the outside" in second.prompt
+        assert second.action.startswith("focus on")
+        assert "called the outside" in second.prompt
 
 
 def raw_demonstration(name, variation):
@@ -47,7 +50,8 @@ def test_the_expert_looks_before_it_picks_a_pot_and_waits_in_long_steps():
     subgoals = [step.subgoal for step in raw_demonstration("grow-plant", 12).steps if step.done]
     pot = subgoals.index("put apple seed in flower pot 2")
     assert subgoals[pot - 2 : pot] == ["go to greenhouse", "look around"]
-    assert "wait" in subgoals and "wait1" not in subgoals
+    assert "wait" in subgoals
+    assert "wait1" not in subgoals
 
 
 @pytest.mark.parametrize(
@@ -59,7 +63,8 @@ def test_the_expert_looks_before_it_picks_a_pot_and_waits_in_long_steps():
 )
 def test_what_the_executor_cannot_guess_is_a_subgoal_of_its_own(name, action):
     (step,) = (step for step in raw_demonstration(name, 0).steps if step.action.startswith(action))
-    assert step.done and step.subgoal == step.action
+    assert step.done
+    assert step.subgoal == step.action
 
 
 @pytest.mark.parametrize(
@@ -70,19 +75,22 @@ def test_what_the_executor_cannot_guess_is_a_subgoal_of_its_own(name, action):
     ],
 )
 def test_a_verdict_gives_its_reason_from_the_prompt(name, reason):
-    task, demo = find_text_task(ID, "raw-short"), raw_demonstration(name, 0)
+    task = find_text_task(ID, "raw-short")
+    demo = raw_demonstration(name, 0)
     *_, last = (e.transition for e in planner_examples(task, demo, whole_plan=True))
     assert re.fullmatch(rf"{reason}, so put .* box", last.action)
     finding, condition, box = re.match(r"seeing (.+?), (.+), so .* (\w+ box)", last.action).groups()
     assert f"If {condition}, place it in the {box}" in last.prompt
     assert re.search(rf"Seen: .* {finding}\b", last.prompt)
-    assert demo.steps[-1].action.endswith(box) and task.training.reached(demo)[-1]
+    assert demo.steps[-1].action.endswith(box)
+    assert task.training.reached(demo)[-1]
 
 
 def test_the_planner_sees_the_vessel_before_it_pours_paint():
     demo = raw_demonstration("chemistry-mix-paint-secondary-color", 1)
     _, last = planner_examples(find_text_task(ID, "raw-short"), demo, whole_plan=True)
-    assert "mix bowl" in last.transition.action and "a bowl" in last.transition.prompt
+    assert "mix bowl" in last.transition.action
+    assert "a bowl" in last.transition.prompt
 
 
 @pytest.mark.parametrize(
@@ -109,7 +117,7 @@ def test_under_the_raw_view_only_the_executor_or_the_clock_ends_a_subgoal():
     assert not any(info["subgoal_reached"] for info in steps)
 
 
-def test_done_after_free_text_is_paid_only_in_a_solved_episode():
+def test_done_after_free_text_is_rewarded_only_in_a_solved_episode():
     claim = Step("look around", "A room.", subgoal="find the answer", done=True)
     unsolved = Episode("", -1, "imported", "Task.", Step("", ""), (claim,))
     solved = replace(unsolved, steps=(replace(claim, score=100),))
@@ -127,7 +135,9 @@ def test_the_shipped_raw_agent_solves_a_dev_variation():
     run = hierwrap.load("scienceworld-raw")
     view = {"planner": run.planner, "prompt": "raw-short", "queue": True}
     with gym.make(ID, task="find-plant", split="dev", max_steps=30, **view) as env:
-        (_, info), over = env.reset(options={"variation": 150}), [False]
+        _, info = env.reset(options={"variation": 150})
+        over = [False]
         while not any(over):
             _, _, *over, info = env.step(run.executor.act(info))
-    assert info["is_success"] and info["subgoal_source"] == "llm"
+    assert info["is_success"]
+    assert info["subgoal_source"] == "llm"

@@ -71,7 +71,8 @@ def test_a_circuit_holds_only_while_it_has_no_loose_end():
         ("terminal 2 on red wire", "cathode on motor"),
         ("anode on motor", "cathode on battery"),
     ]
-    memory, closed = Memory(""), []
+    memory = Memory("")
+    closed = []
     for report in [*map(" is now connected to ".join, links), "motor has been disconnected"]:
         memory = memory.after("connect", report)
         closed.append(holds("connect battery, motor in a circuit", memory))

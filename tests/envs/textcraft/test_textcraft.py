@@ -39,9 +39,10 @@ def test_no_held_out_goal_is_a_training_or_dev_task():
     }
     train, dev = ({seed % 419 for seed in seeds[split]} for split in ("train", "dev"))
     assert sorted(seeds["test"]) == list(range(200))
-    assert not train & dev and train | dev == set(range(419)) - set(range(1, 200, 2))
+    assert not train & dev
+    assert train | dev == set(range(419)) - set(range(1, 200, 2))
     leaked, fair = (TASK.demonstrate(("", s), [], None, None)[0] for s in (419 + 31, 30))
-    assert TASK.imports.leak(leaked) is not None
+    assert TASK.imports.leak(leaked) is Leak.TEST
     assert TASK.imports.leak(fair) is None
 
 
@@ -50,13 +51,17 @@ def test_the_expert_recovers_from_noise_and_is_lost_without_its_turn():
         TASK.demonstrate(("depth-3", seed), ["noisy", "failing"], np.random.default_rng(0), None)
         for seed in range(20, 30)
     ]
-    demos, noisy, failing = (np.mean([e.score for e in own]) for own in zip(*plays, strict=True))
-    assert demos == 100 and noisy >= 90 and failing < noisy
+    demos, noisy, failing = (np.mean([e.score for e in kind]) for kind in zip(*plays, strict=True))
+    assert demos == 100
+    assert noisy >= 90
+    assert failing < noisy
 
 
 def test_rewording_keeps_a_plan_within_the_listed_commands_and_off_held_out_goals():
     demos = [TASK.demonstrate(("", seed), [], None, None)[0] for seed in range(300, 340)]
-    augment, rng, asked = TASK.training.augment(demos), np.random.default_rng(0), set()
+    augment = TASK.training.augment(demos)
+    rng = np.random.default_rng(0)
+    asked = set()
     for demo in demos * 20:
         reword = augment(demo, demo.description, rng)
         task = reword(demo.description)

@@ -19,11 +19,13 @@ class Narrow(ScriptedLLM):
         return sum(len(turn["content"]) for turn in conversation)
 
 
-def test_react_acts_on_its_own_thought_and_reads_it_again_later():
-    agent = ReAct(llm := ScriptedLLM(REPLIES))
+def test_react_acts_on_its_thought_and_reads_it_again_later():
+    llm = ScriptedLLM(REPLIES)
+    agent = ReAct(llm)
     assert agent([View(task="Boil water.")]) == [("activate stove", "llm")]
     assert llm.conversations[1] == [llm.conversations[0][0] + " Heat it.\nAction:"]
-    agent([View(task="Boil water.", history=[("activate stove", seen := "It is on. " * 99)])])
+    seen = "It is on. " * 99
+    agent([View(task="Boil water.", history=[("activate stove", seen)])])
     assert llm.conversations[2][1:] == [
         "Thought: Heat it.\nAction: activate stove",
         f"Observation: {seen}\nThought:",
@@ -39,9 +41,11 @@ def test_a_reasoning_models_thinking_is_never_played(reply, action):
 
 def test_the_oldest_steps_and_then_the_end_of_an_observation_give_way_to_the_context():
     history = [(f"act {step}", "x" * 200) for step in range(50)]
-    ReAct(llm := Narrow(REPLIES))([View(history=history), View(history=[("look", "y" * 5000)])])
+    llm = Narrow(REPLIES)
+    ReAct(llm)([View(history=history), View(history=[("look", "y" * 5000)])])
     many, long = llm.conversations[:2]
-    assert many[1::2] == ["Action: act 48", "Action: act 49"] and "x" * 200 in many[2]
+    assert many[1::2] == ["Action: act 48", "Action: act 49"]
+    assert "x" * 200 in many[2]
     assert sum(map(len, long)) == 800
 
 

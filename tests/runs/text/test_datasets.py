@@ -39,7 +39,8 @@ def test_it_holds_solved_noisy_and_failing_episodes(built):
 
 def test_samples_follow_their_episode(built):
     demo = next(read_episodes(built / "episodes.jsonl"))
-    plan, steps = rows(built / "planner.jsonl")[0]["plan"], rows(built / "executor.jsonl")
+    plan = rows(built / "planner.jsonl")[0]["plan"]
+    steps = rows(built / "executor.jsonl")
     steps = steps[: len(demo.steps)]
     assert [step["subgoal"] for step in steps if step["reply"].endswith(" [done]")] == plan
     assert all(step["subgoal_reached"] == step["terminal"] for step in steps)
@@ -71,8 +72,10 @@ def test_no_dev_or_test_variation_is_in_any_dataset(built, tmp_path, monkeypatch
     stored = {(row["task"], row["variation"]) for name in FILES[:3] for row in rows(built / name)}
     with ScienceWorld() as env:
         dev, test = ({(t, v) for t in TASKS for v in env.variations(t, s)} for s in ("dev", "test"))
-    assert len(test) == 1819 and {task for task, _ in asked} == set(TASKS)
-    assert stored <= set(asked) and not set(asked) & (dev | test)
+    assert len(test) == 1819
+    assert {task for task, _ in asked} == set(TASKS)
+    assert stored <= set(asked)
+    assert not set(asked) & (dev | test)
 
 
 def test_a_gold_path_that_falls_short_is_left_out_and_counted(tmp_path, monkeypatch):
@@ -90,7 +93,8 @@ def test_hugging_face_datasets_loads_each_file(built, tmp_path):
 
 def test_a_models_cuts_are_verified(built):
     demo = next(read_episodes(built / "episodes.jsonl"))
-    last, prompts = len(demo.steps), []
+    last = len(demo.steps)
+    prompts = []
     replies = ["1-2: wander", f"1-{last}: go to foundry", f"```\n1-{last}: deliver a plant\n```"]
 
     def model(prompt):
@@ -98,7 +102,8 @@ def test_a_models_cuts_are_verified(built):
         return replies[len(prompts) - 1]
 
     cut = cut_by_llm(demo, model)
-    assert f"covered 2 of the {last}" in prompts[1] and "is not what step" in prompts[2]
+    assert f"covered 2 of the {last}" in prompts[1]
+    assert "is not what step" in prompts[2]
     assert (cut.subgoal_source, {s.subgoal for s in cut.steps}) == ("llm", {"deliver a plant"})
     fallen = cut_by_llm(demo, lambda prompt: "No idea.")
     assert (fallen.subgoal_source, fallen.steps) == ("fallback", demo.steps)

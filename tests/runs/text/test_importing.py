@@ -66,9 +66,21 @@ def test_the_rule_cuts_where_the_file_does_not_say_which_actions_serve_which_goa
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
 def test_lists_and_lines_read_alike_however_they_were_saved(tmp_path, encoding):
-    clean, line = read(tmp_path, json.dumps([GLIDER, MULTI2], indent=1)), json.dumps(GLIDER)
+    clean = read(tmp_path, json.dumps([GLIDER, MULTI2], indent=1))
+    line = json.dumps(GLIDER)
     assert len(clean) == 2
     assert read(tmp_path, f"\r\n{line}\r\n\r\n{line}", encoding) == clean
+
+
+@pytest.mark.parametrize("variation", [12, 12.0, "12"], ids=repr)
+def test_a_variation_is_read_as_tables_export_it(tmp_path, variation):
+    (episode,) = read(tmp_path, json.dumps(GLIDER | {"variation": variation}))
+    assert episode.variation == 12
+
+
+def test_scores_that_were_exported_as_text_are_read(tmp_path):
+    (episode,) = read(tmp_path, json.dumps(GLIDER | {"score": ["0.0", "0.5", "1"]}))
+    assert [step.score for step in episode.steps] == [0, 50, 100]
 
 
 @pytest.mark.parametrize(
@@ -76,6 +88,8 @@ def test_lists_and_lines_read_alike_however_they_were_saved(tmp_path, encoding):
     [
         ({"next_obs": SEEN}, "'next_obs' has 4 entries, but there are 3 actions"),
         ({"score": [0, 50, 100]}, "between -1 and 1"),
+        ({"score": [0, "n/a", 1]}, "'score' holds 'n/a', which is not a number"),
+        ({"variation": 12.5}, "'variation' must be a whole number"),
         ({"action": None}, "'action' must be a list"),
         ({"obs": [1, 2, 3]}, "'obs' holds 1"),
         ({"group_action": [ACTIONS[1:]]}, "must hold the actions"),
@@ -118,9 +132,11 @@ def test_any_value_is_read_or_refused(tmp_path_factory, key, value):
 
 
 def test_the_command_writes_a_dataset_or_nothing(tmp_path, capsys):
-    source, out = tmp_path / "glider.json", tmp_path / "out"
+    source = tmp_path / "glider.json"
+    out = tmp_path / "out"
     command = ["data", "--import", str(source), "--out", str(out)]
-    assert main(command) == 2 and not out.exists()
+    assert main(command) == 2
+    assert not out.exists()
     source.write_text(json.dumps(GLIDER))
     assert main(command) == 0
     assert "2 planner, 3 executor" in capsys.readouterr().out
@@ -153,7 +169,8 @@ def test_column_wise_folders_give_the_episode_that_they_were_made_from(tmp_path)
     for name, columns in {"high_data": PLANNER_COLUMNS, "low_data": EXECUTOR_COLUMNS}.items():
         (tmp_path / name).mkdir()
         (tmp_path / name / "expert.json").write_text(json.dumps(columns, indent=4))
-    high, low = tmp_path / "high_data", tmp_path / "low_data"
+    high = tmp_path / "high_data"
+    low = tmp_path / "low_data"
     assert list(read_foreign([high, low])) == original
     (alone,) = read_foreign([high])
     assert [step.observation for step in alone.steps] == ["", *SEEN[2:]]

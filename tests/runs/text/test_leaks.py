@@ -13,8 +13,11 @@ from hierwrap.envs.scienceworld.task import ScienceWorldTask, shared_world
 from hierwrap.envs.text.gym_task import GymTextTask
 from hierwrap.envs.text.leaks import Leak
 from hierwrap.envs.textcraft import TextCraftTask
+from hierwrap.runs.config import Config
+from hierwrap.runs.recipes import train
 from hierwrap.runs.text.datasets import check_no_test_data, import_dataset
 from hierwrap.runs.text.episode_files import read_episodes
+from tests.policies.llm.tiny import tiny_model
 
 COMMANDS = "Crafting commands:\ncraft 1 hopper using 5 iron ingot, 1 chest"
 HELD_OUT_GOAL = "lectern"
@@ -54,6 +57,22 @@ def test_an_imported_held_out_goal_is_refused(goal_first, tmp_path):
     episodes = read_episodes(tmp_path / "data" / "episodes.jsonl")
     with pytest.raises(InputError, match="holds 1 episodes of test variations"):
         check_no_test_data(tmp_path, TextCraftTask(), episodes)
+
+
+def test_training_refuses_a_planners_columns_whose_task_begins_with_a_held_out_goal(tmp_path):
+    observations = ["[]. Current observation: (start)", "['inventory'] Current observation: Ok."]
+    columns = {
+        "task_description": [f"You are a planner.\n craft {HELD_OUT_GOAL}\n\n{COMMANDS}"],
+        "subtask": [["look in the bag"]],
+        "obs": [[f"Group action:{text}" for text in observations]],
+        "reward": [[1]],
+        "done": [[True]],
+    }
+    (tmp_path / "high.json").write_text(json.dumps(columns))
+    import_dataset(tmp_path / "data", [tmp_path / "high.json"], env_id="HierTextCraft-v0")
+    settings = {"multi2": {"model": tiny_model(), "data": str(tmp_path / "data")}}
+    with pytest.raises(InputError, match="holds 1 episodes of test variations"):
+        train(Config("HierTextCraft-v0", "multi2", settings=settings), tmp_path / "run")
 
 
 def test_test_data_can_be_dropped_and_the_rest_reads_as_the_live_task(goal_first, tmp_path):

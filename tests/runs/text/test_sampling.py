@@ -104,7 +104,8 @@ def test_a_family_can_be_given_a_larger_share():
 
 def test_only_whole_words_of_a_subject_that_is_a_thing_in_the_prompt_are_renamed():
     def renamed(episode, prompt):
-        subject_of, rng = ScienceWorldTask().training.subject, np.random.default_rng(0)
+        subject_of = ScienceWorldTask().training.subject
+        rng = np.random.default_rng(0)
         return rename_subject([r"a\1"], subject_of, episode, prompt, rng)(prompt + " tin")
 
     assert renamed(ending_with("tin", 100), "heat tin, no painting") == r"heat a\1, no painting a\1"
