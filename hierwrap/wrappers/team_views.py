@@ -160,7 +160,7 @@ class JointTeam(_OneWorld, gym.Env):
     def reset(self, *, seed: int | None = None, options: Info | None = None) -> tuple[Tree, Info]:
         super().reset(seed=seed)
         obs, info = self.batch.reset(seed=seed, options=[options or {}])
-        return self._join(obs, info)
+        return self._without_world_axis(obs, info)
 
     def step(self, action: Any) -> tuple[Tree, float, bool, bool, Info]:
         if is_tensor(action):
@@ -168,10 +168,10 @@ class JointTeam(_OneWorld, gym.Env):
         check_action(action, self.action_space)
         actions = trees.map_space(_add_world_axis, self.batch.action_space, action)
         obs, _, terminated, truncated, info = self.batch.step(actions, autoreset=False)
-        obs, info = self._join(obs, info)
+        obs, info = self._without_world_axis(obs, info)
         return obs, _total_reward(info), bool(terminated), bool(truncated), info
 
-    def _join(self, obs: Tree, info: Info) -> tuple[Tree, Info]:
+    def _without_world_axis(self, obs: Tree, info: Info) -> tuple[Tree, Info]:
         """Return the batch's observation and info without the world axis, and with mean rewards."""
         obs = map_tree(_first_world, obs)
         info = map_tree(_first_world, info)
