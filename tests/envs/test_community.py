@@ -36,7 +36,8 @@ def test_a_folder_imports_only_public_names(folder):
     used = {
         n.attr for n in nodes if isinstance(n, ast.Attribute) and ast.unparse(n.value) == "hierwrap"
     }
-    assert used and used <= set(hierwrap.__all__)
+    assert used
+    assert used <= set(hierwrap.__all__)
 
 
 def test_the_libraries_checks_pass():
@@ -63,7 +64,8 @@ def test_every_minigrid_id_resets_and_steps():
 
 
 def test_every_foraging_id_resets_and_steps():
-    for task in (tasks := ids_of(lbforaging)):
+    tasks = ids_of(lbforaging)
+    for task in tasks:
         env = hierwrap.parallel_env("HierForaging-v0", task=task, planner="first")
         env.reset(seed=0)
         obs = env.step(dict.fromkeys(env.agents, 1))[0]
@@ -72,17 +74,19 @@ def test_every_foraging_id_resets_and_steps():
 
 
 def test_the_memory_is_true_and_holds_only_what_was_in_view():
-    env, stock = gym.make("HierMiniGrid-v0", planner="random"), gym.make("MiniGrid-LockedRoom-v0")
-    env.reset(seed=0), stock.reset(seed=0)
-    game, viewed = stock.unwrapped, set()
-    for action in [
-        LEFT,
-        RIGHT,
-        *np.random.default_rng(0).choice([LEFT, FORWARD, FORWARD, TOGGLE], 150),
-    ]:
-        info, (view, reward, *_) = env.step(action)[4], stock.step(action)
+    env = gym.make("HierMiniGrid-v0", planner="random")
+    stock = gym.make("MiniGrid-LockedRoom-v0")
+    env.reset(seed=0)
+    stock.reset(seed=0)
+    game = stock.unwrapped
+    viewed = set()
+    wandering = np.random.default_rng(0).choice([LEFT, FORWARD, FORWARD, TOGGLE], 150)
+    for action in [LEFT, RIGHT, *wandering]:
+        info = env.step(action)[4]
+        view, reward, *_ = stock.step(action)
         for cell in np.ndindex(game.width, game.height):
-            if (place := game.relative_coords(*cell)) and view["image"][place][0]:
+            place = game.relative_coords(*cell)
+            if place is not None and view["image"][place][0]:
                 viewed.add(cell)
         assert info["env_reward"] == reward
     memory = info["memory"]
@@ -130,36 +134,49 @@ def test_the_executors_view_turns_with_the_agent():
     env = gym.make("HierMiniGrid-v0", task="MiniGrid-DoorKey-5x5-v0", planner="none")
     env.reset(seed=1)
     views = [env.step(LEFT)[0]["observation"][:-1].reshape(5, 7, 7) for _ in range(4)]
-    key, door = (
-        np.argwhere(view[plane]).tolist() for view, plane in [(views[3], 3), (views[0], 4)]
-    )
-    assert key == door == [[4, 3]]
+    portable_plane = views[3][3]  # after a full turn, the key is ahead again
+    door_plane = views[0][4]  # after one turn, the door is
+    assert np.argwhere(portable_plane).tolist() == [[4, 3]]
+    assert np.argwhere(door_plane).tolist() == [[4, 3]]
 
 
-@pytest.mark.parametrize("missions", ["train", "held-out"])
-def test_held_out_missions_share_no_combination_with_training(missions):
+def objects_named_in(missions):
     env = gym.make(
         "HierMiniGrid-v0", task="BabyAI-PutNextLocal-v0", planner="none", missions=missions
     )
     texts = [env.reset(seed=seed)[1]["mission"] for seed in range(40)]
-    named = set(re.findall(r"\w+ (?:key|ball|box)", " ".join(texts)))
-    assert (
-        named == HELD_OUT if missions == "held-out" else len(named - HELD_OUT) == len(named) == 12
-    )
+    return set(re.findall(r"\w+ (?:key|ball|box)", " ".join(texts)))
+
+
+def test_held_out_missions_name_just_the_held_out_objects():
+    assert objects_named_in("held-out") == HELD_OUT
+
+
+def test_training_missions_name_all_the_other_objects():
+    named = objects_named_in("train")
+    assert named.isdisjoint(HELD_OUT)
+    assert len(named) == 12
 
 
 def test_foragers_get_upstreams_rewards_and_see_what_it_shows():
     task = "Foraging-2s-6x6-2p-1f-v3"
-    env, outcomes = hierwrap.parallel_env("HierForaging-v0", task=task, planner="first"), set()
+    env = hierwrap.parallel_env("HierForaging-v0", task=task, planner="first")
+    outcomes = set()
     for seed in range(12):
-        stock, rng = gym.make(task, disable_env_checker=True), np.random.default_rng(seed)
-        env.reset(seed=seed), stock.reset(seed=seed)
+        stock = gym.make(task, disable_env_checker=True)
+        rng = np.random.default_rng(seed)
+        env.reset(seed=seed)
+        stock.reset(seed=seed)
         while env.agents:
             actions = rng.integers(6, size=2)
             *_, terminated, truncated, infos = env.step(dict(zip(env.agents, actions, strict=True)))
             obs, rewards, over, *_ = stock.step(actions)
-            for own, reward, info in zip(obs, rewards, infos.values(), strict=True):
-                assert (info["env_reward"], len(info["sight"].foods)) == (reward, own[2] > 0)
-        assert over and terminated["agent_0"] == info["is_success"] != truncated["agent_0"]
+            for view, reward, info in zip(obs, rewards, infos.values(), strict=True):
+                sees_the_food = view[2] > 0
+                assert info["env_reward"] == reward
+                assert len(info["sight"].foods) == sees_the_food
+        assert over
+        assert terminated["agent_0"] == info["is_success"]
+        assert truncated["agent_0"] != info["is_success"]
         outcomes.add(info["is_success"])
     assert outcomes == {True, False}

@@ -1,4 +1,4 @@
-"""A copy of an environment goes on from where the original was, and on its own."""
+"""A copy of an environment goes on from where the original was, and independently."""
 
 import copy
 import pickle
@@ -16,7 +16,9 @@ def pickled(env):
 
 def play(env, steps=10):
     env.action_space.seed(0)
-    return [env.step(env.action_space.sample())[:4] for _ in range(steps)], env.reset()[0]
+    outcomes = [env.step(env.action_space.sample())[:4] for _ in range(steps)]
+    next_obs, _ = env.reset()
+    return outcomes, next_obs
 
 
 @pytest.mark.parametrize("duplicate", [copy.deepcopy, pickled])
@@ -43,6 +45,6 @@ def test_a_copy_plays_the_same_episodes(duplicate, env_id, arguments):
 
 @pytest.mark.parametrize("duplicate", [copy.deepcopy, pickled])
 @pytest.mark.parametrize("make", [hierwrap.parallel_env, hierwrap.batched_env])
-def test_the_other_faces_are_copied_too(duplicate, make):
+def test_the_other_wrappers_are_copied_too(duplicate, make):
     env = make("HierPassage-v0", planner="rule")
     assert repr(duplicate(env).reset(seed=1)[0]) == repr(env.reset(seed=1)[0])

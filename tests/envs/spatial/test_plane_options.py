@@ -1,4 +1,4 @@
-"""Subgoals on a user's own plane, with public names only."""
+"""Subgoals on a user's plane, with public names only."""
 
 import gymnasium as gym
 import numpy as np
@@ -7,6 +7,7 @@ from mpe2 import simple_v3
 
 import hierwrap
 from hierwrap.envs.spatial import plane_options
+from tests.fakes import Script
 
 PLANE = gym.spaces.Box(-np.inf, np.inf, (4,), np.float32)
 PUSHES = gym.spaces.Box(-1, 1, (2,), np.float32)
@@ -15,7 +16,10 @@ PUSHES = gym.spaces.Box(-1, 1, (2,), np.float32)
 class Boats:
     """A batch of boats that observe their position and a harbour's."""
 
-    num_envs, agents, observation_space, action_space = 3, ("a", "b"), PLANE, PUSHES
+    num_envs = 3
+    agents = ("a", "b")
+    observation_space = PLANE
+    action_space = PUSHES
 
     def __init__(self):
         self.obs = np.zeros((3, 2, 4), np.float32)
@@ -33,7 +37,8 @@ class Boats:
 class Boat(gym.Env):
     """One boat, with a round island between it and the harbour."""
 
-    observation_space, action_space = PLANE, PUSHES
+    observation_space = PLANE
+    action_space = PUSHES
 
     def reset(self, *, seed=None, options=None):
         super().reset(seed=seed)
@@ -47,8 +52,12 @@ class Boat(gym.Env):
 
 
 def at_sea(**arguments):
-    own = {"position": lambda obs, info: obs[..., :2], "goal": lambda obs, info: obs[..., 2:]}
-    return plane_options(**own | {"stride": 3} | arguments)
+    defaults = {
+        "position": lambda obs, info: obs[..., :2],
+        "goal": lambda obs, info: obs[..., 2:],
+        "stride": 3,
+    }
+    return plane_options(**(defaults | arguments))
 
 
 def is_water(points, obs, info):
@@ -60,29 +69,35 @@ def boat(planner="rule"):
 
 
 @pytest.mark.parametrize("subgoals", ["directions", "positions"])
-def test_a_batch_that_follows_the_rule_arrives_and_is_paid(subgoals):
+def test_a_batch_that_follows_the_rule_arrives_and_is_rewarded(subgoals):
     env = hierwrap.BatchedSubgoalWrapper(Boats(), "rule", **at_sea(subgoals=subgoals))
-    obs, won = env.reset(seed=0)[0], np.zeros(3, bool)
+    obs = env.reset(seed=0)[0]
+    won = np.zeros(3, bool)
     for step in range(40):
         obs, rewards, terminated, _, _ = env.step(obs["subgoal"].clip(-1, 1))
-        assert step or (rewards > 0.1).all()
+        if step == 0:
+            assert (rewards > 0.1).all()
         won |= terminated
     assert won.all()
 
 
 def test_a_gymnasium_agent_is_led_round_an_obstacle():
-    env, terminated, truncated = boat(), False, False
+    env = boat()
+    terminated = False
+    truncated = False
     obs, _ = env.reset(seed=0)
     while not (terminated or truncated):
         obs, _, terminated, truncated, _ = env.step(obs["subgoal"].clip(-1, 1))
-        assert obs in env.observation_space and np.linalg.norm(obs["observation"][:2]) > 1.9
+        assert obs in env.observation_space
+        assert np.linalg.norm(obs["observation"][:2]) > 1.9
     assert terminated
 
 
 def test_the_model_reads_navigations_prompt_about_the_users_plane():
-    prompts = []
-    assert boat(lambda p: prompts.append(p) or "north").reset(seed=0)[1]["subgoal"] == "north"
-    assert prompts == ["The goal is east. Blocked: east. Where to?"]
+    llm = Script("north")
+    _, info = boat(llm).reset(seed=0)
+    assert info["subgoal"] == "north"
+    assert llm.prompts == ["The goal is east. Blocked: east. Where to?"]
 
 
 def test_a_pettingzoo_agent_gets_nearer_to_its_landmark():
@@ -95,14 +110,16 @@ def test_a_pettingzoo_agent_gets_nearer_to_its_landmark():
         distances.append(np.linalg.norm(obs["observation"][2:]))
         x, y = obs["subgoal"] - obs["observation"][:2]
         obs = env.step({"agent_0": 1 + np.argmax([-x, x, -y, y])})[0]["agent_0"]
-    assert distances[0] > 0.5 and distances[-1] < 0.15
+    assert distances[0] > 0.5
+    assert distances[-1] < 0.15
 
 
 @pytest.mark.filterwarnings("ignore:.*Overriding environment")
 def test_a_registered_plane_runs_as_a_batch():
     hierwrap.register("OwnBoat-v0", boat)
     obs, info = hierwrap.batched_env("OwnBoat-v0", 2).reset(seed=0)
-    assert obs["subgoal"].shape == (2, 1, 2) and info["subgoal"][1, 0] == "northeast"
+    assert obs["subgoal"].shape == (2, 1, 2)
+    assert info["subgoal"][1, 0] == "northeast"
 
 
 @pytest.mark.parametrize(
@@ -116,6 +133,6 @@ def test_a_registered_plane_runs_as_a_batch():
         ({"prompt": "compakt"}, "Did you mean 'compact'"),
     ],
 )
-def test_a_slip_is_named(arguments, message):
+def test_a_bad_argument_is_named(arguments, message):
     with pytest.raises(hierwrap.HierwrapError, match=message):
         hierwrap.SubgoalWrapper(Boat(), "rule", **at_sea(**arguments)).reset(seed=0)

@@ -19,14 +19,17 @@ def terrain_members(cliffs, levels):
 
 
 def archive(members):
-    body, hashes, blocks = b"", [], []
+    body = b""
+    hashes = []
+    blocks = []
     for index, (name, content) in enumerate(members.items()):
         packed = min(content, b"\x02" + zlib.compress(content), key=len)
         hashes += [_HASHER._hash(name, "HASH_A"), _HASHER._hash(name, "HASH_B"), 0, index]
         blocks += [32 + len(body), len(packed), len(content), _STORED_WHOLE_AND_COMPRESSED]
         body += packed
     tables = _encrypt(hashes, "(hash table)") + _encrypt(blocks, "(block table)")
-    at, count = 32 + len(body), len(members)
+    at = 32 + len(body)
+    count = len(members)
     fields = 32, at + len(tables), 0, 3, at, at + 16 * count, count, count
     return struct.pack("<4s2I2H4I", b"MPQ\x1a", *fields) + body + tables
 
@@ -37,7 +40,8 @@ def _levels(levels):
 
 def _encrypt(words, table):
     """The cipher is a stream that depends on earlier words, so decrypting a zero reveals it."""
-    key, secret = _HASHER._hash(table, "TABLE"), b""
+    key = _HASHER._hash(table, "TABLE")
+    secret = b""
     for word in words:
         stream = _HASHER._decrypt(secret + bytes(4), key)[-4:]
         secret += struct.pack("<I", word ^ int.from_bytes(stream, "little"))

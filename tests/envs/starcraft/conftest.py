@@ -12,7 +12,8 @@ def mosmac_map():
 
     def find(kind):
         folder = Path(os.environ.get("MOSMAC_MAPS", _BESIDE_THE_CHECKOUT))
-        if not (path := folder / f"4t_vs_4t_large_{kind}.SC2Map").is_file():
+        path = folder / f"4t_vs_4t_large_{kind}.SC2Map"
+        if not path.is_file():
             pytest.skip("Set MOSMAC_MAPS to the folder of MOSMAC's maps.")
         return path
 

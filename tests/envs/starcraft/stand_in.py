@@ -4,7 +4,9 @@ import numpy as np
 from pysc2.lib import protocol
 from s2clientprotocol import raw_pb2, sc2api_pb2
 
-_MOVE, _ATTACK, _TANK = 16, 23, 1936
+_MOVE = 16
+_ATTACK = 23
+_TANK = 1936
 
 
 class StandIn:
@@ -13,7 +15,9 @@ class StandIn:
     data_dir = "nowhere"
 
     def __init__(self, passable, allies, enemies):
-        self.passable, self.starts, self.processes = passable, {1: allies, 2: enemies}, []
+        self.passable = passable
+        self.starts = {1: allies, 2: enemies}
+        self.processes = []
 
     def map_data(self, path):
         return b""
@@ -25,8 +29,12 @@ class StandIn:
 
 class Process:
     def __init__(self, game):
-        self.game, self.controller, self.running = game, self, True
-        self.units, self.orders, self.connected = {}, {}, True
+        self.game = game
+        self.controller = self
+        self.running = True
+        self.units = {}
+        self.orders = {}
+        self.connected = True
         self.doomed = []
         """Owners who lose a unit in the next step."""
 
@@ -41,7 +49,8 @@ class Process:
 
     def game_info(self):
         info = sc2api_pb2.ResponseGameInfo()
-        raw, (height, width) = info.start_raw, self.game.passable.shape
+        raw = info.start_raw
+        (height, width) = self.game.passable.shape
         raw.map_size.x = raw.playable_area.p1.x = width
         raw.map_size.y = raw.playable_area.p1.y = height
         raw.pathing_grid.bits_per_pixel = 1
@@ -68,13 +77,15 @@ class Process:
         for tag, order in self.orders.items():
             to = order.target_world_space_pos
             if order.ability_id == _MOVE and self._is_open(to):
-                self.units[tag].pos.x, self.units[tag].pos.y = to.x, to.y
+                self.units[tag].pos.x = to.x
+                self.units[tag].pos.y = to.y
         for order in self.orders.values():
             if order.ability_id == _ATTACK:
                 self.units.pop(order.target_unit_tag, None)
         for owner in self.doomed:
             del self.units[next(tag for tag, unit in self.units.items() if unit.owner == owner)]
-        self.orders, self.doomed = {}, []
+        self.orders = {}
+        self.doomed = []
         if not self.units:  # SMAC's maps have a trigger that does this
             self._spawn()
 
@@ -88,5 +99,6 @@ class Process:
             for x, y in places:
                 tag = len(self.units) + 1
                 unit = raw_pb2.Unit(tag=tag, owner=owner, unit_type=_TANK, health=9, health_max=9)
-                unit.pos.x, unit.pos.y = x, y
+                unit.pos.x = x
+                unit.pos.y = y
                 self.units[tag] = unit

@@ -18,6 +18,7 @@ from hierwrap.envs.starcraft.simulator import TerrainWorlds
 from hierwrap.envs.starcraft.tasks import wrap_field
 from hierwrap.runs.rollout import play
 from hierwrap.wrappers.team_views import JointTeam, ParallelTeam
+from tests.fakes import Script
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*(Box observation|rendered image|spec)")
 
@@ -25,7 +26,10 @@ pytestmark = pytest.mark.filterwarnings("ignore:.*(Box observation|rendered imag
 class SimulatedGame:
     """Two units on the simulator. One enemy stands still, and loses a quarter to each attack."""
 
-    n_agents, n_enemies, map_x, map_y = 2, 1, 128, 128
+    n_agents = 2
+    n_enemies = 1
+    map_x = 128
+    map_y = 128
     obs_direction_command = obs_distance_target = True
 
     def __init__(self, seed, enemy=(40, 50), limit=30):
@@ -33,12 +37,20 @@ class SimulatedGame:
         cliffs[120:, :8] = True
         terrain = Terrain(cliffs, np.ones(cliffs.shape), MOSMAC.points[0], MOSMAC.points[-1])
         self.worlds = TerrainWorlds([terrain], 1, 2, 2, "cpu", FieldSettings(memory=False))
-        self.pathing_grid, self.seed, self.enemy, self.limit = ~cliffs.T, seed, enemy, limit
-        self.launches, self.closed, self.crash = 0, False, False
+        self.pathing_grid = ~cliffs.T
+        self.seed = seed
+        self.enemy = enemy
+        self.limit = limit
+        self.launches = 0
+        self.closed = False
+        self.crash = False
 
     def reset(self, path_sequences=None, final_target_index=None):
         self.worlds.reset(np.ones(1, bool), None if self.launches else self.seed)
-        self.launches, self.steps, self.health, self.enemy_health = 1, 0, [1, 1], 1
+        self.launches = 1
+        self.steps = 0
+        self.health = [1, 1]
+        self.enemy_health = 1
         self.current_path = path_sequences
 
     @property
@@ -65,7 +77,8 @@ class SimulatedGame:
         if (np.linalg.norm(self.worlds.positions[0] - self.target_SP_loc, axis=1) >= 5).any():
             return False
         print("Upstream prints here.")
-        if onward := self.current_path[self.current_path.index(self.target_SP_id) + 1 :]:
+        onward = self.current_path[self.current_path.index(self.target_SP_id) + 1 :]
+        if onward:
             self.target_SP_id = onward[0]
         return not onward
 
@@ -113,44 +126,49 @@ def test_the_adapter_passes_both_libraries_checks():
 
 
 def test_the_planner_reads_the_games_pathing_grid_the_right_way_round():
-    (env := battle()).reset(seed=0)
+    env = battle()
+    env.reset(seed=0)
     points = np.array([[[4, 124], [124, 4]]])
     assert env.env.grids.is_open(np.zeros(1, int), points).tolist() == [[False, True]]
 
 
-def test_an_enemy_is_attacked_once_seen_and_its_health_is_paid_for():
+def test_an_enemy_is_attacked_once_seen_and_its_health_is_rewarded():
     env = battle()
     obs, info = env.reset(seed=0)
-    paid, terminated = 0, False
+    earned = 0
+    terminated = False
     while not terminated:
         attacking = info["subgoal"][0, 0] == "attack enemy 0"
-        assert attacking == env.env.enemy_in_sight.item() == obs["subgoal"][0, 0, 2]
+        assert attacking == env.env.enemy_in_sight.item()
+        assert attacking == obs["subgoal"][0, 0, 2]
         actions = env.env.steer(obs["subgoal"])
         obs, _, terminated, truncated, info = env.step(actions, autoreset=False)
-        paid += attacking * info["subgoal_reward"][0, 0].item()
+        earned += attacking * info["subgoal_reward"][0, 0].item()
         assert not truncated
-    assert info["is_success"] and info["battle_won"] and info["dead_enemies"] == 1
+    assert info["is_success"]
+    assert info["battle_won"]
+    assert info["dead_enemies"] == 1
     assert info["subgoal_reached"].all()
-    assert paid == pytest.approx(6 * 1.05)
+    assert earned == pytest.approx(6 * 1.05)
 
 
-def test_health_that_comes_back_is_not_paid_for_again():
+def test_health_that_comes_back_is_not_rewarded_again():
     env = battle(enemy=MOSMAC.points[0])
     env.reset(seed=0)
-    paid = []
+    earned = []
     for _ in range(3):
-        paid.append(env.step(torch.tensor([[FIRST_ATTACK, STOP]]))[4]["subgoal_reward"][0, 0])
+        earned.append(env.step(torch.tensor([[FIRST_ATTACK, STOP]]))[4]["subgoal_reward"][0, 0])
         env.env.games[0].enemy_health = 1
-    assert paid == [1.5, 0, 0]
+    assert earned == [1.5, 0, 0]
 
 
 @pytest.mark.parametrize("prompt", ["compact", "detailed"])
 def test_no_prompt_shows_an_enemy_out_of_sight(prompt):
     def first_prompt(enemy):
-        seen = []
+        llm = Script("east")
         field = SmacWorlds(lambda seed: SimulatedGame(seed, enemy), 1, 6, "cpu", FieldSettings())
-        wrap_field(field, lambda p: seen.append(p) or "east", prompt=prompt).reset(seed=0)
-        return seen[0]
+        wrap_field(field, llm, prompt=prompt).reset(seed=0)
+        return llm.prompts[0]
 
     assert first_prompt((90, 90)) == first_prompt((30, 100))
     assert "attack enemy 0" in first_prompt(MOSMAC.points[0])
@@ -163,37 +181,49 @@ def test_a_dead_unit_leaves_and_a_dead_team_is_defeated():
     game.health[0] = 0
     team.batch.env._read_game(0)
     obs, _, terminated, _, infos = team.step({"agent_0": STOP, "agent_1": STOP})
-    assert terminated == {"agent_0": True, "agent_1": False} and team.agents == ["agent_1"]
+    assert terminated == {"agent_0": True, "agent_1": False}
+    assert team.agents == ["agent_1"]
     assert obs["agent_0"]["action_mask"].tolist() == [1, 0, 0, 0, 0, 0, 0]
-    assert infos["agent_0"]["subgoal"] == "" != infos["agent_1"]["subgoal"]
+    assert infos["agent_0"]["subgoal"] == ""
+    assert infos["agent_1"]["subgoal"] != ""
     game.health[1] = 0
     team.batch.env._read_game(0)
     _, _, terminated, truncated, infos = team.step({"agent_1": STOP})
-    assert terminated["agent_1"] and not truncated["agent_1"] and not infos["agent_1"]["battle_won"]
+    assert terminated["agent_1"]
+    assert not truncated["agent_1"]
+    assert not infos["agent_1"]["battle_won"]
 
 
 def test_a_time_out_is_truncated_and_restarts_the_same_process():
-    (env := battle(limit=3)).reset(seed=0)
+    env = battle(limit=3)
+    env.reset(seed=0)
     game = env.env.games[0]
     ends = [tuple(map(bool, env.step(torch.full((1, 2), STOP))[2:4])) for _ in range(3)]
     assert ends == [(False, False), (False, False), (False, True)]
-    assert env.env.games == [game] and not game.closed
-    env.close(), env.close()
+    assert env.env.games == [game]
+    assert not game.closed
+    env.close()
+    env.close()
     assert game.closed
 
 
 def test_a_crash_is_no_defeat_and_only_that_game_is_replaced():
-    (env := battle(worlds=2)).reset(seed=0)
+    env = battle(worlds=2)
+    env.reset(seed=0)
     first, second = env.env.games
     first.crash = True
     _, _, terminated, truncated, info = env.step(torch.full((2, 2), STOP))
-    assert truncated.tolist() == info["game_crashed"].tolist() == [True, False]
+    assert truncated.tolist() == [True, False]
+    assert info["game_crashed"].tolist() == [True, False]
     assert not terminated.any()
-    assert first.closed and env.env.games[0] is not first and env.env.games[1] is second
+    assert first.closed
+    assert env.env.games[0] is not first
+    assert env.env.games[1] is second
 
 
 def test_the_planners_route_reaches_the_game_and_nothing_is_printed(capsys):
-    options, passed = FieldSettings(waypoints=True), set()
+    options = FieldSettings(waypoints=True)
+    passed = set()
     field = MosmacWorlds(lambda seed: SimulatedGame(seed, (0, 0), 300), 4, 16, "cpu", options)
 
     def act(obs):

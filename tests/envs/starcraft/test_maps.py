@@ -1,3 +1,5 @@
+"""Map files, generated maps, and the courses that are laid out on them."""
+
 import io
 import struct
 
@@ -24,12 +26,16 @@ MEMBERS = terrain_members(CLIFFS, LEVELS)
 
 def png(pixels, mode=None):
     image = Image.fromarray(pixels)
-    (image.convert(mode) if mode else image).save(data := io.BytesIO(), "PNG")
+    if mode:
+        image = image.convert(mode)
+    data = io.BytesIO()
+    image.save(data, "PNG")
     return data.getvalue()
 
 
 def read(folder, name, content):
-    (path := folder / name).write_bytes(content.encode() if isinstance(content, str) else content)
+    path = folder / name
+    path.write_bytes(content.encode() if isinstance(content, str) else content)
     return read_map(path)
 
 
@@ -68,8 +74,9 @@ def test_a_damaged_archive_is_read_or_refused_but_never_crashes(data):
     damaged = bytearray(archive(MEMBERS))
     for _ in range(data.draw(st.integers(1, 3))):
         damaged[data.draw(st.integers(0, len(damaged) - 1))] = data.draw(st.integers(0, 255))
+    length = data.draw(st.none() | st.integers(0, len(damaged)))
     try:
-        terrain = read_sc2map(bytes(damaged[: data.draw(st.none() | st.integers(0, len(damaged)))]))
+        terrain = read_sc2map(bytes(damaged[:length]))
     except InputError as error:
         assert str(error).endswith(".")
     else:
@@ -89,7 +96,8 @@ def test_text_as_people_save_it_has_north_at_the_top(tmp_path, text):
 @pytest.mark.parametrize("mode", ["RGB", "RGBA", "P"])
 def test_a_png_marks_the_start_in_green_and_the_target_in_red(tmp_path, mode):
     pixels = np.where(CLIFFS[::-1, :, None], 0, [255, 255, 255]).astype(np.uint8)
-    pixels[2, 0], pixels[0, 4] = (34, 177, 76), (237, 28, 36)
+    pixels[2, 0] = (34, 177, 76)
+    pixels[0, 4] = (237, 28, 36)
     terrain = read(tmp_path, "map.PNG", png(pixels, mode))
     np.testing.assert_array_equal(terrain.cliffs, CLIFFS)
     assert (terrain.start, terrain.target) == ((0.5, 0.5), (4.5, 2.5))
@@ -135,30 +143,30 @@ def test_generated_maps_repeat_differ_and_need_detours():
     terrains = [generate_map(seed) for seed in range(8)]
     assert len({terrain.cliffs.tobytes() for terrain in terrains}) == 8
     assert terrains[0].walkable.sum() == 12_737  # published figures rest on these very maps
-    rng, in_sight = np.random.default_rng(0), []
+    rng = np.random.default_rng(0)
+    in_sight = []
     for terrain in terrains:
-        assert terrain.ramps.any() and (terrain.levels[terrain.walkable] == 2).any()
+        assert terrain.ramps.any()
+        assert (terrain.levels[terrain.walkable] == 2).any()
         start, goal = np.array(draw_course(terrain, False, rng).points)
         assert np.linalg.norm(goal - start) > 70
-        assert terrain.walkable[cell_of(start)] and terrain.walkable[cell_of(goal)]
-        in_sight += [
-            OccupancyGrids([terrain], 1).is_clear([0], start[None], goal[None, None]).item()
-        ]
+        assert terrain.walkable[cell_of(start)]
+        assert terrain.walkable[cell_of(goal)]
+        grids = OccupancyGrids([terrain], 1)
+        in_sight.append(grids.is_clear([0], start[None], goal[None, None]).item())
     assert sum(in_sight) <= 2
 
 
 @pytest.mark.parametrize("seed", range(4))
 def test_laid_out_waypoints_fork_and_each_is_in_sight_of_the_last(seed):
     terrain = generate_map(seed)
-    course, ground = (
-        draw_course(terrain, True, np.random.default_rng(seed)),
-        OccupancyGrids([terrain], 1),
-    )
+    course = draw_course(terrain, True, np.random.default_rng(seed))
+    grids = OccupancyGrids([terrain], 1)
     assert len(course.links[0]) == 2
     for first in course.links[0]:
         route = np.array(course.points)[[0, *course.route(first, np.random.default_rng(0))]]
         assert tuple(route[-1]) == course.points[-1]
-        assert ground.is_clear(np.zeros(len(route) - 1, int), route[:-1], route[1:, None]).all()
+        assert grids.is_clear(np.zeros(len(route) - 1, int), route[:-1], route[1:, None]).all()
 
 
 def test_mosmac_has_three_routes():
@@ -171,7 +179,6 @@ def test_mosmac_has_three_routes():
 
 
 def test_free_distances_stop_before_a_cliff_and_cut_no_corner():
-    runs = OccupancyGrids([Terrain(CLIFFS, LEVELS)], 1).free_distances(
-        np.zeros(1, int), np.array([[1.5, 0.5]])
-    )
-    np.testing.assert_allclose(runs[0], [3, 0, 2, 2**0.5, 1, 0, 0, 0], rtol=1e-6)
+    grids = OccupancyGrids([Terrain(CLIFFS, LEVELS)], 1)
+    distances = grids.free_distances(np.zeros(1, int), np.array([[1.5, 0.5]]))
+    np.testing.assert_allclose(distances[0], [3, 0, 2, 2**0.5, 1, 0, 0, 0], rtol=1e-6)

@@ -1,3 +1,5 @@
+"""HierTerrain-v0: its physics, rewards, prompts and rule."""
+
 import itertools
 import random
 
@@ -41,9 +43,8 @@ def placed(positions, terrain=None, **arguments):
 
 def success(worlds=8, **arguments):
     env = hierwrap.batched_env(ID, worlds, **arguments)
-    return summarise(play(env, lambda obs: env.env.steer(obs["subgoal"]), 0, worlds))[
-        "success_rate"
-    ]
+    episodes = play(env, lambda obs: env.env.steer(obs["subgoal"]), 0, worlds)
+    return summarise(episodes)["success_rate"]
 
 
 def test_the_default_planner_passes_gymnasiums_check():
@@ -72,12 +73,15 @@ def test_make_vec_gives_the_same_observations_in_both_modes():
 
 def test_a_world_plays_alike_alone_and_in_a_batch_and_leaves_global_generators_alone():
     before = random.getstate(), np.random.get_state()[1].tolist()
-    alone, batch = (hierwrap.batched_env(ID, n, planner="rule", map_count=3) for n in (1, 3))
-    one, many = alone.reset(seed=7)[0], batch.reset(seed=5)[0]
+    alone = hierwrap.batched_env(ID, 1, planner="rule", map_count=3)
+    batch = hierwrap.batched_env(ID, 3, planner="rule", map_count=3)
+    one = alone.reset(seed=7)[0]
+    many = batch.reset(seed=5)[0]
     for _ in range(150):
         for key in one:
             torch.testing.assert_close(one[key][0], many[key][2])
-        one, many = (e.step(e.env.steer(o["subgoal"]))[0] for e, o in ((alone, one), (batch, many)))
+        one = alone.step(alone.env.steer(one["subgoal"]))[0]
+        many = batch.step(batch.env.steer(many["subgoal"]))[0]
     assert before == (random.getstate(), np.random.get_state()[1].tolist())
 
 
@@ -122,13 +126,17 @@ def test_a_crowd_is_never_pushed_off_the_walkable_ground():
             assert all(env.env.grids.terrain(world).walkable[cell_of(unit)] for unit in units)
 
 
-def test_a_win_needs_every_unit_within_five_and_pays_200_of_265():
+def test_a_win_needs_every_unit_within_five_and_earns_200_of_265():
     env = placed([(58, 32), (58, 35), (58, 29), (52, 32.5)])
     *_, terminated, _, info = env.step(torch.full((1, 4), STOP))
-    assert not terminated and info["env_reward"].sum() == 0
+    assert not terminated
+    assert info["env_reward"].sum() == 0
     at_start = np.linalg.norm(env.env._spawn_positions[0, 3] - (58.5, 32.5))
     *_, terminated, truncated, info = env.step(torch.tensor([[STOP, STOP, STOP, EAST]]))
-    assert terminated and not truncated and info["is_success"] and info["battle_won"]
+    assert terminated
+    assert not truncated
+    assert info["is_success"]
+    assert info["battle_won"]
     assert info["env_reward"][0, 0] == pytest.approx((200 + 10 * 2 / at_start) * 20 / 265)
 
 
@@ -146,16 +154,18 @@ def test_the_goal_does_not_count_before_the_waypoints():
 )
 def test_the_planner_chooses_at_forks_or_else_the_environment_draws(choose_route, routes):
     arguments = {"map": "flat", "waypoints": True, "choose_route": choose_route}
-    env, seen = hierwrap.batched_env(ID, 16, planner="rule", **arguments), []
+    env = hierwrap.batched_env(ID, 16, planner="rule", **arguments)
+    seen = []
 
     def act(obs):
         seen.append([route[0] for route in env.env.routes])
         return env.env.steer(obs["subgoal"])
 
     assert summarise(play(env, act, 0, 16))["success_rate"] == 1
-    assert {
-        tuple(key for key, _ in itertools.groupby(w)) for w in zip(*seen, strict=True)
-    } == routes
+    taken = set()
+    for targets in zip(*seen, strict=True):
+        taken.add(tuple(target for target, _ in itertools.groupby(targets)))
+    assert taken == routes
 
 
 def test_memory_or_a_coarse_map_leads_out_of_a_dead_end_that_holds_the_greedy_rule():
@@ -176,7 +186,8 @@ def test_an_explored_map_holds_only_the_cliffs_seen_in_this_episode():
     for _ in range(10):
         env.step(torch.tensor([[EAST]]))
     cliffs = np.argwhere(env.env.explored.of(0).blocked)
-    assert len(cliffs) and np.linalg.norm(cliffs - (32, 40), axis=1).max() < 11
+    assert len(cliffs)
+    assert np.linalg.norm(cliffs - (32, 40), axis=1).max() < 11
     env.reset()
     assert not env.env.explored.of(0).blocked.any()
 
@@ -191,13 +202,16 @@ def test_a_team_that_starts_on_its_goal_wins_without_nan():
     env = gym.make(ID, planner="rule", map="flat", start=(50, 50), target=(50, 50), n_agents=1)
     env.reset(seed=0)
     _, reward, terminated, _, _ = env.step([STOP])
-    assert terminated and np.isfinite(reward)
+    assert terminated
+    assert np.isfinite(reward)
 
 
 def test_walking_back_and_forth_earns_nothing():
     env = placed([(20.5, 32.5)], planner="rule", replan_every=1)
-    paid = [sum(env.step(torch.tensor([[a]]))[1].item() for a in (EAST, WEST)) for _ in range(20)]
-    assert sum(paid) <= 1e-4
+    total = 0
+    for action in [EAST, WEST] * 20:
+        total += env.step(torch.tensor([[action]]))[1].item()
+    assert total <= 1e-4
 
 
 @pytest.mark.parametrize(
@@ -212,7 +226,12 @@ def test_channels_show_a_subgoal_or_write_it_over_the_command(channel, shown, co
 
 def prompts(reply="west", steps=0, **arguments):
     seen = []
-    env = gym.make(ID, planner=lambda p: seen.append(p) or reply, n_agents=1, **arguments)
+
+    def llm(prompt):
+        seen.append(prompt)
+        return reply
+
+    env = gym.make(ID, planner=llm, n_agents=1, **arguments)
     env.reset(seed=0)
     for _ in range(steps):
         env.step([STOP])
@@ -237,9 +256,9 @@ def test_a_blocked_way_is_rejected_and_the_model_is_told():
 def test_only_the_coarse_map_shows_ground_beyond_a_stride():
     far_wall = walled(np.s_[5:60, 48:50])
     for prompt in ("compact", "detailed"):
-        assert prompts("east", map=far_wall, prompt=prompt) == prompts(
-            "east", map=walled(), prompt=prompt
-        )
+        with_wall = prompts("east", map=far_wall, prompt=prompt)
+        without_wall = prompts("east", map=walled(), prompt=prompt)
+        assert with_wall == without_wall
     assert "#....T" in prompts(map=far_wall, prompt="detailed", coarse_map=True)[0]
 
 

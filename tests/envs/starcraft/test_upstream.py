@@ -1,4 +1,4 @@
-"""Whole episodes through upstream's own classes. They skip where those are not installed."""
+"""Whole episodes through upstream's classes. They skip where those are not installed."""
 
 import os
 import random
@@ -18,7 +18,8 @@ from hierwrap.envs.starcraft.courses import MOSMAC
 from hierwrap.envs.starcraft.motion import STOP, action_masks
 from hierwrap.runs.rollout import play
 
-SMAC_ID, MOSMAC_ID = "HierSMAC-v0", "HierMOSMAC-v0"
+SMAC_ID = "HierSMAC-v0"
+MOSMAC_ID = "HierMOSMAC-v0"
 TANKS = [(6, 34), (10, 38), (14, 34), (18, 38)]
 
 pytestmark = [
@@ -58,7 +59,9 @@ def test_the_libraries_checks_pass_and_no_process_is_left(install, env_id):
     team = hierwrap.parallel_env(env_id, planner="rule", max_steps=8)
     parallel_api_test(team, num_cycles=10)
     parallel_seed_test(lambda: hierwrap.parallel_env(env_id, planner="random"), num_cycles=10)
-    env.close(), team.close(), team.close()
+    env.close()
+    team.close()
+    team.close()
     assert not any(process.running for process in game.processes)
 
 
@@ -66,16 +69,20 @@ def test_the_libraries_checks_pass_and_no_process_is_left(install, env_id):
 @pytest.mark.parametrize("planner", ["rule", "lora:terrain-v1"])
 def test_a_whole_episode_is_fought_and_won(install, env_id, planner, capsys):
     install(env_id)
-    env, state, said = hierwrap.batched_env(env_id, planner=planner), random.getstate(), set()
+    env = hierwrap.batched_env(env_id, planner=planner)
+    state = random.getstate()
+    said = set()
 
     def act(obs):
         said.update(env.hierarchy.subgoals.texts[0])
         return env.env.steer(obs["subgoal"])
 
     (episode,) = play(env, act, 0, 1)
-    assert episode.success and env.env.games[0].battles_won == 1
+    assert episode.success
+    assert env.env.games[0].battles_won == 1
     assert any(text.startswith("attack enemy") for text in said)
-    assert capsys.readouterr().out == "" and random.getstate() == state
+    assert capsys.readouterr().out == ""
+    assert random.getstate() == state
 
 
 @both
@@ -89,7 +96,9 @@ def test_time_outs_defeats_and_crashes_are_told_apart(install, env_id):
     (process,) = game.processes
     process.doomed = [1]
     obs, *_, info = env.step(stop)
-    assert info["dead_allies"] == obs["action_mask"][:, 0].sum() == info["subgoal"].count("") == 1
+    assert info["dead_allies"] == 1
+    assert obs["action_mask"][:, 0].sum() == 1
+    assert info["subgoal"].count("") == 1
     process.doomed = [1] * (len(stop) - 1)
     *_, terminated, truncated, info = env.step(stop)
     assert (terminated, truncated, info["battle_won"]) == (True, False, False)
@@ -104,15 +113,17 @@ def test_time_outs_defeats_and_crashes_are_told_apart(install, env_id):
 
 @both
 def test_a_seed_reaches_the_game(install, env_id):
-    game, env = install(env_id), gym.make(env_id, planner="none")
+    game = install(env_id)
+    env = gym.make(env_id, planner="none")
     for seed in (2**52, 1, 2**52):
         env.reset(seed=seed)
     first, second, third = (process.seed for process in game.processes)
-    assert first == third != second
+    assert first == third
+    assert first != second
 
 
 @pytest.mark.parametrize("waypoints", [False, True])
-def test_the_simulator_observes_pays_and_ends_as_mosmac_does(install, waypoints):
+def test_the_simulator_observes_rewards_and_ends_as_mosmac_does(install, waypoints):
     passable = np.ones((128, 128), bool)
     passable[39:41, 20:30] = passable[78:82, 80:90] = False
     install(MOSMAC_ID, passable, enemies=[])
@@ -146,7 +157,8 @@ def test_a_preset_trains_and_closes_every_game(install, env_id, preset, tmp_path
     small = ["--steps", "40", "--set", "worlds=2", "--set", "max_steps=10", "--set", "episodes=2"]
     assert main(["train", preset, "--planner", "rule", *small, "--out", str(tmp_path / "run")]) == 0
     assert (tmp_path / "run" / "trajectories.png").exists()
-    assert game.processes and not any(process.running for process in game.processes)
+    assert game.processes
+    assert not any(process.running for process in game.processes)
 
 
 def test_a_missing_game_or_map_gets_the_doctors_fix(tmp_path, monkeypatch):
@@ -154,7 +166,8 @@ def test_a_missing_game_or_map_gets_the_doctors_fix(tmp_path, monkeypatch):
     for finding in (installation.game, lambda: installation.maps("SMAC")):
         with pytest.raises(hierwrap.HierwrapError) as caught:
             gym.make(SMAC_ID)
-        assert finding().fix and str(caught.value).endswith(finding().fix)
+        assert finding().fix
+        assert str(caught.value).endswith(finding().fix)
         (tmp_path / "Versions" / "Base75689").mkdir(parents=True, exist_ok=True)
 
 
@@ -182,4 +195,4 @@ def test_two_episodes_in_the_real_game():
         episodes = play(env, lambda obs: env.env.steer(obs["subgoal"]), 0, 2)
     finally:
         env.close()
-    assert all(episode.total_return > 0 for episode in episodes)  # only damage dealt is paid for
+    assert all(episode.total_return > 0 for episode in episodes)  # only damage dealt is rewarded

@@ -1,3 +1,5 @@
+"""Routes of waypoints, from CSV files and from arguments."""
+
 import contextlib
 
 import numpy as np
@@ -15,7 +17,8 @@ ROUTE = [(30.5, 90.0), (80.0, 20.0)]
 @pytest.fixture(scope="module")
 def saved(tmp_path_factory):
     def save(text):
-        (path := tmp_path_factory.getbasetemp() / "ma tournée.CSV").write_bytes(text.encode())
+        path = tmp_path_factory.getbasetemp() / "ma tournée.CSV"
+        path.write_bytes(text.encode())
         return path
 
     return save
@@ -75,13 +78,16 @@ def test_any_text_is_read_or_refused(saved, text):
 def test_a_team_must_pass_the_given_waypoints_in_order(saved):
     route = saved("30.5,90\n80,20")
     env = hierwrap.batched_env("HierTerrain-v0", planner="rule", map="flat", waypoints=route)
-    obs, targets, won = env.reset(seed=0)[0], [], False
+    obs = env.reset(seed=0)[0]
+    targets = []
+    won = False
     for _ in range(400):
         targets.append(tuple(env.env.targets[0].tolist()))
         obs, _, won, *_ = env.step(env.env.steer(obs["subgoal"]), autoreset=False)
         if won:
             break
-    assert won and list(dict.fromkeys(targets))[:-1] == ROUTE
+    assert won
+    assert list(dict.fromkeys(targets))[:-1] == ROUTE
 
 
 @pytest.mark.parametrize(

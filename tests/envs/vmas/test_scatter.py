@@ -1,4 +1,4 @@
-"""The batched reset against VMAS's own, which takes a world at a time."""
+"""The batched reset against VMAS's reset, which takes a world at a time."""
 
 import numpy as np
 import pytest
@@ -7,11 +7,12 @@ from vmas.simulator.core import Landmark, World
 from vmas.simulator.utils import ScenarioUtils
 
 import hierwrap
-from hierwrap.envs.vmas.scatter import Scatter
+from hierwrap.envs.vmas.scatter import HasBatchedLayout, Scatter
 
 
 def test_points_are_those_that_vmas_draws_even_in_a_crowd():
-    world, area = World(1, "cpu"), (0.3, (-1, 1), (0.2, 0.9))
+    world = World(1, "cpu")
+    area = (0.3, (-1, 1), (0.2, 0.9))
     for index in range(12):
         world.add_landmark(Landmark(str(index)))
     scatter = Scatter(range(6))
@@ -32,9 +33,11 @@ def test_navigation_plays_the_episodes_of_the_stock_scenario(n_agents):
     stock = hierwrap.batched_env(
         "HierNavigation-v0", 3, scenario_arguments={"collisions": False}, **arguments
     )
-    assert [hasattr(e.env.simulator.scenario, "lay_out") for e in (quick, stock)] == [True, False]
+    assert isinstance(quick.env.simulator.scenario, HasBatchedLayout)
+    assert not isinstance(stock.env.simulator.scenario, HasBatchedLayout)
     for env in (quick, stock):
-        env.reset(seed=5), env.step(np.full((3, n_agents), 4))
+        env.reset(seed=5)
+        env.step(np.full((3, n_agents), 4))
         env.reset(options={"reset_mask": np.array([False, True, False])})
     for actions in np.random.default_rng(0).integers(9, size=(9, 3, n_agents)):
         torch.testing.assert_close(quick.step(actions)[:4], stock.step(actions)[:4])

@@ -1,4 +1,4 @@
-"""VMAS's own scenarios, under a user's functions."""
+"""VMAS's stock scenarios, under a user's functions."""
 
 import numpy as np
 import pytest
@@ -10,6 +10,20 @@ from hierwrap.envs.vmas import simulator
 from tests.fakes import Script
 
 UNLIKE_ACTIONS = {"simple_speaker_listener", "simple_world_comm"}
+CAN_BE_WON = {
+    "balance",
+    "ball_passage",
+    "buzz_wire",
+    "dispersion",
+    "dropout",
+    "football",
+    "joint_passage",
+    "joint_passage_size",
+    "navigation",
+    "passage",
+    "reverse_transport",
+    "transport",
+}
 SIDES = {
     "describe": lambda obs, info: f"The first feature is {obs[0]:.2f}.",
     "options": lambda obs, info: ["less", "more"],
@@ -33,7 +47,12 @@ def test_a_scenario_takes_the_users_functions(scenario):
     assert llm.prompts[0].startswith(f"The first feature is {before[0, 0]:.2f}.")
     actions = torch.full(before.shape, 6)
     obs, rewards, terminated, _, info = env.step(actions, autoreset=False)
-    assert rewards.shape == before.shape and terminated.shape == info["is_success"].shape == (2,)
+    assert rewards.shape == before.shape
+    assert terminated.shape == (2,)
+    if scenario in CAN_BE_WON:
+        assert info["is_success"].shape == (2,)
+    else:
+        assert "is_success" not in info
     assert obs["observation"].shape[2:] == env.observation_space["observation"].shape
     torch.testing.assert_close(info["subgoal_reward"], obs["observation"][..., 0] - before)
     assert not env.step(actions, worlds=np.array([True, False]))[1][1].any()
@@ -41,7 +60,7 @@ def test_a_scenario_takes_the_users_functions(scenario):
 
 
 @pytest.mark.parametrize("scenario", sorted(UNLIKE_ACTIONS))
-def test_agents_with_unlike_actions_are_sent_to_the_pettingzoo_face(scenario):
+def test_agents_with_unlike_actions_are_sent_to_the_pettingzoo_wrapper(scenario):
     with pytest.raises(hierwrap.HierwrapError, match=r"differ in their actions.*ParallelSubgoal"):
         stock(scenario, planner="none")
 
@@ -55,10 +74,14 @@ def test_no_model_is_told_of_a_goal_that_the_task_does_not_have(scenario, env_id
         stock(scenario, env_id, planner=Script("east"))
 
 
-def test_the_rule_warns_of_a_guessed_goal_and_takes_a_named_one():
+def test_the_rule_warns_of_a_guessed_goal():
     with pytest.warns(UserWarning, match="not the task of transport"):
         stock("transport", planner="rule")
-    (env := stock("transport", planner=Script("east"), goal="package 0")).reset(seed=0)
+
+
+def test_a_named_landmark_is_the_goal():
+    env = stock("transport", planner=Script("east"), goal="package 0")
+    env.reset(seed=0)
     package = env.env.simulator.scenario.packages[0].state.pos
     np.testing.assert_array_equal(env.scene.landmarks["goal"][:, 0], package)
 
@@ -71,13 +94,14 @@ def test_a_scenarios_info_reaches_the_users_functions_and_the_caller():
     assert env.step(torch.zeros(2, 5, dtype=int))[4]["targets_covered"].shape == (2, 5)
 
 
-def test_the_planners_face_offers_the_users_options():
+def test_planner_env_offers_the_users_options():
     arguments = {"scenario": "wheel", "executor": lambda obs: torch.zeros(1, 4, dtype=int)}
     assert hierwrap.planner_env("HierNavigation-v0", **arguments, **SIDES).action_space[0].n == 2
 
 
 def test_a_dropped_package_is_no_success():
-    (env := stock("balance", planner="none")).reset(seed=0)
+    env = stock("balance", planner="none")
+    env.reset(seed=0)
     for _ in range(100):
         *_, terminated, _, info = env.step(torch.tensor([[2, 1, 1]] * 2))
         assert not info["is_success"].any()
@@ -88,7 +112,8 @@ def test_a_dropped_package_is_no_success():
 
 def test_a_devices_generator_is_seeded_for_each_world_and_then_restored(monkeypatch):
     """A second CPU generator stands in for CUDA's."""
-    generator, draws = torch.Generator(), []
+    generator = torch.Generator()
+    draws = []
     monkeypatch.setattr(simulator, "_cuda_generators", lambda device: [generator])
     env = stock("transport", planner="none")
     scenario = env.env.simulator.scenario
@@ -103,4 +128,7 @@ def test_a_devices_generator_is_seeded_for_each_world_and_then_restored(monkeypa
         before = generator.get_state()
         env.reset(seed=seed)
         assert torch.equal(generator.get_state(), before)
-    assert draws[0] != draws[1] == draws[2] != draws[3]
+    # World 1 under seed 0 and world 0 under seed 1 both have the seed 1.
+    assert draws[1] == draws[2]
+    assert draws[0] != draws[1]
+    assert draws[2] != draws[3]

@@ -1,3 +1,5 @@
+"""The navigation and passage tasks, with their prompts, channels and rules."""
+
 import numpy as np
 import pytest
 import torch
@@ -21,8 +23,12 @@ def test_following_the_rule_wins(env_id, subgoals):
 
 
 @pytest.mark.parametrize("env_id", ["HierNavigation-v0", "HierPassage-v0"])
-def test_following_the_shipped_adapter_wins_and_random_subgoals_lose(env_id):
+def test_following_the_shipped_adapter_wins(env_id):
     assert scripted_success(env_id, worlds=2) == 1
+
+
+@pytest.mark.parametrize("env_id", ["HierNavigation-v0", "HierPassage-v0"])
+def test_following_random_subgoals_loses(env_id):
     assert scripted_success(env_id, planner="random", worlds=4) == 0
 
 
@@ -32,7 +38,8 @@ def test_every_world_draws_its_own_gap_and_goal():
     gaps, goals = (env.scene.landmarks[name][:, 0] for name in ("gap", "goal"))
     assert len(set(gaps[:, 0])) == len(set(goals[:, 0])) == 16
     assert abs(np.corrcoef(gaps[:, 0], goals[:, 0])[0, 1]) < 0.7
-    assert (env.scene.positions[..., 1] < -0.1).all() and (goals[:, 1] > 0.1).all()
+    assert (env.scene.positions[..., 1] < -0.1).all()
+    assert (goals[:, 1] > 0.1).all()
 
 
 def test_the_wall_stops_agents_outside_the_gap():
@@ -41,7 +48,8 @@ def test_the_wall_stops_agents_outside_the_gap():
     aside = np.abs(env.scene.positions - env.scene.landmarks["gap"])[:, 0, 0] > 0.15
     for _ in range(60):
         env.step(torch.full((8, 1), 2))
-    assert aside.any() and (env.scene.positions[aside, 0, 1] < 0).all()
+    assert aside.any()
+    assert (env.scene.positions[aside, 0, 1] < 0).all()
 
 
 @pytest.mark.parametrize(
@@ -57,17 +65,21 @@ def test_other_scenarios_and_large_teams_run(env_id, arguments, agents):
     env = hierwrap.batched_env(env_id, 2, planner="rule", **arguments)
     env.reset(seed=0)
     obs, *_, info = env.step(torch.zeros(2, agents, dtype=int))
-    assert obs["subgoal"].shape == (2, agents, 2) and (info["subgoal_source"] == "rule").all()
+    assert obs["subgoal"].shape == (2, agents, 2)
+    assert (info["subgoal_source"] == "rule").all()
 
 
 def test_stepping_some_worlds_leaves_the_rest_exactly_as_they_were():
-    paused, plain = (hierwrap.batched_env("HierNavigation-v0", 2, planner="rule") for _ in "ab")
-    paused.reset(seed=0), plain.reset(seed=0)
+    paused = hierwrap.batched_env("HierNavigation-v0", 2, planner="rule")
+    plain = hierwrap.batched_env("HierNavigation-v0", 2, planner="rule")
+    paused.reset(seed=0)
+    plain.reset(seed=0)
     actions = torch.full((2, 4), 4)
     for _ in range(10):
         paused.step(actions, worlds=np.array([True, False]))
     for _ in range(10):
-        ours, theirs = paused.step(actions), plain.step(actions)
+        ours = paused.step(actions)
+        theirs = plain.step(actions)
         assert torch.equal(ours[0]["subgoal"][1], theirs[0]["subgoal"][1])
         assert torch.equal(ours[1][1], theirs[1][1])
 
@@ -86,7 +98,8 @@ def test_the_detailed_prompt_holds_the_papers_facts():
     llm = Script("south")
     env = hierwrap.batched_env("HierNavigation-v0", planner=llm, n_agents=2, prompt="detailed")
     env.reset(seed=1)
-    (x, y), goal = env.scene.positions[0, 0], env.scene.landmarks["goal"][0, 0]
+    (x, y) = env.scene.positions[0, 0]
+    goal = env.scene.landmarks["goal"][0, 0]
     assert f"Position: ({x:.2f}, {y:.2f})" in llm.prompts[0]
     assert f"{np.linalg.norm(goal - (x, y)):.2f} away" in llm.prompts[0]
     assert f" west {np.linalg.norm(goal - (x - 0.32, y)):.2f}" in llm.prompts[0]
@@ -113,11 +126,15 @@ def test_a_position_is_verified(reply, why):
 
 @pytest.mark.parametrize("env_id", ["HierNavigation-v0", "HierPassage-v0"])
 def test_the_table_of_forces_moves_agents_exactly_as_vmas_does(env_id):
-    quick, plain = (hierwrap.batched_env(env_id, 2, planner="none") for _ in range(2))
+    quick = hierwrap.batched_env(env_id, 2, planner="none")
+    plain = hierwrap.batched_env(env_id, 2, planner="none")
     del plain.env.simulator.env._set_action
-    quick.reset(seed=0), plain.reset(seed=0)
+    quick.reset(seed=0)
+    plain.reset(seed=0)
     for actions in np.random.default_rng(0).integers(9, size=(20, 2, len(quick.agents))):
-        assert torch.equal(*(env.step(actions)[0]["observation"] for env in (quick, plain)))
+        quick_obs = quick.step(actions)[0]
+        plain_obs = plain.step(actions)[0]
+        assert torch.equal(quick_obs["observation"], plain_obs["observation"])
 
 
 @pytest.mark.parametrize("env_id", ["HierNavigation-v0", "HierPassage-v0"])
@@ -125,8 +142,8 @@ def test_a_world_starts_the_same_whether_it_is_reset_alone_or_with_all(env_id):
     env = hierwrap.batched_env(env_id, 2, planner="none")
     starts = []
     for mask in ([True, True], [False, True]):
-        env.reset(), env.step(torch.full((2, len(env.agents)), 4))
-        starts.append(
-            env.reset(seed=0, options={"reset_mask": np.array(mask)})[0]["observation"][1]
-        )
+        env.reset()
+        env.step(torch.full((2, len(env.agents)), 4))
+        obs, _ = env.reset(seed=0, options={"reset_mask": np.array(mask)})
+        starts.append(obs["observation"][1])
     assert torch.equal(*starts)
