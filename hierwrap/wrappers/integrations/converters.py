@@ -63,7 +63,10 @@ def to_torchrl(env: gym.Env | ParallelEnv, **arguments: Any) -> Any:
         env: A ``SubgoalWrapper`` or a ``ParallelSubgoalWrapper``.
         **arguments: For TorchRL's wrapper.
 
+    >>> import logging
+    >>> import torchrl
     >>> import hierwrap
+    >>> logging.getLogger("torchrl").setLevel(logging.WARNING)
     >>> channel = hierwrap.OneHotChannel(["left", "right"])
     >>> env = hierwrap.SubgoalWrapper(gym.make("CartPole-v1"), "none", channel=channel)
     >>> to_torchrl(env).rollout(3)["subgoal"].shape
