@@ -2,12 +2,24 @@ PYTHON ?= python3
 BIN := .venv/bin
 PIP := $(BIN)/pip install --quiet --no-compile --disable-pip-version-check --constraint constraints.txt
 
-.PHONY: run test lint layout types docs pytest
+.PHONY: run test quick lint layout types docs reference pytest
 
 run: .venv/installed-run
 	$(BIN)/hierwrap train navigation
 
 test: lint types docs pytest
+
+# These need no pretrained model, no JVM and no long training.
+QUICK_TESTS := tests/core tests/policies/executors/test_q_learning.py tests/registry/test_entries.py \
+	tests/runs/test_api.py tests/runs/test_config.py tests/runs/test_identity.py \
+	tests/runs/test_records.py tests/runs/test_scores.py tests/runs/text/test_costs.py \
+	tests/runs/text/test_success.py tests/wrappers/test_cases.py tests/wrappers/test_make_vec.py \
+	tests/wrappers/test_passing_through.py tests/wrappers/test_stock_tools.py \
+	tests/wrappers/test_success.py tests/wrappers/test_vector.py tests/test_layers.py \
+	tests/test_parsers.py tests/test_plugins.py tests/test_public_names.py tests/test_readme.py
+
+quick: lint
+	$(BIN)/pytest --quiet --numprocesses 2 --dist loadfile $(QUICK_TESTS)
 
 pytest: .venv/installed-dev
 	$(BIN)/pytest --numprocesses 2 --dist loadfile --durations 10
@@ -16,7 +28,7 @@ lint: .venv/installed-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 
-# mypy and mkdocstrings cannot follow setup.cfg's package_dir, so they read a copy laid out as installed.
+# mypy cannot follow setup.cfg's package_dir, so it reads a copy that is laid out as installed.
 layout:
 	rm -rf build/layout && mkdir -p build/layout
 	cp -R hierwrap build/layout/ && cp -R policies registry build/layout/hierwrap/
@@ -25,8 +37,12 @@ types: .venv/installed-dev layout
 	cd build/layout && ../../$(BIN)/mypy --config-file ../../pyproject.toml \
 		--cache-dir ../../.mypy_cache hierwrap
 
-docs: .venv/installed-dev layout
+docs: .venv/installed-dev
+	$(BIN)/python docs/write_reference.py --check
 	$(BIN)/mkdocs build --strict --quiet
+
+reference: .venv/installed-dev
+	$(BIN)/python docs/write_reference.py
 
 EXTRAS_run := train,vmas,llm
 EXTRAS_dev := dev

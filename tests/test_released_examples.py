@@ -1,4 +1,4 @@
-"""The examples and doc snippets of release 0.1.0 run unchanged.
+"""The examples and doc snippets of the current release run unchanged.
 
 They are read from git history. What today's files hold unchanged is left to ``test_docs.py``.
 """
@@ -13,7 +13,7 @@ import pytest
 from tests import test_docs as today
 from tests.test_public_names import PROMISED
 
-RELEASE = "039ac60"
+RELEASE = "f96ced7"
 IMPORT = re.compile(r"^\s*from (hierwrap\S*) import (.+)", re.MULTILINE)
 
 
@@ -68,7 +68,8 @@ def release(tmp_path, monkeypatch):
 
 def test_the_release_is_read_whole():
     sources = [text for path, text in released_files().items() if path.suffix == ".py"]
-    assert (len(released_files()), sum(map(uses_public_names_only, sources))) == (46, 14)
+    assert len(released_files()) == 61
+    assert sum(map(uses_public_names_only, sources)) == 14
 
 
 @pytest.mark.parametrize("page", changed_pages(), ids=str)

@@ -4,13 +4,17 @@ import shutil
 from pathlib import Path
 
 import pytest
+import torch
 
 import hierwrap
 from hierwrap.cli.main import main
 from hierwrap.envs.scienceworld.memory import memories_of
 from hierwrap.policies.llm import LocalLLM
+from hierwrap.policies.llm.backbone import load_backbone
 from hierwrap.policies.llm.disk_cache import DiskCache
 from hierwrap.policies.llm.finetune import Settings, finetune
+from hierwrap.policies.llm.forward import reply_losses
+from hierwrap.policies.llm.sources import find_adapter
 from hierwrap.policies.planners.falcon import read_falcon
 from hierwrap.runs.result import stored_result
 from hierwrap.runs.text.episode_files import read_episodes
@@ -57,9 +61,18 @@ def test_a_dataset_opens(stored):
     )
 
 
-def test_an_adapter_answers_and_its_checkpoint_resumes(stored):
-    assert LocalLLM(adapter=stored / "adapter").choose(["Yes or no?"], [["maybe"]]) == ["maybe"]
-    layer, steps = "encoder.block.0.layer.0.SelfAttention.q", []
+@torch.no_grad()
+def test_an_adapter_gives_the_loss_that_it_gave_in_its_release(stored):
+    backbone = load_backbone(LocalLLM(adapter=stored / "adapter").model)
+    with backbone.using(backbone.load_adapter(find_adapter(stored / "adapter"))):
+        loss = reply_losses(backbone, [backbone.tokens.pair("up", "north")])
+    # Without the adapter the loss is 10.9477.
+    assert loss.item() == pytest.approx(10.9431, abs=5e-4)
+
+
+def test_an_adapters_checkpoint_resumes(stored):
+    layer = "encoder.block.0.layer.0.SelfAttention.q"
+    steps = []
     finetune(
         LocalLLM(adapter=stored / "adapter").model,
         [("up", "north")],

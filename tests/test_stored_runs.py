@@ -36,11 +36,6 @@ def assert_same_result(printed, run, keys=FIGURES):
     assert new["planner"]["fallbacks"] == old["planner"]["fallbacks"]
 
 
-def weights(path):
-    """Return every weight, in an order that does not depend on the tensors' names."""
-    return np.sort(np.concatenate([tensor.ravel() for tensor in load_file(path).values()]))
-
-
 def test_a_finished_run_evaluates_to_its_result(sample, capsys):
     assert main(["eval", str(sample / "finished"), "--json", *OWN_IDS]) == 0
     assert_same_result(capsys.readouterr().out, sample / "finished")
@@ -57,5 +52,8 @@ def test_a_killed_run_resumes_to_the_finished_one(sample, capsys):
     stored = [*finished.glob("executor.safetensors"), *finished.glob("*/adapter_model.safetensors")]
     assert stored
     for path in stored:
-        resumed = killed / path.relative_to(finished)
-        np.testing.assert_allclose(weights(resumed), weights(path), atol=1e-4)
+        resumed = load_file(killed / path.relative_to(finished))
+        unbroken = load_file(path)
+        assert resumed.keys() == unbroken.keys()
+        for name, weights in unbroken.items():
+            np.testing.assert_allclose(resumed[name], weights, atol=1e-4, err_msg=name)
