@@ -1,4 +1,4 @@
-"""Small environments, and one way to drive every face of the hierarchy."""
+"""Small environments, and one way to drive each kind of wrapper."""
 
 import gymnasium as gym
 import numpy as np
@@ -22,7 +22,8 @@ PARTS = {
 class Corridor(gym.Env):
     """Starts at 0, and is won at END."""
 
-    observation_space, action_space = PLACES, gym.spaces.Discrete(3)
+    observation_space = PLACES
+    action_space = gym.spaces.Discrete(3)
 
     def reset(self, *, seed=None, options=None):
         super().reset(seed=seed)
@@ -42,7 +43,8 @@ class Corridors(ParallelEnv):
     render_mode = "ansi"
 
     def __init__(self, agents=("a",), late=None):
-        self.possible_agents, self.late = list(agents), late or {}
+        self.possible_agents = list(agents)
+        self.late = late or {}
         self.worlds = {agent: Corridor() for agent in agents}
         self.state_space = gym.spaces.Box(-99, 99, (len(agents),), np.float32)
 
@@ -53,7 +55,8 @@ class Corridors(ParallelEnv):
         return Corridor.action_space
 
     def reset(self, seed=None, options=None):
-        self.steps, self.agents = 0, [a for a in self.possible_agents if a not in self.late]
+        self.steps = 0
+        self.agents = [a for a in self.possible_agents if a not in self.late]
         starts = {agent: world.reset() for agent, world in self.worlds.items()}
         return {a: starts[a][0] for a in self.agents}, {a: {} for a in self.agents}
 
@@ -73,20 +76,24 @@ class Corridors(ParallelEnv):
 
 
 class OneAgent:
-    """Shows a PettingZoo or batched face with one agent as Gymnasium would."""
+    """Shows a PettingZoo or batched wrapper with one agent as Gymnasium would."""
 
     def __init__(self, env):
-        self.env, self.hierarchy, self.batched = env, env.hierarchy, hasattr(env, "num_envs")
+        self.env = env
+        self.hierarchy = env.hierarchy
+        self.batched = hasattr(env, "num_envs")
 
     def reset(self, seed=None):
-        return tuple(map(self._own, self.env.reset(seed=seed)))
+        return tuple(map(self._of_the_agent, self.env.reset(seed=seed)))
 
     def step(self, action):
         if self.batched:
-            return tuple(map(self._own, self.env.step(np.array([[action]]), autoreset=False)))
-        return tuple(map(self._own, self.env.step({"a": action})))
+            return tuple(
+                map(self._of_the_agent, self.env.step(np.array([[action]]), autoreset=False))
+            )
+        return tuple(map(self._of_the_agent, self.env.step({"a": action})))
 
-    def _own(self, part):
+    def _of_the_agent(self, part):
         if not self.batched:
             return part["a"]
         return map_tree(lambda leaf: to_numpy(leaf)[(0, 0)[: leaf.ndim]], part)
@@ -107,7 +114,8 @@ class Script:
     """A language model that gives its replies in turn, round and round, and keeps the prompts."""
 
     def __init__(self, *replies):
-        self.replies, self.prompts = replies, []
+        self.replies = replies
+        self.prompts = []
 
     def __call__(self, prompt):
         self.prompts.append(prompt)

@@ -51,12 +51,16 @@ class OneHotChannel:
         self._values = trees.objects([value_of(subgoal) for subgoal in listed])
         counts = Counter(self._texts)
         self._has_unique_text = np.array([counts[text] == 1 for text in self._texts], bool)
-        self._all_texts_differ = bool(self._has_unique_text.all())
+        # An agent without a subgoal has the empty text.
+        self._texts_suffice = bool(self._has_unique_text.all()) and "" not in counts
         self.space = gym.spaces.Box(0, 1, self._texts.shape, np.float32)
 
     def encode(self, scene: Scene, subgoals: Subgoals) -> dict[str, np.ndarray]:
         matches = subgoals.texts[..., None] == self._texts
-        if not self._all_texts_differ:  # subgoals that print alike are told apart by value
+        if self._texts_suffice and np.count_nonzero(matches) == np.count_nonzero(subgoals.active):
+            return {"subgoal": matches.astype(np.float32)}  # each subgoal has its one match
+
+        if not self._has_unique_text.all():  # subgoals that print alike are told apart by value
             matches &= self._has_unique_text | (subgoals.values[..., None] == self._values)
         unlisted = subgoals.active & ~matches.any(axis=-1)
         if any_true(unlisted):

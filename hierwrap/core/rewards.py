@@ -4,6 +4,7 @@ Within an episode, repeating a subgoal rewards neither the same progress nor the
 twice. Otherwise a planner and an executor could earn without end by going back and forth.
 """
 
+import math
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field
 
@@ -20,6 +21,9 @@ Progress = Callable[[Subgoal, Observation, Info], float]
 Reached = Callable[[Subgoal, Observation, Info], bool]
 Meaning = Callable[[Subgoal, Observation, Info], Hashable]
 Choices = Callable[[Situation], Sequence[str] | None]
+
+_FLOATS = {float, np.float32, np.float64}
+_BOOLEANS = {bool, np.bool_}
 
 _Measurement = tuple[int, int, Subgoal, View, float, bool]
 """A world, an agent, its subgoal, its view, its progress, and whether the subgoal holds."""
@@ -172,12 +176,10 @@ class FunctionReward:
         observations, infos = scene.views(places)
         progress = [0.0] * len(items)
         if self.progress is not None:
-            answers = list(map(self.progress, items, observations, infos))
-            progress = as_numbers("progress", answers).tolist()
+            progress = _read_progress(list(map(self.progress, items, observations, infos)))
         holds = [False] * len(items)
         if self.reached is not None:
-            flags = list(map(self.reached, items, observations, infos))
-            holds = as_flags("reached", flags).tolist()
+            holds = _read_reached(list(map(self.reached, items, observations, infos)))
         worlds, agents = places
         views = zip(observations, infos, strict=True)
         columns = worlds.tolist(), agents.tolist(), items, views, progress, holds
@@ -202,3 +204,17 @@ class FunctionReward:
 
     def _meaning_of(self, subgoal: Subgoal, value: Hashable, view: View) -> Hashable:
         return value if self.meaning is None else value_of(self.meaning(subgoal, *view))
+
+
+def _read_progress(answers: list[float]) -> list[float]:
+    """Return what ``progress`` answered as finite floats. The usual answers need no array."""
+    if set(map(type, answers)) <= _FLOATS and all(map(math.isfinite, answers)):
+        return list(map(float, answers))
+    return as_numbers("progress", answers).tolist()
+
+
+def _read_reached(answers: list[bool]) -> list[bool]:
+    """Return what ``reached`` answered as booleans. The usual answers need no array."""
+    if set(map(type, answers)) <= _BOOLEANS:
+        return answers
+    return as_flags("reached", answers).tolist()

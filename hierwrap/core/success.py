@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from hierwrap.core.arrays import Array, to_numpy
+from hierwrap.core.arrays import Array, any_true, to_numpy
 from hierwrap.core.functions import as_flags
 from hierwrap.core.scene import Info, Observation, Scene
 from hierwrap.core.subgoals import places_of
@@ -68,6 +68,8 @@ class SuccessTracker:
 
     def teams(self) -> np.ndarray:
         """Return whether each world's team has succeeded, shaped ``[worlds]``."""
+        if not any_true(self.succeeded):  # the usual case, at every step of a batch
+            return np.zeros(len(self.succeeded), bool)
         has_failed = self._took_part & ~self.succeeded
         return np.logical_and(self._took_part.any(axis=1), ~has_failed.any(axis=1))
 

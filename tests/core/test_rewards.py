@@ -150,7 +150,7 @@ def test_a_meaning_that_repeats_the_words_cannot_be_farmed():
     assert sum(rewards(env, LAPS)) == 4
 
 
-def test_different_subgoals_over_the_same_ground_are_all_rewarded():
+def test_different_subgoals_along_the_same_way_are_all_rewarded():
     env = free_text(Script("go to 2", "go to -2", "go to 3"))
     assert sum(rewards(env, [RIGHT] * 2 + [LEFT] * 4 + [RIGHT] * 5)) == 3 + 5 + 6
 

@@ -1,3 +1,5 @@
+"""The history of an agent's subgoals."""
+
 from hierwrap.core.subgoals import HISTORY_LENGTH, Ending
 from tests.fakes import RIGHT, STAY, corridor
 
@@ -9,12 +11,14 @@ class Counter:
         self.count = 0
 
     def plan(self, situations):
-        self.count, self.history = self.count + 1, situations[0].history
+        self.count = self.count + 1
+        self.history = situations[0].history
         return [self.count]
 
 
 def test_a_planner_sees_how_its_latest_subgoals_ended():
-    env = corridor("gymnasium", planner := Counter(), replan_every=1)
+    planner = Counter()
+    env = corridor("gymnasium", planner, replan_every=1)
     env.reset()
     for action in (RIGHT, STAY):
         env.step(action)

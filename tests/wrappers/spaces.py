@@ -71,14 +71,16 @@ class Mirror(gym.Env):
 
     def step(self, action):
         assert action in self.action_space, (action, self.action_space)
-        self.taken, self.shown = action, self.observation_space.sample()
+        self.taken = action
+        self.shown = self.observation_space.sample()
         return self.shown, 0.0, False, False, {"is_success": False}
 
 
 class Mirrors(ParallelEnv):
     """A Mirror for each pair of spaces."""
 
-    metadata, render_mode = dict(name="mirrors"), None  # noqa: C408
+    metadata = {"name": "mirrors"}  # noqa: RUF012
+    render_mode = None
 
     def __init__(self, pairs):
         self.mirrors = {f"agent_{i}": Mirror(*pair) for i, pair in enumerate(pairs)}
@@ -93,8 +95,8 @@ class Mirrors(ParallelEnv):
     def reset(self, seed=None, options=None):
         self.agents = list(self.mirrors)
         outcomes = {agent: mirror.reset(seed=seed) for agent, mirror in self.mirrors.items()}
-        return tuple({agent: own[i] for agent, own in outcomes.items()} for i in range(2))
+        return tuple({agent: outcome[i] for agent, outcome in outcomes.items()} for i in range(2))
 
     def step(self, actions):
         outcomes = {agent: mirror.step(actions[agent]) for agent, mirror in self.mirrors.items()}
-        return tuple({agent: own[i] for agent, own in outcomes.items()} for i in range(5))
+        return tuple({agent: outcome[i] for agent, outcome in outcomes.items()} for i in range(5))

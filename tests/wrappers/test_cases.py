@@ -1,4 +1,4 @@
-"""Situations that break similar tools, on every face where they can occur."""
+"""Situations that break similar tools, in every wrapper where they can occur."""
 
 import random
 
@@ -26,7 +26,7 @@ from tests.fakes import (
     corridor,
 )
 
-every_face = pytest.mark.parametrize("face", FACES)
+every_wrapper = pytest.mark.parametrize("face", FACES)
 TEAMS = ["HierNavigation-v0", "HierPassage-v0"]
 
 
@@ -35,7 +35,7 @@ def earnings(env, actions):
     return sum(env.step(action)[4]["subgoal_reward"] for action in actions)
 
 
-@every_face
+@every_wrapper
 def test_max_steps_truncates_after_exactly_that_many(face):
     env = corridor(face, Script("3"), max_steps=4)
     for _ in range(2):
@@ -44,15 +44,17 @@ def test_max_steps_truncates_after_exactly_that_many(face):
         assert ends == [(False, False)] * 3 + [(False, True)]
 
 
-@every_face
+@every_wrapper
 def test_a_win_on_the_last_step_is_no_truncation(face):
     env = corridor(face, Script("9"), max_steps=END)
     env.reset()
     *_, (_, _, terminated, truncated, info) = (env.step(RIGHT) for _ in range(END))
-    assert terminated and not truncated and info["is_success"]
+    assert terminated
+    assert not truncated
+    assert info["is_success"]
 
 
-@every_face
+@every_wrapper
 def test_the_reward_is_the_tasks_plus_the_weighted_subgoals(face):
     env = corridor(face, Script("3", "9"), subgoal_weight=0.5)
     env.reset()
@@ -60,7 +62,9 @@ def test_the_reward_is_the_tasks_plus_the_weighted_subgoals(face):
     assert [step[1] for step in steps] == [0.5, 0.5, 1, 0.5, 0.5, 0.5, 0.5, 0.5, 2]
     obs, *_, info = steps[2]
     assert obs["subgoal"] == info["subgoal"] == "9"
-    assert info["subgoal_reached"] and info["subgoal_changed"] and not info["is_success"]
+    assert info["subgoal_reached"]
+    assert info["subgoal_changed"]
+    assert not info["is_success"]
     assert (info["subgoal_source"], info["env_reward"]) == ("llm", 0)
 
 
@@ -82,7 +86,8 @@ def test_an_episode_that_ends_inside_a_batch_changes_no_other_world():
 @pytest.mark.parametrize("env_id", TEAMS)
 def test_resetting_one_vmas_world_leaves_the_others_alone(env_id):
     plain, disturbed = (hierwrap.batched_env(env_id, 3, planner="rule") for _ in range(2))
-    plain.reset(seed=1), disturbed.reset(seed=1)
+    plain.reset(seed=1)
+    disturbed.reset(seed=1)
     actions = torch.ones(3, len(plain.agents), dtype=int)
     for step in range(12):
         if step == 5:
@@ -123,7 +128,8 @@ def test_state_rendering_and_metadata_pass_through():
         assert env.render() == "[0. 0.]"
     single = hierwrap.SubgoalWrapper(gym.make("FrozenLake-v1", render_mode="ansi"), "none")
     single.reset()
-    assert "SFFF" not in single.render() and "FHFH" in single.render()
+    assert "SFFF" not in single.render()
+    assert "FHFH" in single.render()
     assert single.metadata == single.unwrapped.metadata
 
 
@@ -143,7 +149,7 @@ def test_agents_that_leave_or_join_do_not_disturb_the_others(batched):
     assert env.hierarchy.subgoals.texts.tolist() == [["", "-3", "3"]]
 
 
-@every_face
+@every_wrapper
 @given(walk=st.lists(st.sampled_from([LEFT, STAY, RIGHT]), max_size=8), laps=st.integers(1, 4))
 def test_walking_back_and_forth_earns_no_more_than_standing_still(face, walk, laps):
     there_and_back = walk + [2 - action for action in reversed(walk)]
@@ -151,7 +157,7 @@ def test_walking_back_and_forth_earns_no_more_than_standing_still(face, walk, la
     assert earnings(env, there_and_back * laps) <= 0
 
 
-@every_face
+@every_wrapper
 def test_a_planner_that_flips_cannot_be_farmed_either(face):
     lap = [RIGHT] * 3 + [LEFT] * 3
     once, often = (earnings(corridor(face, Script("3", "0")), lap * n) for n in (1, 10))
@@ -187,15 +193,15 @@ def test_a_vmas_team_that_paces_to_and_fro_gains_nothing_by_more_laps(env_id):
         env_id, planner=Shuttle(), n_agents=1, replan_every=60, max_steps=999
     )
     obs, _ = env.reset(seed=0)
-    pay = []
+    rewards = []
     for _ in range(300):
         obs, *_, info = env.step(env.env.steer(obs["subgoal"]))
-        pay.append(info["subgoal_reward"].item())
-    assert sum(pay[:150]) > 0.9
-    assert sum(pay[150:]) < 0.03
+        rewards.append(info["subgoal_reward"].item())
+    assert sum(rewards[:150]) > 0.9
+    assert sum(rewards[150:]) < 0.03
 
 
-def test_declaring_every_subgoal_done_pays_nothing():
+def test_declaring_every_subgoal_done_earns_nothing():
     text = gym.wrappers.TransformAction(Corridor(), int, gym.spaces.Text(9))
     llm = Script("3", "0", "-3")
     env = hierwrap.SubgoalWrapper(text, llm, **PARTS)
@@ -203,7 +209,7 @@ def test_declaring_every_subgoal_done_pays_nothing():
     assert len(llm.prompts) == 10
 
 
-@every_face
+@every_wrapper
 def test_an_agent_that_starts_on_its_goal_is_not_planned_for_endlessly(face):
     llm = Script("0")
     assert earnings(corridor(face, llm, replan_every=8), [STAY] * 16) == 0
@@ -218,7 +224,8 @@ def test_a_vmas_agent_that_starts_on_its_goal_sees_no_nan(planner):
     agent.set_pos(agent.goal.state.pos.clone(), batch_index=None)
     for _ in range(20):
         obs, reward, *_ = env.step(torch.zeros(1, 2, dtype=int))
-        assert obs["subgoal"].isfinite().all() and reward.isfinite().all()
+        assert obs["subgoal"].isfinite().all()
+        assert reward.isfinite().all()
 
 
 @pytest.mark.parametrize("env_id", TEAMS)
@@ -238,7 +245,7 @@ def test_twins_stepped_in_turn_agree_and_leave_global_random_state_alone(env_id)
     assert global_state() == before
 
 
-@every_face
+@every_wrapper
 def test_a_step_before_reset_and_a_strange_action_are_named(face):
     env = corridor(face, Script("3"))
     with pytest.raises(gym.error.ResetNeeded, match="Call reset"):
@@ -246,3 +253,10 @@ def test_a_step_before_reset_and_a_strange_action_are_named(face):
     env.reset()
     with pytest.raises(hierwrap.HierwrapError, match=r"7 is not in Discrete.*from 0 to 2"):
         env.step(7)
+
+
+@every_wrapper
+def test_a_subgoal_that_a_one_hot_channel_lacks_is_named(face):
+    env = corridor(face, Script("9"), channel=hierwrap.OneHotChannel(["0", "3"]))
+    with pytest.raises(hierwrap.HierwrapError, match="Unknown subgoal for this channel '9'"):
+        env.reset()

@@ -23,10 +23,13 @@ from tests.fakes import FACES, PARTS, RIGHT, STAY, Corridor, Corridors, Script, 
 class Tagged(Corridor):
     """Tells its seed, its options and its steps. It ends at its second step, in both ways."""
 
-    metadata, render_mode, gravity = {"render_modes": ["ansi"]}, "ansi", 10
+    metadata = {"render_modes": ["ansi"]}
+    render_mode = "ansi"
+    gravity = 10
 
     def reset(self, *, seed=None, options=None):
-        self.seed, self.steps = seed, 0
+        self.seed = seed
+        self.steps = 0
         return super().reset(seed=seed)[0], {"seed": seed, "level": (options or {}).get("level", 0)}
 
     def step(self, action):
@@ -63,7 +66,8 @@ def test_a_batch_passes_infos_seeds_and_options(workers):
     _, _, terminated, truncated, info = batch.step(stay)
     assert info["steps"].ravel().tolist() == [1, 2, 1]
     assert (info["note"][1, 0], info["_note"].ravel().tolist()) == ("end", [False, True, False])
-    assert terminated.tolist() == [False, True, False] and not truncated.any()
+    assert terminated.tolist() == [False, True, False]
+    assert not truncated.any()
     assert len(set(info["deep"]["pid"].flat) - {os.getpid()}) == workers
     batch.close()
 
@@ -73,8 +77,10 @@ def test_gymnasiums_vector_interface(workers):
     envs = gym.make_vec("Tagged-v0", 3, env_workers=workers)
     envs.reset(seed=4)
     envs.set_attr("gravity", [1, 2, 3])
-    assert envs.get_attr("gravity") == (1, 2, 3) and envs.call("weight", mass=2) == (2, 4, 6)
-    assert envs.np_random_seed == (4, 5, 6) and envs.render()[2] == "world of seed 6"
+    assert envs.get_attr("gravity") == (1, 2, 3)
+    assert envs.call("weight", mass=2) == (2, 4, 6)
+    assert envs.np_random_seed == (4, 5, 6)
+    assert envs.render()[2] == "world of seed 6"
     with pytest.raises(AttributeError, match="nothing"):
         envs.call("nothing")
     assert envs.step([STAY] * 3)[4]["steps"].tolist() == [1, 1, 1]
@@ -83,10 +89,13 @@ def test_gymnasiums_vector_interface(workers):
 
 def test_stable_baselines_interface():
     rows = hierwrap.to_sb3(hierwrap.batched_env("Tagged-v0", 3))
-    rows.seed(4), rows.set_options([{}, {"level": 9}, {}]), rows.reset()
+    rows.seed(4)
+    rows.set_options([{}, {"level": 9}, {}])
+    rows.reset()
     assert [(info["seed"], info["level"]) for info in rows.reset_infos] == [(4, 0), (5, 9), (6, 0)]
     rows.set_attr("gravity", 2, indices=1)
-    assert rows.get_attr("gravity") == [10, 2, 10] and not rows.has_attr("nothing")
+    assert rows.get_attr("gravity") == [10, 2, 10]
+    assert not rows.has_attr("nothing")
     assert rows.env_method("weight", 3, indices=[1, 0]) == [6, 30]
     assert rows.env_is_wrapped(gym.wrappers.RecordEpisodeStatistics) == [True] * 3
     assert "episode" not in rows.step(np.full(3, STAY))[3][0]
@@ -101,7 +110,8 @@ def test_tianshous_interface():
     assert [info["seed"] for info in rows.reset()[1]] == [8, 1, 4]
     assert rows.reset(2, options={"level": 5})[1][0]["level"] == 5
     rows.set_env_attr("gravity", 2, id=1)
-    assert rows.get_env_attr("gravity") == [10, 2, 10] and rows.render()[1] == "world of seed 1"
+    assert rows.get_env_attr("gravity") == [10, 2, 10]
+    assert rows.render()[1] == "world of seed 1"
     (info,) = rows.step([STAY], [1])[4]
     assert (info["env_id"], info["steps"]) == (1, 1)
 
@@ -112,10 +122,8 @@ def test_a_joint_team_passes_options_and_attributes():
     )
     envs = gym.make_vec("Joint-v0", 2)
     envs.set_attr("late", [{}, {"b": 3}])
-    assert [list(agents) for agents in envs.reset() and envs.get_attr("agents")] == [
-        ["a", "b"],
-        ["a"],
-    ]
+    envs.reset()
+    assert [list(agents) for agents in envs.get_attr("agents")] == [["a", "b"], ["a"]]
 
 
 @pytest.mark.parametrize("is_team", [False, True])
@@ -132,17 +140,19 @@ def test_torchrl_collects(is_team):
         else hierwrap.SubgoalWrapper(gym.make("CartPole-v1"), max_steps=3, **parts)
     )
     (steps,) = collector(hierwrap.to_torchrl(env), frames_per_batch=7, total_frames=7)
-    own = steps["next", "agent"] if is_team else steps["next"]
-    subgoals, infos = (own["observation"], own["info"]) if is_team else (own, own)
-    assert (subgoals["subgoal"][..., 0] == 1).all() and steps["next", "done"].sum() == 2
+    entries = steps["next", "agent"] if is_team else steps["next"]
+    subgoals = entries["observation"] if is_team else entries
+    infos = entries["info"] if is_team else entries
+    assert (subgoals["subgoal"][..., 0] == 1).all()
+    assert steps["next", "done"].sum() == 2
     assert infos["env_reward"].abs().sum() > 0
 
 
 def test_torchrl_keeps_a_success_that_the_reset_does_not_give():
     env = hierwrap.SubgoalWrapper(Corridor(), "none", channel=hierwrap.OneHotChannel("x"))
-    steps = hierwrap.to_torchrl(env, categorical_action_encoding=True).rollout(
-        9, policy=lambda step: step.set("action", RIGHT)
-    )
+    torchrl_env = hierwrap.to_torchrl(env, categorical_action_encoding=True)
+    # TorchRL passes the whole TensorDict only to a parameter of this name.
+    steps = torchrl_env.rollout(9, policy=lambda tensordict: tensordict.set("action", RIGHT))
     assert steps["next", "is_success"].ravel().tolist() == [False] * 8 + [True]
 
 
@@ -155,9 +165,8 @@ def test_a_worker_that_dies_is_named_and_leaves_no_process():
     with pytest.raises(hierwrap.HierwrapError, match=r"worker process has died.*-9"):
         batch.step(np.full((4, 1), STAY))
     batch.close()
-    assert len(workers) == 2 and not workers & {
-        p.pid for p in set(psutil.Process().children()) - before
-    }
+    assert len(workers) == 2
+    assert not workers & {p.pid for p in set(psutil.Process().children()) - before}
 
 
 def test_workers_share_one_planner_and_change_no_result():
@@ -176,17 +185,18 @@ def test_workers_share_one_planner_and_change_no_result():
 
 @pytest.mark.parametrize("env_id", ["lbforaging:Foraging-5x5-2p-1f-v3", "rware:rware-tiny-2ag-v2"])
 def test_one_tuple_entry_for_each_agent_makes_a_team(env_id):
-    flat, team = (
-        gym.make(env_id),
-        hierwrap.ParallelSubgoalWrapper(hierwrap.as_team(gym.make(env_id)), "none"),
-    )
-    parallel_api_test(team, num_cycles=60)
-    flat.reset(seed=3), team.reset(seed=3)
+    flat = gym.make(env_id)
+    team = hierwrap.ParallelSubgoalWrapper(hierwrap.as_team(gym.make(env_id)), "none")
+    flat.reset(seed=3)
+    team.reset(seed=3)
     obs, *_ = team.step({"agent_0": 1, "agent_1": 2})
-    np.testing.assert_equal([own["observation"] for own in obs.values()], flat.step((1, 2))[0])
+    np.testing.assert_equal([seen["observation"] for seen in obs.values()], flat.step((1, 2))[0])
+    # This plays at random, and where lbforaging's players stand affects even a seeded reset.
+    parallel_api_test(team, num_cycles=60)
     single = hierwrap.SubgoalWrapper(flat, "none")
     with pytest.raises(hierwrap.HierwrapError, match="as_team"):
-        single.reset(), single.step((1, 2))
+        single.reset()
+        single.step((1, 2))
 
 
 def test_a_turn_based_environment_is_converted_or_refused_with_the_reason():
@@ -210,7 +220,8 @@ def test_a_team_keeps_its_subgoals_when_a_member_leaves(batched):
     team = hierwrap.ParallelSubgoalWrapper(
         Corridors("ab"), planner, team=True, replan_every=4, **PARTS
     )
-    (env := stack([team], None) if batched else team).reset()
+    env = stack([team], None) if batched else team
+    env.reset()
     for _ in range(40):
         moves = {"a": RIGHT, "b": STAY}
         env.step([[*moves.values()]] if batched else {agent: moves[agent] for agent in env.agents})
@@ -233,12 +244,15 @@ def test_a_channel_that_cannot_be_tried_needs_its_space():
     env = hierwrap.SubgoalWrapper(
         Corridor(), Script("3"), subgoal_space=gym.spaces.Discrete(9), **parts
     )
-    assert (obs := env.reset()[0]) in env.observation_space and obs["subgoal"] == 3
+    obs, _ = env.reset()
+    assert obs in env.observation_space
+    assert obs["subgoal"] == 3
 
 
 @pytest.mark.parametrize("face", FACES)
 def test_a_decision_is_complete_when_its_subgoal_or_its_episode_ends(face):
-    env, decisions = corridor(face, Script("3", "0", "9"), replan_every=4), []
+    env = corridor(face, Script("3", "0", "9"), replan_every=4)
+    decisions = []
     with env.hierarchy.listen(decisions.append):
         env.reset()
         for _ in range(9):
@@ -248,13 +262,16 @@ def test_a_decision_is_complete_when_its_subgoal_or_its_episode_ends(face):
         ("0", 4, Ending.EXPIRED, 0, False),
         ("9", 2, Ending.REACHED, 1, True),
     ]
-    assert decisions[1].prompt.startswith("You are at 3.") and decisions[1].subgoal_reward == -4
+    assert decisions[1].prompt.startswith("You are at 3.")
+    assert decisions[1].subgoal_reward == -4
 
 
 @pytest.mark.parametrize("clone", [copy.deepcopy, lambda env: pickle.loads(pickle.dumps(env))])
 def test_a_copy_goes_on_by_itself(clone):
-    (env := hierwrap.SubgoalWrapper(Corridor(), "none")).reset()
-    (twin := clone(env)).step(RIGHT)
+    env = hierwrap.SubgoalWrapper(Corridor(), "none")
+    env.reset()
+    twin = clone(env)
+    twin.step(RIGHT)
     assert (env.unwrapped.place, twin.unwrapped.place) == (0, 1)
 
 

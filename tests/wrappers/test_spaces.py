@@ -1,4 +1,4 @@
-"""Observations and actions of any space pass every face unchanged."""
+"""Observations and actions of any space pass every wrapper unchanged."""
 
 import gymnasium as gym
 import numpy as np
@@ -37,19 +37,23 @@ def assert_passed(mirror, obs, action):
     flat = obs.get("observation") if "observation" in obs else {k: obs[k] for k in mirror.shown}
     np.testing.assert_equal(flat, mirror.shown)
     np.testing.assert_equal(mirror.taken, action)
-    assert flat in mirror.observation_space and obs["subgoal"] in "xy"
+    assert flat in mirror.observation_space
+    assert obs["subgoal"] in "xy"
 
 
 @few
 @given(PAIRS)
-def test_the_gymnasium_and_vector_faces(pair):
+def test_the_gymnasium_and_vector_wrappers(pair):
     single, *others = (hierwrap.SubgoalWrapper(Mirror(*pair), "random", **PARTS) for _ in range(3))
     single.reset(seed=0)
-    obs, *_ = single.step(action := sample(single.action_space))
+    action = sample(single.action_space)
+    obs, *_ = single.step(action)
     assert_passed(single.env, obs, action)
     assert obs in single.observation_space
-    (vector := SubgoalVectorEnv(others)).reset(seed=0)
-    obs, *_ = vector.step(actions := sample(vector.action_space))
+    vector = SubgoalVectorEnv(others)
+    vector.reset(seed=0)
+    actions = sample(vector.action_space)
+    obs, *_ = vector.step(actions)
     rows = iterate(vector.observation_space, obs), iterate(vector.action_space, actions)
     for parts in zip(vector.envs, *rows, strict=True):
         assert_passed(*parts)
@@ -58,11 +62,13 @@ def test_the_gymnasium_and_vector_faces(pair):
 
 @few
 @given(TEAMS, st.booleans())
-def test_the_pettingzoo_faces(pairs, over_a_batch):
-    flat = (env := team(pairs)).env
+def test_the_pettingzoo_wrappers(pairs, over_a_batch):
+    env = team(pairs)
+    flat = env.env
     env = ParallelTeam(stack([env], None)) if over_a_batch else env
     env.reset(seed=0)
-    obs, *_ = env.step(actions := {agent: sample(env.action_space(agent)) for agent in env.agents})
+    actions = {agent: sample(env.action_space(agent)) for agent in env.agents}
+    obs, *_ = env.step(actions)
     for agent, mirror in flat.mirrors.items():
         assert_passed(mirror, obs[agent], actions[agent])
         assert obs[agent] in env.observation_space(agent)
@@ -70,36 +76,41 @@ def test_the_pettingzoo_faces(pairs, over_a_batch):
 
 @few
 @given(TEAMS)
-def test_the_joint_face(pairs):
-    joint = JointTeam(stack([env := team(pairs)], None))
+def test_the_joint_wrapper(pairs):
+    env = team(pairs)
+    joint = JointTeam(stack([env], None))
     joint.reset(seed=0)
-    obs, *_ = joint.step(action := sample(joint.action_space))
+    action = sample(joint.action_space)
+    obs, *_ = joint.step(action)
     assert obs in joint.observation_space
-    groups, mirrors = joint.batch.groups, list(env.env.mirrors.values())
+    groups = joint.batch.groups
+    mirrors = list(env.env.mirrors.values())
     for (group, seen), (_, taken) in zip(groups.split(obs), groups.split(action), strict=True):
         spaces = (gym.vector.utils.batch_space(space, len(group.members)) for space in group[1:])
-        for member, *own in zip(group.members, *map(iterate, spaces, (seen, taken)), strict=True):
-            assert_passed(mirrors[member], *own)
+        for member, *passed in zip(
+            group.members, *map(iterate, spaces, (seen, taken)), strict=True
+        ):
+            assert_passed(mirrors[member], *passed)
 
 
 @pytest.mark.parametrize("device", [None, "cpu"])
 @few
 @given(TEAMS)
-def test_the_batched_face(device, pairs):
+def test_the_batched_wrapper(device, pairs):
     teams = [team(pairs) for _ in range(2)]
     batch = stack(teams, device)
     batch.max_steps = 2
     batch.reset(seed=0)
-    own = [sample(group.action_space) for group in batch.groups]
+    samples = [sample(group.action_space) for group in batch.groups]
     actions = batch.groups.join(
         [
             trees.stack(g.action_space, [a] * 2 * len(g.members), (2, len(g.members)))
-            for g, a in zip(batch.groups, own, strict=True)
+            for g, a in zip(batch.groups, samples, strict=True)
         ]
     )
     batch.step(actions)
     obs, *_, info = batch.step(actions)
-    for (group, part), action in zip(batch.groups.split(obs), own, strict=True):
+    for (group, part), action in zip(batch.groups.split(obs), samples, strict=True):
         rows = trees.unstack(group.observation_space, pick(part, 1))
         for member, row in zip(group.members, rows, strict=True):
             assert_passed(teams[1].env.mirrors[f"agent_{member}"], row, action)
@@ -115,7 +126,8 @@ def test_the_batched_face(device, pairs):
 def test_whatever_a_learner_chooses_is_in_the_agents_spaces(kind, pairs):
     batch = stack([team(pairs)], None)
     obs, _ = batch.reset(seed=0)
-    features, codec = Features(batch, "agent-id"), action_codec(batch, kind)
+    features = Features(batch, "agent-id")
+    codec = action_codec(batch, kind)
     assert features(obs).shape == (1, len(pairs), features.space.size)
     assert len(np.unique(features(obs)[0], axis=0)) == len(pairs)
     codec.space.seed(0)

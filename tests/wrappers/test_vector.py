@@ -39,7 +39,8 @@ def lakes(count=3, planner="random"):
 
 @pytest.mark.parametrize("seed", [7, [5, 0, 5]])
 def test_it_gives_what_gymnasiums_own_vector_env_gives(seed):
-    ours, theirs = lakes(), gym.vector.SyncVectorEnv([lake] * 3)
+    ours = lakes()
+    theirs = gym.vector.SyncVectorEnv([lake] * 3)
     assert data_equivalence(ours.reset(seed=seed), theirs.reset(seed=seed), exact=True)
     endings = np.zeros(2)
     for actions in np.random.default_rng(0).integers(4, size=(60, 3)):
