@@ -23,7 +23,7 @@ from tests.fakes import FACES, PARTS, RIGHT, STAY, Corridor, Corridors, Script, 
 class Tagged(Corridor):
     """Tells its seed, its options and its steps. It ends at its second step, in both ways."""
 
-    metadata = {"render_modes": ["ansi"]}
+    metadata = {"render_modes": ["ansi"]}  # noqa: RUF012
     render_mode = "ansi"
     gravity = 10
 
