@@ -44,7 +44,7 @@ class DetailedTranslator:
 
         options = []
         distances_after = survey.predicted_distances(survey.goals)[0]
-        for index in np.flatnonzero(survey.available[0]):
+        for index in np.flatnonzero(survey.available[0]).tolist():
             options.append(f"{survey.names[index]} {distances_after[index]:.2f}")
 
         # Subclasses replace self.template, and still describe the facts with this one.
