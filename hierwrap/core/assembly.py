@@ -26,7 +26,7 @@ from hierwrap.core.specs import LocalModel, PlannerLike, make_llm, make_planner
 from hierwrap.core.statistics import PlannerWithStatistics
 from hierwrap.core.subgoals import Plan
 from hierwrap.core.success import Success
-from hierwrap.core.templates import FramedTranslator
+from hierwrap.core.templates import TemplateTranslator
 from hierwrap.core.translators import AssignmentTranslator, Describe, Forbid, FunctionTranslator
 
 DEFAULT_PLANNER = "hf:google/flan-t5-small"
@@ -147,7 +147,7 @@ def assemble(
         translator = FunctionTranslator(describe, options, queue=queue)
     choices = _make_choices(translator, options)
     if translator is not None and prompt_template is not None:
-        translator = cast(Translator, FramedTranslator(translator, prompt_template))
+        translator = cast(Translator, TemplateTranslator(translator, prompt_template))
     rule_planner = _make_rule(rule, options)
 
     if isinstance(planner, PlannerWithStatistics):

@@ -18,7 +18,7 @@ _PROMPT_FIELD = re.compile(r"\{\{? ?prompt ?\}\}?", re.IGNORECASE)
 _ANY_FIELD = re.compile(r"\{\w{1,30}\}")
 
 
-class FramedTranslator:
+class TemplateTranslator:
     """Wraps a translator, and puts its prompt where a template says ``{prompt}``.
 
     Every other attribute is that of the wrapped translator.

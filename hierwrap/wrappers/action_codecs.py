@@ -84,7 +84,7 @@ class ActionCodec(abc.ABC):
         return np.concatenate(masks, axis=-1)
 
 
-class OwnActions(ActionCodec):
+class UnchangedActions(ActionCodec):
     """Passes actions through: all agents have one space, which the learner can use as it is."""
 
     def __init__(self, groups: Groups) -> None:
@@ -177,7 +177,7 @@ def action_codec(env: Any, kind: str = "any") -> ActionCodec:
         kind = "discrete" if can_be_listed else "continuous"
 
     if len(groups) == 1 and _needs_no_codec(groups[0].action_space, kind):
-        return OwnActions(groups)
+        return UnchangedActions(groups)
     if kind == "discrete":
         return ListedActions(groups)
     if kind == "continuous" or not is_finite:

@@ -53,7 +53,7 @@ class PPOActor(nn.Module):
         return Categorical(logits=outputs, validate_args=False)
 
 
-class Critic(nn.Module):
+class PPOCritic(nn.Module):
     """Estimates the value of one agent's observation.
 
     Args:

@@ -16,7 +16,7 @@ require("llm", "torch", "transformers", "peft")
 
 from hierwrap.policies.llm.backbone import Backbone  # noqa: E402
 from hierwrap.policies.llm.forward import Sample, reply_losses  # noqa: E402
-from hierwrap.policies.llm.lost_text import check_lessons, check_options, check_reply  # noqa: E402
+from hierwrap.policies.llm.lost_text import check_training_prompts, check_options, check_reply  # noqa: E402
 from hierwrap.policies.llm.sources import AdapterSource, find_adapter  # noqa: E402
 from hierwrap.policies.llm.training import (  # noqa: E402
     AdapterStage,
@@ -150,7 +150,7 @@ def encode_pairs(
                 raise InputError(f"Pair {number} is not a prompt and a reply: {quote(pair)}.")
     if not samples:
         raise InputError("There is nothing to learn from: give at least one prompt and reply.")
-    check_lessons(checked_pairs, [prompt_tokens for prompt_tokens, _ in samples])
+    check_training_prompts(checked_pairs, [prompt_tokens for prompt_tokens, _ in samples])
     return samples
 
 

@@ -5,7 +5,7 @@ and reads a new line as a space. Such a loss matters in four places, and each ha
 
 - a reply that the model is trained to write (`check_reply`);
 - options that the model must tell apart (`check_options`);
-- training prompts that have different replies (`check_lessons`);
+- training prompts that have different replies (`check_training_prompts`);
 - prompts that the model is asked while it plays (`SeenPrompts`).
 
 No check changes a token, because trained adapters depend on the exact tokens.
@@ -47,7 +47,7 @@ def check_options(tokens: "Tokens", options: Sequence[str]) -> None:
             raise _indistinguishable("options", first, option)
 
 
-def check_lessons(pairs: Sequence[tuple[str, str]], prompt_ids: Sequence["Ids"]) -> None:
+def check_training_prompts(pairs: Sequence[tuple[str, str]], prompt_ids: Sequence["Ids"]) -> None:
     """Refuse training prompts that have the same tokens but different replies.
 
     Args:

@@ -22,7 +22,7 @@ from hierwrap.policies.executors.sampling import (
 )
 from hierwrap.policies.executors.settings import QMIXSettings
 from hierwrap.policies.training import Metrics, State, seeded
-from hierwrap.wrappers.action_codecs import ActionCodec, OwnActions, action_codec
+from hierwrap.wrappers.action_codecs import ActionCodec, UnchangedActions, action_codec
 from hierwrap.wrappers.batched import BatchedSubgoalWrapper
 from hierwrap.wrappers.features import Features
 
@@ -212,5 +212,5 @@ class ExecutorLearner(abc.ABC):
     def _encoders(self, env: BatchedSubgoalWrapper) -> tuple[Features, ActionCodec]:
         features = Features(env, self.settings.sharing, self.setup.raw_encoding)
         if self.setup.raw_encoding:
-            return features, OwnActions(env.groups)
+            return features, UnchangedActions(env.groups)
         return features, action_codec(env, self.action_kind)

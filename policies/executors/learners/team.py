@@ -10,7 +10,7 @@ import torch
 from tianshou.algorithm import PPO
 from tianshou.algorithm.optim import TorchOptimizerFactory
 
-from hierwrap.policies.executors.actor_critic import Critic, shared_policy
+from hierwrap.policies.executors.actor_critic import PPOCritic, shared_policy
 from hierwrap.policies.executors.learners.tianshou_base import TianshouLearner
 from hierwrap.policies.executors.q_learning import QMIX, VDN, IndependentQ, TeamQPolicy
 
@@ -83,7 +83,7 @@ class IndependentPPOLearner(_AdamLearner):
     def _make_algorithm(self) -> PPO:
         settings = self.settings
         state_space = self.features.state_space if "state" in self.extras else None
-        critic = Critic(self.features.space, state_space, settings.width)
+        critic = PPOCritic(self.features.space, state_space, settings.width)
         policy = shared_policy(self.network, self.actions.space).to(self.setup.device)
         if self.has_continuous_actions:
             self.log_deviation = policy.actor.log_deviation

@@ -10,7 +10,7 @@ from hierwrap.policies.llm.backbone import Backbone
 from hierwrap.policies.llm.forward import Sample, reply_states
 
 
-class Critic:
+class TextCritic:
     """Estimates V(prompt) and Q(prompt, action) in one pass through the backbone.
 
     V reads the hidden state before the action's first token, and Q the one after its last.

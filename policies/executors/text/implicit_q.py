@@ -17,7 +17,7 @@ import torch
 from hierwrap.core.errors import InputError, check_count, quote
 from hierwrap.core.files import lock_folder
 from hierwrap.core.settings import Count, NonNegative, Positive, Share
-from hierwrap.policies.executors.text.critic import Critic
+from hierwrap.policies.executors.text.critic import TextCritic
 from hierwrap.policies.executors.text.losses import (
     actor_loss,
     expectile_loss,
@@ -232,8 +232,8 @@ class _ActorAndCritics:
         self._dataset = dataset
         self._settings = settings
         self._actor = actor
-        self.critic = Critic(backbone, critic, settings.hidden, settings.seed)
-        self.target = Critic(backbone, target, settings.hidden, settings.seed)
+        self.critic = TextCritic(backbone, critic, settings.hidden, settings.seed)
+        self.target = TextCritic(backbone, target, settings.hidden, settings.seed)
         self._reference_actor = ""
         self._kl_weight = 0.0
 
