@@ -94,14 +94,14 @@ EXECUTORS = {
         "Tianshou's DQN",
         _REGISTERED_LEARNER,
         "DQNSettings",
-        build=f"{_PACKAGE}.single_agent:dqn",
+        build=f"{_PACKAGE}.dqn_sac:dqn",
         actions="discrete",
     ),
     "sac": _network(
         "Tianshou's soft actor-critic",
         _REGISTERED_LEARNER,
         "SACSettings",
-        build=f"{_PACKAGE}.single_agent:sac",
+        build=f"{_PACKAGE}.dqn_sac:sac",
     ),
     "multi2": _language_model(
         "Multi²: a cloned LLM planner, and an LLM executor with implicit Q-learning"
@@ -138,7 +138,7 @@ def register_executor(
         settings: Further settings with their defaults, or other defaults for the usual ones.
         summary: One line for ``hierwrap list``.
 
-    >>> build = "hierwrap.policies.executors.single_agent:dqn"
+    >>> build = "hierwrap.policies.executors.dqn_sac:dqn"
     >>> register_executor("wide-dqn", build, actions="discrete", settings={"width": 512})
     >>> EXECUTORS.pop("wide-dqn").settings_type().width
     512

@@ -179,7 +179,7 @@ def _add_environment(identity: Identity, config: Config, prefix: str) -> None:
             given["planner"] = hierarchy.planner.llm
         contents = {"planner": hierarchy.report()["fingerprint"]}
         if implements(hierarchy.planner, HasSettingsDigest):
-            contents["planner's decoding"] = hierarchy.planner.settings_digest
+            contents["planner's server and decoding settings"] = hierarchy.planner.settings_digest
         contents["map"] = files_digest(batch)
     packages = _package_of(ENVIRONMENTS[config.env_id].function)
     for name, digest in code_digests(given, with_values=False, packages=packages).items():

@@ -2,9 +2,14 @@
 
 This is what ``hierwrap.load(...).executor`` returns for a numeric run. It encodes observations as
 training did, runs the network, and decodes the outputs into the environment's actions.
+
+The executor takes the argmax of discrete outputs, and continuous outputs as they are. A sampler adds
+the noise that makes this a sample, from torch's global generator.
 """
 
 from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Protocol
 
 import gymnasium as gym
 import numpy as np
@@ -16,13 +21,53 @@ from hierwrap.core.arrays import Array, Tree, is_tensor, numbers_like, to_numpy
 from hierwrap.core.errors import InputError
 from hierwrap.core.statistics import Statistics
 from hierwrap.policies.executors.networks import as_input, masked, split_logits
-from hierwrap.policies.executors.sampling import Sampler
 from hierwrap.wrappers.action_codecs import ActionCodec
 from hierwrap.wrappers.batch import Info
 from hierwrap.wrappers.features import Features
 from hierwrap.wrappers.groups import Groups
 from hierwrap.wrappers.infos import stack_masks
 from hierwrap.wrappers.observations import MASK
+
+
+class Sampler(Protocol):
+    """Adds a policy's noise to a network's outputs."""
+
+    def __call__(self, outputs: torch.Tensor, mask: Array | None) -> torch.Tensor:
+        """Return noisy outputs ``[..., outputs]``, given masked ones and their action mask."""
+
+
+def sample_logits(outputs: torch.Tensor, mask: Array | None) -> torch.Tensor:
+    """Add Gumbel noise to logits, after which their argmax is a sample from their softmax."""
+    negative_gumbel_noise = torch.empty_like(outputs).exponential_().log()
+    return outputs - negative_gumbel_noise
+
+
+@dataclass(frozen=True)
+class GaussianSampler:
+    """Samples continuous actions around their means, with the policy's standard deviations."""
+
+    log_deviation: torch.Tensor
+
+    def __call__(self, outputs: torch.Tensor, mask: Array | None) -> torch.Tensor:
+        deviation = self.log_deviation.to(outputs.device).exp()
+        return outputs + torch.randn_like(outputs) * deviation
+
+
+@dataclass(frozen=True)
+class EpsilonGreedySampler:
+    """Replaces an agent's Q-values by random ones, with probability ``epsilon``.
+
+    >>> q_values = torch.tensor([[9.0, 0.0]])
+    >>> EpsilonGreedySampler(epsilon=1.0)(q_values, [[False, True]]).argmax()
+    tensor(1)
+    """
+
+    epsilon: float
+
+    def __call__(self, outputs: torch.Tensor, mask: Array | None) -> torch.Tensor:
+        explores = torch.rand_like(outputs[..., :1]) < self.epsilon
+        random_values = masked(torch.rand_like(outputs), mask)
+        return torch.where(explores, random_values, outputs)
 
 
 class NetworkExecutor:

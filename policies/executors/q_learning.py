@@ -24,8 +24,7 @@ from torch import nn
 
 from hierwrap.core.arrays import Array
 from hierwrap.core.errors import HierwrapError, InputError
-from hierwrap.policies.executors.images import ImageEncoder
-from hierwrap.policies.executors.networks import as_input, masked
+from hierwrap.policies.executors.networks import ImageEncoder, as_input, masked
 from hierwrap.wrappers.features import Image
 
 

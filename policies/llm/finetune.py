@@ -16,7 +16,7 @@ require("llm", "torch", "transformers", "peft")
 
 from hierwrap.policies.llm.backbone import Backbone  # noqa: E402
 from hierwrap.policies.llm.forward import Sample, reply_losses  # noqa: E402
-from hierwrap.policies.llm.lost_text import check_training_prompts, check_options, check_reply  # noqa: E402
+from hierwrap.policies.llm.lost_text import check_options, check_reply, check_training_prompts  # noqa: E402
 from hierwrap.policies.llm.sources import AdapterSource, find_adapter  # noqa: E402
 from hierwrap.policies.llm.training import (  # noqa: E402
     AdapterStage,

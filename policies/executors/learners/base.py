@@ -12,14 +12,14 @@ import torch
 from torch import nn
 
 from hierwrap.core.errors import HierwrapError, InputError
-from hierwrap.policies.executors.executor import NetworkExecutor
-from hierwrap.policies.executors.networks import make_network
-from hierwrap.policies.executors.sampling import (
+from hierwrap.policies.executors.executor import (
     EpsilonGreedySampler,
     GaussianSampler,
+    NetworkExecutor,
     Sampler,
     sample_logits,
 )
+from hierwrap.policies.executors.networks import make_network
 from hierwrap.policies.executors.settings import QMIXSettings
 from hierwrap.policies.training import Metrics, State, seeded
 from hierwrap.wrappers.action_codecs import ActionCodec, UnchangedActions, action_codec

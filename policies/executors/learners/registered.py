@@ -16,10 +16,9 @@ from tianshou.data import Batch
 from hierwrap.core.arrays import to_numpy
 from hierwrap.core.errors import InputError, quote
 from hierwrap.core.specs import resolve
-from hierwrap.policies.executors.executor import NetworkExecutor
+from hierwrap.policies.executors.executor import NetworkExecutor, Sampler, sample_logits
 from hierwrap.policies.executors.learners.tianshou_base import TianshouLearner
 from hierwrap.policies.executors.networks import masked
-from hierwrap.policies.executors.sampling import Sampler, sample_logits
 
 
 class PolicyExecutor(NetworkExecutor):

@@ -11,8 +11,8 @@ from torch import nn
 
 from hierwrap.core.errors import InputError
 from hierwrap.policies.executors.checkpoints import restore_training, training_state
-from hierwrap.policies.executors.images import ImageEncoder
 from hierwrap.policies.executors.learners.base import Budget, ExecutorLearner, OnStep
+from hierwrap.policies.executors.networks import ImageEncoder
 from hierwrap.policies.training import State
 from hierwrap.wrappers.integrations.rows import Rows
 from hierwrap.wrappers.integrations.sb3_env import SharedPolicyVecEnv

@@ -10,8 +10,8 @@ import torch
 from tianshou.algorithm import PPO
 from tianshou.algorithm.optim import TorchOptimizerFactory
 
-from hierwrap.policies.executors.actor_critic import PPOCritic, shared_policy
 from hierwrap.policies.executors.learners.tianshou_base import TianshouLearner
+from hierwrap.policies.executors.ppo import PPOCritic, shared_policy
 from hierwrap.policies.executors.q_learning import QMIX, VDN, IndependentQ, TeamQPolicy
 
 

@@ -1,37 +1,135 @@
 """Offline implicit Q-learning (Kostrikov, Nair and Levine, 2022) of a text executor's adapter.
 
 The actor, the critic and the target critic are three LoRA adapters on one frozen model. The
-losses are in ``losses.py``.
+losses come first, as pure functions. Each takes tensors shaped ``[samples]``, and returns one.
 """
 
 import contextlib
+import itertools
 import math
 import os
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
 import torch
+from torch import Tensor, nn
 
 from hierwrap.core.errors import InputError, check_count, quote
 from hierwrap.core.files import lock_folder
 from hierwrap.core.settings import Count, NonNegative, Positive, Share
-from hierwrap.policies.executors.text.critic import TextCritic
-from hierwrap.policies.executors.text.losses import (
-    actor_loss,
-    expectile_loss,
-    kl_loss,
-    polyak_update,
-    td_loss,
-)
 from hierwrap.policies.llm.backbone import Backbone
 from hierwrap.policies.llm.finetune import encode_pairs, trainable_adapter
-from hierwrap.policies.llm.forward import reply_losses
+from hierwrap.policies.llm.forward import Sample, reply_losses, reply_states
 from hierwrap.policies.llm.sources import find_adapter
 from hierwrap.policies.llm.training import AdapterStage, Job, Losses, LossProgress, Settings
 from hierwrap.policies.storage import read_tensors, write_tensors
 from hierwrap.policies.training import run_stages
+
+_MAX_LOG_RATIO = 10
+
+
+def td_loss(q: Tensor, reward: Tensor, next_value: Tensor, done: Tensor, discount: float) -> Tensor:
+    """Return the loss of Q: (r + γ V(o') − Q(o, a))² (Multi², equation 4).
+
+    V(o') counts as 0 where ``done`` is true, and gets no gradient.
+    """
+    bootstrap_value = next_value.detach().masked_fill(done, 0)
+    target = reward + discount * bootstrap_value
+    return (target - q) ** 2
+
+
+def expectile_loss(q: Tensor, value: Tensor, expectile: float) -> Tensor:
+    """Return the loss of V: |τ − 1(u < 0)| u², where u = Q − V and τ is the expectile.
+
+    This is equation 5 of Multi², which omits the square. Q gets no gradient.
+    """
+    advantage = q.detach() - value
+    weight = torch.where(advantage < 0, 1 - expectile, expectile)
+    return weight * advantage**2
+
+
+def actor_loss(
+    log_probability: Tensor, advantage: Tensor, beta: float, max_weight: float
+) -> Tensor:
+    """Return the advantage-weighted loss −exp(β A) log π(a | o) (Multi², equation 6).
+
+    The weight exp(β A) is clipped at ``max_weight``, and gets no gradient.
+    """
+    weight = torch.exp(beta * advantage.detach()).clamp(max=max_weight)
+    return -weight * log_probability
+
+
+def kl_loss(log_probability: Tensor, reference: Tensor) -> Tensor:
+    """Return Schulman's estimate of KL(π ‖ π_ref): r − 1 − log r, where r = π_ref / π.
+
+    Args:
+        log_probability: log π of actions that were sampled from π.
+        reference: log π_ref of the same actions.
+    """
+    log_ratio = (reference.detach() - log_probability).clamp(max=_MAX_LOG_RATIO)
+    return log_ratio.exp() - 1 - log_ratio
+
+
+@torch.no_grad()
+def polyak_update(targets: Iterable[Tensor], sources: Iterable[Tensor], rate: float) -> None:
+    """Set each target to (1 − rate) × target + rate × source, in place."""
+    for target, source in zip(targets, sources, strict=True):
+        target.lerp_(source, rate)
+
+
+class TextCritic:
+    """Estimates V(prompt) and Q(prompt, action) in one pass through the backbone.
+
+    V reads the hidden state before the action's first token, and Q the one after its last.
+
+    Args:
+        backbone: The language model, which the actor shares.
+        adapter: The name of the critic's adapter, which is already on the backbone.
+        hidden: The sizes of each head's hidden layers.
+        seed: Decides the heads' initial weights.
+    """
+
+    def __init__(self, backbone: Backbone, adapter: str, hidden: Sequence[int], seed: int) -> None:
+        self._backbone = backbone
+        self.adapter = adapter
+        state_size = backbone.model.get_output_embeddings().in_features
+        with torch.random.fork_rng(devices=[]):
+            torch.default_generator.manual_seed(seed)
+            q_head = _value_head(state_size, hidden)
+            v_head = _value_head(state_size, hidden)
+        self.heads = nn.ModuleDict({"q": q_head, "v": v_head}).to(backbone.device)
+
+    def parameters(self) -> list[nn.Parameter]:
+        """Return the parameters of the adapter, and then those of the heads."""
+        return [*self._backbone.parameters(self.adapter), *self.heads.parameters()]
+
+    def __call__(self, samples: Sequence[Sample]) -> tuple[torch.Tensor, torch.Tensor]:
+        """Return Q and V, each ``[samples]``, given the token ids of prompts and actions."""
+        with self._backbone.using(self.adapter):
+            all_states = reply_states(self._backbone, samples)
+        states_by_sample = all_states.split([len(action) for _, action in samples])
+        after_action = torch.stack([states[-1] for states in states_by_sample])
+        q = self.heads["q"](after_action)
+        before_action = torch.stack([states[0] for states in states_by_sample])
+        value = self.heads["v"](before_action)
+        return q[:, 0].float(), value[:, 0].float()
+
+
+def _value_head(state_size: int, hidden: Sequence[int]) -> nn.Module:
+    """Return an MLP from a hidden state to one number."""
+    sizes = [state_size, *hidden]
+    # The scale of the last hidden state differs a hundredfold between backbones.
+    layers: list[nn.Module] = [nn.LayerNorm(state_size)]
+    for inputs, outputs in itertools.pairwise(sizes):
+        layers += [nn.Linear(inputs, outputs), nn.ReLU()]
+    output = nn.Linear(sizes[-1], 1)
+    # Starting at 0 makes every advantage 0, so that the actor clones until the critic knows better.
+    nn.init.zeros_(output.weight)
+    nn.init.zeros_(output.bias)
+    return nn.Sequential(*layers, output)
+
 
 _CRITIC_FOLDER = "critic"
 _HEADS_FILE = "heads.safetensors"

@@ -5,9 +5,9 @@ import torch
 from safetensors.torch import load_file
 
 from hierwrap.core.errors import InputError
-from hierwrap.policies.executors.text.critic import TextCritic
 from hierwrap.policies.executors.text.implicit_q import (
     ImplicitQSettings,
+    TextCritic,
     Transition,
     learn_implicit_q,
 )
@@ -55,7 +55,9 @@ def test_it_beats_cloning_on_mostly_bad_behaviour(clone, tmp_path):
     assert LocalLLM(adapter=tmp_path).batch(["hall", "vault"]) == ["in", "take"]
 
     backbone = load_backbone(find_adapter(clone).model)
-    critic = TextCritic(backbone, backbone.load_adapter(find_adapter(tmp_path / "critic")), (32,), 0)
+    critic = TextCritic(
+        backbone, backbone.load_adapter(find_adapter(tmp_path / "critic")), (32,), 0
+    )
     critic.heads.load_state_dict(load_file(tmp_path / "critic" / "heads.safetensors"))
     q, value = critic([backbone.tokens.pair(*pair) for pair in [("hall", "in"), ("vault", "take")]])
     # The 0.9-expectile of {1, 0, 0, 0} solves 0.9 (1 − V) = 0.1 × 3 V, so V = 0.75.

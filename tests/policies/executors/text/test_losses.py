@@ -4,13 +4,13 @@ import pytest
 import torch
 from torch import tensor
 
-from hierwrap.policies.executors.text import losses
+from hierwrap.policies.executors.text import implicit_q
 
 
 def test_td_loss_bootstraps_unless_done():
     q = tensor([1.0, 1.0], requires_grad=True)
     next_value = tensor([4.0, 4.0], requires_grad=True)
-    loss = losses.td_loss(q, tensor([2.0, 2.0]), next_value, tensor([False, True]), discount=0.5)
+    loss = implicit_q.td_loss(q, tensor([2.0, 2.0]), next_value, tensor([False, True]), discount=0.5)
     assert loss.tolist() == [9, 1]  # (2 + 2 − 1)² and (2 − 1)²
     loss.sum().backward()
     assert q.grad.tolist() == [-6, -2]
@@ -20,7 +20,7 @@ def test_td_loss_bootstraps_unless_done():
 def test_expectile_loss_weighs_the_two_sides():
     q = tensor([3.0, -2.0], requires_grad=True)
     value = tensor([1.0, 1.0], requires_grad=True)
-    loss = losses.expectile_loss(q, value, expectile=0.8)
+    loss = implicit_q.expectile_loss(q, value, expectile=0.8)
     assert loss.tolist() == pytest.approx([3.2, 1.8])  # 0.8 × 2² and 0.2 × 3²
     loss.sum().backward()
     assert q.grad is None
@@ -28,13 +28,13 @@ def test_expectile_loss_weighs_the_two_sides():
 
 def test_the_expectile_of_a_fair_coin_is_tau():
     candidates = torch.linspace(0, 1, 101)
-    loss = losses.expectile_loss(tensor([[0.0], [1.0]]), candidates, expectile=0.9).sum(dim=0)
+    loss = implicit_q.expectile_loss(tensor([[0.0], [1.0]]), candidates, expectile=0.9).sum(dim=0)
     assert candidates[loss.argmin()].item() == pytest.approx(0.9)
 
 
 def test_actor_loss_weighs_by_advantage_and_clips():
     advantage = tensor([0.0, 0.5, -0.5, 1000.0], requires_grad=True)
-    loss = losses.actor_loss(torch.full((4,), -2.0), advantage, beta=2, max_weight=10)
+    loss = implicit_q.actor_loss(torch.full((4,), -2.0), advantage, beta=2, max_weight=10)
     assert loss.tolist() == pytest.approx([2, 5.43656, 0.735759, 20], rel=1e-5)  # 2e and 2 / e
     assert not loss.requires_grad
 
@@ -42,7 +42,7 @@ def test_actor_loss_weighs_by_advantage_and_clips():
 def test_polyak_update():
     target = tensor([0.0, 10.0])
     source = tensor([10.0, 0.0])
-    losses.polyak_update([target], [source], rate=0.2)
+    implicit_q.polyak_update([target], [source], rate=0.2)
     assert target.tolist() == [2, 8]
     assert source.tolist() == [10, 0]
 
@@ -50,5 +50,5 @@ def test_polyak_update():
 def test_kl_loss_averages_to_the_divergence():
     policy = tensor([0.5, 0.5])
     reference = tensor([0.2, 0.8])
-    estimate = (policy * losses.kl_loss(policy.log(), reference.log())).sum()
+    estimate = (policy * implicit_q.kl_loss(policy.log(), reference.log())).sum()
     assert estimate.item() == pytest.approx(0.223144, rel=1e-4)  # ½ ln 2.5 + ½ ln 0.625

@@ -17,7 +17,7 @@ from hierwrap.core.arrays import Array
 from hierwrap.core.errors import InputError
 from hierwrap.policies.executors.networks import TianshouNetwork, as_input, make_network
 from hierwrap.policies.executors.settings import DQNSettings, SACSettings
-from hierwrap.wrappers.action_parts import UNBOUNDED
+from hierwrap.wrappers.action_codecs import UNBOUNDED
 from hierwrap.wrappers.features import FeatureSpace
 
 _MIN_LOG_DEVIATION = -20
