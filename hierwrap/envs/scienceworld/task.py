@@ -182,7 +182,7 @@ class ScienceWorldTraining(TrainingHooks):
 
     def augment(self, demonstrations: Sequence[Episode]) -> Augment | None:
         """Rename the task's subject to a thing that some demonstration starts or ends beside."""
-        names = set()
+        names: set[str] = set()
         for demo in demonstrations:
             memories = memories_of(demo)
             for memory in (memories[0], memories[-1]):
