@@ -51,7 +51,7 @@ class GuardedSubgoal:
         # An object that declines to be copied stays one subgoal, however it changes.
         is_live = self._copy is subgoal and hasattr(subgoal, "__deepcopy__")
         if is_live and not _compares_itself(subgoal):
-            self.value: Hashable = type(subgoal), id(subgoal)
+            self.value: object = type(subgoal), id(subgoal)
         else:
             self.value = value_of(subgoal)
 
