@@ -196,7 +196,7 @@ def _load_checkpoint(stage: Stage, path: Path) -> None:
         callback.load_state_dict(state)
     stage.history = state.get("metrics", [])
     # The oldest checkpoints have no "step". They count "rounds", or else the rows of metrics.
-    stage.steps_done = state.get("step", state.get("rounds", len(stage.history)))
+    stage.steps_done = state.get("step") or state.get("rounds") or len(stage.history)
 
 
 def _stored_job(state: State, current_job: Mapping[str, Any]) -> Mapping[str, Any]:

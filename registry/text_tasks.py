@@ -1,6 +1,6 @@
 """The environment ids that the text pipeline can train on."""
 
-from collections.abc import Callable, Iterator, MutableMapping
+from collections.abc import Callable
 from functools import partial
 
 import gymnasium as gym
@@ -12,32 +12,6 @@ from hierwrap.envs.text.gym_task import GymTextTask
 from hierwrap.envs.text.task import TextTask
 from hierwrap.registry import DEFAULT_TEXT_ENV
 from hierwrap.registry.environments import ENVIRONMENTS, register
-
-
-class _TextTasks(MutableMapping[str, str | Callable[..., TextTask]]):
-    """A view of the entries' ``text_task`` fields, by id."""
-
-    def __getitem__(self, env_id: str) -> str | Callable[..., TextTask]:
-        text_task = ENVIRONMENTS[env_id].text_task
-        if text_task is None:
-            raise KeyError(env_id)
-        return text_task
-
-    def __setitem__(self, env_id: str, text_task: str | Callable[..., TextTask]) -> None:
-        ENVIRONMENTS[env_id] = ENVIRONMENTS[env_id]._replace(text_task=text_task)
-
-    def __delitem__(self, env_id: str) -> None:
-        if env_id in ENVIRONMENTS:
-            ENVIRONMENTS[env_id] = ENVIRONMENTS[env_id]._replace(text_task=None)
-
-    def __iter__(self) -> Iterator[str]:
-        return iter(_text_ids())
-
-    def __len__(self) -> int:
-        return len(_text_ids())
-
-
-TEXT_TASKS = _TextTasks()
 
 
 def register_text(

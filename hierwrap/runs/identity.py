@@ -94,7 +94,7 @@ def identify(config: Config) -> Identity:
 
 def weights_digest(run: Path) -> str:
     """Return a digest of all that a run has learnt: its executor, adapters and planner."""
-    digests = []
+    digests: list[str] = []
     for pattern in _WEIGHT_FILES:
         digests.extend(file_digest(path) for path in sorted(run.glob(pattern)))
     return digest_of(digests)

@@ -167,9 +167,10 @@ def load_run(config: Config, folder: Path | None) -> Run:
     check_planner_is_tuned(config, folder)
     with _using_kind_of(config) as kind:
         executor, statistics = kind.load_executor(config, folder)
-        planner: PlannerLike | PlannerWithStatistics = kind.load_planner(config, folder)
+        bare_planner = kind.load_planner(config, folder)
+    planner: PlannerLike | PlannerWithStatistics = bare_planner
     if statistics is not None:
-        planner = PlannerWithStatistics(planner, statistics)
+        planner = PlannerWithStatistics(bare_planner, statistics)
     result = None if folder is None else stored_result(folder)
     table = None if result is None else result.to_table()
     return Run(config, executor, planner, table, folder, statistics)

@@ -45,7 +45,7 @@ def restore_training(model: torch.nn.Module, state: Tensors) -> None:
     torch.nn.Module.load_state_dict(model, under_prefix("weights", state))
     for index, optimizer in enumerate(_optimizers(model)):
         restore_optimizer(optimizer, state, _moments_prefix(index))
-        learning_rates = state.get(f"rates/{index}", [])
+        learning_rates = state.get(f"rates/{index}", torch.zeros(0))
         for group, learning_rate in zip(optimizer.param_groups, learning_rates, strict=False):
             group["lr"] = float(learning_rate)
     counters = _counters(model)

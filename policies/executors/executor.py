@@ -3,8 +3,8 @@
 This is what ``hierwrap.load(...).executor`` returns for a numeric run. It encodes observations as
 training did, runs the network, and decodes the outputs into the environment's actions.
 
-The executor takes the argmax of discrete outputs, and continuous outputs as they are. A sampler adds
-the noise that makes this a sample, from torch's global generator.
+The executor takes the argmax of discrete outputs, and continuous outputs as they are. A sampler
+adds the noise that makes this a sample, from torch's global generator.
 """
 
 from collections.abc import Hashable, Mapping, Sequence

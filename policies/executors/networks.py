@@ -3,8 +3,8 @@
 The outputs are Q-values, logits or means, as the algorithm decides, and critics use the same
 networks. Each takes any leading axes, such as ``[worlds, agents, features]``.
 
-Observations arrive as flat vectors. `ImageEncoder` is the first layer of every network, and restores
-the shape of each image in the vector before it convolves it.
+Observations arrive as flat vectors. `ImageEncoder` is the first layer of every network, and
+restores the shape of each image in the vector before it convolves it.
 """
 
 import math

@@ -7,6 +7,7 @@ actor's choices are distilled into the model, or written to a lookup table.
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
+from operator import itemgetter
 from pathlib import Path
 
 import numpy as np
@@ -89,7 +90,7 @@ class HashedActorLearner(PlannerLearner):
         # The critic reads the observation's numbers, and the step of the episode.
         self._ppo = PlannerPPO(setup.observation_size + 1, self.settings)
         self._explorer = ActorPlanner(self.translator, self._ppo.actor, explores=True)
-        self._prompt_weights = Counter[Question]()
+        self._prompt_weights: dict[Question, float] = {}
         """How often each prompt was met. Later decisions count more."""
         self._advice: dict[Question, str] = {}
         """The pretrained model's answers to the commonest prompts."""
@@ -116,7 +117,8 @@ class HashedActorLearner(PlannerLearner):
         for trajectory in trajectories:
             counts.update(step.question for step in trajectory if len(step.question.options) > 1)
         for question, count in counts.items():
-            self._prompt_weights[question] += count * self.share_done**2
+            earlier_weight = self._prompt_weights.get(question, 0)
+            self._prompt_weights[question] = earlier_weight + count * self.share_done**2
         self._ask_for_advice([question for question, _ in counts.most_common()])
 
         self._ppo.update(trajectories, self._advice, 1 - self.share_done, self._labels)
@@ -130,8 +132,8 @@ class HashedActorLearner(PlannerLearner):
         }
 
     def end_epoch(self) -> None:
-        commonest = self._prompt_weights.most_common(_MAX_REMEMBERED_PROMPTS)
-        self._prompt_weights = Counter(dict(commonest))
+        commonest_first = sorted(self._prompt_weights.items(), key=itemgetter(1), reverse=True)
+        self._prompt_weights = dict(commonest_first[:_MAX_REMEMBERED_PROMPTS])
 
     def for_evaluation(self, translator: Translator) -> ActorPlanner:
         return ActorPlanner(translator, self._ppo.actor, explores=False)
@@ -159,7 +161,7 @@ class HashedActorLearner(PlannerLearner):
         tensors = under_prefix("actor", state)
         self._ppo.load_state_dict({name: tensors[name] for name in self._ppo.state_dict()})
         restore_optimizer(self._ppo.optimizer, tensors)
-        self._prompt_weights = Counter()
+        self._prompt_weights = {}
         for (prompt, options), weight in state["prompts"]:
             self._prompt_weights[Question(prompt, tuple(options))] = weight
         self._advice = {}

@@ -1,6 +1,10 @@
 """Looks for the Java runtime that ScienceWorld's simulator needs, for ``hierwrap doctor``."""
 
-from hierwrap.envs.installation import Finding, first_line_of, java_program
+import os
+import shutil
+from pathlib import Path
+
+from hierwrap.envs.installation import Finding, first_line_of
 
 
 def check_java() -> list[Finding]:
@@ -11,3 +15,12 @@ def check_java() -> list[Finding]:
         return [Finding("Java", version)]
     fix = "sudo apt install default-jre-headless"
     return [Finding("Java", "not found, or it does not start", fix)]
+
+
+def java_program() -> str | None:
+    """Return the path of ``java`` on the ``PATH`` or else in ``JAVA_HOME``, if there is one."""
+    program = shutil.which("java")
+    home = os.environ.get("JAVA_HOME")
+    if program is None and home:
+        return shutil.which("java", path=Path(home, "bin"))
+    return program

@@ -14,7 +14,7 @@ from py4j.protocol import Py4JError, Py4JJavaError, Py4JNetworkError
 from scienceworld.constants import JAR_PATH
 
 from hierwrap.core.errors import HierwrapError, MissingDependencyError
-from hierwrap.envs.installation import java_program
+from hierwrap.envs.scienceworld.installation import java_program
 from hierwrap.envs.scienceworld.patch import CLASSES, write_patch
 
 _START_SECONDS = 60.0

@@ -7,7 +7,7 @@ from hierwrap.core.assembly import HierarchyOptions, with_hierarchy_options
 from hierwrap.core.errors import InputError, check_arguments, check_choice, check_count
 from hierwrap.core.parts import Channel
 from hierwrap.core.specs import PlannerLike
-from hierwrap.envs import installation
+from hierwrap.envs.starcraft import installation
 from hierwrap.envs.starcraft.field import FieldSettings
 from hierwrap.envs.starcraft.game import Game, MosmacWorlds, SmacWorlds, mosmac_course
 from hierwrap.envs.starcraft.simulator import STRIDE
@@ -60,7 +60,7 @@ def smac(  # type: ignore[misc]
     check_choice("SMAC map", map, registry)
     limit = registry[map]["limit"] if max_steps is None else max_steps
     check_count("max_steps", limit)
-    fixed = {"map_name": map, "continuing_episode": True}
+    fixed: dict[str, Any] = {"map_name": map, "continuing_episode": True}
     arguments = _check_game_arguments(game_arguments, StarCraft2Env, fixed) | fixed
     _require_game("SMAC", map, arguments.get("game_version"))
 

@@ -186,7 +186,7 @@ def _read_end(name: str, end: End) -> Point | None:
 
 
 def _read_point(name: str, point: object, alternative: str = "") -> Point:
-    values = point.tolist() if isinstance(point, np.ndarray) else point
+    values: Any = point.tolist() if isinstance(point, np.ndarray) else point
     match values:
         case (x, y):
             check_number(f"{name}'s x", x)

@@ -20,7 +20,8 @@ from hierwrap.core.errors import InputError, check_count
 from hierwrap.core.llm import LLM
 from hierwrap.core.llm_planner import name_of
 from hierwrap.envs.text.task import TextTask
-from hierwrap.registry.text_tasks import DEFAULT_TEXT_ENV, TEXT_TASKS, find_text_task
+from hierwrap.registry.environments import ENVIRONMENTS
+from hierwrap.registry.text_tasks import DEFAULT_TEXT_ENV, find_text_task
 from hierwrap.runs import records
 from hierwrap.runs.folder import EPISODES
 from hierwrap.runs.text.episode_files import read_episode
@@ -96,7 +97,7 @@ def build_dataset(
         "seed": seed,
         **_view_settings(env_id, task),
     }
-    inputs = code_digests({"the environment or its expert": TEXT_TASKS[env_id]})
+    inputs = code_digests({"the environment or its expert": ENVIRONMENTS[env_id].text_task})
     # A cutter's values may be state, such as the prompts that it has answered.
     inputs |= code_digests({"the cutter": llm}, with_values=False)
     with closing(task), _claim(folder, settings, inputs):

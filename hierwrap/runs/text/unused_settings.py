@@ -150,7 +150,7 @@ def _values(config: Config) -> dict[str, Any]:
     """Return every setting under the dotted name that ``--set`` takes."""
     table = dataclasses.asdict(config) | dataclasses.asdict(config.executor_settings)
     table["env"] = given_arguments(config)
-    values = {}
+    values: dict[str, Any] = {}
     for name, value in table.items():
         if isinstance(value, Mapping):
             values |= {f"{name}.{key}": inner for key, inner in value.items()}

@@ -12,8 +12,7 @@ from pettingzoo.test import parallel_api_test, parallel_seed_test
 
 import hierwrap
 from hierwrap.cli.main import main
-from hierwrap.envs import installation
-from hierwrap.envs.starcraft import Terrain
+from hierwrap.envs.starcraft import Terrain, installation
 from hierwrap.envs.starcraft.courses import MOSMAC
 from hierwrap.envs.starcraft.motion import STOP, action_masks
 from hierwrap.runs.rollout import play

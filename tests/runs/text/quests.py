@@ -7,7 +7,6 @@ import pytest
 
 import hierwrap
 from hierwrap.registry.environments import ENVIRONMENTS
-from hierwrap.registry.text_tasks import TEXT_TASKS
 from hierwrap.runs.text.evaluation import run_protocol
 
 ID = "Quest-v0"
@@ -54,7 +53,7 @@ def register():
         hierwrap.register_text(ID, make_env, expert, max_steps=max_steps, **scoring)
 
     yield register_quest
-    for registry in (ENVIRONMENTS, TEXT_TASKS, gym.registry):
+    for registry in (ENVIRONMENTS, gym.registry):
         registry.pop(ID, None)
 
 

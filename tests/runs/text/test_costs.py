@@ -6,7 +6,8 @@ from dataclasses import asdict, dataclass
 import pytest
 
 from hierwrap.envs.text.task import EvalProtocol
-from hierwrap.registry.text_tasks import TEXT_TASKS
+from hierwrap.registry.environments import ENVIRONMENTS
+from hierwrap.registry.text_tasks import find_text_task
 from tests.runs.text.quests import ID, INVALID, PATH, play, register  # noqa: F401
 
 # ruff: noqa: F811
@@ -71,9 +72,9 @@ def capped(register, tmp_path, monkeypatch):
     """Begin an evaluation, and then give its protocol a cap on moves."""
     register(max_score=3)
     play(PATH, out=tmp_path)
-    task = TEXT_TASKS[ID]()
+    task = find_text_task(ID)
     task.protocols = {"seeds": CappedProtocol(**asdict(task.protocols["seeds"]))}
-    monkeypatch.setitem(TEXT_TASKS, ID, lambda: task)
+    monkeypatch.setitem(ENVIRONMENTS, ID, ENVIRONMENTS[ID]._replace(text_task=lambda: task))
     return tmp_path
 
 

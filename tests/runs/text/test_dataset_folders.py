@@ -9,7 +9,6 @@ import hierwrap
 from hierwrap.cli.main import main
 from hierwrap.core.errors import InputError
 from hierwrap.registry.environments import ENVIRONMENTS
-from hierwrap.registry.text_tasks import TEXT_TASKS
 from hierwrap.runs.text.datasets import build_dataset
 
 ID = "Door-v0"
@@ -33,7 +32,7 @@ def pulls(obs, info):
 
 
 def forget():
-    for registry in (ENVIRONMENTS, TEXT_TASKS, gym.registry):
+    for registry in (ENVIRONMENTS, gym.registry):
         registry.pop(ID, None)
 
 

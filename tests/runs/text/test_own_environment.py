@@ -10,7 +10,7 @@ import hierwrap
 from hierwrap.cli.main import main
 from hierwrap.core.errors import InputError
 from hierwrap.registry.environments import ENVIRONMENTS
-from hierwrap.registry.text_tasks import TEXT_TASKS
+from hierwrap.registry.text_tasks import find_text_task
 from hierwrap.runs.config import Config
 from hierwrap.runs.recipes import evaluate, train
 from hierwrap.runs.text import sampling
@@ -45,7 +45,7 @@ class River(gym.Env):
 def registered():
     hierwrap.register_text(ID, River, lambda obs, info: ("go", "wade"), max_steps=3)
     yield
-    del ENVIRONMENTS[ID], TEXT_TASKS[ID], gym.registry[ID]
+    del ENVIRONMENTS[ID], gym.registry[ID]
 
 
 def imported(folder, plays):
@@ -150,7 +150,7 @@ def test_a_long_episode_of_another_environment_is_kept_whole(tmp_path):
     counts = import_dataset(tmp_path / "data", [tmp_path / "long.json"], env_id=ID)
     (episode,) = read_episodes(tmp_path / "data" / "episodes.jsonl")
     assert (counts["planner_samples"], episode.description) == (60, "Two\nlines.")
-    assert TEXT_TASKS[ID]().training.is_learnable(episode, review=False)
+    assert find_text_task(ID).training.is_learnable(episode, review=False)
     with pytest.raises(InputError, match="was made for River-v0"):
         other = config(data=str(tmp_path / "data")).updated({"env_id": "HierTextCraft-v0"})
         train(other, tmp_path / "run")
