@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import gymnasium as gym
 from pettingzoo import ParallelEnv
 
-from hierwrap.core.assembly import HierarchyOptions
+from hierwrap.core.assembly import HierarchyOptions, is_assembly_deferred
 from hierwrap.core.errors import (
     InputError,
     MissingDependencyError,
@@ -88,6 +88,8 @@ class Entry(NamedTuple):
         self._check_arguments(arguments)
         with self._naming_the_extra():
             env = self.function(**arguments)
+        if is_assembly_deferred():  # the batch's first world has passed the checks below
+            return env
         hierarchy = self._hierarchy_of(env)
         # A baseline that silently ran the default planner would give a false comparison.
         planner = arguments.get("planner")

@@ -8,6 +8,7 @@ import gymnasium as gym
 import pettingzoo
 from gymnasium.vector import AutoresetMode
 
+from hierwrap.core.assembly import deferred_assembly
 from hierwrap.core.errors import InputError, check_count, quote, require, unknown
 from hierwrap.envs.installation import Extra, Finding
 from hierwrap.envs.spatial.simulated import SimulatedTask
@@ -279,13 +280,19 @@ def _make_worlds(
     """Return a wrapper for each world, or else one wrapper and the worlds in worker processes."""
     check_count("num_envs", worlds, most=MAX_WORLDS)
     check_count("env_workers", workers, least=0, most=_MAX_WORKERS)
-    if not workers:
-        return [entry.create(**arguments) for _ in range(worlds)], None
-
     first = entry.create(**arguments)
+    if not workers:
+        with deferred_assembly():  # the first world's hierarchy serves them all
+            others = [entry.create(**arguments) for _ in range(worlds - 1)]
+        return [first, *others], None
+
     flat_env(first)  # refuses a wrapper that workers cannot step, before any of them starts
     worker_arguments = dict(arguments)
     if "planner" in arguments:
         worker_arguments["planner"] = "none"  # only this process plans
-    pool = WorkerPool(lambda: flat_env(entry.create(**worker_arguments)), worlds, workers)
-    return [first], pool
+
+    def make_flat_env() -> Any:
+        with deferred_assembly():
+            return flat_env(entry.create(**worker_arguments))
+
+    return [first], WorkerPool(make_flat_env, worlds, workers)

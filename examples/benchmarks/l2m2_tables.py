@@ -9,10 +9,10 @@ from pathlib import Path
 
 from hierwrap.cli.main import main as hierwrap
 from hierwrap.runs.folder import stored_config
-from hierwrap.runs.recipes import evaluate
 from hierwrap.runs.reports.formats import to_csv
 from hierwrap.runs.reports.groups import find_groups
 from hierwrap.runs.reports.table import results_table
+from hierwrap.runs.trainer import evaluate
 
 ZERO_SHOT = "planner=hf:google/flan-t5-small"
 FLAT_NAVIGATION = ["planner=none", "gamma=0.8"]

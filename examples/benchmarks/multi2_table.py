@@ -9,9 +9,9 @@ from typing import NamedTuple
 
 from hierwrap.envs.scienceworld.protocols import find_protocol
 from hierwrap.runs.config import Config, read_config
-from hierwrap.runs.recipes import evaluate, train
 from hierwrap.runs.result import Result
 from hierwrap.runs.scienceworld.datasets import build_dataset
+from hierwrap.runs.trainer import evaluate, train
 
 FEW = "episodes=14"
 SMALL = ("planner_tokens=35000", "review_tokens=0", "executor_tokens=15000", "rl_tokens=2000", FEW)

@@ -10,9 +10,9 @@ from pathlib import Path
 
 from hierwrap.runs.config import read_config
 from hierwrap.runs.folder import METRICS, stored_config
-from hierwrap.runs.recipes import evaluate, train
 from hierwrap.runs.records import read_records
 from hierwrap.runs.result import stored_result
+from hierwrap.runs.trainer import evaluate, train
 
 CONTROLS = {"random": "random", "first": "first", "zero-shot": "hf:google/flan-t5-small"}
 FLAT = ["planner=none", "tune_planner=false", "pictures=false"]

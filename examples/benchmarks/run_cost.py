@@ -16,7 +16,7 @@ SHORT = ["steps=8", "worlds=2", "episodes=1", "max_steps=2", "pictures=false"]
 
 def whole_run(planner):
     from hierwrap.runs.config import read_config
-    from hierwrap.runs.recipes import train
+    from hierwrap.runs.trainer import train
 
     config = read_config("navigation").updated({"planner": planner}).assigned(SHORT * QUICK)
     with tempfile.TemporaryDirectory() as folder:

@@ -9,7 +9,7 @@ from contextlib import closing
 
 from hierwrap.registry.shipped import shipped_run
 from hierwrap.runs.config import read_config
-from hierwrap.runs.executors import make_env, read_executor
+from hierwrap.runs.numeric.executors import make_env, read_executor
 from hierwrap.runs.rollout import play, summarise
 
 ROWS = [

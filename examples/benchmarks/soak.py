@@ -8,7 +8,7 @@ import psutil
 from timing import QUICK
 
 from hierwrap.runs.config import read_config
-from hierwrap.runs.recipes import train
+from hierwrap.runs.trainer import train
 
 STEPS, RESETS = (40, 2) if QUICK else (1_000_000, 1_000)
 SHORT = ["worlds=2", "episodes=1", "max_steps=5", "pictures=false"]

@@ -19,10 +19,10 @@ from hierwrap.cli.main import main as hierwrap_command
 from hierwrap.core.arrays import pick
 from hierwrap.core.files import write_text
 from hierwrap.runs.config import read_config
-from hierwrap.runs.recipes import train
 from hierwrap.runs.result import stored_result
 from hierwrap.runs.rollout import play
 from hierwrap.runs.seeds import episode_seed
+from hierwrap.runs.trainer import train
 
 LLM = "lora:terrain-v1"
 UNSEEN_MAPS = {"map": "generated", "map_seed": 1000, "map_count": 20}

@@ -17,11 +17,11 @@ from hierwrap.core.episodes import DONE
 from hierwrap.runs.config import Config, read_config
 from hierwrap.runs.folder import claim
 from hierwrap.runs.identity import identify
-from hierwrap.runs.recipes import evaluate, train
 from hierwrap.runs.result import Result
 from hierwrap.runs.text.agents import env_arguments
 from hierwrap.runs.text.evaluation import run_protocol
 from hierwrap.runs.text.playing import Turn
+from hierwrap.runs.trainer import evaluate, train
 from hierwrap.runs.workers import Workers
 
 CLONING = [f"executor_sft.learning_rate={rate}" for rate in (2e-3, 1e-3)]

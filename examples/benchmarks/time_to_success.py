@@ -29,8 +29,8 @@ class Stop(Exception):
 
 def ours(seed, folder, give_up):
     from hierwrap.runs.config import read_config
-    from hierwrap.runs.recipes import train
     from hierwrap.runs.records import read_records
+    from hierwrap.runs.trainer import train
 
     def look(*_, is_over=False):
         if (path := folder / "metrics.jsonl").exists():

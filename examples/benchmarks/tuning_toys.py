@@ -6,7 +6,7 @@ import tempfile
 from pathlib import Path
 
 from hierwrap.runs.config import Config
-from hierwrap.runs.recipes import train
+from hierwrap.runs.trainer import train
 
 runpy.run_path(str(Path(__file__).parents[2] / "tests/runs/planners/toys.py"))
 

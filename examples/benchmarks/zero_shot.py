@@ -20,11 +20,11 @@ from hierwrap.core.specs import make_llm
 from hierwrap.policies.llm.questions import rotations
 from hierwrap.registry.shipped import shipped_run
 from hierwrap.runs.folder import stored_config
-from hierwrap.runs.recipes import evaluate
 from hierwrap.runs.reports.formats import to_csv
 from hierwrap.runs.reports.groups import find_groups
 from hierwrap.runs.reports.table import results_table
 from hierwrap.runs.seeds import episode_seed
+from hierwrap.runs.trainer import evaluate
 
 ONE_WORD = "Reply with one lowercase word, a compass direction that is not blocked."
 TEMPLATES = {

@@ -6,8 +6,8 @@ import warnings
 
 from hierwrap.cli.flags import add_config_flags, given_keys
 from hierwrap.cli.printing import print_table
-from hierwrap.runs.recipes import evaluate
 from hierwrap.runs.targets import evaluation_config
+from hierwrap.runs.trainer import evaluate
 
 _CONTROLS = ("random", "first", "none")
 

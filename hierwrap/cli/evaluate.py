@@ -11,8 +11,8 @@ from hierwrap.cli.flags import (
 )
 from hierwrap.cli.printing import print_result
 from hierwrap.runs.progress import progress_bars
-from hierwrap.runs.recipes import evaluate
 from hierwrap.runs.targets import evaluation_config
+from hierwrap.runs.trainer import evaluate
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -13,9 +13,9 @@ from hierwrap.cli.flags import (
 from hierwrap.cli.printing import print_result, print_table
 from hierwrap.runs.config import Config
 from hierwrap.runs.progress import progress_bars
-from hierwrap.runs.recipes import train
 from hierwrap.runs.studies import expand, read_seeds, train_study
 from hierwrap.runs.targets import run_folder, training_config
+from hierwrap.runs.trainer import train
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -10,7 +10,7 @@ from hierwrap.core.errors import InputError
 from hierwrap.runs.config import PLANNER
 from hierwrap.runs.folder import stored_config
 from hierwrap.runs.progress import progress_bars
-from hierwrap.runs.recipes import train
+from hierwrap.runs.trainer import train
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 from hierwrap.core.errors import require
 
 if TYPE_CHECKING:
-    from hierwrap.runs.recipes import Run
+    from hierwrap.runs.trainer import Run
 
 PathLike = str | os.PathLike[str]
 
@@ -53,13 +53,13 @@ def train(
     (80, 2)
     """
     _require_trainer()
-    from hierwrap.runs import recipes, targets
+    from hierwrap.runs import targets, trainer
     from hierwrap.runs.progress import progress_bars
 
     config, name = targets.training_config(target, keys, resume)
     folder = targets.run_folder(out, name, resume)
     with progress_bars() as progress:
-        recipes.train(config, folder, resume, progress)
+        trainer.train(config, folder, resume, progress)
     return load(folder.absolute())
 
 
@@ -77,13 +77,13 @@ def evaluate(run: "Run | PathLike", *, out: PathLike | None = None, **keys: Any)
     (1.0, 0)
     """
     _require_trainer()
-    from hierwrap.runs import recipes, targets
+    from hierwrap.runs import targets, trainer
     from hierwrap.runs.progress import progress_bars
 
     config, weights = targets.evaluation_config(run, keys)
     folder = None if out is None else Path(out).expanduser()
     with progress_bars() as progress:
-        return recipes.evaluate(config, weights, folder, progress).to_table()
+        return trainer.evaluate(config, weights, folder, progress).to_table()
 
 
 def load(run_dir: PathLike) -> "Run":

@@ -12,8 +12,8 @@ from hierwrap.runs.config import Config
 from hierwrap.runs.folder import check_free, resumed_config
 from hierwrap.runs.identity import Identity, identify
 from hierwrap.runs.progress import Progress, silent
-from hierwrap.runs.recipes import check, train
 from hierwrap.runs.result import Result, stored_result
+from hierwrap.runs.trainer import check, train
 from hierwrap.runs.workers import Workers
 
 MAX_RUNS = 10_000

@@ -28,7 +28,7 @@ from hierwrap.registry.planners import register_planner
 from hierwrap.registry.shipped import presets, shipped_run
 from hierwrap.runs.config import Config, read_config
 from hierwrap.runs.folder import CONFIG, latest_folder, stored_config, unused_folder
-from hierwrap.runs.recipes import Run, load_run
+from hierwrap.runs.trainer import Run, load_run
 
 PathLike = str | os.PathLike[str]
 

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from functools import partial
 
 from hierwrap.core.llm import ChatLLM, Conversation, TokenizingLLM
-from hierwrap.policies.executors.text.actor import Actor, SourcedAction, View, first_line
+from hierwrap.policies.multi2.actor import Actor, SourcedAction, View, first_line
 
 CONTEXT_CHARACTERS = 32_000
 """The default length of a conversation with a model that does not state its context."""

@@ -5,7 +5,7 @@ from collections.abc import Hashable
 
 from hierwrap.core.llm import ChatLLM
 from hierwrap.policies.baselines.react import CONTEXT_CHARACTERS, ReAct
-from hierwrap.policies.executors.text.actor import View, first_line
+from hierwrap.policies.multi2.actor import View, first_line
 
 _KEPT_LESSONS = 3
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from hierwrap.policies.executors.text.actor import CUT_OFF, Agent, SourcedAction, View
+from hierwrap.policies.multi2.actor import CUT_OFF, Agent, SourcedAction, View
 
 
 class SwiftSage:

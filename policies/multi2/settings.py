@@ -5,8 +5,8 @@ from typing import Annotated, Literal, TypeVar
 
 from hierwrap.core.settings import NonNegative, Positive, Settings, Share, between
 from hierwrap.policies.baselines.react import CONTEXT_CHARACTERS
-from hierwrap.policies.executors.text.implicit_q import ImplicitQSettings
 from hierwrap.policies.llm import training
+from hierwrap.policies.multi2.implicit_q import ImplicitQSettings
 
 Count = Annotated[int, between(1, 1_000_000)]
 Natural = Annotated[int, between(0, 1_000_000)]

@@ -10,7 +10,7 @@ import tests.runs.learners.toys  # noqa: F401
 from hierwrap.core.errors import InputError
 from hierwrap.policies.storage import read_tensors, write_safetensors, write_tensors
 from hierwrap.runs.config import Config
-from hierwrap.runs.recipes import train
+from hierwrap.runs.trainer import train
 
 TENSORS = {
     "weights": torch.ones(4, 4).bfloat16(),

@@ -39,15 +39,13 @@ def task_names(task: str | Sequence[str]) -> tuple[str, ...]:
 
 
 def simplification_string(simplifications: str | Sequence[str], task: str) -> str:
-    """Return the simplifications joined by commas, as the simulator takes them, if they suit the task."""
+    """Check that the simplifications suit the task, and join them as the simulator takes them."""
     names = _listed("simplifications", simplifications)
     for name in names:
         if name not in SIMPLIFICATIONS:
             raise unknown("simplification", name, SIMPLIFICATIONS)
     if "easy" in names and len(names) > 1:
-        raise InputError(
-            "The simplification 'easy' stands for several. Give it alone."
-        )
+        raise InputError("The simplification 'easy' stands for several. Give it alone.")
     if "noElectricalAction" in names and TOPICS[task] == "Electricity":
         raise InputError(f"The task {task!r} needs wiring. Leave out 'noElectricalAction'.")
     return ",".join(names)

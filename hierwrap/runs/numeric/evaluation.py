@@ -11,9 +11,9 @@ from hierwrap.policies.executors.learners.base import ExecutorLearner
 from hierwrap.policies.training import seeded
 from hierwrap.runs.choices import describe_choices
 from hierwrap.runs.config import DEFAULT_EPISODES, PLANNER, Config
-from hierwrap.runs.executors import make_env, read_learner
 from hierwrap.runs.folder import EPISODES
 from hierwrap.runs.identity import files_digest
+from hierwrap.runs.numeric.executors import make_env, read_learner
 from hierwrap.runs.numeric.recordings import Pictures, StepRecorder
 from hierwrap.runs.planners.provenance import executor_steps, planner_steps
 from hierwrap.runs.records import write_records

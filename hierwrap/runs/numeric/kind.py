@@ -1,6 +1,6 @@
 """How the trainer checks, trains, evaluates and loads a run whose executor is a network.
 
-This module implements ``ExecutorKind`` of ``hierwrap.runs.recipes``.
+This module implements ``ExecutorKind`` of ``hierwrap.runs.trainer``.
 """
 
 import dataclasses
@@ -14,8 +14,8 @@ from hierwrap.core.statistics import Statistics
 from hierwrap.policies.executors.executor import NetworkExecutor
 from hierwrap.policies.training import Stage, seeded
 from hierwrap.runs.config import PLANNER, Config
-from hierwrap.runs.executors import make_env, make_learner, read_executor, stored_statistics
 from hierwrap.runs.numeric.evaluation import evaluate_on_test
+from hierwrap.runs.numeric.executors import make_env, make_learner, read_executor, stored_statistics
 from hierwrap.runs.numeric.stages import ExecutorRL, JointRL, planner_learner_for, stored_notes
 from hierwrap.runs.planners.distillation import distillation_stages
 from hierwrap.runs.progress import Progress

@@ -18,7 +18,12 @@ from hierwrap.policies.training import AfterEachStep, Metrics, Stage, State, see
 from hierwrap.registry.planner_learners import make_planner_learner
 from hierwrap.registry.shipped import find_run
 from hierwrap.runs.config import PLANNER, Config, tuned_planner_kind
-from hierwrap.runs.executors import (
+from hierwrap.runs.folder import EXECUTOR, stored_config
+from hierwrap.runs.identity import files_digest
+from hierwrap.runs.metrics import MetricsLog
+from hierwrap.runs.migrations import ENCODING_NOTE, upgrade_tuning_checkpoint
+from hierwrap.runs.numeric.evaluation import dev_env_of, evaluate_on_dev
+from hierwrap.runs.numeric.executors import (
     Notes,
     as_learnt_state,
     load_weights,
@@ -27,11 +32,6 @@ from hierwrap.runs.executors import (
     read_learner,
     write_executor,
 )
-from hierwrap.runs.folder import EXECUTOR, stored_config
-from hierwrap.runs.identity import files_digest
-from hierwrap.runs.metrics import MetricsLog
-from hierwrap.runs.migrations import ENCODING_NOTE, upgrade_tuning_checkpoint
-from hierwrap.runs.numeric.evaluation import dev_env_of, evaluate_on_dev
 from hierwrap.runs.planners.provenance import executor_steps, planner_steps
 from hierwrap.runs.progress import Progress
 from hierwrap.runs.result import add_counts

@@ -21,9 +21,9 @@ from hierwrap.policies.storage import read_tensors
 from hierwrap.policies.training import AfterEachStep, Metrics, Stage, State, run_stages, seeded
 from hierwrap.registry.environments import simulated_task
 from hierwrap.runs.config import Config, config_from_table
-from hierwrap.runs.executors import make_env, read_executor
 from hierwrap.runs.folder import keep_stored_defaults
 from hierwrap.runs.migrations import falcon_config_table
+from hierwrap.runs.numeric.executors import make_env, read_executor
 from hierwrap.runs.progress import Progress, silent
 from hierwrap.runs.rollout import Start, rollout
 from hierwrap.wrappers.planner_env import PlannerBatch

@@ -24,7 +24,7 @@ from hierwrap.policies.llm.finetune import Examples, FineTuning, Settings
 from hierwrap.policies.llm.local import LocalLLM
 from hierwrap.policies.training import SingleStep, Stage, run_stages, torch_threads
 from hierwrap.runs.config import Config
-from hierwrap.runs.executors import make_env
+from hierwrap.runs.numeric.executors import make_env
 from hierwrap.runs.planners.provenance import write_agreement
 from hierwrap.runs.progress import Progress, silent
 from hierwrap.runs.rollout import ExecutorLike, play_steps

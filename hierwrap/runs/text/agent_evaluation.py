@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from hierwrap.policies.baselines.reflexion import Reflexion
-from hierwrap.policies.executors.text.actor import View
+from hierwrap.policies.multi2.actor import View
 from hierwrap.policies.multi2.settings import Multi2Settings
 from hierwrap.runs.config import Config
 from hierwrap.runs.folder import EPISODES

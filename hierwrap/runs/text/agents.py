@@ -14,10 +14,10 @@ from hierwrap.envs.text.trained_views import TrainedView, planner_view, read_vie
 from hierwrap.policies.baselines.react import CONTEXT_CHARACTERS, ReAct
 from hierwrap.policies.baselines.reflexion import Reflexion
 from hierwrap.policies.baselines.swiftsage import SwiftSage
-from hierwrap.policies.executors.text.actor import Actor, Agent, SourcedAction, View
 from hierwrap.policies.llm import LocalLLM, specs
 from hierwrap.policies.llm.caching import CachingLLM
 from hierwrap.policies.llm.sources import find_adapter
+from hierwrap.policies.multi2.actor import Actor, Agent, SourcedAction, View
 from hierwrap.policies.multi2.settings import Multi2Settings
 from hierwrap.registry.text_tasks import find_text_task
 from hierwrap.runs.config import Config

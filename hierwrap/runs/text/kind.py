@@ -1,6 +1,6 @@
 """How the trainer checks, trains, evaluates and loads a run whose executor is a language model.
 
-This module implements ``ExecutorKind`` of ``hierwrap.runs.recipes``.
+This module implements ``ExecutorKind`` of ``hierwrap.runs.trainer``.
 """
 
 import contextlib

@@ -18,7 +18,7 @@ from hierwrap.core.errors import InputError, quote
 from hierwrap.core.subgoals import Ending
 from hierwrap.envs.text.scores import VERDICT
 from hierwrap.envs.text.task import TextTask
-from hierwrap.policies.executors.text.actor import CUT_OFF
+from hierwrap.policies.multi2.actor import CUT_OFF
 from hierwrap.registry.environments import batched_env
 from hierwrap.runs.records import FORMAT
 from hierwrap.runs.rollout import BatchStep, Start, play_episodes

@@ -13,7 +13,7 @@ import numpy as np
 
 from hierwrap.core.episodes import DONE, Episode
 from hierwrap.envs.text.task import TextTask
-from hierwrap.policies.executors.text.implicit_q import Transition
+from hierwrap.policies.multi2.implicit_q import Transition
 from hierwrap.runs.text.samples import executor_samples, planner_samples
 
 Stratum = tuple[str, Hashable]

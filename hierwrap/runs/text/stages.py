@@ -10,9 +10,9 @@ from functools import partial
 from pathlib import Path
 
 from hierwrap.envs.text.trained_views import TrainedView, read_view, write_view
-from hierwrap.policies.executors.text.implicit_q import ImplicitQLearning, Online, Transition
 from hierwrap.policies.llm.finetune import Examples, FineTuning
 from hierwrap.policies.llm.training import AdapterStage
+from hierwrap.policies.multi2.implicit_q import ImplicitQLearning, Online, Transition
 from hierwrap.policies.multi2.settings import CloningSettings, Multi2Settings
 from hierwrap.policies.training import Callback, SingleStep, Stage
 from hierwrap.runs.config import Config

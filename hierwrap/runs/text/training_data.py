@@ -18,12 +18,12 @@ import torch
 from hierwrap.core.episodes import Episode, Job
 from hierwrap.core.errors import InputError
 from hierwrap.envs.text.task import TextTask
-from hierwrap.policies.executors.text.actor import Actor
-from hierwrap.policies.executors.text.implicit_q import Transition
 from hierwrap.policies.llm import LocalLLM
 from hierwrap.policies.llm.backbone import Backbone, load_backbone
 from hierwrap.policies.llm.forward import reply_losses
 from hierwrap.policies.llm.sources import find_adapter
+from hierwrap.policies.multi2.actor import Actor
+from hierwrap.policies.multi2.implicit_q import Transition
 from hierwrap.policies.multi2.settings import Multi2Settings
 from hierwrap.runs.config import PROTOCOL_KEYS, Config
 from hierwrap.runs.folder import EPISODES

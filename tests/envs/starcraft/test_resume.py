@@ -2,7 +2,7 @@ import pytest
 
 from hierwrap import HierwrapError
 from hierwrap.runs.config import read_config
-from hierwrap.runs.recipes import train
+from hierwrap.runs.trainer import train
 
 SMALL = "planner=rule steps=16 worlds=1 episodes=1 epoch_length=8 max_steps=4 pictures=false"
 ROWS = "S....T\n......\n"

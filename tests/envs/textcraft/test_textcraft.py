@@ -14,8 +14,8 @@ from hierwrap.envs.textcraft import TextCraft, TextCraftTask
 from hierwrap.envs.textcraft.experts import counting_expert
 from hierwrap.envs.textcraft.flat import goals
 from hierwrap.runs.config import read_config
-from hierwrap.runs.recipes import evaluate
 from hierwrap.runs.text.evaluation import run_protocol
+from hierwrap.runs.trainer import evaluate
 
 TASK = TextCraftTask()
 

@@ -2,7 +2,7 @@ import pytest
 
 from hierwrap.policies.baselines.react import ReAct
 from hierwrap.policies.baselines.reflexion import Reflexion
-from hierwrap.policies.executors.text.actor import View
+from hierwrap.policies.multi2.actor import View
 from tests.policies.scripted import ScriptedLLM
 
 REPLIES = {

@@ -13,9 +13,9 @@ from hierwrap.cli.main import main
 from hierwrap.core.errors import PlannerError
 from hierwrap.core.llm import CutOff
 from hierwrap.policies.baselines.react import ReAct
-from hierwrap.policies.executors.text.actor import Actor, View
 from hierwrap.policies.llm.disk_cache import DiskCache
 from hierwrap.policies.llm.server import ServerLLM
+from hierwrap.policies.multi2.actor import Actor, View
 from tests.policies.llm.test_server import KEY, server  # noqa: F401
 
 

@@ -10,9 +10,9 @@ from PIL import Image
 
 import hierwrap
 from hierwrap.runs.config import Config, read_config
-from hierwrap.runs.executors import make_env, make_learner
+from hierwrap.runs.numeric.executors import make_env, make_learner
 from hierwrap.runs.planners.teaching import label_prompts
-from hierwrap.runs.recipes import train
+from hierwrap.runs.trainer import train
 from tests.wrappers.spaces import Mirror, Mirrors
 
 FINITE_ONLY, OTHERS = ["qmix", "dqn"], ["mappo", "sb3-ppo", "sac"]

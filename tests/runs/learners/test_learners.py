@@ -16,7 +16,7 @@ from tianshou.utils.net.discrete import DiscreteActor, DiscreteCritic
 import hierwrap
 import tests.runs.learners.toys  # noqa: F401
 from hierwrap.runs.config import Config, read_config
-from hierwrap.runs.recipes import evaluate, train
+from hierwrap.runs.trainer import evaluate, train
 
 Q_FAMILY, PPO_FAMILY = ["qmix", "vdn", "independent-q"], ["independent-ppo", "mappo", "sb3-ppo"]
 OFF_POLICY = [*Q_FAMILY, "dqn", "sac"]

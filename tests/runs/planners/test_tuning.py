@@ -13,7 +13,7 @@ from hierwrap.policies.executors.executor import NetworkExecutor
 from hierwrap.policies.planners.controls import read_table
 from hierwrap.policies.planners.ppo import PlannerPPO, actor_loss
 from hierwrap.runs.config import Config
-from hierwrap.runs.recipes import train
+from hierwrap.runs.trainer import train
 from tests.policies.llm.tiny import tiny_model
 from tests.runs.planners import toys
 

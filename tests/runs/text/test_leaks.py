@@ -14,9 +14,9 @@ from hierwrap.envs.text.gym_task import GymTextTask
 from hierwrap.envs.text.leaks import Leak
 from hierwrap.envs.textcraft import TextCraftTask
 from hierwrap.runs.config import Config
-from hierwrap.runs.recipes import train
 from hierwrap.runs.text.datasets import check_no_test_data, import_dataset
 from hierwrap.runs.text.episode_files import read_episodes
+from hierwrap.runs.trainer import train
 from tests.policies.llm.tiny import tiny_model
 
 COMMANDS = "Crafting commands:\ncraft 1 hopper using 5 iron ingot, 1 chest"

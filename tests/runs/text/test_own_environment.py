@@ -12,10 +12,10 @@ from hierwrap.core.errors import InputError
 from hierwrap.registry.environments import ENVIRONMENTS
 from hierwrap.registry.text_tasks import find_text_task
 from hierwrap.runs.config import Config
-from hierwrap.runs.recipes import evaluate, train
 from hierwrap.runs.text import sampling
 from hierwrap.runs.text.datasets import build_dataset, import_dataset
 from hierwrap.runs.text.episode_files import read_episodes
+from hierwrap.runs.trainer import evaluate, train
 from tests.policies.llm.test_server import server  # noqa: F401
 from tests.policies.llm.tiny import tiny_model
 

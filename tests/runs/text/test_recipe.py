@@ -13,10 +13,10 @@ from hierwrap.envs.scienceworld.task import ScienceWorldTask
 from hierwrap.policies.llm.sources import ADAPTER_WEIGHTS
 from hierwrap.runs.config import read_config
 from hierwrap.runs.progress import silent
-from hierwrap.runs.recipes import evaluate, train
 from hierwrap.runs.text.datasets import write_dataset
 from hierwrap.runs.text.episode_files import read_episodes
 from hierwrap.runs.text.training_data import TrainingData
+from hierwrap.runs.trainer import evaluate, train
 from tests.policies.llm.tiny import tiny_model
 
 TASK = "lifespan-longest-lived"

@@ -7,7 +7,7 @@ import pytest
 
 from hierwrap.core.episodes import Episode, Step
 from hierwrap.envs.scienceworld.task import ScienceWorldTask, rename_subject
-from hierwrap.policies.executors.text.implicit_q import Transition
+from hierwrap.policies.multi2.implicit_q import Transition
 from hierwrap.runs.text.sampling import (
     Example,
     balanced,

@@ -13,10 +13,10 @@ from hierwrap.envs.text.raw_view import RAW_PROMPTS, RawTranslator, Transcript
 from hierwrap.envs.text.trained_views import VIEW_FILE, planner_view, read_view
 from hierwrap.policies.llm import backbone
 from hierwrap.runs.config import Config, read_config
-from hierwrap.runs.recipes import evaluate, train
 from hierwrap.runs.text.agents import env_arguments, make_player, text_task
 from hierwrap.runs.text.playing import Turn
 from hierwrap.runs.text.unused_settings import refuse_impossible, refuse_unused
+from hierwrap.runs.trainer import evaluate, train
 from tests.policies.llm.test_server import server  # noqa: F401
 from tests.policies.llm.tiny import tiny_model
 from tests.runs.text.quests import ID, register  # noqa: F401

@@ -5,16 +5,16 @@ import torch
 from safetensors.torch import load_file
 
 from hierwrap.core.errors import InputError
-from hierwrap.policies.executors.text.implicit_q import (
+from hierwrap.policies.llm import LocalLLM
+from hierwrap.policies.llm.backbone import load_backbone
+from hierwrap.policies.llm.finetune import Settings, finetune
+from hierwrap.policies.llm.sources import ADAPTER_WEIGHTS, find_adapter
+from hierwrap.policies.multi2.implicit_q import (
     ImplicitQSettings,
     TextCritic,
     Transition,
     learn_implicit_q,
 )
-from hierwrap.policies.llm import LocalLLM
-from hierwrap.policies.llm.backbone import load_backbone
-from hierwrap.policies.llm.finetune import Settings, finetune
-from hierwrap.policies.llm.sources import ADAPTER_WEIGHTS, find_adapter
 from tests.policies.llm.tiny import KINDS, tiny_model
 
 # The prize is two right steps away, and three steps in four are wrong. The first wrong step pays a

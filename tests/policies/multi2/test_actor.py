@@ -2,7 +2,7 @@ import pytest
 
 from hierwrap.core.llm import CutOff
 from hierwrap.policies.baselines.swiftsage import SwiftSage
-from hierwrap.policies.executors.text.actor import Actor, View
+from hierwrap.policies.multi2.actor import Actor, View
 from tests.policies.scripted import ScriptedLLM
 
 REPLIES = {"lost": "fly away", "fine": "wait [done]"}

@@ -4,13 +4,15 @@ import pytest
 import torch
 from torch import tensor
 
-from hierwrap.policies.executors.text import implicit_q
+from hierwrap.policies.multi2 import implicit_q
 
 
 def test_td_loss_bootstraps_unless_done():
     q = tensor([1.0, 1.0], requires_grad=True)
     next_value = tensor([4.0, 4.0], requires_grad=True)
-    loss = implicit_q.td_loss(q, tensor([2.0, 2.0]), next_value, tensor([False, True]), discount=0.5)
+    loss = implicit_q.td_loss(
+        q, tensor([2.0, 2.0]), next_value, tensor([False, True]), discount=0.5
+    )
     assert loss.tolist() == [9, 1]  # (2 + 2 − 1)² and (2 − 1)²
     loss.sum().backward()
     assert q.grad.tolist() == [-6, -2]

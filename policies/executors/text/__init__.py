@@ -1,1 +1,0 @@
-"""Executors that are language models: acting in text, and learning by implicit Q-learning."""
