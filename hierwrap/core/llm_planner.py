@@ -60,7 +60,6 @@ class LLMPlanner:
         cache_hits: How many prompts a cache has answered.
         rejected: How many replies have failed verification.
         last_failure: Why a situation last went without a plan.
-        log: If this is set to a list, every exchange is appended to it.
 
     >>> import gymnasium as gym, hierwrap
     >>> env = hierwrap.SubgoalWrapper(
@@ -87,7 +86,8 @@ class LLMPlanner:
         self.cache_hits = 0
         self.rejected = 0
         self.last_failure = "No subgoal was available."
-        self.log: list[Exchange] | None = None
+        self._transcript: list[Exchange] | None = None
+        """The exchanges so far, during ``plan_and_transcribe``."""
         self._plans_by_key: dict[int, Plan] = {}
 
     @property
@@ -117,21 +117,18 @@ class LLMPlanner:
         """Return a verified plan for each situation, or ``None`` where the retries ran out."""
         if isinstance(self.translator, TeamTranslator):
             return self._plan_teams(situations)
-        if self.log is None and self._can_reuse_plans():
+        if self._transcript is None and self._can_reuse_plans():
             return self._plan_distinct(situations)
         return self._plan_each(situations)
 
     def plan_and_transcribe(self, situations: Situations) -> tuple[list[Plan], list[Exchange]]:
         """Return the plans, and every exchange. Each situation gets a prompt, even a repeat."""
-        outer_log = self.log
         exchanges: list[Exchange] = []
-        self.log = exchanges
+        self._transcript = exchanges
         try:
             return self.plan(situations), exchanges
         finally:
-            self.log = outer_log
-            if outer_log is not None:
-                outer_log.extend(exchanges)
+            self._transcript = None
 
     def _can_reuse_plans(self) -> bool:
         """Return whether equal keys are certain to lead to equal plans."""
@@ -260,14 +257,14 @@ class LLMPlanner:
         raise Rejection("It was cut off. Be brief, or raise max_tokens.")
 
     def _transcribe(self, request: _Request, reply: str, rejection: str) -> None:
-        if self.log is None:
+        if self._transcript is None:
             return
         subject = request.subject
         if isinstance(subject, list):
             exchange = Exchange(subject[0].world, None, request.prompt, reply, rejection)
         else:
             exchange = Exchange(subject.world, subject.agent, request.prompt, reply, rejection)
-        self.log.append(exchange)
+        self._transcript.append(exchange)
 
 
 def name_of(thing: object) -> str:

@@ -80,7 +80,7 @@ def costs_of(planner: Planner | None) -> dict[str, Any]:
     >>> costs_of(None)
     {'calls': 0, 'cache_hits': 0, 'rejected': 0}
     """
-    costs = {
+    costs: dict[str, Any] = {
         "calls": planner.calls if implements(planner, CountsCalls) else 0,
         "cache_hits": planner.cache_hits if implements(planner, CountsCacheHits) else 0,
         "rejected": planner.rejected if implements(planner, CountsRejections) else 0,

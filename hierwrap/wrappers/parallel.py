@@ -81,7 +81,7 @@ class ParallelSubgoalWrapper(BaseParallelWrapper):
         return self.batch.hierarchy
 
     @functools.cached_property
-    def observation_spaces(self) -> dict[Hashable, gym.Space]:  # type: ignore[override]
+    def observation_spaces(self) -> dict[Hashable, gym.Space]:
         """Each agent's flat observation space, with the subgoal added."""
         subgoal_space = self.hierarchy.channel.space
         return {

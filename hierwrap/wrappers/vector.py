@@ -175,7 +175,7 @@ class BatchVectorEnv(gym.vector.VectorEnv, abc.ABC):
             self._observations[world] = step.obs
             infos = self._add_info(infos, step.info, world)
         space = self.single_observation_space
-        out = create_empty_array(space, self.num_envs)
+        out: Any = create_empty_array(space, self.num_envs)
         return concatenate(space, self._observations, out), infos
 
 
