@@ -19,9 +19,8 @@ from hierwrap.wrappers.planner_env import JointPlanner, PlannerBatch
 from hierwrap.wrappers.pools import WorkerPool
 from hierwrap.wrappers.single import SubgoalWrapper
 from hierwrap.wrappers.stack import flat_env, stack
-from hierwrap.wrappers.team_vector import TeamVectorEnv
 from hierwrap.wrappers.team_views import JointTeam, ParallelTeam
-from hierwrap.wrappers.vector import SubgoalVectorEnv, read_autoreset_mode
+from hierwrap.wrappers.vector import SubgoalVectorEnv, TeamVectorEnv, read_autoreset_mode
 
 ENVIRONMENTS: dict[str, Entry] = {}
 """Every registered id, in the order of registration."""

@@ -99,15 +99,15 @@ class OneAgent:
         return map_tree(lambda leaf: to_numpy(leaf)[(0, 0)[: leaf.ndim]], part)
 
 
-def corridor(face, planner, **arguments):
+def corridor(kind, planner, **arguments):
     arguments = {"planner": planner} | PARTS | arguments
-    if face == "gymnasium":
+    if kind == "gymnasium":
         return hierwrap.SubgoalWrapper(Corridor(), **arguments)
     team = hierwrap.ParallelSubgoalWrapper(Corridors(), **arguments)
-    return OneAgent(team if face == "pettingzoo" else stack([team]))
+    return OneAgent(team if kind == "pettingzoo" else stack([team]))
 
 
-FACES = ["gymnasium", "pettingzoo", "batched"]
+WRAPPER_KINDS = ["gymnasium", "pettingzoo", "batched"]
 
 
 class Script:

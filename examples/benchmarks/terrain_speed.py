@@ -16,7 +16,7 @@ CASES = {
 
 
 def speed(env_id, arguments, worlds, steps):
-    """Time whole steps of the batched face, resets included, in the process's own CPU time."""
+    """Time whole steps of the batched wrapper, resets included, in the process's own CPU time."""
     env = hierwrap.batched_env(env_id, worlds, max_steps=steps, **arguments)
     obs, _ = env.reset(seed=0)
     seconds = 0.0

@@ -29,19 +29,19 @@ _Measurement = tuple[int, int, Subgoal, View, float, bool]
 """A world, an agent, its subgoal, its view, its progress, and whether the subgoal holds."""
 
 
-def payable(now: Array, before: Array, paid_up_to: Array) -> Array:
+def progress_rewards(now: Array, before: Array, rewarded_up_to: Array) -> Array:
     """Return the reward for a step's progress: ``rewording.progress_reward``, for arrays.
 
     Args:
         now: The progress after the step.
         before: The progress before the step.
-        paid_up_to: The level of progress up to which this subgoal has been rewarded.
+        rewarded_up_to: The level of progress up to which this subgoal has been rewarded.
 
-    >>> payable(np.array([3.0, 3.0, 1.0]), 2.0, np.array([2.0, 5.0, 5.0]))
+    >>> progress_rewards(np.array([3.0, 3.0, 1.0]), 2.0, np.array([2.0, 5.0, 5.0]))
     array([ 1.,  0., -1.])
     """
     library = namespace(now)
-    unrewarded = library.maximum(now, paid_up_to) - paid_up_to
+    unrewarded = library.maximum(now, rewarded_up_to) - rewarded_up_to
     return library.minimum(now - before, unrewarded)
 
 

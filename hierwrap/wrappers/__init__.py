@@ -1,1 +1,1 @@
-"""The faces of the Hierarchy, and wrappers that suit an environment to an executor."""
+"""The subgoal wrappers, the Batch behind them, and wrappers that suit an executor's spaces."""

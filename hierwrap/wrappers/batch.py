@@ -28,7 +28,7 @@ from hierwrap.core.hierarchy import Hierarchy
 from hierwrap.core.scene import Info, Scene
 from hierwrap.core.statistics import PlannerWithStatistics, Statistics
 from hierwrap.core.success import SuccessTracker
-from hierwrap.wrappers.actions import check_started, first_non_finite_world
+from hierwrap.wrappers.checks import check_started, first_non_finite_world
 from hierwrap.wrappers.env_worlds import EnvWorlds
 from hierwrap.wrappers.learnt_state import Layers, LearntState
 from hierwrap.wrappers.worlds import HasDeclared, HasPlaying, HasScene, Worlds
@@ -108,13 +108,12 @@ class Batch:
         self._takes_options = "options" in inspect.signature(env.reset).parameters
 
         hierarchy.allocate(self.num_envs, self.agents)
+        channel = hierarchy.channel
+        if isinstance(channel, FunctionChannel) and not channel.has_space:
+            self._infer_channel_space(channel)
         planner = hierarchy.given.get("planner")
         if isinstance(planner, PlannerWithStatistics):
             self.restore_statistics(planner.statistics)
-        channel = hierarchy.channel
-        if isinstance(channel, FunctionChannel) and not channel.has_space:
-            self._set_scene(*env.reset(np.ones(self.num_envs, bool), None))
-            channel.infer_space(hierarchy.situations(self.scene, self.scene.present))
 
     def begin(self, seed: Seeds = None, options: Options = None) -> tuple[np.ndarray, Outcome]:
         """Start episodes and plan for them. Return the mask of those worlds, and zero rewards."""
@@ -205,6 +204,16 @@ class Batch:
         """Give every world what a loaded run's wrappers learnt."""
         self.restore_learnt_states([statistics.values], frozen=True)
         statistics.is_restored = True
+
+    def _infer_channel_space(self, channel: FunctionChannel) -> None:
+        """Reset the worlds once, to see the shape of what the channel returns."""
+        self._set_scene(*self.env.reset(np.ones(self.num_envs, bool), None))
+        channel.infer_space(self.hierarchy.situations(self.scene, self.scene.present))
+        # That reset had no seed, so a normaliser that learnt from it would make runs unrepeatable.
+        if isinstance(self.env, EnvWorlds):
+            self.env.each("forget_learnt_state", range(self.num_envs))
+        else:
+            self._layers.forget()
 
     def _step_env(self, actions: Tree, worlds: np.ndarray) -> tuple[Array, Array, np.ndarray]:
         """Step the flat worlds and check their numbers. Return rewards, terminated, truncated."""

@@ -32,8 +32,8 @@ from hierwrap.core.parts import Planner
 from hierwrap.core.scene import Info, Scene
 from hierwrap.core.specs import PlannerLike
 from hierwrap.core.trees import leaves
-from hierwrap.wrappers.actions import check_batch_actions, check_started
 from hierwrap.wrappers.batch import Batch, Options, Outcome, Seeds, world_mask
+from hierwrap.wrappers.checks import check_batch_actions, check_started
 from hierwrap.wrappers.groups import Groups
 from hierwrap.wrappers.observations import MASK, extend, extend_space, extend_state_space
 from hierwrap.wrappers.worlds import (

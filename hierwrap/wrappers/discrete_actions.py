@@ -7,7 +7,7 @@ import gymnasium as gym
 import numpy as np
 
 from hierwrap.core.errors import InputError, check_count
-from hierwrap.wrappers.actions import check_action, check_started
+from hierwrap.wrappers.checks import check_action, check_started
 from hierwrap.wrappers.observations import extend
 from hierwrap.wrappers.text_vectors import Encoder, make_encoder, vector_space
 

@@ -16,7 +16,7 @@ from hierwrap.core.abilities import implements
 from hierwrap.core.arrays import Tree, true_indices
 from hierwrap.core.errors import InputError, quote
 from hierwrap.core.scene import Info, Observation, Scene
-from hierwrap.wrappers.actions import split_done
+from hierwrap.wrappers.checks import split_done
 from hierwrap.wrappers.learnt_state import Layers, LearntState
 from hierwrap.wrappers.worlds import metadata_of, render_mode_of
 
@@ -79,6 +79,10 @@ class World(abc.ABC):
     def learnt_state(self) -> LearntState:
         """Return what the environment's wrappers have learnt, such as a normaliser's mean."""
         return self._learning_layers.learnt()
+
+    def forget_learnt_state(self) -> None:
+        """Undo what the environment's wrappers have learnt."""
+        self._learning_layers.forget()
 
     def restore_learnt_state(self, state: LearntState, frozen: bool) -> None:
         """Put back what ``learnt_state`` gave. If ``frozen``, the wrappers stop learning."""

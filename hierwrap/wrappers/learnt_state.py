@@ -47,6 +47,12 @@ class Layers:
                 changed[place] = value
         return changed
 
+    def forget(self) -> None:
+        """Put every learnt value back to its first one."""
+        learnt = self.learnt()
+        first = {place: value for place, value in self._initial.items() if place in learnt}
+        self.restore(first, frozen=False)
+
     def restore(self, state: Mapping[str, np.ndarray], frozen: bool) -> None:
         """Put back what ``learnt`` gave. If ``frozen``, Gymnasium's normalisers stop learning."""
         for place, value in state.items():

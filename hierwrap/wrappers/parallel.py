@@ -21,8 +21,8 @@ from hierwrap.core.errors import check_arguments
 from hierwrap.core.hierarchy import Hierarchy
 from hierwrap.core.specs import PlannerLike
 from hierwrap.core.trees import objects
-from hierwrap.wrappers.actions import check_started, check_team_actions
 from hierwrap.wrappers.batch import Batch, Outcome
+from hierwrap.wrappers.checks import check_started, check_team_actions
 from hierwrap.wrappers.env_worlds import EnvWorlds
 from hierwrap.wrappers.observations import agent_views, extend_space, extend_state_space
 from hierwrap.wrappers.teams import PerAgent, as_team

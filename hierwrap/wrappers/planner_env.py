@@ -20,9 +20,9 @@ from hierwrap.core.prompt_features import count_numbers
 from hierwrap.core.scene import Scene, Situation, Situations
 from hierwrap.core.subgoals import Plan
 from hierwrap.core.values import in_fixed_order, text_of
-from hierwrap.wrappers.actions import check_action, check_batch_actions, check_started
 from hierwrap.wrappers.batch import Info, Options, Seeds, read_options, world_mask
 from hierwrap.wrappers.batched import BatchedSubgoalWrapper
+from hierwrap.wrappers.checks import check_action, check_batch_actions, check_started
 from hierwrap.wrappers.executors import FunctionExecutor
 from hierwrap.wrappers.groups import Groups
 from hierwrap.wrappers.policy_planner import NumericScene, PlannerView

@@ -21,12 +21,19 @@ from hierwrap.core.errors import InputError, check_arguments
 from hierwrap.core.hierarchy import Hierarchy
 from hierwrap.core.scene import Info
 from hierwrap.core.specs import PlannerLike
-from hierwrap.wrappers.actions import check_action, check_started
 from hierwrap.wrappers.batch import Batch
-from hierwrap.wrappers.env_specs import SharedArguments, find_horizon, share_arguments
+from hierwrap.wrappers.checks import check_action, check_started
 from hierwrap.wrappers.env_worlds import EnvWorlds, Team
 from hierwrap.wrappers.observations import agent_views, allowed_actions, extend_space
-from hierwrap.wrappers.unwrapped import COMPUTE_REWARD, Unwrapped, layers, with_subgoal_reward
+from hierwrap.wrappers.unwrapped import (
+    COMPUTE_REWARD,
+    SharedArguments,
+    Unwrapped,
+    find_horizon,
+    layers,
+    share_arguments,
+    with_subgoal_reward,
+)
 
 _ONLY_WORLD = np.ones(1, bool)
 _ONLY_AGENT = [(0, 0)]

@@ -12,13 +12,13 @@ from pettingzoo import ParallelEnv
 
 from hierwrap.core import trees
 from hierwrap.core.arrays import Array, Tree, is_tensor, map_tree, to_numpy
-from hierwrap.wrappers.actions import check_action, check_started, check_team_actions
 from hierwrap.wrappers.attributes import Attributes
 from hierwrap.wrappers.batched import BatchedSubgoalWrapper, Info
-from hierwrap.wrappers.env_specs import share_arguments
+from hierwrap.wrappers.checks import check_action, check_started, check_team_actions
 from hierwrap.wrappers.groups import Group, Groups
 from hierwrap.wrappers.infos import unstack_infos
 from hierwrap.wrappers.teams import PerAgent
+from hierwrap.wrappers.unwrapped import share_arguments
 
 
 class _OneWorld:
@@ -160,7 +160,7 @@ class JointTeam(_OneWorld, gym.Env):
     def reset(self, *, seed: int | None = None, options: Info | None = None) -> tuple[Tree, Info]:
         super().reset(seed=seed)
         obs, info = self.batch.reset(seed=seed, options=[options or {}])
-        return self._without_world_axis(obs, info)
+        return self.without_world_axis(obs, info)
 
     def step(self, action: Any) -> tuple[Tree, float, bool, bool, Info]:
         if is_tensor(action):
@@ -168,10 +168,10 @@ class JointTeam(_OneWorld, gym.Env):
         check_action(action, self.action_space)
         actions = trees.map_space(_add_world_axis, self.batch.action_space, action)
         obs, _, terminated, truncated, info = self.batch.step(actions, autoreset=False)
-        obs, info = self._without_world_axis(obs, info)
+        obs, info = self.without_world_axis(obs, info)
         return obs, _total_reward(info), bool(terminated), bool(truncated), info
 
-    def _without_world_axis(self, obs: Tree, info: Info) -> tuple[Tree, Info]:
+    def without_world_axis(self, obs: Tree, info: Info) -> tuple[Tree, Info]:
         """Return the batch's observation and info without the world axis, and with mean rewards."""
         obs = map_tree(_first_world, obs)
         info = map_tree(_first_world, info)

@@ -1,14 +1,16 @@
-"""What other tools read from a wrapped environment: ``unwrapped`` and ``compute_reward``.
+"""What other tools read from a wrapped environment: ``unwrapped``, ``spec`` and ``compute_reward``.
 
 Tianshou's ``DummyVectorEnv`` takes its spaces from ``env.unwrapped``, and then steps ``env``.
 Hindsight replay takes ``compute_reward`` from there, and expects the rewards that ``step`` gave.
 """
 
+import dataclasses
 from collections.abc import Callable, Mapping
 from typing import Any, SupportsIndex
 
 import gymnasium as gym
 import numpy as np
+from gymnasium.envs.registration import EnvSpec
 
 from hierwrap.core.errors import InputError
 from hierwrap.core.hierarchy import Hierarchy
@@ -126,3 +128,33 @@ def _parts(stand_in: Unwrapped) -> tuple[gym.Env, gym.Env]:
     wrapper = object.__getattribute__(stand_in, "_wrapper")
     base = object.__getattribute__(stand_in, "_base")
     return wrapper, base
+
+
+class SharedArguments(dict[str, Any]):
+    """Keyword arguments whose deep copy shares the planner, and with it any loaded model.
+
+    Gymnasium copies a spec whenever a wrapper reads it.
+    """
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> "SharedArguments":
+        return SharedArguments(self)
+
+
+def share_arguments(spec: EnvSpec | None, horizon: int | None = None) -> EnvSpec | None:
+    """Return a registered id's spec, safe to copy, with the horizon as ``max_episode_steps``."""
+    if spec is None:
+        return None
+    return dataclasses.replace(spec, kwargs=SharedArguments(spec.kwargs), max_episode_steps=horizon)
+
+
+def find_horizon(env: gym.Env, max_steps: int | None) -> int | None:
+    """Return the least of ``max_steps`` and the environment's time limits, if there is any.
+
+    >>> find_horizon(gym.make("CartPole-v1"), max_steps=1000)
+    500
+    """
+    limits = [] if max_steps is None else [max_steps]
+    for layer in layers(env):
+        if isinstance(layer, gym.wrappers.TimeLimit):
+            limits.append(layer._max_episode_steps)
+    return min(limits, default=None)

@@ -16,7 +16,7 @@ import torch
 import hierwrap
 from hierwrap.core.values import value_of
 from hierwrap.envs.spatial import plane_options
-from tests.fakes import FACES, LEFT, RIGHT, STAY, Corridor, Script, corridor
+from tests.fakes import LEFT, RIGHT, STAY, WRAPPER_KINDS, Corridor, Script, corridor
 from tests.runs.planners import toys
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*the fallback decides")
@@ -243,11 +243,11 @@ class Insisting:
         return ["4"] * len(situations)
 
 
-@pytest.mark.parametrize("face", FACES)
+@pytest.mark.parametrize("kind", WRAPPER_KINDS)
 @pytest.mark.parametrize("rule", [lambda *_: "4", lambda *_: ["3", "4"], Insisting()])
-def test_a_rule_must_answer_with_an_option(face, rule):
+def test_a_rule_must_answer_with_an_option(kind, rule):
     with pytest.raises(hierwrap.HierwrapError, match="rule gave '4', which is not an option"):
-        corridor(face, "rule", rule=rule).reset()
+        corridor(kind, "rule", rule=rule).reset()
 
 
 def test_a_rule_is_checked_as_a_fallback_too():
@@ -295,7 +295,7 @@ def test_is_free_must_answer_yes_or_no():
         hierwrap.SubgoalWrapper(Corridor(), "rule", **plane).reset()
 
 
-def test_a_planners_face_refuses_an_option_that_no_action_stands_for():
+def test_a_planner_env_refuses_an_option_that_no_action_stands_for():
     offered = ["well"]
     boss = hierwrap.planner_env("Errands-v0", toys.obedient, options=lambda *_: offered)
     offered.append("mill")

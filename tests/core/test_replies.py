@@ -12,9 +12,9 @@ from hierwrap.core.errors import PlannerError
 from hierwrap.core.parts import Rejection
 from hierwrap.core.replies import read_option, read_sentences, split_by_agent
 from hierwrap.envs.spatial.survey import DIRECTIONS
-from tests.fakes import FACES, RIGHT, STAY, Script, corridor
+from tests.fakes import RIGHT, STAY, WRAPPER_KINDS, Script, corridor
 
-every_face = pytest.mark.parametrize("face", FACES)
+every_face = pytest.mark.parametrize("kind", WRAPPER_KINDS)
 COMPASS = {"options": lambda obs, info: DIRECTIONS, "progress": None, "reached": None}
 GOOD = [
     "northeast",
@@ -40,17 +40,17 @@ BAD = {
 
 @every_face
 @pytest.mark.parametrize("reply", GOOD)
-def test_a_valid_answer_is_accepted_in_any_format(face, reply):
-    env = corridor(face, Script(reply), **COMPASS)
+def test_a_valid_answer_is_accepted_in_any_format(kind, reply):
+    env = corridor(kind, Script(reply), **COMPASS)
     assert env.reset()[0]["subgoal"] == "northeast"
     assert env.hierarchy.report()["rejected"] == 0
 
 
 @every_face
 @pytest.mark.parametrize("reply", BAD, ids=BAD.values())
-def test_a_bad_answer_is_rejected_and_the_next_prompt_says_why(face, reply):
+def test_a_bad_answer_is_rejected_and_the_next_prompt_says_why(kind, reply):
     llm = Script(reply, "west")
-    env = corridor(face, llm, **COMPASS)
+    env = corridor(kind, llm, **COMPASS)
     assert env.reset()[0]["subgoal"] == "west"
     first, second = llm.prompts
     assert BAD[reply] in second.removeprefix(first)
@@ -62,9 +62,9 @@ def test_a_bad_answer_is_rejected_and_the_next_prompt_says_why(face, reply):
 @pytest.mark.parametrize(
     ("fallback", "subgoals"), [("keep", {"3"}), ("none", {""}), ("random", {"-3", "0", "3", "9"})]
 )
-def test_after_the_retries_the_fallback_decides_with_one_warning(face, fallback, subgoals):
+def test_after_the_retries_the_fallback_decides_with_one_warning(kind, fallback, subgoals):
     llm = Script("3", *["?"] * 99)
-    env = corridor(face, llm, retries=1, replan_every=1, fallback=fallback)
+    env = corridor(kind, llm, retries=1, replan_every=1, fallback=fallback)
     env.reset(seed=0)
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
@@ -80,8 +80,8 @@ def test_after_the_retries_the_fallback_decides_with_one_warning(face, fallback,
     ("reply", "error", "message"),
     [(OSError("no power"), OSError, "no power"), (42, PlannerError, "42, of type int")],
 )
-def test_a_broken_planner_reaches_the_caller_and_a_reset_still_works(face, reply, error, message):
-    env = corridor(face, Script("3", reply, "9"), replan_every=1)
+def test_a_broken_planner_reaches_the_caller_and_a_reset_still_works(kind, reply, error, message):
+    env = corridor(kind, Script("3", reply, "9"), replan_every=1)
     env.reset()
     with pytest.raises(error, match=message):
         env.step(STAY)
@@ -89,9 +89,9 @@ def test_a_broken_planner_reaches_the_caller_and_a_reset_still_works(face, reply
 
 
 @every_face
-def test_a_queue_is_followed_without_asking_again(face):
+def test_a_queue_is_followed_without_asking_again(kind):
     llm = Script("1. 3\n2. 9")
-    env = corridor(face, llm, queue=True)
+    env = corridor(kind, llm, queue=True)
     env.reset()
     assert [env.step(RIGHT)[0]["subgoal"] for _ in range(4)] == ["3", "3", "9", "9"]
     assert len(llm.prompts) == 1

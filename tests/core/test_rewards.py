@@ -11,7 +11,7 @@ import torch
 
 import hierwrap
 from hierwrap.core.rewording import MAX_COMPARED
-from tests.fakes import FACES, LEFT, RIGHT, STAY, Corridor, Script, corridor
+from tests.fakes import LEFT, RIGHT, STAY, WRAPPER_KINDS, Corridor, Script, corridor
 
 LAPS = [RIGHT, LEFT] * 50
 
@@ -28,9 +28,9 @@ def progress(subgoal, obs, info):
     return -abs(float(obs[0]) - target(subgoal))
 
 
-def free_text(planner, face="gymnasium", **functions):
+def free_text(planner, kind="gymnasium", **functions):
     defaults = {"options": None, "progress": progress, "reached": reached}
-    return corridor(face, planner, **defaults | functions)
+    return corridor(kind, planner, **defaults | functions)
 
 
 def rewards(env, actions):
@@ -62,13 +62,13 @@ MODELS = {
 }
 
 
-@pytest.mark.parametrize("face", FACES)
+@pytest.mark.parametrize("kind", WRAPPER_KINDS)
 @pytest.mark.parametrize("model", MODELS)
 @pytest.mark.parametrize(
     ("functions", "total"), [({"progress": None}, 2), ({"reached": None}, 2), ({}, 4)]
 )
-def test_rewording_earns_what_one_wording_earns(face, model, functions, total):
-    env = free_text(MODELS[model](), face, replan_every=1, **functions)
+def test_rewording_earns_what_one_wording_earns(kind, model, functions, total):
+    env = free_text(MODELS[model](), kind, replan_every=1, **functions)
     assert sum(rewards(env, LAPS[:20])) == total
 
 

@@ -5,11 +5,11 @@ import itertools
 import pytest
 
 import hierwrap
-from tests.fakes import FACES, LEFT, RIGHT, STAY, Script, corridor
+from tests.fakes import LEFT, RIGHT, STAY, WRAPPER_KINDS, Script, corridor
 
 
-def in_a_pit(face, every=None, stuck=lambda obs, info: obs[0] == -1):
-    env = corridor(face, Script("3", "9"), schedule=hierwrap.Schedule(every, stuck=stuck))
+def in_a_pit(kind, every=None, stuck=lambda obs, info: obs[0] == -1):
+    env = corridor(kind, Script("3", "9"), schedule=hierwrap.Schedule(every, stuck=stuck))
     env.reset()
     return env
 
@@ -20,9 +20,9 @@ def replans(env, actions):
     return list(itertools.compress(itertools.count(1), changes))
 
 
-@pytest.mark.parametrize("face", FACES)
-def test_staying_stuck_causes_one_replan(face):
-    assert replans(in_a_pit(face), [LEFT] + [STAY] * 30) == [1]
+@pytest.mark.parametrize("kind", WRAPPER_KINDS)
+def test_staying_stuck_causes_one_replan(kind):
+    assert replans(in_a_pit(kind), [LEFT] + [STAY] * 30) == [1]
 
 
 def test_getting_stuck_again_causes_another():

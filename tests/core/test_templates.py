@@ -8,16 +8,16 @@ from hypothesis import strategies as st
 import hierwrap
 from hierwrap.core.errors import InputError
 from hierwrap.core.templates import MAX_TEMPLATE_BYTES, read_template
-from tests.fakes import FACES, Script, corridor
+from tests.fakes import WRAPPER_KINDS, Script, corridor
 
 TEXT = 'Sois brève, as in {"to": 3}.\n\n{prompt}\nRéponse:'
 
 
-@pytest.mark.parametrize("face", FACES)
-def test_the_model_reads_the_prompt_inside_the_template(face):
+@pytest.mark.parametrize("kind", WRAPPER_KINDS)
+def test_the_model_reads_the_prompt_inside_the_template(kind):
     plain = Script("3")
     framed = Script("3")
-    envs = corridor(face, plain), corridor(face, framed, prompt_template=TEXT)
+    envs = corridor(kind, plain), corridor(kind, framed, prompt_template=TEXT)
     assert [env.reset(seed=0)[1]["subgoal"] for env in envs] == ["3", "3"]
     assert framed.prompts == [TEXT.replace("{prompt}", plain.prompts[0])]
     assert len({env.hierarchy.report()["fingerprint"] for env in envs}) == 2

@@ -14,19 +14,19 @@ import hierwrap
 from hierwrap.wrappers.stack import stack
 from tests.fakes import (
     END,
-    FACES,
     LEFT,
     PARTS,
     PLACES,
     RIGHT,
     STAY,
+    WRAPPER_KINDS,
     Corridor,
     Corridors,
     Script,
     corridor,
 )
 
-every_wrapper = pytest.mark.parametrize("face", FACES)
+every_wrapper = pytest.mark.parametrize("kind", WRAPPER_KINDS)
 TEAMS = ["HierNavigation-v0", "HierPassage-v0"]
 
 
@@ -36,8 +36,8 @@ def earnings(env, actions):
 
 
 @every_wrapper
-def test_max_steps_truncates_after_exactly_that_many(face):
-    env = corridor(face, Script("3"), max_steps=4)
+def test_max_steps_truncates_after_exactly_that_many(kind):
+    env = corridor(kind, Script("3"), max_steps=4)
     for _ in range(2):
         env.reset()
         ends = [tuple(map(bool, env.step(STAY)[2:4])) for _ in range(4)]
@@ -45,8 +45,8 @@ def test_max_steps_truncates_after_exactly_that_many(face):
 
 
 @every_wrapper
-def test_a_win_on_the_last_step_is_no_truncation(face):
-    env = corridor(face, Script("9"), max_steps=END)
+def test_a_win_on_the_last_step_is_no_truncation(kind):
+    env = corridor(kind, Script("9"), max_steps=END)
     env.reset()
     *_, (_, _, terminated, truncated, info) = (env.step(RIGHT) for _ in range(END))
     assert terminated
@@ -55,8 +55,8 @@ def test_a_win_on_the_last_step_is_no_truncation(face):
 
 
 @every_wrapper
-def test_the_reward_is_the_tasks_plus_the_weighted_subgoals(face):
-    env = corridor(face, Script("3", "9"), subgoal_weight=0.5)
+def test_the_reward_is_the_tasks_plus_the_weighted_subgoals(kind):
+    env = corridor(kind, Script("3", "9"), subgoal_weight=0.5)
     env.reset()
     steps = [env.step(RIGHT) for _ in range(END)]
     assert [step[1] for step in steps] == [0.5, 0.5, 1, 0.5, 0.5, 0.5, 0.5, 0.5, 2]
@@ -151,16 +151,16 @@ def test_agents_that_leave_or_join_do_not_disturb_the_others(batched):
 
 @every_wrapper
 @given(walk=st.lists(st.sampled_from([LEFT, STAY, RIGHT]), max_size=8), laps=st.integers(1, 4))
-def test_walking_back_and_forth_earns_no_more_than_standing_still(face, walk, laps):
+def test_walking_back_and_forth_earns_no_more_than_standing_still(kind, walk, laps):
     there_and_back = walk + [2 - action for action in reversed(walk)]
-    env = corridor(face, Script("9"), replan_every=3)
+    env = corridor(kind, Script("9"), replan_every=3)
     assert earnings(env, there_and_back * laps) <= 0
 
 
 @every_wrapper
-def test_a_planner_that_flips_cannot_be_farmed_either(face):
+def test_a_planner_that_flips_cannot_be_farmed_either(kind):
     lap = [RIGHT] * 3 + [LEFT] * 3
-    once, often = (earnings(corridor(face, Script("3", "0")), lap * n) for n in (1, 10))
+    once, often = (earnings(corridor(kind, Script("3", "0")), lap * n) for n in (1, 10))
     assert once == often == 8
 
 
@@ -210,9 +210,9 @@ def test_declaring_every_subgoal_done_earns_nothing():
 
 
 @every_wrapper
-def test_an_agent_that_starts_on_its_goal_is_not_planned_for_endlessly(face):
+def test_an_agent_that_starts_on_its_goal_is_not_planned_for_endlessly(kind):
     llm = Script("0")
-    assert earnings(corridor(face, llm, replan_every=8), [STAY] * 16) == 0
+    assert earnings(corridor(kind, llm, replan_every=8), [STAY] * 16) == 0
     assert len(llm.prompts) <= 4
 
 
@@ -246,8 +246,8 @@ def test_twins_stepped_in_turn_agree_and_leave_global_random_state_alone(env_id)
 
 
 @every_wrapper
-def test_a_step_before_reset_and_a_strange_action_are_named(face):
-    env = corridor(face, Script("3"))
+def test_a_step_before_reset_and_a_strange_action_are_named(kind):
+    env = corridor(kind, Script("3"))
     with pytest.raises(gym.error.ResetNeeded, match="Call reset"):
         env.step(STAY)
     env.reset()
@@ -256,7 +256,7 @@ def test_a_step_before_reset_and_a_strange_action_are_named(face):
 
 
 @every_wrapper
-def test_a_subgoal_that_a_one_hot_channel_lacks_is_named(face):
-    env = corridor(face, Script("9"), channel=hierwrap.OneHotChannel(["0", "3"]))
+def test_a_subgoal_that_a_one_hot_channel_lacks_is_named(kind):
+    env = corridor(kind, Script("9"), channel=hierwrap.OneHotChannel(["0", "3"]))
     with pytest.raises(hierwrap.HierwrapError, match="Unknown subgoal for this channel '9'"):
         env.reset()

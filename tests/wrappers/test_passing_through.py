@@ -17,7 +17,7 @@ from pettingzoo.test import parallel_api_test
 import hierwrap
 from hierwrap.core.subgoals import Ending
 from hierwrap.wrappers.stack import stack
-from tests.fakes import FACES, PARTS, RIGHT, STAY, Corridor, Corridors, Script, corridor
+from tests.fakes import PARTS, RIGHT, STAY, WRAPPER_KINDS, Corridor, Corridors, Script, corridor
 
 
 class Tagged(Corridor):
@@ -228,12 +228,12 @@ def test_a_team_keeps_its_subgoals_when_a_member_leaves(batched):
     assert planner.rounds == 11
 
 
-@pytest.mark.parametrize("face", FACES)
-def test_a_function_is_a_channel(face):
-    env = corridor(face, Script("3"), channel=lambda subgoal, obs, info: int(subgoal) - obs)
+@pytest.mark.parametrize("kind", WRAPPER_KINDS)
+def test_a_function_is_a_channel(kind):
+    env = corridor(kind, Script("3"), channel=lambda subgoal, obs, info: int(subgoal) - obs)
     assert env.hierarchy.channel.space == gym.spaces.Box(-np.inf, np.inf, (1,))
     assert [env.reset()[0]["subgoal"], env.step(RIGHT)[0]["subgoal"]] == [3, 2]
-    flat = corridor(face, "none", channel=lambda subgoal, obs, info: [int(subgoal), 1])
+    flat = corridor(kind, "none", channel=lambda subgoal, obs, info: [int(subgoal), 1])
     assert flat.reset()[0]["subgoal"].tolist() == [0, 0]
 
 
@@ -249,9 +249,9 @@ def test_a_channel_that_cannot_be_tried_needs_its_space():
     assert obs["subgoal"] == 3
 
 
-@pytest.mark.parametrize("face", FACES)
-def test_a_decision_is_complete_when_its_subgoal_or_its_episode_ends(face):
-    env = corridor(face, Script("3", "0", "9"), replan_every=4)
+@pytest.mark.parametrize("kind", WRAPPER_KINDS)
+def test_a_decision_is_complete_when_its_subgoal_or_its_episode_ends(kind):
+    env = corridor(kind, Script("3", "0", "9"), replan_every=4)
     decisions = []
     with env.hierarchy.listen(decisions.append):
         env.reset()

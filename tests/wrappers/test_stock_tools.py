@@ -566,3 +566,19 @@ def test_tianshous_dqn_obeys_the_mask(exploration):
 def test_tianshou_observation_names_what_it_takes():
     with pytest.raises(hierwrap.HierwrapError, match="to_tianshou"):
         hierwrap.TianshouObservation(bare())
+
+
+def test_the_reset_that_finds_a_channels_shape_teaches_a_normaliser_nothing():
+    def first_observation():
+        normalised = wrappers.NormalizeObservation(gym.make("CartPole-v1"))
+        env = hierwrap.SubgoalWrapper(
+            normalised,
+            "first",
+            describe=lambda obs, info: "Balance.",
+            options=lambda obs, info: ["left"],
+            channel=lambda subgoal, obs, info: [1.0],
+        )
+        obs, _ = env.reset(seed=0)
+        return obs["observation"]
+
+    np.testing.assert_equal(first_observation(), first_observation())

@@ -8,7 +8,7 @@ from pettingzoo import ParallelEnv
 import hierwrap
 from hierwrap.runs.rollout import play, summarise
 from hierwrap.wrappers.stack import stack
-from tests.fakes import FACES, RIGHT, corridor
+from tests.fakes import RIGHT, WRAPPER_KINDS, corridor
 
 
 class Quiet(gym.Env):
@@ -98,9 +98,9 @@ def test_success_reads_any_key():
     assert success_rate(env) == 1
 
 
-@pytest.mark.parametrize("face", FACES)
-def test_success_replaces_the_environments_flag_on_every_wrapper(face):
-    env = corridor(face, "none", success=lambda obs, info: obs[0] == 2)
+@pytest.mark.parametrize("kind", WRAPPER_KINDS)
+def test_success_replaces_the_environments_flag_on_every_wrapper(kind):
+    env = corridor(kind, "none", success=lambda obs, info: obs[0] == 2)
     env.reset(seed=0)
     assert [bool(env.step(RIGHT)[4]["is_success"]) for _ in range(3)] == [False, True, False]
 

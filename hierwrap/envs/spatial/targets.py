@@ -7,7 +7,7 @@ import numpy as np
 
 from hierwrap.core.arrays import Array, like, namespace
 from hierwrap.core.errors import PlannerError, quote
-from hierwrap.core.rewards import payable
+from hierwrap.core.rewards import progress_rewards
 from hierwrap.core.scene import Scene, Situations
 from hierwrap.core.subgoals import Subgoal, Subgoals
 from hierwrap.envs.spatial.survey import SpatialScene, as_spatial, gather, length_of
@@ -136,7 +136,7 @@ class TargetReward:
         """Return a step's rewards, and who is at the target. Both are ``[worlds, agents]``."""
         progress = -length_of(_offsets_to_targets(as_spatial(scene), subgoals))
         has_target = subgoals.active & scene.present
-        gain = payable(progress, self._last_progress, self._rewarded_up_to) * has_target
+        gain = progress_rewards(progress, self._last_progress, self._rewarded_up_to) * has_target
         reached = (progress >= -self._radius) & has_target
         rewards = gain + self.bonus * (reached & ~self._had_bonus)
 

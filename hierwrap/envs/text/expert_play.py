@@ -15,7 +15,7 @@ import numpy as np
 from hierwrap.core.episodes import Episode, Job, Recorder
 from hierwrap.core.errors import InputError
 from hierwrap.envs.text.scores import ADVICE, VERDICT
-from hierwrap.wrappers.actions import split_done
+from hierwrap.wrappers.checks import split_done
 
 Expert = Callable[[Any, dict[str, Any]], tuple[str, str]]
 """``(obs, info) -> (subgoal, action)``, from any state. A subgoal ends when another is named, or

@@ -22,7 +22,7 @@ from hierwrap.policies.multi2.settings import Multi2Settings
 from hierwrap.registry.text_tasks import find_text_task
 from hierwrap.runs.config import Config
 from hierwrap.runs.text.playing import Turn
-from hierwrap.wrappers.actions import split_done
+from hierwrap.wrappers.checks import split_done
 
 
 class TextMethod(NamedTuple):

@@ -23,8 +23,8 @@ from hierwrap.registry.environments import batched_env
 from hierwrap.runs.records import FORMAT
 from hierwrap.runs.rollout import BatchStep, Start, play_episodes
 from hierwrap.runs.text.costs import CostMeter, Costs
-from hierwrap.wrappers.actions import split_done
 from hierwrap.wrappers.batched import BatchedSubgoalWrapper, Info
+from hierwrap.wrappers.checks import split_done
 
 Record = dict[str, Any]
 """One line of an evaluation's ``episodes.jsonl``."""

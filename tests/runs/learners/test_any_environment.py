@@ -38,7 +38,7 @@ def config_for(make, executor, *changes, team=False):
 
 
 def trains_and_plays(config, folder):
-    """Train, and play the loaded executor on the id's own face. The environments check actions."""
+    """Train, and play the loaded executor in the id's wrapper. The environments check actions."""
     assert train(config, folder).env_steps == 24
     executor, team = (
         hierwrap.load(folder).executor,
@@ -132,7 +132,7 @@ def test_a_teacher_wanders_among_allowed_actions(make):
     assert answers == {"y": 8}
 
 
-def test_maskable_ppo_obeys_it_on_both_faces():
+def test_maskable_ppo_obeys_it_on_both_wrappers():
     from sb3_contrib import MaskablePPO
 
     config_for(OneLegalMove, "sb3-ppo")
