@@ -23,12 +23,15 @@ class PlannerCall:
 
     Args:
         planner: The planner to ask.
-        teacher: A listener's teacher, if there is one. It has been asked already.
+        teacher: The planner that labels each decision within ``hierarchy.listen(teacher=...)``.
+            It may keep a memory or draw random numbers, so it is not asked a second time. If it
+            is ``planner`` itself, ``teacher_plans`` is the answer.
         teacher_plans: The teacher's answer for each of the situations that ``plan`` will get.
-        wants_exchanges: Whether to keep the planner's exchanges with its language model.
+            A ``StudentPlanner``, which builds on a teacher's answers, is given them too.
+        wants_exchanges: Whether to keep the prompts and replies of the planner's language model.
 
     Attributes:
-        exchanges: Those exchanges, after ``plan``.
+        exchanges: Those prompts and replies, after ``plan``. It is empty if none were kept.
     """
 
     def __init__(
@@ -45,18 +48,22 @@ class PlannerCall:
         self.exchanges: list[Exchange] = []
 
     def plan(self, situations: Situations) -> list[Plan]:
-        """Return one plan for each situation. An empty list of subgoals counts as no answer."""
+        """Return a plan for each situation: a subgoal, a list of them, or ``None`` for no answer.
+
+        An empty list of subgoals becomes ``None``.
+        """
         plans = list(self._call(situations))
         if len(plans) != len(situations):
             raise PlannerError(
                 f"{name_of(self._planner)}.plan returned {len(plans)} plans for {len(situations)} "
                 "situations. Return one for each: a subgoal, a list of subgoals, or None."
             )
-        if are_texts(plans):
+        if are_texts(plans):  # Plain strings are the usual case, and skip the slower loop below.
             return plans
         return [None if isinstance(plan, list) and not plan else plan for plan in plans]
 
     def _call(self, situations: Situations) -> Sequence[Plan]:
+        """Return the planner's unchecked answers, reusing the teacher's where that is possible."""
         planner = self._planner
         if self._teacher_plans is not None:
             if planner is self._teacher:
@@ -75,7 +82,12 @@ def source_of(planner: Planner) -> str:
 
 
 def costs_of(planner: Planner | None) -> dict[str, Any]:
-    """Return a planner's running counts. ``tokens`` is there only if a server has counted any.
+    """Return a planner's running counts. A count that the planner does not keep is 0.
+
+    Returns:
+        ``calls`` counts the prompts that its model answered, ``cache_hits`` those that a cache
+        answered, and ``rejected`` the replies that failed verification. A planner that counts a
+        server's billed tokens also has ``tokens``, which may be ``None``.
 
     >>> costs_of(None)
     {'calls': 0, 'cache_hits': 0, 'rejected': 0}

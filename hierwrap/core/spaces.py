@@ -1,4 +1,9 @@
-"""A text space that holds any string, also when Gymnasium flattens it or shares its memory."""
+"""A text space that holds any string, also when Gymnasium flattens it or shares its memory.
+
+Gymnasium's ``Text`` space allows only a fixed set of characters. Gymnasium chooses its functions
+for flattening and for shared memory by a space's type, so this module registers those for
+``FreeText``. A flattened string is ``[max_length]`` character indices, padded at the end.
+"""
 
 import ctypes
 import multiprocessing
@@ -27,7 +32,11 @@ class FreeText(gym.spaces.Text):
         return isinstance(x, str) and len(x) <= self.max_length
 
     def character_index(self, char: str) -> np.int32:
-        """Number the printable characters, then the padding, and then all others by code point."""
+        """Return the index that stands for a character in a flattened string.
+
+        The ``n`` printable characters have the indices below ``n``, and Gymnasium pads with ``n``.
+        Any other character has the index ``n + 1`` plus its Unicode code point.
+        """
         if char in self.character_set:
             return super().character_index(char)
         return np.int32(len(self.character_set) + 1 + ord(char))
@@ -48,15 +57,23 @@ def _unflatten(space: FreeText, x: np.ndarray) -> str:  # type: ignore[misc]
     padding = len(printable)
     characters = []
     for index in x[x != padding].astype(int):
-        characters.append(printable[index] if index < padding else chr(index - padding - 1))
+        if index < padding:
+            characters.append(printable[index])
+        else:
+            code_point = index - padding - 1
+            characters.append(chr(code_point))
     return "".join(characters)
 
 
 class _SharedTexts(Sequence[str]):
     """A live view of strings in shared memory: per row, a length and then code points.
 
-    AsyncVectorEnv reads shared memory once, and deep-copies the result at every step. That suits
-    array views, but would freeze plain strings at their first value.
+    AsyncVectorEnv reads shared memory once, and deep-copies the result at every step. Plain
+    strings would therefore keep their first value. This view decodes the memory at each copy.
+
+    Attributes:
+        rows: ``[environments, 1 + max_length]`` little-endian 32-bit integers (``"<u4"``). Code
+            points in that form are UTF-32-LE text, so a row is decoded without a loop.
     """
 
     def __init__(self, memory: Any, space: FreeText) -> None:
@@ -70,6 +87,7 @@ class _SharedTexts(Sequence[str]):
             return tuple(self)[index]
         row = self.rows[index]
         length = row[0]
+        # "surrogatepass" allows lone surrogates, which a Python string may hold but UTF-32 may not.
         return row[1 : 1 + length].tobytes().decode("utf-32-le", "surrogatepass")
 
     def __deepcopy__(self, memo: dict[int, Any]) -> tuple[str, ...]:

@@ -2,7 +2,7 @@
 
 Padding is invisible to plain attention under a mask. It is visible to recurrent states, to chunked
 attention, and to a model that counts positions by itself. `batching_of` reads from a model's config
-which case applies, and `decoding` follows the result.
+which case applies, and the module `decoding` forms its batches accordingly.
 """
 
 import inspect
@@ -18,12 +18,13 @@ from hierwrap.policies.llm.tokens import Ids, by_length
 
 
 class Capacity(NamedTuple):
-    """The sizes that keep a device busy.
+    """The limits on a batch for one kind of device, and the cost of one more batch.
 
     Attributes:
         batch_tokens: The most prompt tokens in one forward pass.
-        cached_numbers: The most numbers held in the key-value cache.
-        pass_cost: The tokens of padding that take as long as one more forward pass.
+        cached_numbers: The most floats held in the key-value cache, over all layers and prompts.
+        pass_cost: The fixed overhead of a forward pass, as the number of tokens that take as long
+            to compute. Up to this much padding is cheaper than splitting a batch in two.
     """
 
     batch_tokens: int
@@ -45,7 +46,7 @@ class Batching:
         can_share_prefix: Whether its cache holds every token's keys and values and nothing else,
             so that a prefix which all prompts share can be computed once and copied.
         cached_tokens: How many tokens' keys and values fit in the memory set aside for them.
-        capacity: The device's sizes.
+        capacity: The device's limits.
     """
 
     can_pad: bool
@@ -73,6 +74,7 @@ class Batching:
             if self.can_pad:
                 yield batch
             else:
+                # A batch is sorted by length, so prompts of equal length are neighbours.
                 for _, equally_long in itertools.groupby(batch, lambda index: lengths[index]):
                     yield list(equally_long)
 
@@ -87,16 +89,19 @@ def batching_of(model: PreTrainedModel) -> Batching:
         can_pad = True
         can_share_prefix = False
     else:
-        layer_types = set(get_layer_types_and_kwargs(config)[0])
+        type_of_each_layer = get_layer_types_and_kwargs(config)[0]
+        layer_types = set(type_of_each_layer)
         has_only_attention = layer_types <= {"full_attention", "sliding_attention"}
         arguments = inspect.signature(model.forward).parameters
+        # Padding shifts a prompt's tokens, so the model must accept their true positions.
         can_pad = has_only_attention and "position_ids" in arguments and "cache" in arguments
+        # A sliding window drops old keys and values, so its cache may lack part of the prefix.
         can_share_prefix = can_pad and layer_types == {"full_attention"}
     return Batching(can_pad, can_share_prefix, cached_tokens, capacity)
 
 
 def _cached_numbers_per_token(config: PreTrainedConfig) -> int:
-    """Return the size of one token's keys and values, over all layers."""
+    """Return the number of floats in one token's keys and values, over all layers."""
     heads = getattr(config, "num_attention_heads", 1)
     key_value_heads = getattr(config, "num_key_value_heads", None) or heads
     width = config.hidden_size * key_value_heads // heads

@@ -6,6 +6,10 @@ A question that the caches lack goes down this chain:
 2. `_request` writes one request, and leaves out the default fields that the server refuses.
 3. `_complete` checks the response with the `responses` module, and retries with back-off.
 4. `_send` makes the HTTP call, and counts its tokens against the budget.
+
+A question is a prompt and the options to choose from. Without options, the model writes freely.
+The default fields are the temperature, the limit on the reply's length, and the JSON schema that
+restricts a reply to the options.
 """
 
 import base64
@@ -76,13 +80,15 @@ class ServerLLM(CachingLLM):
             A model that refuses 0 is treated as if ``None`` had been given.
         max_tokens, stop, seed, reasoning_effort: Fields of the request. ``None`` leaves one out.
         extra_body: Any other fields of the request.
-        votes: In how many orders of its options a choice is asked. The commonest reply wins.
+        votes: How often a choice is asked, each time with its options in another order. The
+            commonest reply wins, which cancels the model's preference for a place in the list.
         concurrency: The most requests at once.
         timeout: The seconds that one request may take.
         retries: How often a time-out, a 429, a 5xx or a response without an answer is tried
             again, with back-off. After that, the server's message is raised as a ``PlannerError``.
         budget: Once this process has spent so many tokens on the model, no request starts.
-        cache: The path of a plan cache. The default is in ``HIERWRAP_PLAN_CACHE``.
+        cache: The path of an SQLite file that keeps replies between runs. The default is the
+            environment variable ``HIERWRAP_PLAN_CACHE``.
 
     >>> ServerLLM("llama3.1:8b", budget=5000).fingerprint
     'openai:llama3.1:8b'
@@ -126,6 +132,7 @@ class ServerLLM(CachingLLM):
         self.concurrency = concurrency
         self.timeout = timeout
         self.retries = retries
+        # self.temperature becomes None if the server refuses it. settings_digest must not change.
         self._requested_temperature = temperature
         self._opening_turns = as_turns(turns)
         if system:
@@ -133,7 +140,7 @@ class ServerLLM(CachingLLM):
         self._user_fields = _user_fields(stop, seed, reasoning_effort, extra_body or {})
         self._refused_fields: set[str] = set()
         self._truncation = TruncationCheck(model)
-        self._blanks_allowed = 0
+        self._blanks_allowed = 0  # No blank reply passes before the server's first real answer.
 
     def forget(self, prompt: str, options: Sequence[str] = ()) -> None:
         """Drop a rejected reply from memory and disk, so that the server is asked again."""
@@ -169,7 +176,8 @@ class ServerLLM(CachingLLM):
         return self.base_url or os.environ.get("OPENAI_BASE_URL", "")
 
     def _should_store(self, reply: str) -> bool:
-        # The request that gave this reply may have shown that the model can only sample.
+        """Return whether a reply is greedy, complete and not blank, and so may be cached."""
+        # The temperature is checked again, as the server may have refused 0 in this very request.
         return self.temperature == 0 and is_whole(reply) and _has_answer(reply)
 
     def _answer(self, questions: list[Question]) -> list[str]:
@@ -184,6 +192,7 @@ class ServerLLM(CachingLLM):
         return replies
 
     def _query_model(self, questions: list[Question]) -> list[str]:
+        """Return the server's reply to each question, asking up to ``concurrency`` at once."""
         import openai
 
         key = os.environ.get("OPENAI_API_KEY")
@@ -221,7 +230,8 @@ class ServerLLM(CachingLLM):
                     self._stop_sending(refused)
                 # Where the error names no field, the schema is the suspect, for this request only.
                 omitted.add(refused or "response_format")
-                if self._fields(options, omitted) == fields:
+                would_repeat_request = self._fields(options, omitted) == fields
+                if would_repeat_request:
                     raise
 
     def _stop_sending(self, field: str) -> None:
@@ -238,7 +248,8 @@ class ServerLLM(CachingLLM):
 
     def _fields(self, options: tuple[str, ...], omitted: set[str]) -> Fields:
         """Return a request's fields: our defaults that are not omitted, and then the user's."""
-        # OpenAI's service has renamed max_tokens, and most other servers know only that name.
+        # OpenAI's service has renamed max_tokens to max_completion_tokens. Most other servers know
+        # only the old name, so they get the new one only if they refuse the old or the user set it.
         takes_new_name = (
             not self._url or "max_tokens" in omitted or _MAX_COMPLETION_TOKENS in self._user_fields
         )
@@ -252,7 +263,10 @@ class ServerLLM(CachingLLM):
         return _without_none(wanted) | self._user_fields
 
     def _complete(self, client: "OpenAI", messages: Messages, fields: Fields) -> str:
-        """Return a reply to the whole prompt. The client itself retries bad HTTP statuses."""
+        """Return the reply, after checking that the server did not truncate the prompt.
+
+        This method retries a response that holds no answer. The client retries bad HTTP statuses.
+        """
         max_tokens = fields.get("max_tokens") or fields.get(_MAX_COMPLETION_TOKENS)
         count_tokens = functools.partial(self._count_prompt_tokens, client, fields)
         failures = 0
@@ -323,7 +337,11 @@ class ServerLLM(CachingLLM):
 
 @functools.lru_cache(maxsize=8)
 def _client(url: str, key: str | None, timeout: float, retries: int, process_id: int) -> "OpenAI":
-    """Return a client for one process, as connections do not survive a fork."""
+    """Return a cached client.
+
+    ``process_id`` is only part of the cache's key. Connections do not survive a fork, so each
+    process needs a client of its own.
+    """
     import openai
 
     return openai.OpenAI(
@@ -359,7 +377,7 @@ def _refused_field(error: str, fields: Fields) -> str | None:
     if _SAYS_UNSUPPORTED.search(error):
         if "max_tokens" in error and "max_tokens" in fields:
             return "max_tokens"
-        # A temperature above 0 is no default: the user chose it.
+        # Only the default of 0 may be dropped. The user chose any other temperature.
         if "temperature" in error and fields.get("temperature") == 0:
             return "temperature"
     if "response_format" in fields and _MENTIONS_SCHEMA.search(error):

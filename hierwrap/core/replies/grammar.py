@@ -1,8 +1,12 @@
 """Regular expressions for the English that may surround an answer.
 
-The patterns for whole sentences match text that ``options`` has prepared. Its tokens are separated
-by spaces, and each option is replaced by ``@``, or by ``@@`` if it has several words. So "I'll go
-north." becomes ``i 'll go @ .``.
+The patterns for whole sentences match text that the module ``replies.options`` has prepared. Its
+tokens are separated by spaces, and each option (a subgoal that the planner may choose) is replaced
+by ``@``, or by ``@@`` if it has several words. So "I'll go north." becomes ``i 'll go @ .``.
+
+A reply counts as a choice only if its wording is listed here, so that "don't go north" is never
+read as "north". Where a pattern allows any words, it captures them in the group ``basis`` or
+``reason``, and the caller searches them for ``DOUBT``.
 
 The private patterns are word lists and phrases, from which the public ones at the end are built.
 """
@@ -11,14 +15,22 @@ import re
 
 
 def _any_of(words: str) -> str:
-    """Return a pattern for any of some words or patterns, in which ``_`` is a space."""
-    return f"(?:{'|'.join(words.split()).replace('_', ' ')})"
+    """Return a pattern that matches any one of the space-separated patterns in ``words``.
+
+    An underscore stands for a space within one pattern.
+
+    >>> _any_of("yes of_course")
+    '(?:yes|of course)'
+    """
+    alternatives = [word.replace("_", " ") for word in words.split()]
+    return f"(?:{'|'.join(alternatives)})"
 
 
 def _compile(pattern: str) -> re.Pattern[str]:
     return re.compile(pattern, re.IGNORECASE)
 
 
+# Greetings, and other words that open a sentence without changing its meaning.
 _GREETING = _any_of(
     "sure(?:_thing)? ok(?:ay)? alright certainly absolutely of_course yes well hello hi(?:_there)? "
     "hey great got_it understood no_problem here_you_go so therefore thus hence now next first "
@@ -40,6 +52,8 @@ MODAL = _any_of(
     "(?:need|want|choose|decide)s?_to (?:have|has|(?:have_|'ve_)?decided)_to "
     "(?:am|'m|are|'re|is)_going_to"
 )
+"""The words between a subject and its verb, such as "will" or "is going to"."""
+
 _VERB = _any_of(
     "go(?:es|ing)? head(?:s|ing)? mov(?:es?|ing) choos(?:es?|ing) pick(?:s|ing)? select(?:s|ing)? "
     "tak(?:es?|ing) try use make do turn walk travel proceed continue keep recommend suggest say "
@@ -59,9 +73,11 @@ _LEAD = "|".join(
     [
         f"(?:{_SUBJECT} )?(?:(?:{MODAL}|am|'m|are|'re) )?(?:now |definitely )?{_ACTION}",
         f"(?:{_SUBJECT} )?{MODAL} (?:now )?",
-        f"{_SUBJECT} (?=@@)",  # "I open the door", but not "I left"
+        f"{_SUBJECT} (?=@@)",  # "I open the door", but not "I left" if "left" is an option
+        # "The best move here is to go"
         f"{_NAME}{_NOUN} (?:(?:here|now|to {_VERB}|for {_SUBJECT}|{_GOAL}|to reach goal) )?"
         f"(?:is|(?:would|will|should) be) (?:to )?(?:{_ACTION})?",
+        # "Here is my answer:", "action =" or "let's"
         f"(?:here (?:is|'s) )?{_NAME}{_NOUN} (?:[=→] |(?=: ))|let 's ",
         f"(?:it (?:is|'s) )?(?:best|time) to (?:{_ACTION})?",
     ]
@@ -77,7 +93,8 @@ _TOWARDS_GOAL = _any_of(
     "the a us me you it agent robot directly straight closer nearer closest to towards? reach "
     "our its distance goal target here now"
 )
-# A main clause could turn against the option, so its words are listed. A subordinate one is free.
+# What the option achieves, as in "gets us closer". Every word must be a listed one, since a main
+# clause could reject the option. A clause after "because" in _REASON may hold any words.
 _BENEFIT = f"(?:{MODAL} )?(?:{_PRAISE}|is clear|is open|{_PROGRESS})(?: {_TOWARDS_GOAL})*"
 # A reason after the option, as in "because it is open" or "this gets us closer".
 _REASON = (
@@ -102,7 +119,10 @@ COMMENT = _compile(
 """The label of a line that explains an answer."""
 
 DOUBT = _compile(rf"\?|\b(?!(?<=to )avoid){_DOUBTS}\b")
-"""A word that may negate, hedge or take back what stands near it."""
+"""A question mark, or a word that may negate, hedge or take back what stands near it.
+
+"Avoid" does not count in "to avoid", which gives a reason for the choice.
+"""
 
 RETRACTION = _compile(r"\b(?:wait|actually|instead|sorry|oops|correction|mistake)\b")
 """A word that takes back an earlier answer."""
@@ -116,7 +136,7 @@ OPENING = _compile(rf"^(?:{_GREETING}[,!.]\s+){{1,3}}")
 CONCLUSION = _compile(
     r"(?m)(?:^|(?<=[.!?] ))(?:(?:so|thus),? |therefore, )?the (?:final )?answer is:?"
 )
-"""A sentence's opening that does the work of a label."""
+"""An opening such as "So the answer is", which marks the answer as ``Answer:`` does."""
 
 INTRODUCTION = _compile(
     rf"(?:{_GREETING}(?: ?[,!])? ){{0,3}}(?:{_BASIS})?"
@@ -125,11 +145,17 @@ INTRODUCTION = _compile(
 """A line that announces the answer on the next one."""
 
 CHOICE = _compile(
+    # "Sure, based on the map,"
     rf"(?:{_GREETING}(?: ?[,!:-])? ){{0,3}}(?P<basis>{_BASIS})?"
+    # "I think we should go"
     rf"(?:i (?:think|believe|suggest) (?:that )?)?(?:{_LEAD})?(?:: )?"
+    # The option itself, which is the only part that is required.
     rf"(?:the )?(?:(?:subgoal|direction|point|position) )?(?:[(\[] )?@+(?: [)\]])?"
+    # "as my next move"
     rf"(?:(?: ,)? (?:{_NOUN}|as {_NAME}{_NOUN}|{_ADVERB})){{0,2}}"
+    # "is closest to the goal"
     rf"(?: {_PRAISE}(?: {_TOWARDS_GOAL})*)?"
+    # ", because it is open"
     rf"(?: (?:[,;:(\N{{EN DASH}}\N{{EM DASH}}-] )?(?P<reason>{_REASON})(?: \))?| [,;])?"
 )
 """An affirmative sentence that chooses an option."""
@@ -138,7 +164,10 @@ EXCLUSION = _compile(r"not @+|@+ is (?:blocked|not available|unavailable)")
 """A sentence that rules an option out."""
 
 STATEMENT = _compile(r"(?!.*\b(?:this|these|following|below)\b)\w\w+ .+ [.!]")
-"""A whole sentence that does not speak of what follows it."""
+"""A whole sentence that may precede the choice, such as "The goal is far away."
+
+It must not point ahead, as "The following is a bad move." does, since that could undo the choice.
+"""
 
 _AFTERWORD = _compile(
     rf"\(? ?(?:(?P<reason>{_REASON}|{_BENEFIT})|good luck|(?:i )?hope (?:this|that) helps"
@@ -147,7 +176,7 @@ _AFTERWORD = _compile(
 
 
 def is_afterword(text: str) -> bool:
-    """Return whether text after an answer only supports it, or takes leave.
+    """Return whether text after an answer only supports it, or is a closing such as "Good luck".
 
     >>> is_afterword("This brings us closer to the goal."), is_afterword("Scratch that.")
     (True, False)

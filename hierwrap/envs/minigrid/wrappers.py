@@ -33,12 +33,16 @@ Info = dict[str, Any]
 HELD_OUT = frozenset(
     f"{colour} {PORTABLE[index % len(PORTABLE)]}" for index, colour in enumerate(COLOR_NAMES)
 )
-"""One object of each colour, so that the training missions still have every word."""
+"""The objects that no training mission names, to test generalisation to new combinations.
+
+There is one of each colour, so every colour and every kind of object still occurs in training.
+"""
 
 _OBJECT_NAME = re.compile(f"(?:{'|'.join(COLOR_NAMES)}) (?:{'|'.join(PORTABLE)})")
 _SPLITS = ["all", "train", "held-out"]
 _MAX_DRAWS = 1000
 
+# MiniGrid encodes a cell as three integers, its image's channels: kind, colour and door state.
 _EMPTY_CELL = (OBJECT_TO_IDX["empty"], 0, 0)
 _VALUES_PER_CHANNEL = (len(IDX_TO_OBJECT), len(IDX_TO_COLOR), len(DOOR_STATES))
 
@@ -85,11 +89,16 @@ class RememberViews(gym.Wrapper, gym.utils.RecordConstructorArgs):
 
     Of the level's hidden state it reads only how far the agent has moved, which the agent could
     also tell from its actions. It adds ``memory``, ``mission``, ``is_success`` and ``action_mask``
-    to the info. The mask bars an action that has just changed nothing, until something changes.
+    to the info. An action that leaves the memory unchanged, such as walking into a wall, is 0 in
+    the mask until the memory next changes.
+
+    The observation is a dict. Its entry ``observation`` is ``Memory.surroundings()``, a vector
+    that describes the 7 × 7 cells round the agent.
 
     Args:
         observe_mission: Whether the observation holds the mission too, for a flat learner.
-        observe_objects: Whether it holds MiniGrid's image and the map's objects too, likewise.
+        observe_objects: Whether it also holds ``image``, MiniGrid's view as a one-hot vector, and
+            ``objects``, which is ``Memory.overview()``. These too are for a flat learner.
     """
 
     _memory: Memory
@@ -120,8 +129,10 @@ class RememberViews(gym.Wrapper, gym.utils.RecordConstructorArgs):
     ) -> tuple[Obs, Info]:
         obs, info = self.env.reset(seed=seed, options=options)
         # The agent starts in the middle of a map that holds every view, whichever way it goes.
-        radius = max(self._level.width, self._level.height) + len(obs["image"])
+        view_size = len(obs["image"])
+        radius = max(self._level.width, self._level.height) + view_size
         blank = np.zeros((2 * radius + 1, 2 * radius + 1, 3), np.uint8)
+        # Adding this (x, y) offset to a cell of the level gives its cell on the map.
         self._level_to_map = radius - np.array(self._level.agent_pos)
         self._memory = self._remember(obs, blank)
         self._is_allowed[:] = True
@@ -135,7 +146,9 @@ class RememberViews(gym.Wrapper, gym.utils.RecordConstructorArgs):
             self._is_allowed &= np.arange(len(self._is_allowed)) != action
         else:
             self._is_allowed[:] = True
-        info = self._make_info(obs, info, is_success=terminated and float(reward) > 0)
+        # MiniGrid also terminates on a failure, such as lava, but only a success is rewarded.
+        is_success = terminated and float(reward) > 0
+        info = self._make_info(obs, info, is_success)
         return self._make_obs(obs), reward, terminated, truncated, info
 
     def _make_obs(self, level_obs: Obs) -> Obs:
@@ -158,7 +171,7 @@ class RememberViews(gym.Wrapper, gym.utils.RecordConstructorArgs):
 
     def _remember(self, level_obs: Obs, old_grid: np.ndarray) -> Memory:
         """Return a memory whose map is a copy of ``old_grid`` with the new view written over it."""
-        view = level_obs["image"].copy()
+        view = level_obs["image"].copy()  # [x, y, 3], with the agent in the middle of the last y
         direction = int(level_obs["direction"])
         position = self._level.agent_pos + self._level_to_map
 
@@ -174,8 +187,9 @@ class RememberViews(gym.Wrapper, gym.utils.RecordConstructorArgs):
         # The view's x axis points to the agent's right, and its y axis backward.
         right = DIR_TO_VEC[(direction + 1) % 4]
         backward = -DIR_TO_VEC[direction]
-        view_cells = np.argwhere(view[..., 0] != UNSEEN)
-        map_cells = position + (view_cells - agent_cell) @ np.array([right, backward])
+        view_cells = np.argwhere(view[..., 0] != UNSEEN)  # [visible cells, 2]
+        view_to_map_rotation = np.array([right, backward])
+        map_cells = position + (view_cells - agent_cell) @ view_to_map_rotation
         grid = old_grid.copy()
         grid[*map_cells.T] = view[*view_cells.T]
         return Memory(grid, tuple(position.tolist()), direction, held)

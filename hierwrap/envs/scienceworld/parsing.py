@@ -24,11 +24,13 @@ ROOMS = (
 CIRCUIT = "circuit"
 """The target of a "connect" that asks for a closed circuit."""
 
-_BROKEN = "broken"
+_BROKEN = "broken"  # the note of an attempt to activate a broken device, which fulfils nothing
 _PREPOSITIONS = {"put": "in", "pour": "into", "connect": "to"}
 _MAX_SENTENCE_LENGTH = 200
 
-# Each table pairs a verb with a wording of it. The first pattern that fits wins.
+# Each table pairs a verb with a wording of it. The first pattern that fits wins, and its named
+# groups fill the fields of an ActionEffect. _REPORTS has the simulator's replies to actions, and
+# _REQUESTS has a planner's subgoals, after _ARTICLES has been removed from them.
 _REPORTS = [
     ("go to", r"You (?:move|teleport) (?:through the door )?to the (?P<thing>.+)\."),
     ("take", r"You move the (?P<thing>.+) to the inventory\."),
@@ -62,16 +64,20 @@ _REQUESTS = [
     ("read", r"read (?P<thing>.+)"),
     ("mix", r"(?:mix|stir) (?P<thing>.+)"),
 ]
+# Articles, and "in inventory". An "A" before a preposition is a name: "put substance A in box".
 _ARTICLES = re.compile(r"\b(?:[Aa]n?|[Tt]he) (?!(?:in|to|into) )| in inventory\b")
+# Bracketed remarks in a report: "(disconnecting ...)" at its start, and one that follows "book".
 _ASIDES = re.compile(r"^(?:\(disconnecting .*?\))+|(?<=book) \([^()]*\)")
 # A word that follows a name's noun, as in "substance B", "flower pot 2" and "dove egg".
 _NAME_SUFFIX = re.compile(r"\w|\d+|egg")
 
 _ROOM = re.compile(r"This (?:room|outside location) is called the ([\w ]+)\.")
 _DOOR = re.compile(r"A door to the ([\w ]+) \(that is (open|closed)\)")
+# An object's name lies between these two: "a substance called water", "a stove, which is off".
 _NAME_START = re.compile(r"^(?:(?:an?|the) )?(?:substance called )?", re.IGNORECASE)
 _NAME_END = re.compile(r"[,.(:]| in the \w+ stage| titled | approximately |its (?:term|anode)")
 _SURFACE = re.compile(r"\. +(?:On|In) the [\w ]+ is: ?")
+# After a comma, these words go on describing the same object, and do not start the next one.
 _REMARKS = ("which ", "currently ", "with")
 _STATE = re.compile(r"is (?:turned )?(on)\b|is (activated)|is (closed)|in the (\w+) stage")
 _CONTENTS = "(containing "
@@ -172,7 +178,9 @@ def read_subgoal(text: str) -> ActionEffect | None:
 
 
 def same_thing(first: str, second: str) -> bool:
-    """Return whether two names can mean one thing: same noun, and one has the other's words.
+    """Return whether two names can mean one thing: the same noun, and no differing words.
+
+    The longer name may add words, but must contain every word of the shorter one.
 
     >>> same_thing("pot", "metal pot"), same_thing("orange", "orange box")
     (True, False)
@@ -202,9 +210,10 @@ def read_room(text: str) -> Room | None:
     if heading is None:
         return None
     doors = sorted(_DOOR.findall(text))
+    text_before_doors = text.partition("You also see:")[0]
     return Room(
         name=heading[1],
-        things=read_things(text.partition("You also see:")[0]),
+        things=read_things(text_before_doors),
         doors=tuple(room for room, _ in doors),
         open_doors=tuple(room for room, state in doors if state == "open"),
     )
@@ -227,6 +236,7 @@ def _first_match(patterns: list[tuple[str, str]], text: str) -> ActionEffect | N
 
 
 def _noun(words: list[str]) -> str:
+    """Return the last word of a name that is no suffix, such as "pot" in "flower pot 2"."""
     for word in reversed(words):
         if not _NAME_SUFFIX.fullmatch(word):
             return word
@@ -234,9 +244,16 @@ def _noun(words: list[str]) -> str:
 
 
 def _read_entry(entry: str, inside: str, depth: int) -> Iterator[Thing]:
-    """Yield the thing that an entry of a list describes, and then all that it contains."""
+    """Yield the thing that an entry of a list describes, and then all that it contains.
+
+    Args:
+        entry: Such as ``a jar (containing salt)``.
+        inside: The name of the container that holds the entry, or "".
+        depth: The number of containers round the entry.
+    """
     description, contents = _separate_contents(entry)
-    name = _NAME_END.split(_NAME_START.sub("", description), maxsplit=1)[0].strip()
+    name_and_details = _NAME_START.sub("", description)
+    name = _NAME_END.split(name_and_details, maxsplit=1)[0].strip()
     if name in _NOT_THINGS or depth > _MAX_NESTING:
         return
     yield Thing(name, inside, _state_in(description))

@@ -17,13 +17,17 @@ Point = tuple[float, float]
 
 MAX_SIDE = 512
 MOSMAC_SIDE = 128
-"""The side of MOSMAC's long-horizon maps, and of the generated ones."""
+"""The side, in cells, of a generated map.
 
-# The generator. Published results depend on these values and on the order of its random draws.
+It matches the long-horizon maps of MOSMAC, a multi-agent benchmark in StarCraft II.
+"""
+
+# The generator's settings, with lengths in cells. Published results depend on these values and on
+# the order of its random draws. _CELL_X and _CELL_Y hold each cell's centre, indexed [y, x].
 _CELL_Y, _CELL_X = np.mgrid[:MOSMAC_SIDE, :MOSMAC_SIDE] + 0.5
 _CLIFF_WIDTH = 2
 _RAMP_RADIUS = 7
-_RIM_LENGTH_PER_RAMP = 110
+_RIM_LENGTH_PER_RAMP = 110  # A rim is the band of cliffs round a plateau. A ramp is a gap in it.
 _N_DEAD_ENDS = 2
 _MIN_WALKABLE_FRACTION = 0.55
 
@@ -76,7 +80,7 @@ class Terrain:
 
     @functools.cached_property
     def walkable(self) -> np.ndarray:
-        """The open cells that are connected to the start, or else the largest connected region."""
+        """A mask of the open cells connected to the start. Without a start, the largest region."""
         regions, _ = ndimage.label(~self.cliffs)  # cliffs get the label 0
         if self.start is not None:
             return regions == regions[cell_of(self.start)]
@@ -156,7 +160,7 @@ def _generate(seed: int) -> Terrain:
 
 
 def _draw_candidate(rng: np.random.Generator) -> Terrain:
-    """Return low ground with impassable peaks, and plateaus whose rims are cliffs but for ramps."""
+    """Return low ground with impassable peaks, and plateaus ringed by cliffs that ramps cross."""
     plateaus = _draw_blobs(rng, smoothness=11, fraction=0.3)
     peaks = _draw_blobs(rng, smoothness=7, fraction=0.12)
     widened = ndimage.binary_dilation(plateaus, np.ones((3, 3), bool), iterations=_CLIFF_WIDTH)
@@ -164,12 +168,17 @@ def _draw_candidate(rng: np.random.Generator) -> Terrain:
     ramps = _draw_ramps(rng, rims)
     for _ in range(_N_DEAD_ENDS):
         peaks |= _draw_horseshoe(rng)
+    # The low ground is at level 1 and the plateaus at 2, so a ramp lies halfway between them.
     levels = np.select([peaks, ramps, plateaus], [3.0, 1.5, 2.0], default=1.0)
-    return Terrain(peaks | (rims & ~ramps), levels)
+    cliffs = peaks | (rims & ~ramps)
+    return Terrain(cliffs, levels)
 
 
 def _draw_blobs(rng: np.random.Generator, smoothness: float, fraction: float) -> np.ndarray:
-    """Return a mask of the highest ``fraction`` of the cells of some smoothed noise."""
+    """Return a mask of the highest ``fraction`` of the cells of some smoothed noise.
+
+    ``smoothness`` is the standard deviation of the blur, in cells. More of it gives larger blobs.
+    """
     noise = rng.standard_normal((MOSMAC_SIDE, MOSMAC_SIDE))
     heights = ndimage.gaussian_filter(noise, smoothness, mode="wrap")
     return heights > np.quantile(heights, 1 - fraction)
@@ -182,6 +191,7 @@ def _draw_ramps(rng: np.random.Generator, rims: np.ndarray) -> np.ndarray:
     for label in range(1, n_rims + 1):
         rim = labels == label
         cells = np.argwhere(rim)
+        # A rim's length is its area divided by its width.
         n_ramps = 1 + len(cells) // (_CLIFF_WIDTH * _RIM_LENGTH_PER_RAMP)
         for y, x in rng.choice(cells, n_ramps):
             ramps |= rim & (np.hypot(_CELL_X - x, _CELL_Y - y) < _RAMP_RADIUS)
@@ -195,7 +205,8 @@ def _draw_horseshoe(rng: np.random.Generator) -> np.ndarray:
     opening_angle = rng.uniform(0, 2 * np.pi)
     ring = np.abs(np.hypot(_CELL_X - x, _CELL_Y - y) - radius) < _CLIFF_WIDTH
     angles = np.arctan2(_CELL_Y - y, _CELL_X - x)
-    return ring & (np.cos(angles - opening_angle) < 0.5)
+    is_outside_opening = np.cos(angles - opening_angle) < 0.5  # over 60° from the opening's middle
+    return ring & is_outside_opening
 
 
 def draw_terrain(terrain: Terrain) -> Canvas:

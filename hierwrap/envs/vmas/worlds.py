@@ -19,7 +19,8 @@ from hierwrap.envs.vmas.obstacles import VmasObstacles
 from hierwrap.envs.vmas.simulator import Readings, Simulator
 from hierwrap.wrappers.batched import Info
 
-# A full force moves an agent 0.04 a step at top speed. L2M2's planner moves eight times as far.
+# The stride is the distance from an agent to its subgoal. A force of 1 moves an agent 0.04 a step
+# at top speed, and the planner of the L2M2 paper sets its subgoals eight such steps away.
 _STRIDE_AT_FULL_FORCE = 0.32
 _MAX_ENTITIES = 1000
 _DEFAULT_RADIUS = 0.05  # for drawing an agent or a goal that is not round
@@ -55,7 +56,8 @@ class VmasWorlds(PlaneWorlds):
     An observation that is shorter than another agent's is padded with zeros.
 
     Args:
-        scenario: The name of a stock scenario, or an instance of one of hierwrap's.
+        scenario: The name of a stock scenario (one that comes with VMAS),
+            or an instance of one of hierwrap's.
         num_envs, device, render_mode: As for ``PlaneWorlds``.
         continuous: Whether actions are forces, or else discrete.
         arguments: Passed to the scenario.
@@ -97,12 +99,14 @@ class VmasWorlds(PlaneWorlds):
         state_size = len(self.agents) * self._obs_size
         self.state_space = gym.spaces.Box(-np.inf, np.inf, (state_size,), np.float32)
 
+        # VMAS multiplies an action by u_multiplier to get the force.
         force = float(np.max(env.agents[0].action.u_multiplier))
         self.stride = _STRIDE_AT_FULL_FORCE * force
         self.obstacles = VmasObstacles(self.simulator, self.stride)
         self.goal_indices = _goal_indices(env, goal)
 
     def reset(self, worlds: np.ndarray, seed: int | None) -> tuple[torch.Tensor, Info]:
+        """Reset the worlds in the boolean mask ``worlds``, and return all worlds' observations."""
         self._store(self.simulator.reset(worlds, seed))
         self._landmarks = self.landmarks()
         won = torch.zeros(self.num_envs, dtype=torch.bool, device=self.device)
@@ -111,6 +115,15 @@ class VmasWorlds(PlaneWorlds):
     def step(
         self, actions: Array, worlds: np.ndarray | None = None
     ) -> tuple[torch.Tensor, torch.Tensor, torch.Tensor, torch.Tensor, Info]:
+        """Step all worlds, or only those in the boolean mask ``worlds``.
+
+        Args:
+            actions: Forces ``[worlds, agents, features]``, or integers ``[worlds, agents]``.
+
+        Returns:
+            The observations ``[worlds, agents, features]``, the rewards ``[worlds, agents]``,
+            ``terminated`` and ``truncated`` (always false), each ``[worlds]``, and the info.
+        """
         actions = torch.as_tensor(actions, device=self.device)
         agent_actions = actions.reshape(self.num_envs, len(self.agents), -1).unbind(1)
         readings, rewards, terminated = self.simulator.step(list(agent_actions), worlds)
@@ -142,18 +155,29 @@ class VmasWorlds(PlaneWorlds):
 
     def landmarks(self) -> dict[str, np.ndarray]:
         """Return the points that the planner is shown, by name, each ``[worlds, agents, 2]``."""
+        # Of all the landmarks in VMAS's sense, which include walls, only the goals are shown.
         if not self.goal_indices:
             return {}
         return {"goal": positions_of(self._goals())}
 
     def steer(self, offsets: torch.Tensor) -> torch.Tensor:
-        """A scripted executor: return the actions that push along ``[..., 2]`` offsets."""
+        """A scripted executor: return the actions that push each agent towards its subgoal.
+
+        Args:
+            offsets: ``[..., 2]``, the vector from each agent to its subgoal.
+
+        Returns:
+            Forces ``[..., 2]`` whose larger component is ±1, or discrete actions ``[...]``.
+        """
         largest = offsets.abs().amax(-1, keepdim=True).clamp(min=1e-6)
         force = offsets / largest
         if isinstance(self.action_space, gym.spaces.Box):
             return force
         # A discrete action has one base-3 digit for each axis: 0 rests, 1 is back and 2 forward.
-        digits = (force < -0.4) * 1 + (force > 0.4) * 2
+        # The threshold is about tan(22.5°), which picks the nearest of the eight directions.
+        is_back = force < -0.4
+        is_forward = force > 0.4
+        digits = is_back * 1 + is_forward * 2
         return digits[..., 0] * 3 + digits[..., 1]
 
     def backdrop(self, world: int) -> Canvas:
@@ -217,6 +241,7 @@ def _spaces(env: Environment) -> tuple[gym.Space, gym.Space]:
 
 
 def _goal_indices(env: Environment, goal_name: str | None) -> list[int]:
+    """Return the index of each agent's goal among the landmarks, as ``VmasWorlds`` describes."""
     landmarks = env.world.landmarks
     names = [landmark.name for landmark in landmarks]
     if goal_name is not None:

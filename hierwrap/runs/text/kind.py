@@ -1,6 +1,8 @@
 """How the trainer checks, trains, evaluates and loads a run whose executor is a language model.
 
-This module implements ``ExecutorKind`` of ``hierwrap.runs.trainer``.
+This module implements ``ExecutorKind`` of ``hierwrap.runs.trainer``. It looks up the config's
+executor in ``METHODS``, whose ``TextMethod`` says how the agent is trained and names its adapters.
+A view is the style of prompt that a model reads, which the environment's ``prompt`` selects.
 """
 
 import contextlib
@@ -65,13 +67,15 @@ def check(config: Config) -> None:
         raise InputError(f"The executor {config.executor} takes no subgoals. Leave out --planner.")
     if config.device.startswith("cuda") and not torch.cuda.is_available():
         raise InputError("This config asks for a GPU, and there is none. Add --device cpu.")
+    # ``task`` is the whole benchmark, and ``task.tasks`` names the kinds of problem in it.
     if settings.tasks:
-        task.task_names(settings.tasks)
+        task.task_names(settings.tasks)  # raises for an unknown name
     for name in settings.task_variations:
         check_choice("task", name, task.tasks)
     if not is_served(config):
         find_model(settings.model)
 
+    # Opening the environment checks its arguments. The task and the split are checked separately.
     arguments: dict[str, Any] = {"planner": "none", **given_arguments(config)}
     chosen_tasks = arguments.pop("task", None)
     if chosen_tasks:
@@ -82,10 +86,11 @@ def check(config: Config) -> None:
 
 
 def plan_training(config: Config, run: Path, progress: Progress) -> "_Training":
-    """Return the stages of a run, and the way to its final result."""
-    if METHODS[config.executor].procedure and is_served(config):
+    """Return the training of the run in the folder ``run``, without starting it."""
+    if _trains_weights(config) and is_served(config):
         raise InputError("A served model cannot be trained here. Use `hierwrap eval` with it.")
-    # A run that has begun goes on with whatever it was allowed to begin with.
+    # Only a new run is checked, so that a run which has begun can always be resumed. Training
+    # writes "data" and the metrics, an evaluation the protocol, and Reflexion "trial-1".
     has_begun = any((run / name).exists() for name in ("data", METRICS, PROTOCOL, "trial-1"))
     if not has_begun:
         _check_new_run(config)
@@ -93,6 +98,8 @@ def plan_training(config: Config, run: Path, progress: Progress) -> "_Training":
 
 
 class _Training:
+    """The stages of one text run, and the evaluation on test episodes that follows them."""
+
     def __init__(self, config: Config, run: Path, progress: Progress) -> None:
         self._config = config
         self._run = run
@@ -105,10 +112,16 @@ class _Training:
     def final_result(self) -> Result:
         config = self._config
         self._data.task.close()
-        evaluated = config.for_evaluation()
-        result = evaluate_on_test(evaluated, self._run, self._run, self._progress, IN_PROCESS)
+        result = evaluate_on_test(
+            config.for_evaluation(),
+            run=self._run,
+            out=self._run,
+            progress=self._progress,
+            workers=IN_PROCESS,
+        )
         dataset = config.executor_settings.data
-        if dataset and METHODS[config.executor].procedure:
+        if dataset and _trains_weights(config):
+            # The digest records which demonstrations the run was trained on.
             result = result.with_details(inputs=file_digest(Path(dataset, EPISODES)))
         result = dataclasses.replace(result, env_steps=self._data.env_steps)
         return _label_test_data(result, config)
@@ -117,9 +130,14 @@ class _Training:
 def evaluate(
     config: Config, run: Path | None, out: Path | None, progress: Progress, workers: Workers
 ) -> Result:
-    """Play the config's protocol with a run's adapters, or else with the shipped ones."""
+    """Play the config's protocol with a run's adapters, or else with the shipped ones.
+
+    Args:
+        run: The folder of a trained run, or ``None`` for the shipped adapters.
+        out: A folder for the episodes. If it holds an evaluation already, that one is resumed.
+    """
     trained = _training_config(run)
-    is_resumed = out is not None and stored_terms(out)
+    is_resumed = out is not None and bool(stored_terms(out))  # reads its protocol.json
     if not is_resumed:
         refuse_impossible(config, None if trained is None else trained.for_evaluation())
         _check_reply_room(config, run, trained)
@@ -129,12 +147,17 @@ def evaluate(
 
 
 def load_executor(config: Config, run: Path | None) -> tuple[Player, None]:
-    """Return a run's executor. A text environment has no normaliser, and so no statistics."""
+    """Return a run's executor, and ``None`` where a numeric run has its normaliser's statistics."""
     return make_player(config, run), None
 
 
+def _trains_weights(config: Config) -> bool:
+    """Return whether the executor is fine-tuned, unlike a prompted agent such as ReAct."""
+    return bool(METHODS[config.executor].procedure)
+
+
 def _label_test_data(result: Result, trained: Config) -> Result:
-    """Say in the protocol's name if training was allowed to see test variations."""
+    """Say in the protocol's name if training was allowed to see the test split's problems."""
     if not trained.executor_settings.allow_test_data:
         return result
     return dataclasses.replace(result, protocol=f"{result.protocol} (test data in training)")
@@ -151,11 +174,13 @@ def _training_config(run: Path | None) -> Config | None:
 def _check_new_run(config: Config) -> None:
     """Refuse before training what the evaluation would refuse afterwards."""
     evaluated = config.for_evaluation()
-    refuse_impossible(config, None)
-    refuse_impossible(evaluated, None)
+    refuse_impossible(config, stored=None)
+    refuse_impossible(evaluated, stored=None)
     method = METHODS[config.executor]
-    if method.procedure:
+    if _trains_weights(config):
         check_executor_view(text_task(config).prompt, text_task(evaluated).prompt)
+    # Under whole_plan, a reply lists all remaining subgoals. The environment needs its queue to
+    # hand them out one by one. The trained adapter plans unless the config names another planner.
     plans_with_adapter = bool(method.planner) and not evaluated.planner
     has_queue = given_arguments(evaluated).get("queue", True)
     if plans_with_adapter and config.executor_settings.whole_plan and not has_queue:
@@ -168,6 +193,7 @@ def _check_reply_room(config: Config, run: Path | None, trained: Config | None) 
     if trained is None or not adapter_name or is_served(config):
         return
     asked = config.executor_settings.max_tokens
+    # A value that is neither the run's nor the default must have been given for this evaluation.
     is_newly_given = asked not in (trained.executor_settings.max_tokens, Multi2Settings.max_tokens)
     needed = reply_room(config, find_run_adapter(config, run, adapter_name))
     if is_newly_given and asked < needed:
