@@ -6,6 +6,7 @@ public signature or docstring. With ``--check`` it writes nothing, and fails if 
 
 import argparse
 import dataclasses
+import enum
 import functools
 import inspect
 import json
@@ -97,7 +98,11 @@ def list_pages() -> list[Page]:
             "training",
             "Training and registration",
             "These functions train, evaluate and load runs, and add your code to hierwrap.",
-            exports("load register register_text register_planner register_executor"),
+            [
+                *exports("train evaluate load register register_text"),
+                *exports("register_planner register_planner_learner register_executor"),
+                *exports("Extra Finding", "hierwrap.envs.installation"),
+            ],
         ),
         Page(
             "wrappers",
@@ -119,6 +124,8 @@ def list_pages() -> list[Page]:
                 *exports("Planner Translator Channel Reward", "hierwrap.core.parts"),
                 *exports("Schedule OneHotChannel PolicyPlanner"),
                 *exports("plane_options", "hierwrap.envs.spatial"),
+                *exports("PlannerLearner PlannerSetup", "hierwrap.policies.planners.learner"),
+                *exports("Decision", "hierwrap.core.decisions"),
                 *exports("Rejection HierwrapError"),
             ],
         ),
@@ -336,6 +343,11 @@ def is_protocol(target: object) -> bool:
     return isinstance(target, type) and typing.Protocol in target.__bases__
 
 
+def is_interface(target: object) -> bool:
+    """Return whether it is a class that a reader implements or subclasses."""
+    return is_protocol(target) or inspect.isabstract(target)
+
+
 def format_signature(call: str, parameters: list[inspect.Parameter], has_shared: bool) -> str:
     """Return a call with its defaults, on one line if it fits and else one argument a line."""
     pieces = []
@@ -364,6 +376,8 @@ def format_name(parameter: inspect.Parameter) -> str:
 
 def format_value(value: object) -> str:
     """Return a default as Python source, in the same way under every version of Python."""
+    if isinstance(value, enum.Enum):
+        return f"{type(value).__name__}.{value.name}"
     if isinstance(value, str):
         return json.dumps(value, ensure_ascii=False)
     if isinstance(value, tuple) and len(value) != 1:
@@ -434,8 +448,8 @@ def format_entry(entry: Entry, level: int = 2) -> list[str]:
     if has_shared:
         blocks.append(f"It also takes {SHARED_LINK}.")
     names = {parameter.name for parameter in parameters}
-    attributes = description.attributes.items()
-    rows = [[f"`{name}`", text] for name, text in attributes if name not in names]
+    attributes = description.attributes | documented_properties(target)
+    rows = [[f"`{name}`", text] for name, text in attributes.items() if name not in names]
     blocks.append(table(["attribute", "meaning"], rows))
     blocks += description.outcomes
     if description.examples:
@@ -446,14 +460,25 @@ def format_entry(entry: Entry, level: int = 2) -> list[str]:
 
 
 def documented_methods(entry: Entry) -> list[Entry]:
-    """Return the methods of a protocol, which a reader has to implement."""
-    if not is_protocol(entry.target):
+    """Return the methods of an interface, which a reader has to implement."""
+    if not is_interface(entry.target):
         return []
     methods = []
     for name, member in vars(entry.target).items():
         if inspect.isfunction(member) and member.__doc__ and not name.startswith("_"):
             methods.append(Entry(f"{entry.heading}.{name}", member, call=name))
     return methods
+
+
+def documented_properties(target: object) -> dict[str, str]:
+    """Return the text of each property of an interface or a record."""
+    if not (is_interface(target) or dataclasses.is_dataclass(target)):
+        return {}
+    texts = {}
+    for name, member in vars(target).items():
+        if isinstance(member, property) and member.__doc__ and not name.startswith("_"):
+            texts[name] = one_line(member.__doc__)
+    return texts
 
 
 def arguments_table(target: object, parameters: list[inspect.Parameter]) -> str:
