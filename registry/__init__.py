@@ -1,7 +1,8 @@
 """Environment ids, planner specs, executors, presets and shipped weights.
 
-This file registers the built-in benchmarks, and no other shared file names one. The entry points
-are strings, so that ``import hierwrap`` loads no torch, model or JVM.
+This file registers the built-in benchmarks, so that the code that they share need not name any of
+them. The entry points are strings, so that ``import hierwrap`` loads no torch, model or JVM. The
+docstring of ``register`` explains its arguments.
 """
 
 from hierwrap.core.specs import SPECS
@@ -12,9 +13,11 @@ from hierwrap.registry.planners import PLANNERS
 DEFAULT_TEXT_ENV = "HierScienceWorld-v0"
 """The id that the text commands and functions use when they are given none."""
 
+# Each is the name of a pip extra of hierwrap, and the modules that show that it is installed.
 _VMAS = Extra("vmas", ("torch", "vmas", "PIL"))
 _STARCRAFT = Extra("starcraft", ("torch", "scipy", "PIL", "mpyq"))
 
+# The core looks up planner specs in SPECS. It may not import the registry, so SPECS is filled here.
 SPECS.update(PLANNERS)
 
 register(

@@ -12,10 +12,12 @@ from hierwrap.core.specs import resolve
 from hierwrap.registry.entries import Entry
 from hierwrap.registry.names import check_new_name
 
+# Each is the name of a pip extra of hierwrap, followed by the modules that it must provide.
 _TRAIN_EXTRA = ("train", "torch", "tianshou", "safetensors", "matplotlib", "scipy")
 _SB3_EXTRA = ("sb3", "stable_baselines3", "sb3_contrib", "safetensors", "matplotlib")
 _LLM_EXTRA = ("llm", "torch", "transformers", "peft", "accelerate")
 _PACKAGE = "hierwrap.policies.executors"
+# This learner trains whichever Tianshou algorithm an entry's ``build`` returns.
 _REGISTERED_LEARNER = "registered:RegisteredLearner"
 
 
@@ -25,10 +27,12 @@ class ExecutorEntry:
 
     Args:
         summary: One line for ``hierwrap list``.
-        settings: Its dataclass of settings.
-        extra: The extra that it needs, followed by that extra's modules.
-        learner: The ``ExecutorLearner`` that trains it. A language model has none.
-        table: The executor whose table of settings it shares, so that they compare on equal terms.
+        settings: Its dataclass of settings, as ``"module:Class"``.
+        extra: The pip extra that it needs, followed by that extra's modules.
+        learner: The ``ExecutorLearner`` that trains it, as ``"module:Class"``. This is empty for a
+            language model.
+        table: The section of a config's ``settings`` to read if the executor has no section under
+            its name. For example, VDN reads ``qmix``, so that both run with the same settings.
         build: As given to ``register_executor``.
         actions: As given to ``register_executor``.
         defaults: The ``settings`` that ``register_executor`` was given.
@@ -50,7 +54,10 @@ class ExecutorEntry:
 
     @functools.cached_property
     def settings_type(self) -> Any:
-        """The dataclass of settings, with the further keys and the other values of ``defaults``."""
+        """The dataclass that ``settings`` names, or a subclass of it if there are ``defaults``.
+
+        Each entry of ``defaults`` adds a field, or replaces the default of an existing field.
+        """
         base: Any = resolve(self.settings)
         if not self.defaults:
             return base
@@ -65,11 +72,18 @@ class ExecutorEntry:
 def _network(
     summary: str, learner: str, settings: str, extra: tuple[str, ...] = _TRAIN_EXTRA, **fields: Any
 ) -> ExecutorEntry:
+    """Return the entry of an executor that is a neural network, and not a language model.
+
+    Args:
+        learner: ``"module:Class"``, for a module in ``policies/executors/learners``.
+        settings: The name of a class in ``policies/executors/settings.py``.
+        fields: Further fields of ``ExecutorEntry``.
+    """
     return ExecutorEntry(
-        summary,
-        f"{_PACKAGE}.settings:{settings}",
-        extra,
-        f"{_PACKAGE}.learners.{learner}",
+        summary=summary,
+        settings=f"{_PACKAGE}.settings:{settings}",
+        extra=extra,
+        learner=f"{_PACKAGE}.learners.{learner}",
         **fields,
     )
 
@@ -134,8 +148,10 @@ def register_executor(
         build: A function, or ``"module:function"``, of ``(observation_space, action_space,
             settings)`` that returns an on-policy or off-policy algorithm for one agent. An
             observation is one vector, and all agents share the algorithm.
-        actions: What it takes: a ``"discrete"`` space, a ``"continuous"`` Box, or ``"either"``.
-        settings: Further settings with their defaults, or other defaults for the usual ones.
+        actions: The action spaces that the algorithm supports: ``"discrete"``, ``"continuous"``
+            (a Box) or ``"either"``.
+        settings: Default values by name. A name that ``AlgorithmSettings`` has gets that default,
+            and any other name becomes a new setting.
         summary: One line for ``hierwrap list``.
 
     >>> build = "hierwrap.policies.executors.dqn_sac:dqn"

@@ -11,6 +11,7 @@ from hierwrap.core.subgoals import places_of
 
 Success = Callable[[Observation, Info], bool]
 
+# An elementwise ``is not None``, which takes one array and returns one, of dtype object.
 _is_given = np.frompyfunc(lambda value: value is not None, 1, 1)
 
 
@@ -24,12 +25,13 @@ class SuccessTracker:
         success: ``(obs, info) -> bool``, which replaces the environment's ``is_success``.
 
     Attributes:
-        has_signal: Whether anything has told success from failure so far, in any episode.
+        has_signal: Whether success is measured at all: ``success`` was given, or the environment
+            has reported ``is_success`` in any episode so far.
         succeeded: Each agent's latest signal, ``[world, agent]``.
 
     >>> tracker = SuccessTracker((1, 2), success=lambda obs, info: obs > 0)
-    >>> scene = Scene.from_views([[(1, {}), (0, {})]])
-    >>> tracker.update(scene, np.ones(1, bool), scene.present, None)
+    >>> scene = Scene.from_views([[(1, {}), (0, {})]])  # the (obs, info) of two agents in a world
+    >>> tracker.update(scene, worlds=np.ones(1, bool), agents=scene.present, reported=None)
     >>> tracker.succeeded, tracker.teams()
     (array([[ True, False]]), array([False]))
     """
@@ -41,7 +43,7 @@ class SuccessTracker:
         self.has_signal = success is not None
 
     def begin(self, worlds: np.ndarray) -> None:
-        """Start new episodes in the worlds of a mask."""
+        """Start new episodes in some worlds, given as a boolean mask ``[worlds]``."""
         self._took_part[worlds] = False
         self.succeeded[worlds] = False
 
@@ -51,15 +53,17 @@ class SuccessTracker:
         """Note the signals of one step.
 
         Args:
-            scene: What the step led to.
-            worlds: The mask of the worlds that stepped.
-            agents: The mask of the agents that acted in the step or joined with it.
+            scene: Every agent's observation and info after the step.
+            worlds: The mask of the worlds that stepped, ``[worlds]``.
+            agents: The mask of the agents that acted in the step, or entered the episode during
+                it, ``[worlds, agents]``.
             reported: The environment's ``is_success``, shaped ``[worlds]`` or ``[worlds, agents]``.
-                An entry of ``None`` says nothing.
+                ``None``, for the whole array or for an entry, leaves the earlier signal as it is.
         """
         self._took_part |= agents
         if self._success is not None:
-            places = places_of(agents & scene.present)
+            # Only an agent that is present has an observation to judge.
+            places = places_of(agents & scene.present)  # (world indices, agent indices)
             observations, infos = scene.views(places)
             answers = list(map(self._success, observations, infos))
             self.succeeded[places] = as_flags("success", answers)
@@ -74,11 +78,12 @@ class SuccessTracker:
         return np.logical_and(self._took_part.any(axis=1), ~has_failed.any(axis=1))
 
     def _read_reported(self, reported: np.ndarray, worlds: np.ndarray, agents: np.ndarray) -> None:
+        """Store the environment's ``is_success`` flags. The arguments are as for ``update``."""
         reported = reported.reshape(len(worlds), -1)
         if reported.shape != agents.shape:  # one flag speaks for a team, even for agents that left
             reported = np.broadcast_to(reported, agents.shape)
             agents = self._took_part & worlds[:, None]
-        if reported.dtype == object:
+        if reported.dtype == object:  # only such an array can hold None
             agents = agents & _is_given(reported).astype(bool)
         flags = reported[agents]
         if flags.dtype != bool:

@@ -1,7 +1,9 @@
-"""The value, the text and a safe copy of a subgoal, which may be any Python object.
+"""Compares, prints and copies subgoals, which may be any Python objects.
 
-A subgoal's text does not identify it: a long array prints without its middle, and two objects may
-print alike. Nor is the object itself safe to keep, as an environment may write over it.
+A subgoal's *value* is a hashable key that identifies it (``value_of``). Its text (``text_of``)
+cannot be that key: a long array prints without its middle, and two objects may print alike. The
+object itself is not safe to keep either, as an environment may change it in place, so ``snapshot``
+and ``GuardedSubgoal`` keep a copy.
 """
 
 import copy
@@ -18,23 +20,31 @@ import numpy as np
 
 from hierwrap.core.arrays import is_tensor, to_numpy
 
+# An instance of exactly these types, and not of a subclass, is its own key in ``value_of``.
 _EXACT_ATOMS = {str, int, bool, bytes, type(None)}
+# Immutable types that have no parts to copy.
 _ATOMS = (str, bytes, int, float, np.bool_, np.number, Enum, type(None))
 _SEQUENCES = (tuple, list, deque)
 _SETS = (set, frozenset)
 
 
 class GuardedSubgoal:
-    """A mutable subgoal, protected against an environment that writes over it.
+    """A mutable subgoal, protected against an environment that changes it in place.
 
-    ``get`` returns the user's object itself for as long as that is unchanged, so that ``is`` and
-    dictionary look-ups work on it. If an array or a container in it is written over, ``get``
-    returns a copy made before the change. An object whose attributes are assigned to is a thing in
-    the world, such as a door that opens, and stays live.
+    What ``get`` returns depends on what has happened to the user's object:
+
+    - While the object is unchanged, ``get`` returns the object itself, so that ``is`` and
+      dictionary look-ups work on it.
+    - After an array or a container in it was changed in place, as by ``cell[0] = 9``, ``get``
+      returns a copy made before the change.
+    - After an attribute was assigned to, as by ``door.is_open = True``, the object is taken for a
+      thing in the world. It is *live*: ``get`` keeps returning it, with all its later changes.
+
+    A subgoal that is itself an array or a tensor is always returned as a copy.
 
     Attributes:
         text: The subgoal's text when it was given.
-        value: The subgoal's value when it was given.
+        value: The subgoal's key for comparisons, as from ``value_of``, when it was given.
 
     >>> cell = [2, 5]
     >>> guarded = GuardedSubgoal(cell)
@@ -48,7 +58,8 @@ class GuardedSubgoal:
         self._subgoal = self._copy if _is_array(subgoal) else subgoal
         self._attributes = _attributes(subgoal)
         self.text = text_of(subgoal)
-        # An object that declines to be copied stays one subgoal, however it changes.
+        # An object whose ``__deepcopy__`` returns itself is live from the start. Unless it defines
+        # equality, its identity is its key, so that it stays the same subgoal however it changes.
         is_live = self._copy is subgoal and hasattr(subgoal, "__deepcopy__")
         if is_live and not _compares_itself(subgoal):
             self.value: object = type(subgoal), id(subgoal)
@@ -57,7 +68,7 @@ class GuardedSubgoal:
 
     def get(self) -> Any:
         """Return the subgoal, or its copy if the subgoal has been written over."""
-        if self._subgoal is self._copy:
+        if self._subgoal is self._copy:  # only the copy, or only the live object, is left
             return self._subgoal
         attributes = _attributes(self._subgoal)
         was_assigned_to = any(
@@ -87,7 +98,12 @@ def is_constant(value: object) -> bool:
 
 
 def snapshot(value: Any) -> Any:
-    """Return a deep copy. It shares environments, and whatever cannot be copied, such as a lock."""
+    """Return a deep copy, which refers to the original environments, functions and classes.
+
+    A value that cannot be copied, such as one that holds a lock, is returned as it is. In a
+    dictionary, only the entries that cannot be copied are kept in that way.
+    """
+    # This is the memo of ``deepcopy``: by the id of a part, what to use instead of copying it.
     replacements: dict[int, Any] = {}
     visited: set[int] = set()
     waiting = [value]
@@ -120,6 +136,10 @@ def value_of(subgoal: Any, _parents: tuple[int, ...] = ()) -> Hashable:
     Containers and arrays are compared by content, a hashable object by its ``__eq__``, and any
     other object by its attributes.
 
+    Args:
+        subgoal: Any object.
+        _parents: In a recursive call, the ids of the enclosing objects, for detecting a cycle.
+
     >>> class Door:
     ...     def __init__(self, cell):
     ...         self.cell = cell
@@ -134,6 +154,7 @@ def value_of(subgoal: Any, _parents: tuple[int, ...] = ()) -> Hashable:
     if isinstance(subgoal, Enum):
         return kind, subgoal.name
     if isinstance(subgoal, float | np.floating):
+        # NaN does not equal itself, so it cannot be a key.
         return "nan" if math.isnan(subgoal) else float(subgoal)
     if isinstance(subgoal, np.integer | np.bool_):
         return int(subgoal)
@@ -169,10 +190,12 @@ def text_of(subgoal: Any) -> str:
     """
     if type(subgoal) is str:
         return subgoal
-    if not _prints_its_address(subgoal) or not _attributes(subgoal):
-        return _short_text(subgoal) if isinstance(subgoal, _SETS) else str(subgoal)
-    shown = [f"{name}={_short_text(part)}" for name, part in _attributes(subgoal).items()]
-    return f"{type(subgoal).__name__}({', '.join(shown)})"
+    if _prints_its_address(subgoal) and _attributes(subgoal):
+        shown = [f"{name}={_short_text(part)}" for name, part in _attributes(subgoal).items()]
+        return f"{type(subgoal).__name__}({', '.join(shown)})"
+    if isinstance(subgoal, _SETS):
+        return _short_text(subgoal)
+    return str(subgoal)
 
 
 def in_fixed_order(subgoals: Iterable[Any]) -> list[Any]:
@@ -198,7 +221,10 @@ def _is_array(value: object) -> bool:
 
 
 def _is_shared(value: object) -> bool:
-    """Return whether a value is an environment, code or a sentinel, rather than data."""
+    """Return whether a value is an environment, code or a sentinel such as ``object()``.
+
+    Such a value is not data. It is never copied, and it is compared by identity.
+    """
     kind = type(value)
     is_environment = all(callable(getattr(kind, name, None)) for name in ("step", "reset"))
     is_code = inspect.isclass(value) or inspect.isroutine(value) or inspect.ismodule(value)
@@ -217,6 +243,7 @@ def _prints_its_address(value: object) -> bool:
 
 
 def _short_text(value: object) -> str:
+    """Return ``str(value)``, but with a set in order, and a class's name in place of an address."""
     if isinstance(value, _SETS):
         return "{" + ", ".join(map(_short_text, in_fixed_order(value))) + "}"
     return type(value).__name__ if _prints_its_address(value) else str(value)
@@ -236,14 +263,17 @@ def _attributes(value: object) -> dict[str, Any]:
 
 
 def _array_value(values: Any, parents: tuple[int, ...]) -> Hashable:
+    """Return the key of an array or a tensor. For numbers, the key is the shape and the bytes."""
     array = to_numpy(values)
-    if array.ndim == 0 or array.dtype.kind not in "biuf":
+    holds_real_numbers = array.dtype.kind in "biuf"  # booleans, integers, unsigned ones or floats
+    if array.ndim == 0 or not holds_real_numbers:
         return value_of(array.tolist(), parents)
     # One dtype makes 1 equal 1.0, and adding zero makes -0.0 equal 0.0.
     return array.shape, (array.astype(np.float64) + 0.0).tobytes()
 
 
 def _object_value(subgoal: Any, parents: tuple[int, ...]) -> Hashable:
+    """Return the key of an object that is neither an atom, an array nor a container."""
     kind: Any = type(subgoal)
     settings = _dataclass_settings(subgoal)
     if settings is not None and settings.eq:

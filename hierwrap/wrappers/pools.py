@@ -20,6 +20,8 @@ class WorkerError(HierwrapError, RuntimeError):
 class WorkerPool:
     """Shares the worlds out among the processes of a Gymnasium ``AsyncVectorEnv``.
 
+    The vector environment only manages the processes: its ``call`` is used, and never its ``step``.
+
     Args:
         make_env: Makes one flat environment. It is called in the workers.
         worlds: The number of environments.
@@ -36,7 +38,13 @@ class WorkerPool:
         return self._world_count
 
     def map(self, method: str, calls: Calls, **keywords: Any) -> list[Any]:
-        """Call a method of ``World`` on some worlds. Return the results in the order of calls."""
+        """Call a method of ``World`` on some worlds. Return the results in the order of calls.
+
+        Args:
+            method: The method's name, such as ``"step"``.
+            calls: The positional arguments for each world to call, by the world's index.
+            keywords: Keyword arguments that every call gets.
+        """
         try:
             replies = self._workers.call("run", method, calls, keywords)
         except (EOFError, OSError, gym.error.ClosedEnvironmentError):
@@ -45,7 +53,8 @@ class WorkerPool:
                 f"A worker process has died (exit codes {exit_codes}), so all are stopped. "
                 "Check the memory, or find the crash with env_workers=0."
             ) from None
-        except KeyboardInterrupt:  # the replies that are under way would answer the next call
+        except KeyboardInterrupt:
+            # Unread replies would be mistaken for those of the next call, so the workers must end.
             self._kill()
             raise
         results = {}
@@ -63,7 +72,7 @@ class WorkerPool:
 
     def _kill(self) -> list[int | None]:
         """End every worker, and return the exit codes."""
-        self._workers.closed = True
+        self._workers.closed = True  # so that Gymnasium does not try to close dead workers
         for process in self._workers.processes:
             process.kill()
             process.join()
@@ -71,8 +80,16 @@ class WorkerPool:
 
 
 class _Worker(gym.Env):
-    """Holds some worlds. They are made at first use, as Gymnasium builds one spare worker."""
+    """Holds the worlds of one process. It is a ``gym.Env`` only to fit ``AsyncVectorEnv``.
 
+    The worlds are made at first use, because Gymnasium also builds a worker in the main process,
+    only to read its spaces.
+
+    Args:
+        indices: The indices of this worker's worlds in the batch.
+    """
+
+    # Gymnasium requires spaces, so these are placeholders.
     observation_space = gym.spaces.Discrete(1)
     action_space = gym.spaces.Discrete(1)
 
@@ -84,10 +101,14 @@ class _Worker(gym.Env):
     def run(
         self, method: str, calls: Calls, keywords: dict[str, Any]
     ) -> dict[int, Any] | Exception:
-        """Make the calls that are for this worker's worlds. Return the results, or the error."""
+        """Make the calls that are for this worker's worlds. Return the results by world index.
+
+        An error is returned instead of raised, because raising it would end the worker's process.
+        """
         try:
             if not self._worlds:
-                signal.signal(signal.SIGINT, signal.SIG_IGN)  # the main process saves, then closes
+                # Ctrl-C is left to the main process, which saves its work and closes the workers.
+                signal.signal(signal.SIGINT, signal.SIG_IGN)
                 self._worlds = {index: as_world(self._make_env()) for index in self._indices}
             return {
                 index: getattr(world, method)(*calls[index], **keywords)

@@ -53,8 +53,9 @@ def finetune(
         settings: The adapter's shape and the optimiser's settings.
         start: An adapter to go on from, whose shape is kept. It is not changed itself.
         progress: Called after each step with the steps done, the steps in all, and the loss.
-        options: For an adapter that will choose and never write, the lists that it chooses from.
-            The tokenizer must then tell each list's options apart, but need not spell them.
+        options: The lists of options, for an adapter that will only choose among given replies
+            and never generate text. The options in each list must then have different tokens,
+            but a reply need not decode back to the same text.
     """
     examples = Examples(model, pairs, start, options)
     stage = FineTuning("finetune", Path(out), settings or Settings(), lambda: examples)
@@ -78,6 +79,9 @@ class FineTuning(AdapterStage):
     """The stage behind ``finetune``: it minimises the negative log-likelihood of the replies.
 
     Args:
+        name: The stage's name.
+        folder: Where the checkpoint is kept, and the adapter is written.
+        settings: The adapter's shape and the optimiser's settings.
         make_examples: Called when the stage starts, so it may read what earlier stages made.
     """
 
@@ -88,6 +92,11 @@ class FineTuning(AdapterStage):
         self._make_examples = make_examples
 
     def make_job(self, resources: contextlib.ExitStack) -> tuple[Backbone, Job]:
+        """Load the model and add the adapter to train. Return the model, and the adapter's loss.
+
+        Args:
+            resources: Unlocks the folder and removes the adapter again when the stage ends.
+        """
         examples = self._make_examples()
         start = None if examples.start is None else find_adapter(examples.start)
         if isinstance(examples.model, str):
@@ -103,16 +112,19 @@ class FineTuning(AdapterStage):
         adapter = resources.enter_context(trainable_adapter(backbone, self.settings, start))
 
         def losses(indices: list[int]) -> Losses:
-            # Recorded play repeats itself, and equal samples need to be computed only once.
+            """Yield one scalar: the summed loss of the samples with these indices."""
+            # Recorded episodes hold many equal samples. Each is computed once, and then weighted.
             counts = Counter(first_occurrences[index] for index in indices)
+            # The caller differentiates at the yield, while the adapter is still active.
             with backbone.using(adapter):
                 distinct_losses = reply_losses(backbone, [samples[index] for index in counts])
                 weights = distinct_losses.new_tensor(list(counts.values()))
                 yield (distinct_losses * weights).sum()
 
         start_digest = None if start is None else start.digest
+        adapter_parameters = backbone.unfreeze(adapter)
         return backbone, Job(
-            groups=[(backbone.unfreeze(adapter), self.settings.learning_rate)],
+            groups=[(adapter_parameters, self.settings.learning_rate)],
             lengths=[len(prompt) + len(reply) for prompt, reply in samples],
             losses=losses,
             identity=(backbone.source.fingerprint, start_digest, samples),
@@ -123,7 +135,12 @@ class FineTuning(AdapterStage):
 def _first_occurrences(samples: Sequence[Sample]) -> list[int]:
     """Return for each sample the index of the first sample that equals it."""
     first_index: dict[str, int] = {}
-    return [first_index.setdefault(repr(sample), index) for index, sample in enumerate(samples)]
+    occurrences = []
+    for index, sample in enumerate(samples):
+        key = repr(sample)  # lists of token ids are not hashable
+        first_index.setdefault(key, index)
+        occurrences.append(first_index[key])
+    return occurrences
 
 
 def encode_pairs(
@@ -132,7 +149,11 @@ def encode_pairs(
     """Check and tokenize all pairs, so that a bad one is found before the first step.
 
     Args:
-        will_write: Whether the model must be able to write each reply, and not only to choose it.
+        will_write: Whether the model will generate replies, and not only choose among options.
+            Each reply's tokens must then decode back to the same text.
+
+    Returns:
+        For each pair, the token ids of the prompt, and those of the reply with its end token.
     """
     samples = []
     checked_pairs = []

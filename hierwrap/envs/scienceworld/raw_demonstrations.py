@@ -1,7 +1,8 @@
-"""Demonstrations for models that read only the game's words.
+"""ScienceWorld demonstrations for models whose prompts hold only the game's unprocessed text.
 
-The prepared view lists the room and its doors in every prompt. A raw view does not, so here the
-expert looks around before it uses anything that it has not been told about.
+A *view* is a format of the prompt (see ``docs/methods/multi2.md``). The *prepared* view lists the
+room and its doors in every prompt. A *raw* view does not, so here the expert looks around before it
+uses anything that it has not been told about.
 """
 
 import math
@@ -25,21 +26,30 @@ _LOOK = "look around"
 _FIXTURES = re.compile(r"thermometer|metal pot|stopwatch|battery|solar panel|shovel|soil|jug|water")
 # An executor could not guess these actions from a wider subgoal.
 _UNGUESSABLE = re.compile(r"connect |wait|pour |close |open (?!door to )|focus on .* stage ")
+# Captures the container that a subgoal puts or pours something into.
 _INTO_VESSEL = re.compile(r"(?:put|pour) .* in (flower pot \d+|jug|bowl|cup containing nothing)")
+# A task of measuring or testing is answered by choosing a box: "If ..., place it in the red box".
 _CONDITION_AND_BOX = re.compile(r"If (.+?), (?:place it in|focus on) the (\w+ box)")
 _BULB_STATE = re.compile(r"bulb, which is (on|off)")
 _WIRE = re.compile(r"\w+ wire")
 _TOUR_STOPS = 4
-_MOVES_IN_A_WAIT = 10
-_LONG_PAUSE = 5
+# The action "wait" lets this many of the simulator's time steps pass.
+_TICKS_IN_A_WAIT = 10
+# This many waiting subgoals in a row are merged, and so are this many measurements.
+_MIN_WAITS_TO_MERGE = 5
+_MIN_READINGS_TO_MERGE = 3
 
 _Segment = list[Step]
 """The steps of one subgoal."""
 
 
 def with_looks(env: ScienceWorld, demo: Episode) -> Episode | None:
-    """Play a demonstration again for a raw view. Return ``None`` if it then scores below 100."""
+    """Replay a demonstration, adding the "look" actions that an agent with a raw view needs.
+
+    Return the new episode, or ``None`` if it does not reach the full score of 100.
+    """
     segments = _segments(demo)
+    # Merging waits changes the timing, which may fail the task. The original timing is tried next.
     for attempt in (_with_long_waits(segments), segments):
         replayed = _replay(env, demo, attempt)
         if replayed.score == 100:
@@ -50,7 +60,14 @@ def with_looks(env: ScienceWorld, demo: Episode) -> Episode | None:
 def tour_with_looks(
     env: ScienceWorld, task: str, variation: int, rng: np.random.Generator
 ) -> Episode:
-    """Walk to a few random rooms, with a subgoal for each room and a look before each walk."""
+    """Walk to a few random rooms, with a subgoal for each room and a look before each walk.
+
+    The episode demonstrates navigation alone, and does not try to solve the task.
+
+    Args:
+        task: The name of the ScienceWorld task to reset to.
+        variation: The number of that task's instance.
+    """
     recorder = start_recording(env, task, variation)
     for room in rng.choice(list(HOUSE), _TOUR_STOPS).tolist():
         _walk(recorder, room)
@@ -58,7 +75,10 @@ def tour_with_looks(
 
 
 def _segments(demo: Episode) -> list[_Segment]:
-    """Group the steps by subgoal. An action that an executor cannot guess becomes a subgoal."""
+    """Group the steps by subgoal. An action that an executor cannot guess becomes a subgoal.
+
+    Such an action ends its segment, and the earlier steps of the segment get that subgoal too.
+    """
     segments = []
     pending = []
     for step in demo.steps:
@@ -72,19 +92,26 @@ def _segments(demo: Episode) -> list[_Segment]:
 
 
 def _with_long_waits(segments: Iterable[_Segment]) -> list[_Segment]:
-    """Replace a long run of readings, or of single ticks, by waits and at most one reading."""
+    """Shorten the stretches in which the expert only lets time pass.
+
+    A long run of waiting or measuring subgoals is replaced by enough "wait" actions to pass the
+    same time. If the run has measurements (*readings*), one of them is kept, after the waits.
+    """
     shortened = []
     for passes_time, group in groupby(segments, _passes_time):
         run = list(group)
         readings = [segment for segment in run if segment[-1].subgoal.startswith("measure")]
-        is_long = len(readings) > 2 if readings else len(run) >= _LONG_PAUSE
+        if readings:
+            is_long = len(readings) >= _MIN_READINGS_TO_MERGE
+        else:
+            is_long = len(run) >= _MIN_WAITS_TO_MERGE
         if not (passes_time and is_long):
             shortened += run
             continue
         actions = [step.action for segment in run for step in segment]
-        moves = sum(_MOVES_IN_A_WAIT if action == "wait" else 1 for action in actions)
-        for _ in range(math.ceil(moves / _MOVES_IN_A_WAIT)):
-            shortened.append([Step("wait", "", subgoal="wait", done=True)])
+        ticks = sum(_TICKS_IN_A_WAIT if action == "wait" else 1 for action in actions)
+        for _ in range(math.ceil(ticks / _TICKS_IN_A_WAIT)):
+            shortened.append([Step(action="wait", observation="", subgoal="wait", done=True)])
         shortened += readings[:1]
     return shortened
 
@@ -100,6 +127,7 @@ def _replay(env: ScienceWorld, demo: Episode, segments: list[_Segment]) -> Episo
     if not segments[0][0].subgoal.startswith("go to "):
         _walk(recorder, recorder.memory.room.name)
 
+    # A name that occurs in this text is known to the agent, and needs no look.
     text_so_far = demo.description
     for segment in segments:
         subgoal = segment[0].subgoal
@@ -119,9 +147,17 @@ def _replay(env: ScienceWorld, demo: Episode, segments: list[_Segment]) -> Episo
 
 
 def _look_before(subgoal: str, text_so_far: str, memory: Memory) -> str | None:
-    """Return the look that shows what a subgoal depends on, unless the agent has read that."""
-    bulbs = [part_of(end) for end in memory.used_terminals if end.endswith("light bulb")]
-    if bulbs and subgoal.startswith("put "):  # The bulb tells which box is right.
+    """Return the "look" action to take before a subgoal, or ``None`` if none is needed.
+
+    Args:
+        text_so_far: The task's description, and the subgoals and observations read since.
+        memory: What the agent has observed, including which terminals it has wired together.
+    """
+    bulbs = [
+        part_of(terminal) for terminal in memory.used_terminals if terminal.endswith("light bulb")
+    ]
+    # In a test of conductivity, whether the wired bulb is lit tells which box the object goes in.
+    if bulbs and subgoal.startswith("put "):
         return f"look at {bulbs[0]}"
     vessel = _INTO_VESSEL.match(subgoal)
     if vessel and vessel[1] not in text_so_far:
@@ -132,15 +168,19 @@ def _look_before(subgoal: str, text_so_far: str, memory: Memory) -> str | None:
         return None
     wire = _WIRE.search(subgoal)
     name = wire[0] if wire else wanted.thing
-    if name in text_so_far or _FIXTURES.fullmatch(name) or same_thing(name, subject(memory.task)):
+    if name in text_so_far or _FIXTURES.fullmatch(name):
+        return None
+    if same_thing(name, subject(memory.task)):  # The task is about this thing, by another name.
         return None
     return _LOOK
 
 
 def _with_reason(demo: Episode) -> Episode:
-    """Put the latest finding, and the task's condition, before the subgoal that picks a box.
+    """Prefix the last subgoal with its reasoning, if that subgoal answers by choosing a box.
 
-    A small planner learns each of these short steps. If it is taught the box alone, it guesses.
+    For example, "put fork in red box" becomes "seeing off, it is electrically nonconductive, so put
+    fork in red box". A small planner can learn each link of this chain of thought, from the finding
+    to the task's condition to the box. If it is taught the box alone, it guesses.
     """
     choice = demo.steps[-1].subgoal
     branches = _CONDITION_AND_BOX.findall(demo.description)
@@ -168,14 +208,19 @@ def _finding(step: Step) -> str:
 
 
 def _walk(recorder: Recorder, room: str) -> None:
-    """Look which room this is, and then open each door on the way, whether it is open or not."""
+    """Record the subgoal "go to ROOM": look around, and then follow a shortest route to the room.
+
+    Each door on the route is opened, even if it is open already.
+    """
     actions = [_LOOK]
-    door = first_door(HOUSE, recorder.memory.room.name, [room])
-    if door is None:  # Only after the first look can the executor know that it has arrived.
+    next_room = first_door(HOUSE, recorder.memory.room.name, [room])
+    if next_room is None:
+        # The agent is in the room already, which the executor learns only from the first look.
+        # A second look is therefore the action with which it declares the subgoal done.
         actions.append(_LOOK)
-    while door is not None:
-        actions += [f"open door to {door}", f"go to {door}"]
-        door = first_door(HOUSE, door, [room])
+    while next_room is not None:
+        actions += [f"open door to {next_room}", f"go to {next_room}"]
+        next_room = first_door(HOUSE, next_room, [room])
 
     for number, action in enumerate(actions, 1):
         if not recorder.over:

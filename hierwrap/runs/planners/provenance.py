@@ -1,6 +1,7 @@
-"""How many environment steps a planner or a frozen executor cost before the run that uses it.
+"""Counts the environment steps that trained a planner or an executor before the run that uses it.
 
-An adapter's folder keeps that number in ``agreement.json``.
+Reports show these steps beside the run's, so that earlier training is not hidden. An adapter's
+folder keeps the count in ``agreement.json``, under the key ``env_steps``.
 """
 
 import json
@@ -17,18 +18,29 @@ from hierwrap.policies.planners.learner import PlannerLearner
 from hierwrap.runs.config import AGREEMENT
 from hierwrap.runs.folder import stored_config
 
-_FORMAT = 1
+_FORMAT = 1  # the version of the layout of agreement.json
 
 
 def write_agreement(adapter: Path, report: dict[str, Any]) -> None:
-    """Store beside an adapter how often it agrees with its teacher, and its ``env_steps``."""
+    """Write ``agreement.json`` into an adapter's folder.
+
+    Args:
+        adapter: The adapter's folder.
+        report: How often the adapter chooses the same subgoal as the planner that it imitates,
+            and ``env_steps`` if that count is known.
+    """
     write_text(adapter / AGREEMENT, json.dumps({"format": _FORMAT, **report}, indent=2) + "\n")
 
 
 def planner_steps(planner: Planner | None) -> int | None:
-    """Return the environment steps that taught or tuned a planner, or ``None`` if unrecorded."""
+    """Return the environment steps that taught or tuned a planner, or ``None`` if unrecorded.
+
+    Only an adapter records its steps. Other planners that learn give ``None``, and a planner that
+    hierwrap does not train, such as a rule, gives 0.
+    """
     if isinstance(planner, LLMPlanner) and isinstance(planner.llm, LocalModel):
         return adapter_steps(planner.llm.adapter)
+    # A table planner looks up stored answers to prompts, so an empty one has learned nothing.
     is_filled_table = isinstance(planner, TablePlanner) and planner.answers
     if is_filled_table or isinstance(planner, FalconPlanner | PlannerLearner):
         return None
@@ -36,7 +48,10 @@ def planner_steps(planner: Planner | None) -> int | None:
 
 
 def adapter_steps(adapter: Path | None) -> int | None:
-    """Return the steps that trained an adapter, or ``None`` if unrecorded. No adapter has had 0."""
+    """Return the steps that trained an adapter, or ``None`` if unrecorded.
+
+    For a model without an adapter, ``adapter`` is ``None`` and the result is 0.
+    """
     if adapter is None:
         return 0
     try:
@@ -48,8 +63,11 @@ def adapter_steps(adapter: Path | None) -> int | None:
 def executor_steps(run: Path, notes: dict[str, Any]) -> int | None:
     """Return the steps that trained a run's executor before that run, or ``None`` if unrecorded.
 
+    The result is 0 unless the run took its executor from another run, with ``frozen_executor``.
+
     Args:
-        notes: Those that are stored with the run's executor.
+        run: The run's folder.
+        notes: The metadata that is stored with the weights of the run's executor.
     """
     if "executor_steps" in notes:
         return notes["executor_steps"]

@@ -1,4 +1,8 @@
-"""Estimates over seeds with bootstrap intervals, after Agarwal et al. (2021)."""
+"""Estimates over seeds with bootstrap intervals, after Agarwal et al. (2021).
+
+The paper is "Deep Reinforcement Learning at the Edge of the Statistical Precipice". Each sequence
+of values holds one score for each run, and ``digits`` is the number of decimals to print.
+"""
 
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
@@ -10,14 +14,15 @@ _RESAMPLES = 2000
 
 
 class Estimate(NamedTuple):
-    """A figure with its 95% percentile interval. One seed gives no interval.
+    """A statistic over seeds, with its 95% percentile bootstrap confidence interval.
 
     Attributes:
-        value: The figure.
-        low: The interval's lower end.
-        high: The interval's upper end.
+        value: The statistic of the scores as they were measured.
+        low: The interval's lower end, or ``None`` if there is only one seed.
+        high: The interval's upper end, or ``None`` if there is only one seed.
         digits: How many decimals are printed.
-        margin: For a mean, the half-width of Student's interval, which is far wider for few seeds.
+        margin: For a mean of several seeds, the half-width of the 95% Student's t interval. With
+            few seeds, that interval is far wider than the one from ``low`` to ``high``.
 
     >>> print(mean([1.0, 2.0, 3.0], digits=2), mean([1.0], digits=0), sep="; ")
     2.00 (1.00 to 3.00); 1
@@ -49,7 +54,9 @@ def mean(values: Sequence[float], digits: int = 2) -> Estimate:
 
 
 def interquartile_mean(values: Sequence[float], digits: int = 2) -> Estimate:
-    """Return the mean of the middle half of the seeds. Of fewer than four, none is left out.
+    """Return the mean of the middle half of the scores (IQM).
+
+    With fewer than four scores nothing is trimmed, so the result is the plain mean.
 
     >>> interquartile_mean([0, 2, 4, 100]).value
     3.0
@@ -65,6 +72,10 @@ def probability_of_improvement(ours: Sequence[float], theirs: Sequence[float]) -
     """
 
     def share_won(x: np.ndarray, y: np.ndarray, axis: int) -> np.ndarray:
+        """Map scores ``[..., our runs]`` and ``[..., their runs]`` to our win rate ``[...]``.
+
+        SciPy passes ``axis``, which is unused because it is always the last one.
+        """
         outcomes = np.sign(x[..., :, None] - y[..., None, :])  # 1, 0 or -1 for each pair of runs
         return (outcomes.mean(axis=(-2, -1)) + 1) / 2
 
@@ -74,8 +85,12 @@ def probability_of_improvement(ours: Sequence[float], theirs: Sequence[float]) -
 def _bootstrap(
     statistic: Callable[..., np.ndarray], samples: Sequence[Sequence[float]], digits: int
 ) -> Estimate:
-    """Estimate ``statistic(*samples, axis=-1)``. The samples are resampled independently."""
-    arrays = [np.sort(sample) for sample in samples]  # the order of the runs must not matter
+    """Return ``statistic(*samples, axis=-1)`` with its bootstrap interval.
+
+    Each sample holds the scores of one group of runs, and is resampled independently of the others.
+    """
+    # The resampling has a fixed seed, so without sorting the interval would depend on run order.
+    arrays = [np.sort(sample) for sample in samples]
     value = float(statistic(*arrays, axis=-1))
     if min(map(len, arrays)) == 1:
         return Estimate(value, None, None, digits)
