@@ -1,5 +1,10 @@
 """How subgoals are chosen on a field: a ranking, the rule that follows it, and two translators.
 
+A *field* is a batch of worlds with units on a map. A *survey* holds the surroundings of n units,
+and where each of their k named subgoals leads. The subgoals are the eight directions, and then the
+landmarks: the goal, any waypoints, and the enemies. The team's *target* is its next waypoint, or
+the goal if no waypoint is left. The *memory* holds where each unit has stood and been sent.
+
 The shipped adapter was trained on the exact text of the compact prompt, and each ``template`` is
 part of a run's fingerprint.
 """
@@ -27,7 +32,8 @@ class RankedSurvey(Survey):
     """A survey that also ranks the subgoals, and counts what the memory knows of each.
 
     Attacks come first, nearest enemy first. Then come waypoints, by their distance to the goal, and
-    then moves, by the distance that they leave to the current target (L2M2's predicted distance).
+    then moves, by the distance that they leave to the current target. L2M2 (Geng et al., 2025)
+    calls that the predicted distance.
 
     Attributes:
         first_attack: The index of the first attack among the k subgoals.
@@ -47,7 +53,7 @@ class RankedSurvey(Survey):
         self.repeats = self._count_repeats(field, worlds, agents)
 
     def shortlist(self) -> tuple[np.ndarray, np.ndarray]:
-        """Return the five best subgoals, and which of them are old. Both are ``[n, 5]``.
+        """Return the five best subgoals' indices, and a mask of the old ones. Both are ``[n, 5]``.
 
         A subgoal is old if it has more repeats than another on the list. Past the last available
         subgoal, the index is -1.
@@ -60,6 +66,7 @@ class RankedSurvey(Survey):
         return np.where(is_available, best, -1), is_old
 
     def _rank(self) -> np.ndarray:
+        """Return ``order``: the subgoals sorted by availability, then tier, then distance."""
         tiers = np.full(self.to_target.shape, _MOVE_TIER)
         distances = self.to_target.copy()
 
@@ -69,6 +76,7 @@ class RankedSurvey(Survey):
 
         attacks = slice(self.first_attack, None)
         tiers[:, attacks] = _ATTACK_TIER
+        # self.distances has columns only for the landmarks, which follow the directions.
         distances[:, attacks] = self.distances[:, self.first_attack - N_DIRECTIONS :]
         return np.lexsort((distances, tiers, ~self.available))  # the last key counts most
 
@@ -81,7 +89,8 @@ class RankedSurvey(Survey):
             moves = self.endpoints[:, :N_DIRECTIONS]
             repeats[:, :N_DIRECTIONS] += field.memory.count_visits(worlds, agents, moves)
         # Waiting at a landmark for the team, or standing in a fight, is no failure.
-        repeats[:, N_DIRECTIONS:][self.distances <= ARRIVAL_RADIUS] = 0
+        is_at_landmark = self.distances <= ARRIVAL_RADIUS
+        repeats[:, N_DIRECTIONS:][is_at_landmark] = 0
         repeats[:, self.first_attack :] = 0
         return repeats
 
@@ -163,8 +172,9 @@ class FieldTranslator(DetailedTranslator):
 class CompactFieldTranslator(FieldTranslator):
     """Lists the five best subgoals in order, each as old or new to the memory.
 
-    The order stands in for the numbers, which a small model cannot compare and a cache cannot hold:
-    "Nearest first: east old, northeast new, ... Where to?"
+    An example is "Nearest first: east old, northeast new, ... Where to?" The order stands in for
+    the distances. A small model cannot compare numbers, and prompts with numbers seldom recur, so
+    their answers could not be reused from a cache.
     """
 
     template = "Nearest first: {ways}. Where to?"
@@ -189,11 +199,12 @@ class CompactFieldTranslator(FieldTranslator):
     def keys(self, situations: Situations) -> np.ndarray:
         """Return ``[n]``: integers that are equal only where the prompts are, without writing any.
 
-        A key has one digit for each entry of the shortlist, which encodes its subgoal and its age.
+        A key has one digit for each entry of the shortlist. The digit encodes the entry's subgoal,
+        and whether that subgoal is old.
         """
         survey = RankedSurvey(self.field, situations.scene, situations.worlds, situations.agents)
         indices, is_old = survey.shortlist()
-        digits = 2 * (indices + 1) + is_old
+        digits = 2 * (indices + 1) + is_old  # adding 1 turns the index -1 into 0
         base = 2 * (len(survey.names) + 1)
         place_values = base ** np.arange(SHORTLIST_LENGTH)
         return digits @ place_values

@@ -1,5 +1,9 @@
 """What the planner can see of a field, and what it remembers of the episode.
 
+A *field* is a batch of worlds with units on a map. A *stride* is the distance from a unit to a
+subgoal that names a direction, and a *landmark* is any other named subgoal. In shapes, ``n`` counts
+the units that are asked about, and ``k`` the subgoals or points of each.
+
 The named subgoals are, in order: the eight directions, the goal, the current waypoint and the one
 on the other branch (if the task has waypoints), and an attack on each enemy.
 """
@@ -18,7 +22,9 @@ ATTACK = "attack enemy {}"
 GOAL_COLUMN = N_DIRECTIONS
 """The index of the goal among the named subgoals."""
 
+# A direction is blocked if an obstacle cuts its move shorter than this.
 _MIN_MOVE_IN_STRIDES = 0.37
+# The memory takes two points for the same place if they are nearer than this.
 _SAME_PLACE_IN_STRIDES = 0.4
 _MEMORY_LENGTH = 64
 
@@ -53,12 +59,12 @@ class FieldScene(SpatialScene):
         min_length = np.minimum(move_lengths.max(axis=1, keepdims=True), _MIN_MOVE_IN_STRIDES)
         available = np.concatenate([move_lengths >= min_length, self.offered[worlds]], axis=1)
 
-        near = available[:, GOAL_COLUMN] & (strides[:, GOAL_COLUMN] <= 1)
-        available[:, GOAL_COLUMN] = near
-        if near.any():
-            goals = endpoints[near, GOAL_COLUMN]
-            is_clear = self.obstacles.is_clear(worlds[near], positions[near], goals[:, None])
-            available[near, GOAL_COLUMN] = is_clear[:, 0]
+        is_near = available[:, GOAL_COLUMN] & (strides[:, GOAL_COLUMN] <= 1)
+        available[:, GOAL_COLUMN] = is_near
+        if is_near.any():
+            goals = endpoints[is_near, GOAL_COLUMN]
+            is_clear = self.obstacles.is_clear(worlds[is_near], positions[is_near], goals[:, None])
+            available[is_near, GOAL_COLUMN] = is_clear[:, 0]
         return available
 
 
@@ -104,13 +110,25 @@ class VisitMemory:
     def count_failures(
         self, worlds: np.ndarray, agents: np.ndarray, positions: np.ndarray, points: np.ndarray
     ) -> np.ndarray:
-        """Return ``[n, k]``: how often each unit was sent to each point from where it is again."""
+        """Return ``[n, k]``: how often each unit was sent from its present place to each point.
+
+        Such a try counts as a failure, because the unit is still there or has come back.
+
+        Args:
+            positions: ``[n, 2]``: where the units are now.
+            points: ``[n, k, 2]``: the destinations to count.
+        """
         from_here = self._is_near(self._origins[worlds, agents], positions[:, None])
         to_there = self._is_near(self._targets[worlds, agents], points)
         return (from_here & to_there).sum(axis=-1)
 
     def _is_near(self, remembered: np.ndarray, points: np.ndarray) -> np.ndarray:
-        """Return ``[n, k, slots]``, for ``[n, slots, 2]`` remembered and ``[n, k, 2]`` points."""
+        """Return ``[n, k, slots]``: whether each point is near each remembered place.
+
+        Args:
+            remembered: ``[n, slots, 2]``.
+            points: ``[n, k, 2]``.
+        """
         dx = remembered[:, None, :, 0] - points[:, :, None, 0]
         dy = remembered[:, None, :, 1] - points[:, :, None, 1]
         return dx * dx + dy * dy < self._radius**2

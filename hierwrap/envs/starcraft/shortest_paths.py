@@ -1,7 +1,9 @@
 """Shortest paths over a grid, and the two optional maps that give them to the planner.
 
-L2M2's planner measures distances in a straight line. With ``coarse_map=True`` it measures them over
-an overview of the whole terrain, and with ``explored_map=True`` over what its team has seen.
+By default the planner measures distances in a straight line, as in L2M2 (Geng et al., 2025). With
+``coarse_map=True`` it measures them over an overview of the whole terrain, and with
+``explored_map=True`` over what its team has seen. Both maps are made of *squares*, each of which
+pools a block of the terrain's cells. A point is ``(x, y)``, but a grid is indexed ``[y, x]``.
 """
 
 import functools
@@ -25,6 +27,7 @@ _EXPLORED_SQUARES = 64
 # A blocked square is costly but passable, because one that holds a cliff may hold a way past it.
 _OVERVIEW_PENALTY = 100
 _EXPLORED_PENALTY = 1000
+# A square is drawn as "#" if more than this fraction of it is blocked.
 _DRAWN_AS_BLOCKED = 0.25
 
 # The (dy, dx) to half of a cell's eight neighbours. An undirected graph needs no more.
@@ -58,7 +61,7 @@ class ShortestPaths:
             self._graph, directed=False, indices=self._node(end), return_predecessors=True
         )
         nodes = [self._node(start)]
-        while next_nodes[nodes[-1]] >= 0:
+        while next_nodes[nodes[-1]] >= 0:  # scipy gives the end a negative predecessor
             nodes.append(next_nodes[nodes[-1]])
         return np.stack(np.unravel_index(nodes, self._shape), axis=1)
 
@@ -72,6 +75,7 @@ def _grid_graph(costs: np.ndarray) -> sparse.csr_array:
     padded = np.pad(costs, 1, constant_values=np.inf)
 
     def neighbours(dy: int, dx: int) -> np.ndarray:
+        """Return ``[y, x]``: the cost of the cell at this offset from each cell."""
         return padded[1 + dy : 1 + dy + height, 1 + dx : 1 + dx + width]
 
     # An edge costs its length times the mean over the four corners of the box that it spans, so
@@ -82,7 +86,8 @@ def _grid_graph(costs: np.ndarray) -> sparse.csr_array:
     mean_costs = np.stack(corner_sums, axis=-1).reshape(costs.size, len(_EDGE_STEPS)) / 4
     weights = mean_costs * length_of(_EDGE_STEPS)
 
-    other_nodes = np.arange(costs.size)[:, None] + _EDGE_STEPS @ (width, 1)
+    node_offsets = _EDGE_STEPS @ (width, 1)  # dy * width + dx
+    other_nodes = np.arange(costs.size)[:, None] + node_offsets  # [cells, 4], as weights is
     is_edge = np.isfinite(weights)
     row_starts = np.append(0, is_edge.sum(axis=1).cumsum())
     return sparse.csr_array(
@@ -174,6 +179,7 @@ class ExploredMaps:
 
 def _mean_pool(cells: np.ndarray, side: int) -> np.ndarray:
     """Return the fraction of true cells in each ``side`` × ``side`` square of a grid."""
+    # Pad each axis up to a multiple of the side.
     padding = [(0, -length % side) for length in cells.shape]
     padded = np.pad(cells, padding, mode="edge")
     n_rows = len(padded) // side

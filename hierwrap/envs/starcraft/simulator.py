@@ -1,6 +1,9 @@
 """MOSMAC's navigation task without the game: the flat environment of ``HierTerrain-v0``.
 
-It has MOSMAC's actions, observations and rewards, simple collisions, and no enemies.
+MOSMAC is a multi-objective variant of SMAC, the StarCraft Multi-Agent Challenge. This simulator has
+MOSMAC's actions, observations and rewards, simple collisions, and no enemies. A *course* is the
+graph of a start, waypoints and a goal. A *route* is the part of one path through it that a team has
+yet to travel, and the team's *target* is the first point of its route.
 """
 
 import hashlib
@@ -21,7 +24,7 @@ from hierwrap.envs.starcraft.shortest_paths import ExploredMaps
 from hierwrap.wrappers.batched import Info
 
 STRIDE = 8 * MOVE_AMOUNT
-"""L2M2's planner moves eight times as far as a unit."""
+"""How far away a subgoal that names a direction lies: eight moves, as in the method L2M2."""
 
 _STATE_FEATURES_PER_UNIT = 4
 
@@ -59,7 +62,7 @@ class TerrainWorlds(Field):
 
     @property
     def fingerprint(self) -> str:
-        """A digest of the maps and their trips, so that a resumed run notices a changed file."""
+        """A digest of the maps' cliffs and points, so that a resumed run notices a changed file."""
         contents = []
         for terrain in self.grids.terrains:
             cliffs = (terrain.cliffs.shape, terrain.cliffs.tobytes())
@@ -67,6 +70,7 @@ class TerrainWorlds(Field):
         return hashlib.sha256(repr(contents).encode()).hexdigest()[:16]
 
     def reset(self, worlds: np.ndarray, seed: int | None) -> tuple[Tree, Info]:
+        """Reset the worlds in the boolean mask ``worlds``, and observe all worlds."""
         for world in np.flatnonzero(worlds).tolist():
             rng = self._seeded_rng(world, seed)
             self.grids.map_of_world[world] = rng.integers(len(self.grids.terrains))
@@ -81,6 +85,7 @@ class TerrainWorlds(Field):
         return self._reset_result()
 
     def step(self, actions: Array, worlds: np.ndarray | None = None) -> StepResult:
+        """Play ``[worlds, agents]`` actions in all worlds, or in those of the mask ``worlds``."""
         moving = np.arange(self.num_envs) if worlds is None else np.flatnonzero(worlds)
         requested = to_numpy(actions).astype(np.intp)
         played = replace_masked(requested, self.masks)
@@ -101,9 +106,12 @@ class TerrainWorlds(Field):
         return self._step_result(rewards, terminated=won, truncated=np.zeros_like(won), info=info)
 
     def state(self) -> torch.Tensor:
-        """Return SMAC's state: each unit's health, weapon cooldown, and offset from the centre."""
+        """Return SMAC's state, ``[worlds, agents * 4]``.
+
+        It holds each unit's health, weapon cooldown, and x and y offset from the map's centre.
+        """
         units = np.zeros((*self.alive.shape, _STATE_FEATURES_PER_UNIT), np.float32)
-        units[..., 0] = 1
+        units[..., 0] = 1  # Nobody fights, so health stays full and the cooldown stays 0.
         units[..., 2:] = self.positions / self.grids.size - 0.5
         return self._to_tensors(units.reshape(self.num_envs, -1))
 
@@ -115,7 +123,11 @@ class TerrainWorlds(Field):
         return length_of(positions - self.targets[:, None])
 
     def _advance_routes(self, arrived: np.ndarray) -> np.ndarray:
-        """Send on the teams of the worlds with these indices. Return the mask of those that won."""
+        """Give each team that has arrived its next target, and return the mask of won worlds.
+
+        Args:
+            arrived: The indices of the worlds whose teams have reached their targets.
+        """
         won = np.zeros(self.num_envs, bool)
         self.must_replan[:] = False
         for world in arrived.tolist():

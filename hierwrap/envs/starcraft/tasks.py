@@ -1,4 +1,9 @@
-"""The entry point of ``HierTerrain-v0``, and the assembly of parts that the game's ids share."""
+"""The entry point of ``HierTerrain-v0``, and the assembly of parts that the game's ids share.
+
+MOSMAC is a multi-agent benchmark in StarCraft II. L2M2 (Geng et al., 2025) is a method in which a
+language model gives subgoals to its units. A *field* is a batch of worlds with units on a map,
+whether the simulator or the real game plays it.
+"""
 
 import dataclasses
 import os
@@ -32,7 +37,9 @@ _MAX_MAPS = 256
 _MAX_WAYPOINTS = 1000
 
 End = Sequence[float] | str | None
+"""A start or a target as the user gives it: a point, ``"random"``, or ``None`` for the map's."""
 Route = Sequence[Sequence[float]] | str | os.PathLike[str]
+"""Waypoints as the user gives them: the points, or the path of their CSV file."""
 
 
 @with_hierarchy_options
@@ -97,7 +104,7 @@ def terrain(  # type: ignore[misc]
     if not 0 < speed <= MOVE_AMOUNT:
         raise InputError(f"speed must be above 0 and at most {MOVE_AMOUNT}, not {speed}.")
 
-    # What the arguments say about the trip replaces what the maps say.
+    # A start, a target or waypoints among the arguments replace those that the maps hold.
     trip: dict[str, Any] = {}
     if start is not None:
         trip["start"] = _read_end("start", start)
@@ -162,7 +169,8 @@ def _load_terrains(map: object, first_seed: int, count: int) -> list[Terrain]:
     if name == "flat":
         shape = (MOSMAC_SIDE, MOSMAC_SIDE)
         cliffs = np.zeros(shape, bool)
-        return [Terrain(cliffs, np.ones(shape), start=MOSMAC.points[0], target=MOSMAC.points[-1])]
+        levels = np.ones(shape)
+        return [Terrain(cliffs, levels, start=MOSMAC.points[0], target=MOSMAC.points[-1])]
     if name == "generated":
         check_count("map_seed", first_seed, least=0)
         check_count("map_count", count, most=_MAX_MAPS)
@@ -186,6 +194,7 @@ def _read_end(name: str, end: End) -> Point | None:
 
 
 def _read_point(name: str, point: object, alternative: str = "") -> Point:
+    """Return a checked ``(x, y)``. ``name`` and ``alternative`` are words for the error message."""
     values: Any = point.tolist() if isinstance(point, np.ndarray) else point
     match values:
         case (x, y):

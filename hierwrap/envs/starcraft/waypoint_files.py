@@ -14,10 +14,13 @@ from hierwrap.envs.starcraft.maps import Point
 _MAX_BYTES = 100_000
 _DELIMITERS = ";\t|,"  # the comma comes last, because it may be a decimal mark
 _TOTAL_LABELS = {"total", "totals", "total:", "subtotal", "grand total", "sum"}
+# A number with a decimal point or a decimal comma, such as "12", "-3.5", "3,5", ".5" or "1e3".
 _NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)([eE][+-]?\d+)?")
 
 
 class _Layout(NamedTuple):
+    """How a file's lines are split into cells, and what its columns are called."""
+
     delimiter: str | None
     """``None`` stands for any white space."""
     headings: list[str]
@@ -49,13 +52,17 @@ def read_waypoints(path: str | os.PathLike[str]) -> list[Point]:
 
 
 def _has_cells(line: str) -> bool:
+    """Return whether a line holds headings or data. Excel's hint ``sep=;`` counts as a comment."""
     # A comment has a space after its mark, unlike a spreadsheet's error "#REF!".
     is_comment = line.lstrip().startswith(("# ", "sep="))
     return not is_comment and any(character.isalnum() for character in line)
 
 
 def _find_layout(lines: dict[int, str]) -> _Layout:
-    """Look for a line with the headings x and y, or else take the first line's delimiter."""
+    """Return the layout under which some line has the headings x and y.
+
+    If no line has them, the layout has no headings, and the delimiter of the first line.
+    """
     for delimiter in (*_DELIMITERS, None):
         for number, line in lines.items():
             cells = _split(line, delimiter)

@@ -1,5 +1,9 @@
 """Records a user's expert, alone for cloning or with random actions mixed in for offline RL.
 
+An episode with random actions is *perturbed*, and each such action is a *mistake*. In a ``"noisy"``
+episode, the mistakes are scattered. In a ``"failing"`` one, every action from some step on is a
+mistake too.
+
 Many experts replay a fixed path, and are wrong after a random action. Their steps must not be
 stored as an expert's, so each perturbed episode is tested before it is kept.
 """
@@ -28,10 +32,11 @@ _NOISE_PROBABILITY = 0.15
 
 
 class ExpertPlay:
-    """Plays one variation with an expert.
+    """Plays one variation, which is a numbered instance of a task, with an expert.
 
     Args:
         env: A flat environment inside `RecordTranscript` and `RecordScore`.
+        job: The task's name and the variation's number, which is the seed of each reset.
         max_steps: The most actions in an episode.
     """
 
@@ -43,13 +48,13 @@ class ExpertPlay:
 
     def demonstrate(self) -> Episode | None:
         """Return the expert's episode, or ``None`` if the expert fails."""
-        recorder = self._play(lambda step: None, self._max_steps)
+        recorder = self._play(noise=lambda step: None, max_steps=self._max_steps)
         verdict = recorder.info[VERDICT]
         if verdict.success is None:
             raise InputError(
                 f"Nothing tells whether the expert solved its task. {verdict.doubt} {ADVICE}"
             )
-        return recorder.episode("expert", "expert") if verdict.success else None
+        return recorder.episode(kind="expert", subgoal_source="expert") if verdict.success else None
 
     def perturb(self, demo: Episode, kind: str, rng: np.random.Generator) -> Episode | None:
         """Return a ``"noisy"`` or a ``"failing"`` episode, or ``None`` if the expert gets lost.
@@ -71,6 +76,7 @@ class ExpertPlay:
 
     def _recovers(self, demo: Episode, mistakes: dict[int, str]) -> bool:
         """Return whether the expert solves the task after these mistakes, given by step."""
+        # The expert gets a whole episode's steps after the last mistake. A score of 100 is a win.
         max_steps = max(mistakes) + 1 + self._max_steps
         probe = self._play_unless_lost("noisy", mistakes.get, max_steps)
         if probe is None or probe.score != 100:
@@ -79,7 +85,7 @@ class ExpertPlay:
 
     def _play_unless_lost(self, kind: str, noise: ActionNoise, max_steps: int) -> Episode | None:
         try:
-            return self._play(noise, max_steps).episode(kind, "expert")
+            return self._play(noise, max_steps).episode(kind, subgoal_source="expert")
         except _ExpertLost:
             return None
 
@@ -101,6 +107,7 @@ class ExpertPlay:
         try:
             return self._expert(recorder.obs, recorder.info)
         except (LookupError, StopIteration) as error:
+            # Before any mistake, the error is a fault in the expert, which the user must see.
             if all(step.expert for step in recorder.steps):
                 raise
             raise _ExpertLost from error
@@ -113,6 +120,7 @@ class _ExpertLost(Exception):
 def _only_started_over(demo: Episode, probe: Episode) -> bool:
     """Return whether the expert solved the task only by playing its fixed path over again."""
     path = [step.action for step in demo.steps]
+    # If the path is one action over and over, going on cannot be told from starting again.
     if len(probe.steps) <= len(path) or len(set(path)) == 1:
         return False
     pairs = zip(probe.steps, cycle(path))

@@ -1,6 +1,11 @@
 """A `TextTask` made of any Gymnasium environment that takes and gives text.
 
 ``hierwrap.register_text`` makes one of these for a user's environment.
+
+A *variation* is a numbered instance of a task, and a *job* is a task's name with one variation. A
+*raw view* is a way to write prompts from the environment's own words alone. An episode's *opening*
+is its task's description with its first observation. Multi² is the method that trains a planner and
+an executor that are both language models.
 """
 
 import warnings
@@ -38,8 +43,8 @@ class GymTextTask(TextTask):
     Args:
         make_env, expert, max_steps, success, max_score: As for ``register_text``.
         prompt: The name of a raw view.
-        protocol: Names the tasks too. The default has one task, ``"main"``, and plays the first
-            100 seeds of the split.
+        protocol: The rules of evaluation, which also name the tasks. The default has one task,
+            ``"main"``, and plays the first 100 seeds of the split.
     """
 
     def __init__(
@@ -56,7 +61,9 @@ class GymTextTask(TextTask):
         check_count("max_steps", max_steps)
         check_scoring(success, max_score)
         if protocol is None:
-            protocol = EvalProtocol("seeds", {"main": "All"}, max_steps, variations=100)
+            protocol = EvalProtocol(
+                name="seeds", topics={"main": "All"}, max_steps=max_steps, variations=100
+            )
         super().__init__(protocol.tasks, [protocol], prompt, find_raw_prompts(prompt))
         self.training = ExpertTrainingHooks()
         self.imports = _ImportsByOpening(self)
@@ -76,7 +83,8 @@ class GymTextTask(TextTask):
     ) -> SubgoalWrapper:
         """Return the environment under a planner. The default is the expert, if there is one.
 
-        A planner that Multi² trained gets the ``prompt`` and the ``queue`` of its training.
+        A planner that Multi² trained gets the ``prompt`` and the ``queue`` of its training. With
+        ``queue``, one reply may list several subgoals, which are pursued in turn.
         """
         if not planner:
             planner = "rule" if self._expert else DEFAULT_PLANNER
@@ -155,6 +163,7 @@ class GymTextTask(TextTask):
         return replace(episode, steps=tuple(steps)), info[VERDICT]
 
     def _ask_expert(self, obs: Any, info: dict[str, Any]) -> tuple[str, str]:
+        """Return the expert's ``(subgoal, action)``, and refuse any other kind of answer."""
         if self._expert is None:
             raise InputError(
                 "This environment has no expert. Register it with one, or import episodes with "
@@ -170,7 +179,10 @@ class GymTextTask(TextTask):
         raise InputError(f"The expert returned {quote(answer)}. Return (subgoal, action) strings.")
 
     def _subgoal(self, obs: Any, info: dict[str, Any]) -> str:
-        """The rule planner. Stored fingerprints hold this method's qualified name."""
+        """Return the expert's subgoal, as the planner ``"rule"``.
+
+        Stored fingerprints hold this method's qualified name, so it must not be renamed.
+        """
         subgoal, _ = self._ask_expert(obs, info)
         return subgoal
 
@@ -194,6 +206,7 @@ class _ImportsByOpening(ImportHooks):
 
     @cached_property
     def _held_out(self) -> HeldOutOpenings:
+        """The openings that only test episodes have. Finding them takes many resets."""
         task = self._task
         most_played = max(protocol.variations for protocol in task.protocols.values())
         tested = [
@@ -207,7 +220,8 @@ class _ImportsByOpening(ImportHooks):
         with closing(task.flat_env()) as env:
 
             def opening_of(job: Job) -> Opening:
-                memory = Recorder(env, job, **task.reset_arguments(job, 0)).memory
+                recorder = Recorder(env, job, **task.reset_arguments(job, seed=0))
+                memory = recorder.memory
                 return Opening.of(memory.task, memory.observation)
 
             return HeldOutOpenings(map(opening_of, tested), map(opening_of, trained))

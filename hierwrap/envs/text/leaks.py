@@ -1,4 +1,8 @@
-"""Recognises a test episode by how it starts, for imported files that name no variation."""
+"""Recognises a test episode by how it starts, for imported files that name no variation.
+
+A *variation* is a numbered instance of a task, and belongs to the train, dev or test split. A
+*leak* is a test episode in the training data, which would inflate the results.
+"""
 
 import enum
 import re
@@ -10,6 +14,8 @@ from hierwrap.core.episodes import Episode
 
 # Resets may be slow, so the search for a test opening among the train variations ends here.
 _MOST_TRAIN_OPENINGS = 2000
+# A run of letters and digits, such as "pot", or a negative number with its sign, such as "-10". The
+# hyphen in "room-2" is no sign, so that text has the words "room" and "2".
 _WORD = re.compile(r"(?<!\w)-(?=\d)\w+|[^\W_]+")
 
 Wording = set[str | tuple[str, str]]
@@ -59,7 +65,8 @@ class HeldOutOpenings:
         self._held_out = set(tested)
         self._trained_tasks = set()
 
-        # If no opening recurs among the tests, there are too many for a search to meet one again.
+        # If all the tested openings differ, the environment has so many openings that a long search
+        # of the train variations is unlikely to meet a tested one.
         openings_recur = len(self._known) < len(tested)
         search_length = _MOST_TRAIN_OPENINGS if openings_recur else len(tested)
         for opening in islice(trained, search_length):
@@ -80,7 +87,8 @@ class HeldOutOpenings:
             return None
         text = words_of(f"{episode.description}\n{episode.start.observation}")
         wording = _wording(text)
-        if not wording or not self._task_wording <= wording:
+        has_task_wording = self._task_wording <= wording
+        if not wording or not has_task_wording:
             return Leak.UNREADABLE
 
         task = _longest_within(text, self._tasks)
@@ -90,10 +98,12 @@ class HeldOutOpenings:
             return Leak.TEST
 
         # Training has this task too, so the first observation decides.
-        if text == task or not self._observation_wording <= wording:
+        has_observation_wording = self._observation_wording <= wording
+        if text == task or not has_observation_wording:
             return Leak.UNREADABLE
         observations = [opening.observation for opening in self._known if opening.task == task]
-        observation = _longest_within(text.replace(task, " ", 1), observations)
+        text_without_task = text.replace(task, " ", 1)
+        observation = _longest_within(text_without_task, observations)
         return Leak.TEST if (task, observation) in self._held_out else None
 
 
@@ -112,4 +122,5 @@ def _common_wording(texts: Collection[str]) -> Wording:
 def _longest_within(text: str, candidates: Iterable[str]) -> str | None:
     """Return the longest candidate in a text, which may have labels or instructions round it."""
     found = [candidate for candidate in candidates if candidate in text]
+    # Sorting breaks a tie in the same way, whatever the order of the candidates.
     return max(sorted(found), key=len, default=None)

@@ -1,6 +1,7 @@
 """The raw view of a text environment: prompts that hold only its words, cut to a fixed length.
 
-A raw view knows nothing about any task, so it works for every text environment. Its opposite is a
+A *view* is a way to write the planner's and the executor's prompts from an episode so far. A raw
+view knows nothing about any task, so it works for every text environment. Its opposite is a
 *prepared* view, in which a benchmark's code parses and summarises the observations.
 """
 
@@ -18,6 +19,7 @@ from hierwrap.core.replies import read_sentences
 from hierwrap.core.scene import Situation
 from hierwrap.core.subgoals import Plan
 
+# How many of the latest steps are searched for an action that the agent repeats in vain.
 _LOOP_WINDOW = 8
 
 
@@ -84,7 +86,8 @@ class Window:
 
     Args:
         steps: The most steps.
-        characters: The most characters of all their observations. The latest is served first.
+        characters: The most characters of all their observations together. The latest observation
+            takes its share first, so older ones are the first to be cut or left out.
     """
 
     steps: int
@@ -94,7 +97,8 @@ class Window:
         """Return the lines of the steps that fit, oldest first."""
         lines: list[str] = []
         characters_left = self.characters
-        for action, observation in steps[::-1][: self.steps]:
+        newest_first = steps[::-1]
+        for action, observation in newest_first[: self.steps]:
             if characters_left <= 0:
                 break
             shown = observation[:characters_left].strip()
@@ -166,6 +170,7 @@ class RawPrompts:
     def _overview(
         self, memory: Transcript, done: Sequence[str], window: Window, question: str
     ) -> str:
+        """Return a prompt of the task, what is ``done``, the latest steps and the question."""
         latest_done = done[-self.subgoals :] if self.subgoals else []
         lines = [
             memory.task[: self.task],
@@ -237,6 +242,7 @@ class RawTranslator:
     def __init__(self, prompts: RawPrompts, queue: bool = False) -> None:
         self._prompts = prompts
         self._queue = queue
+        # This text is never sent to a model. It stands for the prompts in a fingerprint.
         self.template = f"{prompts} {queue}"
 
     def prompt(self, situation: Situation) -> str:
@@ -270,6 +276,7 @@ def split_subgoals(reply: str) -> list[str]:
 
 
 def _fields(**texts: str) -> list[str]:
+    """Return a line such as ``Did: boil water`` for each text that is not empty."""
     return [f"{name}: {text}" for name, text in texts.items() if text]
 
 

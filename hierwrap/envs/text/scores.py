@@ -1,8 +1,9 @@
 """Gives a user's text environment a score out of 100 and a success flag, if its signals tell them.
 
 Environments report progress in many ways: rewards, ``info["score"]`` on any scale, or a flag.
-`RecordScore` starts from a usual scale, and notes any evidence against it, so that a result leaves
-out a figure that it would otherwise have to guess.
+The *scale* is the number of points that a perfect episode earns. If nothing states it,
+`RecordScore` assumes a usual one. It notes any evidence against the scale as a *doubt*, so that a
+result leaves out a figure that it would otherwise have to guess.
 """
 
 import math
@@ -68,8 +69,8 @@ def check_scoring(success: Success | None, max_score: float | None) -> None:
 class RecordScore(gym.Wrapper):
     """Adds ``info["score"]`` out of 100, a `Verdict`, and ``info["is_success"]`` if that is known.
 
-    An episode's points are the environment's ``info["score"]``, or else its return. The added
-    score is 100 exactly when the task is known to be solved.
+    An episode's points are the environment's ``info["score"]``. If it gives none, they are the
+    return. The added score is 100 exactly when the task is known to be solved.
 
     Args:
         success: ``(obs, info) -> bool``, asked after each step. The default reads ``is_success``,
@@ -121,7 +122,7 @@ class RecordScore(gym.Wrapper):
 
     @property
     def _full_points(self) -> float:
-        """The points of a perfect episode, as stated or else as assumed."""
+        """The points of a perfect episode. If unstated, they are 1 in return or 100 in score."""
         if self._stated_max is not None:
             return self._stated_max
         return 1 if self._raw_score is None else 100
@@ -141,16 +142,19 @@ class RecordScore(gym.Wrapper):
         if self._max_score is None and info.get("max_score") is not None:
             stated = self._number('info["max_score"]', info["max_score"])
             self._stated_max = stated if stated > 0 else None
-        keys = [key for key in _SUCCESS_KEYS if info.get(key) is not None]
-        if keys and self._success is None:
-            name = f'info["{keys[0]}"] at step {self._steps}'
-            self._stated_success = bool(as_flags(name, [info[keys[0]]])[0])
+        success_keys = [key for key in _SUCCESS_KEYS if info.get(key) is not None]
+        if success_keys and self._success is None:
+            key = success_keys[0]
+            name = f'info["{key}"] at step {self._steps}'
+            self._stated_success = bool(as_flags(name, [info[key]])[0])
 
     def _number(self, name: str, value: object) -> float:
+        """Return a value as a float. If it is no number, the error calls it ``name``."""
         return float(as_numbers(f"{name} at the environment's step {self._steps}", [value])[0])
 
     def _judge(self, info: dict[str, Any], terminated: bool, gained: bool) -> dict[str, Any]:
         """Return the info with the score and the verdict. ``gained`` says that points rose."""
+        # Evidence lasts for the whole episode. A small score is in doubt only while it is small.
         self._doubt = self._doubt or self._evidence_against_scale(terminated, gained)
         doubt = self._doubt or self._looks_like_small_scale()
         success = self._decide_success(terminated, doubt)
@@ -158,7 +162,8 @@ class RecordScore(gym.Wrapper):
             self._had_full_points = True
 
         # A return on an unknown scale says nothing about progress, so the score then stands still.
-        if not doubt or self._raw_score is not None:
+        if doubt == "" or self._raw_score is not None:
+            # The cap is 99, because 100 is kept for an episode that is known to be solved.
             self._score = min(round(100 * self._points / self._full_points), 99)
         has_signal = self._stated_success is not None
         verdict = Verdict(self._return, success, has_signal, doubt, self._raw_score)
@@ -173,7 +178,9 @@ class RecordScore(gym.Wrapper):
             return self._stated_success
         if terminated and self._has_full_points and not self._had_full_points:
             return True
-        return None if doubt else self._has_full_points
+        if doubt != "":
+            return None
+        return self._has_full_points
 
     def _evidence_against_scale(self, terminated: bool, gained: bool) -> str:
         """Return what this step shows that the scale in use cannot explain, or an empty text."""
@@ -200,7 +207,10 @@ class RecordScore(gym.Wrapper):
         return ""
 
     def _looks_like_small_scale(self) -> str:
-        """A score of up to 1 is more often a share or a count than a hundredth of the task."""
+        """Return a doubt about a positive score of at most 1 on an assumed scale, or an empty text.
+
+        Such a score is more often a share or a count than a hundredth of the task.
+        """
         if self._stated_max is None and self._raw_score is not None and 0 < self._points <= 1:
             return f"An episode has a score of {self._points:g}, which may not be out of 100."
         return ""

@@ -2,6 +2,10 @@
 
 A benchmark implements three methods, and names its tasks, evaluation protocols and prompts. It may
 also tune training with `TrainingHooks`, and the reading of imported episodes with `ImportHooks`.
+
+A *task* is a kind of problem in a benchmark, such as boiling something. A *variation* is a numbered
+instance of a task, and a *job* is a task's name with one variation. A *demonstration* is an
+expert's episode. To *clone* it is to fine-tune a model on its replies (behaviour cloning).
 """
 
 from abc import ABC, abstractmethod
@@ -79,7 +83,10 @@ class Prompts(Protocol):
         """Return the question for the next subgoal, given the episode's earlier subgoals."""
 
     def executor(self, memory: Any, subgoal: str, steps: int) -> str:
-        """Return the question for an action, ``steps`` into a subgoal. A flat agent's is ""."""
+        """Return the question for an action, ``steps`` steps into a subgoal.
+
+        For a flat agent, which has no planner, ``subgoal`` is empty.
+        """
 
     def scene(self, memory: Any) -> str:
         """Return what a prompted baseline is told beside the observations."""
@@ -119,11 +126,19 @@ class TrainingHooks:
         return True
 
     def is_learnable(self, episode: Episode, review: bool) -> bool:
-        """Return whether to clone an episode, in the first stage or in the planner's review."""
+        """Return whether to clone an episode.
+
+        Args:
+            review: Whether the episode is for the review, a later round of cloning the planner.
+        """
         return episode.is_demonstration
 
     def plans(self, subgoals: Sequence[str]) -> Sequence[range]:
-        """Return the spans of a demonstration's subgoals that ``whole_plan`` gives in one reply."""
+        """Return, for each reply of the planner, the indices of the subgoals that it lists.
+
+        This applies under the setting ``whole_plan``, with which a reply lists several subgoals.
+        By default there is a reply at each subgoal, which lists all the remaining ones.
+        """
         return [range(start, len(subgoals)) for start in range(len(subgoals))]
 
     def skill(self, subgoal: str) -> str:
@@ -157,7 +172,7 @@ class ImportHooks:
     def cut(self, episode: Episode) -> Episode:
         """Give subgoals to an episode that has none. By default each action is one subgoal."""
         cuts = [(end, step.action) for end, step in enumerate(episode.steps, 1)]
-        return episode.labelled(cuts, "action")
+        return episode.labelled(cuts, source="action")
 
     def leak(self, episode: Episode) -> Leak | None:
         """Return why an episode must not be trained on, or ``None`` if it may be."""
@@ -168,7 +183,10 @@ class ImportHooks:
         return None
 
     def leak_in_text(self, episode: Episode) -> Leak | None:
-        """Judge an episode that names no variation by its text. By default none passes."""
+        """Do as `leak` does, but from the text alone, as the task or the variation is unknown.
+
+        By default every such episode is refused.
+        """
         return Leak.UNREADABLE
 
 
@@ -184,7 +202,8 @@ class TextTask(ABC):
     Attributes:
         training, imports: The optional hooks. A subclass may replace either.
         adapters: The shipped adapter of each role, if there is one for these prompts.
-        takes_cutter: Whether `demonstrate` can let a model name the subgoals.
+        takes_cutter: Whether `demonstrate` takes a *cutter*: a model that cuts the expert's actions
+            into subgoals, and names them.
     """
 
     takes_cutter = False

@@ -1,5 +1,9 @@
 """Records beside each Multi² adapter which prompts it was trained on, and refuses any others.
 
+Multi² is the method that trains a language model's adapters to plan and to act in a text game. A
+*view* is a named way to write their prompts, which an environment takes as ``prompt=``. With
+``queue=True``, a planner's reply may list several subgoals, which are pursued in turn.
+
 An adapter that is given other prompts still answers, but badly, and nothing else would tell.
 """
 
@@ -58,7 +62,7 @@ def read_view(adapter: Path, default_prompt: str) -> TrainedView | None:
             raise InputError(f"It is not JSON ({error}). Restore it.") from None
         if not isinstance(table, dict) or table.pop("format", None) != _FORMAT:
             raise InputError(f"Its format is not {_FORMAT}. Upgrade hierwrap, or restore the file.")
-        return TrainedView.from_table(table, "key")
+        return TrainedView.from_table(table, "key")  # An error calls an unknown entry a "key".
 
 
 def planner_view(
@@ -66,8 +70,8 @@ def planner_view(
 ) -> tuple[str | None, bool]:
     """Return the ``prompt`` and the ``queue`` to ask a planner with.
 
-    A planner that Multi² trained gets those of its training, and a request for others is refused.
-    Any other planner gets those that are given.
+    A planner that Multi² trained gets the values that it was trained with, and a request that does
+    not suit it is refused. Any other planner gets the values that the user gave.
 
     Args:
         prompt, queue: What the user gave, or ``None``.
@@ -96,12 +100,15 @@ def planner_view(
 
 
 def _view_of_run(path: Path, default_prompt: str) -> TrainedView | None:
-    """Runs of release 0.1.0 have no ``view.json``, but their configs tell the same."""
+    """Return the view that the run's config at ``path`` implies, or ``None`` if it implies none.
+
+    This serves the runs of release 0.1.0, which have no ``view.json``.
+    """
     if not path.is_file():
         return None
     try:
         config = tomllib.loads(read_text(path, _MAX_BYTES))
-        (settings,) = config["settings"].values()
+        (settings,) = config["settings"].values()  # A stored config has one executor's table.
         arguments = {key.lower(): value for key, value in config.get("env", {}).items()}
         prompt = arguments.get("prompt", default_prompt)
         return TrainedView(prompt, settings["whole_plan"])

@@ -1,4 +1,8 @@
-"""TextCraft as a Gymnasium environment whose episodes depend on the seed alone."""
+"""TextCraft as a Gymnasium environment whose episodes depend on the seed alone.
+
+*Stock* means as the package ``textcraft`` has it. An item's *depth* is the fewest levels of
+crafting that make it. A *distractor* is a recipe that a task lists, but does not need.
+"""
 
 import contextlib
 import io
@@ -25,7 +29,7 @@ _DISTRACTORS = 10
 class TextCraft(stock.TextCraft):
     """The rules and wording of the package ``textcraft``.
 
-    The seed ``s`` asks for the goal ``goals()[s % 419]``.
+    The seed ``s`` asks for the goal ``goals()[s % 419]``, as there are 419 goals.
 
     The stock ``reset`` is replaced: it orders recipes by Python's hash seed, seeds the global
     generator, and lengthens the recipe book at every call.
@@ -38,6 +42,7 @@ class TextCraft(stock.TextCraft):
     """
 
     def __init__(self) -> None:
+        # The stock constructor would load the recipes again, in the file system's order.
         with mock.patch.object(stock, "CraftingTree", lambda minecraft_dir: recipe_book()):
             super().__init__()
         self.observation_space = FreeText(16_384)
@@ -48,7 +53,7 @@ class TextCraft(stock.TextCraft):
     ) -> tuple[str, dict[str, Any]]:
         gym.Env.reset(self, seed=seed)
         for name in options or {}:
-            check_choice("reset option", name, [])
+            check_choice("reset option", name, [])  # There are no options, so any is refused.
         if seed is None:
             seed = int(self.np_random.integers(len(goals())))
         self.goal, _ = goals()[seed % len(goals())]
@@ -60,7 +65,7 @@ class TextCraft(stock.TextCraft):
     def step(self, action: str) -> tuple[str, float, bool, bool, dict[str, Any]]:
         with contextlib.redirect_stdout(io.StringIO()):  # It prints at every wrong count.
             observation, reward, terminated, truncated, _ = super().step(action)
-        return observation, float(reward), terminated, truncated, self._info(terminated)
+        return observation, float(reward), terminated, truncated, self._info(solved=terminated)
 
     def _draw_commands(self) -> list[str]:
         """Shuffle the goal's recipes with distractors, which are other uses of its ingredients."""
@@ -85,8 +90,9 @@ def recipe_book() -> crafting_tree.CraftingTree:
 
 @cache
 def goals() -> list[tuple[str, int]]:
-    """Return each goal with its depth, the deepest first."""
-    return sorted(recipe_book().item_recipes_min_depth(2), key=lambda goal: -goal[1])
+    """Return each item of depth 2 or more with its depth, the deepest first."""
+    items_and_depths = recipe_book().item_recipes_min_depth(min_depth=2)
+    return sorted(items_and_depths, key=lambda goal: -goal[1])
 
 
 def recipes_for(name: str) -> list[Recipe]:

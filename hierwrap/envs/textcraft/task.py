@@ -1,4 +1,10 @@
-"""TextCraft as a `TextTask`. A task is a crafting depth, whose goals are held out or not."""
+"""TextCraft as a `TextTask`. A task is a crafting depth, whose goals are held out or not.
+
+A goal's *depth* is the fewest levels of crafting that make it. A *variation* is a seed, which
+chooses a goal and a *layout*: the order of the listed recipes, and the unneeded ones among them,
+called *distractors*. A goal's number is its index in ``goals()``. Multi² is the method whose
+evaluation protocol is used here, and whose files of episodes can be imported.
+"""
 
 import re
 from collections.abc import Sequence
@@ -34,9 +40,11 @@ _PROTOCOL = EvalProtocol(
     "multi2", _TOPICS, _MAX_STEPS, variations=_TESTED_GOALS, mean_of_episodes=True
 )
 _MOST_RENAMINGS = 1000
+# A word that starts in lower case, such as "oak". It does not match the label "Goal".
 _WORD = re.compile(r"(?<![A-Za-z])[a-z]+")
 # The live task ends with "Goal: craft X.", and Multi²'s files begin with "craft X". A crafting
-# command is not a goal, and is told apart by its count.
+# command is not a goal, and is told apart by its count. The group is the item's name, such as
+# "oak button" in "Goal: craft oak button.", while "craft 1 oak button using ..." does not match.
 _GOAL = re.compile(
     r"(?:\bgoal:\s*|^[ \t]*)craft[ \t]+(?!\d)(?:minecraft:)?([\w \t]+)\.?[ \t]*$",
     re.IGNORECASE | re.MULTILINE,
@@ -103,7 +111,7 @@ class _TextCraftImports(ImportHooks):
 
 
 class _TextCraftTraining(ExpertTrainingHooks):
-    count_repeats = False  # The shipped adapters were trained so.
+    count_repeats = False  # The shipped adapters were trained with equal samples counted once.
 
     def plans(self, subgoals: Sequence[str]) -> Sequence[range]:
         """Return only the first pass, as the expert repeats its plan until it has enough items."""
@@ -118,14 +126,19 @@ class _TextCraftTraining(ExpertTrainingHooks):
 def _draw_rewording(
     item_words: list[str], episode: Episode, prompt: str, rng: np.random.Generator
 ) -> Reword:
-    """Swap some words of the items' names, so that a model must read the recipes in its prompt."""
+    """Return a rewording that drops some distractors, and swaps some words of the items' names.
+
+    A model must then read the recipes in its prompt. A swap that would turn the episode's goal into
+    a held-out item is drawn again.
+    """
     drop_distractors = _draw_distractors_to_drop(episode, rng)
     for _ in range(_MOST_RENAMINGS):
         shuffled = rng.permutation(item_words)
         chosen = shuffled[: rng.integers(len(item_words))].tolist()
         rotated = chosen[1:] + chosen[:1]
         rename = partial(_swap_words, dict(zip(chosen, rotated, strict=True)))
-        if not _goals_in(rename(episode.description)) & _held_out_items():
+        renamed_goals = _goals_in(rename(episode.description))
+        if renamed_goals.isdisjoint(_held_out_items()):
             return lambda text: rename(drop_distractors(text))
     # With allow_test_data the goal itself may be held out, and have no word that can be swapped.
     return drop_distractors
@@ -136,12 +149,13 @@ def _swap_words(swaps: dict[str, str], text: str) -> str:
 
 
 def _draw_distractors_to_drop(episode: Episode, rng: np.random.Generator) -> Reword:
-    """Leave out some commands that the episode never uses, as they are most of its tokens."""
+    """Return a rewording that drops some unused commands, as those are most of a prompt."""
     crafted = {step.subgoal.partition(" using ")[0] for step in episode.steps}
     commands = [line for line in episode.description.splitlines() if line.startswith("craft ")]
     unused = [line for line in commands if line.partition(" using ")[0] not in crafted]
     shuffled = rng.permutation(unused)
-    dropped = set(shuffled[rng.integers(len(unused) + 1) :])
+    n_kept = rng.integers(len(unused) + 1)
+    dropped = set(shuffled[n_kept:])
 
     def drop(text: str) -> str:
         *lines, last = text.split("\n")  # A reply has one line, and stays whole.
@@ -152,6 +166,7 @@ def _draw_distractors_to_drop(episode: Episode, rng: np.random.Generator) -> Rew
 
 
 def _goals_in(description: str) -> set[str]:
+    """Return the names of the items that a task asks for, normalised by `words_of`."""
     return {words_of(name) for name in _GOAL.findall(description)}
 
 

@@ -1,4 +1,8 @@
-"""What blocks the way in a VMAS world: its solid landmarks, and the edge of the arena."""
+"""What blocks the way in a VMAS world: its solid landmarks, and the edge of the arena.
+
+In VMAS, a *landmark* is any entity that is not an agent, and it is *solid* if agents collide with
+it. A *stride* is the distance from an agent to a subgoal that names a direction.
+"""
 
 import numpy as np
 from vmas.simulator.core import Box, Landmark, Line
@@ -24,10 +28,17 @@ class VmasObstacles:
         self._stride = stride
         # A scenario without a fence may still say where its entities are spawned.
         spawn_half_width = getattr(simulator.scenario, "world_spawning_x", 1)
+        # VMAS's x_semidim is half of the fence's width, or None without a fence.
         self.half_width = simulator.world.x_semidim or spawn_half_width
 
     def is_clear(self, worlds: np.ndarray, starts: np.ndarray, ends: np.ndarray) -> np.ndarray:
-        """Return ``[n, k]``: whether each line stays in the arena and meets no fixed landmark."""
+        """Return ``[n, k]``: whether each line stays in the arena and meets no fixed landmark.
+
+        Args:
+            worlds: ``[n]``: the index of each start's world.
+            starts: ``[n, 2]``.
+            ends: ``[n, k, 2]``: the ends of the k lines from each start.
+        """
         # An agent that has strayed out of an unfenced arena may always head back toward it.
         limits = np.maximum(np.abs(starts), self.half_width)[:, None] + 1e-6
         x_is_inside = np.abs(ends[..., 0]) <= limits[..., 0]
@@ -65,6 +76,7 @@ class VmasObstacles:
 
         angles = to_numpy(solid.state.rot)[worlds, None]
         if angles.any():
+            # In the solid's own frame, its sides are parallel to the axes.
             x, y = _rotate(x, y, -angles)
         half_length, half_width = self._half_sides(solid.shape)
         return (np.abs(x) < half_length) & (np.abs(y) < half_width)

@@ -30,6 +30,7 @@ class Scatter:
     def __init__(self, seeds: Sequence[int]) -> None:
         self._seeds = seeds
         self._streams = _uniform_streams(seeds, _INITIAL_STREAM_LENGTH)
+        """``[worlds, length, 2]``: each world's uniform random numbers, a pair for each point."""
         self._cursors = np.zeros(len(seeds), int)
         """``[worlds]``: how many pairs of its stream each world has used."""
 
@@ -55,6 +56,7 @@ class Scatter:
         """Return ``[n, 2]``: the next point of each of the worlds with these indices."""
         stream_length = self._streams.shape[1]
         if self._cursors.max() >= stream_length:
+            # A longer stream from the same seed begins with the same numbers.
             self._streams = _uniform_streams(self._seeds, 4 * stream_length)
         fractions = self._streams[worlds, self._cursors[worlds]]
         self._cursors[worlds] += 1

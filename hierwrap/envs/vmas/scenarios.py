@@ -1,7 +1,9 @@
-"""L2M2's two tasks, as VMAS scenarios.
+"""The two tasks of L2M2 (Geng et al., 2025), as scenarios of the simulator VMAS.
 
 In navigation, a team gathers at one shared goal. In passage, it must first cross a wall through
 one gap, so the planner is also told where the gap is and which side of the wall an agent is on.
+
+*Stock* means as it comes with VMAS. A *landmark* is any entity that is not an agent.
 """
 
 import math
@@ -52,6 +54,7 @@ class SharedGoalScenario(NavigationScenario):
         return {}
 
     def lay_out(self, worlds: np.ndarray, scatter: Scatter) -> None:
+        """Place the agents and their one goal at random, in the worlds with these indices."""
         agents = self.world.agents
         points = scatter.points(
             count=len(agents) + 1,
@@ -107,10 +110,17 @@ class PassageScenario(BaseScenario):
         self.lay_out(worlds, Scatter(seeds))
 
     def lay_out(self, worlds: np.ndarray, scatter: Scatter) -> None:
+        """Place the agents, the goal and the gap at random, in the worlds with these indices."""
+        # The arena runs from -1 to 1. The agents start apart, south of the wall. The goal's whole
+        # disc lies inside the arena, and north of the wall.
         edge = 1 - self.success_radius
-        starts = scatter.points(self.n_agents, 2.5 * AGENT_RADIUS, x=(-0.95, 0.95), y=(-0.95, -0.2))
-        goal = scatter.points(1, 0, x=(-edge, edge), y=(0.15 + self.success_radius, edge))
-        gap = scatter.points(1, 0, x=(-0.9, 0.9), y=(_ENTRANCE_Y, _ENTRANCE_Y))
+        starts = scatter.points(
+            count=self.n_agents, spacing=2.5 * AGENT_RADIUS, x=(-0.95, 0.95), y=(-0.95, -0.2)
+        )
+        goal = scatter.points(
+            count=1, spacing=0, x=(-edge, edge), y=(0.15 + self.success_radius, edge)
+        )
+        gap = scatter.points(count=1, spacing=0, x=(-0.9, 0.9), y=(_ENTRANCE_Y, _ENTRANCE_Y))
 
         # The two halves of the wall lie on y = 0, west and east of the gap.
         sideways = (GAP_WIDTH + _WALL_LENGTH) / 2
@@ -140,7 +150,7 @@ class PassageScenario(BaseScenario):
         return (self._distances_to_goal() < self.success_radius).all(dim=1)
 
     def _distances_to_goal(self) -> torch.Tensor:
-        """Return ``[worlds, agents]``."""
+        """Return ``[worlds, agents]``: each agent's straight-line distance to the goal."""
         positions = torch.stack([agent.state.pos for agent in self.world.agents], dim=1)
         return (positions - self.goal.state.pos[:, None]).norm(dim=-1)
 
@@ -175,7 +185,8 @@ class PassageRule(GreedyRule):
     """Heads for the gap, then north through it, and then for the goal."""
 
     def destinations(self, survey: Survey) -> np.ndarray:
-        gaps = survey.landmarks[:, 1]
+        """Return ``[n, 2]``: the point that each surveyed agent should head for."""
+        gaps = survey.landmarks[:, 1]  # The goal is landmark 0.
         due_north = survey.positions + np.array([0, survey.scene.stride])
-        by_region = [gaps, due_north, survey.goals]
+        by_region = [gaps, due_north, survey.goals]  # in the order _SOUTH, _AT_GAP, _NORTH
         return np.choose(survey.regions[:, None], by_region)

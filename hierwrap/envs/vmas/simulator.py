@@ -37,10 +37,10 @@ class Simulator:
     """A VMAS environment with a private random state, and a seed for each world.
 
     Args:
-        scenario: The name of a stock scenario, or an instance.
+        scenario: The name of a scenario (a task) that comes with VMAS, or an instance.
         num_envs: The number of worlds.
         device: Where the physics runs.
-        continuous: Whether actions are forces, or else discrete.
+        continuous: Whether actions are forces. Otherwise they are discrete.
         **arguments: Passed to the scenario.
     """
 
@@ -77,6 +77,7 @@ class Simulator:
         self.world = self.env.world
         self._has_batched_layout = isinstance(self.scenario, HasBatchedLayout)
 
+        # A silent agent has no communication action, and u_noise is noise on its force, u.
         action_is_one_force = all(
             agent.silent and not agent.action.u_noise for agent in self.env.agents
         )
@@ -118,7 +119,8 @@ class Simulator:
 
         Args:
             actions: ``[worlds, action features]`` for each agent.
-            worlds: The others stay as they are, with no reward and no termination.
+            worlds: A boolean mask. The worlds outside it stay as they are, with no reward and no
+                termination.
 
         Returns:
             The readings, the rewards ``[worlds, agents]``, and ``terminated`` ``[worlds]``.
@@ -147,7 +149,7 @@ class Simulator:
 
     def _reset_one(self, world: int, seed: int, state: RandomState) -> None:
         """Let the scenario lay out one world, with torch seeded for that world alone."""
-        state[0] = torch.Generator().manual_seed(seed).get_state()
+        state[0] = torch.Generator().manual_seed(seed).get_state()  # torch's state comes first
         for generator in _cuda_generators(self.device):
             generator.manual_seed(seed)
         with local_seed(state):
@@ -188,6 +190,7 @@ class Simulator:
         saved = []
         for holder in holders:
             for name, value in vars(holder).items():
+                # A tensor is taken to be batched if it has a row for each world.
                 if isinstance(value, torch.Tensor) and value.shape[:1] == worlds.shape:
                     saved.append((holder, name, value[worlds].clone()))
         yield
@@ -213,6 +216,7 @@ class _ForceTable:
             agent.action.u = torch.zeros_like(agent.action.u)
 
     def __call__(self, actions: torch.Tensor, agent: Agent) -> None:
+        """Set an agent's force in every world, from its ``[worlds, 1]`` discrete actions."""
         agent.action.u = self._forces[agent.name].index_select(0, actions[:, 0].long())
 
 

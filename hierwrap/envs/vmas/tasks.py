@@ -1,4 +1,8 @@
-"""The entry points of ``HierNavigation-v0`` and ``HierPassage-v0``."""
+"""The entry points of ``HierNavigation-v0`` and ``HierPassage-v0``.
+
+Both are tasks of L2M2 (Geng et al., 2025) in the simulator VMAS, which calls a task a *scenario*.
+A *stock* scenario is one that comes with VMAS. A *landmark* is any entity that is not an agent.
+"""
 
 import math
 import warnings
@@ -85,7 +89,9 @@ def navigation(  # type: ignore[misc]
     arguments = scenario_arguments or {}
     worlds = VmasWorlds(scenario, num_envs, device, continuous, render_mode, arguments, goal)
     has_user_functions = any(options.get(name) for name in _USER_FUNCTIONS)
-    if has_user_functions or not worlds.goal_indices:
+    has_goal_landmarks = bool(worlds.goal_indices)
+    if has_user_functions or not has_goal_landmarks:
+        # The subgoals are not places on the plane, so the default channel, an offset, is left out.
         if channel != "offset":
             options["channel"] = channel
         options.setdefault("extend_scene", _plain_scene)
@@ -154,7 +160,8 @@ def passage(  # type: ignore[misc]
 
 def _shared_goal_arguments(n_agents: int) -> dict[str, Any]:
     """Return the arguments that make VMAS's navigation the task of L2M2."""
-    # VMAS places entities by rejection sampling, which never ends in a crowded arena.
+    # VMAS places entities by rejection sampling, which never ends in a crowded arena. So past 16
+    # agents, the arena's area grows in proportion to the team.
     half_width = max(1, math.sqrt(n_agents / 16))
     return {
         "n_agents": n_agents,
@@ -188,7 +195,10 @@ def _wrap(
 
 
 def _plain_scene(scene: Scene) -> Scene:
-    """Drop the plane from a scene, or ``planner_env`` would offer its subgoals, not the user's."""
+    """Return a scene without its positions and landmarks.
+
+    With them, ``planner_env`` would offer places on the plane instead of the user's subgoals.
+    """
     return Scene(scene.obs, scene.info, scene.present)
 
 
