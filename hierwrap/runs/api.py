@@ -105,4 +105,5 @@ def load(run_dir: PathLike) -> "Run":
 
 
 def _require_trainer() -> None:
+    """Raise an error that names the extra ``cli``, if a module that training needs is missing."""
     require("cli", "tqdm", "tomli_w", "filelock", "tensorboard")

@@ -18,7 +18,7 @@ _NEARLY_ALWAYS = 0.98
 
 
 def describe_choices(episodes: Sequence[Episode]) -> dict[str, Any]:
-    """Return ``{"choices": ...}`` for a result, or nothing if the episodes hold no decision.
+    """Return ``{"choices": ...}`` for a result, or ``{}`` if the episodes hold no decision.
 
     It warns if the planner seems to ignore its prompt.
     """
@@ -31,6 +31,7 @@ def describe_choices(episodes: Sequence[Episode]) -> dict[str, Any]:
     for decision in decisions:
         by_subgoal[decision.text].append(decision)
         offers.update(decision.options)
+    # The most chosen come first. The second sort is stable, so ties stay in alphabetical order.
     names = sorted({*by_subgoal, *offers})
     names.sort(key=lambda name: len(by_subgoal[name]), reverse=True)
     subgoals = {
@@ -38,8 +39,10 @@ def describe_choices(episodes: Sequence[Episode]) -> dict[str, Any]:
         for name in names[:_MAX_SUBGOALS]
     }
 
+    # A decision's choice is the index of its option. With one option, that shows no preference.
     real_choices = [decision for decision in decisions if len(decision.options) > 1]
-    warning = _habit_warning([decision for decision in real_choices if decision.source != "rule"])
+    not_by_rule = [decision for decision in real_choices if decision.source != "rule"]
+    warning = _habit_warning(not_by_rule)
     if warning is not None:
         warnings.warn(warning, stacklevel=2)
     choices = {

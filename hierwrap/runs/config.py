@@ -1,4 +1,7 @@
-"""A run's settings, which are read from a preset, an id or a TOML file, and checked whole."""
+"""A run's settings, which are read from a preset, an id or a TOML file, and checked whole.
+
+A *table* is a dict of settings, as in TOML. ``[env]`` and ``[evaluation]`` name tables of a config.
+"""
 
 import dataclasses
 import difflib
@@ -33,6 +36,7 @@ PROTOCOL_KEYS = ("task", "split")
 _TUNED_PLANNER_FILES = {"table": "table.json", "tuned": LEARNER_FILE, "lora": AGREEMENT}
 """The kinds of planner spec that tuning can give, each with the file that marks a finished one."""
 _WITHOUT_TUNING = dict.fromkeys(["tune_planner", "frozen_executor", "tuning"])
+"""The changes that turn tuning off. Each value is ``None``, which removes its key in a merge."""
 
 
 @dataclass(frozen=True)
@@ -167,10 +171,11 @@ class Config(Settings):
     def with_keys(self, keys: Mapping[str, Any]) -> Self:
         """Return a copy with some keys changed.
 
-        A key is the config's if the config has it, else one of the executor's settings, and else an
-        argument of the environment. A dotted key, such as ``env.size``, says which is meant.
+        A key is looked up first in the config, and then in the executor's settings. Any other key
+        is an argument of the environment. A dotted key, such as ``env.size``, says which is meant.
         """
-        # These go first and together, as they decide where the others belong and which are allowed.
+        # The plain keys, such as executor, go first and together. They decide where the other keys
+        # belong, and which are allowed.
         config = self.updated({key: keys[key] for key in keys if key in _PLAIN_KEYS})
         for key, value in keys.items():
             if key not in _PLAIN_KEYS:
@@ -224,13 +229,17 @@ class Config(Settings):
         return find_executor(self.executor).settings_type
 
     def _with_key(self, key: str, value: Any) -> Self:
+        """Return a copy with one key changed. ``env.size`` becomes ``{"env": {"size": value}}``."""
         change = value
         for name in reversed(self._path_of(key)):
             change = {name: change}
         return self.updated(change)
 
     def _path_of(self, key: str) -> list[str]:
-        """Return where a dotted key belongs. Only an environment's arguments keep their case."""
+        """Return the nested names under which a key belongs, such as ``["env", "size"]``.
+
+        Only an environment's arguments keep their case.
+        """
         typed = key.split(".")
         names = lower_path(typed)
         first = names[0]
@@ -247,6 +256,7 @@ class Config(Settings):
         if first in executor_settings:
             return ["settings", self._settings_table, *names]
 
+        # Any other key goes to the environment, unless it looks like a misspelt setting.
         is_known_to_env = first in [*map(str.lower, env_arguments), *PROTOCOL_KEYS]
         known = [*Config.names(), *executor_settings]
         near_misses = difflib.get_close_matches(first, known, n=1, cutoff=0.85)
@@ -256,6 +266,7 @@ class Config(Settings):
 
 
 _PLAIN_KEYS = set(Config.names()) - {"tuning", "env", "settings", "evaluation"}
+"""The keys of a config that hold one value, and not a table."""
 
 
 def tuned_planner_kind(folder: Path) -> str | None:
@@ -282,7 +293,7 @@ def read_config(source: str | Path) -> Config:
         raise InputError(f"There is no file {source}. Check the path.")
     if str(source) in ENVIRONMENTS:
         return Config(str(source), default_executor(ENVIRONMENTS[str(source)]))
-    if "-v" in str(source):
+    if "-v" in str(source):  # It looks like an id, which ends in a version such as "-v0".
         raise unknown_id(str(source))
     raise unknown("preset", str(source), presets())
 

@@ -1,4 +1,8 @@
-"""The folder that a run writes to, which never holds the results of two experiments."""
+"""The folder that a run writes to, which never holds the results of two experiments.
+
+A run is recognised by its config and its *identity*: digests of the user's code, and of the models
+and files that the config names. Format 1 is the older layout of a run folder.
+"""
 
 import contextlib
 import dataclasses
@@ -42,7 +46,7 @@ def claim(folder: Path, config: Config, identity: Identity, resume: bool) -> Ite
         try:
             yield
         except Exception:
-            if is_new and _contents(folder) == [CONFIG]:  # so that a mended run can start here
+            if is_new and _contents(folder) == [CONFIG]:  # a corrected run may then start here
                 (folder / CONFIG).unlink()
                 (folder / IDENTITY).unlink()
             raise
@@ -68,14 +72,20 @@ def stored_config(folder: Path) -> Config:
 
 
 def resumed_config(config: Config, folder: Path) -> Config:
-    """Return the config with which to go on in a folder. The run keeps its seeds and way to act."""
+    """Return the config with which to resume the run in a folder.
+
+    The run keeps its stored ``episode_seeds`` and ``deterministic``, unless ``config`` sets them.
+    """
     if not (folder / CONFIG).is_file():
         return config
     return keep_stored_defaults(config, stored_config(folder))
 
 
 def keep_stored_defaults(config: Config, stored: Config) -> Config:
-    """Return a config in which the keys whose defaults have changed are as stored, unless given."""
+    """Return ``config`` with the stored value of each key that format 2 added.
+
+    A key that ``config`` sets to anything but its default stays as it is.
+    """
     defaults = {field.name: field.default for field in dataclasses.fields(Config)}
     not_given = [key for key in KEYS_SINCE_FORMAT_2 if vars(config)[key] == defaults[key]]
     return config.updated({key: vars(stored)[key] for key in not_given})
@@ -118,6 +128,7 @@ def _check_against_result(folder: Path, config: Config, identity: Identity) -> N
 
 
 def _evaluation_limit(settings: dict[str, Any]) -> int | None:
+    """Return the ``max_steps`` that ``[evaluation.env]`` sets, if it sets one."""
     return settings["evaluation"].get("env", {}).get("max_steps")
 
 

@@ -1,4 +1,4 @@
-"""What a run depends on beside its config: the user's code, and what its paths hold.
+"""What a run depends on beside its config: the user's code, and the files that it names.
 
 A resume, the reuse of a finished run and a report's pooling of seeds all compare this identity.
 """
@@ -37,14 +37,14 @@ _WEIGHT_FILES = (
 
 @dataclass(frozen=True)
 class Identity:
-    """Digests by name.
+    """The digests (short hashes) of all that a run depends on beside its config.
 
     Attributes:
-        code: Those of the user's functions and classes, such as ``describe``.
-        contents: Those of what the config only names, such as a planner, a map or a dataset.
-        weights: That of the weights which an evaluation plays.
-        from_start: Whether it was recorded when the run began. If not, it guards later resumes,
-            but says nothing of the steps before.
+        code: The digests of the user's functions and classes, by names such as ``describe``.
+        contents: The digests of what the config only names, such as a planner, a map or a dataset.
+        weights: The digest of the weights that an evaluation plays.
+        from_start: Whether the identity was recorded when the run began. If not, it guards later
+            resumes, but says nothing of the steps before.
     """
 
     code: dict[str, str] = field(default_factory=dict)
@@ -54,7 +54,7 @@ class Identity:
 
     @property
     def digest(self) -> str | None:
-        """What the seeds of one experiment share; ``None`` if the run's beginning is unknown."""
+        """One digest that all seeds of an experiment share, or ``None`` unless ``from_start``."""
         return digest_of([self.code, self.contents]) if self.from_start else None
 
     def check_same(self, stored: "Identity", folder: Path) -> None:
@@ -63,10 +63,10 @@ class Identity:
             raise InputError(
                 f"{folder} holds the evaluation of other weights. Give --out another folder."
             )
-        code = _differing(stored.code, self.code)
-        if code:
+        changed = _differing(stored.code, self.code)
+        if changed:
             raise InputError(
-                f"{folder} was made with other code for {', '.join(code)}, so its figures would "
+                f"{folder} was made with other code for {', '.join(changed)}, so its figures would "
                 "be another experiment's. Undo that edit, or give another folder."
             )
         for name in _differing(stored.contents, self.contents):
@@ -84,9 +84,9 @@ def identify(config: Config) -> Identity:
     if config.is_text:
         _add_text_inputs(identity, config)
     else:
-        _add_environment(identity, config, "")
+        _add_environment(identity, config, prefix="")
         if config.evaluation:
-            _add_environment(identity, config.for_evaluation(), "evaluation's ")
+            _add_environment(identity, config.for_evaluation(), prefix="evaluation's ")
     if config.frozen_executor:
         identity.contents["frozen executor"] = weights_digest(find_run(config.frozen_executor))
     return identity
@@ -161,7 +161,7 @@ def _registered_code(config: Config) -> dict[str, str]:
 
 
 def _package_of(function: object) -> list[str]:
-    """Return a list of the package that defines an entry point, unless that is a library."""
+    """Return ``[package]`` for an entry point, or ``[]`` if it is Gymnasium's or functools's."""
     if isinstance(function, functools.partial):
         function = function.func
     package = str(function.__module__).partition(".")[0]
@@ -169,7 +169,12 @@ def _package_of(function: object) -> list[str]:
 
 
 def _add_environment(identity: Identity, config: Config, prefix: str) -> None:
-    """Open one world, and add the functions that its wrapper was given, its planner and its map."""
+    """Open one world, and add the functions that its wrapper was given, its planner and its map.
+
+    Args:
+        prefix: Starts the name of each added digest. A digest that the identity already holds
+            under the bare name is not added again.
+    """
     with closing(batched_env(config.env_id, 1, config.device, **config.env_arguments)) as batch:
         hierarchy = batch.hierarchy
         worlds = batch.env

@@ -28,7 +28,10 @@ class MetricsLog(Callback):
         self._run = run
 
     def on_start(self, stage: Stage) -> None:
-        """Make the stage's rows agree with its checkpoint, which a killed run had gone beyond."""
+        """Make the stage's rows agree with its checkpoint.
+
+        A killed run may have logged steps that its checkpoint lacks, or the other way round.
+        """
         stored = read_metrics(self._run)
         rows = [
             row for row in stored if row["stage"] != stage.name or row["step"] <= stage.steps_done
@@ -48,7 +51,10 @@ class MetricsLog(Callback):
 
 
 def read_metrics(run: Path) -> list[Row]:
-    """Return the rows of a run that this process holds, without a last one that was cut off."""
+    """Return a run's rows, and remove from the file a last row that was cut off.
+
+    As this may change the file, the caller must hold the lock on the run's folder.
+    """
     records = resume_records(run / METRICS)
     return [upgrade_metrics_row(row, number) for number, (_, row) in enumerate(records, start=1)]
 
@@ -56,6 +62,8 @@ def read_metrics(run: Path) -> list[Row]:
 def add_row(run: Path, row: Row) -> None:
     """Append a row to a run's metrics."""
     append_records(run / METRICS, [row])
+    # TensorBoard's x-axis is environment steps where a row has them. Other rows are optimiser
+    # steps, of which only some are plotted.
     if "env_steps" in row:
         _log_to_tensorboard(run, row["env_steps"], row)
     elif row["step"] % _OPTIMISER_STEPS_PER_POINT == 0:

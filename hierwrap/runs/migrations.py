@@ -1,5 +1,9 @@
 """Reads what earlier releases stored, so that the rest of the code knows today's formats alone.
 
+*Format 1* is the older layout of a run's files, and format 2 is the present one. A *numeric* run's
+executor is a network, and a *text* run's is a language model. In a text run, *rules* are the fields
+of an evaluation protocol, and *terms* are the contents of ``protocol.json``, which holds the rules.
+
 Nothing here imports torch, as a report reads old runs without it.
 """
 
@@ -42,7 +46,11 @@ def config_from_format_1(table: Table) -> Table:
 
 
 def falcon_config_table(job: Table | list[Any]) -> Table:
-    """Return the config in a FALCON checkpoint's job, which the oldest ones hold as a list."""
+    """Return the config with which the checkpoint of a FALCON planner was trained.
+
+    Args:
+        job: The checkpoint's record of its arguments. The oldest checkpoints hold it as a list.
+    """
     return job[0] if isinstance(job, list) else job["config"]
 
 
@@ -63,17 +71,21 @@ def upgrade_metrics_row(row: Table, line_number: int) -> Table:
 
 
 def upgrade_tuning_checkpoint(state: Table, prefix: str) -> Table:
-    """Return a checkpoint with the hashed actor's entries under the planner learner's prefix."""
+    """Return a checkpoint with the hashed actor's entries under the planner learner's prefix.
+
+    The hashed actor is the small network that stands in for a language model during tuning. Older
+    checkpoints hold its entries without a prefix.
+    """
     upgraded = {}
     for name, value in state.items():
-        is_actors = name.startswith("actor/") or name in ("prompts", "advice")
-        upgraded[f"{prefix}/{name}" if is_actors else name] = value
+        belongs_to_actor = name.startswith("actor/") or name in ("prompts", "advice")
+        upgraded[f"{prefix}/{name}" if belongs_to_actor else name] = value
     return upgraded
 
 
 # Text runs
 
-# Every stored protocol begins with these keys. One that lacks such a field has the value given.
+# Every stored protocol begins with these keys. The values are for a protocol that lacks the field.
 _RULES_ALWAYS_STORED: Table = {
     "name": "",
     "topics": {},
@@ -116,16 +128,17 @@ def is_format_1_adapter(folder: Path) -> bool:
 
 
 def recount_planner(record: Mapping[str, Any], has_planner: bool) -> dict[str, int]:
-    """Return the planner's counts for an episode that format 1 stored with its whole batch's.
+    """Return one episode's planner counts, where format 1 stored the counts of its whole batch.
 
-    The transcript tells the episode's decisions, fallbacks and rejections. Its calls and tokens
-    stay as they were stored.
+    The decisions, fallbacks and rejections are counted again from the record. An *exchange* in it
+    is one prompt with its reply. The counts of calls and tokens stay as they were stored.
     """
     sources = record.get("subgoal_sources", {})
     exchanges = record.get("exchanges", [])
     fallbacks = sources.get("fallback", 0)
     rejected = sum(bool(exchange["rejection"]) for exchange in exchanges)
     if exchanges:
+        # A decision ends either in an accepted reply or in a fallback.
         decisions = len(exchanges) - rejected + fallbacks
     elif has_planner:
         decisions = sum(sources.values())

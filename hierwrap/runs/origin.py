@@ -11,7 +11,7 @@ from hierwrap.runs.result import stored_result
 
 
 def describe_origin(run: Path | None) -> dict[str, Any]:
-    """Return a result's entry ``evaluated``, for a run's folder or else for shipped weights.
+    """Return a result's entry ``evaluated``. ``run`` is a folder, or ``None`` for shipped weights.
 
     Evaluations with equal ``weights`` are of one run, whatever their seeds. Evaluations with an
     equal ``experiment`` are of runs that differ only in their training ``seed``.
@@ -21,7 +21,7 @@ def describe_origin(run: Path | None) -> dict[str, Any]:
     config = stored_config(run)
     identity = stored_identity(run)
     identity_digest = None if identity is None else identity.digest
-    settings = config.updated({"seed": 0}).to_table()
+    settings = config.updated({"seed": 0}).to_table()  # so that all seeds share one digest
     return {
         "weights": weights_digest(run),
         "seed": config.seed,

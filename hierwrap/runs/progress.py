@@ -1,4 +1,4 @@
-"""How long jobs report their progress, and the bars that show it on standard error."""
+"""The callback by which a long job reports its progress, and bars that show it on stderr."""
 
 import contextlib
 from collections.abc import Callable, Iterator

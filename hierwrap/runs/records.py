@@ -19,6 +19,7 @@ def read_records(path: Path) -> Iterator[tuple[str, Any]]:
     """Yield each record with its place, ``FILE:LINE``. Blank lines are skipped."""
     try:
         with path.open(encoding="utf-8-sig") as file:
+            # Each read is limited, so that one huge line cannot fill the memory.
             lines = iter(lambda: file.readline(MAX_RECORD_CHARACTERS), "")
             for number, line in enumerate(lines, 1):
                 if line.strip():
@@ -50,7 +51,8 @@ def resume_records(path: Path) -> list[tuple[str, Any]]:
     if not path.exists():
         return []
     with path.open("rb+") as file:
-        file.truncate(sum(len(line) for line in file if line.endswith(b"\n")))
+        complete_bytes = sum(len(line) for line in file if line.endswith(b"\n"))
+        file.truncate(complete_bytes)
     return list(read_records(path))
 
 
@@ -72,6 +74,7 @@ def claim_folder(folder: Path, name: str, settings: dict[str, Any]) -> Iterator[
 
 
 def _check_settings(path: Path, settings: dict[str, Any]) -> None:
+    """Refuse settings that differ from those in the first record of a file."""
     _, stored = next(read_records(path), (path, {}))
     check_format(stored, str(path))
     check_resumable(path.parent, stored, {"format": FORMAT, **settings})

@@ -34,10 +34,12 @@ def evaluate_on_dev(
     """Return an executor's figures on the dev episodes, and how it acted for them.
 
     Args:
-        try_both: Whether to try both its likeliest actions and sampling. The learner is left with
-            the better way, by success rate and then by return. A tie goes to the likeliest actions.
+        try_both: Whether to play once with the likeliest actions, and once with sampled ones.
+            ``learner.deterministic`` is then set to whichever did better, by success rate and then
+            by return. A tie goes to the likeliest actions.
     """
     seed = config.episode_seed("dev")
+    # Every dev world gets what the first training world's wrappers, such as a normaliser, learnt.
     statistics = learner.env.learnt_states()[:1]
     ways = [True, False] if try_both else [learner.deterministic]
     trials: list[dict[str, Any]] = []
@@ -81,7 +83,7 @@ def evaluate_on_test(config: Config, run: Path, out: Path | None) -> Result:
                 episodes = _play_and_keep(env, executor, seed, count, out, config.pictures)
         report = env.hierarchy.report()
 
-    # A planner that was tuned in this run has that tuning's steps in env_steps.
+    # The steps of tuning in this run are in env_steps already, so only earlier ones count here.
     if config.plans_with(run / PLANNER):
         earlier_planner_steps = notes.get("planner_steps")
     else:
@@ -122,7 +124,7 @@ def _play_and_keep(
     out: Path,
     with_pictures: bool,
 ) -> list[Episode]:
-    """Play the episodes, and write their records. Each world's first one has a transcript."""
+    """Play, store and return the episodes. Only each world's first episode keeps its steps."""
     recorder = StepRecorder(env.num_envs)
     pictures = Pictures(env) if with_pictures else None
     watchers: list[Watcher] = [recorder] if pictures is None else [recorder, pictures]

@@ -1,4 +1,8 @@
-"""Builds a numeric run's environment and executor from its config, and stores that executor."""
+"""Builds a numeric run's environment and executor from its config, and stores that executor.
+
+A *numeric* run is one whose executor is a network, and not a language model. A *learner* holds that
+network together with the RL algorithm that trains it.
+"""
 
 from pathlib import Path
 from typing import Any
@@ -23,6 +27,7 @@ from hierwrap.wrappers.learnt_state import LearntState
 Notes = dict[str, Any]
 """The JSON values that are stored with an executor's weights."""
 
+# The prefix of the stored tensors that an environment's wrappers learnt, such as a running mean.
 _WRAPPERS = "wrappers"
 _KEYS_OF_THE_RUN = ("num_envs", "device", "env_id", "env_workers")
 
@@ -48,7 +53,7 @@ def make_learner(
     """Return the config's learner, with new weights.
 
     Args:
-        notes: Those of stored weights that are about to be loaded, which the network must fit.
+        notes: The notes of any stored weights that will be loaded, so that the network fits them.
     """
     entry = find_executor(config.executor)
     setup = LearnerSetup(

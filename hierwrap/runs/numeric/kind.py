@@ -23,7 +23,7 @@ from hierwrap.runs.result import Result, add_counts
 from hierwrap.runs.workers import Workers
 
 _MAX_EPOCHS = 1_000_000
-_MAX_ACTIVATIONS = 2**28
+_MAX_ACTIVATIONS = 2**28  # of one layer for one minibatch, which is 1 GiB in float32
 
 
 def check(config: Config) -> None:
@@ -43,17 +43,21 @@ def plan_training(config: Config, run: Path, progress: Progress) -> "_Training":
 
 
 class _Training:
+    """The stages of one run, and the evaluation that follows them."""
+
     def __init__(self, config: Config, run: Path, progress: Progress) -> None:
         self._config = config
         self._run = run
         self._progress = progress
-        earlier_epochs = (stored_notes(run) or {}).get("metrics")
+        notes = stored_notes(run) or {}
+        earlier_epochs = notes.get("metrics")
         self._seconds_before_resume = earlier_epochs[-1]["seconds"] if earlier_epochs else 0
 
     def stages(self) -> list[Stage]:
         if not self._config.tune_planner:
             return [ExecutorRL(self._config, self._run, self._progress)]
         joint_rl = JointRL(self._config, self._run, self._progress)
+        # What to distil is known only after the RL stage has run, so a function is passed.
         distillation = distillation_stages(
             lambda: joint_rl.distillation, self._run / PLANNER, self._config, self._progress
         )
@@ -79,7 +83,7 @@ def load_executor(config: Config, run: Path | None) -> tuple[NetworkExecutor, St
     run = _with_weights(run)
     # Only the spaces are needed here, and a planner that the config names may be out of reach.
     changes = {"planner": "none"} if config.planner else {}
-    with closing(make_env(config, 1, **changes)) as env:
+    with closing(make_env(config, worlds=1, **changes)) as env:
         executor, _ = read_executor(config, run, env)
     executor.statistics = stored_statistics(run)
     return executor, executor.statistics
@@ -89,7 +93,7 @@ def load_planner(config: Config, run: Path | None) -> PlannerLike:
     """Return the planner that a run is evaluated with, in a form that any wrapper takes."""
     if config.planner:
         return make_llm(config.planner) or config.planner
-    with closing(make_env(config, 1)) as env:
+    with closing(make_env(config, worlds=1)) as env:
         planner = env.hierarchy.planner
     if isinstance(planner, LLMPlanner):
         return planner.llm
@@ -98,11 +102,11 @@ def load_planner(config: Config, run: Path | None) -> PlannerLike:
 
 def _describe_executor(config: Config) -> str:
     """Return the algorithm and the spaces of a config's executor."""
-    with closing(make_env(config, 1)) as env, seeded(config.seed):
+    with closing(make_env(config, worlds=1)) as env, seeded(config.seed):
         description = make_learner(config, env).describe()
         env.hierarchy.report()  # finds the planner's model, or says why it cannot
         if config.tune_planner:
-            planner_learner_for(config, env)
+            planner_learner_for(config, env)  # refuses a planner that cannot be tuned
     return " with ".join(description.values())
 
 
@@ -120,6 +124,7 @@ def _check_sizes(config: Config) -> None:
 
 
 def _with_weights(run: Path | None) -> Path:
+    """Return the folder of the weights, and refuse ``None``, which means that there are none."""
     if run is None:
         raise InputError("No weights ship for this config. Train it, and give the run folder.")
     return run

@@ -1,4 +1,8 @@
-"""Watchers that record each world's first test episode: its steps, a GIF and other pictures."""
+"""Watchers that record each world's first test episode: its steps, a GIF and other pictures.
+
+A *watcher* is a callback that gets a ``BatchStep`` after every step and every reset of a batch.
+After a reset, that step's ``actions`` is ``None``.
+"""
 
 import warnings
 from pathlib import Path
@@ -27,7 +31,7 @@ class Tracker(Protocol):
     """Follows the worlds of a batch, and draws pictures that are particular to them."""
 
     def on_step(self, playing: np.ndarray, /) -> None:
-        """Note the state of the worlds in a mask."""
+        """Note the state of the worlds in the boolean mask ``playing``."""
 
     def save(self, folder: Path, /) -> None:
         """Write the pictures."""
@@ -130,13 +134,16 @@ class Pictures:
             caption = "\n".join(text[:_CAPTION_COLUMNS] for text in subgoals[:_CAPTION_LINES])
             pen = ImageDraw.Draw(frame)
             pen.text((4, 4), caption, "black", stroke_width=2, stroke_fill="white")
-        return frame.quantize(32, method=Image.Quantize.FASTOCTREE)
+        # A small palette keeps the frames and the GIF small.
+        return frame.quantize(colors=32, method=Image.Quantize.FASTOCTREE)
 
 
 def _in_first_episode(step: BatchStep) -> np.ndarray:
     """Return the mask of the worlds that have just moved in their first episodes."""
-    # With N worlds, the first N episodes are each world's first.
-    return step.worlds & (step.episodes < len(step.episodes))
+    # With N worlds, the episodes with the first N indices are each world's first.
+    n_worlds = len(step.episodes)
+    is_first_episode = step.episodes < n_worlds
+    return step.worlds & is_first_episode
 
 
 def _as_json(tree: Tree) -> Tree:

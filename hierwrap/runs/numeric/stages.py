@@ -1,6 +1,8 @@
 """The stages of a numeric run: RL of the executor, alone or together with its planner.
 
-One step of these stages is an epoch, which ends in an evaluation on dev episodes and a checkpoint.
+A *numeric* run is one whose executor is a network, and not a language model. One step of these
+stages is an epoch, which ends in an evaluation on dev episodes and a checkpoint. *Notes* are the
+JSON values that are stored with weights.
 """
 
 import contextlib
@@ -40,6 +42,7 @@ from hierwrap.wrappers.batched import BatchedSubgoalWrapper
 from hierwrap.wrappers.groups import Groups
 
 _LEARNER_PREFIX = "planner_learner"
+# A full update of the planner waits for at least this many decisions per agent in the batch.
 _FEWEST_DECISIONS_PER_AGENT = 4
 
 
@@ -104,6 +107,7 @@ class ExecutorRL(Stage):
     def step(self, index: int) -> Metrics:
         if not self.config.frozen_executor:
             return self.learner.learn(index)
+        # A frozen executor only plays, so that a planner has decisions to learn from.
         seed = self.budget.seed_of(index)
         executor = self.learner.executor(self.env)
         with seeded(seed):
@@ -140,6 +144,7 @@ class ExecutorRL(Stage):
         learnt = [as_learnt_state(state, f"wrappers/{world}") for world in worlds]
         self.env.restore_learnt_states(learnt, frozen=is_frozen)
         self._earlier_counts = state["planner"]
+        # The clock goes on from the seconds that the run had taken before it was resumed.
         self._start_time -= state["metrics"][-1]["seconds"]
 
     def _make_learners(self) -> None:
@@ -176,7 +181,7 @@ class ExecutorRL(Stage):
         )
 
     def _prepare_dev_planner(self) -> str:
-        """Return the name of the planner that the next evaluation on dev episodes has."""
+        """Return the name of the planner for the next dev episodes. A subclass installs it too."""
         return self.dev_env.hierarchy.spec
 
     def _publish_executor(self, _: Stage) -> None:
@@ -226,7 +231,9 @@ class JointRL(ExecutorRL):
 
     def step(self, index: int) -> Metrics:
         hierarchy = self.env.hierarchy
-        # The warm start lasts for whole epochs, so the learning curve has a point at its end.
+        # During the warm start, the rule is a teacher: its choice labels each decision for the
+        # planner to imitate. The warm start lasts for whole epochs, so the learning curve has a
+        # point at its end.
         warm_start_steps = round(self.config.tuning.warm_start * self.config.whole_steps)
         teacher = hierarchy.rule if self.budget.steps_before(index) < warm_start_steps else None
 
@@ -234,10 +241,12 @@ class JointRL(ExecutorRL):
         self._has_updated = False
         self._is_collecting = True
         self.planner_learner.begin_epoch()
-        with hierarchy.listen(self._collect, self.planner_learner.on_open, teacher):
+        with hierarchy.listen(self._collect, on_open=self.planner_learner.on_open, teacher=teacher):
             metrics = super().step(index)
             # The decisions that are still open are only cut off by the epoch, so they are dropped.
             self._is_collecting = False
+        # The decisions left over get an update if they are at least a quarter of the usual number,
+        # or if the epoch has had no update.
         is_worth_an_update = len(self._decisions) >= self._decisions_per_update / 4
         if self._decisions and (is_worth_an_update or not self._has_updated):
             with seeded(self.budget.seed_of(index) + 1):
@@ -279,6 +288,7 @@ class JointRL(ExecutorRL):
         return self.planner_learner.source
 
     def _collect(self, decision: Decision) -> None:
+        """Keep a decision whose subgoal has ended, and update the planner once there are enough."""
         if not self._is_collecting:
             return
         self._decisions.append(decision)

@@ -1,6 +1,10 @@
 """The stages that teach a language model the choices of a learner that stood in for it.
 
-Their cost is fixed: it does not grow with the length of the run.
+During RL, a small learner may plan in place of the language model, which is slow. *Distillation*
+then fine-tunes the model on that learner's answers, and an *exam* measures their *agreement*: the
+share of prompts that both answer alike. A *question* is a prompt with its options.
+
+The cost of these stages is bounded: it does not grow with the length of the run.
 """
 
 import warnings
@@ -17,6 +21,7 @@ from hierwrap.runs.config import AGREEMENT, Config
 from hierwrap.runs.planners.provenance import adapter_steps, write_agreement
 from hierwrap.runs.progress import Progress
 
+# An epoch has as many examples as there are distinct questions, but within these bounds.
 _FEWEST_PROMPTS = 128
 _MOST_PROMPTS = 512
 _EXAM_PROMPTS = 512
@@ -43,6 +48,8 @@ def distillation_stages(
 
 
 class _Distiller:
+    """The work of both stages, which share one loaded model."""
+
     def __init__(
         self,
         get_distillation: Callable[[], Distillation | None],
@@ -59,7 +66,8 @@ class _Distiller:
         return self._get_distillation() is not None and not (self._out / AGREEMENT).exists()
 
     def fine_tune(self) -> None:
-        # These need PEFT, which a run that tunes a table does without.
+        """Train an adapter on the learner's answers, and write it to the output folder."""
+        # These imports need PEFT, which a run that tunes a lookup table does without.
         from hierwrap.policies.llm.backbone import load_backbone
         from hierwrap.policies.llm.finetune import Settings, finetune
 
@@ -68,7 +76,7 @@ class _Distiller:
         questions = list(answers)
         frequencies = np.array([weights[question] for question in questions])
         count = tuning.epochs * np.clip(len(questions), _FEWEST_PROMPTS, _MOST_PROMPTS)
-        # The root gives the rare prompts, on which an episode can hang, more than their share.
+        # The square root gives rare prompts more than their share, as they can decide an episode.
         taught = [questions[index] for index in _spread(frequencies**0.5, count)]
         pairs = [(question.prompt, answers[question]) for question in taught]
         self._prompts_taught = len(set(pairs))
@@ -78,7 +86,7 @@ class _Distiller:
         dtype = "bfloat16" if model.dtype == "bfloat16" else tuning.dtype
         self._backbone = load_backbone(model.model, dtype)
         settings = Settings(
-            epochs=1,
+            epochs=1,  # The pairs already hold tuning.epochs epochs' worth of examples.
             learning_rate=tuning.learning_rate,
             rank=tuning.rank,
             alpha=2 * tuning.rank,

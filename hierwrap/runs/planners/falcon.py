@@ -1,7 +1,8 @@
 """The method ``falcon``: one stage that trains a FALCON controller by Q-learning.
 
-It learns in an environment whose actions are subgoals. Those are pursued by a run's frozen
-executor, or by a simulated one.
+FALCON (Tan, Lu and Xiao, 2008) is a self-organising network that learns action values. The
+*controller* is such a network in the role of the planner. It learns in the *task*: a batch whose
+actions are subgoals. The subgoals are pursued by a run's frozen executor, or by a simulated one.
 """
 
 from collections.abc import Sequence
@@ -40,6 +41,7 @@ class FalconRL(Stage):
     A checkpoint falls within episodes. So it keeps the actions so far, and a resume replays them.
 
     Args:
+        length: The number of steps.
         config: Gives the seeds.
     """
 
@@ -62,7 +64,7 @@ class FalconRL(Stage):
 
     def step(self, index: int) -> Metrics:
         if self._obs is None:
-            self._reset_and_replay(index - len(self._actions_since_reset))
+            self._reset_and_replay(first_step=index - len(self._actions_since_reset))
         states, available = _agent_rows(self._obs)
         random_actions, chances = self._draw_exploration()
         greedy_actions = FalconPlanner(self._network).best(states, available)
@@ -94,6 +96,7 @@ class FalconRL(Stage):
         self._actions_since_reset = [actions.numpy() for actions in state.get("played", [])]
 
     def _reset_and_replay(self, first_step: int) -> None:
+        """Reset the task as it was reset at ``first_step``, and replay the actions since then."""
         self._rng = np.random.default_rng([self._config.seed, first_step])
         self._obs, _ = self._task.reset(seed=self._config.episode_seed("train", first_step))
         for actions in self._actions_since_reset:
@@ -104,7 +107,10 @@ class FalconRL(Stage):
         """Return for each agent a random available subgoal, and a random number to compare to ε."""
         _, available = _agent_rows(self._obs)
         noise = self._rng.random(available.shape)
-        return (noise + available).argmax(axis=1), self._rng.random(len(available))
+        # Noise below 1 decides among the available subgoals, whose mask is 1.
+        random_actions = (noise + available).argmax(axis=1)
+        chances = self._rng.random(len(available))
+        return random_actions, chances
 
 
 def train_controller(
@@ -185,7 +191,10 @@ def new_network(task: PlannerBatch, settings: Settings) -> Falcon:
 def success_rate(
     network: Falcon, task: PlannerBatch, config: Config, batches: int = 1
 ) -> float | None:
-    """Play batches of dev episodes without exploration. Return ``None`` if none tells success."""
+    """Return the share of dev episodes that the network wins, playing without exploration.
+
+    The result is ``None`` if the environment never reports ``is_success``.
+    """
     planner = FalconPlanner(network)
 
     def choose(obs: Tree) -> np.ndarray:
@@ -204,5 +213,8 @@ def success_rate(
 
 
 def _agent_rows(obs: dict[str, np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
-    """Return the features and the available subgoals, with a row for each agent of each world."""
+    """Return the features ``[rows, features]``, and the available subgoals ``[rows, subgoals]``.
+
+    The second array is a boolean mask. There is a row for each agent of each world.
+    """
     return np.concatenate(obs["observation"]), np.concatenate(obs["action_mask"]).astype(bool)

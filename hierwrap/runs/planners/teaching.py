@@ -1,7 +1,9 @@
 """The method ``teach``: a language model learns to plan as an environment's rule does.
 
 Its stages collect the rule's answer to each prompt, fine-tune an adapter on those answers, and
-measure the agreement on fresh episodes.
+measure the agreement on fresh episodes, which is the *exam*. The rule is the *teacher*, and the
+option that it chooses is a *label*. A *question* is a prompt with its options. A *detour* is a
+random option that is pursued in place of the rule's.
 """
 
 from collections import Counter
@@ -80,7 +82,7 @@ class _Teaching:
         return [SingleStep("label", self._collect), fine_tuning, SingleStep("exam", self._examine)]
 
     def _collect(self) -> None:
-        self._labels = label_prompts(self._configs, "train", _DETOUR_RATE)
+        self._labels = label_prompts(self._configs, "train", detour_rate=_DETOUR_RATE)
 
     def _examples(self) -> Examples:
         """Pair each prompt with the rule's commonest answer to it."""
@@ -92,6 +94,7 @@ class _Teaching:
         return Examples(self._model, pairs, options=options)
 
     def _examine(self) -> None:
+        """Write how often the model agrees with the rule, without the adapter and with it."""
         exam = label_prompts(self._configs, "test", detour_rate=0)
         untaught = {question: exam[question] for question in exam if question not in self._labels}
         dtype = self._settings.dtype
@@ -129,12 +132,14 @@ def label_prompts(configs: Sequence[Config], purpose: str, detour_rate: float) -
             hierarchy.planner = _RuleWithDetours(hierarchy.rule, hierarchy.translator, detour_rate)
             seed = config.episode_seed(purpose)
             with hierarchy.listen(on_open=count_label, teacher=hierarchy.rule):
-                play_steps(env, _untrained_executor(env, seed), seed, config.steps // config.worlds)
+                executor = _untrained_executor(env, seed)
+                steps_per_world = config.steps // config.worlds
+                play_steps(env, executor, seed, steps_per_world)
     return labels
 
 
 class _RuleWithDetours:
-    """A planner that follows a rule, but for a random option now and then."""
+    """A planner that follows a rule, except that it takes a random option now and then."""
 
     source = "rule"
 
@@ -150,6 +155,7 @@ class _RuleWithDetours:
     def plan_from_teacher(
         self, situations: Situations, teacher_plans: Sequence[Plan]
     ) -> list[Plan]:
+        """Return the rule's plans, with some of them replaced by detours."""
         plans = list(teacher_plans)
         for index, question in enumerate(self._questions.ask(situations)):
             situation = situations[index]
@@ -166,7 +172,7 @@ def _untrained_executor(env: BatchedSubgoalWrapper, seed: int) -> ExecutorLike:
     if isinstance(worlds, Steerable):
         return lambda obs: worlds.steer(obs["subgoal"])
 
-    codec = action_codec(env, "own")
+    codec = action_codec(env, kind="own")
     space = codec.space
     space.seed(seed)
 

@@ -16,7 +16,9 @@ def choices_table(choices: dict[str, Any]) -> list[list[str]]:
 
 
 def choices_summary(choices: dict[str, Any]) -> str:
-    """Return one line on all the decisions. Without ``reached=``, none counts as reached.
+    """Return one line with the number of decisions, their mean length and the share reached.
+
+    If the wrapper was given no ``reached`` function, no subgoal counts as reached.
 
     >>> choices = {"chosen": 8, "mean_steps": 2.5, "reached": 0, "first_option_rate": None}
     >>> choices_summary(choices), choices_summary(choices | {"reached": 2})

@@ -21,6 +21,7 @@ def draw_curves(groups: dict[str, list[Curve]]) -> Figure:
     Args:
         groups: For each name in the legend, the curve of each seed.
     """
+    # The legend has two columns, and each of its rows makes the figure 0.2 inches taller.
     legend_rows = len(groups) // 2
     figure = Figure(figsize=(10, 3.6 + 0.2 * legend_rows), layout="constrained")
     points = [point for curves in groups.values() for curve in curves for point in curve]
@@ -36,7 +37,7 @@ def draw_curves(groups: dict[str, list[Curve]]) -> Figure:
         axes.grid(alpha=0.3)
     if has_success:
         panels[0].set_ylim(-0.03, 1.03)
-        panels[0].yaxis.set_major_formatter(PercentFormatter(1))
+        panels[0].yaxis.set_major_formatter(PercentFormatter(xmax=1))
     labels = [_label(name, curves) for name, curves in groups.items()]
     legend = figure.legend(
         panels[0].lines, labels, loc="outside lower center", ncols=2, frameon=False
@@ -63,9 +64,10 @@ def _draw_mean(axes: Axes, curves: list[Curve], key: str) -> None:
 
 
 def _label(name: str, curves: list[Curve]) -> str:
-    """Return a group's name, with who planned and how often the fallback had to."""
+    """Return a group's name, with its planners and its highest rate of fallback decisions."""
     points = [point for curve in curves for point in curve]
     planners = dict.fromkeys(str(point["planner"]) for point in points if point.get("planner"))
+    # "actor" is the small network that stands in for a language model during tuning.
     notes = [
         "planned by the tuning actor" if planner == "actor" else f"planned by {planner[:40]}"
         for planner in planners

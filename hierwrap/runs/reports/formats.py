@@ -22,9 +22,9 @@ _LATEX_ESCAPES = str.maketrans(
         **{character: f"{{{character}}}" for character in "[]*"},
     }
 )
-# Markdown's special characters. An underscore within a word is not one.
+# Markdown's special characters. It matches the underscores in "_a_", but not the one in "a_b".
 _MARKDOWN_SPECIAL = re.compile(r"[\\`*\[\]<>|&~$]|(?<![^\W_])_|_(?![^\W_])")
-# The start of what a spreadsheet would run as a formula. A negative number is not one.
+# The start of what a spreadsheet would run as a formula. It matches "=1+1", but not "-0.5".
 _FORMULA = re.compile(r"(?!-[\d.]+$)[=+\-@]")
 
 
@@ -102,5 +102,6 @@ def _markdown_cell(cell: Cell) -> str:
 def _html_cell(cell: Cell) -> str:
     if isinstance(cell, str):
         return html.escape(cell)
+    # An estimate prints as "2.00 (1.00 to 3.00)", and its interval is set in small type.
     value, _, interval = str(cell).partition(" ")
     return f"{value} <small>{interval.strip('()')}</small>"
