@@ -1,5 +1,8 @@
 """The entry point of ``HierForaging-v0``, and the functions that define its subgoals.
 
+Agents and foods have levels. A food is lifted when the levels of the agents that load it together
+add up to at least its level.
+
 A subgoal is a food in the agent's sight, or "search" when it sees none. The shipped weights were
 trained on the exact text of ``describe`` and on the layout of ``channel``.
 """
@@ -15,6 +18,7 @@ from hierwrap.envs.foraging.team import Foragers, Item, Sight, distance, offset
 
 _SEARCH = "search"
 _ONE_HOT_OFFSETS = np.arange(-2, 3)
+# A one-hot offset for each axis, two scaled offsets, and whether the agent can lift the food alone.
 _CHANNEL_SIZE = 2 * len(_ONE_HOT_OFFSETS) + 3
 
 
@@ -70,7 +74,7 @@ def describe(obs: np.ndarray, info: dict[str, Any]) -> str:
 
 
 def options(obs: np.ndarray, info: dict[str, Any]) -> list[Item | str]:
-    """Return the foods in sight, row by row, or else the subgoal of looking for some."""
+    """Return the foods in sight, row by row. If there are none, the only option is "search"."""
     sight: Sight = info["sight"]
     if not sight.foods:
         return [_SEARCH]
@@ -93,7 +97,7 @@ def reached(subgoal: Item | str, obs: np.ndarray, info: dict[str, Any]) -> bool:
 
 
 def channel(subgoal: Item | str, obs: np.ndarray, info: dict[str, Any]) -> np.ndarray:
-    """Return the offset to the food, and whether the agent can lift that food alone.
+    """Return ``[13]``: the offset to the food, and whether the agent can lift the food alone.
 
     The offset is given twice: clipped and one-hot, and then scaled. A search has the offset 0.
     """
@@ -101,6 +105,6 @@ def channel(subgoal: Item | str, obs: np.ndarray, info: dict[str, Any]) -> np.nd
     target = agent if isinstance(subgoal, str) else subgoal
     to_target = np.array(offset(agent, target))
     clipped = to_target.clip(_ONE_HOT_OFFSETS[0], _ONE_HOT_OFFSETS[-1])
-    one_hot_offset = clipped[:, None] == _ONE_HOT_OFFSETS
+    one_hot_offset = clipped[:, None] == _ONE_HOT_OFFSETS  # [2, 5]
     can_lift_alone = target.level <= agent.level
     return np.concatenate([one_hot_offset, to_target / 5, can_lift_alone], axis=None)

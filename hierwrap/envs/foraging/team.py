@@ -17,7 +17,8 @@ Cell = tuple[int, int]
 
 PerAgent = dict[str, Any]
 
-_FEATURES_PER_ITEM = 3
+_FEATURES_PER_ITEM = 3  # a row, a column and a level
+# A plane is a square of cells round an agent, which holds 1 where one kind of thing is.
 _N_PLANES = 3
 _PLANE_RADIUS = 2
 _PLANE_SIDE = 2 * _PLANE_RADIUS + 1
@@ -101,7 +102,10 @@ class Foragers(BaseParallelWrapper):
         return obs, rewards, terminated, truncated, infos
 
     def state(self) -> np.ndarray:
-        """Return the cell and the level of each agent and each remaining food, and then zeros."""
+        """Return the cell and the level of each agent and each remaining food, divided by 10.
+
+        Zeros at the end take the place of the missing foods, so the size never changes.
+        """
         items = self._players() + self._foods()
         features = np.ravel([(*item.cell, item.level) for item in items]) / 10
         state = np.zeros(self._state_size, np.float32)
@@ -156,6 +160,7 @@ class Foragers(BaseParallelWrapper):
         return _is_within(self._game.sight, agent, item)
 
     def _with_letter(self, food: Item) -> Item:
+        """Return a food with its letter. A newly seen food gets the next unused letter."""
         if food.cell not in self._letters:
             self._letters[food.cell] = string.ascii_uppercase[len(self._letters)]
         return food._replace(letter=self._letters[food.cell])
@@ -171,9 +176,10 @@ class Foragers(BaseParallelWrapper):
         table = np.zeros((self._n_items, _FEATURES_PER_ITEM))
         _fill_rows(table, agent, sight.foods)
         _fill_rows(table[self._game.max_num_food :], agent, sight.teammates)
-        table[-1, 2] = agent.level
+        table[-1, 2] = agent.level  # The last row is the agent, whose offset is 0.
 
         n_rows, n_columns = self._game.field.shape
+        # The field's top left corner, in the plane's rows and columns.
         top = _PLANE_RADIUS - agent.cell[0]
         left = _PLANE_RADIUS - agent.cell[1]
         outside = np.ones((_PLANE_SIDE, _PLANE_SIDE))

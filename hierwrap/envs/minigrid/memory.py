@@ -22,21 +22,24 @@ UNSEEN = OBJECT_TO_IDX["unseen"]
 _WALL = OBJECT_TO_IDX["wall"]
 _DOOR = OBJECT_TO_IDX["door"]
 _LAVA = OBJECT_TO_IDX["lava"]
+# These three tables are indexed by a kind's integer.
 _KINDS = np.array([IDX_TO_OBJECT[index] for index in range(len(IDX_TO_OBJECT))])
 _IS_PORTABLE = np.isin(_KINDS, PORTABLE)
 _IS_THING = np.isin(_KINDS, [*PORTABLE, "door", "goal"])
 
 _SURROUNDINGS_RADIUS = 3
 _N_PLANES = 5
+# The cells of the planes, and whether the agent holds something.
 SURROUNDINGS_SIZE = _N_PLANES * (2 * _SURROUNDINGS_RADIUS + 1) ** 2 + 1
 
 _THING_NAMES = (
     *(f"{colour} {kind}" for kind in (*PORTABLE, "door") for colour in IDX_TO_COLOR.values()),
     "goal",
 )
+# Whether it is held, whether it is on the map, its two offsets, and a door's state, one-hot.
 _FEATURES_PER_THING = 4 + len(DOOR_STATES)
 _OFFSET_SCALE = 10
-OVERVIEW_SIZE = len(_THING_NAMES) * _FEATURES_PER_THING + 2
+OVERVIEW_SIZE = len(_THING_NAMES) * _FEATURES_PER_THING + 2  # 2 for the offset to the frontier
 
 
 class Thing(NamedTuple):
@@ -63,7 +66,7 @@ class Memory:
     direction: int
     """0 for right, 1 for down, 2 for left and 3 for up, as in MiniGrid."""
     held: str
-    """The name of what the agent carries, such as "red key", or else empty."""
+    """The name of what the agent carries, such as "red key". It is "" for nothing."""
 
     def __eq__(self, other: object) -> bool:
         return (
@@ -116,9 +119,12 @@ class Memory:
         return by_direction[self.direction]
 
     def nearest_unseen(self) -> Cell | None:
-        """Return the nearest frontier: an unseen cell beside a seen one that is no barrier."""
+        """Return the nearest frontier: an unseen cell beside a seen one that is no barrier.
+
+        The barriers are walls and shut doors. The result is ``None`` if there is no frontier.
+        """
         kinds = self.grid[..., 0]
-        is_shut_door = self.grid[..., 2] > 0
+        is_shut_door = self.grid[..., 2] > 0  # The state is 0 for an open door, and for no door.
         clear = (kinds != UNSEEN) & (kinds != _WALL) & ~is_shut_door
         beside_clear = np.zeros_like(clear)
         beside_clear[1:-1, 1:-1] = (

@@ -13,6 +13,7 @@ from hierwrap.envs.minigrid.memory import PORTABLE, Memory, Thing
 
 _VERBS = ("explore", "go to", "pick up", "open", "put it next to", "put it down")
 _ONE_HOT_OFFSETS = np.arange(-3, 4)
+# The verb, one-hot; a one-hot offset for each axis; and the two scaled offsets.
 CHANNEL_SIZE = len(_VERBS) + 2 * len(_ONE_HOT_OFFSETS) + 2
 
 # Offsets from the agent, as (ahead, to the right).
@@ -92,7 +93,7 @@ def progress(subgoal: Subgoal, obs: object, info: dict[str, Any], slip_cost: flo
     if subgoal.verb == "explore":
         return memory.cells_seen / _CELLS_SEEN_PER_UNIT
     thing = subgoal.thing
-    if thing is None:
+    if thing is None:  # "put it down"
         return 0.0
 
     ahead, right = memory.offset(thing.cell)
@@ -144,7 +145,7 @@ def channel(subgoal: Subgoal, obs: object, info: dict[str, Any]) -> np.ndarray:
     verb = np.array(_VERBS) == subgoal.verb
     offset = np.array(memory.offset(cell))
     clipped = offset.clip(_ONE_HOT_OFFSETS[0], _ONE_HOT_OFFSETS[-1])
-    one_hot_offset = clipped[:, None] == _ONE_HOT_OFFSETS
+    one_hot_offset = clipped[:, None] == _ONE_HOT_OFFSETS  # [2, 7]
     return np.concatenate([verb, one_hot_offset, offset / 10], axis=None)
 
 

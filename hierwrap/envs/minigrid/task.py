@@ -1,4 +1,7 @@
-"""The entry point of ``HierMiniGrid-v0``, and rule-based planners for two of its levels."""
+"""The entry point of ``HierMiniGrid-v0``, and rule-based planners for two of its levels.
+
+A *level* is one of MiniGrid's environments. Its *mission* is the sentence that states the task.
+"""
 
 import re
 from functools import partial
@@ -67,6 +70,7 @@ def make(
 
 def locked_room(obs: object, info: dict[str, Any]) -> Subgoal:
     """Solve "get the red key from the blue room, unlock the red door and go to the goal"."""
+    # In the mission above, this finds "red" and "blue".
     key_colour, room_colour = re.findall(r"the (\w+) (?:key|room)", info["mission"])
     if info["memory"].held:
         return _first_offered(info, "go to goal", f"open {key_colour} door")
@@ -76,14 +80,14 @@ def locked_room(obs: object, info: dict[str, Any]) -> Subgoal:
 
 def put_next(obs: object, info: dict[str, Any]) -> Subgoal:
     """Solve "put the red ball next to the blue box"."""
-    moved, fixed = re.findall(r"the (\w+ \w+)", info["mission"])
+    moved, fixed = re.findall(r"the (\w+ \w+)", info["mission"])  # "red ball" and "blue box"
     if info["memory"].held == moved:
         return _first_offered(info, f"put it next to {fixed}")
     return _first_offered(info, "put it down", f"pick up {moved}")
 
 
 def _first_offered(info: dict[str, Any], *wanted: str) -> Subgoal:
-    """Return the first of the wanted subgoals that is an option, or else explore."""
+    """Return the first of the wanted subgoals that is an option. If none is, return "explore"."""
     offered = {str(subgoal): subgoal for subgoal in subgoals.options(None, info)}
     for text in wanted:
         if text in offered:
