@@ -1,4 +1,8 @@
-"""Cuts an episode into subgoals: by rule, or by a language model whose cuts are verified."""
+"""Cuts an episode into subgoals: by rule, or by a language model whose cuts are verified.
+
+A `Cut` is the number of steps taken when a subgoal ends, together with the subgoal's text. A
+subgoal is *of a known kind* if `read_subgoal` can parse it, and only those can be verified.
+"""
 
 import re
 from dataclasses import replace
@@ -26,9 +30,15 @@ _Run = list[tuple[int, ActionEffect]]
 
 
 def cut_by_rule(episode: Episode) -> Episode:
-    """End a subgoal at each `ActionEffect`. A whole walk, circuit or wait is one subgoal."""
+    """Return the episode with a subgoal that ends at each `ActionEffect`.
+
+    A whole walk, circuit or wait is one subgoal. Steps after the last effect get "finish the task".
+    """
     memories = memories_of(episode)
-    effects = [(end, memory.effect) for end, memory in enumerate(memories[1:], 1) if memory.effect]
+    effects = []
+    for steps_taken, memory in enumerate(memories[1:], start=1):
+        if memory.effect is not None:
+            effects.append((steps_taken, memory.effect))
     cuts = []
     for _, run in groupby(effects, key=lambda entry: entry[1].verb):
         cuts += _cut_run(list(run), memories)
@@ -38,7 +48,10 @@ def cut_by_rule(episode: Episode) -> Episode:
 
 
 def cut_by_llm(episode: Episode, llm: LLM, retries: int = 2) -> Episode:
-    """Ask a model for the cuts. If none of its replies passes, the rule cuts as ``"fallback"``."""
+    """Return the episode with the subgoals that a model gives it.
+
+    If every reply is rejected, the rule cuts it, and its ``subgoal_source`` is ``"fallback"``.
+    """
     step_lines = [
         f"{number}. {step.action} -> {step.observation[:80]!r}"
         for number, step in enumerate(episode.steps, 1)
@@ -56,6 +69,7 @@ def cut_by_llm(episode: Episode, llm: LLM, retries: int = 2) -> Episode:
 
 
 def _cut_run(run: _Run, memories: list[Memory]) -> list[Cut]:
+    """Return a run's cuts. A walk or a wait is named after its last effect."""
     last_end, last_effect = run[-1]
     if last_effect.verb in ("go to", "wait"):
         return [(last_end, str(last_effect))]
@@ -65,7 +79,7 @@ def _cut_run(run: _Run, memories: list[Memory]) -> list[Cut]:
 
 
 def _cut_wiring(run: _Run, after: Memory) -> list[Cut]:
-    """Return one subgoal if the connections close a circuit, or else one for each connection."""
+    """Return one subgoal if the connections close a circuit, and otherwise one for each."""
     cuts = []
     parts = []
     for end, effect in run:
@@ -80,7 +94,10 @@ def _cut_wiring(run: _Run, after: Memory) -> list[Cut]:
 
 
 def _read_cuts(reply: str, memories: list[Memory]) -> list[Cut]:
-    """Check that a reply's cuts cover the steps, and that subgoals of a known kind came true."""
+    """Return a reply's cuts, or raise `Rejection`.
+
+    The cuts must cover every step in order, and each subgoal of a known kind must have come true.
+    """
     cuts = []
     covered = 0
     total = len(memories) - 1

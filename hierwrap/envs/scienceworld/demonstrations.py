@@ -1,5 +1,8 @@
 """Training episodes from the simulator's gold paths.
 
+A *variation* is one numbered instance of a task. Its *gold path* is the list of actions with which
+the simulator's built-in solver plays it.
+
 `demonstrate` tidies a gold path, so that a model can learn it from what the agent sees. `perturb`
 adds the mistakes that offline RL learns from, and `tour` walks routes that no gold path takes.
 """
@@ -32,8 +35,11 @@ HOUSE = {
 }
 """The neighbours of each room. Only demonstrations know this, and an agent has to learn it."""
 
+# The start of an action that only looks or walks, such as "open door to kitchen".
 _WANDERING = re.compile(r"look around$|inventory$|open door |go to ")
+# Part of a reply to an action that changed nothing, such as "The door is already open."
 _NO_EFFECT = re.compile(r"already|No known action|into itself")
+# The action that brings about an effect, by the effect's verb.
 _PLAIN_WORDINGS = {
     "take": "pick up {thing}",
     "drop": "drop {thing}",
@@ -44,11 +50,12 @@ _PLAIN_WORDINGS = {
     "deactivate": "deactivate {thing}",
     "measure": "use thermometer on {thing}",
 }
+# Electrical parts, such as "red wire" and "blue light bulb". An indicator shows that current flows.
 _WIRE = r"\w+ wire"
 _BULB = r"\w+ light bulb"
 _INDICATOR = rf"{_BULB}|electric motor|electric buzzer"
 _MAX_REPLAYS = 8
-_ACTION_NOISE = 0.15
+_ACTION_NOISE = 0.15  # the chance of a random action before each step
 _TOUR_STOPS = 3
 
 
@@ -107,6 +114,7 @@ def perturb(env: ScienceWorld, demo: Episode, kind: str, rng: np.random.Generato
         is_fatal = index == fatal_index
         if is_fatal or rng.random() < _ACTION_NOISE:
             _act_at_random(recorder, step.subgoal, rng, focus=is_fatal)
+        # A random action may have left the room in which the demonstration took this step.
         _walk(recorder, memories[index].room.name, step.subgoal)
         if recorder.over:
             break
@@ -139,7 +147,7 @@ def _act_at_random(recorder: Recorder, subgoal: str, rng: np.random.Generator, f
 
 def _walk(recorder: Recorder, room: str, subgoal: str = "") -> None:
     """Walk to a room by the shortest way, and open the doors that are closed."""
-    for _ in range(2 * len(HOUSE)):
+    for _ in range(2 * len(HOUSE)):  # Each room takes at most two actions: opening and going.
         here = recorder.memory.room
         door = first_door(HOUSE, here.name, [room])
         if recorder.over or door is None:
@@ -149,7 +157,11 @@ def _walk(recorder: Recorder, room: str, subgoal: str = "") -> None:
 
 
 def _tidy(env: ScienceWorld, gold: Episode) -> Episode | None:
-    """Replay the moves that matter, by the shortest walks and in plain words where those work."""
+    """Replay the moves that matter, by the shortest walks and in plain words where those work.
+
+    When the simulator misreads a plain wording, the replay starts again with the solver's wording
+    in its place. Return the episode, or ``None`` if no replay scores 100.
+    """
     moves = _moves_that_matter(gold)
     for _ in range(_MAX_REPLAYS):
         recorder = start_recording(env, gold.task, gold.variation)
@@ -179,8 +191,8 @@ def _play_until_misread(recorder: Recorder, moves: Iterable[_Move]) -> str | Non
 def _moves_that_matter(gold: Episode) -> list[_Move]:
     """Return the gold path's actions, without its walking and those that changed nothing."""
     memories = memories_of(gold)
-    substitutes = _first_in_alphabet(memories, _WIRE, _WIRE)
-    substitutes.update(_first_in_alphabet(memories, _INDICATOR, _BULB))
+    substitutes = _first_in_alphabet(memories, drawn=_WIRE, substitute=_WIRE)
+    substitutes.update(_first_in_alphabet(memories, drawn=_INDICATOR, substitute=_BULB))
     next_actions = [step.action for step in gold.steps[1:]] + [""]
 
     moves = []
@@ -223,6 +235,7 @@ def _first_in_alphabet(memories: Sequence[Memory], drawn: str, substitute: str) 
 
 
 def _substitute(action: str, substitutes: dict[str, str]) -> str:
+    """Return an action in which each wire and indicator that has a substitute is replaced by it."""
     return re.sub(f"{_WIRE}|{_INDICATOR}", lambda name: substitutes.get(name[0], name[0]), action)
 
 

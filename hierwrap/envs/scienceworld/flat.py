@@ -1,4 +1,9 @@
-"""ScienceWorld as a plain Gymnasium environment, without subgoals."""
+"""ScienceWorld as a plain Gymnasium environment, without subgoals.
+
+Each task, such as "boil", has numbered *variations*, which differ in their objects and layout. A
+*split* is a range of variations. A *move* is the simulator's unit of time, and an action may take
+none or several.
+"""
 
 from collections.abc import Sequence
 from typing import Any
@@ -62,7 +67,7 @@ class ScienceWorld(gym.Env):
         self.tasks = task_names(task)
         check_choice("split", split, SPLITS)
         for name in self.tasks:
-            simplification_string(simplifications, name)
+            simplification_string(simplifications, name)  # raises if they do not suit the task
         if max_moves is not None:
             check_count("max_moves", max_moves)
         if render_mode not in (None, "ansi"):
@@ -70,7 +75,7 @@ class ScienceWorld(gym.Env):
         check_number("timeout", timeout)
         if timeout <= 0:
             raise InputError(f"timeout must be a positive number of seconds, not {timeout}.")
-        find_java()
+        find_java()  # A missing Java is reported now, and not at the first reset.
 
         self.split = split
         self.simplifications = simplifications
@@ -84,8 +89,8 @@ class ScienceWorld(gym.Env):
         self.observation_space = gym.spaces.Dict({key: FreeText(_MAX_TEXT_LENGTH) for key in keys})
         self.action_space = FreeText(MAX_ACTION_LENGTH)
         self._simulator: Simulator | None = None
-        self._running = False
-        self._look = ""
+        self._running = False  # whether an episode is in progress
+        self._look = ""  # the latest description of the room
 
     @property
     def simulator(self) -> Simulator:
@@ -101,7 +106,7 @@ class ScienceWorld(gym.Env):
         super().reset(seed=seed)
         self._running = False
         if self._simulator is not None and not self._simulator.jvm.running:
-            self.close()
+            self.close()  # The JVM has died, so the next use of the simulator must start another.
         self._task, self._variation = self._choose(options or {})
         simplifications = simplification_string(self.simplifications, self._task)
         description = self.simulator.load(self._task, self._variation, simplifications)
@@ -180,6 +185,7 @@ class ScienceWorld(gym.Env):
         return task, int(variation)
 
     def _observe(self, action: str, outcome: Outcome) -> tuple[dict[str, str], dict[str, Any]]:
+        """Add a step to the memory, and return its observation and its info."""
         text = outcome.observation[:_MAX_TEXT_LENGTH]
         self._look = outcome.look
         self._memory = self._memory.after(action, text, outcome.look, outcome.inventory)

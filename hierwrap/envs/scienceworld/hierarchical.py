@@ -1,4 +1,9 @@
-"""``HierScienceWorld-v0``: the flat environment and its parts, put together."""
+"""``HierScienceWorld-v0``: the flat environment and its parts, put together.
+
+A *view* is a way to write the prompts. In the *prepared* view, code parses and summarises what the
+agent has observed. A *raw* view shows only the game's words. A *variation* is one numbered instance
+of a task.
+"""
 
 from collections.abc import Sequence
 from typing import Any
@@ -106,6 +111,7 @@ def _translator_for(
     planner: PlannerLike, prompt: str | PromptWriter | None, constrain: bool | None, queue: bool
 ) -> ScienceWorldTranslator:
     """Return the prepared view's translator, with defaults that suit the kind of planner."""
+    # The kind is the start of a spec, such as "hf" in "hf:google/flan-t5-small".
     kind = planner.partition(":")[0] if isinstance(planner, str) else ""
     if not prompt:
         prompt = "short" if kind in ("hf", "lora") else "full"

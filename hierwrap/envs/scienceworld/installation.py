@@ -18,7 +18,7 @@ def check_java() -> list[Finding]:
 
 
 def java_program() -> str | None:
-    """Return the path of ``java`` on the ``PATH`` or else in ``JAVA_HOME``, if there is one."""
+    """Return the path of ``java``, or ``None``. The ``PATH`` is searched before ``JAVA_HOME``."""
     program = shutil.which("java")
     home = os.environ.get("JAVA_HOME")
     if program is None and home:

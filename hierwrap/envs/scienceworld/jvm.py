@@ -1,4 +1,7 @@
-"""A Java process that runs ScienceWorld's jar, and never outlives the Python that started it."""
+"""A Java process that runs ScienceWorld's jar, and never outlives the Python that started it.
+
+Python calls into it through Py4J, whose *gateway* is the connection over a local port.
+"""
 
 import os
 import subprocess
@@ -20,7 +23,7 @@ from hierwrap.envs.scienceworld.patch import CLASSES, write_patch
 _START_SECONDS = 60.0
 _OPTIONS = (
     "-XX:+IgnoreUnrecognizedVMOptions",
-    "-Xms320m",
+    "-Xms320m",  # The heap starts at its largest size.
     "-Xmx320m",
     "-Xmn200m",  # Nearly all objects die within an episode.
     "-XX:+UseSerialGC",
@@ -88,6 +91,7 @@ class Jvm:
             self._gateway.close()
 
     def _diagnose(self, error: Py4JError) -> str:
+        """Return what went wrong, as words that complete the sentence "ScienceWorld ..."."""
         if isinstance(error, Py4JJavaError):
             return f"raised {error.java_exception.toString()}"
         if isinstance(getattr(error, "cause", None), TimeoutError):
@@ -121,6 +125,8 @@ class _Client(GatewayClient):
 
 
 class _Gateway(JavaGateway):
+    """A gateway that sends its commands through `_Client`."""
+
     def __init__(self, parameters: GatewayParameters, process: subprocess.Popen[str]) -> None:
         self._process = process
         super().__init__(gateway_parameters=parameters)
@@ -141,9 +147,10 @@ def find_java() -> str:
 
 
 def _launch(patch_folder: str) -> subprocess.Popen[str]:
+    """Start Java, with the patched classes ahead of the jar's on the class path."""
     class_path = os.pathsep.join([patch_folder, find_jar_path(), JAR_PATH])
     # Its standard input closes however this interpreter ends, and the JVM then exits.
-    server = ["py4j.GatewayServer", "--die-on-broken-pipe", "--enable-auth", "0"]
+    server = ["py4j.GatewayServer", "--die-on-broken-pipe", "--enable-auth", "0"]  # 0: any port
     return subprocess.Popen(
         [find_java(), *_OPTIONS, "-classpath", class_path, *server],
         # The simulator keeps object_type_ids.tsv in its folder, and writes it where it is missing.
@@ -157,6 +164,7 @@ def _launch(patch_folder: str) -> subprocess.Popen[str]:
 
 
 def _connect(process: subprocess.Popen[str], timeout: float) -> JavaGateway:
+    """Return a gateway to a new process, which first prints its port and its access token."""
     assert process.stdout is not None
     watchdog = threading.Timer(_START_SECONDS, process.kill)
     watchdog.start()

@@ -21,11 +21,14 @@ Link = tuple[str, str]
 """Two connected terminals, such as ``("anode on battery", "terminal 1 on red wire")``."""
 
 _MAX_EFFECTS = 64
+# A loop is an action and its observation that occur 3 times within the last 8 steps.
 _LOOP_WINDOW = 8
 _LOOP_REPEATS = 3
 # The simulator reports these with a thing's inner name: "dove" for what it lists as "dove egg".
 _VERBS_WITH_INNER_NAMES = ("take", "drop", "put", "focus on", "measure")
+# One numbered reading of an ambiguous action: a line such as "0:", a tab and "open door".
 _CHOICE = re.compile(r"^\d+:\t(.*)$", re.MULTILINE)
+# The part in "(disconnecting red wire)" or in "red wire has been disconnected".
 _UNPLUGGED = re.compile(r"\(disconnecting (.+?)\)|^(.+?) has been disconnected")
 
 
@@ -97,7 +100,10 @@ class Memory:
         )
 
     def seen_as(self, name: str) -> str:
-        """Return the listed name of a thing in reach if exactly one fits, or else ``name``."""
+        """Return the listed name of a thing in reach if exactly one fits, and otherwise ``name``.
+
+        For example, "pot" becomes "metal pot". An exact match wins over the other names that fit.
+        """
         fitting = {thing.name for thing in self.in_reach if same_thing(thing.name, name)}
         exact = {listed for listed in fitting if listed.lower() == name.lower()}
         best = exact or fitting
@@ -149,11 +155,13 @@ class Memory:
         return effect
 
     def _room_after(self, effect: ActionEffect | None) -> Room:
+        """Return the agent's room after a step that came without a description of it."""
         if effect and effect.verb == "go to":
             return self.visited.get(effect.thing, Room(effect.thing))
         return self.room
 
     def _links_after(self, effect: ActionEffect | None, observation: str) -> tuple[Link, ...]:
+        """Return the links with a new connection added, or those of unplugged parts removed."""
         if effect and effect.verb == "connect":
             link = (effect.thing, effect.target)
             return self.links if link in self.links else (*self.links, link)

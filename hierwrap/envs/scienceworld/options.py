@@ -10,16 +10,22 @@ from typing import Any
 from hierwrap.envs.scienceworld.memory import Memory
 from hierwrap.envs.scienceworld.parsing import ROOMS, ActionEffect, Thing, read_subgoal
 
+# These four sort things by their names. A vessel is what things can be put in ("metal pot"). A
+# switched thing can be activated ("stove"). A polarized part has an anode and a cathode ("red light
+# bulb"). A readable thing holds a text ("recipe").
 _VESSEL = re.compile(r"\b(?:box|pot|cup|bowl|jug|sink|stove|oven|freezer|fridge|furnace|plane)\b")
 _SWITCHED = re.compile(r"\b(?:stove|oven|sink|furnace|stopwatch|generator|switch)$")
 _POLARIZED = re.compile(r"\b(?:battery|bulb|motor|buzzer|generator|panel)$")
 _READABLE = re.compile(r"\b(?:recipe|instructions)\b")
-_CONNECTION = re.compile(r"connect (.+) to (.+)")
+_CONNECTION = re.compile(r"connect (.+) to (.+)")  # "connect battery anode to red wire terminal 1"
 _VESSELS_PER_THING = 2
 
 
 def subgoal_options(memory: Memory, limit: int = 32) -> list[str]:
-    """Return up to ``limit`` subgoals: the rooms, and then the things, the task's first."""
+    """Return up to ``limit`` subgoals, without those that the memory's effects show as done.
+
+    Those about rooms come first, then those about things that the task mentions, and then the rest.
+    """
     known_rooms = {door for room in memory.visited.values() for door in room.doors}
     options = [
         f"go to {room}"
@@ -82,6 +88,7 @@ def executor_options(memory: Memory, subgoal: str) -> list[str]:
     for name in names:
         if name in subgoal or name in containers:
             actions += [f"move {name} to {vessel}" for vessel in vessels if vessel != name]
+    # A connection may name its two ends in either order.
     actions += [_CONNECTION.sub(r"connect \2 to \1", action) for action in actions]
     actions = list(dict.fromkeys(actions))
 
@@ -137,6 +144,10 @@ def _wiring(memory: Memory) -> Iterator[str]:
 
 
 def _free_terminals(name: str, used: set[str]) -> list[str]:
+    """Return a part's unconnected terminals, named as in an action: "battery anode".
+
+    ``used`` names them as the simulator's reports do: "anode on battery".
+    """
     terminals = ("anode", "cathode") if _POLARIZED.search(name) else ("terminal 1", "terminal 2")
     return [f"{name} {terminal}" for terminal in terminals if f"{terminal} on {name}" not in used]
 

@@ -2,6 +2,9 @@
 
 The methods go into private copies of two class files, and the installed jar is never changed.
 `_ClassFile` knows just enough of the format (JVM specification, chapter 4) to set one method.
+
+Signatures are the JVM's descriptors (section 4.3): the arguments in brackets, and then the result.
+``I`` is an int, ``J`` a long, ``Lname;`` an object and ``[`` an array, so ``()J`` returns a long.
 """
 
 import struct
@@ -16,6 +19,7 @@ _SET = "scala/collection/immutable/Set"
 CLASSES = (_OBJECT, _PARSER)
 """The patched classes."""
 
+# The words that the parser drops from a name, and a double space.
 # Each comes twice, because one pass misses a second occurrence that shares a space with the first.
 _FILLERS = 2 * ("  ", " a ", " an ", " the ")
 
@@ -42,6 +46,7 @@ _INTERFACE_METHOD_TAG = 11
 _NAME_AND_TYPE_TAG = 12
 _ENTRY_BYTES = {3: 5, 4: 5, 5: 9, 6: 9, 7: 3, 8: 3, 9: 5, 10: 5, 11: 5, 12: 5, 15: 4, 16: 3, 18: 5}
 
+# A class file begins with a magic number and a version, and then the constant pool's count.
 _POOL_COUNT_OFFSET = 8
 _POOL_OFFSET = 10
 _PUBLIC = 1
@@ -128,13 +133,18 @@ class _ClassFile:
     def call_interface(self, interface: str, name: str, signature: str, arguments: int) -> bytes:
         """Return the instruction that calls a method of an interface."""
         method = self._add_method(_INTERFACE_METHOD_TAG, interface, name, signature)
+        # The operands are the method, the number of arguments with the receiver, and a fixed 0.
         return _INVOKEINTERFACE + struct.pack(">HBB", method, 1 + arguments, 0)
 
     def with_method(self, name: str, signature: str, instructions: list[bytes]) -> bytes:
-        """Return the class file with a public method, free of branches, in place of a namesake."""
+        """Return the class file with a new public method, which replaces any of the same name.
+
+        The instructions must not branch, because no stack map is written for them.
+        """
         new_method = self._encode_method(name, signature, b"".join(instructions))
 
-        # The pool is followed by the flags, the class, its parent, and then three tables.
+        # The pool is followed by the flags, the class, its parent (2 bytes each), and then the
+        # tables of interfaces, fields and methods. Each table starts with a count of 2 bytes.
         interfaces_start = self._pool_end + 6
         fields_start = interfaces_start + 2 + 2 * self._read_int(interfaces_start)
         _, methods_start = self._read_members(fields_start)
@@ -185,11 +195,12 @@ class _ClassFile:
         while index < self._next_constant:
             tag = self._data[offset]
             if tag == _UTF8_TAG:
-                size = 3 + self._read_int(offset + 1)
+                size = 3 + self._read_int(offset + 1)  # The tag and the length take 3 bytes.
                 self._texts[index] = self._data[offset + 3 : offset + size]
             else:
                 size = _ENTRY_BYTES[tag]
             offset += size
+            # A long or a double takes up two indices.
             index += 2 if tag in (_LONG_TAG, _DOUBLE_TAG) else 1
         return offset
 
@@ -198,6 +209,8 @@ class _ClassFile:
         members = []
         offset = table_start + 2
         for _ in range(self._read_int(table_start)):
+            # A member starts with its flags, name, signature and count of attributes, 2 bytes each.
+            # An attribute starts with its name (2 bytes) and the length of its body (4 bytes).
             member_start = offset
             attribute_count = self._read_int(member_start + 6)
             offset += 8

@@ -21,8 +21,11 @@ PromptWriter = Callable[[Memory, str], str]
 PROMPTS: dict[str, PromptWriter] = {"short": planner_prompt, "full": full_planner_prompt}
 
 _PROMPT_VERSION = 1
+# The "thing" in "First, focus on the thing."
 _FOCUS = re.compile(r"(?:First|Next|Then), focus on (?:the |an? )?([^.]+)\.")
+# The box and the room in "move it to the red box in the kitchen."
 _DELIVERY = re.compile(r"move it to the (\w+ box) in the ([\w ]+)\.")
+# A name that starts with one of these words stands for a kind of thing, and not for one object.
 _CATEGORIES = ("thing", "substance", "seed", "animal")
 _FINISH = "finish the task"
 
@@ -46,6 +49,7 @@ class ScienceWorldTranslator:
         self._write_prompt = prompt
         self._constrain = constrain
         self._queue = queue
+        # The template is never sent to a model. It goes into a run's fingerprint.
         self.template = f"scienceworld {name_of(prompt)} {_PROMPT_VERSION} {constrain} {queue}"
 
     def prompt(self, situation: Situation) -> str:
@@ -58,6 +62,7 @@ class ScienceWorldTranslator:
         return [option for option in options if option != _given_up(situation)]
 
     def read(self, reply: str, situation: Situation) -> Plan:
+        """Return a reply's subgoal, or with ``queue`` a list of them. It may raise `Rejection`."""
         subgoals = [str(read_subgoal(text) or text) for text in split_subgoals(reply)]
         if not self._queue and len(set(subgoals)) > 1:
             raise Rejection("It had several subgoals, where one was asked for.")
@@ -67,7 +72,7 @@ class ScienceWorldTranslator:
 
 
 def _given_up(situation: Situation) -> str:
-    """Return the previous subgoal if it ran out of steps or got stuck, or else ""."""
+    """Return the previous subgoal if it ran out of steps or got stuck, and otherwise ""."""
     if situation.history and situation.history[-1].ending in (Ending.EXPIRED, Ending.STUCK):
         return str(situation.previous)
     return ""
@@ -87,6 +92,8 @@ class RulePlanner:
 
 def first_door(doors: Mapping[str, Sequence[str]], start: str, goals: Sequence[str]) -> str | None:
     """Return the first room on a shortest way from ``start`` to any goal other than itself.
+
+    The result is ``None`` if no such goal can be reached.
 
     Args:
         doors: The neighbours of each room.

@@ -1,5 +1,6 @@
 """The prompts of the prepared view, for the planner and the executor, in datasets and in play.
 
+In the *prepared* view, code summarises the agent's `Memory`, where a raw view would quote the game.
 A prompt is a row of named fields, such as ``Room: kitchen``, and leaves out those that are empty.
 Each field has a limit in characters, so no prompt grows with the episode. The shipped adapters
 were trained on this exact wording.
@@ -19,14 +20,20 @@ from hierwrap.envs.scienceworld.parsing import (
 )
 
 _ABBREVIATIONS = [
+    # Patterns and their replacements, which shorten a task's text in this order.
+    # "the tin is at 50.0 degrees celsius" becomes "tin is at 50".
     (r"Your task is to | degrees celsius|(?<=\d)\.0\b|\b(?:[Tt]he|an?) |a\(n\) |'", ""),
+    # "tin, which is located around kitchen" becomes "tin in kitchen".
     (r"(?:, which)? (?:is|are) located (?:around|in)", " in"),
+    # "If tin temperature is above 50" becomes "If above 50".
     (r"If [^.]*? is (above|below|electrically)", r"If \1"),
+    # "If above 50, place it in red box" becomes "If above 50, in red box".
     (r"(?:First|Next|Then), |electrically |place it ", ""),
+    # "red box. If below 50, in green box" becomes "red box, else in green box".
     (r"\. If (?:below|nonconductive)[^,]*,", ", else"),
 ]
-_FOCUSED = re.compile(r"[Ff]ocus on ([^.,]+)\.")
-_THRESHOLD = re.compile(r"(-?\d+(?:\.\d+)?) degrees")
+_FOCUSED = re.compile(r"[Ff]ocus on ([^.,]+)\.")  # the "tin" in "focus on tin."
+_THRESHOLD = re.compile(r"(-?\d+(?:\.\d+)?) degrees")  # the "-10.0" in "-10.0 degrees"
 # Every house has these. They are listed only when asked about, or when switched on.
 _FURNISHINGS = re.compile(
     r"(?:\w+ )*(?:chair|table|counter|drawer|cupboard|closet|freezer|fridge|oven|stove|sink|bed"
@@ -34,7 +41,7 @@ _FURNISHINGS = re.compile(
     r"|banana|potato|red apple|cup|jar|axe|shovel|wood|water|lighter|soap|stopwatch|jug|mattress"
     r"|sodium chloride|thermometer|battery|switch|metal pot|motor|buzzer)|orange"
 )
-_INTERCHANGEABLE = re.compile(r".* (wire|bulb)")
+_INTERCHANGEABLE = re.compile(r".* (wire|bulb)")  # "red wire", "blue light bulb"
 _STOP_WORDS = frozenset({"in", "on", "to", "a", "of", "it", "is", "and", "if"})
 _INSTRUCTION = (
     "You plan for an agent in a text game about science. Focusing on a wrong thing fails the task. "
@@ -43,7 +50,8 @@ _INSTRUCTION = (
     "read X."
 )
 
-# How much a thing matters to a task or a subgoal.
+# How much a thing matters to a task or a subgoal. A thing is named if that text has all the words
+# of its name, and related if it has two or more. Furnishings are ordinary unless they are named.
 _SWITCHED_ON = 3
 _NAMED = 2
 _RELATED = 1
@@ -78,7 +86,7 @@ def executor_prompt(memory: Memory, subgoal: str) -> str:
     fields = {"Goal": subgoal[:200]}
     wanted = read_subgoal(subgoal)
     if wanted is None:
-        fields["See"] = _list_things(memory.in_reach, _keywords(subgoal), 120, least=_RELATED)
+        fields["See"] = _list_things(memory.in_reach, _keywords(subgoal), limit=120, least=_RELATED)
     elif wanted.verb == "go to":
         fields["Room"] = memory.room.name
         fields["Doors"] = _list_doors(memory.room, wanted.thing)
@@ -97,7 +105,7 @@ def full_planner_prompt(memory: Memory, failed: str = "") -> str:
     keywords = _keywords(memory.task)
     here = [_label(thing, with_state=bool(_keywords(thing.name))) for thing in memory.room.things]
     elsewhere = (
-        f"{name} ({_list_things(room.things, keywords, 160)})"
+        f"{name} ({_list_things(room.things, keywords, limit=160)})"
         for name, room in memory.visited.items()
         if name != memory.room.name
     )
@@ -108,7 +116,7 @@ def full_planner_prompt(memory: Memory, failed: str = "") -> str:
         "Doors to": _join(memory.room.doors, 120),
         "Holding": _join([thing.name for thing in memory.held], 300),
         "Seen before": _join(elsewhere, 1200),
-        "Done": _list_effects(memory, 800),
+        "Done": _list_effects(memory, limit=800),
         "Last action": _last_step(memory),
         "Just given up": failed[:200],
     }
@@ -128,7 +136,9 @@ def summary(memory: Memory) -> str:
 
 
 def subject(task: str) -> str:
-    """Return the thing that a task is about, or "": one to focus on, that is named twice.
+    """Return the thing that a task is about, or "" if there is none.
+
+    It is the first thing that the task asks to focus on and mentions more than once.
 
     >>> subject("Your task is to heat the tin. First, focus on the stove. Next, focus on the tin.")
     'tin'
@@ -144,7 +154,7 @@ def _flat_prompt(memory: Memory) -> str:
     """Return the question for an agent without a planner, which needs both roles' fields."""
     fields = _progress(memory)
     fields["Doors"] = _list_doors(memory.room)
-    if memory.links or "focus" in _list_effects(memory, 80):
+    if memory.links or "focus" in _list_effects(memory, limit=80):
         fields.update(_wiring(memory))
     if not _was_routine(memory):
         fields["Last"] = _last_step(memory)
@@ -198,6 +208,7 @@ def _short_task(task: str) -> str:
 
 
 def _keywords(text: str) -> frozenset[str]:
+    """Return a text's words in lower case, without the stop words."""
     return frozenset(re.findall(r"\w+", text.lower())) - _STOP_WORDS
 
 
@@ -205,11 +216,12 @@ def _keywords(text: str) -> frozenset[str]:
 
 
 def _sight(memory: Memory) -> dict[str, str]:
+    """Return the fields for the room, and for the notable things in it and in the inventory."""
     keywords = _keywords(_short_task(memory.task))
     return {
         "Room": memory.room.name,
-        "See": _list_things(memory.room.things, keywords, 110),
-        "Have": _list_things(memory.held, keywords, 60),
+        "See": _list_things(memory.room.things, keywords, limit=110),
+        "Have": _list_things(memory.held, keywords, limit=60),
     }
 
 
@@ -285,7 +297,8 @@ def _label(thing: Thing, with_state: bool = False) -> str:
 
 
 def _progress(memory: Memory, effects: int = 2) -> dict[str, str]:
-    return {**_sight(memory), "Done": _list_effects(memory, 65 * effects, most=effects)}
+    """Return `_sight`'s fields, and the latest ``effects`` runs of effects as "Done"."""
+    return {**_sight(memory), "Done": _list_effects(memory, limit=65 * effects, most=effects)}
 
 
 def _list_effects(memory: Memory, limit: int, most: int = 64) -> str:
@@ -316,7 +329,10 @@ def _describe_run(run: list[ActionEffect], task: str) -> str:
 
 
 def _finding(effect: ActionEffect, task: str) -> str:
-    """Return what an effect revealed. Small models cannot compare numbers, so this does."""
+    """Return what an effect revealed. A temperature is compared with the task's threshold.
+
+    The comparison is spelled out, as in "62, above", because small models cannot compare numbers.
+    """
     threshold = _THRESHOLD.search(task)
     if effect.verb == "measure" and threshold:
         side = "above" if float(effect.note) > float(threshold[1]) else "below"
@@ -338,6 +354,7 @@ def _was_routine(memory: Memory) -> bool:
 
 
 def _last_step(memory: Memory) -> str:
+    """Describe the last step, or list the readings of an ambiguous action. A walk gives ""."""
     if memory.choices:
         readings = [choice.partition(" (")[0] for choice in memory.choices]
         numbered = [f"{number} {reading}" for number, reading in enumerate(readings)]

@@ -1,4 +1,8 @@
-"""The evaluation protocols under which papers publish ScienceWorld scores."""
+"""The evaluation protocols under which papers publish ScienceWorld scores.
+
+Multi², Glider and SwiftSage are published language agents, and each protocol is named after the one
+whose evaluation it follows. ``docs/environments/scienceworld.md`` lists the differences.
+"""
 
 from dataclasses import dataclass
 
@@ -24,6 +28,7 @@ _MULTI2_TOPICS = ("Electricity", "Measurement", "Classification")
 _MULTI2_TASKS = {
     task: topic for task, topic in TOPICS.items() if topic in _MULTI2_TOPICS or "lifespan" in task
 }
+# "multi2-all" reports the 7 "find-" and "lifespan-" tasks as one topic, and the rest as another.
 _MULTI2_GROUPS = {
     task: "The 7" if task.startswith(("find-", "lifespan-")) else "The other 23" for task in TOPICS
 }

@@ -1,4 +1,8 @@
-"""ScienceWorld as a `TextTask` under a raw view, for models that read only the game's words."""
+"""ScienceWorld as a `TextTask` under a raw view, for models that read only the game's words.
+
+A *raw* view puts the observations into the prompts unparsed. In the *prepared* view of `task`, code
+parses and summarises them.
+"""
 
 import re
 from collections.abc import Sequence
@@ -14,9 +18,10 @@ from hierwrap.envs.text.raw_view import RAW_PROMPTS, find_raw_prompts
 from hierwrap.envs.text.task import Augment, Reword
 
 _COLOURS = ("red", "green", "blue", "orange", "yellow", "black", "purple", "violet")
-_COLOURED_THING = re.compile(rf"\b({'|'.join(_COLOURS)}) (box|wire|light bulb)")
+_COLOURED_THING = re.compile(rf"\b({'|'.join(_COLOURS)}) (box|wire|light bulb)")  # "red box"
+# The "apple" in "to grow an apple plant", or the "frog" in "life stages of the frog,".
 _SPECIES = re.compile(r"(?:to grow an?|life stages of the) (.+?)(?: plant|[.,])")
-_LONGEST_PLAN = 14
+_LONGEST_PLAN = 14  # in subgoals
 
 
 def text_task(prompt: str = "short") -> ScienceWorldTask:
@@ -45,11 +50,16 @@ class RawScienceWorldTask(ScienceWorldTask):
 
 
 class _RawTraining(ScienceWorldTraining):
+    """How a raw view's episodes become training samples. `TrainingHooks` explains the methods."""
+
     def is_learnable(self, episode: Episode, review: bool) -> bool:
         return episode.is_demonstration
 
     def plans(self, subgoals: Sequence[str]) -> list[range]:
-        """End a plan at each subgoal whose outcome the planner has to read."""
+        """Return the spans of subgoals that the planner learns to give in one reply.
+
+        A span ends at each subgoal whose outcome the planner has to read before it can go on.
+        """
         plans = []
         start = 0
         for end, subgoal in enumerate(subgoals, 1):
@@ -80,6 +90,7 @@ class _RawTraining(ScienceWorldTraining):
 def _rename_and_recolour(
     augment: Augment, episode: Episode, prompt: str, rng: np.random.Generator
 ) -> Reword:
+    """Return a function that rewords a text as ``augment`` does, and then shuffles its colours."""
     new_colours = dict(zip(_COLOURS, rng.permutation(_COLOURS), strict=True))
     rename = augment(episode, prompt, rng)
 

@@ -2,6 +2,9 @@
 
 The task's text narrows down the variations. Where both a test variation and another have that
 text, the things that the episode saw decide.
+
+A *variation* is one numbered instance of a task, and a `Job` is the pair of the two. The *house* is
+all the rooms of a variation.
 """
 
 from collections import defaultdict
@@ -23,20 +26,30 @@ class Recognizer:
 
     def __init__(self, world: ScienceWorld) -> None:
         self._world = world
+        # By task: the words that describe its variation 0.
         self._first_descriptions: dict[str, list[str]] = {}
+        # By task, and then by description: the variations that have this description.
         self._descriptions: dict[str, dict[str, list[int]]] = {}
+        # By an episode's description: the jobs that it may come from.
         self._jobs: dict[str, list[Job]] = {}
         self._house_words: dict[Job, set[str]] = {}
 
     def leak(self, episode: Episode) -> Leak | None:
-        """An episode is test data if a test variation fits it better than any other does."""
+        """Return why an episode must not be trained on, or ``None`` if it may be.
+
+        An episode is test data if a test variation fits it better than any other does.
+        """
         text = _words(episode.description)
         if text not in self._jobs:
             self._jobs[text] = self._jobs_described_by(text)
         jobs = self._jobs[text]
         if not jobs:
             return Leak.UNREADABLE
-        tested = [job for job in jobs if job[1] in self._world.variations(job[0], "test")]
+        tested = [
+            (task, variation)
+            for task, variation in jobs
+            if variation in self._world.variations(task, "test")
+        ]
         others = [job for job in jobs if job not in tested]
         if not tested:
             return None
@@ -94,12 +107,15 @@ class Recognizer:
         """Return the words in the descriptions of all of a variation's rooms."""
         if job not in self._house_words:
             simulator = self._world.simulator
-            simulator.load(*job, "teleportAction,openContainers")
+            simulator.load(*job, simplifications="teleportAction,openContainers")
             looks = [simulator.step(f"teleport to {room}").look for room in ROOMS]
             self._house_words[job] = set(_words(" ".join(looks)).split())
         return self._house_words[job]
 
 
 def _words(text: str) -> str:
-    """Most published datasets come from ScienceWorld 1.1, which spells it "green house"."""
+    """Return `words_of` a text, with one spelling of "greenhouse".
+
+    Most published datasets come from ScienceWorld 1.1, which spells it "green house".
+    """
     return words_of(text).replace(" green house ", " greenhouse ")

@@ -70,7 +70,10 @@ def achievement(subgoal: str, memory: Memory) -> ActionEffect | None:
 
 
 def _connection(wanted: ActionEffect, memory: Memory) -> ActionEffect | None:
-    """Return the connection of the wanted parts, if they are joined. A circuit must be closed."""
+    """Return the connection of the wanted parts, or ``None`` if they are not joined.
+
+    A circuit must also be closed, so that every part in it has two terminals in use.
+    """
     wants_circuit = wanted.target == CIRCUIT
     names = wanted.thing.replace(" and ", ", ").split(", ")
     if not wants_circuit:
@@ -79,7 +82,7 @@ def _connection(wanted: ActionEffect, memory: Memory) -> ActionEffect | None:
 
     for component in _connected_components(memory.links):
         parts_by_name = [{part for part in component if _means(name, part)} for name in names]
-        if not all(parts_by_name):
+        if not all(parts_by_name):  # Some name means no part of this component.
             continue
         if not wants_circuit:
             return ActionEffect("connect", ", ".join(sorted(set.union(*parts_by_name))))

@@ -2,6 +2,10 @@
 
 They give the same worlds and observations as the stock Python wrapper, and skip the work whose
 results the environment does not use.
+
+"Stock" means as the ``scienceworld`` package ships it. A *variation* is one numbered instance of a
+task. A *family* is the Scala class that builds one or more related tasks. Scala's tuples give their
+items as ``_1()`` and ``_2()``.
 """
 
 from collections.abc import Iterator
@@ -62,6 +66,7 @@ class Simulator:
         self._score = 0
         self._completed = False
         self._splits: dict[tuple[str, str], range] = {}
+        # By task: the name of its family, and the function that builds the family.
         self._families: dict[str, tuple[str, _Scala]] = {}
 
     def variations(self, task: str, split: str) -> range:
@@ -76,10 +81,11 @@ class Simulator:
     def load(self, task: str, variation: int, simplifications: str) -> str:
         """Build the world that the stock ``load`` builds, and return its task description."""
         with self.jvm.guard():
-            self._build_family(task, variation)
+            self._build_family(task, seed=variation)
             house = self._build_house(variation)
             universe = house._1()
             agent = house._2()
+            # The result is a pair: the task, if it could be set up, and an error message.
             goals = self._maker.doTaskSetup(task, variation, universe, agent)
             if goals._1().isEmpty():
                 raise SimulatorError(f"ScienceWorld cannot load {task} {variation}: {goals._2()}")
@@ -97,6 +103,7 @@ class Simulator:
                 text = self._api.step(action)
             else:
                 # Printing the Scala tuple takes one call, and fetching its fields would take three.
+                # It prints as "(The door is now open.,0.25,false)".
                 printed = self._world.step(action).toString()
                 text, score, completed = printed[1:-1].rsplit(",", 2)
                 self._score = round(100 * float(score))
@@ -144,7 +151,10 @@ class Simulator:
 
     @contextmanager
     def _spare_generator(self) -> Iterator[None]:
-        """Keep a listing, which draws random numbers, from changing what happens next."""
+        """Swap Scala's random generator for a spare one, for as long as the block runs.
+
+        Listing the valid actions draws random numbers, which would change what happens next.
+        """
         field = self.jvm.classes.Class.forName("scala.util.Random").getDeclaredField("self")
         field.setAccessible(True)
         generator = field.get(self._random)

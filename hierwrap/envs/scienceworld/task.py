@@ -1,6 +1,10 @@
 """ScienceWorld as a `TextTask` under the prepared view, whose prompts are written by fixed code.
 
 `raw_task` has the task for models that read only the game's words.
+
+A *variation* is one numbered instance of a task, and a `Job` is the pair of the two. A *gold path*
+is the simulator's own solution of a variation. `hierwrap.envs.text.task` documents the methods that
+the classes here override.
 """
 
 import re
@@ -38,9 +42,10 @@ from hierwrap.envs.text.task import (
     TrainingHooks,
 )
 
-# In a longer one the solver gives up on its experiment, and answers from hidden knowledge.
+# In a longer demonstration the solver gives up on its experiment and answers from hidden knowledge.
 _LONGEST_DEMONSTRATION = 50
 _TOUR_TASK = "find-plant"
+# The start of a room's description, as in "This room is called the kitchen."
 _ROOM_DESCRIPTION = re.compile(r"This (?:room|outside location) is called ")
 
 
@@ -128,7 +133,10 @@ class PreparedPrompts:
         return executor_options(memory, subgoal)
 
     def repeated(self, memory: Memory) -> set[str]:
-        """Waiting and measuring are meant to recur, and so are left out."""
+        """Return the recent actions that gave the same observation more than once.
+
+        Waiting and measuring are meant to recur, and so are left out.
+        """
         actions = set()
         for (action, observation), count in Counter(memory.recent).items():
             if count == 1:
@@ -145,7 +153,7 @@ class ScienceWorldTraining(TrainingHooks):
     count_repeats = False  # The shipped adapters were trained so.
 
     def reached(self, episode: Episode) -> list[bool]:
-        """Check each subgoal against what the agent observed, where it is of a known kind."""
+        """Return, for each step, whether it ended a subgoal that was achieved."""
         memories_after = memories_of(episode)[1:]
         by_default = super().reached(episode)
         return [
@@ -157,9 +165,10 @@ class ScienceWorldTraining(TrainingHooks):
         return episode.score < 0 or episode.score >= 100
 
     def is_learnable(self, episode: Episode, review: bool) -> bool:
-        """Until the review, leave out episodes that focus on a thing that no prompt shows.
+        """Return whether to clone an episode. ``review`` marks the planner's second cloning.
 
-        The planner must first learn to copy names from its prompt.
+        Until the review, episodes that focus on a thing that no prompt shows are left out, because
+        the planner must first learn to copy names from its prompt.
         """
         if not episode.is_demonstration:
             return False
@@ -170,7 +179,10 @@ class ScienceWorldTraining(TrainingHooks):
         return review or _focuses_on_shown_things(episode)
 
     def skill(self, subgoal: str) -> str:
-        """Routes and circuits take practice. Most other subgoals only need rewording."""
+        """Return a subgoal's family: "go", "connect" or "other".
+
+        Routes and circuits take practice. Most other subgoals only need rewording into an action.
+        """
         verb = super().skill(subgoal)
         return verb if verb in ("go", "connect") else "other"
 
@@ -181,7 +193,10 @@ class ScienceWorldTraining(TrainingHooks):
         return [self._tour((_TOUR_TASK, variation), rng) for variation in variations]
 
     def augment(self, demonstrations: Sequence[Episode]) -> Augment | None:
-        """Rename the task's subject to a thing that some demonstration starts or ends beside."""
+        """Return an `Augment` that renames the task's subject, or ``None`` if no name is known.
+
+        The new name is that of a thing that some demonstration starts or ends beside.
+        """
         names: set[str] = set()
         for demo in demonstrations:
             memories = memories_of(demo)
@@ -250,6 +265,10 @@ def rename_subject(
 
 
 def _is_achieved(subgoal: str, after: Memory, default: bool) -> bool:
+    """Return whether a subgoal came true, given the memory after its last step.
+
+    A subgoal that cannot be parsed counts if it is the text of the last effect, or by ``default``.
+    """
     if read_subgoal(subgoal):
         return holds(subgoal, after)
     return default or subgoal == str(after.effect)

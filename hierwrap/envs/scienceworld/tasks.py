@@ -1,4 +1,7 @@
-"""The names of ScienceWorld's tasks and simplifications, and checks of those that a user gives."""
+"""The names of ScienceWorld's tasks and simplifications, and checks of those that a user gives.
+
+A *simplification* is an aid that the simulator offers, such as starting with all doors open.
+"""
 
 from collections.abc import Sequence
 
@@ -52,6 +55,7 @@ def simplification_string(simplifications: str | Sequence[str], task: str) -> st
 
 
 def _listed(argument: str, names: str | Sequence[str]) -> list[str]:
+    """Return the names in a list or between commas. ``argument`` is only for the error's text."""
     if not isinstance(names, Sequence):
         raise InputError(f"`{argument}` takes a name or a list of names, not {names!r}.")
     parts = names.split(",") if isinstance(names, str) else map(str, names)
