@@ -2,6 +2,9 @@
 
 ``spatial_parts`` is for an environment that builds a ``SpatialScene`` itself, as VMAS's do.
 ``plane_options`` builds that scene for a user's environment, from two or three functions.
+
+A *scene* is the state of all worlds at one step, as the hierarchy's parts see it. A *stride* is the
+distance from an agent to a subgoal that names a direction.
 """
 
 from collections.abc import Callable, Mapping
@@ -143,16 +146,16 @@ class _UserObstacles:
         if self.is_free is None:
             return clear
 
-        points = sample_lines(starts, ends)
+        points = sample_lines(starts, ends)  # [n, k, samples, 2]
         for world in np.unique(worlds):
             first_agent = self.scene.present[world].argmax()
             obs, info = self.scene.view(world, first_agent)
-            rows = worlds == world
-            free = to_numpy(self.is_free(points[rows], obs, info))
+            in_world = worlds == world
+            free = to_numpy(self.is_free(points[in_world], obs, info))
             if free.dtype != bool:
                 # Refuse other numbers: a distance to the nearest wall would count as "free".
                 as_flags("is_free", free.ravel().tolist())
-            clear[rows] = free.all(axis=-1)
+            clear[in_world] = free.all(axis=-1)
         return clear
 
 
@@ -167,7 +170,7 @@ def _collect_points(name: str, function: PointOf, scene: Scene) -> np.ndarray:
         result = function(obs, info)
         point = to_numpy(result)
         has_shape = point.shape in ((2,), points[index].shape)
-        is_numeric = point.dtype.kind in "iuf"
+        is_numeric = point.dtype.kind in "iuf"  # signed, unsigned or floating
         if not (has_shape and is_numeric and np.isfinite(point).all()):
             raise InputError(
                 f"{name} returned {quote(result)}. Return a finite (x, y) for each agent."

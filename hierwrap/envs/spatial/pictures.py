@@ -14,7 +14,7 @@ from hierwrap.wrappers.batched import BatchedSubgoalWrapper
 _WORLDS_SHOWN = 4
 _PANEL_INCHES = 3.4
 _DENSITY_CELLS = 128
-_BANDWIDTH = 0.025  # as a fraction of the map's side
+_BANDWIDTH = 0.025  # the Gaussian kernel's standard deviation, as a fraction of the map's side
 
 
 class _Target(NamedTuple):
@@ -29,6 +29,7 @@ class PlaneTracker:
     def __init__(self, batch: BatchedSubgoalWrapper) -> None:
         self._batch = batch
         self._backdrops: dict[int, Canvas] = {}
+        """For each world that is shown, its picture without the agents."""
         self._trajectories: dict[int, list[np.ndarray]] = {}
         """For each world that is shown, the ``[agents, 2]`` positions at each step."""
         self._targets: list[_Target] = []
@@ -73,7 +74,7 @@ class PlaneTracker:
         return figure
 
     def _targets_of(self, world: int, agent: int) -> np.ndarray:
-        """Return ``[subgoals, 2]``."""
+        """Return ``[subgoals, 2]``: the target of each subgoal that an agent was given."""
         points = [t.point for t in self._targets if t.world == world and t.agent == agent]
         return np.reshape(points, (-1, 2))
 

@@ -1,4 +1,8 @@
-"""The rule-based planner on a plane, which ``planner="rule"`` selects."""
+"""The rule-based planner on a plane, which ``planner="rule"`` selects.
+
+In shapes, ``n`` is the number of agents that need a subgoal. A *stride* is the distance from an
+agent to a subgoal that names a direction.
+"""
 
 import numpy as np
 
@@ -27,8 +31,8 @@ class GreedyRule:
     def plan(self, situations: Situations) -> list[Plan]:
         survey = Survey(situations.scene, situations.worlds, situations.agents)
         destinations = self.destinations(survey)
-        distances = survey.predicted_distances(destinations)
-        best = np.where(survey.available, distances, np.inf).argmin(axis=1)
+        distances = survey.predicted_distances(destinations)  # [n, subgoals]
+        best = np.where(survey.available, distances, np.inf).argmin(axis=1)  # [n]
         if not self.positions:
             return [survey.names[index] for index in best.tolist()]
 
@@ -41,7 +45,7 @@ class GreedyRule:
 
 
 def _one_stride_toward(destinations: np.ndarray, survey: Survey) -> np.ndarray:
-    """Return ``[n, 2]``: the point a stride toward each destination, or a nearer destination."""
+    """Return ``[n, 2]``: the point a stride toward each destination, but never beyond it."""
     stride = survey.scene.stride
     offsets = destinations - survey.positions
     lengths = np.linalg.norm(offsets, axis=1, keepdims=True)

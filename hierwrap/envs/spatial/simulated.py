@@ -1,4 +1,8 @@
-"""The planner's task without physics or an executor, on which HiSOMA pre-trains its controller."""
+"""The planner's task without physics or an executor, on which HiSOMA pre-trains its controller.
+
+HiSOMA is a hierarchical baseline in L2M2's paper, whose planner, or *controller*, is a FALCON
+network. A *stride* is the distance from an agent to a subgoal that names a direction.
+"""
 
 import dataclasses
 from collections.abc import Hashable, Sequence
@@ -47,7 +51,10 @@ class SimulatedTask(PlannerBatch):
         self._moves[worlds] = 0
 
     def _pursue(self, planner: Planner, worlds: np.ndarray) -> Outcome:
-        """Move the agent of each world in a mask to the subgoal that the planner gives it."""
+        """Move the agent of each world in a mask to the subgoal that the planner gives it.
+
+        Return the rewards, ``[worlds, 1]``, the masks of terminated and truncated worlds, and info.
+        """
         strides_before = self._strides_to_goal()
         situations = self.env.hierarchy.situations(self.scene, worlds[:, None])
         survey = Survey(situations.scene, situations.worlds, situations.agents)
@@ -66,5 +73,5 @@ class SimulatedTask(PlannerBatch):
     def _strides_to_goal(self) -> np.ndarray:
         """Return ``[worlds]``: the distance from the agent to its goal, in strides."""
         scene = self.scene
-        goals = to_numpy(next(iter(scene.landmarks.values())))
+        goals = to_numpy(next(iter(scene.landmarks.values())))  # The first landmark is the goal.
         return np.linalg.norm(goals[:, 0] - self._positions[:, 0], axis=-1) / scene.stride

@@ -1,7 +1,8 @@
 """The scene of a plane, and what an agent can tell about its surroundings in it.
 
-A ``Survey`` is the environmental state of L2M2 (its equation 1). Translators write prompts from
-it, and rules choose from it.
+A *scene* is the state of all worlds at one step. A ``Survey`` is the environmental state of L2M2
+(Geng et al., 2025, equation 1), a method in which a language model gives subgoals to a team.
+Translators write prompts from a survey, and rules choose from it.
 
 In shapes, ``n`` is the number of agents that are asked about, from any worlds, and ``k`` is the
 number of named subgoals: the eight compass directions, and then the scene's landmarks.
@@ -101,6 +102,7 @@ class SpatialScene(Scene):
         survey = Survey(self, situations.worlds, situations.agents)
         regions = np.eye(len(self.regions))[survey.regions]
         bearings = np.eye(N_DIRECTIONS)[survey.bearings].reshape(len(situations), -1)
+        # A distance is squashed into [0, 1), so that four strides become one half.
         distances = survey.distances / (survey.distances + 4 * self.stride)
         parts = [survey.available, regions, bearings, distances]
         return np.concatenate(parts, axis=1, dtype=np.float32), survey.available

@@ -1,4 +1,8 @@
-"""Turns subgoals into target positions, and targets into observations and rewards."""
+"""Turns subgoals into target positions, and targets into observations and rewards.
+
+A *stride* is the distance from an agent to a subgoal that names a direction. In shapes, ``n`` is
+the number of agents that have just been given a subgoal.
+"""
 
 import itertools
 
@@ -14,6 +18,7 @@ from hierwrap.envs.spatial.survey import SpatialScene, as_spatial, gather, lengt
 
 _BONUS_IN_STRIDES = 0.05
 
+# The grid by which `TargetReward` tells whether two targets are the same subgoal.
 _CELLS_PER_SIDE = 48
 _NO_TARGET_CELL = _CELLS_PER_SIDE**2  # the cell of an agent that has had no target yet
 _N_CELLS = _NO_TARGET_CELL + 1
@@ -30,7 +35,8 @@ def locate(situations: Situations) -> np.ndarray:
     columns = np.fromiter(map(column_of.get, texts, itertools.repeat(-1)), int, len(texts))
 
     positions = gather(scene.positions, worlds, agents)
-    endpoints = scene.endpoints(worlds, agents, positions)
+    endpoints = scene.endpoints(worlds, agents, positions)  # [n, named subgoals, 2]
+    # This is endpoints[row, column] for each row. The loop overwrites those whose column is -1.
     targets = gather(endpoints, np.arange(len(columns)), columns)
     for row in np.flatnonzero(columns < 0).tolist():
         subgoal = situations.subgoals.items[worlds[row], agents[row]]
@@ -107,7 +113,7 @@ class TargetReward:
         self._had_bonus_by_cell[worlds] = False
 
     def assign(self, situations: Situations) -> np.ndarray:
-        """Switch agents to their new targets. Return ``[n]``: which are there already."""
+        """Switch agents to their new targets. Return an ``[n]`` mask of those already there."""
         worlds, agents = situations.places
         targets = gather(situations.subgoals.targets, worlds, agents)
         positions = gather(as_spatial(situations.scene).positions, worlds, agents)

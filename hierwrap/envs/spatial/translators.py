@@ -1,7 +1,10 @@
 """The prompts on a plane, and the reading of a language model's replies to them.
 
-These are three forms of L2M2's translator. The shipped adapters were trained on the exact text of
-the prompts, and each ``template`` is part of a run's fingerprint.
+These are three forms of the translator of L2M2 (Geng et al., 2025). The shipped adapters were
+trained on the exact text of the prompts, and each ``template`` is part of a run's fingerprint.
+
+A *landmark* is a named point, such as the goal. A *stride* is the distance from an agent to a
+subgoal that names a direction. ``Survey.of`` surveys a single agent, whose row is therefore 0.
 """
 
 import re
@@ -13,7 +16,7 @@ from hierwrap.core.replies import answer_lines, read_option
 from hierwrap.core.scene import Situation, Situations
 from hierwrap.envs.spatial.survey import DIRECTIONS, N_DIRECTIONS, Position, Survey
 
-_NUMBER = r"([+-]?(?:\d{1,9}(?:\.\d{0,20})?|\.\d{1,20}))"
+_NUMBER = r"([+-]?(?:\d{1,9}(?:\.\d{0,20})?|\.\d{1,20}))"  # "3", "-1.5" or ".5"
 _POINT = re.compile(rf"(?:x\s?=\s?)?(?<![\d.]){_NUMBER}\s?,\s?(?:y\s?=\s?)?{_NUMBER}(?!\d)")
 """Matches ``1.5, -2`` and ``x=1.5, y=-2``."""
 
@@ -76,7 +79,9 @@ class DetailedTranslator:
 
 
 class CompactTranslator(DetailedTranslator):
-    """Gives the same facts in about twenty tokens, which a small model can learn and a cache hold.
+    """Gives the same facts in about twenty tokens, so that a small model can learn the prompts.
+
+    Few prompts are possible, so a cache of the model's replies answers most of them.
 
     A landmark is "close by" when it is available as a subgoal, and has a bearing otherwise:
     "The goal is east. Blocked: north. Where to?"
@@ -127,7 +132,7 @@ class PositionTranslator(DetailedTranslator):
         """Return the reachable point that a reply names, or raise ``Rejection``."""
         point = _read_point(reply)
         survey = Survey.of(situation)
-        ends = np.array([[point]])
+        ends = np.array([[point]])  # [1, 1, 2]: one line for one agent
         if np.linalg.norm(ends - survey.positions) > survey.scene.stride + _ROUNDING_TOLERANCE:
             raise Rejection(f"{point} is too far away.")
         worlds = np.array([situation.world])

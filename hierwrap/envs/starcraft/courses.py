@@ -1,6 +1,9 @@
 """Where a team starts, where it must arrive, and the waypoints in between.
 
 A course is a small directed graph of points. A route is one path through it.
+A *trip* is a course's start and goal, and a *leg* runs from one point to the next. A cell's
+*clearance* is its distance to the nearest obstacle. MOSMAC is a StarCraft II benchmark in which a
+team travels a long way across the map.
 """
 
 import functools
@@ -17,7 +20,7 @@ ARRIVAL_RADIUS = 5.0
 """A team has arrived at a point when all its units are nearer to it than this."""
 
 _MIN_TRIP_FRACTION = 0.45  # of the diagonal of the walkable area: 81 on a 128 × 128 map
-_TEAM_CLEARANCE = 3
+_TEAM_CLEARANCE = 3  # the clearance at which a place has room for a team
 _N_TRIP_DRAWS = 64
 _N_DETOUR_DRAWS = 8
 _MAX_CELLS_PER_LEG = 40
@@ -140,6 +143,7 @@ def _lay_out_two_routes(
 ) -> Course:
     """Return a course that forks at its start: into the shortest path, and a random detour."""
     places = _draw_places(terrain, _N_DETOUR_DRAWS, rng)
+    # The detour leads through the place that gives it the median length, in straight lines.
     lengths = np.linalg.norm(places - start, axis=1) + np.linalg.norm(places - goal, axis=1)
     median = lengths.argsort()[len(places) // 2]
     via = _as_point(places[median])
@@ -163,9 +167,10 @@ def _waypoints_between(terrain: Terrain, start: Point, end: Point) -> list[Point
     remaining = centres_of(paths.path(cell_of(start), cell_of(end)))
     waypoints = []
     while len(remaining) > 1:
-        ahead = remaining[None, :_MAX_CELLS_PER_LEG]
-        in_sight = grids.is_clear(np.zeros(1, int), remaining[:1], ahead)[0]
+        ahead = remaining[None, :_MAX_CELLS_PER_LEG]  # [1, cells, 2]
+        in_sight = grids.is_clear(worlds=np.zeros(1, int), starts=remaining[:1], ends=ahead)[0]
         n_before_first_hidden = int(np.cumprod(in_sight).sum())
+        # Go to the last cell before the first hidden one, and always at least one cell further.
         remaining = remaining[max(1, n_before_first_hidden - 1) :]
         waypoints.append(_as_point(remaining[0]))
     return waypoints[:-1]  # the last is the end itself
@@ -189,6 +194,7 @@ def _walkable_diagonal(terrain: Terrain) -> float:
 def _with_margins(terrain: Terrain) -> tuple[OccupancyGrids, ShortestPaths]:
     """Return a grid whose obstacles are a cell thicker, and paths that keep away from them."""
     thickened = terrain.clearance <= 1
+    # On a map so narrow that thicker obstacles would fill it, they stay as they are.
     cliffs = terrain.cliffs if thickened.all() else thickened
     grids = OccupancyGrids([Terrain(cliffs, terrain.levels)], num_envs=1)
 

@@ -1,4 +1,8 @@
-"""MOSMAC's observation and reward, as the simulator computes them for many worlds at once."""
+"""MOSMAC's observation and reward, as the simulator computes them for many worlds at once.
+
+MOSMAC is a StarCraft II benchmark in which a team travels a long way across the map. It builds on
+SMAC, the StarCraft Multi-Agent Challenge.
+"""
 
 import numpy as np
 
@@ -8,7 +12,7 @@ from hierwrap.envs.starcraft.occupancy import OccupancyGrids
 SIGHT = 11.0
 """How far a unit sees."""
 COMMAND_SIZE = 5
-COMMAND_FEATURES = slice(12, 12 + COMMAND_SIZE)
+COMMAND_FEATURES = slice(12, 12 + COMMAND_SIZE)  # after 4 moves and 8 surrounding cells
 """Where an observation holds the command, which points at the team's current target."""
 
 _FEATURES_PER_ALLY = 5
@@ -19,13 +23,14 @@ _SURROUNDING_OFFSETS = MOVE_AMOUNT * np.array(
 
 # MOSMAC's defaults. Navigation has half of the weight even where there is nothing to fight.
 _NAVIGATION_WEIGHT = 0.5
-_REWARD_PER_UNIT = 20
-_ARRIVAL_REWARD = 50
+_REWARD_PER_UNIT = 20  # for one unit that covers the whole way from its spawn to the target
+_ARRIVAL_REWARD = 50  # This only enters the scale of the rewards, and no step earns it.
 _WIN_REWARD = 200
 _SCALED_MAX_RETURN = 20
 
 
 def observation_size(n_agents: int) -> int:
+    """Return the number of features that `observe` gives each unit."""
     return COMMAND_FEATURES.stop + _FEATURES_PER_ALLY * (n_agents - 1) + 1
 
 
@@ -107,7 +112,8 @@ def _allies(positions: np.ndarray) -> np.ndarray:
     """
     n_worlds, n_agents, _ = positions.shape
     _, others = np.nonzero(~np.eye(n_agents, dtype=bool))
-    allies = others.reshape(n_agents, n_agents - 1)
+    allies = others.reshape(n_agents, n_agents - 1)  # for each unit, the indices of all the others
+    # [worlds, agents, allies, 2]
     offsets = (positions[:, allies] - positions[:, :, None]) / np.float32(SIGHT)
     x = offsets[..., 0]
     y = offsets[..., 1]

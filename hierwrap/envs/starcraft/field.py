@@ -2,6 +2,9 @@
 
 ``Field`` holds what the two have in common. The planner's parts read only its arrays, so the same
 prompts, rule and rewards serve both.
+
+A *course* is a graph of waypoints from the start to the goal, and a *route* is one path through it.
+At a *fork*, two waypoints may come next. A subgoal such as "north" leads at most one *stride* away.
 """
 
 import abc
@@ -63,7 +66,7 @@ class Field(PlaneWorlds):
 
     Attributes:
         positions: ``[worlds, agents, 2]``: where each unit is.
-        alive: ``[worlds, agents]``.
+        alive: ``[worlds, agents]``: a mask of the living units.
         masks: ``[worlds, agents, actions]``: the allowed actions.
         enemies: ``[worlds, enemies, 2]``: where each enemy is.
         enemy_health: ``[worlds, enemies]``: the fraction that is left.
@@ -172,10 +175,10 @@ class Field(PlaneWorlds):
                 known_map = overview_of(self.grids.terrain(world))
             else:
                 known_map = self.explored.of(world)
-            rows = worlds == world
-            along_path = known_map.distances(points[rows], self.targets[world])
-            # A path over squares is 0 long within the target's square.
-            distances[rows] = np.maximum(distances[rows], along_path)
+            in_world = worlds == world
+            along_path = known_map.distances(points[in_world], self.targets[world])
+            # These maps are made of coarse squares, and a path is 0 long within the target's.
+            distances[in_world] = np.maximum(distances[in_world], along_path)
         return distances
 
     def choose_branch(self, world: int, other: bool) -> None:
@@ -199,8 +202,10 @@ class Field(PlaneWorlds):
         Args:
             offsets: ``obs["subgoal"]``, which begins with the offset to the target in strides.
         """
-        directions = to_numpy(offsets)[..., :2]
+        directions = to_numpy(offsets)[..., :2]  # [worlds, agents, 2]
+        # A unit has arrived when its Manhattan distance to the target is less than one cell.
         has_arrived = np.abs(directions).sum(axis=-1) * self.stride < 1
+        # [worlds, agents, enemies]
         is_target = self.attack_targets[..., None] == np.arange(self.n_enemies)
 
         scores = np.full(self.masks.shape, -np.inf)
@@ -237,7 +242,7 @@ class Field(PlaneWorlds):
         """Begin a world's episode on a course, with a random route."""
         self.courses[world] = course
         self.goals[world] = course.points[-1]
-        start, *route = course.route(0, self._rngs[world])
+        start, *route = course.route(first=0, rng=self._rngs[world])
         self._set_route(world, route, passed=start)
         self.must_replan[world] = False
         self.attack_targets[world] = NO_ENEMY

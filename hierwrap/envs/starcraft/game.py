@@ -2,6 +2,9 @@
 
 Each world is one upstream environment, which runs one StarCraft II process. "Upstream" is the
 ``smac`` or the ``mosmac`` package.
+
+A *field* is a batch of worlds with units on a map. SMAC, the StarCraft Multi-Agent Challenge, is a
+benchmark of battles. In its variant MOSMAC, a team also travels along a *course* of waypoints.
 """
 
 import contextlib
@@ -150,6 +153,7 @@ class SmacWorlds(Field):
 
         sight_ranges = np.array([game.unit_sight_range(agent) for agent in game.agents])
         offsets = self.enemies[world, :, None] - self.positions[world]  # [enemies, agents, 2]
+        # [enemies, agents]
         is_seen_by = (np.linalg.norm(offsets, axis=-1) < sight_ranges) & self.alive[world]
         self.enemy_in_sight[world] = is_seen_by.any(axis=1) & (self.enemy_health[world] > 0)
 
@@ -162,6 +166,7 @@ class MosmacWorlds(SmacWorlds):
         game = self.games[0]
         if not (game.obs_direction_command and game.obs_distance_target):
             return None
+        # The command, which points at the current target, ends upstream's movement features.
         end = game.get_obs_move_feats_size()
         return slice(end - COMMAND_SIZE, end)
 

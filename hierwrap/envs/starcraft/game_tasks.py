@@ -1,4 +1,8 @@
-"""The entry points of ``HierSMAC-v0`` and ``HierMOSMAC-v0``, which need StarCraft II."""
+"""The entry points of ``HierSMAC-v0`` and ``HierMOSMAC-v0``, which need StarCraft II.
+
+SMAC, the StarCraft Multi-Agent Challenge, is a benchmark of battles. In its multi-objective variant
+MOSMAC, a team also travels a long way across the map.
+"""
 
 from pathlib import Path
 from typing import Any, Unpack
@@ -112,6 +116,7 @@ def mosmac(  # type: ignore[misc]
         "map_name": map,
         "continuing_episode": True,
         "episode_limit": max_steps,
+        # MOSMAC calls the points of its course strategic positions, or SPs.
         "map_sps": dict(enumerate(mosmac_course(waypoints).points)),
         # MOSMAC's step fails on any other value of these.
         "momarl_setting": True,
@@ -145,6 +150,7 @@ def mosmac_objectives(game_arguments: dict[str, Any]) -> str:
     if game_arguments.get("reward_only_positive", True):
         choices.insert(0, "[reward_combat,reward_navigate]")
     chosen = game_arguments.get("reward_objectives", choices[0])
+    # The value is a string that lists the objectives, and its brackets are optional here.
     if str(chosen).strip("[]") not in [choice.strip("[]") for choice in choices]:
         raise InputError(f"With this reward_only_positive, reward_objectives must be in {choices}.")
     return chosen

@@ -106,6 +106,7 @@ def no_map(family: str, what: str, folder: Path) -> Finding:
 
 
 def _package_folder(name: str) -> Path | None:
+    """Return the folder of an installed package, without importing it, or ``None``."""
     spec = importlib.util.find_spec(name)
     # A folder of that name in the working directory, such as a clone, is no installed package.
     if spec is None or not spec.origin:

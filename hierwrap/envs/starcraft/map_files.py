@@ -37,7 +37,7 @@ class _GridFormat(NamedTuple):
 _CELL_FLAGS = _GridFormat("t3CellFlags", b"LFCT", size_offset=24, dtype="u1")
 _CLIFF_LEVELS = _GridFormat("t3SyncCliffLevel", b"CLIF", size_offset=8, dtype="<u2")
 _GRID_HEADER_BYTES = 32
-_STEPS_PER_LEVEL = 64
+_STEPS_PER_LEVEL = 64  # The file stores a cell's height in 64ths of a level.
 
 # A .SC2Map is an MPQ archive. It begins with its header, or with user data that points to it.
 _MPQ_HEADER = b"MPQ\x1a"
@@ -91,7 +91,7 @@ def _read_text(data: bytes) -> Terrain:
         row = "".join(line.upper().split())
         if not row:
             continue
-        unknown = row.strip(_TEXT_SYMBOLS)
+        unknown = row.strip(_TEXT_SYMBOLS)  # starts at the first unknown symbol, if there is one
         if unknown:
             symbol = quote(unknown[0])
             raise InputError(f"Line {number} has {symbol}. Use only '#', '.', 'S' and 'T'.")
@@ -104,12 +104,12 @@ def _read_text(data: bytes) -> Terrain:
         raise InputError("It is empty. Write a row of '#' and '.' on each line.")
 
     check_size(len(rows[0]), len(rows))
-    cells = np.array([list(row) for row in reversed(rows)])
+    cells = np.array([list(row) for row in reversed(rows)])  # Row 0 is in the south.
     return _flat_terrain(blocked=cells == "#", start=cells == "S", target=cells == "T")
 
 
 def _read_png(data: bytes) -> Terrain:
-    pixels = _decode_png(data)[::-1]
+    pixels = _decode_png(data)[::-1]  # A terrain's row 0 is in the south.
     red, green, blue = np.moveaxis(pixels.astype(int), -1, 0)
     start = green - np.maximum(red, blue) > _COLOUR_MARGIN
     target = red - np.maximum(green, blue) > _COLOUR_MARGIN
@@ -142,8 +142,11 @@ def _flat_terrain(blocked: np.ndarray, start: np.ndarray, target: np.ndarray) ->
 
 
 def _centre_of(name: str, mark: np.ndarray) -> Point | None:
-    """Return the middle of a mark, which may cover several adjacent cells."""
-    _, n_patches = ndimage.label(mark, np.ones((3, 3)))
+    """Return the middle of a mark, or ``None`` if no cell is marked.
+
+    The mark is a ``[y, x]`` mask, which may cover several adjacent cells.
+    """
+    _, n_patches = ndimage.label(mark, structure=np.ones((3, 3)))  # Diagonal cells touch too.
     if n_patches > 1:
         raise InputError(f"The {name} is marked in {n_patches} places. Keep one.")
     if n_patches == 0:
@@ -159,6 +162,7 @@ def read_sc2map(data: bytes) -> Terrain:
     """
     names = [_CELL_FLAGS.name, _CLIFF_LEVELS.name, "PaintedPathingLayer"]
     flags_file, levels_file, painted_pathing = _read_members(data, names)
+    # The lowest bit of a cell's flags marks a cliff.
     cliffs = (_read_grid(flags_file, _CELL_FLAGS) & 1) == 1
     heights = _read_grid(levels_file, _CLIFF_LEVELS)
     if heights.shape != cliffs.shape:
@@ -203,6 +207,7 @@ def _check_archive_header(data: bytes) -> None:
         (header_offset,) = struct.unpack_from("<I", data, 8)
     else:
         raise InputError("It is not an MPQ archive, as a .SC2Map is. Get the map again.")
+    # The header holds the number of entries in the hash table, and then in the block table.
     table_sizes = struct.unpack_from("<2I", data, header_offset + 24)
     if max(table_sizes) > _MAX_TABLE_ENTRIES:
         raise ValueError(f"it lists more than {_MAX_TABLE_ENTRIES:,} files")

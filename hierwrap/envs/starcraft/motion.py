@@ -1,4 +1,7 @@
-"""How units move: SMAC's actions and masks, and the simulator's collisions and spawning."""
+"""How units move: SMAC's actions and masks, and the simulator's collisions and spawning.
+
+SMAC is the StarCraft Multi-Agent Challenge, and MOSMAC is its variant with long journeys.
+"""
 
 import math
 
@@ -33,7 +36,7 @@ def action_masks(grids: OccupancyGrids, positions: np.ndarray) -> np.ndarray:
     As in SMAC, a move is allowed if its halfway cell is open, and no-op only to a dead unit.
     """
     n_worlds, n_agents, _ = positions.shape
-    halfway = np.trunc(positions[:, :, None] + MOVES * MOVE_AMOUNT / 2)
+    halfway = np.trunc(positions[:, :, None] + MOVES * MOVE_AMOUNT / 2)  # [worlds, agents, 4, 2]
     masks = np.zeros((n_worlds, n_agents, FIRST_ATTACK), np.int8)
     masks[..., STOP] = 1
     masks[..., FIRST_MOVE:] = grids.is_open(np.arange(n_worlds), halfway)
@@ -78,6 +81,7 @@ def spawn(
     grids: OccupancyGrids, world: int, start: np.ndarray, count: int, rng: np.random.Generator
 ) -> np.ndarray:
     """Return ``[count, 2]``: random places in sight of the start, apart where there is room."""
+    # Beyond four units, the square's area grows in proportion to their number.
     half_width = _SPAWN_HALF_WIDTH * math.sqrt(max(count, 4) / 4)
     offsets = rng.uniform(-half_width, half_width, (_MIN_SPAWN_DRAWS + 4 * count, 2))
     candidates = (start + offsets).astype(np.float32)
@@ -103,6 +107,7 @@ def _separation(positions: np.ndarray) -> np.ndarray:
     dy = y[:, :, None] - y[:, None]
     distances = np.sqrt(dx * dx + dy * dy)
     overlaps = np.maximum(2 * UNIT_RADIUS - distances, 0)
+    # Each of two units moves by half of their overlap. Dividing by the distance normalises dx, dy.
     weights = overlaps / (2 * distances + 1e-6)
     shift_x = np.einsum("wij,wij->wi", weights, dx)
     shift_y = np.einsum("wij,wij->wi", weights, dy)

@@ -8,7 +8,7 @@ import numpy as np
 from hierwrap.envs.spatial.survey import HEADINGS, N_DIRECTIONS, length_of
 from hierwrap.envs.starcraft.maps import Terrain
 
-_PROBE_SPACING = 0.5
+_PROBE_SPACING = 0.5  # A line is tested at points, or probes, this many cells apart.
 _MAX_FREE_STEPS = 16
 _STEPS = np.rint(HEADINGS).astype(int)
 """``[8, 2]``: the ``(dx, dy)`` to the neighbouring cell in each direction."""
@@ -85,6 +85,7 @@ def _count_free_steps(is_open: np.ndarray, dx: int, dy: int) -> np.ndarray:
     can_step &= _look_ahead(is_open, dx, 0)
     can_step &= _look_ahead(is_open, 0, dy)
     counts = np.zeros(is_open.shape, np.uint8)
+    # A cell that can step has one step more than its neighbour. Each round looks one cell further.
     for _ in range(_MAX_FREE_STEPS):
         counts = can_step * (1 + _look_ahead(counts, dx, dy))
     return counts

@@ -1,6 +1,10 @@
 """What a subgoal does on a field, where it is an order to move or to attack.
 
 These are the hierarchy's ``locate`` function, Channel, Reward and Schedule.
+
+A *field* is a batch of worlds with units on a map. A *landmark* is a named place: the goal, a
+waypoint or an enemy. A subgoal such as "north" leads at most one *stride* away. The
+*command* is the part of the MOSMAC benchmark's observation that points at the team's target.
 """
 
 from dataclasses import dataclass
@@ -33,7 +37,7 @@ def give_orders(field: Field, situations: Situations) -> np.ndarray:
         field.memory.record(worlds, agents, scene.positions[worlds, agents], targets)
 
     # A landmark is recognised by its place, because a planner may give that instead of its name.
-    is_sent_to = {}
+    is_sent_to = {}  # for each landmark's name, an [n] mask
     for column, (name, places) in enumerate(scene.landmarks.items()):
         is_same_place = (places[worlds, agents] == targets).all(axis=1)
         is_sent_to[name] = is_same_place & scene.offered[worlds, column]
@@ -77,6 +81,7 @@ class OrderChannel:
             return {"subgoal": encoded}
 
         has_subgoal = subgoals.active[..., None]
+        # [worlds, agents, enemies]: the enemy that each unit should attack, one-hot.
         attacks = (field.attack_targets[..., None] == np.arange(field.n_enemies)) & has_subgoal
         offsets = subgoals.targets - scene.positions
         # An enemy moves, and is followed for as long as the team can see it.
@@ -91,8 +96,10 @@ class OrderChannel:
             return {"subgoal": encoded}
 
         obs = scene.obs["observation"].clone()
+        old_command = obs[..., self._command_features]
+        new_command = like(command(offsets), obs)
         obs[..., self._command_features] = namespace(obs).where(
-            like(has_subgoal, obs), like(command(offsets), obs), obs[..., self._command_features]
+            like(has_subgoal, obs), new_command, old_command
         )
         return {"subgoal": encoded, "observation": obs}
 
@@ -114,6 +121,7 @@ class OrderReward(TargetReward):
         self._lowest_health[worlds] = self._field.enemy_health[worlds]
 
     def assign(self, situations: Situations) -> np.ndarray:
+        """Return an ``[n]`` mask of the new subgoals that hold already. An attack never does."""
         is_move = self._field.attack_targets[situations.worlds, situations.agents] == NO_ENEMY
         return super().assign(situations) & is_move
 
