@@ -1,4 +1,8 @@
-"""The wrapper for a batched environment, whose arrays are shaped ``[worlds, agents, ...]``."""
+"""The wrapper for a batched environment, whose arrays are shaped ``[worlds, agents, ...]``.
+
+A *tree* is an array, or arrays nested in dicts and tuples. The *scene* holds all agents' latest
+observations and infos, in the form that the planner and the subgoal reward read.
+"""
 
 import dataclasses
 from typing import Any, NamedTuple, Unpack
@@ -92,10 +96,16 @@ class BatchedSubgoalWrapper(Batch):
         self.metadata = metadata_of(env)
         self.render_mode = render_mode_of(env)
         self._template = env.template if implements(env, HasArrayTemplate) else None
-        """An array in the library, and on the device, that all numbers go to."""
+        """An array whose library (numpy or torch) and device all returned numbers take.
+
+        If the environment names none, the first reset takes an array from the observation.
+        """
 
     def reset(self, *, seed: Seeds = None, options: Options = None) -> tuple[Tree, Info]:
-        """Reset all worlds, those in ``options["reset_mask"]``, or those with listed options.
+        """Reset worlds and plan their first subgoals. Return all observations, and the info.
+
+        All worlds are reset, unless ``options["reset_mask"]`` selects some, or a list of options
+        has ``None`` for the worlds to skip.
 
         Args:
             seed: A seed for each world, or one number ``s`` that gives world ``i`` ``s + i``.
@@ -129,12 +139,13 @@ class BatchedSubgoalWrapper(Batch):
         final: _BeforeReset | None = None
 
         def reset_finished(finished: np.ndarray) -> np.ndarray:
+            """Save the end of the finished episodes, and return the mask of the worlds to reset."""
             nonlocal final
             if any_true(finished):
                 final = self._before_reset(finished)
             return finished
 
-        outcome = self.advance(actions, stepping, reset_finished if autoreset else None)
+        outcome = self.advance(actions, stepping, to_reset=reset_finished if autoreset else None)
         obs = self._observe(self.scene)
         if final is None:
             info = self._make_info(outcome, self.success.teams())
@@ -181,11 +192,16 @@ class BatchedSubgoalWrapper(Batch):
         return _BeforeReset(finished, succeeded, obs, state)
 
     def _final_info(self, final: "_BeforeReset", obs: Tree) -> Info:
-        """Return the info's entries about a reset. Unfinished worlds show their new subgoals."""
+        """Return the info's entries about an autoreset, such as ``final_obs`` and ``reset_info``.
+
+        In ``final_obs``, a world that has not finished has its row of ``obs``, and so shows any new
+        subgoals.
+        """
 
         def old_where_finished(old: Array, new: Array) -> Array:
-            shape = (-1,) + (1,) * (old.ndim - 1)
-            return namespace(old).where(like(final.finished.reshape(shape), old), old, new)
+            shape = (-1,) + (1,) * (old.ndim - 1)  # [worlds, 1, ...], to broadcast against old
+            is_finished = like(final.finished.reshape(shape), old)
+            return namespace(old).where(is_finished, old, new)
 
         entries = {"final_obs": map_tree(old_where_finished, final.obs, obs)}
         if final.state is not None:
@@ -205,7 +221,7 @@ class BatchedSubgoalWrapper(Batch):
             return extend(self.obs, self.env.observation_space, entries)
         parts = []
         for group, flat_obs in self._flat_groups.split(self.obs):
-            group_entries = pick(entries, slice(None), group.members)
+            group_entries = pick(entries, slice(None), group.members)  # [:, members] of each array
             parts.append(extend(flat_obs, group.observation_space, group_entries))
         return self.groups.join(parts)
 
@@ -213,7 +229,7 @@ class BatchedSubgoalWrapper(Batch):
         """Return the flat info with the hierarchy's entries added."""
         env_reward = like(outcome.env_reward, self._template)
         subgoal_reward = outcome.subgoal_reward
-        reward_dtype = to_numpy(env_reward[:0]).dtype
+        reward_dtype = to_numpy(env_reward[:0]).dtype  # an empty slice spares copying the data
         if isinstance(subgoal_reward, np.ndarray) and reward_dtype.kind == "f":
             subgoal_reward = subgoal_reward.astype(reward_dtype, copy=False)
 

@@ -1,4 +1,8 @@
-"""The checks of a step: that an episode runs, that actions fit, and that numbers are finite."""
+"""The checks of a step: that an episode runs, that actions fit, and that numbers are finite.
+
+A *leaf* is a space without subspaces, such as a Box or a Discrete within a Dict. A leaf whose
+``shape`` is ``None``, such as Text, has Python objects as its values, and not arrays.
+"""
 
 import re
 from collections.abc import Hashable, Mapping
@@ -12,6 +16,7 @@ from hierwrap.core.arrays import Tree, all_true, any_true, is_tensor, to_numpy, 
 from hierwrap.core.errors import InputError, quote, unknown
 from hierwrap.core.trees import leaves
 
+# Matches the end of "open door [done]" or of "open door [DONE]".
 _DONE = re.compile(r"\[done\]$", re.IGNORECASE)
 
 
@@ -66,7 +71,13 @@ def check_team_actions(actions: Mapping[Hashable, Any], env: ParallelEnv) -> Non
 
 
 def check_batch_actions(actions: Tree, space: gym.Space, batch: tuple[int, int]) -> None:
-    """Refuse actions that are not shaped ``[*batch, ...]``, or are outside one agent's space."""
+    """Refuse a batch's actions if their shape is wrong, or if any is outside the space.
+
+    Args:
+        actions: Arrays ``[worlds, agents, ...]``, nested as the space is.
+        space: One agent's action space.
+        batch: The number of worlds, and the number of agents.
+    """
     try:
         parts = leaves(space, actions)
     except (TypeError, ValueError, LookupError):
@@ -102,7 +113,10 @@ def first_non_finite_world(values: Tree, worlds: np.ndarray, allow_infinity: boo
 
 
 def _has_non_finite(value: Tree, allow_infinity: bool, world: int | None = None) -> bool:
-    """Look through nested values, or through one world's row of each array in them."""
+    """Return whether nested values hold NaN, or infinity unless it is allowed.
+
+    If ``world`` is given, only that row of each array counts.
+    """
     if isinstance(value, (np.ndarray, np.floating, float)) or is_tensor(value):
         numbers = to_numpy(value if world is None else value[world, ...])
         kind = numbers.dtype.kind
@@ -140,8 +154,10 @@ def _fits(leaf: gym.Space, action: Any) -> bool:
 def _outside(leaf: Any, values: np.ndarray) -> np.ndarray:
     """Return the mask of the entries of many actions that are not in a space."""
     if leaf.shape is None:
-        return ~np.vectorize(lambda action: _fits(leaf, action), [bool])(values)
+        each_fits = np.vectorize(lambda action: _fits(leaf, action), otypes=[bool])
+        return ~each_fits(values)
     is_discrete = isinstance(leaf, gym.spaces.Discrete)
+    # numpy's dtype kinds: b is bool, i and u are signed and unsigned integers, and f is float.
     allowed_kinds = "iu" if is_discrete else "biuf"
     if values.dtype.kind not in allowed_kinds:
         return np.ones(values.shape, bool)
@@ -157,7 +173,7 @@ def _outside(leaf: Any, values: np.ndarray) -> np.ndarray:
 
 
 def _hint(space: gym.Space) -> str:
-    """Return a sentence that says what to pass, after a blank, or else nothing."""
+    """Return advice on what to pass, to append to an error, or "" if the space has none."""
     if isinstance(space, gym.spaces.Discrete):
         return f" Pass a whole number from {space.start} to {space.start + space.n - 1}."
     if isinstance(space, gym.spaces.MultiDiscrete):

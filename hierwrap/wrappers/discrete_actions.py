@@ -12,6 +12,7 @@ from hierwrap.wrappers.observations import extend
 from hierwrap.wrappers.text_vectors import Encoder, make_encoder, vector_space
 
 Candidates = Callable[[Any, dict[str, Any]], Sequence[str | None]]
+"""Takes an observation and its info, and returns the texts of the actions on offer."""
 
 
 class DiscreteActions(gym.Wrapper, gym.utils.RecordConstructorArgs):
@@ -19,7 +20,7 @@ class DiscreteActions(gym.Wrapper, gym.utils.RecordConstructorArgs):
 
     The observation gains ``"action_mask"`` and, given an encoder, ``"action_encodings"``. The info
     gains ``"actions"``, the texts. A masked index plays the first candidate, so that learners
-    without masks run too; make that one harmless.
+    without masks run too. The first candidate should therefore be a harmless action.
 
     Args:
         candidates: ``(obs, info) ->`` the actions on offer. ``None`` leaves a place empty, which
@@ -44,6 +45,7 @@ class DiscreteActions(gym.Wrapper, gym.utils.RecordConstructorArgs):
         self._candidates = candidates
         self._size = size
         self._encoder = None if encoder is None else make_encoder(encoder)
+        # The text in each place, which is "" if the place is empty. There are none before a reset.
         self._actions: tuple[str, ...] = ()
 
         flat = env.observation_space
@@ -71,7 +73,7 @@ class DiscreteActions(gym.Wrapper, gym.utils.RecordConstructorArgs):
         check_started(bool(self._actions))
         check_action(action, self.action_space)
         text = self._actions[int(action)]
-        if not text:
+        if not text:  # a masked index
             text = next(candidate for candidate in self._actions if candidate)
         obs, reward, terminated, truncated, info = self.env.step(text)
         obs, info = self._offer(obs, info)

@@ -25,7 +25,8 @@ FlatEnv: TypeAlias = gym.Env | ParallelEnv
 Calls: TypeAlias = Mapping[int, Sequence[Any]]
 """The positional arguments for each world that is called, by the world's index."""
 
-_split_done = np.frompyfunc(split_done, 1, 2)
+# An elementwise ``split_done``: it takes one array of actions, and returns two arrays of objects.
+_split_done = np.frompyfunc(split_done, nin=1, nout=2)
 
 
 class Team(Protocol):
@@ -125,7 +126,7 @@ class World(abc.ABC):
         return layers
 
     def _layer_with(self, name: str) -> Any:
-        """Return the outermost layer that defines a name, or else the innermost."""
+        """Return the outermost layer that defines a name. If none does, return the innermost."""
         layers = self.layers()
         return next((layer for layer in layers if name in dir(layer)), layers[-1])
 
@@ -169,7 +170,7 @@ class TeamWorld(World):
             obs, infos = self.env.reset(seed=seed, options=options)
         else:  # some environments have no such parameter
             obs, infos = self.env.reset(seed=seed)
-        return self._by_agent(obs, {}, {}, {}, infos)
+        return self._by_agent(obs, rewards={}, terminated={}, truncated={}, infos=infos)
 
     def step(self, actions: Sequence[Any]) -> list[AgentStep]:
         acting = self.env.agents
@@ -188,6 +189,7 @@ class TeamWorld(World):
         truncated: Mapping[Hashable, bool],
         infos: Mapping[Hashable, Info],
     ) -> list[AgentStep]:
+        """Return a step for every possible agent, given PettingZoo's dicts, which may omit some."""
         playing = self.env.agents
         steps = []
         for agent in self.agents:
@@ -225,7 +227,9 @@ class Pool(Protocol):
 
 
 class EnvWorlds:
-    """Steps like environments. Observations, infos and actions are ``[world, agent]`` objects.
+    """Steps several environments that have the same agents and spaces.
+
+    Observations, infos and actions are arrays of Python objects, ``[world, agent]``.
 
     Args:
         envs: The environments. The first gives the agents and the spaces.
@@ -234,9 +238,11 @@ class EnvWorlds:
     Attributes:
         first: The first of ``envs``, as a World.
         terminated: Each agent's flag at its world's last step, ``[world, agent]``.
-        truncated: Likewise. An agent that has terminated is never truncated.
-        playing: Who will act again.
-        declared: Who ended its last text action with ``[done]``.
+        truncated: Each agent's truncation flag, ``[world, agent]``. An agent that has terminated
+            is never truncated.
+        playing: The mask of the agents that will act again, ``[world, agent]``.
+        declared: The mask of the agents whose last text action ended with ``[done]``, which says
+            that the subgoal is finished, ``[world, agent]``.
         successes: Each agent's ``is_success`` at its world's last step, where it had one. The
             whole attribute is ``None`` until the first is seen.
 
@@ -264,7 +270,7 @@ class EnvWorlds:
         self.successes: np.ndarray | None = None
         self._obs = np.full(shape, None, object)
         self._infos = np.full(shape, None, object)
-        self._present = np.zeros(shape, bool)
+        self._present = np.zeros(shape, bool)  # the agents that have an observation
         self._takes_text = any(
             isinstance(action_space, gym.spaces.Text) for _, action_space in self.first.spaces
         )
@@ -282,7 +288,12 @@ class EnvWorlds:
         return self._obs, self._infos
 
     def step(self, actions: Tree, worlds: np.ndarray | None = None) -> tuple[Tree, ...]:
-        """Step all worlds, or those in a mask. A world ends when none of its agents plays on."""
+        """Step all worlds, or those in a mask. A world ends when none of its agents plays on.
+
+        Returns:
+            Observations and rewards ``[world, agent]``, terminated and truncated ``[world]``, and
+            infos ``[world, agent]``. They cover all worlds, whether stepped or not.
+        """
         if self._takes_text:
             actions, declared = _split_done(actions)
             self.declared = declared.astype(bool)

@@ -1,4 +1,4 @@
-"""The Executor contract."""
+"""The interface of an executor, the low-level policy, and an adapter for plain functions."""
 
 import inspect
 from collections.abc import Callable
@@ -21,7 +21,11 @@ class Executor(Protocol):
 
 
 class FunctionExecutor:
-    """An Executor made of any callable. Its ``info`` and its ``reset`` are used if it has them."""
+    """An Executor made of any callable that maps observations to actions.
+
+    The callable is given the info only if it has a parameter named ``info``. If it has a method
+    ``reset``, this executor's ``reset`` calls it.
+    """
 
     def __init__(self, function: Callable[..., Any]) -> None:
         self.function = function

@@ -15,6 +15,7 @@ from hierwrap.wrappers.groups import Groups
 from hierwrap.wrappers.observations import MASK
 from hierwrap.wrappers.text_vectors import TokenEncoder
 
+# A grid with a shorter side is read as plain numbers, without convolution.
 _SMALLEST_IMAGE_SIDE = 5
 _encode_text = TokenEncoder()
 
@@ -65,8 +66,9 @@ class Features:
         env: A batch, from ``batched_env`` or ``planner_env``.
         sharing: How agents share parameters. ``"shared"`` adds no id. ``"agent-id"`` adds one for a
             shared network to read, and ``"separate"`` adds one that selects the agent's network.
-        first_release: Whether to treat images as plain numbers, and to ignore a state that no
-            PettingZoo environment declares, as weights of the first release expect.
+        first_release: Whether to encode as the oldest stored weights expect. Images are then plain
+            numbers, and a batch of separate environments has a state only if they are PettingZoo
+            teams with a ``state_space``.
 
     Attributes:
         ids: The length of the one-hot id, which is 0 if there is none.
@@ -81,7 +83,7 @@ class Features:
         self.ids = 0 if sharing == "shared" or agents == 1 else agents
 
         self.space = FeatureSpace(self.ids, networks=agents if sharing == "separate" else 1)
-        self._blocks: list[slice] = []
+        self._blocks: list[slice] = []  # each group's columns
         for group in self.groups:
             start = self.space.size
             self.space += _layout(group.observation_space, find_images=not first_release)
@@ -106,11 +108,11 @@ class Features:
     def of_group(self, index: int, obs: Tree, members: Sequence[int]) -> np.ndarray:
         """Return ``[..., members, features]`` for some members of one group."""
         block = flatten(self.groups[index].observation_space, obs)
-        if block.shape[-1] == self.space.size:
+        if block.shape[-1] == self.space.size:  # there is no id, and no other group
             return block
         features = np.zeros((*block.shape[:-1], self.space.size), np.float32)
         features[..., self._blocks[index]] = block
-        if self.ids:
+        if self.ids > 0:  # the one-hot id: a member's index in the team is its column
             features[..., range(len(members)), members] = 1
         return features
 
@@ -132,7 +134,7 @@ def flatten(space: gym.Space, obs: Tree) -> np.ndarray:
 
 
 def _leaves(space: gym.Space, obs: Tree) -> Iterator[tuple[Any, ...]]:
-    """Yield each leaf space with its values, but for action masks."""
+    """Yield each space that has no subspaces, with its values. Action masks are left out."""
     if not isinstance(space, spaces.Dict):
         yield from trees.leaves(space, obs)
         return
@@ -148,7 +150,7 @@ def _flatten_leaf(space: gym.Space, values: Any) -> np.ndarray:
     values = to_numpy(values)
     if isinstance(space, spaces.Discrete):
         indices = values - space.start
-        return indices[..., None] == np.arange(space.n)
+        return indices[..., None] == np.arange(space.n)  # one-hot
     batch_shape = values.shape[: values.ndim - len(space.shape)]
     return values.reshape(*batch_shape, -1)
 
@@ -168,9 +170,9 @@ def _flatten_objects(space: gym.Space, values: Any) -> np.ndarray:
 def _layout(space: gym.Space, find_images: bool) -> FeatureSpace:
     """Return the space of the vectors that `flatten` gives, by flattening one blank value."""
     layout = FeatureSpace(0)
-    blanks = trees.stack(space, [trees.blank(space)], (1,))
+    blanks = trees.stack(space, [trees.blank(space)], shape=(1,))
     for leaf, blank in _leaves(space, blanks):
-        images = [Image(0, leaf)] if find_images and is_image(leaf) else []
+        images = [Image(start=0, space=leaf)] if find_images and is_image(leaf) else []
         layout += FeatureSpace(_flatten_leaf(leaf, blank).shape[1], images)
     return layout
 
@@ -193,4 +195,6 @@ def has_channels_last(space: spaces.Box) -> bool:
     if len(space.shape) < 3:
         return False
     height, width, channels = space.shape[-3:]
-    return channels < height or height == width != channels
+    has_few_channels = channels < height  # as in (64, 48, 3)
+    is_square_grid = height == width and width != channels  # as in (7, 7, 20)
+    return has_few_channels or is_square_grid

@@ -11,7 +11,7 @@ from hierwrap.core.arrays import Tree
 
 
 class Group(NamedTuple):
-    """Some like agents: their indices in the team, and the spaces of one of them."""
+    """Agents with the same spaces: their indices in the team, and one member's spaces."""
 
     members: list[int]
     observation_space: Any
@@ -27,8 +27,8 @@ class HasGroups(Protocol):
 class Groups(list[Group]):
     """The groups of a team.
 
-    The observations or actions of a team of like agents are one tree of arrays. Those of any other
-    team are a dict with a tree for each group, under ``group_0``, ``group_1`` and so on.
+    If a team has one group, its observations or actions are one *tree*: arrays, nested as the space
+    is. With several groups, they are a dict with a tree under ``group_0``, ``group_1`` and so on.
 
     >>> small, large = gym.spaces.Discrete(2), gym.spaces.Discrete(3)
     >>> groups = Groups.by_spaces([(small, small), (large, small), (small, small)])
@@ -42,7 +42,8 @@ class Groups(list[Group]):
         by_first_member: dict[int, Group] = {}
         for agent, pair in enumerate(spaces):
             first_member = spaces.index(pair)  # spaces compare equal, but have no hash
-            by_first_member.setdefault(first_member, Group([], *pair)).members.append(agent)
+            group = by_first_member.setdefault(first_member, Group([], *pair))
+            group.members.append(agent)
         return cls(by_first_member.values())
 
     @classmethod
@@ -83,6 +84,7 @@ class Groups(list[Group]):
         """Return ``[..., agents, width]``, given each group's ``[..., members, width]``."""
         if len(self) == 1:
             return parts[0]
+        # A part may lack leading axes, as a mask that is the same in all worlds does.
         leading_shape = max((part.shape[:-2] for part in parts), key=len)
         agents = sum(len(group.members) for group in self)
         whole = np.empty((*leading_shape, agents, parts[0].shape[-1]), parts[0].dtype)

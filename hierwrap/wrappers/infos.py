@@ -22,7 +22,8 @@ def stack_infos(infos: Sequence[Info], shape: tuple[int, ...]) -> Info:
     (array([3, 2]), array(['hit', None], dtype=object), array([ True, False]))
     """
     stacked: Info = {}
-    for key in dict.fromkeys(itertools.chain(*infos)):
+    keys_in_order_met = dict.fromkeys(itertools.chain(*infos))
+    for key in keys_in_order_met:
         values = [info[key] for info in infos if key in info]
         if all(isinstance(value, dict) for value in values):
             stacked[key] = stack_infos([info.get(key, {}) for info in infos], shape)
@@ -43,6 +44,7 @@ def stack_masks(masks: Sequence[Any], shape: tuple[int, ...]) -> np.ndarray:
     >>> stack_masks([[0, 1, 0], [0, 1], None], (3,)).tolist()
     [[0, 1, 0], [0, 1, 1], [1, 1, 1]]
     """
+    # hstack joins the tuple of masks that a MultiDiscrete space has.
     rows = {index: np.hstack(mask) for index, mask in enumerate(masks) if mask is not None}
     width = max(map(len, rows.values()), default=0)
     padded = np.ones((len(masks), width), np.int8)
@@ -80,4 +82,4 @@ def _are_numbers_of_one_shape(values: Sequence[Any]) -> bool:
     if not all(isinstance(value, numbers.Real | np.generic | np.ndarray) for value in values):
         return False
     shapes = {np.shape(value) for value in values}
-    return len(shapes) == 1 and np.array(values).dtype.kind in "biuf"
+    return len(shapes) == 1 and np.array(values).dtype.kind in "biuf"  # bool, integer or float

@@ -1,6 +1,9 @@
 """What an environment's wrappers learn while it runs, such as a normaliser's mean and variance.
 
 An executor that trained behind such a wrapper needs the same statistics whenever it acts.
+
+A *layer* is the environment or one of its wrappers. Its *depth* is 0 for the environment, 1 for the
+innermost wrapper, and so on.
 """
 
 from collections.abc import Iterator, Mapping, Sequence
@@ -14,6 +17,8 @@ from hierwrap.core.errors import InputError
 LearntState = dict[str, np.ndarray]
 """Values by their place, such as ``1.obs_rms.mean``: the layer's depth, and the attributes."""
 
+# The attribute names by which running statistics are recognised. In Welford's algorithm, m2 is the
+# sum of squared deviations from the mean.
 _SPREADS = {"var", "std", "variance", "m2"}
 _COUNTS = {"count", "n"}
 
@@ -40,7 +45,7 @@ class Layers:
         self._initial = self._read()
 
     def learnt(self) -> LearntState:
-        """Return a copy of each value that differs from its first one."""
+        """Return a copy of each value that has changed since this object was made."""
         changed = {}
         for place, value in self._read().items():
             if place not in self._initial or not np.array_equal(value, self._initial[place]):
@@ -48,7 +53,7 @@ class Layers:
         return changed
 
     def forget(self) -> None:
-        """Put every learnt value back to its first one."""
+        """Put the learnt values back to what they were when this object was made."""
         learnt = self.learnt()
         first = {place: value for place, value in self._initial.items() if place in learnt}
         self.restore(first, frozen=False)
@@ -70,6 +75,7 @@ class Layers:
         state = {}
         for path, owner in self._owners():
             for name, value in vars(owner).items():
+                # Gymnasium's seed is a number that changes, but nothing learns it.
                 if _is_number(value) and name != "_np_random_seed":
                     state[f"{path}.{name}"] = np.array(value)
         return state

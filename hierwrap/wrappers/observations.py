@@ -31,7 +31,11 @@ def extend_space(flat: gym.Space, subgoal: gym.Space) -> gym.spaces.Dict:
 
 
 def extend_state_space(env: object, subgoal: gym.Space, agents: int) -> gym.Space | None:
-    """Return the space of a flat environment's state followed by its numeric subgoals, if any."""
+    """Return the space of a wrapper's ``state()``, or ``None`` if the flat environment has none.
+
+    If the subgoal's space is a Box, the state is one vector: the flat state, and then every agent's
+    subgoal. Other subgoals are left out of the state.
+    """
     if not implements(env, HasStateSpace):
         return None
     if not isinstance(subgoal, gym.spaces.Box):
@@ -58,8 +62,8 @@ def agent_views(
 
     Args:
         batch: A batch of ``EnvWorlds``.
-        outcome: What its last step or reset gave.
-        places: The world and the index of each agent.
+        outcome: What the batch's last step or reset gave.
+        places: A pair ``(world index, agent index)`` for each agent that is wanted.
     """
     hierarchy = batch.hierarchy
     obs_entries = hierarchy.encode(batch.scene)
@@ -84,7 +88,9 @@ def agent_views(
 
 
 def allowed_actions(obs: Observation, info: Info, space: gym.Space) -> np.ndarray:
-    """Return the mask in a flat observation or info as one row, or else allow every action.
+    """Return the action mask in a flat observation or its info, as one row of booleans.
+
+    If neither has a mask, every action is allowed.
 
     >>> allowed_actions(0, {"action_mask": [1, 0, 1]}, gym.spaces.Discrete(3))
     array([ True, False,  True])
@@ -96,6 +102,10 @@ def allowed_actions(obs: Observation, info: Info, space: gym.Space) -> np.ndarra
 
 
 def mask_size(space: gym.Space) -> int:
-    """Return the length of ``MaskablePPO``'s mask, which has an entry for each alternative."""
+    """Return the length of ``MaskablePPO``'s mask for an action space.
+
+    The mask has an entry for each value of each component, and so two for each bit of a
+    MultiBinary.
+    """
     per_entry = 2 if isinstance(space, gym.spaces.MultiBinary) else 1
     return per_entry * gym.spaces.flatdim(space)

@@ -28,7 +28,7 @@ from hierwrap.wrappers.observations import agent_views, extend_space, extend_sta
 from hierwrap.wrappers.teams import PerAgent, as_team
 from hierwrap.wrappers.unwrapped import with_subgoal_reward
 
-_ONLY_WORLD = np.ones(1, bool)
+_ONLY_WORLD = np.ones(1, bool)  # the mask of the worlds to step
 
 
 class ParallelSubgoalWrapper(BaseParallelWrapper):
@@ -65,6 +65,7 @@ class ParallelSubgoalWrapper(BaseParallelWrapper):
         self._planner = planner
         self._max_steps = max_steps
         self._parts = parts
+        # A wrapper that only lends its environment to a batch need never build a hierarchy.
         if not is_assembly_deferred():
             # Not through the property, where PettingZoo's __getattr__ would hide an AttributeError.
             self.batch = self._make_batch()
@@ -100,7 +101,10 @@ class ParallelSubgoalWrapper(BaseParallelWrapper):
 
     @property
     def compute_reward(self) -> Callable[..., Any]:
-        """A goal environment's ``compute_reward`` plus the subgoal reward. Others have none."""
+        """The flat environment's ``compute_reward`` plus the subgoal reward, for hindsight replay.
+
+        The attribute exists only if the flat environment has it, as goal-conditioned ones do.
+        """
         return with_subgoal_reward(self.env.compute_reward, self.hierarchy)
 
     def observation_space(self, agent: Hashable) -> gym.Space:
@@ -120,8 +124,8 @@ class ParallelSubgoalWrapper(BaseParallelWrapper):
         check_started(bool(self.agents))
         check_team_actions(actions, self)
         names = self.possible_agents
-        row = objects([actions.get(name) for name in names])
-        outcome = self.batch.advance(row[None], _ONLY_WORLD)
+        by_agent = objects([actions.get(name) for name in names])
+        outcome = self.batch.advance(by_agent[None], _ONLY_WORLD)  # actions are [1, agents]
         obs, infos = self._observe(outcome)
 
         worlds = self.batch.env
@@ -131,6 +135,7 @@ class ParallelSubgoalWrapper(BaseParallelWrapper):
         terminated = {}
         truncated = {}
         for agent, name in enumerate(names):
+            # PettingZoo reports on the agents that acted, and on those that have just joined.
             if name in obs or name in self.agents:
                 rewards[name] = total_rewards.item(agent)
                 terminated[name] = worlds.terminated.item(agent)
@@ -158,7 +163,7 @@ class ParallelSubgoalWrapper(BaseParallelWrapper):
     def _observe(self, outcome: Outcome) -> tuple[PerAgent, PerAgent]:
         """Return the observations and the infos of the agents that are present."""
         present = true_indices(self.batch.scene.present[0])
-        views = agent_views(self.batch, outcome, [(0, agent) for agent in present])
+        views = agent_views(self.batch, outcome, places=[(0, agent) for agent in present])
         names = self.possible_agents
         observations = {}
         infos = {}

@@ -1,6 +1,10 @@
 """Environments whose actions are subgoals, for training a high-level policy.
 
 ``hierwrap.planner_env`` returns a `PlannerBatch`, or a `JointPlanner` around a batch of one world.
+
+The *scene* holds all agents' latest observations and infos, and a *situation* is one agent that
+needs a subgoal. A *view* (`PlannerView`) turns situations into the policy's features, and the
+policy's indices into subgoals.
 """
 
 import secrets
@@ -30,6 +34,7 @@ from hierwrap.wrappers.policy_planner import NumericScene, PlannerView
 Outcome = tuple[np.ndarray, np.ndarray, np.ndarray, Info]
 """Rewards ``[worlds, agents]``, terminated ``[worlds]``, truncated ``[worlds]`` and info."""
 
+# Without subgoal_names, the actions are the options met in about this many random planner steps.
 _DECISIONS_TO_FIND_OPTIONS = 256
 
 
@@ -77,17 +82,18 @@ class PlannerBatch:
         self.render = env.render
         self.close = env.close
         self._max_env_steps = env.hierarchy.schedule.every
-        self._terminated = np.zeros(self.num_envs, bool)
+        self._terminated = np.zeros(self.num_envs, bool)  # since each world's last reset
 
         # The subgoals and the size of the features are known only once there is a scene.
-        self._restart(None, None)
+        self._restart(seed=None, options=None)
         given_names = tuple(map(text_of, in_fixed_order(subgoal_names)))
         self.subgoal_names = given_names or self._find_subgoals()
-        numbers = count_numbers(group.observation_space for group in Groups.of(env.env))
+        flat_spaces = [group.observation_space for group in Groups.of(env.env)]
+        numbers = count_numbers(flat_spaces)
         self.view = PlannerView(
             self.subgoal_names, numbers, env.hierarchy.translator, is_complete=not subgoal_names
         )
-        feature_shape = self._observe()["observation"].shape[2:]
+        feature_shape = self._observe()["observation"].shape[2:]  # without worlds and agents
         self.action_space = gym.spaces.Discrete(len(self.subgoal_names))
         self.observation_space = gym.spaces.Dict(
             observation=gym.spaces.Box(0, 1, feature_shape, np.float32),
@@ -166,6 +172,7 @@ class PlannerBatch:
         return rewards, terminated, truncated, summary
 
     def _observe(self) -> Tree:
+        """Return the planner's features and its mask of subgoals, ``[worlds, agents, ...]``."""
         shape = (self.num_envs, len(self.agents))
         # No planner is asked after a termination, so a user's functions need not cope with it.
         scene = replace(self.scene, present=self.scene.present & ~self._terminated[:, None])
@@ -178,15 +185,16 @@ class PlannerBatch:
         }
 
     def _find_subgoals(self) -> tuple[str, ...]:
-        """Return the scene's subgoals, or else the options met in some seeded random play."""
+        """Return a `NumericScene`'s subgoal names, or the options met in seeded random play."""
         if isinstance(self.scene, NumericScene):
             return self.scene.subgoal_names
-        collector = _OptionCollector(self.env.hierarchy.translator, set())
-        self._restart(0, None)
+        collector = _OptionCollector(self.env.hierarchy.translator, met=set())
+        self._restart(seed=0, options=None)
         for _ in range(1 + _DECISIONS_TO_FIND_OPTIONS // self.num_envs):
             _, terminated, truncated, _ = self._pursue(collector, np.ones(self.num_envs, bool))
-            self._restart(None, {"reset_mask": terminated | truncated})
-        self._restart(secrets.randbits(31), None)  # or every unseeded episode would be the same
+            self._restart(seed=None, options={"reset_mask": terminated | truncated})
+        # Without a new seed, the unseeded episodes that follow would be the same in every run.
+        self._restart(seed=secrets.randbits(31), options=None)
         return tuple(sorted(collector.met))
 
 
@@ -197,7 +205,8 @@ class _ChosenSubgoals:
     Attributes:
         chosen: The action: indices of the view's ``subgoal_names``, ``[worlds, agents]``.
         available: The mask of available subgoals, ``[worlds, agents, subgoals]``.
-        rejected: Where ``plan`` marks the agents whose choice was unavailable.
+        rejected: A mask, ``[worlds, agents]``, in which ``plan`` marks the agents whose choice was
+            unavailable.
     """
 
     view: PlannerView
@@ -207,7 +216,7 @@ class _ChosenSubgoals:
     source = "policy"
 
     def plan(self, situations: Situations) -> list[Plan]:
-        places = situations.places
+        places = situations.places  # (world indices, agent indices)
         plans = self.view.read(situations, self.chosen[places], self.available[places])
         self.rejected[places] = [plan is None for plan in plans]
         for row, (world, agent) in enumerate(zip(*places, strict=True)):
@@ -225,7 +234,7 @@ def _idle_plan(scene: Scene, world: int, agent: int) -> Plan:
 
 @dataclass
 class _OptionCollector:
-    """A planner that chooses at random, and notes every option."""
+    """A planner that chooses at random, and adds every option that it sees to ``met``."""
 
     translator: Translator | None
     met: set[str]

@@ -1,4 +1,8 @@
-"""Lets a numeric policy act as the planner, and defines the features that such a policy reads."""
+"""Lets a numeric policy act as the planner, and defines the features that such a policy reads.
+
+The *scene* holds all agents' latest observations and infos, and a *situation* is one agent that
+needs a subgoal. In the shapes, ``n`` counts situations, ``f`` features and ``k`` subgoals.
+"""
 
 import contextlib
 from collections.abc import Callable
@@ -15,7 +19,7 @@ from hierwrap.core.scene import Situation, Situations
 from hierwrap.core.subgoals import Plan, Subgoal
 from hierwrap.core.translators import AssignmentTranslator
 
-_PROMPT_FEATURES = 128
+_PROMPT_FEATURES = 128  # the length of the vector into which a prompt's words are hashed
 
 
 @runtime_checkable
@@ -44,7 +48,7 @@ class PlannerView:
         subgoal_names: The subgoal that each of the ``k`` indices stands for.
         numbers: How many features hold the observation's numbers.
         translator: Gives each situation's prompt and options. A `NumericScene` needs none.
-        is_complete: Whether the names should cover all options, so that any other is an error.
+        is_complete: Whether the names should cover all options, so that an unnamed one is an error.
     """
 
     subgoal_names: tuple[str, ...]
@@ -74,7 +78,8 @@ class PlannerView:
             translator = translator.member
         count = len(self.subgoal_names)
         features = np.zeros((len(situations), count + self.numbers + _PROMPT_FEATURES), np.float32)
-        for row in np.flatnonzero(scene.present[situations.places]).tolist():
+        is_present = scene.present[situations.places]  # an absent agent keeps a row of zeros
+        for row in np.flatnonzero(is_present).tolist():
             features[row] = self._features_of(situations[row], translator)
         return features, features[:, :count] > 0
 
@@ -98,6 +103,7 @@ class PlannerView:
         return plans
 
     def _features_of(self, situation: Situation, translator: Translator) -> np.ndarray:
+        """Return one situation's features, ``[f]``, in a scene that supplies none."""
         options = translator.choices(situation) or []
         unnamed = sorted(set(options) - set(self.subgoal_names))
         if self.is_complete and unnamed:
@@ -107,6 +113,7 @@ class PlannerView:
             )
         is_available = np.isin(self.subgoal_names, options)
         words = prompt_features(translator.prompt(situation), _PROMPT_FEATURES)
+        # The arctangent maps a number of any size into (0, 1), and 0 to 0.5.
         numbers = 0.5 + np.arctan(numbers_in(situation.obs, self.numbers)) / np.pi
         return np.concatenate([is_available, numbers, words.clip(0, 1)])
 
@@ -118,7 +125,8 @@ class PolicyPlanner:
         policy: Takes features ``[n, f]`` and the mask of available subgoals ``[n, k]``, and returns
             n indices. An unavailable choice counts as no answer, and goes to the fallback.
         source: The value of ``info["subgoal_source"]`` for this planner's subgoals.
-        view: The ``view`` of that ``planner_env``. A spatial id needs none.
+        view: The `PlannerView` that the policy was trained with: ``planner_env(...).view``. An
+            environment with a `NumericScene`, such as ``HierPassage-v0``, needs none.
 
     >>> import hierwrap
     >>> first_available = PolicyPlanner(lambda features, mask: mask.argmax(axis=1))

@@ -35,8 +35,8 @@ from hierwrap.wrappers.unwrapped import (
     with_subgoal_reward,
 )
 
-_ONLY_WORLD = np.ones(1, bool)
-_ONLY_AGENT = [(0, 0)]
+_ONLY_WORLD = np.ones(1, bool)  # the mask of the worlds to step
+_ONLY_AGENT = [(0, 0)]  # (world index, agent index)
 
 
 class SubgoalWrapper(gym.Wrapper):
@@ -88,6 +88,7 @@ class SubgoalWrapper(gym.Wrapper):
             isinstance(layer, gym.wrappers.Autoreset) for layer in layers(env)
         )
         self._episode_over = False
+        # A wrapper that only lends its environment to a batch need never build a hierarchy.
         if not is_assembly_deferred():
             _ = self.hierarchy, self.observation_space  # a wrong argument is refused at once
 
@@ -118,7 +119,8 @@ class SubgoalWrapper(gym.Wrapper):
         """The base environment, or a stand-in for it where the base would mislead other tools.
 
         The stand-in has this wrapper's spaces, steps and rewards. It is used for a registered id,
-        for a goal environment, and where an inner wrapper changes the action space.
+        for a goal-conditioned environment (one with ``compute_reward``), and where an inner wrapper
+        changes the action space.
         """
         return self._unwrapped
 
@@ -146,7 +148,10 @@ class SubgoalWrapper(gym.Wrapper):
 
     @property
     def compute_reward(self) -> Callable[..., Any]:
-        """A goal environment's ``compute_reward`` plus the subgoal reward. Others have none."""
+        """The flat environment's ``compute_reward`` plus the subgoal reward, for hindsight replay.
+
+        The attribute exists only if the flat environment has it, as goal-conditioned ones do.
+        """
         return with_subgoal_reward(self.env.get_wrapper_attr(COMPUTE_REWARD), self.hierarchy)
 
     def reset(
@@ -165,7 +170,7 @@ class SubgoalWrapper(gym.Wrapper):
             obs, info = self.reset()
             return obs, 0.0, False, False, info
         check_action(action, self.action_space)
-        actions = np.empty((1, 1), object)
+        actions = np.empty((1, 1), object)  # [worlds, agents]
         actions[0, 0] = action
         outcome = self.batch.advance(actions, _ONLY_WORLD)
 
@@ -180,5 +185,5 @@ class SubgoalWrapper(gym.Wrapper):
         """Return the allowed actions for ``MaskablePPO``, wherever the environment gives them."""
         if self.env.has_wrapper_attr("action_masks"):
             return self.env.get_wrapper_attr("action_masks")()
-        obs, info = self.batch.scene.view(0, 0)
+        obs, info = self.batch.scene.view(0, 0)  # the flat ones of world 0, agent 0
         return allowed_actions(obs, info, self.action_space)

@@ -29,7 +29,9 @@ def stack(
     device: str | None = "cpu",
     pool: Pool | None = None,
 ) -> BatchedSubgoalWrapper:
-    """Return the flat environments of like wrappers as a batch, under the first one's hierarchy.
+    """Return the wrappers' flat environments as a batch, under the first wrapper's hierarchy.
+
+    The environments must all have the same agents and spaces.
 
     Args:
         wrappers: One for each world. All but the first may be made in ``deferred_assembly()``.
@@ -55,7 +57,8 @@ def flat_env(wrapper: object) -> FlatEnv:
 class StackedWorlds(EnvWorlds):
     """EnvWorlds whose values are arrays, ``[worlds, agents, ...]``, stacked by group of agents.
 
-    An absent agent observes a blank, and earns nothing.
+    A group is the agents that have the same spaces. An absent agent earns nothing, and observes a
+    *blank*: the value of its space that is nearest to zero.
 
     Args:
         envs: The environments. The first gives the agents and the spaces.
@@ -63,7 +66,7 @@ class StackedWorlds(EnvWorlds):
         device: Where the tensors live. ``None`` gives numpy arrays.
 
     Attributes:
-        template: An empty array in the library, and on the device, that all numbers go to.
+        template: An empty array whose library (numpy or torch) and device all results take.
         declares_state: Whether the environments are teams that have a ``state_space``.
     """
 
@@ -109,7 +112,10 @@ class StackedWorlds(EnvWorlds):
         return self.each("call", [world], "render")[0]
 
     def _find_state_space(self) -> Any:
-        """Return the declared space of ``state()``, or else a Box of its shape after a reset."""
+        """Return the declared space of ``state()``, or a Box of its shape after a reset.
+
+        The result is ``None`` if the environment has no usable ``state()``.
+        """
         first = self.first
         # Some of PettingZoo's games keep a dict under the name ``state``.
         if not first.has_attr("state") or not callable(first.get_attr("state")):
@@ -119,7 +125,7 @@ class StackedWorlds(EnvWorlds):
         try:
             with contextlib.suppress(AttributeError, AssertionError, TypeError):
                 first.call("state")  # PettingZoo's default refuses here, which spares the reset
-            first.reset(None, None)
+            first.reset(seed=None, options=None)
             return gym.spaces.Box(-np.inf, np.inf, np.shape(first.call("state")), np.float32)
         except (NotImplementedError, TypeError):
             return None
@@ -133,6 +139,7 @@ class StackedWorlds(EnvWorlds):
         return by_agent
 
     def _stack_obs(self) -> Tree:
+        """Return the latest observations as arrays, ``[worlds, members, ...]`` for each group."""
         parts = []
         for group in self.groups:
             present = self._present.take(group.members, axis=1)
@@ -143,10 +150,11 @@ class StackedWorlds(EnvWorlds):
         return self.groups.join(parts)
 
     def _stack_infos(self) -> Info:
+        """Return the latest infos as arrays, ``[worlds, agents, ...]``, with any action masks."""
         shape = self.playing.shape
         stacked: Info = {}
         infos = self._infos.ravel().tolist()
-        if any(infos):
+        if any(infos):  # each is a dict, which may be empty, or None
             infos = [info or {} for info in infos]
             stacked = stack_infos(infos, shape)
             stacked.pop("_is_success", None)  # the Batch replaces is_success with the team's
@@ -155,7 +163,8 @@ class StackedWorlds(EnvWorlds):
         elif self._has_mask_method:
             started = true_indices(self._present[:, 0])
             if started:
-                masks = dict(zip(started, self.each("call", started, "action_masks"), strict=True))
+                started_masks = self.each("call", started, "action_masks")
+                masks = dict(zip(started, started_masks, strict=True))
                 rows = [masks.get(world) for world in range(self.num_envs)]
                 stacked[MASK] = stack_masks(rows, shape)
         return stacked

@@ -1,4 +1,8 @@
-"""A batch of one world, seen as a PettingZoo team or as one joint Gymnasium agent."""
+"""A batch of one world, seen as a PettingZoo team or as one joint Gymnasium agent.
+
+These two adapters are the *views*. They drop the batch's axis of worlds from what they return, and
+add it to the actions. A *group* is the agents that have the same spaces.
+"""
 
 import copy
 from collections.abc import Hashable
@@ -89,6 +93,7 @@ class ParallelTeam(_OneWorld, ParallelEnv):
         return [self.possible_agents[index] for index in group.members]
 
     def _present(self) -> list[Hashable]:
+        """Return the names of the agents that are in the scene."""
         indices = np.flatnonzero(self.batch.scene.present[0])
         return [self.possible_agents[index] for index in indices]
 
@@ -99,7 +104,7 @@ class ParallelTeam(_OneWorld, ParallelEnv):
             space = group.action_space
             names = self._names(group)
             values = [actions[name] if name in actions else trees.blank(space) for name in names]
-            by_group.append(trees.stack(space, values, (1, len(names))))
+            by_group.append(trees.stack(space, values, shape=(1, len(names))))
         return self.batch.groups.join(by_group)
 
     def _split(self, obs: Tree, info: Info, agents: list[Hashable]) -> tuple[PerAgent, PerAgent]:
@@ -116,8 +121,9 @@ class ParallelTeam(_OneWorld, ParallelEnv):
     def _by_agent(self, values: Array) -> Any:
         """Return one entry of the batch's info with a value for each agent."""
         row = _first_world(values)
-        if row.ndim >= 2:
+        if row.ndim >= 2:  # an array for each agent
             return row
+        # Each agent gets a Python value. A value of the whole world is repeated for all of them.
         return np.broadcast_to(row, len(self.possible_agents)).tolist()
 
 
@@ -143,10 +149,11 @@ class JointTeam(_OneWorld, gym.Env):
 
     @spec.setter
     def spec(self, spec: EnvSpec | None) -> None:
+        # Gymnasium deep-copies specs, and must not copy a planner's model along with them.
         self._spec = share_arguments(spec)
 
     def get_wrapper_attr(self, name: str) -> Any:
-        """Return an attribute of this view, or else of the environment within the batch."""
+        """Return an attribute of this view if it has one, and otherwise of the flat environment."""
         if hasattr(self, name):
             return getattr(self, name)
         return Attributes(self.batch).get(name, [0])[0]

@@ -11,6 +11,7 @@ from hierwrap.core.arrays import to_numpy
 from hierwrap.core.errors import InputError
 
 PerAgent = dict[Hashable, Any]
+"""A value for each agent, by the agent's name, as PettingZoo passes them."""
 
 
 def as_team(env: gym.Env | AECEnv | ParallelEnv) -> ParallelEnv:
@@ -18,7 +19,7 @@ def as_team(env: gym.Env | AECEnv | ParallelEnv) -> ParallelEnv:
 
     Args:
         env: A turn-based PettingZoo environment whose world moves once per round, or a Gymnasium
-            environment with one tuple entry for each agent, as lbforaging and RWARE are.
+            environment with one tuple entry for each agent, such as Level-Based Foraging.
 
     >>> as_team(gym.make("lbforaging:Foraging-5x5-2p-1f-v3")).possible_agents
     ['agent_0', 'agent_1']
@@ -135,7 +136,7 @@ class TupleTeam(ParallelEnv):
         return dict(zip(self.possible_agents, entries, strict=True))
 
     def _broadcast(self, values: np.ndarray) -> PerAgent:
-        """Return a value for each agent, given one for each or one for the whole team."""
+        """Return values by agent, given an array ``[agents]`` or one value for the whole team."""
         return self._by_agent(np.broadcast_to(values, len(self.possible_agents)).tolist())
 
     def _infos(self, info: dict[str, Any]) -> PerAgent:

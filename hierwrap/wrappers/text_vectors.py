@@ -17,7 +17,7 @@ from hierwrap.core.errors import InputError, check_count, quote, require, unknow
 from hierwrap.core.scene import Scene
 from hierwrap.core.subgoals import Subgoals
 
-_MAX_CACHED = 20_000
+_MAX_CACHED = 20_000  # an encoder empties its cache when it holds more texts than this
 _SENTENCE_MODEL = "sentence-transformers/all-MiniLM-L6-v2"
 
 
@@ -73,11 +73,12 @@ class HashingEncoder(_CachedEncoder):
     def _encode(self, texts: list[str]) -> np.ndarray:
         rows = np.zeros((len(texts), self.size), np.float32)
         for row, text in zip(rows, texts, strict=True):
-            words = re.findall(r"\w+", text.lower())
+            words = re.findall(r"\w+", text.lower())  # "Go north." gives "go" and "north"
             pairs = [" ".join(pair) for pair in pairwise(words)]
             for feature in set(words + pairs):
                 code = zlib.crc32(feature.encode())
-                # With a sign, features that collide cancel out on average.
+                # The lowest bit gives a sign, so that features that collide cancel out on average.
+                # The other bits choose the entry.
                 sign = 1 if code & 1 else -1
                 row[(code >> 1) % self.size] += sign
         return _normalise(rows)
@@ -96,11 +97,11 @@ class TokenEncoder(_CachedEncoder):
     def _encode(self, texts: list[str]) -> np.ndarray:
         rows = []
         for text in texts:
-            tokens = re.findall(r"\w+|\S", text)
+            tokens = re.findall(r"\w+|\S", text)  # "x=-3" gives "x", "=", "-" and "3"
             features = [text, *tokens, *pairwise(tokens)]
             digests = b"".join(map(self._digest, features))
             bits = np.unpackbits(np.frombuffer(digests, np.uint8)).reshape(len(features), self.size)
-            rows.append((bits - 0.5).sum(axis=0))
+            rows.append((bits - 0.5).sum(axis=0))  # centred, so that each bit adds ±0.5
         return _normalise(np.array(rows))
 
     def _digest(self, feature: str | tuple[str, str]) -> bytes:
@@ -197,6 +198,7 @@ def _named_encoder(spec: str) -> Encoder:
     kind, _, argument = spec.partition(":")
     if kind == "sentence":
         return SentenceEncoder(argument or _SENTENCE_MODEL)
+    # The size is left out, or has up to six digits, as in "hash:256".
     if kind == "hash" and re.fullmatch(r"\d{0,6}", argument):
         return HashingEncoder(int(argument)) if argument else HashingEncoder()
     raise unknown("encoder", spec, ["hash", "hash:SIZE", "sentence", "sentence:MODEL"])
@@ -208,4 +210,5 @@ def vector_space(encoder: Encoder, *rows: int) -> gym.spaces.Box:
 
 
 def _normalise(rows: np.ndarray) -> np.ndarray:
+    """Return each row at unit length. A row of zeros stays as it is."""
     return rows / np.maximum(np.linalg.norm(rows, axis=1, keepdims=True), 1e-9)

@@ -45,12 +45,14 @@ class Unwrapped(gym.Env):
     """
 
     def __init__(self, wrapper: gym.Env, base: gym.Env) -> None:
+        # This class's own __setattr__ would pass these on to the base environment.
         object.__setattr__(self, "_wrapper", wrapper)
         object.__setattr__(self, "_base", base)
 
     def __getattribute__(self, name: str) -> Any:
         if name == "unwrapped":
             return self
+        # __class__ and __dict__ come from the base, for the sake of isinstance() and vars().
         if name.startswith("__") and name not in ("__class__", "__dict__"):
             return object.__getattribute__(self, name)
         wrapper, base = _parts(self)
@@ -125,6 +127,7 @@ def _subgoal_rewards(info: Any) -> np.ndarray:
 
 
 def _parts(stand_in: Unwrapped) -> tuple[gym.Env, gym.Env]:
+    """Return a stand-in's wrapper and base, which ordinary attribute access cannot reach."""
     wrapper = object.__getattribute__(stand_in, "_wrapper")
     base = object.__getattribute__(stand_in, "_base")
     return wrapper, base
@@ -141,7 +144,10 @@ class SharedArguments(dict[str, Any]):
 
 
 def share_arguments(spec: EnvSpec | None, horizon: int | None = None) -> EnvSpec | None:
-    """Return a registered id's spec, safe to copy, with the horizon as ``max_episode_steps``."""
+    """Return a registered id's spec with the horizon as ``max_episode_steps``.
+
+    A deep copy of the result shares its arguments, and so copies no model.
+    """
     if spec is None:
         return None
     return dataclasses.replace(spec, kwargs=SharedArguments(spec.kwargs), max_episode_steps=horizon)

@@ -69,7 +69,7 @@ class BatchVectorEnv(gym.vector.VectorEnv, abc.ABC):
         self._attributes = Attributes(batch)
         self._observations: list[Any] = [None] * self.num_envs
         self._episode_steps = np.zeros(self.num_envs, int)
-        self._finished = np.zeros(self.num_envs, bool)
+        self._finished = np.zeros(self.num_envs, bool)  # ended, and not yet reset
 
     @abc.abstractmethod
     def _reset_worlds(self, seed: Seeds, options: Options) -> dict[int, WorldStep]:
@@ -79,16 +79,26 @@ class BatchVectorEnv(gym.vector.VectorEnv, abc.ABC):
     def _step_worlds(
         self, actions: Sequence[Any], stepping: np.ndarray, restarting: np.ndarray
     ) -> dict[int, WorldStep]:
-        """Step the worlds in one mask, reset those in the other, and return what each gave."""
+        """Step some worlds and reset others. Return what each gave, by the world's index.
+
+        Args:
+            actions: An action for each world, or ``None`` for a world that waits.
+            stepping: The mask of the worlds to step.
+            restarting: The mask of the worlds to reset. Their actions are ignored.
+        """
 
     def reset(self, *, seed: Seeds = None, options: Options = None) -> tuple[Any, Info]:
-        """Reset all worlds, those in ``options["reset_mask"]``, or those with listed options."""
+        """Reset worlds. Return all worlds' observations, and the infos of the reset worlds.
+
+        All worlds are reset, unless ``options["reset_mask"]`` selects some, or a list of options
+        has ``None`` for the worlds to skip.
+        """
         starts = self._reset_worlds(seed, options)
         if not self.batch.started.all():
             raise InputError("The first reset must reset every world.")
         self._finished[list(starts)] = False
         self._episode_steps[list(starts)] = 0
-        return self._observe(starts, {})
+        return self._observe(starts, infos={})
 
     def step(self, actions: Any) -> tuple[Any, np.ndarray, np.ndarray, np.ndarray, Info]:
         """Step every world, except those whose action is ``None``: they wait."""
@@ -121,7 +131,7 @@ class BatchVectorEnv(gym.vector.VectorEnv, abc.ABC):
         infos: Info = {}
         if self.autoreset_mode == AutoresetMode.SAME_STEP and finished.any():
             infos = self._final_infos(steps, finished)
-            steps |= self._reset_worlds(None, {"reset_mask": finished})
+            steps |= self._reset_worlds(seed=None, options={"reset_mask": finished})
             self._episode_steps[finished] = 0
         else:
             self._finished[acting] = finished[acting]
@@ -140,7 +150,7 @@ class BatchVectorEnv(gym.vector.VectorEnv, abc.ABC):
         return self.call(name)
 
     def set_attr(self, name: str, values: Any) -> None:
-        """Set one value in every world, or those of a list or tuple in one each."""
+        """Set an attribute in every world. A list or a tuple gives one value for each world."""
         if not isinstance(values, list | tuple):
             self._attributes.set(name, values, range(self.num_envs))
             return
@@ -184,13 +194,13 @@ class BatchVectorEnv(gym.vector.VectorEnv, abc.ABC):
 
 
 class SubgoalVectorEnv(BatchVectorEnv):
-    """Steps the flat environments of several like wrappers under the first one's hierarchy.
+    """Steps the flat environments of wrappers with equal spaces, under the first's hierarchy.
 
     Args:
         wrappers: One for each world. All but the first may be made in ``deferred_assembly()``.
         pool: Environments in worker processes, to step in place of those in the wrappers.
         max_episode_steps: As for ``BatchVectorEnv``.
-        autoreset_mode: Likewise.
+        autoreset_mode: As for ``BatchVectorEnv``.
 
     >>> envs = SubgoalVectorEnv([SubgoalWrapper(gym.make("CartPole-v1"), "none") for _ in range(3)])
     >>> envs.reset(seed=0)[0]["observation"].shape
@@ -212,7 +222,8 @@ class SubgoalVectorEnv(BatchVectorEnv):
     def call(self, name: str, /, *args: Any, **kwargs: Any) -> tuple[Any, ...]:
         if name == "action_masks" and not self.envs[0].has_wrapper_attr(name):
             views = [self.batch.scene.view(world, 0) for world in range(self.num_envs)]
-            return tuple(allowed_actions(*view, self.single_action_space) for view in views)
+            space = self.single_action_space
+            return tuple(allowed_actions(obs, info, space) for obs, info in views)
         return super().call(name, *args, **kwargs)
 
     @property  # type: ignore[misc]
@@ -233,12 +244,14 @@ class SubgoalVectorEnv(BatchVectorEnv):
     def _step_worlds(
         self, actions: Sequence[Any], stepping: np.ndarray, restarting: np.ndarray
     ) -> dict[int, WorldStep]:
-        outcome = self.batch.advance(objects(actions)[:, None], stepping, lambda _: restarting)
+        by_agent = objects(actions)[:, None]  # [worlds, 1], as each world has one agent
+        outcome = self.batch.advance(by_agent, stepping, to_reset=lambda _: restarting)
         return self._world_steps(outcome, stepping | restarting)
 
     def _world_steps(self, outcome: Outcome, moved: np.ndarray) -> dict[int, WorldStep]:
+        """Return what each world in the mask ``moved`` gave, by the world's index."""
         worlds = true_indices(moved)
-        views = agent_views(self.batch, outcome, [(world, 0) for world in worlds])
+        views = agent_views(self.batch, outcome, places=[(world, 0) for world in worlds])
         return {
             world: WorldStep(obs, info, outcome.terminated[world], outcome.truncated[world])
             for world, (obs, info) in zip(worlds, views, strict=True)
@@ -259,7 +272,7 @@ class TeamVectorEnv(BatchVectorEnv):
     Args:
         batch: The teams.
         max_episode_steps: As for ``BatchVectorEnv``.
-        autoreset_mode: Likewise.
+        autoreset_mode: As for ``BatchVectorEnv``.
     """
 
     batch: BatchedSubgoalWrapper
@@ -300,11 +313,11 @@ class TeamVectorEnv(BatchVectorEnv):
                     world_obs, world_info, bool(terminated[world]), bool(truncated[world])
                 )
         if restarting.any():
-            steps |= self._reset_worlds(None, {"reset_mask": restarting})
+            steps |= self._reset_worlds(seed=None, options={"reset_mask": restarting})
         return steps
 
     def _stack_actions(self, actions: Sequence[Any]) -> Tree:
-        """Return the batch's actions. A world that waits gets a copy that is never played."""
+        """Return the batch's actions. A waiting world gets another's action, and never plays it."""
         placeholder = next(action for action in actions if action is not None)
         filled = [placeholder if action is None else action for action in actions]
 

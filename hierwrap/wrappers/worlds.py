@@ -1,4 +1,8 @@
-"""The interface of a flat batched environment, which a Batch steps, and its optional abilities."""
+"""The interface of a flat batched environment, which a Batch steps, and its optional abilities.
+
+Each optional ability is a Protocol, for which ``implements`` tests an environment. A *Scene* holds
+all agents' observations and infos, in the form that the parts of a hierarchy read.
+"""
 
 from collections.abc import Hashable, Sequence
 from typing import Any, Protocol
@@ -71,6 +75,7 @@ class HasArrayTemplate(Protocol):
     """Worlds that choose the library and the device of all the numbers that a wrapper returns."""
 
     template: Array
+    """Any array of that library, numpy or torch, on that device. Its values are not read."""
 
 
 class HasMetadata(Protocol):
@@ -92,7 +97,7 @@ class Closes(Protocol):
 
 
 def metadata_of(env: object) -> dict[str, Any]:
-    """Return an environment's ``metadata``, or that of one which cannot render."""
+    """Return an environment's ``metadata``. If it has none, the result lists no render modes."""
     return env.metadata if implements(env, HasMetadata) else {"render_modes": []}
 
 

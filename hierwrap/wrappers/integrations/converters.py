@@ -1,4 +1,8 @@
-"""``to_tianshou``, ``to_sb3`` and ``to_torchrl``. Each imports its library only when called."""
+"""``to_tianshou``, ``to_sb3`` and ``to_torchrl``. Each imports its library only when called.
+
+A *row* is what the other library counts as one environment of a vector environment: one agent of
+one world, or a world's whole team.
+"""
 
 from typing import TYPE_CHECKING, Any
 

@@ -24,6 +24,7 @@ from hierwrap.wrappers.planner_env import PlannerBatch
 
 AnyBatch: TypeAlias = BatchedSubgoalWrapper | PlannerBatch
 
+# The entries of a batch's info about an autoreset, which the rows' infos leave out.
 _NOT_BY_ROW = ("final_obs", "final_state", "reset_info")
 
 
@@ -65,7 +66,7 @@ class Rows:
         self.joint = joint
         self.attributes = Attributes(env)
         self.features = features or Features(env)
-        self.actions = actions or action_codec(env, "own")
+        self.actions = actions or action_codec(env, kind="own")
         self.per_world = 1 if joint else len(env.agents)
         self.count = env.num_envs * self.per_world
 
@@ -103,7 +104,11 @@ class Rows:
         return terminated, truncated & ~terminated
 
     def masks(self, obs: Tree, info: Info) -> np.ndarray | None:
-        """Return the allowed actions by row, or ``None`` if no mask has been seen yet."""
+        """Return the mask of allowed actions, ``[rows, actions]`` or ``[rows, agents, actions]``.
+
+        The result is ``None`` until the environment has given a mask. From then on, a step without
+        a mask allows every action.
+        """
         mask = self.actions.mask(obs, info)
         if mask is None:
             return None if self._mask_shape is None else np.ones(self._mask_shape, bool)
@@ -126,7 +131,7 @@ class Rows:
         return (indices // self.per_world).tolist()
 
     def world_mask(self, rows: np.ndarray) -> np.ndarray:
-        """Return the mask, ``[worlds]``, of the worlds that these rows make up."""
+        """Return the mask, ``[worlds]``, of the worlds that some row indices make up."""
         rows_in_world = np.bincount(rows // self.per_world, minlength=self.env.num_envs)
         if (rows_in_world % self.per_world).any():
             raise InputError(
@@ -136,7 +141,12 @@ class Rows:
         return rows_in_world > 0
 
     def decode(self, chosen: Array, rows: np.ndarray) -> Tree:
-        """Return the batch's actions, given those of some rows. The other rows get action 0."""
+        """Return the batch's actions, ``[worlds, agents, ...]``.
+
+        Args:
+            chosen: An action for each entry of ``rows``.
+            rows: The indices of the rows that act. The other rows get action 0.
+        """
         chosen = to_numpy(chosen)
         actions = np.zeros((self.count, *chosen.shape[1:]), chosen.dtype)
         actions[rows] = chosen
@@ -144,5 +154,6 @@ class Rows:
         return self.actions.decode(actions.reshape(shape))
 
     def _by_row(self, values: Array) -> np.ndarray:
+        """Arrange an entry of an info by row. A second axis of the team's size counts as agents."""
         has_agent_axis = tuple(values.shape[1:2]) == (len(self.env.agents),)
         return self.from_agents(values) if has_agent_axis else self.from_worlds(values)

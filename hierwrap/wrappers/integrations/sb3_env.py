@@ -1,4 +1,7 @@
-"""A batch as a Stable-Baselines3 ``VecEnv``."""
+"""A batch as a Stable-Baselines3 ``VecEnv``.
+
+A *row* is one of the ``VecEnv``'s environments: one agent of one world.
+"""
 
 from collections.abc import Iterable
 from typing import Any
@@ -26,7 +29,8 @@ class SharedPolicyVecEnv(VecEnv):
     def reset(self) -> np.ndarray:
         """Reset every world. World ``i`` gets ``seed + i``, and the options of all its rows."""
         options: list[Info] = [{} for _ in range(self.batch.num_envs)]
-        for world, row_options in zip(self._worlds(None), self._options, strict=True):
+        # VecEnv.seed and VecEnv.set_options fill _seeds and _options, with an entry for each row.
+        for world, row_options in zip(self._worlds(indices=None), self._options, strict=True):
             options[world].update(row_options)
         obs, info = self.batch.reset(seed=self._seeds[0], options=options if any(options) else None)
         self._reset_seeds()
@@ -36,7 +40,7 @@ class SharedPolicyVecEnv(VecEnv):
         return self._features(obs)
 
     def step_async(self, actions: np.ndarray) -> None:
-        self._actions = self._rows.decode(actions, np.arange(self.num_envs))
+        self._actions = self._rows.decode(actions, rows=np.arange(self.num_envs))
 
     def step_wait(self) -> tuple[np.ndarray, np.ndarray, np.ndarray, list[Info]]:
         obs, reward, terminated, truncated, info = self.batch.step(self._actions)
@@ -87,7 +91,9 @@ class SharedPolicyVecEnv(VecEnv):
         self.batch.close()
 
     def _worlds(self, indices: Indices) -> list[int]:
+        """Return the index of each row's world."""
         return self._rows.worlds(self._get_indices(indices))
 
     def _features(self, obs: Tree) -> np.ndarray:
+        """Return the batch's observations as vectors, ``[rows, features]``."""
         return self._rows.from_agents(self._rows.features(obs))

@@ -1,4 +1,8 @@
-"""A batch as a Tianshou vector environment."""
+"""A batch as a Tianshou vector environment.
+
+A *row* is one of its environments: one agent of one world, or a world's whole team. ``Batch`` in
+this module is Tianshou's container of arrays, while ``self.batch`` is the batch of worlds.
+"""
 
 from collections.abc import Collection, Sequence
 from typing import Any
@@ -50,7 +54,10 @@ class TianshouEnv(BaseVectorEnv):
         self._rows.attributes.set(key, value, self._rows.worlds(self._ids(id)))
 
     def seed(self, seed: int | Sequence[int] | np.ndarray | None = None) -> list[Any]:
-        """Seed the next reset, and random actions. From a list, a world takes its first row's."""
+        """Seed the next reset and the action space, and return a seed for each row.
+
+        Given a list with a seed for each row, a world takes the seed of its first row.
+        """
         seeds: list[Any]
         if isinstance(seed, Sequence | np.ndarray):
             seeds = list(seed)
@@ -95,9 +102,11 @@ class TianshouEnv(BaseVectorEnv):
         self.is_closed = True
 
     def _ids(self, ids: RowIds) -> np.ndarray:
+        """Return an array of row indices."""
         return np.asarray(self._wrap_id(ids))
 
     def _observe(self, obs: Tree, info: Info, rows: np.ndarray) -> Batch | np.ndarray:
+        """Return the features of the rows with these indices, and any extras."""
         features = self._rows.features(obs)
         parts = {"obs": self._rows.from_agents(features)[rows]}
         if "state" in self._extras:
@@ -109,6 +118,7 @@ class TianshouEnv(BaseVectorEnv):
         return Batch(parts) if self._extras else parts["obs"]
 
     def _make_info(self, info: Info, rows: np.ndarray) -> np.ndarray:
+        """Return the infos of the rows with these indices, or placeholders if infos are off."""
         if not self._with_infos:
             return np.zeros(len(rows), object)
         infos = self._rows.infos(info)

@@ -12,7 +12,7 @@ from hierwrap.wrappers.unwrapped import Unwrapped
 
 
 class TianshouObservation(gym.ObservationWrapper, gym.utils.RecordConstructorArgs):
-    """Lets Tianshou's stock networks and DQN read a subgoal wrapper, and obey its action mask.
+    """Lets Tianshou's built-in networks and DQN read a subgoal wrapper, and obey its action mask.
 
     With Discrete actions, an observation is ``{"obs": vector, "mask": allowed actions}``. With
     other actions it is the vector alone. The vector joins all entries of the observation but the
@@ -43,6 +43,7 @@ class TianshouObservation(gym.ObservationWrapper, gym.utils.RecordConstructorArg
             self.observation_space = gym.spaces.Dict(obs=vector_space, mask=mask_space)
         else:
             self.observation_space = vector_space
+        # Tianshou's DummyVectorEnv reads the spaces from ``unwrapped``, so it must show these.
         self._unwrapped = Unwrapped(self, env.unwrapped)
 
     @property
@@ -57,5 +58,7 @@ class TianshouObservation(gym.ObservationWrapper, gym.utils.RecordConstructorArg
         return {"obs": vector, "mask": np.asarray(mask, np.int8)}
 
     def _vector(self, observation: Any) -> np.ndarray:
+        """Return one observation as ``[features]``."""
         space = self.env.observation_space
-        return flatten(space, trees.stack(space, [observation], (1,)))[0]
+        batch_of_one = trees.stack(space, [observation], shape=(1,))
+        return flatten(space, batch_of_one)[0]

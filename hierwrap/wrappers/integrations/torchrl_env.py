@@ -1,4 +1,4 @@
-"""Filters infos for TorchRL, which stores them as tensors, with the keys of the first reset."""
+"""Filters infos for TorchRL, which stores them as tensors and expects the first reset's keys."""
 
 import numbers
 from typing import Any, SupportsFloat
@@ -14,7 +14,7 @@ from hierwrap.wrappers.teams import PerAgent
 
 def _is_numeric(value: object) -> bool:
     is_number_or_array = isinstance(value, numbers.Real | np.generic | np.ndarray)
-    return is_number_or_array and np.asarray(value).dtype.kind in "biuf"
+    return is_number_or_array and np.asarray(value).dtype.kind in "biuf"  # bool, int or float
 
 
 class _NumericKeys:
