@@ -1,4 +1,8 @@
-"""ReAct (Yao et al., 2023): a prompted model writes a thought, and then an action."""
+"""ReAct (Yao et al., 2023): a prompted model writes a thought, and then an action.
+
+A *view* is what the agent knows in one world when it acts: the task, the actions and observations
+so far, and the options. Each action is returned with its *source*, which says who chose it.
+"""
 
 import bisect
 from collections import defaultdict
@@ -28,7 +32,8 @@ class ReAct:
     The oldest steps are left out when the context is full.
 
     Args:
-        constrain, break_loops: As for `Actor`.
+        constrain: Whether to replace an action that is not among the view's options.
+        break_loops: Whether to replace an action that keeps giving the same observation.
         context_characters: The longest conversation for a model that does not say how long its
             context is, such as a served one.
 
@@ -56,7 +61,7 @@ class ReAct:
 
     def __call__(self, views: Sequence[View]) -> list[SourcedAction]:
         for view in views:
-            if not view.history:
+            if not view.history:  # a new episode
                 self._thoughts[view.world].clear()
         replies = self._llm.chat([self._conversation(view, "Thought:") for view in views])
 
@@ -77,17 +82,23 @@ class ReAct:
 
         The oldest steps go first. If the latest step alone is too long, its observation is cut.
         """
-        longest = max(len(observation) for _, observation in [("", view.opening), *view.history])
+        observations = [view.opening] + [observation for _, observation in view.history]
+        longest = max(len(observation) for observation in observations)
         write = partial(self._write, view, question)
-        dropped = self._least_that_fits(len(view.history), lambda count: write(count, longest))
-        cut = self._least_that_fits(longest, lambda count: write(dropped, longest - count))
-        return write(dropped, longest - cut)
+        dropped = self._least_that_fits(
+            len(view.history), lambda count: write(dropped=count, characters=longest)
+        )
+        cut = self._least_that_fits(
+            longest, lambda count: write(dropped=dropped, characters=longest - count)
+        )
+        return write(dropped=dropped, characters=longest - cut)
 
     def _write(self, view: View, question: str, dropped: int, characters: int) -> Conversation:
         """Write an episode as turns of the user and the assistant.
 
         Args:
-            dropped: How many of the oldest observations are left out, each with its action.
+            dropped: How many of the oldest observations are left out, each with the action that
+                led to it. The oldest is the opening observation, to which no action led.
             characters: The most characters of an observation.
         """
         texts = [f"{_INSTRUCTION}\nTask: {view.task}"]
@@ -109,7 +120,12 @@ class ReAct:
         ]
 
     def _least_that_fits(self, most: int, write: Callable[[int], Conversation]) -> int:
-        """Return the smallest number, up to ``most``, whose conversation fits the context."""
+        """Return the smallest number whose conversation fits the context, or ``most`` if none does.
+
+        Args:
+            write: Makes the conversation for a number. A larger number must give no longer one, as
+                the search is binary.
+        """
         return bisect.bisect_left(range(most), True, key=lambda number: self._fits(write(number)))
 
     def _fits(self, conversation: Conversation) -> bool:

@@ -1,4 +1,8 @@
-"""Reflexion (Shinn et al., 2023): ReAct that tries again, with lessons from its failures."""
+"""Reflexion (Shinn et al., 2023): ReAct that tries again, with lessons from its failures.
+
+A *view* is what the agent knows when it acts, such as the task and the episode so far. Its
+``episode`` is a key that all attempts at the same problem share.
+"""
 
 from collections import defaultdict
 from collections.abc import Hashable
@@ -7,7 +11,7 @@ from hierwrap.core.llm import ChatLLM
 from hierwrap.policies.baselines.react import CONTEXT_CHARACTERS, ReAct
 from hierwrap.policies.multi2.actor import View, first_line
 
-_KEPT_LESSONS = 3
+_KEPT_LESSONS = 3  # the model is shown only this many of the latest lessons
 
 
 class Reflexion(ReAct):

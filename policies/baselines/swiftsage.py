@@ -1,4 +1,9 @@
-"""SwiftSage (Lin et al., 2023): a fast cloned policy, and a slow prompted one for trouble."""
+"""SwiftSage (Lin et al., 2023): a fast cloned policy, and a slow prompted one for trouble.
+
+A *view* is what the agent knows in one world when it acts. Its ``idle`` counts the steps since the
+score last rose, and its ``repeated`` holds the recent actions that kept giving one observation.
+Each action is returned with its *source*, which says who chose it.
+"""
 
 from collections.abc import Sequence
 
@@ -11,8 +16,8 @@ class SwiftSage:
     Args:
         swift: The fast agent, which is fine-tuned on demonstrations.
         sage: The slow agent, which is prompted.
-        patience: Sage acts after every so many steps without a point. It also acts whenever Swift
-            would repeat an action that changed nothing.
+        patience: Sage acts once in every ``patience`` steps in which the score does not rise. It
+            also acts whenever Swift would repeat an action that changed nothing.
 
     >>> def saying(action):
     ...     return lambda views: [(action, "llm")] * len(views)

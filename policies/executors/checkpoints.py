@@ -2,7 +2,8 @@
 
 Exact resume needs more than weights: the optimisers' moments and learning rates, and plain numbers
 such as the updates since the last copy to a target network. Those libraries save these by pickling.
-This module finds them by walking a model's attributes, so that any algorithm resumes without one.
+This module finds them by walking a model's attributes, so any algorithm resumes without a pickle.
+A *counter* is any such plain number, whether an int or a float.
 """
 
 from collections.abc import Iterator
@@ -56,6 +57,7 @@ def restore_training(model: torch.nn.Module, state: Tensors) -> None:
 
 
 def _moments_prefix(index: int) -> str:
+    """Return the prefix of the stored names of an optimiser's state, given its index."""
     return "moments" if index == 0 else f"moments{index}"
 
 

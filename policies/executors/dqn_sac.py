@@ -20,6 +20,7 @@ from hierwrap.policies.executors.settings import DQNSettings, SACSettings
 from hierwrap.wrappers.action_codecs import UNBOUNDED
 from hierwrap.wrappers.features import FeatureSpace
 
+# The range of the log standard deviation of SAC's Gaussian, as in Tianshou's own actor.
 _MIN_LOG_DEVIATION = -20
 _MAX_LOG_DEVIATION = 2
 
@@ -55,12 +56,12 @@ def sac(
         actor = TianshouNetwork(observations, action_size, width)
         policy = DiscreteSACPolicy(actor=actor, action_space=actions)
         critics = [_SACCritic(observations, action_size, width) for _ in range(2)]
-    elif actions.high.max() < UNBOUNDED:
+    elif actions.high.max() < UNBOUNDED:  # UNBOUNDED stands in for an infinite bound
         algorithm_class = SAC
         gaussian_actor = _SACGaussianActor(observations, action_size, width)
         policy = SACPolicy(actor=gaussian_actor, action_space=actions)
         observations_and_actions = observations + FeatureSpace(action_size)
-        critics = [_SACCritic(observations_and_actions, 1, width) for _ in range(2)]
+        critics = [_SACCritic(observations_and_actions, outputs=1, width=width) for _ in range(2)]
     else:
         raise InputError("SAC squashes actions into their bounds. Give the Box finite ones.")
     optim = AdamOptimizerFactory(lr=settings.learning_rate)

@@ -5,6 +5,9 @@ training did, runs the network, and decodes the outputs into the environment's a
 
 The executor takes the argmax of discrete outputs, and continuous outputs as they are. A sampler
 adds the noise that makes this a sample, from torch's global generator.
+
+A *group* is the agents that have the same spaces. The *codec* gives the network one simple action
+space for all groups, and decodes its actions into each agent's space.
 """
 
 from collections.abc import Hashable, Mapping, Sequence
@@ -112,7 +115,7 @@ class NetworkExecutor:
         self._groups = features.groups
         self._agents = list(agents)
         self._sampler = sampler
-        self._memory: Array = None
+        self._memory: Array = None  # a recurrent network's hidden state
 
     @property
     def deterministic(self) -> bool:
@@ -133,6 +136,7 @@ class NetworkExecutor:
         if self._is_dict_by_agent(obs):
             return self._act_by_agent(obs, info)
         if self._is_single_agent(obs):
+            # A single agent acts as a team of one, under the name None.
             actions = self._act_by_agent({None: obs}, {None: info})[None]
         else:
             actions = self._act_on_arrays(obs, info)
@@ -149,6 +153,7 @@ class NetworkExecutor:
             self._forget(to_numpy(worlds))
 
     def _forget(self, worlds: np.ndarray) -> None:
+        """Zero the hidden state of the worlds in a mask."""
         self._memory[worlds] = 0
 
     def _act(self, features: np.ndarray, mask: np.ndarray | None) -> np.ndarray:
@@ -213,6 +218,7 @@ class NetworkExecutor:
         return self._groups, self._agents
 
     def _is_dict_by_agent(self, obs: Tree) -> bool:
+        """Return whether the observation's keys are agents' names, as PettingZoo's are."""
         key_of_other_forms = "subgoal" if len(self._groups) == 1 else "group_0"
         return key_of_other_forms not in obs
 

@@ -2,6 +2,9 @@
 
 Tianshou's ``VectorReplayBuffer`` keeps one ring buffer for each world, and loops over them in
 Python. Here all rings are always equally full, so one array operation can index them all.
+
+A *world* here is one environment as Tianshou counts them, which may be a single agent of a team.
+A transition's *age* is the number of steps that were added after it.
 """
 
 import numpy as np
@@ -32,7 +35,7 @@ class LockstepBuffer(VectorReplayBuffer):
         return self.last_index[~self.done[self.last_index]]
 
     def sample_indices(self, batch_size: int | None) -> np.ndarray:
-        """Return uniformly drawn indices. A size of 0 or ``None`` means what Tianshou says."""
+        """Return uniformly drawn indices. A size of 0 or ``None`` is left to the base class."""
         if not batch_size:
             return super().sample_indices(batch_size)
         worlds = np.random.randint(self.buffer_num, size=batch_size)
@@ -88,5 +91,5 @@ class LockstepBuffer(VectorReplayBuffer):
         Counting from the newest step makes a restored buffer sample as the original would.
         """
         ring_size = self.maxsize // self.buffer_num
-        newest = self.last_index[0]
+        newest = self.last_index[0]  # the first ring starts at 0, so this is a place in any ring
         return worlds * ring_size + (newest - ages) % ring_size

@@ -18,8 +18,8 @@ from hierwrap.core.arrays import Array
 from hierwrap.wrappers.features import FeatureSpace, Image, has_channels_last
 
 _CONV_CHANNELS = 32
-_LARGEST_MAP_SIDE = 8
-_EMBEDDING_SIZE = 128
+_LARGEST_MAP_SIDE = 8  # convolutions halve an image until no side is longer than this
+_EMBEDDING_SIZE = 128  # the features that stand for one image
 
 
 class ImageEncoder(nn.Module):
@@ -71,14 +71,18 @@ class _ConvNet(nn.Module):
         space = image.space
         self._shape = space.shape
         self._channels_last = has_channels_last(space)
+        # Pixels are divided by their upper bound, such as 255, if it is finite and above 1.
         self._scale = float(max(abs(space.high).max(), 1)) if space.is_bounded() else 1.0
 
         sides = space.shape[-3:-1] if self._channels_last else space.shape[-2:]
         channels = math.prod(space.shape) // math.prod(sides)
         layers: list[nn.Module] = []
-        while not layers or max(sides) > _LARGEST_MAP_SIDE:
+        while not layers or max(sides) > _LARGEST_MAP_SIDE:  # at least one convolution
             stride = 2 if max(sides) > _LARGEST_MAP_SIDE else 1
-            layers += [nn.Conv2d(channels, _CONV_CHANNELS, 3, stride, padding=1), nn.ReLU()]
+            layers.append(
+                nn.Conv2d(channels, _CONV_CHANNELS, kernel_size=3, stride=stride, padding=1)
+            )
+            layers.append(nn.ReLU())
             channels = _CONV_CHANNELS
             sides = tuple(math.ceil(side / stride) for side in sides)
         embedding = nn.Linear(_CONV_CHANNELS * math.prod(sides), _EMBEDDING_SIZE)
@@ -170,12 +174,12 @@ class SeparateNetworks(nn.Module):
         outputs = features.new_zeros(*agent_ids.shape, output_size)
         next_memory = features.new_zeros(*agent_ids.shape, width)
         for agent, network in enumerate(self.networks):
-            rows = agent_ids == agent
-            agent_memory = None if memory is None else memory[rows]
-            agent_outputs, agent_next_memory = network(features[rows], agent_memory)
-            outputs[rows] = agent_outputs
+            is_agent = agent_ids == agent
+            agent_memory = None if memory is None else memory[is_agent]
+            agent_outputs, agent_next_memory = network(features[is_agent], agent_memory)
+            outputs[is_agent] = agent_outputs
             if self.recurrent:
-                next_memory[rows] = agent_next_memory
+                next_memory[is_agent] = agent_next_memory
         if self.recurrent:
             return outputs, next_memory
         return outputs, None

@@ -15,7 +15,7 @@ from torch.distributions import Categorical, Distribution, Independent, Normal
 from hierwrap.policies.executors.networks import as_input, make_network, masked, split_logits
 from hierwrap.wrappers.features import FeatureSpace
 
-_INITIAL_LOG_DEVIATION = -0.5
+_INITIAL_LOG_DEVIATION = -0.5  # a standard deviation of about 0.6
 
 
 class PPOActor(nn.Module):
@@ -46,10 +46,10 @@ class PPOActor(nn.Module):
         """Return the distribution over whole actions that `forward`'s outputs describe."""
         if isinstance(self.space, gym.spaces.MultiDiscrete):
             components = Categorical(logits=split_logits(outputs, self.space), validate_args=False)
-            return Independent(components, 1)
+            return Independent(components, reinterpreted_batch_ndims=1)
         if isinstance(self.space, gym.spaces.Box):
             dimensions = Normal(outputs, self.log_deviation.exp(), validate_args=False)
-            return Independent(dimensions, 1)
+            return Independent(dimensions, reinterpreted_batch_ndims=1)
         return Categorical(logits=outputs, validate_args=False)
 
 
@@ -67,7 +67,7 @@ class PPOCritic(nn.Module):
         super().__init__()
         self.is_centralised = state is not None
         inputs = features if state is None else features + state
-        self.network = make_network(inputs, 1, width)
+        self.network = make_network(inputs, outputs=1, width=width)
 
     def forward(self, obs: Batch) -> torch.Tensor:
         """Return the values, ``[batch, 1]``."""

@@ -305,7 +305,7 @@ class TeamQLearning(OffPolicyAlgorithm):
         As in R2D2 (Kapturowski et al., 2019), the network starts from the hidden state that was
         stored ``context`` steps earlier, and replays the observations since then.
         """
-        steps = [indices]
+        steps = [indices]  # buffer indices, [batch], for each step up to these, oldest first
         for _ in range(self.context):
             steps.insert(0, buffer.prev(steps[0]))
         hidden = as_input(buffer.policy.memory[steps[0]], self)

@@ -58,6 +58,7 @@ class Budget:
     ) -> None:
         steps_per_world = steps // worlds
         epochs = max(1, steps_per_world // shortest_epoch) if steps_per_world else 0
+        # These lengths differ by at most 1, and add up to steps_per_world exactly.
         self.lengths = [(steps_per_world + epoch) // epochs for epoch in range(epochs)]
         self.total = steps_per_world * worlds
         self.share_done = 0.0
@@ -87,7 +88,8 @@ class LearnerSetup:
         device: Where the networks live.
         seed: The run's seed.
         build: For a registered algorithm, the function that makes it.
-        action_kind: For a registered algorithm, the kind of actions that it takes.
+        action_kind: For a registered algorithm, the kind of actions that it takes, such as
+            ``"discrete"``, ``"continuous"`` or ``"either"``.
         raw_encoding: Whether the network reads images as flat vectors and gives unscaled actions,
             as the oldest stored weights do.
     """
@@ -140,7 +142,7 @@ class ExecutorLearner(abc.ABC):
 
     @property
     def has_distribution(self) -> bool:
-        """Whether the policy is a distribution, whose likeliest action may be a poor one."""
+        """Whether the policy is a distribution over actions, from which an executor can sample."""
         if self.has_continuous_actions:
             return self.log_deviation is not None
         return not self.is_q_learner
@@ -185,7 +187,7 @@ class ExecutorLearner(abc.ABC):
 
     @abc.abstractmethod
     def load_state_dict(self, state: State) -> None:
-        """Restore that from a checkpoint, which also holds other entries."""
+        """Restore what ``state_dict`` gave, from a checkpoint that also holds other entries."""
 
     @abc.abstractmethod
     def _learn(self, length: int, seed: int, on_step: OnStep) -> float:
@@ -210,7 +212,8 @@ class ExecutorLearner(abc.ABC):
         return make_network(self.features.space, outputs, self.settings.width, recurrent)
 
     def _encoders(self, env: BatchedSubgoalWrapper) -> tuple[Features, ActionCodec]:
-        features = Features(env, self.settings.sharing, self.setup.raw_encoding)
+        """Return what encodes a batch's observations, and what decodes the network's actions."""
+        features = Features(env, self.settings.sharing, first_release=self.setup.raw_encoding)
         if self.setup.raw_encoding:
             return features, UnchangedActions(env.groups)
         return features, action_codec(env, self.action_kind)

@@ -49,6 +49,7 @@ class PolicyExecutor(NetworkExecutor):
         return actions.reshape(*leading_shape, *self._actions.space.shape)
 
     def _forget(self, worlds: np.ndarray) -> None:
+        # The hidden state has a row for each agent of each world, and no axis of worlds.
         agents_per_world = self._row_count // len(worlds)
         self._memory[worlds.repeat(agents_per_world)] = 0
 
@@ -90,6 +91,7 @@ class RegisteredLearner(TianshouLearner):
             )
         policy = self._algorithm.policy
         self.is_q_learner = isinstance(policy, DiscreteQLearningPolicy)
+        # Only a Tianshou policy that can sample has this switch for taking the likeliest action.
         self._has_distribution = "deterministic_eval" in vars(policy)
         self.extras = ("mask",) if self.is_q_learner else ()
         self._anneals_epsilon = self.is_q_learner and not policy.eps_training

@@ -40,6 +40,8 @@ class _ActingLayers(nn.Sequential):
 class SB3Learner(ExecutorLearner):
     """Trains one policy that all agents share.
 
+    SB3 sees each agent of each world as one environment. ``rows`` is that ``VecEnv``.
+
     Until ``start``, the network is a stand-in with the layers of SB3's actor. So stored weights
     can be loaded and played without building an SB3 model.
     """
@@ -47,7 +49,8 @@ class SB3Learner(ExecutorLearner):
     def start(self, budget: Budget) -> None:
         super().start(budget)
         settings = self.settings
-        self.rows = SharedPolicyVecEnv(Rows(self.env, False, self.features, self.actions))
+        layout = Rows(self.env, joint=False, features=self.features, actions=self.actions)
+        self.rows = SharedPolicyVecEnv(layout)
         self._share_done = 0.0
         algorithm = MaskablePPO if self._has_masks() else PPO
         self.model = algorithm(
@@ -69,7 +72,7 @@ class SB3Learner(ExecutorLearner):
             },
             device=self.setup.device,
         )
-        self.model.set_logger(Logger(None, []))
+        self.model.set_logger(Logger(folder=None, output_formats=[]))  # writes nothing
         policy = self.model.policy
         if self.has_continuous_actions:
             self.log_deviation = policy.log_std
@@ -86,12 +89,13 @@ class SB3Learner(ExecutorLearner):
 
         def should_continue(*_: object) -> bool:
             steps = self.model.num_timesteps // self.rows.num_envs
+            # One step is left uncounted, so that the run's last update has a learning rate above 0.
             self._share_done = on_step(steps - 1)
             # Left to itself, SB3 would finish its last rollout, and so overrun the budget.
             return steps < length or ends_with_whole_rollout
 
         self.rows.seed(seed)
-        self.model.learn(length * self.rows.num_envs, should_continue, log_interval=None)
+        self.model.learn(length * self.rows.num_envs, callback=should_continue, log_interval=None)
         return float(self.model.logger.name_to_value["train/loss"])
 
     def _make_network(self) -> nn.Module:
@@ -111,6 +115,7 @@ class SB3Learner(ExecutorLearner):
         )
 
     def _acting_layers(self, *layers: nn.Module) -> _ActingLayers:
+        """Return the layers as one network, behind the image encoder if there are images."""
         if self.features.space.images:
             return _ActingLayers(self._encoder, *layers)
         return _ActingLayers(*layers)
@@ -120,7 +125,8 @@ class SB3Learner(ExecutorLearner):
         if self.has_continuous_actions:
             return False
         # Resetting the worlds below the subgoal wrapper asks no planner.
-        _, info = self.env.env.reset(np.ones(self.env.num_envs, bool), self.setup.seed)
+        all_worlds = np.ones(self.env.num_envs, bool)
+        _, info = self.env.env.reset(all_worlds, self.setup.seed)
         # Agents with fewer actions than their teammates have the surplus ones masked.
         has_unlike_agents = len(self.env.groups) > 1
         return MASK in info or MASK in self.env.observation_space.keys() or has_unlike_agents  # noqa: SIM118

@@ -1,6 +1,8 @@
 """The learners of QMIX, VDN, independent Q-learning, independent PPO and MAPPO.
 
 Each builds its Tianshou algorithm from the executor's settings. They serve one agent too.
+``joint`` says that Tianshou sees a whole team as one environment, and ``extras`` names what the
+algorithm reads beside the features: the global state and the action mask.
 """
 
 from collections.abc import Iterable
@@ -41,8 +43,10 @@ class _TeamQLearner(_AdamLearner):
         return "discrete"
 
     def _algorithm_arguments(self) -> dict[str, Any]:
+        """Return the keyword arguments that QMIX, VDN and independent Q-learning all take."""
+        team_action_space = self.rows.action_space[0]  # Tianshou lists one for each environment
         return {
-            "policy": TeamQPolicy(self.network, self.rows.action_space[0]),
+            "policy": TeamQPolicy(self.network, team_action_space),
             "optim": self._optimizer_factory(),
             "gamma": self.settings.gamma,
             "n_step": self.settings.n_step,
@@ -56,7 +60,7 @@ class _TeamQLearner(_AdamLearner):
 
 
 class IndependentQLearner(_TeamQLearner):
-    """Each agent's value is learnt from that agent's reward."""
+    """Each agent's value is fitted separately to the team's reward, the mean of the agents'."""
 
     def _make_algorithm(self) -> IndependentQ:
         return IndependentQ(**self._algorithm_arguments())
@@ -96,7 +100,7 @@ class IndependentPPOLearner(_AdamLearner):
             eps_clip=settings.clip,
             ent_coef=settings.entropy,
             max_grad_norm=0.5,
-            max_batchsize=8192,
+            max_batchsize=8192,  # the chunk size in which the critic is run to compute advantages
         )
 
 

@@ -15,12 +15,12 @@ from hierwrap.policies.training import State
 from hierwrap.wrappers.integrations.rows import Rows
 from hierwrap.wrappers.integrations.tianshou_env import TianshouEnv
 
-_MAX_IMAGE_BUFFER_BYTES = 2**30
+_MAX_IMAGE_BUFFER_BYTES = 2**30  # 1 GiB
 _BYTES_PER_FLOAT = 4
 
 
 class TianshouLearner(ExecutorLearner):
-    """A subclass gives the algorithm, and says what changes over the run.
+    """Trains a Tianshou algorithm. A subclass makes it, and says what changes over the run.
 
     Tianshou sees the batch as a vector environment. A *row* is one of its environments: one
     agent of one world, or a world's whole team if ``joint`` is true.
@@ -37,8 +37,11 @@ class TianshouLearner(ExecutorLearner):
         self.rows = TianshouEnv(rows, infos=False, extras=self.extras)
         self.algorithm = self._make_algorithm().to(self.setup.device)
         self._is_on_policy = isinstance(self.algorithm, OnPolicyAlgorithm)
+        # A short run needs no room for more steps than it makes.
         steps_per_row = min(self._buffer_steps_per_row(), sum(budget.lengths) + 1)
-        self.buffer = LockstepBuffer(steps_per_row * rows.count, rows.count, self.joint)
+        self.buffer = LockstepBuffer(
+            total_size=steps_per_row * rows.count, buffer_num=rows.count, brief=self.joint
+        )
 
     def state_dict(self) -> State:
         replay = {} if self._is_on_policy else self.buffer.to_arrays()
@@ -59,7 +62,11 @@ class TianshouLearner(ExecutorLearner):
         """Set what changes over the run, such as the learning rate."""
 
     def _epsilon(self, share_done: float) -> float:
-        """Return ε, which falls linearly from 1 over the first ``exploration`` of the run."""
+        """Return ε, given the share of the run that is done.
+
+        It falls linearly from 1 to ``final_epsilon``, which it reaches at the share
+        ``settings.exploration``.
+        """
         share_left = max(0, 1 - share_done / max(self.settings.exploration, 1e-9))
         return self.settings.final_epsilon + (1 - self.settings.final_epsilon) * share_left
 
@@ -67,6 +74,7 @@ class TianshouLearner(ExecutorLearner):
         steps = 0
 
         def after_step(_: Batch, step: Batch) -> None:
+            """Count a step of all the rows, and adjust it before the buffer stores it."""
             nonlocal steps
             steps += 1
             step.rew = step.rew * self.settings.reward_scale
@@ -74,7 +82,8 @@ class TianshouLearner(ExecutorLearner):
                 step.truncated = ~step.terminated
 
         def before_collecting(*_: int) -> None:
-            self._anneal(on_step(steps))
+            share_done = on_step(steps)
+            self._anneal(share_done)
             # The last round of collecting stops at the end of the epoch.
             samples_left = (length - steps) * len(self.rows)
             params.collection_step_num_env_steps = min(samples_per_round, samples_left)
@@ -124,5 +133,6 @@ class TianshouLearner(ExecutorLearner):
             # A step holds the observations and the state from both before and after it.
             floats_per_step = 2 * (observation_floats + self.features.state_space.size)
             steps = min(steps, _MAX_IMAGE_BUFFER_BYTES // (_BYTES_PER_FLOAT * floats_per_step))
+        # Without a step limit, twice epoch_length stands in, as each epoch starts new episodes.
         longest_episode = self.env.max_steps or 2 * self.settings.epoch_length
         return max(steps // self.env.num_envs, longest_episode + 1)
