@@ -1,4 +1,8 @@
-"""``hierwrap compare``: evaluates one executor under its planner and under the controls."""
+"""``hierwrap compare``: evaluates one executor under its planner and under the controls.
+
+The controls are baseline planners that ignore the prompt: ``random`` takes any option, ``first``
+takes the first option, and ``none`` gives no subgoals.
+"""
 
 import argparse
 import json
@@ -22,7 +26,7 @@ def run(args: argparse.Namespace) -> None:
     config, folder = evaluation_config(args.source, given_keys(args), args.set)
     results = [evaluate(config, folder)]
     with warnings.catch_warnings():
-        # A control is meant to ignore its prompt.
+        # This warning says that a planner seems to ignore its prompt, as a control is meant to.
         warnings.filterwarnings("ignore", "The planner took")
         results += [evaluate(config.updated({"planner": spec}), folder) for spec in _CONTROLS]
     if args.json:

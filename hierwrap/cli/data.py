@@ -1,4 +1,8 @@
-"""``hierwrap data``: builds or imports a text dataset, and prints its counts."""
+"""``hierwrap data``: builds or imports a text dataset, and prints its counts.
+
+A text benchmark has several *tasks*, and each task has numbered instances, its *variations*. The
+*cutter* is the rule or the language model that splits a demonstration into subgoals.
+"""
 
 import argparse
 from functools import partial
@@ -56,6 +60,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
+    # For example, "HierScienceWorld-v0" gives "scienceworld".
     env_name = args.env.removeprefix("Hier").partition("-v")[0].lower()
     folder = args.out or Path("data", env_name)
     counts = _import(args, folder) if args.sources else _build(args, folder)
@@ -63,6 +68,7 @@ def run(args: argparse.Namespace) -> None:
 
 
 def _import(args: argparse.Namespace, folder: Path) -> dict[str, Any]:
+    """Make a dataset from the files of ``--import``, and return its counts."""
     unused = list(_given(args, "tasks", *_COUNT_FLAGS))
     for name, default in {"cutter": "rule", "workers": 1, "ray": ""}.items():
         if vars(args)[name] != default:
@@ -80,6 +86,7 @@ def _import(args: argparse.Namespace, folder: Path) -> dict[str, Any]:
 
 
 def _build(args: argparse.Namespace, folder: Path) -> dict[str, Any]:
+    """Make a dataset by playing the environment, and return its counts."""
     if args.drop_test_data:
         raise InputError(
             "Only train variations are played, so --drop-test-data would do nothing. "
@@ -98,12 +105,13 @@ def _build(args: argparse.Namespace, folder: Path) -> dict[str, Any]:
 
 
 def _given(args: argparse.Namespace, *names: str) -> dict[str, Any]:
-    """Return those of the named flags that are on the command line."""
+    """Return the value of each named flag that is on the command line, by the flag's name."""
     values = vars(args)
     return {name: values[name] for name in names if values[name] is not None}
 
 
 def _cutter(spec: str) -> LLM | None:
+    """Return the language model that ``--cutter`` names, or ``None`` for the rule."""
     llm = make_llm(spec)
     if llm is None and spec != "rule":
         raise InputError(f"--cutter takes 'rule' or a model such as 'hf:MODEL', not {spec!r}.")

@@ -14,7 +14,8 @@ def run(args: argparse.Namespace) -> None:
     for heading, findings in diagnose().items():
         print(heading)
         for finding in findings:
-            if finding.fix:
+            is_missing = bool(finding.fix)
+            if is_missing:
                 print(f"  missing  {finding.name}: {finding.detail}")
                 print(f"           Run: {finding.fix}")
             else:

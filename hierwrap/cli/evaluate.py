@@ -28,5 +28,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> None:
     config, folder = evaluation_config(args.source, given_keys(args), args.set)
     with progress_bars() as progress:
-        result = evaluate(config, folder, args.out, progress, chosen_workers(args, config))
-    print_result(result, args.json)
+        workers = chosen_workers(args, config)
+        result = evaluate(config, run=folder, out=args.out, progress=progress, workers=workers)
+    print_result(result, as_json=args.json)

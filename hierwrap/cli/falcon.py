@@ -1,4 +1,8 @@
-"""``hierwrap falcon``: trains a FALCON controller, which is the baseline planner of L2M2."""
+"""``hierwrap falcon``: trains a FALCON controller, which is the baseline planner of L2M2.
+
+FALCON (Tan, Lu and Xiao, 2008) is a growing list of nodes, each of which ties a region of states
+and an action to a value. L2M2 (Geng et al., 2025) puts a language model over multi-agent RL.
+"""
 
 import argparse
 import dataclasses
@@ -37,10 +41,13 @@ def run(args: argparse.Namespace) -> None:
     config = apply_config_flags(config, args)
     settings = Settings(**{name: vars(args)[name] for name in Settings.names()})
     with progress_bars() as progress:
-        network, rate = train_controller(
+        network, success_rate = train_controller(
             config, folder, args.out, settings, args.decisions, args.start, progress, args.subgoals
         )
-    success = "" if rate is None else f"; {rate:.1%} success on this task's dev seeds"
+    success = ""
+    if success_rate is not None:
+        success = f"; {success_rate:.1%} success on this task's dev seeds"
+    # The last node is uncommitted: it is a spare that has learnt nothing yet.
     committed_nodes = len(network.weights[0]) - 1
     print(f"{committed_nodes:,} nodes{success}")
     print(f"planner spec: falcon:{args.out}")

@@ -41,7 +41,7 @@ def given_keys(args: argparse.Namespace) -> dict[str, Any]:
 
 
 def apply_config_flags(config: Config, args: argparse.Namespace) -> Config:
-    """Return a config with the keys of ``add_config_flags`` applied."""
+    """Return a config changed first by the keys' own flags, and then by each ``--set``."""
     return config.with_keys(given_keys(args)).assigned(args.set)
 
 
@@ -54,7 +54,7 @@ def add_adapter_flags(parser: argparse.ArgumentParser) -> None:
 
 
 def add_worker_flags(parser: argparse.ArgumentParser, default: int = 0) -> None:
-    """Add ``--workers`` and ``--ray``."""
+    """Add ``--workers`` and ``--ray``. ``default`` is the default number of workers."""
     parser.add_argument(
         "--workers",
         type=int,
@@ -68,7 +68,7 @@ def add_worker_flags(parser: argparse.ArgumentParser, default: int = 0) -> None:
 def chosen_workers(args: argparse.Namespace, *configs: Config) -> Workers:
     """Return the workers that the flags ask for, with a GPU each if the configs need one."""
     devices = [config.device for config in configs]
-    if configs:
+    if configs:  # a language model may be on another device than the executor
         devices.append(os.environ.get("HIERWRAP_LLM_DEVICE", ""))
     needs_gpu = any(device.startswith("cuda") for device in devices)
     return Workers(

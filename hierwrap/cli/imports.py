@@ -4,6 +4,7 @@ import argparse
 
 
 def add_import_flag(parser: argparse.ArgumentParser) -> None:
+    """Add ``--import``. ``hierwrap.cli.main`` imports its modules before the command runs."""
     parser.add_argument(
         "--import",
         dest="modules",

@@ -33,9 +33,10 @@ def run(args: argparse.Namespace) -> None:
 
 
 def _describe(entry: Entry) -> str:
-    """Return an id's summary, and the command that installs its extra if that is missing."""
-    install = "" if entry.extra is None else entry.extra.check().fix
-    return f"{entry.summary} (needs: {install})" if install else entry.summary
+    """Return an id's summary, with the command that installs any missing optional dependency."""
+    install_command = "" if entry.extra is None else entry.extra.check().fix
+    is_missing = bool(install_command)
+    return f"{entry.summary} (needs: {install_command})" if is_missing else entry.summary
 
 
 def _planners() -> dict[str, str]:

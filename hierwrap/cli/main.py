@@ -9,7 +9,8 @@ from collections.abc import Sequence
 from hierwrap.core.errors import HierwrapError, check_choice, require
 from hierwrap.runs.user_modules import import_module
 
-# Each module has add_arguments(parser) and run(args). Only the chosen one is imported.
+# Each command's module in hierwrap.cli, and its help. A module has add_arguments(parser) and
+# run(args). Only the chosen one is imported.
 _COMMANDS = {
     "doctor": ("doctor", "show what is installed, and the command that fills each gap"),
     "list": ("listing", "show the environments, presets, planners and executors"),
@@ -28,7 +29,8 @@ _COMMANDS = {
 def main(argv: Sequence[str] | None = None) -> int:
     """Run a command, and return its exit status: 2 for bad input, and 130 if it was stopped."""
     argv = list(sys.argv[1:] if argv is None else argv)
-    previous = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    # SIGTERM raises KeyboardInterrupt too, so a job that is terminated stops as on Ctrl-C.
+    previous_handler = signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         _run(argv)
     except (HierwrapError, OSError) as error:
@@ -38,11 +40,12 @@ def main(argv: Sequence[str] | None = None) -> int:
         print("hierwrap: Stopped. What was saved is kept, and can be resumed.", file=sys.stderr)
         return 130
     finally:
-        signal.signal(signal.SIGTERM, previous)
+        signal.signal(signal.SIGTERM, previous_handler)
     return 0
 
 
 def _run(argv: list[str]) -> None:
+    """Parse the command line, import the user's modules, and run the chosen command."""
     parser = argparse.ArgumentParser(
         "hierwrap", description="Train and evaluate hierarchical agents."
     )
@@ -59,10 +62,10 @@ def _run(argv: list[str]) -> None:
     module_name, _ = _COMMANDS[command]
     module = importlib.import_module(f"hierwrap.cli.{module_name}")
     command_parser = commands.choices[command]
-    command_parser.set_defaults(modules=[])
+    command_parser.set_defaults(modules=[])  # for the commands that have no --import
     module.add_arguments(command_parser)
     args, unknown_flags = command_parser.parse_known_args(arguments)
-    for flag in unknown_flags:
+    for flag in unknown_flags:  # unlike argparse's error, this one suggests the nearest flag
         check_choice("argument", flag, command_parser._option_string_actions)
     for user_module in args.modules:
         import_module(user_module)

@@ -1,4 +1,7 @@
-"""``hierwrap play``: a person at the terminal is the executor of a text environment."""
+"""``hierwrap play``: a person at the terminal is the executor of a text environment.
+
+A *variation* is one numbered instance of the environment's task.
+"""
 
 import argparse
 import re
@@ -13,6 +16,8 @@ from hierwrap.envs.text.scores import VERDICT, Verdict
 from hierwrap.registry.environments import find, gym_env
 from hierwrap.runs.tables import read_assignment
 
+# A control character other than a tab or a newline, such as the escape that begins a colour code,
+# or a lone surrogate, which UTF-8 cannot encode.
 _CONTROL_CODE = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
 _HELP = "Type an action; end it with [done] to finish the subgoal. 'quit' leaves."
 
@@ -47,6 +52,7 @@ def _env_arguments(args: argparse.Namespace) -> dict[str, Any]:
 
 
 def _play(env: gym.Env, obs: dict[str, Any], info: dict[str, Any]) -> None:
+    """Step the environment with each typed action, until the episode or the input ends."""
     _print(f"{obs.get('task', '')}\n{_HELP}\n")
     _show(obs, info)
     for action in _typed_actions():
@@ -62,6 +68,7 @@ def _play(env: gym.Env, obs: dict[str, Any], info: dict[str, Any]) -> None:
 
 
 def _ending(info: dict[str, Any], terminated: bool) -> str:
+    """Return the sentence that tells the person how the episode ended."""
     verdict = info.get(VERDICT)
     if isinstance(verdict, Verdict):
         success = verdict.success
@@ -77,11 +84,13 @@ def _ending(info: dict[str, Any], terminated: bool) -> str:
 
 
 def _show(obs: dict[str, Any], info: dict[str, Any], over: bool = False) -> None:
+    """Print the observation and a status line. ``over`` says that the episode has ended."""
     status = []
     if info["subgoal_reached"]:
         status.append("subgoal reached")
     verdict = info.get(VERDICT)
-    if isinstance(verdict, Verdict) and verdict.doubt:
+    # ``doubt`` is a text with the evidence that the score is not on the assumed scale.
+    if isinstance(verdict, Verdict) and verdict.doubt != "":
         status.append(f"return {verdict.total_return:g}")
     elif "score" in info:
         status.append(f"score {info['score']}")
@@ -92,6 +101,7 @@ def _show(obs: dict[str, Any], info: dict[str, Any], over: bool = False) -> None
 
 def _print(text: str) -> None:
     """Show a terminal's control codes as text, as a model or a game may have written them."""
+    # ``ascii`` writes a character as a quoted escape, and the slice drops the quotes.
     print(_CONTROL_CODE.sub(lambda code: ascii(code[0])[1:-1], text))
 
 
@@ -99,7 +109,7 @@ def _typed_actions() -> Iterator[str]:
     """Yield each typed line, until the input ends or the person quits."""
     while True:
         try:
-            line = input("> ").strip("\ufeff \t\r")
+            line = input("> ").strip("\ufeff \t\r")  # piped input may have a byte order mark
         except EOFError:
             return
         if line.lower() in ("quit", "exit"):

@@ -14,7 +14,7 @@ def print_result(result: Result, as_json: bool = False) -> None:
         print(json.dumps(result.to_table()))
         return
     details = result.details
-    if "topics" in details:
+    if "topics" in details:  # a text benchmark's scores, by task and by group of tasks
         _print_scores(details)
     if result.success_rate is None:
         advice = "give the wrapper success="
@@ -24,7 +24,7 @@ def print_result(result: Result, as_json: bool = False) -> None:
     print(f"mean return   {result.mean_return:.2f}")
     if result.score is not None:
         print(f"score         {result.score:.2f} under the {result.protocol} protocol")
-    if result.fallback_rate != 0:
+    if result.fallback_rate != 0:  # None means that the share was not recorded
         print(f"fallbacks     {percent(result.fallback_rate) or 'some'} of the evaluated decisions")
     if "deterministic" in details:
         print(f"actions       {'the likeliest' if details['deterministic'] else 'sampled'}")
@@ -54,7 +54,12 @@ def percent(share: float | None) -> str:
 
 
 def print_table(results: Iterable[tuple[object, Result]], heading: str) -> None:
-    """Print a row of figures for each result, and after them its name."""
+    """Print a row of figures for each result, and after them its name.
+
+    Args:
+        results: Pairs of a name and a result.
+        heading: The heading of the column of names.
+    """
     print(f"success   return  fallbacks  {heading}")
     for name, result in results:
         success = percent(result.success_rate)

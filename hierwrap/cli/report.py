@@ -17,5 +17,5 @@ def run(args: argparse.Namespace) -> None:
     require("train", "matplotlib", "scipy")
     from hierwrap.runs.reports.page import write_report
 
-    for path in write_report(args.runs, args.out, args.force, args.names):
+    for path in write_report(args.runs, args.out, force=args.force, names=args.names):
         print(path)

@@ -34,7 +34,7 @@ def run(args: argparse.Namespace) -> None:
         epochs=args.epochs,
         learning_rate=args.learning_rate,
         rank=args.rank,
-        alpha=2 * args.rank,
+        alpha=2 * args.rank,  # LoRA scales its output by alpha / rank, so by 2 at any rank
         seed=config.seed,
     )
     with progress_bars() as progress:

@@ -56,7 +56,7 @@ def run(args: argparse.Namespace) -> None:
 def _train_one(config: Config, out: Path, args: argparse.Namespace) -> None:
     with progress_bars() as progress:
         result = train(config, out, args.resume, progress)
-    print_result(result, args.json)
+    print_result(result, as_json=args.json)
     if args.json:
         return
     print(f"run folder    {out}")
@@ -66,6 +66,7 @@ def _train_one(config: Config, out: Path, args: argparse.Namespace) -> None:
 
 
 def _train_many(config: Config, out: Path, args: argparse.Namespace) -> None:
+    """Train a run for each combination of ``--seeds`` and ``--sweep``, and print their results."""
     seeds = [config.seed] if args.seeds is None else read_seeds(args.seeds)
     runs = expand(config, seeds, args.sweep)
     workers = chosen_workers(args, *runs.values())
@@ -74,4 +75,4 @@ def _train_many(config: Config, out: Path, args: argparse.Namespace) -> None:
     if args.json:
         print(json.dumps({name: result.to_table() for name, result in results.items()}))
         return
-    print_table([(out / name, result) for name, result in results.items()], "run")
+    print_table([(out / name, result) for name, result in results.items()], heading="run")

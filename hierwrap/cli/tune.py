@@ -28,9 +28,13 @@ def run(args: argparse.Namespace) -> None:
     }
     config = stored_config(args.folder).for_evaluation(args.folder)
     config = apply_config_flags(config.updated(changes), args)
-    if (args.out / "adapter_config.json").exists() and not (args.out / "run").exists():
+    # Training happens in a subfolder, and its planner is then copied up to --out. An adapter
+    # without that subfolder came from elsewhere, and must not be written over.
+    run_folder = args.out / "run"
+    if (args.out / "adapter_config.json").exists() and not run_folder.exists():
         raise InputError(f"{args.out} holds an adapter. Choose another folder.")
     with progress_bars() as progress:
-        print_result(train(config, args.out / "run", resume=True, progress=progress))
-    shutil.copytree(args.out / "run" / PLANNER, args.out, dirs_exist_ok=True)
+        result = train(config, run_folder, resume=True, progress=progress)
+        print_result(result)
+    shutil.copytree(run_folder / PLANNER, args.out, dirs_exist_ok=True)
     print(f"planner spec: {config.tuned_spec(args.out)}")
