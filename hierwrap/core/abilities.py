@@ -37,6 +37,7 @@ def implements(thing: object, protocol: Callable[..., _Ability]) -> TypeGuard[_A
 
 @functools.cache
 def _members(protocol: Any) -> tuple[str, ...]:
+    """Return the names of a Protocol's public members, including the inherited ones."""
     names: list[str] = []
     for base in protocol.__mro__:
         names.extend(vars(base))
@@ -55,7 +56,7 @@ class HasSource(Protocol):
 
 
 class HasFingerprint(Protocol):
-    """A planner or model that identifies its weights. A run resumes only under an equal text."""
+    """A planner or model that identifies its weights. A run resumes only if this is equal."""
 
     @property
     def fingerprint(self) -> str: ...
@@ -90,7 +91,7 @@ class CountsCacheHits(Protocol):
 
 
 class CountsRejections(Protocol):
-    """A planner that counts the replies which failed verification."""
+    """A planner that counts the replies which were rejected as unusable."""
 
     @property
     def rejected(self) -> int: ...
@@ -135,7 +136,10 @@ class HasKeys(Protocol):
     """A translator that can tell equal prompts without writing them."""
 
     def keys(self, situations: "Situations") -> np.ndarray:
-        """Return an integer for each situation. Equal keys promise equal prompts and readings."""
+        """Return an integer for each situation, ``[situation]``.
+
+        Situations with equal keys must have equal prompts, and read a reply as the same plan.
+        """
 
 
 class HasTemplate(Protocol):
@@ -155,7 +159,8 @@ class Describes(Protocol):
 class Frames(Protocol):
     """A translator that puts fixed text around each prompt, a team's included."""
 
-    def frame(self, prompt: str) -> str: ...
+    def frame(self, prompt: str) -> str:
+        """Return the prompt with the fixed text around it."""
 
 
 class TrimsReplies(Protocol):

@@ -35,7 +35,10 @@ def to_numpy(array: Array) -> np.ndarray:
 
 
 def like(values: Array, other: Array, copy: bool | None = None) -> Array:
-    """Return the values in the library, and on the device, of another array."""
+    """Return ``values`` as an array in the library, and on the device, of ``other``.
+
+    Unless ``copy`` is true, the result may share its memory with ``values``.
+    """
     if isinstance(values, np.ndarray) and not copy:  # each step does this a dozen times
         if isinstance(other, np.ndarray):
             return values
@@ -108,7 +111,7 @@ def map_tree(function: Callable[..., Any], tree: Tree, *others: Tree) -> Tree:
 
 
 def pick(tree: Tree, *index: Any) -> Tree:
-    """Index every leaf.
+    """Return the tree with ``leaf[index]`` in place of every leaf.
 
     >>> pick({"x": np.array([[1, 2], [3, 4]])}, 1, 0)
     {'x': np.int64(3)}

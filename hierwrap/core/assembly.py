@@ -1,4 +1,8 @@
-"""Builds a Hierarchy from a wrapper's keyword arguments: a few functions, or whole parts."""
+"""Builds a Hierarchy from a wrapper's keyword arguments: a few functions, or whole parts.
+
+The parts are the planner, translator, channel, reward and schedule: see ``hierwrap.core.parts``.
+A *queue* holds the later subgoals of a plan that names several.
+"""
 
 import contextlib
 import contextvars
@@ -136,7 +140,7 @@ def assemble(
     >>> hierarchy.spec, hierarchy.schedule.every
     ('rule', 4)
     """
-    given = dict(locals())
+    given = dict(locals())  # every argument by its name, before any is replaced below
     for name in _FUNCTIONS:
         if given[name] is not None:
             check_function(name, given[name])
@@ -150,7 +154,7 @@ def assemble(
         translator = cast(Translator, TemplateTranslator(translator, prompt_template))
     rule_planner = _make_rule(rule, options)
 
-    if isinstance(planner, PlannerWithStatistics):
+    if isinstance(planner, PlannerWithStatistics):  # a Hierarchy needs only the planner in it
         planner = planner.planner
     spec = planner if isinstance(planner, str) else name_of(planner)
     if isinstance(planner, str):
@@ -159,7 +163,7 @@ def assemble(
 
     # Under ``team``, the kind of the planner decides whether it is asked agent by agent. If so, it
     # is built again below, on the translator that shows it the teammates.
-    takes_turns = forbid is not None
+    takes_turns = forbid is not None  # whether it is asked agent by agent
     if not takes_turns:
         built_planner = build_planner(translator, team=team)
         if team and translator is not None:
@@ -200,7 +204,8 @@ def deferred_assembly() -> Iterator[None]:
     """Within the block, a new wrapper assembles its Hierarchy only when that is first needed.
 
     A batch takes the Hierarchy of its first wrapper, and only the flat environments of the others.
-    If those others are made in this block, they load no planner and make no probing reset.
+    If those others are made in this block, they load no planner, and are not reset to find the
+    space of a channel.
 
     >>> import hierwrap
     >>> with deferred_assembly():
@@ -261,6 +266,7 @@ def _answers_for_one_agent(given: PlannerLike, built: Planner | None) -> bool:
 def _make_rule(
     rule: Planner | Callable[..., Plan] | None, options: Options | None
 ) -> Planner | None:
+    """Return the rule as a Planner. If there are options, its answers are checked against them."""
     if rule is None:
         return None
     planner: Planner
@@ -293,6 +299,8 @@ def _make_channel(
     translator: Translator | None,
     rule: Planner | None,
 ) -> Channel:
+    """Return a Channel as it is, or a FunctionChannel for a function."""
+    # A FunctionChannel is told by its type, as it may not know its space yet.
     is_channel = isinstance(channel, FunctionChannel) or implements(channel, _HasSpace)
     if isinstance(channel, type) or not (is_channel or callable(channel)):
         raise InputError(
@@ -307,6 +315,7 @@ def _make_channel(
 def _make_fallback(
     fallback: str | Planner, translator: Translator | None, rule: Planner | None
 ) -> str | Planner:
+    """Return the fallback as a Hierarchy takes it: a Planner, or one of ``_PLAIN_FALLBACKS``."""
     if implements(fallback, Planner) or fallback in _PLAIN_FALLBACKS:
         return fallback
     check_choice("fallback", fallback, [*_PLAIN_FALLBACKS, "random", "rule"])

@@ -1,4 +1,8 @@
-"""Team assignment: one planner chooses for a whole team, agent by agent."""
+"""Team assignment: one planner chooses for a whole team, agent by agent.
+
+An *assignment* maps some of a team's agents to subgoals. The user's function ``forbid`` says which
+assignments are not allowed. A *turn* plans for one agent, in all the worlds where it needs a plan.
+"""
 
 import numpy as np
 

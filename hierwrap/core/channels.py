@@ -18,6 +18,7 @@ from hierwrap.core.values import in_fixed_order, text_of, value_of
 
 Encode = Callable[[Subgoal, Observation, Info], Any]
 
+# Cuts each text in an array of objects. The numbers say that it has one input and one output.
 _shorten = np.frompyfunc(lambda text: text[:MAX_SUBGOAL_LENGTH], 1, 1)
 
 
@@ -52,11 +53,12 @@ class OneHotChannel:
         counts = Counter(self._texts)
         self._has_unique_text = np.array([counts[text] == 1 for text in self._texts], bool)
         # An agent without a subgoal has the empty text.
+        # If no listed text is empty or repeated, the texts alone therefore identify the subgoals.
         self._texts_suffice = bool(self._has_unique_text.all()) and "" not in counts
         self.space = gym.spaces.Box(0, 1, self._texts.shape, np.float32)
 
     def encode(self, scene: Scene, subgoals: Subgoals) -> dict[str, np.ndarray]:
-        matches = subgoals.texts[..., None] == self._texts
+        matches = subgoals.texts[..., None] == self._texts  # [world, agent, listed subgoal]
         if self._texts_suffice and np.count_nonzero(matches) == np.count_nonzero(subgoals.active):
             return {"subgoal": matches.astype(np.float32)}  # each subgoal has its one match
 
@@ -75,7 +77,7 @@ class FunctionChannel:
         function: Returns numbers, a text, or a dict of those.
         space: The space of its results. If this is ``None``, a Batch calls ``infer_space``.
         translator: Offers a subgoal for ``infer_space`` to try the function on.
-        rule: Does so if the translator has no options.
+        rule: Chooses the subgoal to try if the translator has no options.
     """
 
     def __init__(
@@ -113,10 +115,10 @@ class FunctionChannel:
             ) from error
 
     def encode(self, scene: Scene, subgoals: Subgoals) -> dict[str, Tree]:
-        shown = subgoals.active & scene.present
+        shown = subgoals.active & scene.present  # a mask, [world, agent]
         observations, infos = scene.views(places_of(shown))
         results = list(map(self._function, subgoals.items[shown], observations, infos))
-        if len(results) < shown.size:
+        if len(results) < shown.size:  # the agents outside the mask get blank values
             remaining = iter(results)
             blank = trees.blank(self.space)
             results = [next(remaining) if is_shown else blank for is_shown in shown.flat]
@@ -129,7 +131,11 @@ class FunctionChannel:
             ) from None
 
     def _example_subgoal(self, situations: Situations) -> Subgoal:
-        """Return the first agent's first option, or else the rule's choice, or an empty text."""
+        """Return a subgoal on which to try the function.
+
+        It is the first agent's first option. Without options it is the rule's choice, and without
+        a rule it is the empty text.
+        """
         if self._translator is not None:
             situation = situations[0]
             choices = self._translator.choices(situation)
@@ -141,11 +147,12 @@ class FunctionChannel:
 
 
 def _space_of(value: object) -> gym.Space:
+    """Return an unbounded space for results like ``value``: numbers, a text or a dict of them."""
     if isinstance(value, dict):
         return gym.spaces.Dict({key: _space_of(part) for key, part in value.items()})
     if isinstance(value, str):
         return FreeText(MAX_SUBGOAL_LENGTH)
     numbers = to_numpy(value)
-    if numbers.dtype.kind not in "biuf":
+    if numbers.dtype.kind not in "biuf":  # boolean, integer, unsigned integer or float
         raise TypeError(f"{value!r} is neither numbers nor text")
     return gym.spaces.Box(-np.inf, np.inf, numbers.shape, np.float32)

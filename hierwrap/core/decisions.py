@@ -2,6 +2,10 @@
 
 A Hierarchy keeps Decisions only within ``hierarchy.listen``. Transcripts, diagnostics and every
 way of training a planner read them.
+
+An *exchange* is one prompt to a language model, with its reply. A *teacher* is a second planner,
+such as a rule, whose choices are recorded as labels. A *queue* holds the later subgoals of a plan
+that names several.
 """
 
 import copy
@@ -20,8 +24,8 @@ from hierwrap.core.scene import Situations
 from hierwrap.core.subgoals import Ending, Plan, Subgoal
 from hierwrap.core.values import is_constant, snapshot
 
-_INITIAL_STEPS = 8
-_REWARD_COLUMNS = 3
+_INITIAL_STEPS = 8  # the first length of the buffer of rewards, which grows as needed
+_REWARD_COLUMNS = 3  # see ``Decision.rewards``
 
 
 @dataclass
@@ -77,12 +81,12 @@ class Decision:
 
     @property
     def env_reward(self) -> float:
-        """The sum of the environment's rewards over those steps."""
+        """The sum of the environment's rewards while the agent pursued the subgoal."""
         return float(self.rewards[:, 0].sum())
 
     @property
     def subgoal_reward(self) -> float:
-        """The sum of the weighted subgoal rewards over those steps."""
+        """The sum of the weighted subgoal rewards while the agent pursued the subgoal."""
         return float(self.rewards[:, 1].sum())
 
     @property
@@ -183,7 +187,8 @@ class DecisionLog:
         team_rewards = env_rewards.mean(1, keepdims=True)
         columns = np.broadcast_arrays(env_rewards, to_numpy(subgoal_rewards), team_rewards)
         places = (worlds[:, None] & self._is_open).nonzero()
-        self._rewards[*places, self._steps[places]] = np.stack(columns, axis=-1)[places]
+        step_rewards = np.stack(columns, axis=-1)  # [world, agent, 3]
+        self._rewards[*places, self._steps[places]] = step_rewards[places]
         self._steps[places] += 1
 
     def close(
@@ -194,7 +199,14 @@ class DecisionLog:
         terminated: bool = False,
         truncated: bool = False,
     ) -> None:
-        """Complete the open Decisions in a ``[world, agent]`` mask, and pass them on."""
+        """Complete some open Decisions, and pass them to the subscribers.
+
+        Args:
+            agents: The mask of the agents, ``[world, agent]``, or ``[world, 1]`` for whole worlds.
+            endings: Each agent's ``Ending``, ``[world, agent]``.
+            terminated: Whether the agents' episodes have terminated.
+            truncated: Whether the agents' episodes were cut short.
+        """
         for world, agent in np.argwhere(agents & self._is_open).tolist():
             self._is_open[world, agent] = False
             decision = self._decisions[world, agent]
@@ -209,10 +221,11 @@ class DecisionLog:
     def _new_decisions(
         self, situations: Situations, teacher_plans: Sequence[Plan] | None
     ) -> list[Decision]:
+        """Return a Decision for each situation's current subgoal, without rewards or exchanges."""
         subgoals = situations.subgoals
         places = situations.places
         if self._questions is None:
-            questions = [Question("", ())] * len(situations)
+            questions = [Question(prompt="", options=())] * len(situations)
         else:
             questions = self._questions.ask(situations)
         observations = map_tree(lambda leaf: to_numpy(leaf[places]), situations.scene.obs)
@@ -234,6 +247,7 @@ class DecisionLog:
                 source=subgoals.sources[world, agent],
             )
             if self._questions is not None:
+                # An option such as "door (2)" shows that several options have this text.
                 if numbered(decision.text, 2) in question.options:
                     situation = situations[row]
                     decision.text = self._questions.option_name([subgoal], question, situation)

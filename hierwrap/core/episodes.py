@@ -2,6 +2,8 @@
 
 Evaluations, datasets and reports all work on an ``Episode``. A text environment's steps are kept
 in full, so that every prompt can be rebuilt from them.
+
+A text benchmark has several *tasks*, and each task has numbered instances, its *variations*.
 """
 
 from collections.abc import Mapping, Sequence
@@ -13,7 +15,7 @@ import gymnasium as gym
 from hierwrap.core.decisions import Decision
 
 DONE = " [done]"
-"""Ends the last action of a subgoal."""
+"""The suffix with which an executor marks an action as the last of its subgoal."""
 
 Job = tuple[str, int]
 """A task and one of its variations."""
@@ -99,8 +101,8 @@ class Episode:
     The last five fields are known only for an episode that a rollout has played.
 
     Attributes:
-        task: A text benchmark's task, or else the environment's id.
-        variation: The number of the task's variation, or else the seed.
+        task: A text benchmark's task. For a numeric environment, it is the id.
+        variation: The number of the task's variation. For a numeric environment, it is the seed.
         kind: Who played, such as ``"expert"``, ``"noisy"``, ``"imported"`` or ``"played"``.
         description: The task, in the environment's words.
         start: Holds a text environment's first observation.
@@ -139,7 +141,12 @@ class Episode:
         return self.kind not in ("noisy", "failing") and self.score == 100
 
     def labelled(self, cuts: Sequence[Cut], source: str) -> Self:
-        """Return the episode with a subgoal on every step."""
+        """Return the episode with a subgoal on every step.
+
+        Args:
+            cuts: Where each subgoal ends, in order. Steps after the last cut are dropped.
+            source: Who named the subgoals.
+        """
         steps = []
         start = 0
         for end, subgoal in cuts:
@@ -172,11 +179,12 @@ class Episode:
         if not self.numeric_steps:
             return record
         transcript = [step._asdict() for step in self.numeric_steps]
+        # Each prompt and reply is stored with the first step of the subgoal that it led to.
         for step, decision in self.decisions:
             for exchange in decision.exchanges:
-                said = exchange._asdict()
-                del said["world"]
-                transcript[step].setdefault("exchanges", []).append(said)
+                exchange_record = exchange._asdict()
+                del exchange_record["world"]
+                transcript[step].setdefault("exchanges", []).append(exchange_record)
         return {**record, "transcript": transcript}
 
 
@@ -212,6 +220,14 @@ class Recorder:
         self.steps[-1] = replace(self.steps[-1], done=True)
 
     def episode(self, kind: str, subgoal_source: str = "rule") -> Episode:
-        """Return what has been played so far."""
-        steps = tuple(self.steps)
-        return Episode(*self._job, kind, self.memory.task, self._start, steps, subgoal_source)
+        """Return what has been played so far. The arguments are fields of ``Episode``."""
+        task, variation = self._job
+        return Episode(
+            task=task,
+            variation=variation,
+            kind=kind,
+            description=self.memory.task,
+            start=self._start,
+            steps=tuple(self.steps),
+            subgoal_source=subgoal_source,
+        )

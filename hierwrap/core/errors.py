@@ -10,8 +10,8 @@ import math
 import numbers
 from collections.abc import Callable, Iterable
 
-_MAX_LISTED = 12
-_MAX_QUOTED = 60
+_MAX_LISTED = 12  # more choices than this are listed only if none is near the unknown name
+_MAX_QUOTED = 60  # in characters
 
 
 class HierwrapError(Exception):
@@ -59,6 +59,7 @@ def unknown(kind: str, name: object, choices: Iterable[str]) -> InputError:
     InputError("Unknown preset 'navigaton'. Did you mean 'navigation'? Choices: navigation, passage.")
     """  # noqa: E501
     by_lower_case = {choice.lower(): choice for choice in choices}
+    # The name is cut so that a long one stays quick to compare. The cutoff is a similarity, 0 to 1.
     nearest = difflib.get_close_matches(str(name)[:200].lower(), by_lower_case, n=1, cutoff=0.5)
     message = f"Unknown {kind} {quote(name)}."
     if nearest:

@@ -27,6 +27,7 @@ def decode_text(data: bytes) -> str:
     ('é\\n', 'é\\n')
     """
     try:
+        # Although it is json's, this function reads the byte order mark of any text.
         text = data.decode(json.detect_encoding(data))
     except UnicodeDecodeError:
         raise InputError("It is not UTF-8 text. Save it as UTF-8.") from None

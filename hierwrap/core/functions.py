@@ -88,6 +88,7 @@ def as_numbers(name: str, values: list[Any], wanted: str = "one finite number") 
     """Return the results of the function ``name`` as a vector of floats.
 
     Args:
+        name: What an error calls the function.
         values: Finite numbers or booleans, or arrays or tensors that each hold one.
         wanted: What an error asks the function to return.
     """

@@ -1,6 +1,11 @@
 """The Hierarchy: every agent's subgoal in N worlds, and the calls that choose and reward it.
 
 A Hierarchy never steps an environment. ``hierwrap.wrappers.batch.Batch`` does, and calls it.
+
+A *Scene* has the observations and infos of all agents, and a *situation* is one agent that needs a
+subgoal. A planner may answer with several subgoals, and the later ones wait in the agent's *queue*.
+A subgoal *holds* in a state where it counts as reached. A *teacher* is a second planner whose
+choices are recorded as labels. An *exchange* is one prompt to a language model, with its reply.
 """
 
 import contextlib
@@ -106,8 +111,8 @@ class Hierarchy:
         self._subgoal_changed = np.zeros(shape, bool)
         self._was_stuck = np.zeros(shape, bool)
         self._repeated_and_satisfied = np.zeros(shape, bool)
-        """Who was given its old subgoal again while it held. Reaching that starts no new plan, so
-        a planner that insists on what is already true is not asked at every step."""
+        """Who was given its old subgoal again while it held. Reaching such a subgoal starts no new
+        plan, so a planner that insists on what is already true is not asked at every step."""
 
     @contextlib.contextmanager
     def listen(
@@ -185,7 +190,7 @@ class Hierarchy:
         Returns:
             The weighted subgoal rewards, and who reached a subgoal, each ``[world, agent]``.
         """
-        self.subgoals.restore()
+        self.subgoals.restore()  # the step may have written over a mutable subgoal
         rewards, reached = self.reward.score(scene, self.subgoals)
         reached = to_numpy(reached)
         self.ages += scene.present
@@ -211,6 +216,13 @@ class Hierarchy:
         """Add a step's rewards to the Decisions of the worlds that stepped, if anyone listens.
 
         An agent that is not ``playing`` has terminated, unless its world is ``truncated``.
+
+        Args:
+            worlds: The mask of the worlds that stepped, ``[world]``.
+            env_rewards: The environment's rewards, ``[world, agent]``.
+            subgoal_rewards: The weighted subgoal rewards, ``[world, agent]``.
+            playing: The mask of the agents that will act again, ``[world, agent]``.
+            truncated: The mask of the worlds whose episodes were cut short, ``[world]``.
         """
         if self._log is None:
             return
@@ -220,10 +232,11 @@ class Hierarchy:
         self._log.close(finished, self._endings, terminated=True)
 
     def replan(self, scene: Scene, playing: np.ndarray) -> None:
-        """Give a subgoal to every agent that needs one, is present and is in the mask."""
+        """Give a subgoal to each present agent that needs one and is in the mask ``playing``."""
         if self.planner is None or not (any_true(self._endings) or any_true(self._needs_plan)):
             return
         remaining = scene.present & playing
+        # ``Ending.NOT_YET`` is 0, so an ending is true exactly where a subgoal has ended.
         due = np.logical_or(self._needs_plan, self._endings) & remaining
         if not any_true(due):
             return
@@ -232,21 +245,26 @@ class Hierarchy:
         self.plan_with(self.planner, scene, due)
 
     def plan_with(self, planner: Planner, scene: Scene, due: np.ndarray) -> None:
-        """Give the agents in a mask their next subgoals, from their queues or else a planner."""
+        """Give the agents in the mask ``due`` their next subgoals.
+
+        An agent goes on with its queue if the schedule allows. ``planner`` chooses for the others.
+        """
         subgoals = self.subgoals
         situations = self.situations(scene, due)
-        # ``locate`` tells when a point has moved, and a point's text hides a mere rounding error.
+        # Identities tell whether a new subgoal repeats the old one. With ``locate``, texts serve,
+        # as they hide a point's rounding errors, and a real move shows in the targets instead.
         identities = subgoals.values if self.locate is None else subgoals.texts
         old_identities = identities[due]
 
         if self._log is not None:
             self._log.close(due, self._endings)
         subgoals.close(due, self._endings)
-        for turn in self._turns(planner, self._serve_from_queues(situations, due)):
+        unserved = self._serve_from_queues(situations, due)
+        for turn in self._turns(planner, unserved):
             self._decide(planner, turn)
         subgoals.restore()
 
-        repeated = identities[due] == old_identities
+        repeated = identities[due] == old_identities  # [situation]
         holds, moved = self._on_subgoals_assigned(situations)
         self._repeated_and_satisfied[due] = repeated & holds
         self._subgoal_changed[due] = ~repeated | moved
@@ -287,7 +305,7 @@ class Hierarchy:
         }
 
     def _without_repeats(self, scene: Scene, reached: np.ndarray) -> np.ndarray:
-        """Return who reached a subgoal, except those whose repeated subgoal has held all along."""
+        """Return the mask ``reached``, less the agents whose repeated subgoal has kept holding."""
         if not any_true(self._repeated_and_satisfied):
             return reached
         self._repeated_and_satisfied &= reached | ~scene.present
@@ -311,6 +329,7 @@ class Hierarchy:
         served = due & subgoals.queued & self.schedule.continues_queue(self._endings)
         queues = subgoals.queues[served].tolist()
         subgoals.follow(places_of(served), queues, subgoals.sources[served])
+        # ``served`` is [world, agent], and ``served[due]`` is the same mask over the situations.
         if self._log is not None and any_true(served):
             self._log.open(situations[served[due]], from_queue=True)
         return situations[~served[due]]
@@ -358,13 +377,14 @@ class Hierarchy:
         teacher: Planner | None,
         teacher_plans: Sequence[Plan] | None,
     ) -> None:
-        """Give the fallback's subgoals to some rows of the situations."""
+        """Give the fallback's subgoals to the situations whose indices are in ``rows``."""
         self._report_failure()
         unanswered = situations[rows]
         self.fallbacks += len(unanswered)
 
         plans: Sequence[Plan]
         if self.fallback == "keep":
+            # Each is put in a list, or a subgoal that is itself a list would be taken for a queue.
             plans = [[old] for old in self.subgoals.items[unanswered.places]]
         elif isinstance(self.fallback, str):
             plans = [None] * len(unanswered)
@@ -384,7 +404,7 @@ class Hierarchy:
         problem = f"The planner {self.spec} gave no usable subgoal. {cause}"
         if self.fallback == "raise":
             raise PlannerError(f"{problem} Allow more retries, or choose another fallback.")
-        if not self.fallbacks:
+        if self.fallbacks == 0:
             warnings.warn(f"{problem} So the fallback decides. This is counted.", stacklevel=2)
 
     def _on_subgoals_assigned(self, situations: Situations) -> tuple[np.ndarray, np.ndarray]:

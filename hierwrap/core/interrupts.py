@@ -40,5 +40,5 @@ def defer_interrupts() -> Iterator[list[int]]:
         yield held
     finally:
         restore()
-    if held:
+    if held:  # the original handler is back, and now gets the signal
         signal.raise_signal(held[0])

@@ -22,7 +22,7 @@ class Garbled(str):
 
 
 class Stored(str):
-    """A reply that was read from a plan cache on disk."""
+    """A reply that was read from the plan cache, which keeps a model's earlier replies on disk."""
 
 
 @runtime_checkable

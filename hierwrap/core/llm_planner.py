@@ -1,7 +1,11 @@
 """A language model as a planner, with L2M2's verification and self-correction.
 
 Each reply is read by a Translator. If the translator rejects it, the model is asked again with
-the reason added to its prompt.
+the reason added to its prompt. L2M2 (Geng et al., 2025) is the method that this follows.
+
+A *situation* is one agent that needs a subgoal. A *plan* is a subgoal or a list of subgoals. An
+*exchange* is one prompt with its reply. A translator may give each situation a *key*, an integer
+that is equal only for situations with equal prompts.
 """
 
 import hashlib
@@ -28,7 +32,7 @@ from hierwrap.core.scene import Situation, Situations
 from hierwrap.core.subgoals import Plan
 from hierwrap.core.translators import TeamTranslator, template_of
 
-_MAX_REMEMBERED = 100_000
+_MAX_REMEMBERED = 100_000  # above this many plans by key, all are forgotten
 
 _Subject = Situation | list[Situation]
 """What one prompt is about: an agent, or a whole team."""
@@ -41,6 +45,7 @@ class _Request:
     subject: _Subject
     prompt: str
     choices: Sequence[str] | None
+    """The acceptable replies, or ``None`` if the reply is free text."""
     plan: Plan = None
     was_stale: bool = False
     """Whether the last reply to this prompt was a rejected one from a cache on disk."""
@@ -99,7 +104,8 @@ class LLMPlanner:
         llm = self.llm
         model = llm.fingerprint if implements(llm, HasFingerprint) else None
         prompt = template_of(self.translator) or name_of(self.translator)
-        return f"{model or name_of(llm)}/{hashlib.sha256(prompt.encode()).hexdigest()[:8]}"
+        prompt_digest = hashlib.sha256(prompt.encode()).hexdigest()[:8]
+        return f"{model or name_of(llm)}/{prompt_digest}"
 
     @property
     def settings_digest(self) -> str | None:
@@ -137,8 +143,9 @@ class LLMPlanner:
         return is_greedy and implements(self.translator, HasKeys)
 
     def _plan_teams(self, situations: Situations) -> list[Plan]:
-        """Write one prompt for each world."""
+        """Return a plan for each situation, from one prompt for each world."""
         worlds = situations.worlds
+        # For each world, the indices of its situations.
         teams = [np.flatnonzero(worlds == world) for world in np.unique(worlds)]
         answers = self._plan_each([list(situations[rows]) for rows in teams])
         plans: list[Plan] = [None] * len(situations)
@@ -149,7 +156,7 @@ class LLMPlanner:
         return plans
 
     def _plan_distinct(self, situations: Situations) -> list[Plan]:
-        """Write a prompt only for the keys that the model has not answered yet."""
+        """Return a plan for each situation, asking only about keys that have no plan yet."""
         remembered = self._plans_by_key
         if len(remembered) > _MAX_REMEMBERED:
             remembered.clear()
@@ -165,11 +172,12 @@ class LLMPlanner:
         return list(map(remembered.get, keys))
 
     def _plan_each(self, subjects: Sequence[_Subject]) -> list[Plan]:
-        """Write a prompt for each subject, and ask until its reply is accepted or retries end."""
+        """Return a plan for each subject, asking until its reply is accepted or the retries end."""
         requests = [
             _Request(subject, self.translator.prompt(subject), self.translator.choices(subject))
             for subject in subjects
         ]
+        # A subject with an empty list of choices is not asked about, and gets no plan.
         pending = [
             request for request in requests if request.choices is None or len(request.choices) > 0
         ]
@@ -180,7 +188,10 @@ class LLMPlanner:
         return [request.plan for request in requests]
 
     def _attempt(self, requests: list[_Request], is_last: bool) -> list[_Request]:
-        """Ask each request once, and return the requests whose replies were rejected."""
+        """Ask each request once, and return the requests whose replies were rejected.
+
+        ``is_last`` says that no retry will follow.
+        """
         llm = self.llm
         is_choice = implements(llm, ChoiceLLM) and all(
             request.choices is not None for request in requests
@@ -188,7 +199,7 @@ class LLMPlanner:
         rejected = []
         stale = []
         for request, reply in zip(requests, self._call_model(requests, is_choice), strict=True):
-            prompt = request.prompt
+            prompt = request.prompt  # as it was asked, before ``_verify`` adds a rejection
             if self._verify(request, reply, is_last):
                 continue
             if implements(llm, ForgettingLLM):
@@ -207,7 +218,10 @@ class LLMPlanner:
         return rejected
 
     def _call_model(self, requests: list[_Request], is_choice: bool) -> Sequence[object]:
-        """Return the model's reply to each request, and count the calls and the cache hits."""
+        """Return the model's reply to each request, and count the calls and the cache hits.
+
+        With ``is_choice``, the model picks one of each request's choices instead of writing.
+        """
         llm = self.llm
         prompts = [request.prompt for request in requests]
         hits_before = _cache_hits_of(llm)
@@ -240,7 +254,7 @@ class LLMPlanner:
             self._transcribe(request, reply, str(rejection))
             request.prompt += f"\nYour reply was rejected. {rejection} Answer again."
             return False
-        self._transcribe(request, reply, "")
+        self._transcribe(request, reply, rejection="")
         return True
 
     def _usable_text(self, reply: str, is_last: bool) -> str:
@@ -257,6 +271,7 @@ class LLMPlanner:
         raise Rejection("It was cut off. Be brief, or raise max_tokens.")
 
     def _transcribe(self, request: _Request, reply: str, rejection: str) -> None:
+        """Record an exchange, if a transcript is kept. An accepted reply has an empty rejection."""
         if self._transcript is None:
             return
         subject = request.subject
@@ -268,7 +283,7 @@ class LLMPlanner:
 
 
 def name_of(thing: object) -> str:
-    """Return the qualified name of a function or a class, or else that of an object's class.
+    """Return a function's or a class's qualified name. For any other object, name its class.
 
     >>> name_of(str.upper), name_of("text")
     ('str.upper', 'str')

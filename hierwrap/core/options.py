@@ -72,12 +72,13 @@ class CheckedRule:
         return list(map(self._as_options, plans, situations))
 
     def _as_options(self, plan: Plan, situation: Situation) -> Plan:
+        """Return a plan with each subgoal replaced by the option that it stands for."""
         if plan is None:
             return None
         available = named_options(self._options, situation)
         option = _find_option(plan, available)
         if option is not None:
-            # An option that is itself a list would be taken for a queue.
+            # An option that is itself a list would be taken for a queue of several subgoals.
             return [option] if isinstance(option, list) else option
         if not isinstance(plan, list):
             raise _not_an_option(plan, available)
@@ -91,7 +92,11 @@ class CheckedRule:
 
 
 def _find_option(answer: Subgoal, available: dict[str, Subgoal]) -> Subgoal | None:
-    """Return the option that equals an answer, or else the option that the answer names."""
+    """Return the option that a rule's answer stands for, or ``None`` if there is none.
+
+    An equal option comes first. An option named by the answer's text also counts, if one of the
+    two is a string: the answer ``"3"`` finds the option ``3``, and the other way round.
+    """
     value = value_of(answer)
     for option in available.values():
         if value_of(option) == value:

@@ -2,6 +2,9 @@
 
 Any object with the right methods is a part. ``hierwrap.core.abilities`` lists what else a part may
 offer, and ``hierwrap.core.schedule`` has the fifth part, which says when to plan again.
+
+A *Scene* has the observations and infos of all agents in all worlds, and a *situation* is one agent
+that needs a subgoal. A *plan* is a subgoal, a list of subgoals, or ``None`` for no answer.
 """
 
 from collections.abc import Callable, Sequence
@@ -16,7 +19,7 @@ from hierwrap.core.subgoals import Plan, Subgoals
 
 
 class Rejection(ValueError):
-    """A reply failed verification. The model is shown the message, so it must hold no hint."""
+    """A reply is unusable. The model is shown the message, which must not hint at the answer."""
 
 
 class Exchange(NamedTuple):
@@ -67,8 +70,9 @@ class TranscribingPlanner(Protocol):
 class StudentPlanner(Protocol):
     """A planner that builds on a teacher's answers, such as one that explores around a rule.
 
-    While a listener has a teacher, the Hierarchy calls ``plan_from_teacher`` in place of ``plan``.
-    So a teacher that keeps a memory or draws random numbers is asked only once.
+    A teacher is a second planner, given to ``Hierarchy.listen``, whose choices serve as labels.
+    While there is one, the Hierarchy calls ``plan_from_teacher`` in place of ``plan``. So a teacher
+    that keeps a memory or draws random numbers is asked only once.
     """
 
     def plan_from_teacher(
@@ -80,8 +84,9 @@ class StudentPlanner(Protocol):
 class Translator(Protocol):
     """Writes a language model's prompt for a situation, and reads the model's reply.
 
-    A translator may also have ``keys(situations)``, an integer array in which equal keys promise
-    equal prompts and readings, and ``template``, the fixed text that goes into a run's fingerprint.
+    A translator may also have ``keys(situations)``, which returns an integer for each situation.
+    Situations with equal keys must have equal prompts, and read a reply as the same plan. It may
+    have ``template`` too, the fixed text of its prompts, which goes into a run's fingerprint.
     """
 
     def prompt(self, situation: Situation) -> str:

@@ -25,11 +25,13 @@ OPTION_FEATURES = 256
 Term = tuple[str, ...]
 """A sequence of tokens that is hashed as one feature."""
 
+# A number, a word or one mark: "Go -2.5 m!" gives "Go", "-2.5", "m" and "!".
 _TOKEN = re.compile(r"(?P<number>(?<!\w)-?\d{1,30}(?:\.\d+)?)|\w+|[^\w\s]")
+# A line break, or the space after ".", "!" or "?".
 _SENTENCE_END = re.compile(r"\n|(?<=[.!?])\s")
-_PAIR_WINDOW = 4
+_PAIR_WINDOW = 4  # a word is paired with each of this many words before it
 _LONGEST_EXACT_NUMBER = 2  # in characters
-_MAX_NUMBERS = 1024
+_MAX_NUMBERS = 1024  # the largest result of ``count_numbers``
 
 
 @functools.lru_cache(maxsize=4096)
@@ -51,6 +53,8 @@ def prompt_features(prompt: str, size: int = PROMPT_FEATURES) -> np.ndarray:
 
     numbers = [token["number"] for token in _TOKEN.finditer(prompt) if token["number"]]
     for position, number in enumerate(numbers):
+        # The term "#" carries the value, and "=" the exact digits. asinh keeps the sign, and grows
+        # like a logarithm, so a large number does not swamp the other features.
         weights["#", str(position)] = math.asinh(float(number))
         if len(number) > _LONGEST_EXACT_NUMBER:
             weights["=", str(position), number] = 1
@@ -65,6 +69,7 @@ def option_features(prompt: str, options: tuple[str, ...]) -> np.ndarray:
     "take what the prompt asks for" carry over to options that it has never seen.
     """
     contexts: dict[str, list[Term]] = defaultdict(list)
+    # The padding gives every word a full context, in which "*" stands for the word itself.
     padded = ("", "", *_words(prompt, rounded=False), "")
     for i in range(2, len(padded) - 1):
         contexts[padded[i]].append((padded[i - 2], padded[i - 1], "*"))
@@ -79,7 +84,8 @@ def option_features(prompt: str, options: tuple[str, ...]) -> np.ndarray:
             terms.update(contexts[word])
         row += _hash_terms(terms, OPTION_FEATURES)
 
-    # A hash collision must not make two options indistinguishable.
+    # A hash collision must not make two options indistinguishable. So equal rows get three more
+    # terms, each made of the option's exact text and a letter that changes the hash.
     copies = Counter(row.tobytes() for row in rows)
     for row, option in zip(rows, options, strict=True):
         if copies[row.tobytes()] > 1:
@@ -110,13 +116,15 @@ def phrase_features(prompt: str, options: tuple[str, ...]) -> tuple[np.ndarray, 
     # The prompt's list of the options would match every option, so it is removed.
     for option in reversed(options):
         if option:
-            prompt = "".join(prompt.rsplit(option, 1))
+            prompt = "".join(prompt.rsplit(option, 1))  # drops the last occurrence
 
     contexts: dict[Term, list[Term]] = defaultdict(list)
     padded = ("", "", *_words(prompt, rounded=False))
     for i in range(2, len(padded) - 1):
         if padded[i].isalnum() and padded[i + 1].isalnum():
-            contexts[padded[i : i + 2]].append(padded[i - 2 : i])
+            phrase = padded[i : i + 2]
+            context = padded[i - 2 : i]
+            contexts[phrase].append(context)
 
     repeats = set()
     for phrase_contexts in contexts.values():
@@ -146,6 +154,7 @@ def numbers_in(obs: Any, size: int | None = None) -> np.ndarray:
     """
     leaves: list[np.ndarray] = []
     map_tree(lambda leaf: leaves.append(np.ravel(to_numpy(leaf))), obs)
+    # The kinds of dtype are boolean, integer, unsigned integer and float.
     numeric_leaves = [leaf for leaf in leaves if leaf.dtype.kind in "biuf"]
     values = np.concatenate([np.zeros(0), *numeric_leaves])
     if not np.isfinite(values).all():
@@ -183,10 +192,12 @@ def _sentence_terms(words: Term) -> list[Term]:
 
 
 def _hash_terms(terms: Iterable[Term], size: int) -> np.ndarray:
+    """Return ``[size]``, in which each distinct term adds 1 to the entry that its hash selects."""
     return _hash_weights(dict.fromkeys(terms, 1), size)
 
 
 def _hash_weights(weights: Mapping[Term, float], size: int) -> np.ndarray:
+    """Return ``[size]``, in which each term adds its weight to the entry that its hash selects."""
     vector = np.zeros(size, np.float32)
     for term, weight in weights.items():
         code = zlib.crc32(" ".join(term).encode(errors="replace"))

@@ -1,6 +1,10 @@
 """Prompts and options for a batch of situations, for planners that choose among options.
 
 Decisions, lookup tables and trained planners all see a situation as a ``Question``.
+
+A *situation* is one agent that needs a subgoal. A *teacher* is a planner, such as a rule, whose
+choices serve as labels. A translator's *keys* are integers that are equal only for situations with
+equal prompts.
 """
 
 from collections import Counter
@@ -37,7 +41,8 @@ class Questions:
 
     Args:
         translator: Writes the prompts and reads the replies.
-        options_for: Who needs options, if anyone does. Free text is then an error that names them.
+        options_for: The name of a caller that needs options, for the error that a free-text prompt
+            then raises. If it is empty, free text is allowed.
     """
 
     def __init__(self, translator: Translator, options_for: str = "") -> None:
@@ -51,11 +56,12 @@ class Questions:
         def write(row: int) -> Question:
             situation = situations[row]
             options = self.translator.choices(situation)
-            if options is None and self._options_for:
+            needs_options = bool(self._options_for)
+            if options is None and needs_options:
                 raise InputError(f"{self._options_for} needs options= to choose from.")
             return Question(self.translator.prompt(situation), tuple(options or ()))
 
-        return self._cached(write, situations, [()] * len(situations))
+        return self._cached(write, situations, tags=[()] * len(situations))
 
     def read(self, replies: Sequence[str | None], situations: Situations) -> list[Plan]:
         """Return the plan that each chosen option stands for, or ``None`` for no choice."""
@@ -64,7 +70,7 @@ class Questions:
             reply = replies[row]
             return None if reply is None else self.translator.read(reply, situations[row])
 
-        return self._cached(read_row, situations, replies)
+        return self._cached(read_row, situations, tags=replies)
 
     def label(self, plan: Plan, question: Question, situation: Situation) -> str | None:
         """Return the option that a teacher's plan starts with, or ``None`` if it chose nothing."""
@@ -86,7 +92,7 @@ class Questions:
         """
         subgoal = first_subgoal(plan)
         text = text_of(subgoal)
-        if numbered(text, 2) not in question.options:
+        if numbered(text, 2) not in question.options:  # no second option, such as "door (2)"
             return text
         value = value_of(subgoal)
         for name in question.options:
@@ -99,7 +105,11 @@ class Questions:
     def _cached(
         self, compute: Callable[[int], _Result], situations: Situations, tags: Sequence[Hashable]
     ) -> list[_Result]:
-        """Return ``compute(row)`` for each row. Rows with equal keys and tags share a result."""
+        """Return ``compute(row)`` for each row. Rows with equal keys and tags share a result.
+
+        A row's tag is whatever else its result depends on: the reply in ``read``, and the empty
+        tuple in ``ask``. The tags also keep the two kinds of result apart in the one cache.
+        """
         translator = self.translator
         if not implements(translator, HasKeys):
             return [compute(row) for row in range(len(situations))]

@@ -11,7 +11,10 @@ _DECODING = "a digest of the planner's server and decoding settings"
 
 
 def decoding_of(planner: object) -> dict[str, str]:
-    """Return the setting that guards how a planner's model decodes, if the model tells that."""
+    """Return a digest of a planner's server and decoding settings, as a setting to store.
+
+    The dict is empty if the planner has no such digest.
+    """
     if not implements(planner, HasSettingsDigest):
         return {}
     return {_DECODING: str(planner.settings_digest)}
@@ -19,6 +22,11 @@ def decoding_of(planner: object) -> dict[str, str]:
 
 def check_resumable(place: object, stored: Mapping[str, Any], current: Mapping[str, Any]) -> None:
     """Raise an error that names the first setting that differs. Values compare as JSON.
+
+    Args:
+        place: Where the work is stored, for the message.
+        stored: The settings that the work was started with.
+        current: The settings that it would go on with.
 
     >>> check_resumable("runs/a", {"env": {"size": 5}}, {"env": {"size": 7}})
     Traceback (most recent call last):

@@ -2,6 +2,9 @@
 
 Within an episode, repeating a subgoal rewards neither the same progress nor the same achievement
 twice. Otherwise a planner and an executor could earn without end by going back and forth.
+
+A *view* is one agent's ``(obs, info)``. A subgoal *holds* in a state where ``reached`` is true. Its
+*value* is a hashable key that equal subgoals share.
 """
 
 import math
@@ -41,6 +44,7 @@ def progress_rewards(now: Array, before: Array, rewarded_up_to: Array) -> Array:
     array([ 1.,  0., -1.])
     """
     library = namespace(now)
+    # A loss always counts in full. A gain counts only as far as it lies above ``rewarded_up_to``.
     unrewarded = library.maximum(now, rewarded_up_to) - rewarded_up_to
     return library.minimum(now - before, unrewarded)
 
@@ -171,7 +175,7 @@ class FunctionReward:
         return rewards, reached
 
     def _measure(self, scene: Scene, subgoals: Subgoals, places: Places) -> list[_Measurement]:
-        """Call ``progress`` and ``reached`` for each of some agents."""
+        """Call ``progress`` and ``reached``, and return a measurement for each of some agents."""
         items = subgoals.items[places].tolist()
         observations, infos = scene.views(places)
         progress = [0.0] * len(items)
@@ -186,6 +190,7 @@ class FunctionReward:
         return list(zip(*columns, strict=True))
 
     def _is_option(self, text: str, situations: Situations, row: int) -> bool:
+        """Return whether a text is among the options of ``situations[row]``."""
         if self._choices is None:
             return False
         return text in (self._choices(situations[row]) or ())
@@ -196,6 +201,7 @@ class FunctionReward:
         if meanings[0] in history.achieved:
             return False
         if history.is_free_text and history.wordings is not None:
+            # A synonym is an earlier text for the same goal. A text is its own value.
             for synonym in history.wordings.achieve(view):
                 meanings.append(self._meaning_of(synonym, synonym, view))
         is_new = history.achieved.isdisjoint(meanings)
@@ -203,6 +209,7 @@ class FunctionReward:
         return is_new
 
     def _meaning_of(self, subgoal: Subgoal, value: Hashable, view: View) -> Hashable:
+        """Return the key under which a reached subgoal counts as achieved."""
         return value if self.meaning is None else value_of(self.meaning(subgoal, *view))
 
 

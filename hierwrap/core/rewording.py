@@ -2,6 +2,9 @@
 
 The words alone cannot show that: "go to 3" and "go to -3" differ less than two paraphrases do. So
 subgoals are compared by what the user's ``progress`` and ``reached`` answer for them.
+
+A *wording* is one free-text subgoal. A *view* is one agent's ``(obs, info)``. A subgoal *holds* in
+a state where ``reached`` is true for it.
 """
 
 import math
@@ -16,6 +19,7 @@ from hierwrap.core.values import snapshot
 MAX_COMPARED = 256
 """The most earlier subgoals that a new one is compared with, which bounds the cost of a step."""
 
+# A signed number, a word, or one of < > = +. So "go to x=-3!" gives go, to, x, = and -3.
 _WORD = re.compile(r"-?\d+(?:\.\d+)?|[^\W\d_]+|[<>=+]")
 
 
@@ -80,18 +84,22 @@ class Wordings:
         self._current: _Wording | None = None
         # The earlier subgoals that the current one may be a rewording of:
         self._agreed_at_start: list[_Wording] = []
-        """Those that were achieved once, and for which ``reached`` agreed when it was given."""
+        """The achieved subgoals for which ``reached`` agreed with the current one at its start."""
         self._equal_progress: list[_Wording] = []
-        """Those whose progress has been equal at every step since."""
+        """The subgoals whose progress has equalled the current one's ever since its start."""
         self._parallel_progress: list[_Wording] = []
-        """Those whose progress has risen and fallen with it at every step since."""
+        """The subgoals whose progress has risen and fallen with the current one's ever since."""
 
     def start(self, text: str, progress: float, holds: bool, view: View) -> None:
-        """Take up a subgoal, and find the earlier ones that it may be a rewording of."""
+        """Take up a subgoal, and find the earlier ones that it may be a rewording of.
+
+        ``progress`` and ``holds`` are the user's answers for the new subgoal in the state ``view``.
+        """
         self._remember_current()
         current = self._by_text.get(text)
         if current is None:
-            current = _Wording(text, _WORD.findall(text.casefold()), progress, progress)
+            words = _WORD.findall(text.casefold())
+            current = _Wording(text, words, rewarded_up_to=progress, progress=progress)
         current.progress = progress
         self._current = current
 
@@ -128,6 +136,8 @@ class Wordings:
         equal = [current, *self._equal_progress]
         gain = min(progress_reward(progress, before, wording.rewarded_up_to) for wording in equal)
 
+        # A parallel subgoal measures progress in other units, and ``scale`` converts to them. The
+        # gain is capped by what each such subgoal would still be rewarded for in this step.
         scales = self._follow_parallel(rise, view)
         for earlier, scale in scales.items():
             earlier_before = earlier.progress - scale * rise
@@ -169,7 +179,7 @@ class Wordings:
             before = earlier.progress
             earlier.progress = self._measure(earlier.text, view)
             earlier_rise = earlier.progress - before
-            if earlier_rise * rise > 0:
+            if earlier_rise * rise > 0:  # both rose, or both fell
                 scales[earlier] = earlier_rise / rise
             if earlier in scales or (earlier_rise == 0 and rise == 0):
                 parallel.append(earlier)
@@ -208,6 +218,7 @@ class Wordings:
     # may fail there, say on an object that has since gone, which shows that the subgoals differ.
 
     def _holds(self, text: str, view: View) -> bool:
+        """Return what ``reached`` answers for a subgoal in a state, or ``False`` if it fails."""
         assert self._reached is not None
         try:
             return bool(as_flags("reached", [self._reached(text, *view)])[0])
@@ -215,6 +226,7 @@ class Wordings:
             return False
 
     def _measure(self, text: str, view: View) -> float:
+        """Return what ``progress`` answers for a subgoal in a state, or NaN if it fails."""
         assert self._progress is not None
         try:
             return float(as_numbers("progress", [self._progress(text, *view)])[0])

@@ -1,7 +1,8 @@
 """What the parts of a Hierarchy are shown.
 
 A ``Scene`` has the observations and infos of all agents in all worlds. A ``Situation`` is one agent
-that needs a subgoal, and ``Situations`` is the batch of them that a planner gets.
+that needs a subgoal, and ``Situations`` is the batch of them that a planner gets. A *view* is one
+agent's ``(obs, info)``.
 """
 
 from collections.abc import Hashable, Iterator, Mapping, Sequence
@@ -28,7 +29,7 @@ class Scene:
 
     Attributes:
         obs: Nested arrays, ``[world, agent, ...]``, or one array of Python objects.
-        info: Likewise.
+        info: The infos, in either of the two forms that ``obs`` may have.
         present: The mask of the agents that have an observation, ``[world, agent]``.
 
     >>> scene = Scene.from_views([[("a door", {"keys": 1}), None]])
@@ -54,7 +55,10 @@ class Scene:
 
     @classmethod
     def from_batch(cls, obs: Tree, info: Tree, shape: tuple[int, int]) -> Self:
-        """Return the scene of batched arrays. An info shaped ``[worlds]`` goes to every agent."""
+        """Return the scene of batched arrays. An info shaped ``[worlds]`` goes to every agent.
+
+        ``shape`` holds the numbers of worlds and of agents. All agents are present.
+        """
 
         def for_each_agent(leaf: Array) -> Array:
             if leaf.ndim != 1:
@@ -73,6 +77,7 @@ class Scene:
 
 
 def _rows(tree: Tree, places: Places) -> list[Any]:
+    """Return each listed agent's part of a tree whose leaves are ``[world, agent, ...]``."""
     if isinstance(tree, (dict, tuple)):
         return [pick(tree, *place) for place in zip(*places, strict=True)]
     rows = tree[places]

@@ -1,4 +1,8 @@
-"""The part of a Hierarchy that says when a subgoal ends: an option's termination condition."""
+"""The part of a Hierarchy that says when a subgoal ends: an option's termination condition.
+
+"Option" is meant here as in the options framework. A *queue* holds the later subgoals of a plan
+that names several. An *ending* is the code, from ``Ending``, of why a subgoal ended.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -54,9 +58,10 @@ class Schedule:
         Args:
             scene: What the last step led to.
             ages: The steps since each agent was given its subgoal.
-            reached: Who has reached its subgoal.
-            declared: Who has said that its subgoal is done.
+            reached: The mask of the agents that have reached their subgoals.
+            declared: The mask of the agents that have said that their subgoals are done.
         """
+        # Zero is ``Ending.NOT_YET``. Where several endings apply, the last one below wins.
         endings = np.zeros(ages.shape, np.int8)
         if self.every is not None:
             endings[ages >= self.every] = _EXPIRED
@@ -74,7 +79,11 @@ class Schedule:
         return stuck
 
     def for_teams(self, endings: np.ndarray, playing: np.ndarray) -> np.ndarray:
-        """Under ``together``, end a whole team's subgoals with that of a member who plays on."""
+        """Return ``endings``, which is changed in place if teams plan ``together``.
+
+        When the subgoal of an agent in the mask ``playing`` has ended, its teammates' unfinished
+        subgoals expire.
+        """
         if self.together:
             has_ended = endings != 0
             team_replans = (has_ended & playing).any(axis=1, keepdims=True)
@@ -82,7 +91,7 @@ class Schedule:
         return endings
 
     def continues_queue(self, endings: np.ndarray) -> np.ndarray:
-        """Return who goes on to the next subgoal in its queue, instead of asking the planner."""
+        """Return the mask of the agents that may go on with their queues, without a new plan."""
         continues = (endings == _DECLARED) | (endings == _REACHED)
         if self.keep_queue:
             continues |= endings == _EXPIRED

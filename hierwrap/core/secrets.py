@@ -25,6 +25,7 @@ _AMBIGUOUS_NAME = re.compile(
     r"(^|_)(key|token|secret|auth|bearer|jwt|cookies?|headers?|pass|pwd|sig|signature)$"
 )
 """Names that mean a secret among a spec's options, but may mean a door's key in an environment."""
+# Names that only look like a secret's, such as eos_token and cache_key.
 _HARMLESS_NAME = re.compile(
     r"(^|_)((bos|eos|pad|unk|sep|cls|mask|stop|start|end|max|min|per)_token|cache_key)$"
 )
@@ -43,9 +44,14 @@ _ISSUED_KEY = re.compile(
 )
 """A key with the prefix that OpenAI, Hugging Face, Groq, GitHub or Google gives it."""
 _BEARER = re.compile(r"\bBearer\s+(?P<value>(?=\S*\d)[\w.~+/=-]{16,})")
+"""The token of an HTTP header, ``Bearer TOKEN``, if it has a digit and 16 characters or more."""
 _RANDOM_TEXT = re.compile(r"(?=.*\d)(?=.*[A-Za-z])[\w+=-]{20,}")
+"""A text that looks like a key: 20 characters or more, with a letter, a digit and no space."""
 _SHORTEST_VARIABLE = 12
-"""Local servers take placeholder keys, such as ``ollama``, which are ordinary words elsewhere."""
+"""The fewest characters with which an environment variable's value counts as a secret.
+
+Local servers take placeholder keys, such as ``ollama``, which are ordinary words elsewhere.
+"""
 
 
 def refuse_secrets(value: object, name: str = "") -> None:
@@ -119,7 +125,10 @@ def is_secret_option(name: str) -> bool:
 
 
 def _is_secret_field(name: str, value: str) -> bool:
-    """Judge a named value outside a spec's options. An ambiguous name needs a key-like value."""
+    """Return whether a named value, outside a spec's options, is a secret.
+
+    Under an ambiguous name such as ``key``, only a value that looks random is one.
+    """
     if value in ("", REDACTED):
         return False
     if _SECRET_NAME.search(_snake_case(name)):
@@ -148,6 +157,7 @@ def _find_secrets(text: str) -> Iterator[tuple[str, tuple[int, int]]]:
 
 
 def _snake_case(name: str) -> str:
+    """Return a name's words in lower case, joined by underscores: ``apiKey`` gives ``api_key``."""
     separated = re.sub(r"(?<=[a-z])(?=[A-Z])", "_", name)
     return re.sub(r"[^a-z]+", "_", separated.lower()).strip("_")
 

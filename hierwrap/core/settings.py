@@ -46,6 +46,7 @@ class Settings:
     """
 
     def __post_init__(self) -> None:
+        """Check every field, and store its converted value although the dataclass is frozen."""
         for name, annotation in _annotations(type(self)).items():
             value = getattr(self, name)
             converted = _validate(name, value, annotation)
@@ -106,6 +107,7 @@ def _validate(name: str, value: Any, annotation: Any) -> Any:
     try:
         return _type_adapter(annotation).validate_python(converted, strict=True)
     except pydantic.ValidationError as error:
+        # pydantic names such errors "int_type", "string_type" and so on.
         has_wrong_type = error.errors()[0]["type"].endswith("_type")
         if typing.get_origin(kind) is typing.Union:
             wanted = " or ".join(map(_describe_alternative, typing.get_args(kind)))

@@ -1,6 +1,6 @@
 """Makes a Planner from what a user passes as ``planner=`` or ``fallback=``.
 
-That is a Planner, a language model, or a spec: a string such as ``"hf:MODEL"`` or ``"random"``.
+A user passes a Planner, a language model, or a spec such as ``"hf:MODEL"`` or ``"random"``.
 """
 
 import pkgutil
@@ -25,6 +25,7 @@ class LocalModel(ChoiceLLM, Protocol):
     """A language model whose weights are in this process, so that it can be tuned."""
 
     model: str
+    """``MODEL[@REVISION]`` on the Hugging Face hub, or a folder."""
 
     @property
     def adapter(self) -> Path | None:

@@ -1,4 +1,4 @@
-"""Carries what a run's wrappers have learnt from ``hierwrap.load`` to a new environment."""
+"""Carries a loaded run's statistics, such as a normaliser's mean, to a new environment."""
 
 from dataclasses import dataclass
 

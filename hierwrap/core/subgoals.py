@@ -1,4 +1,9 @@
-"""The state of a Hierarchy: the subgoal, the queue and the history of each agent in N worlds."""
+"""The state of a Hierarchy: the subgoal, the queue and the history of each agent in N worlds.
+
+An agent's *queue* holds the later subgoals of a plan that names several. A mutable subgoal, such as
+an array, may be one that the environment writes over. It is therefore held in a *guard*, a
+``GuardedSubgoal``, which keeps a copy of it.
+"""
 
 from collections.abc import Hashable, Sequence
 from enum import IntEnum
@@ -61,9 +66,10 @@ class Subgoals:
         active: The mask of the agents that hold a subgoal.
         items: The subgoals themselves.
         texts: The subgoals' texts, which are empty for an agent without one.
-        values: Keys that equal subgoals share. Their texts need not show that they are equal.
+        values: Hashable keys that two subgoals share exactly if they are equal, unlike texts.
         sources: Who chose each subgoal.
         targets: The numeric form, ``[world, agent, features]``, if the Hierarchy has ``locate``.
+            ``locate`` is the function that turns subgoals into numbers, such as coordinates.
         queued: The mask of the agents that have further subgoals waiting.
         queues: The list of those subgoals, wherever ``queued`` is true.
 
@@ -114,7 +120,7 @@ class Subgoals:
         """
         self.queued[places] = False
         self.sources[places] = source
-        if are_texts(plans) and not self._guards:
+        if are_texts(plans) and not self._guards:  # a string is its own text and its own value
             texts = np.fromiter(plans, object, len(plans))
             self.active[places] = True
             self.items[places] = texts
@@ -136,12 +142,16 @@ class Subgoals:
             self.items[place] = guard.get()
 
     def close(self, agents: np.ndarray, endings: np.ndarray) -> None:
-        """End the subgoals of the agents in a mask, and add them to the agents' histories."""
+        """End the subgoals of the agents in a mask, and add them to the agents' histories.
+
+        ``endings`` holds each agent's ``Ending``, ``[world, agent]``.
+        """
         places = (agents & self.active).nonzero()
         counts = self._past_count[places]
         slots = (*places, counts % HISTORY_LENGTH)
         self._past_items[slots] = self.items[places]
         self._past_endings[slots] = endings[places]
+        # A mutable subgoal goes into the history with its guard, as it may yet be written over.
         for place, guard in self._guards.items():
             if agents[place] and self.active[place]:
                 self._past_items[*place, self._past_count[place] % HISTORY_LENGTH] = guard
@@ -158,11 +168,11 @@ class Subgoals:
             items = [item.get() if isinstance(item, GuardedSubgoal) else item for item in items]
         endings = [_ENDINGS[code] for code in self._past_endings[world, agent, :count].tolist()]
         attempts = list(map(Attempt, items, endings))
-        oldest = count % HISTORY_LENGTH  # once the ring is full
+        oldest = count % HISTORY_LENGTH  # until the ring is full, this rotates nothing
         return attempts[oldest:] + attempts[:oldest]
 
     def set_targets(self, places: Places, targets: Array) -> np.ndarray:
-        """Store some agents' targets, ``[n, features]``. Return which differ from the old ones."""
+        """Store n agents' targets, ``[n, features]``. Return the ``[n]`` mask of changed ones."""
         if self.targets is None:
             shape = (*self.active.shape, targets.shape[-1])
             library = namespace(targets)
@@ -172,6 +182,7 @@ class Subgoals:
         return to_numpy(moved)
 
     def _give(self, place: tuple[int, int], subgoal: Subgoal | GuardedSubgoal) -> None:
+        """Make a subgoal the current one of the agent at ``(world, agent)``."""
         self.active[place] = subgoal is not None
         if isinstance(subgoal, GuardedSubgoal):
             self._guards[place] = subgoal

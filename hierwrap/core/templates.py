@@ -14,19 +14,22 @@ from hierwrap.core.scene import Situation
 from hierwrap.core.translators import template_of
 
 MAX_TEMPLATE_BYTES = 100_000
+# {prompt}, or a variant of it such as {Prompt} or {{ prompt }}.
 _PROMPT_FIELD = re.compile(r"\{\{? ?prompt ?\}\}?", re.IGNORECASE)
+# Any name in braces, such as {state}, which may be a mistake for {prompt}.
 _ANY_FIELD = re.compile(r"\{\w{1,30}\}")
 
 
 class TemplateTranslator:
     """Wraps a translator, and puts its prompt where a template says ``{prompt}``.
 
-    Every other attribute is that of the wrapped translator.
+    It forwards every other public attribute to the wrapped translator.
     """
 
     def __init__(self, inner: Translator, template: str | os.PathLike[str]) -> None:
         self._inner = inner
         self._parts = read_template(template)
+        # This fixed text of the prompts goes into a run's fingerprint.
         self.template = self.frame(template_of(inner) or name_of(inner))
 
     def __getattr__(self, name: str) -> Any:
@@ -59,6 +62,7 @@ def read_template(template: str | os.PathLike[str]) -> list[str]:
     """
     if not isinstance(template, str | os.PathLike):
         raise InputError(f"prompt_template must be a text or a path, not {quote(template)}.")
+    # A string with a field in braces is the template itself. Any other string is a path.
     if isinstance(template, str) and (
         _PROMPT_FIELD.search(template) or _ANY_FIELD.search(template)
     ):
@@ -68,6 +72,7 @@ def read_template(template: str | os.PathLike[str]) -> list[str]:
 
 
 def _split(text: str) -> list[str]:
+    """Return the pieces of a text around its ``{prompt}`` fields. It must have at least one."""
     # Whitespace that an editor adds unseen would change the model's tokens, and so its replies.
     text = "\n".join(line.rstrip() for line in text.strip().splitlines())
     parts = _PROMPT_FIELD.split(text)

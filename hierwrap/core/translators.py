@@ -1,6 +1,8 @@
 """Translators that write prompts from a user's functions, for one agent or for a team.
 
-Stored fingerprints hold the ``template`` of each, and shipped weights depend on the exact prompts.
+A *situation* is one agent that needs a subgoal. A translator's ``template`` stands for the fixed
+text of its prompts. It is hashed into the planner's *fingerprint*, which must be equal for a stored
+run to resume. Shipped weights depend on the exact prompts too.
 """
 
 from collections.abc import Callable, Hashable, Sequence
@@ -77,6 +79,7 @@ class FunctionTranslator:
         return [available[read_option(part, list(available))] for part in parts]
 
     def _read_free_text(self, reply: str) -> Plan:
+        """Return a reply's one subgoal, or the list of its subgoals under ``queue``."""
         sentences = read_sentences(reply)
         if self._queue:
             return sentences
@@ -93,7 +96,7 @@ class FunctionTranslator:
 
 
 class TeamTranslator:
-    """Asks about a whole team in one prompt, as L2M2 does.
+    """Asks about a whole team in one prompt, as L2M2 (Geng et al., 2025) does.
 
     Args:
         member: One agent's translator, which describes each agent and reads each agent's line.
@@ -152,7 +155,7 @@ class AssignmentTranslator:
             if teammate.subgoal is not None:
                 paragraph += f" was given: {text_of(teammate.subgoal)}"
             description = _describe(self.member, teammate)
-            if description not in descriptions:
+            if description not in descriptions:  # what several agents see alike is said once
                 paragraph += f"\n{description}"
                 descriptions.append(description)
             paragraphs.append(paragraph)

@@ -1,4 +1,7 @@
-"""Values of any Gymnasium space, stacked into nested arrays and taken apart again."""
+"""Values of any Gymnasium space, stacked into nested arrays and taken apart again.
+
+A *tree* is an array, or nested dicts and tuples of arrays. The arrays are its *leaves*.
+"""
 
 import copy
 from collections.abc import Callable, Sequence
@@ -12,7 +15,7 @@ from hierwrap.core.arrays import Tree, to_numpy
 
 
 def map_space(function: Callable[..., Any], space: gym.Space, *trees: Tree) -> Tree:
-    """Call ``function(leaf_space, *leaves)`` at each leaf of nested Dict and Tuple spaces."""
+    """Return the tree of ``function(leaf_space, *leaves)``, over nested Dict and Tuple spaces."""
     if isinstance(space, spaces.Dict):
         return {
             key: map_space(function, subspace, *[tree[key] for tree in trees])
@@ -50,7 +53,7 @@ def stack(space: gym.Space, values: Sequence[Any], shape: tuple[int, ...]) -> Tr
             stack(subspace, [value[index] for value in values], shape)
             for index, subspace in enumerate(space)
         )
-    if space.shape is None:
+    if space.shape is None:  # a space without a fixed shape, such as Text
         return objects(values).reshape(shape)
     return np.array(values, space.dtype).reshape(*shape, *space.shape)
 
@@ -87,6 +90,7 @@ def blank(space: gym.Space) -> Any:
             return np.zeros(leaf.shape, leaf.dtype)
         if isinstance(leaf, spaces.Text) and leaf.min_length == 0:
             return ""
+        # Any other space has no obvious zero, so it gives a sample that is the same each time.
         seeded = copy.deepcopy(leaf)
         seeded.seed(0)
         return seeded.sample()

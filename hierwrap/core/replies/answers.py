@@ -14,15 +14,17 @@ _MAX_JSON_DEPTH = 8
 
 # <think>, [THOUGHT] and the like. The group is the slash of a closing tag.
 _REASONING = re.compile(r"[<\[](/?)(?:think(?:ing)?|thought|reasoning|analysis)[>\]]", re.I)
-# A code fence, or a horizontal rule.
+# A code fence such as ```json, or a horizontal rule such as ---.
 _FENCE = re.compile(r"```(?:\w*[ \t\r]*\n)?|^[-*_]{3,}$", re.MULTILINE)
-# What begins a list item, a quotation or a heading.
+# What begins a list item, a quotation or a heading, such as "1. ", "(b) ", "- ", "> " or "## ".
 _MARKER = re.compile(r"^(?:\d{1,3}[.)]|\(?[A-Ha-h]\)|[-*•>]|#{1,6})\s+")
 # The backslash in markdown's \_ and \*.
 _ESCAPE = re.compile(r"\\(?=[_*])")
-# Text inside emphasis or quotes. The groups are the mark, the text and a final stop.
+# Text inside emphasis or quotes, as in **north**.
+# The groups are the mark, the text and a final stop.
 _WRAPPED = re.compile(r"(\*{1,3}|_{1,2}|[`\"'$])((?:(?!\1).)+)\1([.!]?)")
-# Any words before a colon at the start of a sentence, perhaps in bold.
+# Any words before a colon at the start of a sentence, perhaps in bold, as in "**Final answer:**".
+# The group is the words.
 _LABELLED = re.compile(r"(?:^|(?<=[.!?] ))[*_]{0,3}(\w[A-Za-z -]{1,40})\** ?:(?:[*_]+(?!\S))?")
 # <answer>...</answer> or LaTeX's \boxed{...}. Each has a group for its content.
 _TAGGED = re.compile(
@@ -30,6 +32,7 @@ _TAGGED = re.compile(
     r"|(?:\$\$?|\\[(\[] ?)?\\boxed\{(?:\\\w+\{)?([^{}]{0,2000})\}\}? ?(?:\$\$?|\\[)\]])?",
     re.IGNORECASE,
 )
+# A brace, or a bracket before an object or a string. So ["north"] counts, and [3, 4] does not.
 _JSON_START = re.compile(r"\{|\[\s*[{\"]")
 
 
@@ -88,9 +91,13 @@ def read_sentences(reply: str) -> list[str]:
 
 
 def without_reasoning(reply: str) -> str:
-    """Drop ``<think>`` blocks and their like. A chat template may have opened the first."""
+    """Return a reply without code fences, and without reasoning blocks such as ``<think>``.
+
+    A chat template may have opened the first block, so that the reply has only its closing tag.
+    """
     if len(reply) > MAX_REPLY_LENGTH:
         raise Rejection(f"It was too long: over {MAX_REPLY_LENGTH} characters.")
+    # After the first text, the pieces alternate: a tag's slash or "", then the text after the tag.
     first, *pieces = _REASONING.split(reply.removeprefix("\ufeff"))
     kept = [first]
     is_open = False
@@ -179,7 +186,7 @@ def _unlabelled_answers(lines: list[str]) -> list[str]:
 def _labelled_answers(lines: list[str]) -> list[str]:
     """Return the text after each answer label. Everything before the first label is reasoning."""
     first = next(index for index, line in enumerate(lines) if split_label(line))
-    if first > 0:
+    if first > 0:  # the line before the label may put the answer in doubt
         check_heading(lines[first - 1])
 
     answers = []
@@ -200,13 +207,15 @@ def _labelled_answers(lines: list[str]) -> list[str]:
 
 
 def _tag_as_label(tag: re.Match[str]) -> str:
+    """Return a match of ``_TAGGED`` as ``Answer:`` lines."""
     content = tag[1] or tag[2] or ""
+    # Only the clause that leads up to the tag is checked for doubt, so 200 characters are enough.
     before = tag.string[max(0, tag.start() - 200) : tag.start()]
     return _as_labels(content.strip().splitlines(), before)
 
 
 def _as_labels(answers: list[str], before: str) -> str:
-    """Return the answers as labelled lines, unless the text before them puts them in doubt."""
+    """Return the answers as ``Answer:`` lines. Reject them if ``before`` puts them in doubt."""
     start_of_line = before.rpartition("\n")[2]
     check_heading(start_of_line + ":")
     return "\nAnswer:\n" + "".join(f"Answer: {answer}\n" for answer in answers)
@@ -237,6 +246,7 @@ def _values_of_labels(table: dict[str, object]) -> list[object]:
 
 
 def _without_repeated_keys(pairs: list[tuple[str, object]]) -> dict[str, object]:
+    """Return a JSON object's pairs as a dict, or raise ``Rejection`` if a key comes twice."""
     table = dict(pairs)
     if len(table) < len(pairs):
         raise Rejection("It gave conflicting answers: a key came twice in its JSON.")
@@ -260,5 +270,6 @@ def _unwrap(text: str) -> str:
         wrapped = _WRAPPED.fullmatch(text)
         if not wrapped:
             break
-        text = wrapped[2].strip() + wrapped[3]
+        _, inner_text, final_stop = wrapped.groups()
+        text = inner_text.strip() + final_stop
     return text

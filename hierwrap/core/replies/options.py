@@ -1,4 +1,9 @@
-"""Read which of some options a reply chooses."""
+"""Read which of some options a reply chooses.
+
+A reply is split into sentences of tokens, in which each option is replaced by ``@``, or by ``@@``
+if it has several words. The patterns in ``grammar`` then tell whether a sentence makes a choice.
+The two checks on a reply are those of L2M2 (Geng et al., 2025).
+"""
 
 import re
 import unicodedata
@@ -13,11 +18,14 @@ from hierwrap.core.replies.answers import answer_lines
 from hierwrap.core.subgoals import MAX_SUBGOAL_LENGTH
 
 _HOW_TO_REPLY = "Reply with one subgoal's name alone."
+# A number, a word, a contraction or one mark: "i'll go 2.5!" gives i, 'll, go, 2.5 and !.
+# "don't" stays one token.
 _TOKEN = re.compile(r"\d*\.\d+|\d+|[^\W\d_]+(?:'t)?|'(?:ll|d|m|re|ve|s)\b|\S")
 # Typographic minus signs, hyphens, quotes and full stops.
 _TO_ASCII = str.maketrans("\u2212\u2010\u2018\u2019\u201c\u201d\u3002\u0964", "--''\"\"..")
-# Emphasis, quotes, and hyphens between letters.
+# Emphasis, quotes, and hyphens between letters, as in *north*, 'north' and north-east.
 _DECORATION = re.compile(r"[*_`\"]|(?<!\w)'|'(?!\w)|(?<=[^\W\d_])-(?=[^\W\d_])")
+# "the ", "an " or "a " before a word. A capital "A" stays, as it may be a name, as in "room A now".
 _ARTICLE = re.compile(r"\b(?i:the|an) (?=\w)|\ba (?=\w)")
 _STOPS = ".", "!", "?"
 
@@ -55,7 +63,10 @@ def read_option(reply: str, options: Sequence[str], unavailable: Sequence[str] =
 
 
 def _read_lines(lines: list[str], options: list[str]) -> str:
-    """Accept a choice, with plain statements before it and supporting ones after it."""
+    """Return the option that the lines choose, or raise ``Rejection``.
+
+    Plain statements may come before the choice, and supporting ones after it.
+    """
     index = _OptionIndex(options)
     sentences = [sentence for line in lines for sentence in index.sentences(line)]
 
@@ -90,12 +101,15 @@ def _chooses_plainly(sentences: list[str]) -> bool:
 
 
 def _is_choice(sentence: str) -> bool:
+    """Return whether a sentence chooses an option, with no word of doubt in its reasons."""
+    # The sentence's final " ." or up to three " !" are dropped.
     text = re.sub(r" \.$|(?: !){1,3}$", "", sentence)
     if len(text) > MAX_SUBGOAL_LENGTH:
         return False
     choice = grammar.CHOICE.fullmatch(text)
     if not choice:
         return False
+    # The groups are the clauses that may hold any words, such as "because it is open".
     free_clauses = " ".join(choice.groups(""))
     return not grammar.DOUBT.search(free_clauses)
 
@@ -139,6 +153,7 @@ class _OptionIndex:
             position = end
 
             is_last = position == len(tokens)
+            # A stop ends the sentence, unless another stop or a closing bracket follows it.
             if is_last or (words[-1] in _STOPS and tokens[position] not in ".!?)"):
                 yield _Sentence(" ".join(words), found)
                 words = []
@@ -173,6 +188,7 @@ def _as_written(candidates: list[str], line: str) -> str:
 
 
 def _has_whole_words(line: str, words: str) -> bool:
+    """Return whether a line holds the words, with no letter or digit directly on either side."""
     return bool(re.search(rf"(?<![^\W_]){re.escape(words)}(?![^\W_])", line))
 
 

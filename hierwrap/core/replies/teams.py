@@ -19,9 +19,11 @@ from hierwrap.core.replies.grammar import LABEL, MODAL, OPENING
 
 _HOW_TO_REPLY = "Reply with one line for each agent, as NAME: SUBGOAL."
 # What stands between a name and its subgoal: a colon, an arrow, an equals sign or a dash.
+# It takes in the marks that close a name, as in "**agent_0**: east" or "`agent_0` -> east".
 _SEPARATOR = r"[*`\"']*\s?(?::(?:\*+(?!\S))?|[-=]>|[=→]|[-\u2013\u2014](?=\s))"
 # A JSON key whose value is an agent's name, such as "agent_id".
 _AGENT_KEY = re.compile(r"(?:agent|unit|robot)?[ _]?(?:name|id)?", re.IGNORECASE)
+# A number or a word within a name: "agent_0" and "agent 0" both give "agent" and "0".
 _NAME_PIECE = re.compile(r"\d+|[^\d\s_-]+")
 
 
@@ -41,6 +43,7 @@ def split_by_agent(reply: str, names: Sequence[str]) -> list[str]:
     text = OPENING.sub("", without_reasoning(reply))
     text = re.sub(r"</?answer>", "\n", text)
     patterns = {_name_pattern(name) for name in names}
+    # This pattern matches the name of any agent. The longer alternatives are tried first.
     any_name = "|".join(sorted(patterns, key=len, reverse=True))
 
     # JSON and tables are both rewritten as "NAME: SUBGOAL" lines, and then read alike.
@@ -72,22 +75,26 @@ def _find_agent(written: str, names: Sequence[str]) -> str:
 
 
 def _assign_lines(lines: list[str], any_name: str) -> list[_AgentLine]:
-    """Give each line of the answer to an agent: the one that it names, or else the last named."""
+    """Return each line of the answer with its agent. A line without a name goes to the last named.
+
+    ``any_name`` is a pattern that matches the name of any agent.
+    """
+    # "agent_0", "**agent_0" or "for agent_0". The group is the name.
     name = rf"(?:for )?[*`\"']*({any_name})(?!\w)"
     # "agent_0:", "agent_0 should ..." or a name alone.
     opening = re.compile(rf"{name}(?:{_SEPARATOR}|\**(?= {MODAL} |$))", re.IGNORECASE)
-    # Where another agent's part begins within a line.
+    # Where another agent's part begins within a line, as at the comma in "a_0: east, a_1: west".
     boundary = re.compile(
         rf"[;,.|]\s*(?={opening.pattern})|(?<!for)\s(?={name}\**:)", re.IGNORECASE
     )
 
     assigned: list[_AgentLine] = []
-    heading = ""
+    heading = ""  # the last line before the first agent's
     awaits_subgoal = False  # whether the last name had nothing after it
     for line in lines:
         labelled = split_label(line)
         if labelled and opening.match(labelled.after) and not awaits_subgoal:
-            line = labelled.after
+            line = labelled.after  # as in "Answer: agent_0: east"
 
         if opening.match(line):
             if not assigned:
@@ -117,6 +124,7 @@ def _split_line(
 
 def _table_lines(lines: list[str]) -> Iterator[str]:
     """Rewrite the rows of a markdown table as ``NAME: SUBGOAL``, and pass other lines on."""
+    # Column 0 holds the names. So the tests below treat a subgoal column of 0 like none at all.
     subgoal_column = None
     for index, line in enumerate(lines):
         cells = [cell.strip(" *") for cell in line.strip("|").split("|")]
