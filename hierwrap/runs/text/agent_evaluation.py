@@ -1,4 +1,9 @@
-"""Evaluates the text agent that a config describes, on dev episodes or under its protocol."""
+"""Evaluates the text agent that a config describes, on dev episodes or under its protocol.
+
+A text benchmark has named *tasks*. Each task has numbered *variations*, which are split into train,
+dev and test. Reflexion is a baseline that plays every episode in several *trials*, and learns
+written advice from its failures in between.
+"""
 
 import tempfile
 import warnings
@@ -62,12 +67,13 @@ def evaluate_on_dev(
 def evaluate_on_test(
     config: Config, run: Path | None, out: Path | None, progress: Progress, workers: Workers
 ) -> Result:
-    """Play the config's protocol with a run's adapters, or else with the shipped ones.
+    """Play the config's protocol and return the result. Without a run, shipped adapters play.
 
     Args:
         out: A folder for the episodes. Those that it holds already are not played again.
     """
     settings: Multi2Settings = config.executor_settings
+    # A resumed evaluation must keep the dtype that it began with.
     if out is not None and settings.dtype == "auto" and began_in_float32(stored_terms(out)):
         config = config.with_keys({"dtype": "float32"})
     player = make_player(config, run)
@@ -84,6 +90,7 @@ def evaluate_on_test(
     )
     if isinstance(player.agent, Reflexion):
         with tempfile.TemporaryDirectory() as scratch:
+            # The last trial is the evaluation itself, which follows this loop.
             for trial in range(1, settings.trials):
                 folder = Path(out or scratch, f"trial-{trial}")
                 play(out=folder, progress=partial(progress, f"trial {trial}"))
@@ -100,7 +107,7 @@ def _reflect_on_failures(agent: Reflexion, trial: Path) -> None:
             last_view = View(
                 task=episode.description,
                 history=[(step.action, step.observation) for step in episode.steps],
-                episode=(episode.description, opening),
+                episode=(episode.description, opening),  # the key under which advice is kept
                 opening=opening,
             )
             agent.reflect(last_view, max(episode.score, 0))

@@ -1,4 +1,13 @@
-"""Puts a text agent together from a config: its executor, its planner and their models."""
+"""Puts a text agent together from a config: its executor, its planner and their models.
+
+The setting ``prompt`` chooses a *view*, which is the way in which an episode is written into
+prompts. A *raw* view holds only the environment's words. In a *prepared* view, a benchmark's code
+parses and summarises them. The class ``View`` is what an agent reads for one action.
+
+Multi² trains one adapter for each level, Glider one for both, and a flat agent has no planner.
+ReAct and Reflexion only prompt a model, and SwiftSage lets a prompted model help a cloned one.
+*Cloning* is supervised fine-tuning (SFT) on demonstrations.
+"""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -56,7 +65,7 @@ METHODS = {
     "reflexion": TextMethod(),
 }
 _SERVED_PREFIX = "openai:"
-_MAX_TOKENS_OF_A_LORA_SPEC = 150
+_MAX_TOKENS_OF_A_LORA_SPEC = 150  # The default max_tokens of a planner given as "lora:...".
 
 
 class Player:
@@ -98,14 +107,14 @@ class Player:
     def act(self, info: dict[str, Any]) -> str:
         """Return the action for the ``info`` that ``reset`` or ``step`` has just given."""
         memory = memory_of(info)
-        is_first_step = len(memory.recent) <= 1
+        is_first_step = len(memory.recent) <= 1  # the reset's observation is the first entry
         if self._last_action is None or is_first_step:
             self._steps = []
         else:
             subgoal, done = self._last_action
             self._steps.append(Step.from_info(info, subgoal=subgoal, done=done))
 
-        turn = Turn(0, info["subgoal"], memory, tuple(self._steps))
+        turn = Turn(world=0, subgoal=info["subgoal"], memory=memory, steps=tuple(self._steps))
         action, source = self([turn])[0]
         self.action_sources[source] += 1
         _, declares_done = split_done(action)
@@ -172,10 +181,11 @@ def is_served(config: Config) -> bool:
 
 
 def make_player(config: Config, run: Path | None, method: TextMethod | None = None) -> Player:
-    """Return the config's executor, with a run's adapters or else the shipped ones.
+    """Return the config's executor, with a run's adapters, or shipped ones if ``run`` is ``None``.
 
     Args:
-        method: Names other adapters than those that the config's executor ends with.
+        method: Names the adapters to play with, such as an earlier stage's. The default is the
+            final adapters of the config's executor.
     """
     settings: Multi2Settings = config.executor_settings
     method = method or METHODS[config.executor]
@@ -200,7 +210,7 @@ def make_player(config: Config, run: Path | None, method: TextMethod | None = No
         has_planner = bool(method.planner)
         agent = Actor(llm, declares=has_planner, tidies=is_served(config), **action_filters)
     if config.executor == "swiftsage":
-        prompted_llm = _model(config, None)
+        prompted_llm = _model(config, adapter=None)
         models.append(prompted_llm)
         sage = ReAct(prompted_llm, **action_filters, **prompting)
         agent = SwiftSage(agent, sage, settings.patience)
@@ -221,9 +231,9 @@ def load_planner(config: Config, run: Path | None, method: TextMethod | None = N
     if config.planner or not method.planner:
         return config.planner or "none"
     if is_served(config):
-        return _model(config, None)
+        return _model(config, adapter=None)
     adapter = find_run_adapter(config, run, method.planner)
-    if settings.temperature:
+    if settings.temperature:  # a planner that samples needs the run's seed, which _model gives it
         return _model(config, adapter)
 
     options = []
@@ -242,6 +252,7 @@ def env_arguments(
     arguments: dict[str, Any] = {}
     if not config.planner:  # the run's planner is asked as it was trained
         arguments["prompt"] = text_task(config).prompt
+        # With a queue, the subgoals of one reply are pursued in turn before the planner is asked.
         arguments["queue"] = config.executor_settings.whole_plan
     arguments.update(given_arguments(config))
     arguments["planner"] = load_planner(config, run, method)
@@ -250,7 +261,10 @@ def env_arguments(
 
 
 def check_executor_view(trained: str, given: str) -> None:
-    """Refuse other prompts than an executor learnt. Prepared views differ only for the planner."""
+    """Refuse a ``given`` view whose prompts differ from those that the executor was trained on.
+
+    Any two prepared views pass, because they differ only in the planner's prompts.
+    """
     is_raw = trained in RAW_PROMPTS or given in RAW_PROMPTS
     if is_raw and trained != given:
         raise InputError(
@@ -263,14 +277,15 @@ def check_planner_view(config: Config, arguments: dict[str, Any]) -> None:
     """Refuse a planner that was trained on another view than the one that the executor gets."""
     default = find_text_task(config.env_id).prompt
     planner = arguments["planner"]
+    # planner_view raises an error if the planner was trained on another prompt than it is given.
     prompt, _ = planner_view(planner, arguments.get("prompt"), arguments.get("queue"), default)
     if prompt in RAW_PROMPTS or default in RAW_PROMPTS:
         # Under a raw view both roles read the same prompts, so the planner's must be the config's.
-        planner_view(planner, text_task(config).prompt, None, default)
+        planner_view(planner, text_task(config).prompt, queue=None, default_prompt=default)
 
 
 def reply_room(config: Config, adapter: str | None) -> int:
-    """Return ``max_tokens``, or more if the adapter was taught a longer reply."""
+    """Return a reply's token limit: ``max_tokens``, or more if the adapter learnt longer ones."""
     view = _trained_view(config, adapter)
     longest_taught = 0 if view is None else view.reply_tokens
     return max(config.executor_settings.max_tokens, longest_taught)

@@ -1,4 +1,8 @@
-"""What each episode of a batch has cost, so that any subset of the episodes adds up."""
+"""What each episode of a batch has cost, so that any subset of the episodes adds up.
+
+An *exchange* is one prompt to the planner's language model, with its reply. The reply comes from a
+*call* of the model or from a *cache hit*, and is *rejected* if it names no usable subgoal.
+"""
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -51,6 +55,7 @@ class CostMeter:
         spent = {key: now[key] - self._before.get(key, 0) for key in now}
         self._before = now
 
+        # "executor" and "planner" are each role's tokens. A world is listed once for each exchange.
         everyone = list(episodes)
         askers = [exchange.world for exchange in exchanges]
         for world, count in share_out(spent.pop("executor"), everyone).items():
@@ -59,6 +64,7 @@ class CostMeter:
             episodes[world].tokens_used["planner"] += count
 
         # Each exchange was either a call or a cache hit, and tells whether it was rejected.
+        # It does not tell which of the two it was, so the calls go to the first exchanges.
         for exchange in exchanges:
             kind = "calls" if spent["calls"] > 0 else "cache_hits"
             episodes[exchange.world].planner[kind] += 1
@@ -66,6 +72,7 @@ class CostMeter:
             if exchange.rejection:
                 episodes[exchange.world].planner["rejected"] += 1
                 spent["rejected"] -= 1
+        # What no exchange accounts for, such as the report's tokens, is shared out.
         for key, total in spent.items():
             for world, count in share_out(total, askers or everyone).items():
                 episodes[world].planner[key] += count
@@ -92,6 +99,7 @@ def share_out(total: int, worlds: Sequence[int]) -> Counter[int]:
     >>> share_out(10, [0, 2, 2])
     Counter({2: 7, 0: 3})
     """
+    # Rounding the running totals, and not the shares, makes the shares add up to the total.
     bounds = total * np.arange(len(worlds) + 1) // len(worlds)
     shares: Counter[int] = Counter()
     for world, share in zip(worlds, np.diff(bounds).tolist(), strict=True):

@@ -2,6 +2,10 @@
 
 The folder holds the episodes, and the samples of both roles. ``docs/reference/datasets.md`` lists
 its files.
+
+A text benchmark has named *tasks*, each with numbered *variations*, and a *job* is one variation of
+one task. The two *roles* are the planner and the executor. To *cut* an episode is to split its
+steps into subgoals, and the *cutter* is the rule or the language model that does so.
 """
 
 import hashlib
@@ -109,6 +113,7 @@ def build_dataset(
 
         left_out = [job for job in jobs if not finished[job]]
         played = [episode for job in jobs for episode in finished[job]]
+        # Each solved variation should give the expert's episode, and one for each of the kinds.
         expected = (len(jobs) - len(left_out)) * (1 + len(kinds))
         missing = expected - len(played)
         notes = Notes()
@@ -194,7 +199,7 @@ def write_dataset(
 
 
 def check_no_test_data(folder: Path, task: TextTask, episodes: Iterable[Episode]) -> None:
-    """Refuse a dataset with an episode of a test, or with one of which that cannot be told."""
+    """Refuse a dataset with an episode that comes from a test variation, or that may do so."""
     verdicts = [task.imports.leak(episode) for episode in episodes]
     leaks = Counter(leak for leak in verdicts if leak is not None)
     if leaks:
@@ -251,7 +256,8 @@ def _claim(folder: Path, settings: dict[str, Any], inputs: dict[str, str]) -> It
         settings = {**settings, "inputs": stored["inputs"]}
     with records.claim_folder(folder, _SETTINGS, settings):
         before = settings.get("inputs", inputs)
-        changed = [name for name in before | inputs if before.get(name) != inputs.get(name)]
+        all_names = before | inputs
+        changed = [name for name in all_names if before.get(name) != inputs.get(name)]
         if changed:
             raise InputError(
                 f"{folder} was made before a change to {' and '.join(changed)}. "
@@ -285,7 +291,7 @@ def _without_test_data(task: TextTask, episodes: Iterable[Episode], notes: Notes
 
 
 def _view_settings(env_id: str, task: TextTask) -> dict[str, str]:
-    """Name the environment and the prompts, unless they are those that a missing name means."""
+    """Return the ``env_id`` and the ``prompt`` to store, or nothing if both are the defaults."""
     is_default = (env_id, task.prompt) == (DEFAULT_TEXT_ENV, "short")
     return {} if is_default else {"env_id": env_id, "prompt": task.prompt}
 

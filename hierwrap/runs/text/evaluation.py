@@ -1,4 +1,12 @@
-"""Scores any text executor under a benchmark's protocol. Its stored episodes let it resume."""
+"""Scores any text executor under a benchmark's protocol. Its stored episodes let it resume.
+
+A benchmark has named *tasks*, each with numbered *variations*, and a *job* is one variation of one
+task. A *record* is one episode's line in ``episodes.jsonl``. An evaluation's *terms* are all that
+must stay the same for it to resume, and ``protocol.json`` stores them.
+
+A user's environment adds a *verdict* to each record. It holds the return, the success, whether the
+success was stated (``has_signal``), and any evidence against the score's scale (``doubt``).
+"""
 
 import dataclasses
 import warnings
@@ -101,7 +109,9 @@ def run_protocol(
             decoding = decoding_of(hierarchy.planner)
         all_jobs = _protocol_jobs(text_task, rules, split)
 
-    jobs = [(name, variation) for name, variation in all_jobs if name in tasks][: episodes or None]
+    jobs = [(name, variation) for name, variation in all_jobs if name in tasks]
+    if episodes:
+        jobs = jobs[:episodes]
     if not jobs:
         raise InputError(f"The {split} split has no variation of {', '.join(tasks)}.")
 
@@ -120,14 +130,15 @@ def run_protocol(
 
         play_jobs = partial(play_records, text_task, arguments, executor, worlds, seed)
         unplayed = [job for job in jobs if job not in records]
-        for record in stack.enter_context(closing(_play_on(workers, play_jobs, unplayed))):
+        new_records = stack.enter_context(closing(_play_on(workers, play_jobs, unplayed)))
+        for record in new_records:
             records[record["task"], record["variation"]] = record
             if folder is not None:
                 append_records(folder / EPISODES, [record])
             if progress is not None:
                 progress(len(records), len(jobs))
 
-    label = _protocol_label(text_task, rules, split, len(jobs), len(all_jobs))
+    label = _protocol_label(text_task, rules, split, played=len(jobs), planned=len(all_jobs))
     return _summarise(rules, label, [records[job] for job in jobs], report)
 
 
@@ -170,6 +181,7 @@ def _find_rules(task: TextTask, protocol: str | EvalProtocol, out: Path | None) 
 
 
 def _rules_table(rules: EvalProtocol) -> dict[str, Any]:
+    """Return a protocol as the dict that ``protocol.json`` and ``result.json`` store."""
     return as_stored_rules(dataclasses.asdict(rules))
 
 
@@ -204,7 +216,7 @@ def _protocol_jobs(task: TextTask, rules: EvalProtocol, split: str) -> list[Job]
 def _describe_agent(
     executor: TextExecutor, report: dict[str, Any], arguments: dict[str, Any]
 ) -> dict[str, Any]:
-    """Return all that is known to decide how an episode goes, for a resumed job to match."""
+    """Return all that is known to decide how an episode goes, which must match on resuming."""
     plain_arguments = {
         name: value
         for name, value in arguments.items()
@@ -235,6 +247,7 @@ def _stored_records(
 
 
 def _replay_for_verdict(task: GymTextTask, episode: Episode) -> Record:
+    """Replay a stored episode that lacks a verdict, and return the fields to update it with."""
     judged = task.judge(episode)
     if judged is None:
         raise InputError(
@@ -248,7 +261,7 @@ def _replay_for_verdict(task: GymTextTask, episode: Episode) -> Record:
 def _play_on(
     workers: Workers, play_jobs: PlayJobs, jobs: list[Job]
 ) -> Generator[Record, None, None]:
-    """Play here, or else hand each task to a worker, which returns its episodes together."""
+    """Yield each job's record. With workers, each plays a whole task before it returns any."""
     if workers != IN_PROCESS:
         jobs_by_task = [list(group) for _, group in groupby(sorted(jobs), itemgetter(0))]
         for _, records in workers.map(partial(_play_all, play_jobs), jobs_by_task):
@@ -278,6 +291,7 @@ def _protocol_label(
 def _summarise(
     rules: EvalProtocol, label: str, records: list[Record], report: dict[str, Any]
 ) -> Result:
+    """Return the result of the records, without any figure that their verdicts put in doubt."""
     episodes = [_played_episode(record) for record in records]
     details = tabulate(rules, episodes)
     success_rate = details["total"]["success_rate"]
@@ -316,7 +330,7 @@ def _summarise(
 
 def _played_episode(record: Record) -> Episode:
     """Return a record's episode with its return and its decisions."""
-    episode = read_episode(record, "A transcript")
+    episode = read_episode(record, place="A transcript")
     # An environment that gives no verdict has rewards that add up to its score over 100.
     total_return = record[VERDICT]["return"] if VERDICT in record else episode.score / 100
     return dataclasses.replace(
@@ -338,6 +352,7 @@ def _knows_success(verdicts: Sequence[dict[str, Any]]) -> bool:
     (False, True)
     """
     inferred = [verdict["success"] for verdict in verdicts if not verdict["has_signal"]]
-    if len(inferred) < len(verdicts):
+    some_have_signal = len(inferred) < len(verdicts)
+    if some_have_signal:
         return not any(inferred)
     return None not in inferred

@@ -2,6 +2,9 @@
 
 ETO, AgentGym, AgentInstruct and ShareGPT list turns of ``from`` and ``value``. OpenAI's format
 lists turns of ``role`` and ``content``.
+
+A record has *plain keys* once `with_plain_keys` has given each key its one spelling. ``subtask`` is
+these files' word for a subgoal. A turn is *masked* if the file says not to train on it.
 """
 
 import re
@@ -20,6 +23,7 @@ from hierwrap.runs.text.foreign_records import (
     with_plain_keys,
 )
 
+# The names that files give to the three kinds of speaker.
 _AGENT = ("gpt", "assistant", "agent", "model", "ai", "bot", "chatgpt")
 _ENVIRONMENT = ("human", "user", "environment", "env", "observation", "tool", "function")
 _INSTRUCTIONS = ("system", "developer")
@@ -29,15 +33,22 @@ _NESTING_KEYS = ("meta", "metadata", "info", "extra_info")
 _CHAT_KEYS = ("conversations", "task_description", "subtask", *_OUTCOME_KEYS, *ORIGIN_KEYS)
 _TURN_KEYS = ("from", "role", "value", "content", "loss", "weight", "subtask", "reward")
 
+# Matches "<action>go north</action>", from the last opening tag before the closing one.
 _ACTION_TAG = re.compile(r"<action>((?:(?!<action>).)*?)</action>", re.IGNORECASE | re.DOTALL)
 # A label at the start of a line is surer than one within a line, which a thought may mention.
 _ACTION_LABELS = (
+    # Matches "Action:", "act 3:" or "**Action:**" at the start of a line.
     re.compile(r"^[ \t*#]*(?:action|act)(?: \d+)?\**[ ]?:\**", re.IGNORECASE | re.MULTILINE),
+    # Matches "Action:" or "ACTION 3:" anywhere.
     re.compile(r"(?:Action|ACTION)(?: \d+)?:"),
 )
+# Matches a new line that starts with "Observation:" or "Thought 2:", which ends an action.
 _AFTER_ACTION = re.compile(r"\n(?:observation|thought)(?: \d+)?:", re.IGNORECASE)
+# Matches "Thought:", "think 2:" or "<think>".
 _THOUGHT = re.compile(r"\s*(?:(?:thought|think)(?: \d+)?:|<think>)", re.IGNORECASE)
+# Matches "Observation:" or "Obs 2:" at the start of any line.
 _OBSERVATION_LABEL = re.compile(r"^ *(?:observation|obs)(?: \d+)?:", re.IGNORECASE | re.MULTILINE)
+# Matches "Observation:", "Obs 2:" or "Instruction:" at the start of the text.
 _ANY_LABEL = re.compile(r"\A\s*(?:observation|obs|instruction)(?: \d+)?:", re.IGNORECASE)
 
 
@@ -68,7 +79,7 @@ def is_chat(fields: Record) -> bool:
 
 
 def scale_of(chats: Iterable[Record]) -> float:
-    """Return the score of a success in a file of chats: 100 if a score reaches it, or else 1."""
+    """Return the score of a success in a file of chats: 100 if any is 100 or -100, else 1."""
     for chat in chats:
         try:
             score = _stated_score(_with_nested_keys(chat))
@@ -115,7 +126,10 @@ def from_chat(chat: Record, scale: float, notes: Notes) -> Record:
 
 
 def _with_nested_keys(chat: Record) -> Record:
-    """Lift the keys of ``metadata`` and its like, where ETO's rollouts keep their outcome."""
+    """Return a chat with the keys within ``metadata``, or a similar dict, moved to the top.
+
+    ETO's rollouts keep their outcome in such a dict. A value that is at the top already stays.
+    """
     lifted = dict(chat)
     for name in _NESTING_KEYS:
         if isinstance(chat.get(name), dict):
@@ -137,6 +151,7 @@ def _read_turn(turn: object, notes: Notes) -> _Turn:
         )
     if fields.get("tool_calls"):
         raise InputError("a turn has 'tool_calls'. Write each call as text, after 'Action:'.")
+    # The second "value" lets an empty text through where the turn has no "content".
     text = _text_of(fields.get("value") or fields.get("content", fields.get("value")))
     action = _action_in(text) if speaker in _AGENT else ""
     masked = fields.get("loss") in (False, "false", "False") or fields.get("weight") == 0
@@ -183,6 +198,7 @@ def _first_turn_of_play(turns: Sequence[_Turn]) -> int:
     start = unmasked[0] if unmasked else acting[0]
     # Play began earlier if the agent's turn before was a thought without an action, or a masked
     # action that the environment answered.
+    # The speakers alternate, so the agent's previous turn is two turns back.
     while start >= 2 and turns[start - 2].is_agent:
         earlier = turns[start - 2]
         is_bare_thought = _THOUGHT.match(earlier.text) and not earlier.masked
@@ -204,9 +220,11 @@ def _opening(turns: Sequence[_Turn], stated_task: object, notes: Notes) -> tuple
     elif not texts or turns[-1].is_agent:
         raise InputError("the first action has no turn before it that gives the task.")
     elif _OBSERVATION_LABEL.match(texts[-1]) and len(texts) > 1 and not turns[-2].is_agent:
+        # The task and the observation each have a turn.
         observation = _without_label(texts.pop())
         task = _without_label(texts.pop())
     else:
+        # One turn holds the task, and perhaps an observation after a label.
         task, *rest = _OBSERVATION_LABEL.split(_without_label(texts.pop()), maxsplit=1)
         observation = "".join(rest)
     notes["turns of instructions or examples before the task, dropped"] += len(texts)
@@ -244,6 +262,7 @@ def _stated_score(chat: Record) -> float | None:
         if value is not None and value != []:
             listed = value if isinstance(value, list) else [value]
             numbers = [read_number(number, key) for number in listed]
+            # Rounding removes float error, so that rewards such as 0.1 can add up to exactly 1.
             return numbers[-1] if key == "score" else round(sum(numbers), 9)
     return None
 
@@ -271,5 +290,5 @@ def _final_score(chat: Record, scale: float, notes: Notes) -> float:
         # Some evaluation scripts write "success" whenever the episode has ended.
         notes["chats marked as a success that scored nothing, taken as failed"] += 1
     if success is False:
-        return min(score / scale, 0.99)
+        return min(score / scale, 0.99)  # a stated failure must not get a success's score
     return score / scale

@@ -2,6 +2,8 @@
 
 In those files each key holds a list with an entry for each episode or subgoal. The planner's files,
 ``high_data``, give the episodes. The executor's, ``low_data``, add what was seen within a subgoal.
+``subtask`` is their word for a subgoal. A record has *plain keys* once `with_plain_keys` has given
+each key its one spelling.
 """
 
 import re
@@ -14,12 +16,17 @@ import pydantic
 from hierwrap.core.errors import InputError
 from hierwrap.runs.text.foreign_records import Notes, Record
 
+# Matches a first line such as "You are a high-level planner. ...", which precedes the task.
 _ROLE_PROMPT = re.compile(r"\A\s*You\s+are\s+a\s.*\n")
+# Matches "Group action: ['open door', 'go out']. Current observation: You are outside."
 _PLANNER_OBSERVATION = re.compile(
     r"\s*Group\s+action:\s*\[(.*?)\]\.?\s+Current\s+observation:(.*)", re.DOTALL
 )
+# Matches a Python string, 'open door' or "Bob's door". Each kind of quote has its own group.
 _QUOTED = re.compile(r"'((?:[^'\\]|\\.)*)'|\"((?:[^\"\\]|\\.)*)\"")
+# Matches an escape within such a string: \', \", \\, \n or \t.
 _ESCAPED = re.compile(r"\\(['\"\\nt])")
+# Matches the end of "open door; True", where the executor says whether its subgoal is done.
 _FLAG = re.compile(r";\s*(?:true|false)\s*\Z", re.IGNORECASE)
 # Multi² writes this where the environment says nothing before the first action.
 _NO_OBSERVATION = "(start)"
@@ -47,7 +54,11 @@ class ExecutorColumns(pydantic.BaseModel):
 
 
 class ExecutorSteps:
-    """The observations within subgoals, which only the executor's files hold."""
+    """The observations within subgoals, which only the executor's files hold.
+
+    The files do not say which episode an entry belongs to. So an entry is found by a key of its
+    first observation, its actions and its last observation.
+    """
 
     def __init__(self) -> None:
         self._unused: dict[tuple[str, ...], deque[list[str]]] = defaultdict(deque)
@@ -69,6 +80,7 @@ class ExecutorSteps:
         """Return what followed each action but the last, or blanks if no file says.
 
         Entries that begin and end alike can differ within, so they are taken in the files' order.
+        Once a key's entries are used up, the last one is given again.
         """
         key = (before, *actions, after)
         if self._unused.get(key):
@@ -104,6 +116,7 @@ def from_columns(columns: PlannerColumns, steps: ExecutorSteps) -> Iterator[Reco
 
 
 def _episode_at(columns: PlannerColumns, index: int, steps: ExecutorSteps) -> Record:
+    """Return the record of one episode, with an observation and a score for every step."""
     subgoals = columns.subtask[index]
     # Each match holds the actions of the subgoal that has just ended, and the observation after it.
     matches = [_PLANNER_OBSERVATION.match(text) for text in columns.obs[index]]
@@ -137,6 +150,10 @@ def _episode_at(columns: PlannerColumns, index: int, steps: ExecutorSteps) -> Re
 
 
 def _scores_after_subgoals(columns: PlannerColumns, index: int) -> list[float]:
+    """Return an episode's score after each subgoal, from -1 to 1.
+
+    The limits 1.01 and 0.999 both stand for 1, with room for the rounding in a file.
+    """
     rewards = columns.reward[index]
     totals = list(accumulate(rewards))
     if max(totals) > 1.01:
@@ -155,7 +172,7 @@ def _scores_after_subgoals(columns: PlannerColumns, index: int) -> list[float]:
 
 
 def _listed_actions(listing: str) -> list[str]:
-    """Return the strings in the inside of a list as Python prints it."""
+    """Return the strings in a text such as ``'open door', 'go out'``."""
     quoted = [single or double for single, double in _QUOTED.findall(listing)]
     return [_ESCAPED.sub(_unescape, text).strip() for text in quoted]
 

@@ -17,6 +17,7 @@ Notes = Counter[str]
 SUCCESS_KEYS = ("success", "is_success", "won", "solved", "succeeded")
 ORIGIN_KEYS = ("task_name", "variation")
 
+# Maps other spellings of a key to the *plain* key, which is the only one that the readers know.
 _SYNONYMS = {
     "actions": "action",
     "conversation": "conversations",
@@ -46,7 +47,7 @@ T = TypeVar("T")
 
 
 def with_plain_keys(record: object) -> Record:
-    """Return an object under one spelling of each key.
+    """Return a copy of a JSON object in which each key has its plain spelling.
 
     >>> with_plain_keys({"Next Obs": ["Ok."], "High-level Goal": ["go"]})
     {'next_obs': ['Ok.'], 'subtask': ['go']}
@@ -65,7 +66,7 @@ def with_plain_keys(record: object) -> Record:
 
 
 def count_unread_keys(fields: Record, read: Collection[str], notes: Notes) -> None:
-    """Note each key of a record that has a value, and is not among those that are ``read``."""
+    """Note each key of a record that has a value, and is missing from the keys in ``read``."""
     for key, value in fields.items():
         if key not in read and value is not None:
             notes[f"values of {quote(key)}, which is not read"] += 1
@@ -87,7 +88,7 @@ def read_number(value: object, key: str) -> float:
 
 
 def points_of(score: float) -> int:
-    """Return a score of -1 to 1 as points. Rounding never makes a success.
+    """Return a score of -1 to 1 as points up to 100. Only a score of 1, a success, gives 100.
 
     >>> points_of(0.5), points_of(0.996), points_of(sum([0.1] * 10))
     (50, 99, 100)

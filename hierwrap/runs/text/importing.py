@@ -2,6 +2,9 @@
 
 There are three layouts. `foreign_chats` and `foreign_layouts` turn chats and column-wise files into
 the third, which has one record for each episode, and this module turns that into an `Episode`.
+
+A record's *place* is its ``FILE:LINE``, for error messages. ``subtask`` is these files' word for a
+subgoal. A *cut* pairs a subgoal with the number of steps that have been taken when it ends.
 """
 
 import json
@@ -35,6 +38,7 @@ MAX_FILE_BYTES = 256 * 2**20
 _SUFFIXES = (".json", ".jsonl", ".ndjson")
 # No file says which action gave the first observation. Stored datasets have this one.
 _OPENING_ACTION = "look around"
+# Matches what lies around the objects of a JSON list or of JSON Lines, such as "[\n" or ",\n".
 _BETWEEN_RECORDS = re.compile(r"[\s,\[\]]*")
 _KIND_NAMES: dict[object, str] = {str: "a string", bool: "true or false"}
 _STEP_KEYS = ("action", "obs", "next_obs", "score", "subtask", "group_action", "expert")
@@ -103,10 +107,11 @@ def _files_in(folder: Path, notes: Notes) -> list[Path]:
 
 
 def _records(path: Path) -> Iterator[tuple[str, object]]:
-    """Yield each record after its place, ``FILE:LINE``, from an object, a list or JSON Lines."""
+    """Yield ``(place, record)`` pairs from a file of one object, a list or JSON Lines."""
     with errors_about(path):
         text = read_text(path, MAX_FILE_BYTES)
     decoder = json.JSONDecoder()
+    # These are the latest record's line, and its offsets in the text.
     line = 1
     start = 0
     end = 0
@@ -121,7 +126,7 @@ def _records(path: Path) -> Iterator[tuple[str, object]]:
         except (ValueError, RecursionError):
             raise InputError(f"{path}:{line}: a value is too long or too deeply nested.") from None
         yield f"{path}:{line}", record
-    if not end:
+    if end == 0:
         raise InputError(f"{path} holds no episode.")
     if text.lstrip().startswith("[") and "]" not in text[end:]:
         raise InputError(f"{path}:{line}: the list is cut off after this episode.")
@@ -156,13 +161,13 @@ def _episode(fields: Record, notes: Notes) -> Episode:
     description = _description(fields)
     count_unread_keys(fields, _EPISODE_KEYS, notes)
     actions = [action.strip() for action in _column(fields, "action", str)]
-    first = _column(fields, "obs", str, len(actions))[0]
-    after = [text.strip() for text in _column(fields, "next_obs", str, len(actions))]
+    first = _column(fields, "obs", str, length=len(actions))[0]
+    after = [text.strip() for text in _column(fields, "next_obs", str, length=len(actions))]
     notes["steps without an observation, left blank"] += after.count("")
     points = _points(fields, len(actions))
     by_expert = [True] * len(actions)
     if fields.get("expert") is not None:
-        by_expert = _column(fields, "expert", bool, len(actions))
+        by_expert = _column(fields, "expert", bool, length=len(actions))
     columns = zip(actions, after, points, by_expert, strict=True)
     steps = tuple(
         Step(action, seen, score, expert=expert) for action, seen, score, expert in columns
@@ -174,7 +179,7 @@ def _episode(fields: Record, notes: Notes) -> Episode:
     task, variation = _origin(fields)
     episode = Episode(task, variation, kind, description, start, steps)
     cuts = _cuts(fields, notes)
-    return episode.labelled(cuts, "file") if cuts else episode
+    return episode.labelled(cuts, source="file") if cuts else episode
 
 
 def _description(fields: Record) -> str:
@@ -192,6 +197,7 @@ def _description(fields: Record) -> str:
 
 
 def _tidy(task: str) -> str:
+    """Return a task's description without surplus spaces or the label "Task Description:"."""
     lines = (" ".join(line.split()) for line in task.strip().splitlines())
     return "\n".join(lines).removeprefix("Task Description:").strip()
 
@@ -205,7 +211,7 @@ def _origin(fields: Record) -> tuple[str, int]:
     if variation is None:
         return task.strip(), UNKNOWN_VARIATION
     digits = str(variation).removesuffix(".0")  # pandas writes 12.0 in a column that has gaps.
-    if not re.fullmatch(r"[0-9]{1,18}", digits):
+    if not re.fullmatch(r"[0-9]{1,18}", digits):  # 18 digits always fit in a 64-bit integer.
         raise InputError(f"'variation' must be a whole number from 0, not {quote(variation)}.")
     return task.strip(), int(digits)
 
@@ -228,7 +234,12 @@ def _points(fields: Record, length: int) -> list[int]:
 def _column(
     fields: Record, key: str, kind: type | UnionType, length: int | None = None
 ) -> list[Any]:
-    """Return the values under a key as a flat list, though they may be grouped by subgoal."""
+    """Return the values under a key as a flat list, though they may be grouped by subgoal.
+
+    Args:
+        kind: The type that every value must have.
+        length: The number of actions, if there must be one value for each.
+    """
     listed = fields.get(key)
     if not isinstance(listed, list) or not listed:
         raise InputError(f"{key!r} must be a list that is not empty, but is {quote(listed)}.")
@@ -247,7 +258,10 @@ def _column(
 
 
 def _cuts(fields: Record, notes: Notes) -> list[Cut]:
-    """Return where the record's subgoals end, or nothing if it does not say."""
+    """Return where the record's subgoals end, or an empty list if it does not say.
+
+    A record may give a subgoal for each group of actions, for the whole episode, or for each step.
+    """
     labels = fields.get("subtask")
     if not labels:
         return []
@@ -257,7 +271,8 @@ def _cuts(fields: Record, notes: Notes) -> list[Cut]:
         raise InputError("'subtask' has a subgoal that is blank.")
     actions = _column(fields, "action", str)
     groups = fields.get("group_action") or fields["action"]
-    if groups != actions:
+    is_grouped = groups != actions
+    if is_grouped:
         _check_groups(groups, actions)
         if len(groups) == len(subgoals):
             ends = accumulate(len(group) for group in groups)

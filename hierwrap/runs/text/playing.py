@@ -1,6 +1,9 @@
 """Plays a text benchmark's variations with any text executor, and returns each episode's record.
 
 The loop is the shared ``play_episodes``. This module turns its arrays into turns of text, and back.
+
+A benchmark has named *tasks*, each with numbered *variations*, and a *job* is one variation of one
+task. An *exchange* is one prompt to the planner, with its reply.
 """
 
 import dataclasses
@@ -72,7 +75,9 @@ def play_records(
             batch, player.act, starts, [player.watch], keep_decisions=True, keep_exchanges=True
         )
         for episode in episodes:
-            yield player.finished.pop(episode.variation).to_record(episode, jobs[episode.variation])
+            job_index = episode.variation  # play_episodes puts the index of the start there
+            playthrough = player.finished.pop(job_index)
+            yield playthrough.to_record(episode, jobs[job_index])
 
 
 def stored_decisions(record: Record) -> tuple[TimedDecision, ...]:
@@ -88,6 +93,7 @@ def stored_decisions(record: Record) -> tuple[TimedDecision, ...]:
             subgoal=stored["subgoal"],
             text=stored["subgoal"],
             source=stored["source"],
+            # A row for each step: the environment's reward, the subgoal's, and the team's mean.
             rewards=np.array(stored["rewards"], float).reshape(-1, 3),
             ending=Ending[stored["ending"].upper()],
         )
@@ -108,7 +114,8 @@ class _Playthrough:
 
     def add_step(self, action: str, info: Info) -> None:
         """Record an action, given the info that followed it."""
-        if self.info["subgoal_age"] == 0:
+        starts_subgoal = self.info["subgoal_age"] == 0
+        if starts_subgoal:
             self.subgoal_sources[self.info["subgoal_source"]] += 1
         _, declares_done = split_done(action)
         done = declares_done or bool(info["subgoal_reached"])
@@ -117,7 +124,7 @@ class _Playthrough:
         self.info = info
 
     def to_record(self, played: Episode, job: Job) -> Record:
-        """Return the record of the finished episode, whose outcome and decisions ``played`` has."""
+        """Return the finished episode's record, with the outcome and decisions of ``played``."""
         task, variation = job
         episode = dataclasses.replace(
             played,
@@ -128,6 +135,7 @@ class _Playthrough:
             steps=tuple(self.steps),
             subgoal_source="+".join(sorted(self.subgoal_sources)),
         )
+        # A subgoal that was queued by an earlier reply was no new question to the planner.
         asked = [decision for _, decision in episode.decisions if not decision.from_queue]
         planner_counts = {
             "decisions": len(asked),
@@ -226,7 +234,7 @@ class _BatchPlayer:
 
     def _info_of(self, world: int, step: BatchStep) -> Info:
         """Return one world's info as its environment gave it, with the keys about its subgoal."""
-        _, env_info = self._batch.scene.view(world, 0)
+        _, env_info = self._batch.scene.view(world, 0)  # a text world has only agent 0
         info = dict(env_info)
         for key, values in step.info.items():
             if key.startswith("subgoal"):

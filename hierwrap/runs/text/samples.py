@@ -1,4 +1,8 @@
-"""The rows of Multi²'s two datasets, ``planner.jsonl`` and ``executor.jsonl``, for one episode."""
+"""The rows of Multi²'s two datasets, ``planner.jsonl`` and ``executor.jsonl``, for one episode.
+
+A *demonstration* is an episode that solved its task without any injected mistake. A *memory* is the
+record of all that the agent has observed before a step, from which the prompts are written.
+"""
 
 from collections.abc import Iterator
 from typing import TypedDict
@@ -59,6 +63,7 @@ def planner_samples(task: TextTask, episode: Episode) -> Iterator[PlannerSample]
         return
     steps = episode.steps
     memories = task.prompts.memories(episode)
+    # The index of each subgoal's first step.
     starts = [index for index in range(len(steps)) if index == 0 or steps[index - 1].done]
     subgoals = [steps[index].subgoal for index in starts]
     for order, index in enumerate(starts):

@@ -1,7 +1,8 @@
 """Turns episodes into each role's RL transitions, and draws a balanced stream of them.
 
 Most steps of a demonstration are routine. A uniform draw would spend a small budget of tokens on
-those, and miss the rare decisions that matter, so `balanced` draws by stratum.
+those, and miss the rare decisions that matter, so `balanced` draws by stratum. A *stratum* is a set
+of like examples, such as the planner's replies in one task that follow "go" with "open".
 """
 
 import itertools
@@ -19,8 +20,9 @@ from hierwrap.runs.text.samples import executor_samples, planner_samples
 Stratum = tuple[str, Hashable]
 """A family of examples, such as those of one task, and a kind of decision within that family."""
 
-# A stratum's loss is clipped to these. What a model knows must still be rehearsed, and a free
-# choice has a loss that no training removes.
+# A stratum's loss is clipped to this range before it weights the draw. The floor keeps rehearsing
+# what a model knows. The ceiling holds back decisions with several equally good answers, whose loss
+# no training removes.
 _MIN_LOSS = 0.1
 _MAX_LOSS = 0.7
 
@@ -47,6 +49,7 @@ def planner_examples(task: TextTask, episode: Episode, whole_plan: bool) -> Iter
         plans = task.training.plans(subgoals)
     else:
         plans = [range(index, index + 1) for index in range(len(subgoals))]
+    # Each plan is the range of the subgoals in one reply, and is asked for at the first of them.
     decisions = [samples[plan[0]] for plan in plans]
     scores_before = [0, *(step.score for step in episode.steps)]
 
@@ -73,6 +76,7 @@ def executor_examples(task: TextTask, episode: Episode) -> Iterator[Example]:
             kind = (_verb(sample["subgoal"]), _verb(reply), reply.endswith(DONE))
             stratum = (task.training.skill(sample["subgoal"]), kind)
         else:
+            # Random actions form one family, split by whether they lost points.
             stratum = ("mistake", reward < 0)
         yield Example(Transition(sample["prompt"], reply, reward, next_prompt), stratum, episode)
 
@@ -80,6 +84,7 @@ def executor_examples(task: TextTask, episode: Episode) -> Iterator[Example]:
 def flat_examples(task: TextTask, episode: Episode) -> Iterator[Example]:
     """Yield an example for each step, for an agent that sees the task and no subgoal."""
     memories = task.prompts.memories(episode)
+    # The empty subgoal lasts for the whole episode, so its age is the step's index.
     prompts = [task.prompts.executor(memory, "", index) for index, memory in enumerate(memories)]
     previous_score = 0
     previous_verb = ""
@@ -95,7 +100,7 @@ def flat_examples(task: TextTask, episode: Episode) -> Iterator[Example]:
 
 
 def majority_vote(examples: Sequence[Example]) -> list[Example]:
-    """Keep only each prompt's commonest reply, as balancing would inflate a rare one."""
+    """Return the examples with their prompt's commonest reply. Balancing would inflate the rest."""
     replies: dict[str, Counter[str]] = defaultdict(Counter)
     for example in examples:
         replies[example.transition.prompt][example.transition.action] += 1
@@ -125,7 +130,9 @@ def balanced(
     shares: Mapping[str, float] | None = None,
     count_repeats: bool = False,
 ) -> Iterator[Example]:
-    """Yield examples without end: families equally often, and strata by the root of their size.
+    """Yield examples without end, with every family equally likely.
+
+    A family's strata are drawn in proportion to the square root of their size.
 
     Within a stratum, no example comes twice before all have come once.
 
@@ -147,7 +154,7 @@ def balanced(
     _, family_indices = np.unique(families, return_inverse=True)
     weights = np.sqrt([len(members) for members in strata.values()])
     family_totals = np.bincount(family_indices, weights)
-    weights /= family_totals[family_indices]
+    weights /= family_totals[family_indices]  # [strata], and each family's now add up to 1
     if shares:
         weights *= [shares.get(family, 1) for family in families]
     if losses is not None:
@@ -159,4 +166,5 @@ def balanced(
 
 
 def _verb(text: str) -> str:
+    """Return the first word of an action or a subgoal."""
     return text.partition(" ")[0]

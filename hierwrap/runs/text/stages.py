@@ -2,6 +2,10 @@
 
 Every stage that trains writes a PEFT folder under its own name in the run folder, and
 ``agents.METHODS`` says which of those folders an agent then plays with.
+
+*Cloning* is supervised fine-tuning (SFT) on demonstrations. A *draw* is a stage's training set,
+which is sampled until a budget of tokens is spent. The *review* is the planner's second draw, which
+favours the kinds of decision that it still gets wrong.
 """
 
 import time
@@ -54,7 +58,7 @@ class TextStages:
         return stages
 
     def _multi2(self) -> list[Stage]:
-        """Clone the planner and the executor apart, then improve the executor (algorithms 1, 2)."""
+        """Return the stages that clone each level and improve the executor (algorithms 1 and 2)."""
         settings = self._settings
         data = self._data
         plans = partial(data.planner_draw, settings.planner_tokens)
@@ -62,7 +66,9 @@ class TextStages:
         if settings.review_tokens:
             review = partial(data.review_draw, self._run / "planner-sft")
             stages.append(self._cloning("planner-sft", plans, settings.planner_sft))
-            stages.append(self._cloning("planner", review, settings.planner_sft, "planner-sft"))
+            stages.append(
+                self._cloning("planner", review, settings.planner_sft, start="planner-sft")
+            )
         else:
             stages.append(self._cloning("planner", plans, settings.planner_sft))
 
@@ -70,11 +76,11 @@ class TextStages:
         stages.append(self._evaluated(cloning))
         if self._method.rl:
             steps = partial(data.executor_rl_draw, settings.rl_tokens)
-            stages.append(self._evaluated(self._rl("executor", steps, "executor-sft")))
+            stages.append(self._evaluated(self._rl("executor", steps, start="executor-sft")))
         return stages
 
     def _glider(self) -> list[Stage]:
-        """Train one adapter for both roles, which only their prompts tell apart."""
+        """Return Glider's stages, which train one adapter as both the planner and the executor."""
         settings = self._settings
         data = self._data
 
@@ -91,17 +97,18 @@ class TextStages:
             self._evaluated(self._cloning("shared-sft", cloning_draw, settings.planner_sft)),
         ]
         if self._method.rl:
-            stages.append(self._evaluated(self._rl("shared", rl_draw, "shared-sft")))
+            stages.append(self._evaluated(self._rl("shared", rl_draw, start="shared-sft")))
         return stages
 
     def _flat(self) -> list[Stage]:
-        """Train one adapter that goes from the task straight to actions, on as many tokens."""
+        """Return the stages of an agent with no planner. It clones on both levels' budgets."""
         settings = self._settings
         tokens = settings.planner_tokens + settings.review_tokens + settings.executor_tokens
         actions = partial(self._data.flat_draw, tokens)
         stages = [self._evaluated(self._cloning("flat-sft", actions, settings.executor_sft))]
         if self._method.rl:
-            stages.append(self._evaluated(self._rl("flat", self._data.flat_rl_draw, "flat-sft")))
+            rl = self._rl("flat", self._data.flat_rl_draw, start="flat-sft")
+            stages.append(self._evaluated(rl))
         return stages
 
     def _online_rounds(self) -> list[Stage]:
@@ -115,7 +122,8 @@ class TextStages:
             name = "executor-online" if is_last else f"executor-online-{number}"
             play = partial(self._data.play_online_round, self._run / previous, number)
             stages.append(SingleStep(f"play {number}", play))
-            stages.append(self._evaluated(self._rl(name, self._data.online_draw, previous, online)))
+            rl = self._rl(name, self._data.online_draw, start=previous, online=online)
+            stages.append(self._evaluated(rl))
             previous = name
         return stages
 
@@ -143,9 +151,14 @@ class TextStages:
         return self._logged(stage)
 
     def _prepare(self, name: str, draw: Draw, start: str) -> list[Transition]:
-        """Return a stage's training set, and store beside its adapter how that must be asked."""
+        """Return a stage's training set, and write ``view.json`` beside its adapter.
+
+        The file records the adapter's prompts, whether it gives whole plans, and its longest reply.
+        """
         steps = draw()
-        if is_format_1_adapter(self._run / name):  # it goes on to the result that it would have had
+        # A missing view.json marks an adapter that was begun in format 1. None is written, so that
+        # the adapter resumes with the same draw.
+        if is_format_1_adapter(self._run / name):
             return steps
         prompt = self._data.task.prompt
         reply_lengths = [self._data.reply_tokens(step.action) for step in steps]
@@ -153,10 +166,12 @@ class TextStages:
         if earlier_view is not None:
             reply_lengths.append(earlier_view.reply_tokens)
         whole_plan = self._settings.whole_plan and name.startswith(("planner", "shared"))
-        write_view(self._run / name, TrainedView(prompt, whole_plan, max(reply_lengths, default=0)))
+        view = TrainedView(prompt, whole_plan, reply_tokens=max(reply_lengths, default=0))
+        write_view(self._run / name, view)
         return steps
 
     def _logged(self, stage: AdapterStage) -> Stage:
+        """Return the stage, set to write its metrics and to report its progress."""
         stage.callbacks.extend([_AddCpuTime(), MetricsLog(self._run)])
         stage.report_to(lambda done, steps, loss: self._progress(stage.name, done, steps))
         return stage

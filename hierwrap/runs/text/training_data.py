@@ -2,6 +2,10 @@
 
 A *draw* takes samples, balanced over tasks and kinds of decision, until a budget of tokens is
 spent. Every draw is seeded, so a resumed stage gets the same samples again.
+
+A *stratum* is the examples of one kind of decision. The *review* is the planner's second draw,
+which favours the strata that it still gets wrong. *Auxiliary episodes*, which the setting ``tours``
+counts, are extra practice for the executor, such as walks between ScienceWorld's rooms.
 """
 
 import itertools
@@ -41,6 +45,7 @@ from hierwrap.runs.text.sampling import Example, Stratum, executor_examples, fla
 Role = Callable[[TextTask, Episode], Iterable[Example]]
 """Returns what a planner, an executor or a flat agent can learn from one episode."""
 
+# The review estimates the planner's loss on a stratum from at most this many of its examples.
 _PROBES_PER_STRATUM = 6
 
 
@@ -72,7 +77,7 @@ class TrainingData:
         return sum(len(episode.steps) for episode in episodes)
 
     def load(self) -> None:
-        """Read the dataset, after building it or going on with that, if the config names none."""
+        """Read the dataset. If the config names none, build it first, or resume building it."""
         # The backbone itself is not held, so that a stage in another dtype can replace it.
         self._tokens = self._first_backbone().tokens
         folder = Path(self._settings.data) if self._settings.data else self._build_dataset()
@@ -87,6 +92,7 @@ class TrainingData:
 
         self._demonstrations = self._learnable(review=False)
         self._augment = self.task.training.augment(self._demonstrations)
+        # A run that was begun in format 1 must go on drawing as it did, without counting repeats.
         is_format_1 = any(map(is_format_1_adapter, self._run.glob("*/")))
         self._count_repeats = self.task.training.count_repeats and not is_format_1
 
@@ -107,7 +113,8 @@ class TrainingData:
             write_records(path, self._play(adapter, number))
         episodes = []
         for episode in read_episodes(path):
-            # No step is injected noise, so each [done] counts where the task vouches for it.
+            # By default a [done] is rewarded only on an expert's step. No step here is injected
+            # noise, so all are marked as an expert's.
             steps = tuple(replace(step, expert=True) for step in episode.steps)
             episodes.append(replace(episode, steps=steps))
         self._online_rounds.append(episodes)
@@ -164,6 +171,7 @@ class TrainingData:
         return self._draw(self._examples(flat_examples, self._dataset), self._settings.rl_tokens)
 
     def _learnable(self, review: bool) -> list[Episode]:
+        """Return the episodes that the benchmark lets a first draw, or the review, clone."""
         is_learnable = self.task.training.is_learnable
         return [episode for episode in self._dataset if is_learnable(episode, review=review)]
 
@@ -177,9 +185,10 @@ class TrainingData:
         vote: bool = False,
         losses: Mapping[Stratum, float] | None = None,
     ) -> list[Transition]:
-        """Return balanced and partly reworded samples until the tokens are spent. 0 takes all.
+        """Return balanced and partly reworded samples until the tokens are spent.
 
         Args:
+            tokens: The budget of prompt and reply tokens. 0 returns every example as it is.
             vote: Whether each prompt gets the commonest of its replies.
             losses: Each stratum's loss, by which it is weighted.
         """
@@ -195,6 +204,7 @@ class TrainingData:
         drawn = []
         for example in sampling.balanced(examples, rng, losses, task_shares, self._count_repeats):
             step = example.transition
+            # Rewording makes the model copy names from its prompt, instead of memorising them.
             if self._augment is not None and rng.random() < self._settings.rename:
                 step = _reworded(step, self._augment(example.episode, step.prompt, rng))
             drawn.append(step)
@@ -215,6 +225,7 @@ class TrainingData:
         settings = self._settings
         variations: int | dict[str, int] = settings.variations
         if settings.protocol_weight != 1 or settings.task_variations:
+            # A task outside the protocol gets protocol_weight times fewer variations.
             fewer = math.ceil(settings.variations / settings.protocol_weight)
             variations = {
                 task: settings.variations if task in self._protocol.tasks else fewer
@@ -247,7 +258,7 @@ class TrainingData:
             dtype=self._settings.play_dtype,
             seed=int(rng.integers(2**32)),
         )
-        player = Player(Actor(llm), self.task.prompts, adapter.name, [llm])
+        player = Player(Actor(llm), self.task.prompts, fingerprint=adapter.name, models=[llm])
         given = env_arguments(config, self._run)
         arguments = {key: value for key, value in given.items() if key not in PROTOCOL_KEYS}
         arguments.update(self.task.env_arguments(self._protocol, "train"), env_id=config.env_id)

@@ -17,8 +17,9 @@ from hierwrap.runs.config import Config
 from hierwrap.runs.text.agents import METHODS, given_arguments, is_served, text_task
 
 UnusedKeys = Iterator[tuple[tuple[str, ...], str]]
-"""Keys that have no effect, with the reason. A table's name stands for all of its keys."""
+"""Pairs of keys that have no effect, and the reason. A table's name stands for all its keys."""
 
+# The settings that only training reads, by what they control. A draw is a stage's training set.
 _DATASET = ("tasks", "variations", "task_variations", "noisy", "failing")
 _BUDGETS = ("planner_tokens", "review_tokens", "executor_tokens", "rl_tokens")
 _STAGES = ("planner_sft", "executor_sft", "rl", "online")
@@ -48,6 +49,7 @@ def refuse_unused(config: Config, before: Config, training: bool) -> None:
 
 
 def _refuse(config: Config, before: Config | None, unused: UnusedKeys) -> None:
+    """Refuse the first unused key whose value differs from its default and from ``before``."""
     values = _values(config)
     defaults = _values(Config(config.env_id, config.executor))
     earlier = defaults if before is None else _values(before)
@@ -55,12 +57,13 @@ def _refuse(config: Config, before: Config | None, unused: UnusedKeys) -> None:
         for name, value in values.items():
             is_meant = name in keys or name.partition(".")[0] in keys
             is_new = value not in (defaults.get(name), earlier.get(name))
-            # To turn off what does not happen anyway misleads nobody.
+            # False, 0 and empty values pass: turning off what does not happen misleads nobody.
             if is_meant and is_new and value:
                 raise InputError(f"{name}={quote(value)} cannot take effect: {reason}.")
 
 
 def _impossible(config: Config) -> UnusedKeys:
+    """Yield the keys that no text executor could use with this environment and this model."""
     task = text_task(config)
     settings: Multi2Settings = config.executor_settings
     if isinstance(task.prompts, RawPrompts):
@@ -69,6 +72,7 @@ def _impossible(config: Config) -> UnusedKeys:
             "ScienceWorld's prompt=short"
         )
         yield ("constrain", "break_loops"), reason
+    # A hook that the benchmark does not override does nothing.
     if type(task.training).auxiliary_episodes is TrainingHooks.auxiliary_episodes:
         yield ("tours",), f"{config.env_id} has no auxiliary episodes. Leave it out"
     if type(task.training).augment is TrainingHooks.augment:
@@ -83,6 +87,7 @@ def _impossible(config: Config) -> UnusedKeys:
 
 
 def _unused(config: Config, before: Config, training: bool) -> UnusedKeys:
+    """Yield the keys that this executor does not read in this command."""
     method = METHODS[config.executor]
     on_server = is_served(config)
     unread = f"the executor {config.executor} does not read it. Leave it out"
@@ -103,24 +108,26 @@ def _unused(config: Config, before: Config, training: bool) -> UnusedKeys:
         yield ("device", "threads"), "no model runs on this machine. Leave it out"
     yield ("env.subgoal_weight",), "Multi² takes its rewards from the episodes. Leave it out"
 
+    is_trained = bool(method.procedure)  # ReAct and Reflexion only prompt a model
     if not training:
         reason = "it is a setting of training, and this command only evaluates. Train a new run"
         yield _TRAINING, reason
         if not on_server or config.planner:
             yield ("whole_plan",), reason
-        only_has_adapters = method.procedure and config.executor != "swiftsage"
+        only_has_adapters = is_trained and config.executor != "swiftsage"
         if only_has_adapters and not on_server and not is_served(before):
             yield (
                 ("model",),
                 "an adapter plays on the model of its training. Train a new run",
             )
-    elif not method.procedure:
+    elif not is_trained:
         yield _TRAINING, unread
     else:
         yield from _unused_in_training(config, unread)
 
 
 def _unused_in_training(config: Config, unread: str) -> UnusedKeys:
+    """Yield the keys that this method's training ignores. ``unread`` is the usual reason."""
     method = METHODS[config.executor]
     settings: Multi2Settings = config.executor_settings
     if not method.rl:
