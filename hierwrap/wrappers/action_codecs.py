@@ -2,6 +2,7 @@
 
 An environment's actions may be nested, mix discrete and continuous parts, and differ among agents.
 `action_codec` chooses the codec that suits a learner. `ActionParts` defines "choice".
+A *group* is the agents that have the same spaces, and they are its *members*.
 """
 
 import abc
@@ -22,6 +23,7 @@ from hierwrap.wrappers.groups import Groups
 from hierwrap.wrappers.observations import MASK
 
 MAX_CHOICES = 10_000
+"""The most combinations in a list of actions, and the most values of a Box's integer choice."""
 UNBOUNDED = 1e6
 """The bound that learners are shown where a number has none."""
 
@@ -55,6 +57,7 @@ class ActionParts:
         return _build(self.space, choice_columns, real_columns)
 
     def _add(self, space: gym.Space) -> None:
+        """Append a space's choices to ``sizes``, and its real numbers to ``limits``."""
         for (leaf,) in trees.leaves(space):
             if isinstance(leaf, spaces.OneOf):  # one choice among its spaces, and a value for each
                 self.sizes.append(len(leaf))
@@ -81,6 +84,7 @@ def clip(box: spaces.Box, values: np.ndarray) -> np.ndarray:
     if box.dtype.kind != "f":
         values = values.round()
     inside = np.clip(values, low, high)
+    # The cast may round a value to just outside the bounds, so it is clipped again.
     return inside.astype(box.dtype).clip(low, high)
 
 
@@ -99,6 +103,7 @@ def _integer_range(leaf: Any) -> _IntegerRange | None:
         return _IntegerRange(leaf.start, leaf.nvec.astype(int))
     if isinstance(leaf, spaces.MultiBinary):
         return _IntegerRange(0, np.full(leaf.shape, 2))
+    # What remains is a Box. Its entries are choices if they are integers with few enough values.
     counts = np.asarray(leaf.high.astype(float) - leaf.low.astype(float) + 1)
     if leaf.dtype.kind != "f" and (counts <= MAX_CHOICES).all():
         return _IntegerRange(leaf.low, counts.astype(int))
@@ -114,7 +119,8 @@ def _build(space: gym.Space, choices: Iterator[np.ndarray], reals: Iterator[np.n
         integers = _integer_range(leaf)
         source = reals if integers is None else choices
         columns = [next(source) for _ in range(math.prod(leaf.shape))]
-        values = np.stack(columns, axis=-1).reshape(*columns[0].shape, *leaf.shape)
+        batch_shape = columns[0].shape
+        values = np.stack(columns, axis=-1).reshape(*batch_shape, *leaf.shape)
         if integers is None:
             return _scale(leaf, values)
         return (values.astype(leaf.dtype) + integers.start).astype(leaf.dtype)
@@ -143,6 +149,7 @@ def _scale(box: spaces.Box, values: np.ndarray) -> np.ndarray:
 
 
 _NO_REALS = np.zeros((1, 0))
+"""The ``reals`` for `ActionParts.build` where an action has only choices."""
 
 
 class ActionCodec(abc.ABC):
@@ -164,7 +171,9 @@ class ActionCodec(abc.ABC):
         return self.groups.join(list(map(self.decode_group, self.parts, by_group)))
 
     def mask(self, obs: Tree, info: Mapping[str, Any]) -> np.ndarray | None:
-        """Return the allowed actions, ``[..., agents, outputs]``, or ``None`` if all are.
+        """Return the mask of the allowed actions, or ``None`` if all are allowed.
+
+        The mask is ``[..., agents, outputs]``, with an output for each alternative in ``space``.
 
         A mask in the observation takes precedence over one in the info.
         """
@@ -202,7 +211,7 @@ class ActionCodec(abc.ABC):
         """Return one group's actions in its space, given ``[..., members, *space.shape]``."""
 
     def _join_masks(self, masks: list[np.ndarray]) -> np.ndarray:
-        """Return the mask of ``space``, given that of each choice."""
+        """Return the mask of ``space``, given one mask ``[..., alternatives]`` for each choice."""
         return np.concatenate(masks, axis=-1)
 
 
@@ -223,7 +232,8 @@ class ListedActions(ActionCodec):
     def __init__(self, groups: Groups) -> None:
         super().__init__(groups)
         for parts in self.parts:
-            if parts.limits:
+            has_reals = bool(parts.limits)
+            if has_reals:
                 raise InputError(
                     f"This executor picks from a list of actions, and these are continuous: "
                     f"{parts.space}. Make them discrete, or choose a PPO or sac."
@@ -236,12 +246,13 @@ class ListedActions(ActionCodec):
         self.space = spaces.Discrete(max(math.prod(parts.sizes) for parts in self.parts))
 
     def decode_group(self, parts: ActionParts, actions: np.ndarray) -> Tree:
-        indices = np.unravel_index(actions.astype(int) % math.prod(parts.sizes), parts.sizes)
+        combinations = actions.astype(int) % math.prod(parts.sizes)
+        indices = np.unravel_index(combinations, parts.sizes)  # an array for each choice
         return parts.build(np.stack(indices, axis=-1), _NO_REALS)
 
     def _join_masks(self, masks: list[np.ndarray]) -> np.ndarray:
         def combine(first: np.ndarray, second: np.ndarray) -> np.ndarray:
-            """A combination is allowed if both of its alternatives are."""
+            """Map ``[..., m]`` and ``[..., n]`` to ``[..., m * n]``, allowed where both are."""
             return (first[..., None] & second[..., None, :]).reshape(*first.shape[:-1], -1)
 
         return _pad(functools.reduce(combine, masks), self.space.n)
@@ -255,6 +266,7 @@ class FactoredActions(ActionCodec):
         self.space = spaces.MultiDiscrete(_widest([parts.sizes for parts in self.parts]))
 
     def decode_group(self, parts: ActionParts, actions: np.ndarray) -> Tree:
+        # The space fits the largest group, so surplus entries are dropped and large indices wrap.
         choices = actions[..., : len(parts.sizes)].astype(int) % parts.sizes
         return parts.build(choices, _NO_REALS)
 
@@ -266,7 +278,10 @@ class FactoredActions(ActionCodec):
 
 
 class VectorActions(ActionCodec):
-    """A Box of the real numbers, and then of a score for each alternative. The highest wins."""
+    """A Box that holds the real numbers, and then a score for each alternative of each choice.
+
+    In each choice, the alternative with the highest score is taken.
+    """
 
     def __init__(self, groups: Groups) -> None:
         super().__init__(groups)
@@ -278,7 +293,7 @@ class VectorActions(ActionCodec):
         ends = np.cumsum([len(parts.limits), *parts.sizes])
         reals, *scores, _padding = np.split(actions, ends, axis=-1)
         choices = np.array([choice.argmax(axis=-1) for choice in scores])
-        return parts.build(np.moveaxis(choices, 0, -1), reals)
+        return parts.build(np.moveaxis(choices, 0, -1), reals)  # the choices' axis goes last
 
 
 def action_codec(env: Any, kind: str = "any") -> ActionCodec:
@@ -310,6 +325,7 @@ def action_codec(env: Any, kind: str = "any") -> ActionCodec:
 
 
 def _fits_in_a_list(parts: ActionParts) -> bool:
+    """Return whether all combinations of the choices can be listed. A single choice always can."""
     return len(parts.sizes) <= 1 or math.prod(parts.sizes) <= MAX_CHOICES
 
 

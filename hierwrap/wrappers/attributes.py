@@ -14,7 +14,7 @@ _ALWAYS_SHARED = ("observation_space", "action_space", "hierarchy", "reset", "st
 
 
 class Attributes:
-    """Finds a name on each world's environment, or else on the batch, which all worlds share.
+    """Finds a name on each world's environment first, and then on the batch, which they share.
 
     Each method takes the indices of some worlds, and returns a result for each.
 
@@ -29,6 +29,7 @@ class Attributes:
 
     def __init__(self, batch: Any) -> None:
         self._batch = batch
+        # Only EnvWorlds holds a separate environment for each world.
         self._worlds = getattr(batch, "env", None)
 
     def get(self, name: str, worlds: Sequence[int]) -> list[Any]:
@@ -41,6 +42,7 @@ class Attributes:
 
     def set(self, name: str, value: Any, worlds: Sequence[int]) -> None:
         """Set an attribute in some worlds. A shared attribute must be set in all of them."""
+        # A name that the batch lacks is set on the worlds' environments, even if they lack it too.
         is_new = isinstance(self._worlds, EnvWorlds) and not hasattr(self._batch, name)
         if is_new or self._is_per_world(name):
             self._each("set_attr", worlds, name, value)
@@ -79,6 +81,7 @@ class Attributes:
         return with_subgoal_reward(shared, self._batch.hierarchy)
 
     def _is_per_world(self, name: str) -> bool:
+        """Return whether to look a name up on each world's separate environment."""
         if not isinstance(self._worlds, EnvWorlds) or name in _ALWAYS_SHARED:
             return False
         return any(self._each("has_attr", range(self._batch.num_envs), name))

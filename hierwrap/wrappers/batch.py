@@ -2,6 +2,10 @@
 
 The Gymnasium, PettingZoo, vector and batched wrappers all call ``Batch.begin`` and
 ``Batch.advance``. They differ only in the form in which they return the result.
+
+A *mask* is a boolean array, ``[worlds]`` or ``[worlds, agents]``, and an argument named ``worlds``
+is such a mask. An agent is *present* if it has an observation, and *playing* if it will act again.
+So an agent that has just finished is present, but is not playing.
 """
 
 import inspect
@@ -103,6 +107,7 @@ class Batch:
         self.success = SuccessTracker((self.num_envs, len(self.agents)), hierarchy.success)
         self.is_in_run = False
         self._episode_steps = np.zeros(self.num_envs, int)
+        # Finds what wrappers, such as normalisers, have learnt. EnvWorlds does so for each world.
         self._layers = Layers([] if isinstance(env, EnvWorlds) else [env])
         self._has_scene = implements(env, HasScene)
         self._takes_options = "options" in inspect.signature(env.reset).parameters
@@ -126,7 +131,14 @@ class Batch:
         no_reward = np.zeros(self.scene.present.shape, np.float32)
         no_agent = np.zeros(self.scene.present.shape, bool)
         no_world = np.zeros(self.num_envs, bool)
-        return worlds, Outcome(self.info, no_reward, no_reward, no_agent, no_world, no_world)
+        return worlds, Outcome(
+            info=self.info,
+            env_reward=no_reward,
+            subgoal_reward=no_reward,
+            reached=no_agent,
+            terminated=no_world,
+            truncated=no_world,
+        )
 
     def advance(
         self,
@@ -142,6 +154,7 @@ class Batch:
             to_reset: Given the mask of the worlds that have just finished, returns the mask of the
                 worlds to reset before the planner is asked.
         """
+        # The first test is a shortcut for the usual case, in which every world has started.
         check_started(all_true(self.started) or all_true(self.started[worlds]))
         was_playing = self._playing_in(worlds)
         acting = was_playing & self.scene.present
@@ -165,7 +178,7 @@ class Batch:
                 self._reset(resetting)
                 playing |= self._playing_in(resetting)
         self.hierarchy.replan(self.scene, playing)
-        truncated = like(truncated, terminated)
+        truncated = like(truncated, terminated)  # in the environment's array library
         return Outcome(info, reward, subgoal_reward, reached, terminated, truncated)
 
     def check_finite(
@@ -207,7 +220,9 @@ class Batch:
 
     def _infer_channel_space(self, channel: FunctionChannel) -> None:
         """Reset the worlds once, to see the shape of what the channel returns."""
-        self._set_scene(*self.env.reset(np.ones(self.num_envs, bool), None))
+        all_worlds = np.ones(self.num_envs, bool)
+        no_seed = None
+        self._set_scene(*self.env.reset(all_worlds, no_seed))
         channel.infer_space(self.hierarchy.situations(self.scene, self.scene.present))
         # That reset had no seed, so a normaliser that learnt from it would make runs unrepeatable.
         if isinstance(self.env, EnvWorlds):
@@ -234,12 +249,18 @@ class Batch:
     def _score(
         self, worlds: np.ndarray, was_playing: np.ndarray, playing: np.ndarray
     ) -> tuple[Array, np.ndarray]:
-        """Return the subgoal rewards of the worlds that stepped, and who reached a subgoal."""
+        """Return the subgoal rewards, and who reached a subgoal, each ``[worlds, agents]``.
+
+        Args:
+            worlds: The mask of the worlds that stepped.
+            was_playing, playing: The masks of the agents that played before the step, and after.
+        """
         present = self.scene.present
         if not all_true(was_playing & present):
             has_left = worlds[:, None] & ~was_playing
             self.hierarchy.dismiss(has_left | ~present)
             self.scene.present = present & worlds[:, None]  # a world that waits earns nothing
+        # In some environments, an executor can declare that its subgoal is done.
         declared = self.env.declared if implements(self.env, HasDeclared) else None
         subgoal_reward, reached = self.hierarchy.score(self.scene, declared, playing)
         self.scene.present = present
@@ -252,11 +273,13 @@ class Batch:
         return worlds[:, None]
 
     def _reported_success(self) -> Array | None:
+        """Return the flags by which the environment itself states success, if it has any."""
         if isinstance(self.env, EnvWorlds):
             return self.env.successes
         return self.info.get("is_success")
 
     def _check_episode_lengths(self, running: np.ndarray) -> None:
+        """Refuse an episode that has lasted ``ENDLESS_EPISODE`` steps without any time limit."""
         if self.max_steps is not None:
             return
         if not any_true(self._episode_steps[running] == ENDLESS_EPISODE):
@@ -275,6 +298,7 @@ class Batch:
         seeds: Sequence[int | None] = (),
         options: Sequence[Info | None] = (),
     ) -> None:
+        """Reset the worlds in a mask, without planning. Seeds and options are indexed by world."""
         keywords = {"options": options} if self._takes_options and any(options) else {}
         for base_seed, group in _group_by_base_seed(worlds, seeds):
             obs, info = self.env.reset(group, base_seed, **keywords)

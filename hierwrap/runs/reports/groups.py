@@ -1,4 +1,8 @@
-"""Finds finished runs, and groups those that differ only in their seed, for a report to pool."""
+"""Finds finished runs, and groups those that differ only in their seed, for a report to pool.
+
+A run's *identity* is a digest of the code and the files that it depends on. *Format 1* is the
+older layout of a run folder, which records no identity.
+"""
 
 import functools
 import json
@@ -19,6 +23,7 @@ from hierwrap.runs.records import read_records
 from hierwrap.runs.result import Result, stored_result
 from hierwrap.runs.tables import read_toml
 
+# The runs of one group may differ in these settings.
 _NO_EFFECT_ON_FIGURES = ("seed", "format", "env_workers", "pictures", "summary")
 
 
@@ -27,7 +32,7 @@ class FinishedRun:
     """A folder with a result: of a training run, or of an evaluation of one.
 
     Attributes:
-        config: The table in the folder's ``config.toml``.
+        config: The contents of the folder's ``config.toml``, as a dict.
     """
 
     folder: Path
@@ -38,7 +43,7 @@ class FinishedRun:
     def treatment(self) -> str:
         """A key that is equal for the seeds of one experiment: their settings, code and inputs."""
         details = self.result.details
-        evaluated = details.get("evaluated", {})
+        evaluated = details.get("evaluated", {})  # names the run whose weights were evaluated
         settings = {
             key: self.config[key] for key in self.config if key not in _NO_EFFECT_ON_FIGURES
         }
@@ -57,6 +62,7 @@ class FinishedRun:
 
     @property
     def _trains_planner(self) -> bool:
+        """Whether the run tunes its planner, or is a text run whose config names no planner."""
         is_text_run = self.result.protocol is not None
         if is_text_run and not self.config.get("planner"):
             return True
@@ -81,13 +87,15 @@ class FinishedRun:
     def is_complete(self) -> bool:
         """Whether a run that has a learning curve took all the steps of its config."""
         missing = self.config.get("steps", 0) - self.result.env_steps
+        # The worlds step together, so a complete run may lack less than one step of each world.
         return not self.curve or missing < self.config.get("worlds", 1)
 
     @functools.cached_property
     def curve(self) -> list[dict[str, Any]]:
-        """The evaluations on dev seeds during training, each with who planned."""
+        """The evaluations on dev seeds during training, each with the name of its planner."""
         path = self.folder / METRICS
         rows = [row for _, row in read_records(path)] if path.exists() else []
+        # While a planner is tuned, the policy that RL trains makes the plans.
         planner = "actor" if self.config.get("tune_planner") else self.result.planner.get("spec")
         points = [row for row in rows if isinstance(row, dict) and "mean_return" in row]
         return [{"planner": planner, **point} for point in points]
@@ -125,7 +133,7 @@ def find_groups(paths: Iterable[Path]) -> Groups:
 
 
 def by_training(runs: Iterable[FinishedRun]) -> list[list[FinishedRun]]:
-    """Return a list for each trained agent, with its one run or its several evaluations."""
+    """Group runs by training seed. Each list has one agent's run, or its several evaluations."""
     agents: dict[int | None, list[FinishedRun]] = {}
     for run in runs:
         agents.setdefault(run.training_seed, []).append(run)
@@ -133,6 +141,7 @@ def by_training(runs: Iterable[FinishedRun]) -> list[list[FinishedRun]]:
 
 
 def _finished_runs(path: Path) -> list[FinishedRun]:
+    """Return the complete runs in or below a folder, and warn of each incomplete one."""
     runs = []
     for config in sorted(path.resolve().rglob(CONFIG)):
         folder = config.parent

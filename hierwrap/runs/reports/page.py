@@ -1,4 +1,8 @@
-"""Writes a report: one HTML page that needs no other file, and its table and figure for a paper."""
+"""Writes a report: one HTML page that needs no other file, and its table and figure for a paper.
+
+A *group* is the runs that differ only in their seed, and fills one row of the report. A run's
+*choices* are statistics of the subgoals that its planner chose in the evaluation.
+"""
 
 import base64
 import html
@@ -43,7 +47,7 @@ def write_report(
 
     texts = {
         out: _page(groups, table, pairs, figures.get(".svg")),
-        out.with_suffix(".csv"): to_csv(results_table(groups, without=())),
+        out.with_suffix(".csv"): to_csv(results_table(groups, without=())),  # hides no column
         out.with_suffix(".md"): to_markdown(table),
         out.with_suffix(".tex"): to_latex(table),
     }
@@ -71,7 +75,7 @@ def _renamed(groups: Groups, names: Sequence[str]) -> Groups:
 
 
 def _figures(groups: Groups) -> dict[str, bytes]:
-    """Return the learning curves as a file's content for each suffix, if any group has them."""
+    """Return the plot of the learning curves under ``".svg"`` and ``".pdf"``, or an empty dict."""
     curves = {}
     for name, runs in groups.items():
         if all(run.curve for run in runs):
@@ -88,7 +92,7 @@ def _figures(groups: Groups) -> dict[str, bytes]:
 
 
 def _page(groups: Groups, table: Table, pairs: Table, svg: bytes | None) -> str:
-    """Fill in ``page.html``."""
+    """Return the template ``page.html``, filled in. ``pairs`` compares the groups two by two."""
     results, costs = _split_results_and_costs(table)
     template = Template(Path(__file__).with_name("page.html").read_text(encoding="utf-8"))
     return template.substitute(
@@ -147,7 +151,7 @@ def _episodes_json(groups: Groups) -> str:
 
 
 def _read_episodes(run: FinishedRun) -> list[tuple[str, list[dict[str, Any]]]]:
-    """Return the title and the steps of a run's first episodes, from either stored layout."""
+    """Return the title and the steps of each of a run's first episodes, text or numeric."""
     path = run.folder / EPISODES
     if not path.exists():
         return []
@@ -155,7 +159,8 @@ def _read_episodes(run: FinishedRun) -> list[tuple[str, list[dict[str, Any]]]]:
     episodes = []
     for number, (place, record) in enumerate(records, start=1):
         try:
-            if "task" in record:
+            is_text_episode = "task" in record
+            if is_text_episode:
                 episodes.append(_text_episode(record))
             else:
                 episodes.append(_numeric_episode(record, number))
@@ -165,6 +170,7 @@ def _read_episodes(run: FinishedRun) -> list[tuple[str, list[dict[str, Any]]]]:
 
 
 def _numeric_episode(record: dict[str, Any], number: int) -> tuple[str, list[dict[str, Any]]]:
+    """Return a numeric episode's title and its steps. The list is empty if none were stored."""
     if record["success"] is None:
         outcome = f"return {record['return']:.2f}"
     else:
@@ -173,6 +179,11 @@ def _numeric_episode(record: dict[str, Any], number: int) -> tuple[str, list[dic
 
 
 def _text_episode(record: dict[str, Any]) -> tuple[str, list[dict[str, Any]]]:
+    """Return a text episode's title, and its steps in the form that the viewer reads.
+
+    An *exchange* is one prompt to the planner with its reply. Scores run to 100, so a step's reward
+    is the change in score over 100.
+    """
     exchanges = record.get("exchanges", [])
     steps = []
     previous = record["start"]

@@ -1,4 +1,8 @@
-"""The report's tables: each group's results and costs, and how pairs of groups compare."""
+"""The report's tables: each group's results and costs, and how pairs of groups compare.
+
+A *group* is the runs that differ only in their seed, and a *figure* is a measured number, such as
+the return. The IQM, or interquartile mean, is the mean of the middle half of the seeds' figures.
+"""
 
 import itertools
 from collections.abc import Callable, Collection, Iterator
@@ -38,7 +42,7 @@ RESULT_COLUMNS = (
 
 _ALWAYS_SHOWN = ("success %",)
 _MAX_GROUPS_FOR_ALL_PAIRS = 8
-_MIN_SEEDS_FOR_IQM = 4
+_MIN_SEEDS_FOR_IQM = 4  # With fewer seeds, a quarter of them is less than one.
 _FIGURES: dict[str, Callable[[Result], float | None]] = {
     "success": lambda result: None if result.success_rate is None else 100 * result.success_rate,
     "return": lambda result: result.mean_return,
@@ -60,11 +64,16 @@ def results_table(groups: Groups, without: Collection[str] = ("cache hits",)) ->
 
 
 def improvement_table(groups: Groups) -> Table:
-    """Return the probability of improvement for pairs of groups on one id, with several seeds."""
+    """Return a row for each compared pair of groups, with the probability of improvement.
+
+    That is the chance that a run of the first group has a higher figure than a run of the second.
+    Groups are compared only if they have the same environment id, and several seeds each.
+    """
     figures = {name: _figures(runs) for name, runs in groups.items()}
     names_by_id: dict[str, list[str]] = {}
     for name, runs in groups.items():
-        if len(figures[name]["return"]) > 1:
+        has_several_seeds = len(figures[name]["return"]) > 1
+        if has_several_seeds:
             env_id = str(runs[0].config.get("env_id"))
             names_by_id.setdefault(env_id, []).append(name)
 
@@ -133,6 +142,7 @@ def _row(runs: list[FinishedRun]) -> dict[str, Cell]:
         "evaluations": str(len(runs)) if runs[0].is_evaluation else "",
         "weights": "unfinished" if first.is_unfinished else "",
         "steps": str(first.env_steps),
+        # "Earlier" steps are the training that a level had before this run began.
         "planner's earlier steps": _count_cell(first.details.get("planner_steps")),
         "executor's earlier steps": _executor_steps(runs[0]),
         "success %": mean(successes, digits=1) if successes else "",
@@ -164,7 +174,8 @@ def _count_cell(count: int | None) -> str:
 
 
 def _executor_steps(run: FinishedRun) -> str:
-    """Return the steps for which a frozen executor was trained before this run."""
+    """Return the steps for which the executor was trained before this run. 0 gives no text."""
+    # Where the result does not say, only a frozen executor is taken to have had earlier training.
     unrecorded = None if run.config.get("frozen_executor") else 0
     steps = run.result.details.get("executor_steps", unrecorded)
     return "unknown" if steps is None else str(steps or "")
@@ -175,12 +186,13 @@ def _fallback_percent(runs: list[FinishedRun]) -> str:
     rates = [run.result.fallback_rate for run in runs]
     if None in rates:
         return "unknown"
+    # The percentage is rounded up to one decimal, which is a whole number of thousandths.
     per_thousand = _round_up(1000 * np.mean(np.array(rates)))
     return f"{per_thousand / 10:.1f}"
 
 
 def _actions(runs: list[FinishedRun]) -> str:
-    """Return whether the executors took their likeliest actions or sampled, or how many did."""
+    """Return the cell that says if the executors took their likeliest actions, or sampled them."""
     deterministic = [run.result.details.get("deterministic") for run in runs]
     greedy = deterministic.count(True)
     sampled = deterministic.count(False)
