@@ -10,8 +10,10 @@ from hierwrap.core.errors import InputError, quote
 from hierwrap.core.files import write_text
 
 FORMAT = 2
+"""The version of the layout of ``result.json``."""
 RESULT = "result.json"
 COUNTS = ("calls", "cache_hits", "rejected", "fallbacks", "decisions")
+"""The counts in a planner's *report*, which is the dict that ``Hierarchy.report`` returns."""
 
 
 @dataclass(frozen=True)
@@ -89,7 +91,10 @@ def stored_result(folder: Path) -> Result | None:
 
 
 def fallback_rate(report: dict[str, Any]) -> float | None:
-    """Return the share of fallbacks in a planner's report, if it has counted its decisions."""
+    """Return the share of a planner's decisions that the fallback made.
+
+    The result is ``None`` if the report counts fallbacks, but too few decisions to hold them.
+    """
     fallbacks = report.get("fallbacks", 0)
     if not fallbacks:
         return 0.0

@@ -33,9 +33,9 @@ class BatchStep(NamedTuple):
     """A batch just after a step, or just after a reset, in which case ``actions`` is ``None``.
 
     Attributes:
-        worlds: The mask of the worlds that took part.
-        episodes: For each world, the index of its episode among the starts.
-        finished: The mask of the worlds whose episodes have just ended.
+        worlds: The boolean mask of the worlds that took part, ``[worlds]``.
+        episodes: For each world, the index of its episode among the starts, or -1 before its first.
+        finished: The boolean mask of the worlds whose episodes have just ended, ``[worlds]``.
         decisions: The decisions that have just been made, if they are kept.
     """
 
@@ -49,12 +49,15 @@ class BatchStep(NamedTuple):
 
 
 Watcher = Callable[[BatchStep], None]
+"""A callback that sees every step and every reset of a batch."""
 
 
 def rollout(
     batch: BatchedSubgoalWrapper | PlannerBatch, executor: ExecutorLike, starts: Iterable[Start]
 ) -> Iterator[BatchStep]:
     """Play an episode to its end for each start. A world that finishes takes the next start.
+
+    A `BatchStep` is yielded after every reset and after every step.
 
     The executor's info has ``"acting"``, the mask of the worlds whose actions will be used.
     """
@@ -64,12 +67,13 @@ def rollout(
     episodes = np.full(batch.num_envs, -1)
     while True:
         idle_worlds = np.flatnonzero(~playing).tolist()
+        # The worlds come first, so that zip takes no start for which there is no idle world.
         new_episodes = list(zip(idle_worlds, waiting, strict=False))
         if new_episodes:
             seeds: list[int | None] = [None] * batch.num_envs
             options: list[Info | None] = [None] * batch.num_envs  # None leaves a world as it is
             starting = np.zeros(batch.num_envs, bool)
-            episodes = episodes.copy()
+            episodes = episodes.copy()  # the steps that were yielded keep the old array
             for world, (index, start) in new_episodes:
                 seeds[world] = start.seed
                 options[world] = start.options or {}
@@ -78,7 +82,14 @@ def rollout(
             obs, info = batch.reset(seed=seeds, options=options)
             actor.reset(starting)
             playing = playing | starting
-            yield BatchStep(starting, episodes, None, obs, info, np.zeros_like(starting))
+            yield BatchStep(
+                starting,
+                episodes,
+                actions=None,
+                obs=obs,
+                info=info,
+                finished=np.zeros_like(starting),
+            )
         if not playing.any():
             return
 
@@ -100,7 +111,8 @@ def play_episodes(
 ) -> Iterator[Episode]:
     """Yield each episode as it ends, with the index of its start as its ``variation``.
 
-    An episode has its outcome here. Its steps are left to a watcher that knows their kind.
+    A yielded episode holds its success, return and length, but no steps. Text and numeric steps
+    are stored differently, so a watcher must record them if they are needed.
 
     Args:
         watchers: Called with every step and reset of the batch.
@@ -118,6 +130,7 @@ def play_episodes(
 
         for step in rollout(batch, executor, starts):
             if step.actions is not None:
+                # The mean over the agents turns [worlds, agents] into [worlds].
                 team_rewards = to_numpy(step.info["env_reward"]).mean(axis=1)
                 returns[step.worlds] += team_rewards[step.worlds]
                 lengths[step.worlds] += 1
@@ -190,7 +203,8 @@ def play_steps(
 ) -> None:
     """Reset a batch, and let every world make a number of steps, for a listener to learn from.
 
-    A world whose episode ends starts another one in the same step, as it does in training.
+    Nothing is returned: a caller collects the decisions with ``hierarchy.listen``. A world whose
+    episode ends starts another one in the same step, as it does in training.
     """
     actor = FunctionExecutor(executor)
     obs, info = batch.reset(seed=seed)

@@ -1,7 +1,8 @@
 """A result's figures by task, by topic and in total, each with a confidence interval.
 
 The intervals are 95% percentile bootstraps that redraw episodes within each task (Agarwal et al.,
-2021). So they speak of other episodes of these same tasks, played by this same agent.
+2021). So they show how a figure would vary over other episodes of the same tasks, played by the
+same agent, and not how it would vary over training seeds. A *topic* is a set of related tasks.
 """
 
 from collections import defaultdict
@@ -17,7 +18,7 @@ Figures = Mapping[str, Sequence[float]]
 """Each episode's value of each figure, by the figure's name."""
 
 _RESAMPLES = 2000
-_DRAWS_AT_ONCE = 2**22
+_DRAWS_AT_ONCE = 2**22  # Resampling in chunks of this many episodes limits the memory used.
 _INTERVAL_NAMES = {
     "score": "score_interval",
     "success_rate": "success_interval",
@@ -62,12 +63,13 @@ def tabulate_one_task(task: str, episodes: Sequence[Episode]) -> dict[str, Any]:
 
 
 class _Means(NamedTuple):
-    """Each figure's mean over some episodes, ``[1 + resamples]``: as played, and as redrawn."""
+    """Each figure's means, ``[1 + resamples]``: of the real episodes, then of each resample."""
 
     by_figure: dict[str, np.ndarray]
     episodes: int
 
     def row(self) -> dict[str, Any]:
+        """Return the number of episodes, and each figure's mean and 95% interval."""
         row: dict[str, Any] = {"episodes": self.episodes}
         for name, means in self.by_figure.items():
             row[name] = means[0].round(4).item()
@@ -76,6 +78,7 @@ class _Means(NamedTuple):
 
 
 def _bootstrap(figures: Figures, rng: np.random.Generator) -> _Means:
+    """Return each figure's mean over the episodes, and over resamples drawn with replacement."""
     values = np.array(list(figures.values()), float)  # [figures, episodes]
     episodes = values.shape[1]
     means = [values.mean(axis=1, keepdims=True)]
@@ -83,12 +86,12 @@ def _bootstrap(figures: Figures, rng: np.random.Generator) -> _Means:
     for done in range(0, _RESAMPLES, resamples_at_once):
         resamples = min(resamples_at_once, _RESAMPLES - done)
         drawn = rng.choice(episodes, (resamples, episodes))
-        means.append(values[:, drawn].mean(axis=2))
+        means.append(values[:, drawn].mean(axis=2))  # [figures, resamples]
     return _Means(dict(zip(figures, np.hstack(means), strict=True)), episodes)
 
 
 def _average(parts: Sequence[_Means], by_episode: bool) -> _Means:
-    """Return the mean of some tasks or topics, weighted by their episodes if so asked."""
+    """Return the mean of some tasks or topics, weighted by their sizes if ``by_episode``."""
     counts = [part.episodes for part in parts]
     weights = counts if by_episode else None
     by_figure = {}

@@ -14,7 +14,9 @@ from typing import Any, NamedTuple
 
 Definition = ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda
 
+# The fields of a syntax tree's nodes that `normal_form` leaves out, such as type annotations.
 _NOT_BEHAVIOUR = {"annotation", "returns", "type_comment", "type_params", "kind", "ctx"}
+# The methods with which a list, a deque, a set or a dict changes itself.
 _MUTATING_METHODS = {
     *("append", "appendleft", "extend", "insert", "add", "update", "setdefault"),
     *("pop", "popleft", "popitem", "remove", "discard", "clear", "sort", "reverse"),
@@ -124,6 +126,7 @@ def _container(node: ast.expr) -> ast.expr:
 
 
 def _read(filename: str, namespace: dict[str, Any]) -> _File | None:
+    """Return a module's file as it is now, or ``None`` if it is missing or cannot be parsed."""
     linecache.checkcache(filename)
     source = "".join(linecache.getlines(filename, namespace))
     return _parse(source) if source else None
@@ -147,6 +150,7 @@ def _signature(code: CodeType) -> tuple[object, ...]:
 
 
 def _operators(code: CodeType) -> tuple[tuple[str, str], ...]:
+    """Return a function's operators, so that an edit from ``+`` to ``-`` changes its signature."""
     operators = []
     for instruction in dis.get_instructions(code):
         if instruction.opname.endswith("_OP"):
@@ -167,6 +171,7 @@ def _defines(node: Definition, code: CodeType) -> bool:
     body_end = (node.body.end_lineno or 0, node.body.end_col_offset or 0)
     for instruction in dis.get_instructions(code):
         position = instruction.positions
+        # A return's position may span the whole lambda, and some instructions have no position.
         if instruction.opname == "RETURN_VALUE" or position is None or not position.end_col_offset:
             continue
         start = (position.lineno, position.col_offset)

@@ -1,4 +1,4 @@
-"""Several runs at once: seeds, and sweeps over settings."""
+"""Trains a *study*: a run for each seed, and for each combination of the settings swept over."""
 
 import itertools
 import math
@@ -17,6 +17,7 @@ from hierwrap.runs.trainer import check, train
 from hierwrap.runs.workers import Workers
 
 MAX_RUNS = 10_000
+# Matches "3" or "0-4", with a hyphen or an en dash. 18 digits always fit in a 64-bit integer.
 _SEEDS = re.compile(r"(\d{1,18})(?:\s*[-–]\s*(\d{1,18}))?")
 
 
@@ -27,7 +28,7 @@ def read_seeds(text: str) -> list[int]:
     [0, 1, 2, 7]
     """
     spans = [_read_span(part) for part in text.split(",")]
-    if not all(spans):
+    if not all(spans):  # an unreadable or a reversed span is an empty range
         raise InputError(f"Cannot read the seeds {quote(text)}. Write them as in 0-4 or 0,3,7.")
     _check_size(sum(map(len, spans)))
     return list(dict.fromkeys(itertools.chain(*spans)))
@@ -52,7 +53,10 @@ def expand(config: Config, seeds: Sequence[int], sweeps: Sequence[str]) -> dict[
 def train_study(
     runs: dict[str, Config], out: Path, resume: bool, workers: Workers, progress: Progress = silent
 ) -> dict[str, Result]:
-    """Train each run in its own folder under ``out``, once all of them are known to be sound."""
+    """Train each run in its own folder under ``out``, and return the results by name.
+
+    Every config and every folder is checked before the first run starts.
+    """
     jobs = []
     identities: dict[str, Identity] = {}
     for name, config in runs.items():
@@ -81,7 +85,7 @@ def _train_one(job: tuple[Config, Path]) -> Result:
 
 
 def _read_span(text: str) -> range:
-    """Return the seeds of ``3`` or ``0-4``, and none for any other text."""
+    """Return the seeds of a text such as ``3`` or ``0-4``. Any other text gives an empty range."""
     match = _SEEDS.fullmatch(text.strip())
     if match is None:
         return range(0)

@@ -1,4 +1,7 @@
-"""Reads nested tables of settings from TOML files and ``KEY=VALUE`` flags, and merges them."""
+"""Reads nested tables of settings from TOML files and ``KEY=VALUE`` flags, and merges them.
+
+A *table* is TOML's word for a dict.
+"""
 
 import re
 import tomllib
@@ -10,7 +13,8 @@ from hierwrap.core.errors import InputError, quote
 from hierwrap.core.files import read_text
 
 MAX_FILE_BYTES = 1_000_000
-# One part of a dotted key: bare, in double quotes or in single quotes.
+# One part of a dotted key: bare, in double quotes or in single quotes, as in a."b c".'d'.
+# The lookbehinds and the possessive quantifiers (++ and *+) keep the search from backtracking.
 _KEY_PART = r"""(?:(?<![\w-])[\w-]++|(?<!\\)"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+')"""
 # A dotted key of more than 50 parts.
 _DEEP_KEY = re.compile(rf"(?:{_KEY_PART}[ \t]*+\.[ \t]*+){{50}}")
@@ -66,7 +70,10 @@ def read_assignment(assignment: str) -> tuple[str, Any]:
 
 
 def _read_value(text: str) -> Any:
-    """Read a value as TOML would, or else as a plain string."""
+    """Return a text's TOML value. Text that is not TOML stays a string, unless it is a boolean.
+
+    ``True`` and ``FALSE`` count as booleans, although TOML knows only the lower-case words.
+    """
     try:
         return tomllib.loads(f"value = {text}")["value"]
     except (ValueError, RecursionError):

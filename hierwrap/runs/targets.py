@@ -1,7 +1,8 @@
 """Turns what a user names, in Python or on the command line, into a config and a folder.
 
 A config holds only names. So a function that is given as the environment or as the planner is
-registered here, under a name that is made from its own.
+registered here, under a name that is made from the function's name. *Keys* are the settings that a
+user gives as keyword arguments, and an *entry point* is a function that makes an environment.
 """
 
 import dataclasses
@@ -33,6 +34,7 @@ from hierwrap.runs.trainer import Run, load_run
 PathLike = str | os.PathLike[str]
 
 _RUNS = Path("runs")
+# This summary marks the ids and the planner specs that were registered here, and may be replaced.
 _AUTOMATIC = "registered by hierwrap.train"
 
 
@@ -50,8 +52,9 @@ def training_config(
     """
     keys = _storable(keys)
     if callable(target):
-        env_id = _register_entry_point(target, keys.pop("env_id", None), keys)
-        source = Path(env_id.rpartition("-v")[0] or env_id)
+        given_id = keys.pop("env_id", None)
+        env_id = _register_entry_point(target, given_id, keys)
+        source = Path(env_id.rpartition("-v")[0] or env_id)  # "Maze-v0" gives "Maze"
         base = read_config(env_id)
     else:
         source = Path(target).expanduser()
@@ -63,7 +66,11 @@ def training_config(
 
 
 def run_folder(out: PathLike | None, source: Path, resume: bool) -> Path:
-    """Return the folder to train into: the one that is given, or else one under ``runs/``."""
+    """Return the folder to train into, which is ``out`` if that is given.
+
+    The default is a new folder under ``runs/``, named after ``source``. A resumed run takes the
+    latest such folder, unless ``source`` is a run's ``config.toml``, which names its folder.
+    """
     if out is not None:
         return Path(out).expanduser()
     name = source.name.removesuffix(".toml")
@@ -95,7 +102,7 @@ def evaluation_config(
 
 
 def read_source(source: PathLike) -> tuple[Config, Path | None]:
-    """Return the config of a preset, a TOML file or a run folder, and that folder if it is one."""
+    """Return the config of a preset, a TOML file or a run folder, and the run folder, if any."""
     folder = Path(source).expanduser()
     is_run = (folder / CONFIG).is_file()
     if is_run or (folder.is_dir() and str(source) not in presets()):
@@ -127,15 +134,20 @@ def _register_again(run: Run) -> None:
 
 
 def _refuse_unused_keys(config: Config, base: Config, training: bool) -> None:
+    """Refuse a text run's setting that differs from ``base`` and would have no effect."""
     if config.is_text and config != base:
-        config.executor_settings  # noqa: B018, as this names a missing extra before the import
+        # Reading the settings names a missing optional dependency, before the import fails on it.
+        config.executor_settings  # noqa: B018
         from hierwrap.runs.text.unused_settings import refuse_unused
 
         refuse_unused(config, base, training)
 
 
 def _storable(keys: Mapping[str, Any]) -> dict[str, Any]:
-    """Return keys whose values a config file can hold, or refuse one that it cannot."""
+    """Return the keys with their values converted for TOML, and refuse a value that cannot be.
+
+    A planner that is given as an object is registered, and replaced by its spec.
+    """
     storable: dict[str, Any] = {}
     for key, value in keys.items():
         if isinstance(value, PlannerWithStatistics):
@@ -168,6 +180,7 @@ def _check_is_toml(key: str, value: object) -> None:
 
 def _register_planner(planner: Any) -> str:
     """Register a callable or a Planner, and return its spec."""
+    # The function My_rule gets the spec "python-my_rule", and a lambda gets "python-lambda".
     name = "python-" + re.sub(r"\W+", "-", _short_name(planner)).strip("-").lower()
     register_planner(name, planner, summary=_AUTOMATIC)
     return name
@@ -181,6 +194,7 @@ def _register_entry_point(
         if entry.entry_point is function and env_id in (None, known_id):
             return known_id
 
+    # The function make_maze gets the id "make_maze-v0", and a lambda gets "lambda-v0".
     env_id = env_id or re.sub(r"\W+", "", _short_name(function)) + "-v0"
     is_ours = env_id in ENVIRONMENTS and ENVIRONMENTS[env_id].summary == _AUTOMATIC
     if env_id in gym.registry and not is_ours:
@@ -199,6 +213,7 @@ def _register_entry_point(
 
 
 def _makes_team(function: Callable[..., Any], arguments: dict[str, Any]) -> bool:
+    """Return whether an entry point makes batched worlds or a PettingZoo environment."""
     signature = inspect.signature(function)
     if "num_envs" in signature.parameters:
         return True

@@ -2,6 +2,9 @@
 
 What differs between executors that are networks and executors that are language models lies behind
 ``ExecutorKind``. Everything here is the same for both.
+
+A run's *identity* is a digest of the code and the files that it depends on. To *claim* a folder is
+to lock it for one run, after checking that it holds no run with another config or identity.
 """
 
 import dataclasses
@@ -62,7 +65,10 @@ class ExecutorKind(Protocol):
         progress: Progress,
         workers: Workers,
     ) -> Result:
-        """Evaluate a run's weights, or else shipped ones. ``out`` keeps the episodes, if given."""
+        """Evaluate a run's weights, or shipped ones if ``run`` is ``None``.
+
+        The episodes are stored in ``out``, if that is given.
+        """
 
     def load_executor(self, config: Config, run: Path | None) -> tuple[Any, Statistics | None]:
         """Return the run's executor, and what its environment's wrappers had learnt."""
@@ -141,7 +147,7 @@ def evaluate(
     progress: Progress = silent,
     workers: Workers = IN_PROCESS,
 ) -> Result:
-    """Evaluate a run's weights, or else the shipped ones.
+    """Return the result of evaluating a run's weights, or the shipped ones if ``run`` is ``None``.
 
     Args:
         config: A config for evaluation, as ``Config.for_evaluation`` gives it.
@@ -150,7 +156,7 @@ def evaluate(
     start_time = time.monotonic()
     with _using_kind_of(config) as kind, ExitStack() as stack:
         check_planner_is_tuned(config, run)
-        kind.check(config.updated({"steps": 0}))
+        kind.check(config.updated({"steps": 0}))  # an evaluation takes no training steps
         origin = describe_origin(run)
         if out is not None:
             _check_can_hold_evaluation(out, run)
@@ -162,7 +168,7 @@ def evaluate(
 
 
 def load_run(config: Config, folder: Path | None) -> Run:
-    """Load a run's weights, or else the shipped ones."""
+    """Return a run with a folder's weights, or with the shipped ones if ``folder`` is ``None``."""
     config = config.for_evaluation(folder)
     check_planner_is_tuned(config, folder)
     with _using_kind_of(config) as kind:
@@ -179,7 +185,7 @@ def load_run(config: Config, folder: Path | None) -> Run:
 @contextmanager
 def _using_kind_of(config: Config) -> Iterator[ExecutorKind]:
     """Yield the module for the config's executor, and give torch the config's threads meanwhile."""
-    find_executor(config.executor)
+    find_executor(config.executor)  # refuses an unknown executor before torch is imported
     from hierwrap.policies.training import torch_threads
 
     with torch_threads(config.threads):
@@ -195,6 +201,7 @@ def _using_kind_of(config: Config) -> Iterator[ExecutorKind]:
 
 
 def _check_can_hold_evaluation(out: Path, run: Path | None) -> None:
+    """Refuse a folder in which an evaluation could overwrite the result of something else."""
     is_the_run = run is not None and out.resolve() == run.resolve()
     if is_the_run or (out / METRICS).exists():
         raise InputError(f"{out} holds a run's own results. Give --out another folder.")
@@ -206,7 +213,7 @@ def _check_can_hold_evaluation(out: Path, run: Path | None) -> None:
 
 
 def _draw_learning_curve(config: Config, run: Path) -> None:
-    """Write ``curve.png``. A text run needs no plotting libraries, and has none without them."""
+    """Write ``curve.png``. It is skipped without matplotlib and SciPy, which text runs may lack."""
     can_draw = all(importlib.util.find_spec(module) for module in ("matplotlib", "scipy"))
     if not can_draw or not (run / METRICS).exists():
         return

@@ -23,7 +23,9 @@ import numpy as np
 
 from hierwrap.runs import source_code
 
+# Values are described down to this depth, which also ends a list that contains itself.
 _MAX_DEPTH = 20
+# The attributes that define a Gymnasium space. Each kind of space has only some of them.
 _SPACE_PARTS = ("n", "nvec", "start", "low", "high", "max_length", "spaces")
 
 
@@ -48,7 +50,7 @@ def code_digests(
     digests = {}
     for name, thing in objects.items():
         reader = _CodeReader(with_values, set(packages))
-        reader.add_value("", thing)
+        reader.add_value(name="", value=thing)
         if reader.has_code:
             digests[name] = reader.digest()
     return digests
@@ -96,7 +98,10 @@ class _CodeReader:
             self._values.add(_Value(name, is_attribute, text))
 
     def _describe(self, value: Any, depth: int) -> str:
-        """Return a text that is the same in every process for a value, and read its code."""
+        """Return a text for a value that is the same in every process, and read the value's code.
+
+        ``depth`` is the number of levels of nesting that may still be followed.
+        """
         if depth == 0:
             return "..."
         if isinstance(value, np.generic):
@@ -173,6 +178,7 @@ class _CodeReader:
     def _read_names_used_by(self, function: FunctionType) -> None:
         """Read the globals that a function loads, and the modules that it imports."""
         codes = list(source_code.nested_code(function.__code__))
+        # co_names holds every global and every attribute that a piece of code mentions.
         attributes = {name for code in codes for name in code.co_names}
         for code in codes:
             for instruction in dis.get_instructions(code):
@@ -180,13 +186,16 @@ class _CodeReader:
                     self._read_global(instruction.argval, function.__globals__, attributes)
                 elif instruction.opname == "IMPORT_NAME":
                     package = function.__globals__.get("__package__")
+                    # The import may be absolute, or relative to the function's package.
                     for name in (instruction.argval, f"{package}.{instruction.argval}"):
                         self._read_module(sys.modules.get(name), attributes)
 
     def _add_arguments(self, arguments: Mapping[Any, object], of: str = "") -> None:
-        """Read a partial's arguments, or else the defaults of the function named ``of``."""
+        """Read a partial's arguments. If ``of`` names a function, they are its defaults instead."""
+        are_defaults = bool(of)
         for key, value in arguments.items():
-            if of and isinstance(value, dict | list | set):  # such a default is often a cache
+            if are_defaults and isinstance(value, dict | list | set):
+                # Such a default is often a cache, so only the code within it counts.
                 self._describe(value, _MAX_DEPTH)
             else:
                 self.add_value(f"{of}({key})", value)
@@ -199,10 +208,11 @@ class _CodeReader:
                 if instruction.opname in ("STORE_GLOBAL", "STORE_DEREF"):
                     self._state.add((instruction.argval, False))
             return
+        is_constructor = "init__" in function.__name__  # __init__ or __post_init__
         for target in source_code.changed_objects(definition):
             if isinstance(target, ast.Name):
                 self._state.add((target.id, False))
-            elif isinstance(target, ast.Attribute) and "init__" not in function.__name__:
+            elif isinstance(target, ast.Attribute) and not is_constructor:
                 self._state.add((target.attr, True))
 
     def _read_global(self, name: str, namespace: dict[str, Any], attributes: set[str]) -> None:
@@ -225,7 +235,7 @@ class _CodeReader:
         # What a statement computes, such as the time or an environment variable, may differ from
         # process to process. So the statement counts, and its value only if it is written out.
         if all(map(_assigns_a_literal, statements)):
-            self._values.add(_Value(name, False, text))
+            self._values.add(_Value(name, is_attribute=False, text=text))
         for statement in statements:
             self._texts.add(source_code.normal_form(statement))
             nodes = list(ast.walk(statement))
@@ -239,16 +249,19 @@ class _CodeReader:
         if module is None or not self._is_users(module):
             return
         for name in sorted(attributes & vars(module).keys()):
+            # A submodule is read without its name, so that circular imports cannot recur for ever.
             is_module = isinstance(vars(module)[name], ModuleType)
             self._read_global(name, vars(module), attributes - {name} if is_module else attributes)
 
     def _read_class(self, kind: type) -> None:
+        """Read the methods and attributes of a class and its bases, if they are the user's."""
         for base in filter(self._is_users, kind.__mro__):
             self.has_code = True
             for name, member in vars(base).items():
                 is_set_by_python = name.startswith("__") or name == "_abc_impl"
                 if isinstance(member, FunctionType) or not is_set_by_python:
-                    self._values.add(_Value(name, True, self._describe(member, _MAX_DEPTH)))
+                    text = self._describe(member, _MAX_DEPTH)
+                    self._values.add(_Value(name, is_attribute=True, text=text))
 
     def _read_instance(self, instance: object) -> None:
         """Read an object's class, and the attributes that keep its constructor's arguments."""
@@ -281,6 +294,7 @@ class _CodeReader:
 
 
 def _function_text(function: FunctionType) -> str:
+    """Return a function's normalised source, or its instructions if the source is unavailable."""
     definition = source_code.find_definition(function)
     if definition is None:
         return source_code.compiled_form(function.__code__)
@@ -319,6 +333,7 @@ def _cell_contents(cell: CellType) -> object:
 
 
 def _assigns_a_literal(statement: ast.stmt) -> bool:
+    """Return whether a statement assigns a written-out value, as in ``SIZES = [1, 2 * 3]``."""
     computed = ast.Call | ast.Name | ast.Attribute | ast.Subscript
     if not isinstance(statement, ast.Assign | ast.AnnAssign) or statement.value is None:
         return False

@@ -25,6 +25,7 @@ def import_module(source: str) -> None:
 
 
 def _import_name(name: str) -> None:
+    """Import a module by name. Refuse a name under which another module hides the user's file."""
     _search_in(Path.cwd())
     local = Path(f"{name}.py").resolve()
     if local.is_file() and _file_of(name) not in (local, None):
@@ -55,7 +56,7 @@ def _import_file(path: Path) -> None:
 
 
 def _search_in(folder: Path) -> None:
-    """Add a folder to ``sys.path``: before the current folder if that is there, or else last."""
+    """Add a folder to ``sys.path``, just before the current folder. Without that, it goes last."""
     folders = [Path(entry).resolve() for entry in sys.path]
     if folder not in folders:
         place = folders.index(Path.cwd()) if Path.cwd() in folders else len(folders)

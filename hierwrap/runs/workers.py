@@ -57,7 +57,8 @@ class Workers:
         """Call ``work`` on each piece, and yield the piece's index and result as it finishes."""
         work = functools.partial(_import_and_call, work, self.modules)
         if self.ray:
-            return _on_ray(work, pieces, self.ray, self.count or len(pieces), self.gpus)
+            count = self.count or len(pieces)
+            return _on_ray(work, pieces, address=self.ray, count=count, gpus=self.gpus)
         gpu_ids = _visible_gpus() if self.gpus and not self.names_gpu else []
         default_count = max(len(gpu_ids), 1) if self.gpus else _cores()
         count = min(self.count or default_count, len(pieces))
@@ -86,7 +87,7 @@ def _in_processes(
     pools = [_start_pool(gpu) for gpu in gpus]
     idle = deque(range(count))
     waiting = deque(_Attempt(index, 1) for index in range(len(pieces)))
-    running: dict[futures.Future[Result], tuple[int, _Attempt]] = {}
+    running: dict[futures.Future[Result], tuple[int, _Attempt]] = {}  # the int is the worker
     try:
         while waiting or running:
             while waiting and idle:
@@ -174,6 +175,7 @@ def _on_ray(
 
 def _check_reachable(address: str) -> None:
     """Raise an OSError if nothing listens at ``HOST:PORT``. Ray would try for 15 minutes."""
+    # Matches "head-node:6379". Other forms, such as "auto" or "ray://...", are left to Ray.
     match = re.fullmatch(r"(?P<host>[\w.-]+):(?P<port>\d{1,5})", address)
     if match:
         socket.create_connection((match["host"], int(match["port"])), _CONNECT_SECONDS).close()
