@@ -17,13 +17,14 @@ RolloutLength = Annotated[int, between(1, 1_000_000)]
 
 @dataclass(frozen=True)
 class ExecutorSettings(Settings):
-    """The settings that all these executors share.
+    """The settings that every executor in this module has.
 
     Args:
         width: The units in each of the network's two hidden layers.
         learning_rate: Adam's learning rate, at the start of the run if it is annealed.
         gamma: The discount.
-        epoch_length: The steps of each world between two checkpoints, and at least the horizon.
+        epoch_length: The steps of each world between two checkpoints. If an episode's step limit
+            is larger, that limit is used instead.
         sharing: ``"shared"`` gives all agents one network, ``"agent-id"`` adds a one-hot id to its
             input, and ``"separate"`` gives each agent a network.
     """
@@ -122,7 +123,8 @@ class QMIXSettings(DQNSettings):
 
     Args:
         recurrent: Whether the agents' network has a GRU.
-        context: The burn-in steps that a recurrent network replays in each update.
+        context: The earlier steps that a recurrent network replays in each update, to rebuild its
+            hidden state (the burn-in).
     """
 
     recurrent: bool = False

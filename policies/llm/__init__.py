@@ -3,7 +3,7 @@
 Where to start reading:
 
 - `local` and `server` hold the two kinds of model. `specs` builds them from planner specs.
-- `caching` is their base class. It uses `questions` and `disk_cache`.
+- `caching` holds the base class of both kinds. It uses `questions` and `disk_cache`.
 - `responses` decides whether a server gave a whole answer to the whole prompt.
 - `sources` finds a local model's files, `loading` reads them, and `backbone` shares the result.
 - `tokens`, `lost_text`, `batching` and `decoding` take a local model from prompts to replies.

@@ -121,7 +121,10 @@ class Backbone:
             self._configure_layers()
 
     def load_adapter(self, source: AdapterSource, name: str | None = None) -> str:
-        """Add a saved adapter, unless it is there already, and return its name."""
+        """Add a saved adapter, unless its name is in use already, and return the name.
+
+        The default name comes from the adapter's digest, so equal adapters are loaded only once.
+        """
         if source.changes_backbone:
             raise InputError(
                 f"The adapter {source.folder} changes weights of its backbone, so it can plan but "
@@ -256,11 +259,12 @@ def private_backbone(
 ) -> Backbone:
     """Return a separate copy of a model with the adapter built in. The copy cannot be trained.
 
-    ``weights`` is as for `LocalLLM`. With ``"shared"``, the adapter keeps its separate layers.
+    With ``weights="shared"``, the adapter keeps its separate layers. ``"merged"`` adds it to the
+    model's weights, and ``"int8"`` also quantises the merged weights.
     """
     if weights == "int8" and torch.device(device).type != "cpu":
         raise InputError("int8 weights run on a CPU only. Use weights=merged on a GPU.")
-    backbone = Backbone(model, torch.device(device), dtype, adapter)
+    backbone = Backbone(model, torch.device(device), dtype, built_in=adapter)
     if weights != "shared":
         merge_adapter(backbone.model)
     if weights == "int8":
@@ -284,14 +288,19 @@ def backbone_for(
             try:
                 return backbone, backbone.load_adapter(adapter)
             except InputError:
-                # PEFT's loader also reads saved embeddings and the names of its older versions.
-                # It raises the error again for an adapter that really does not fit.
+                # A private copy may still work, as it uses PEFT's loader, which also reads saved
+                # embeddings and the weight names of older PEFT versions. That loader raises the
+                # error again for an adapter that really does not fit.
                 _unshareable_adapters.add(adapter)
     return private_backbone(find_model(model), adapter, model_device(), dtype, weights), None
 
 
 def model_device() -> str:
-    """Return ``HIERWRAP_LLM_DEVICE``, or else the run's `default_device`, or else any GPU."""
+    """Return the name of the device on which language models load.
+
+    The environment variable ``HIERWRAP_LLM_DEVICE`` comes first, and the run's `default_device`
+    second. If neither is set, the device is a GPU if there is one, and otherwise the CPU.
+    """
     if "HIERWRAP_LLM_DEVICE" in os.environ:
         return os.environ["HIERWRAP_LLM_DEVICE"]
     if default_device.get():
@@ -311,9 +320,9 @@ def resolve_dtype(dtype: str) -> str:
 
 
 def inference_dtype(training_dtype: str) -> str:
-    """Return the dtype in which a model plays, given the one in which its adapter trains.
+    """Return the dtype for inference, given the dtype in which the model's adapter trains.
 
-    On a CPU, ``"fastest"`` plays in float32, so that a score does not depend on the processor.
+    On a CPU, ``"fastest"`` gives float32, so that a score does not depend on the processor.
     """
     if training_dtype == "fastest" and torch.device(model_device()).type == "cpu":
         return "float32"

@@ -3,6 +3,10 @@
 Every public method turns its arguments into `Question` tuples and calls `_answer`. At temperature
 0, `_answer` looks in memory, then in the plan cache on disk, and only then calls the subclass's
 `_query_model`. At any other temperature nothing is cached.
+
+The *plan cache* is an optional SQLite file of replies, which lasts from one run to the next. A
+*vote* asks one question several times with its options in rotated orders, and takes the commonest
+reply. This counters a model's bias toward a position in the list.
 """
 
 import abc
@@ -86,7 +90,8 @@ class CachingLLM(abc.ABC):
         if options is None:
             return self._answer([(prompt, ()) for prompt in prompts])
         replies = self._choose(prompts, options)
-        # A planner drops the replies that it rejects from the caches, but a text executor does not.
+        # A reply that is no option must not stay cached. A planner drops the replies that it
+        # rejects, but a text executor does not, so they are dropped here.
         for prompt, choices, reply in zip(prompts, options, replies, strict=True):
             if reply not in choices:
                 self._forget(rotations((prompt, tuple(choices)), self.votes))
@@ -116,7 +121,10 @@ class CachingLLM(abc.ABC):
 
     @abc.abstractmethod
     def _query_model(self, questions: list[Question]) -> list[str]:
-        """Return the model's replies, past the caches. All questions have options, or none has."""
+        """Return the model's reply to each question, without using the caches.
+
+        Either all the questions have options, or none has.
+        """
 
     def _should_store(self, reply: str) -> bool:
         """Return whether a new reply goes into the cache on disk."""
@@ -141,7 +149,8 @@ class CachingLLM(abc.ABC):
         asked = list(itertools.chain.from_iterable(ballots))
         hits_before = self.cache_hits
         replies = iter(self._answer(asked))
-        # Callers count one hit for a question, however many rotations it has.
+        # Callers count one hit for a question, however many rotations it has. So the hits are
+        # divided by the mean number of rotations for each question.
         rotation_hits = self.cache_hits - hits_before
         self.cache_hits = hits_before + rotation_hits * len(questions) // len(asked)
 
@@ -214,12 +223,19 @@ def digest(*values: object) -> str:
 
 
 def _commonest(question: Question, votes: list[str]) -> str:
-    """Return the commonest vote. A hash breaks ties, as the first vote has the position bias."""
+    """Return the commonest vote.
+
+    A hash breaks ties. Taking the first of the tied votes would bring back the model's bias toward
+    a position in the original list.
+    """
     counts = Counter(votes)
     return max(counts, key=lambda vote: (counts[vote], digest(question, vote)))
 
 
 @functools.lru_cache(maxsize=16)
 def _memory(cache_key: CacheKey, disk: DiskCache | None) -> LRUCache[Question, str]:
-    """Return the in-memory cache that this process's models with equal settings share."""
+    """Return the in-memory cache that this process's models with equal settings share.
+
+    The arguments serve only as the key under which ``lru_cache`` keeps the result.
+    """
     return LRUCache(maxsize=_REPLIES_IN_MEMORY)

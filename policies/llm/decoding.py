@@ -24,6 +24,7 @@ Noise: TypeAlias = Callable[[tuple[int, ...]], np.ndarray]
 """Takes a shape, and returns noise of that shape to add to log-probabilities."""
 
 _USUAL_REPLY_TOKENS = 12
+"""A guess at a reply's length, and so at a batch's forward passes. It only guides the batching."""
 _BATCH_LOGITS = 1024
 """The most positions whose logits are held at once while options are scored."""
 
@@ -32,7 +33,8 @@ class Continuation:
     """A batch of prompts that the model has read, with the cache that is needed to extend them.
 
     Attributes:
-        logits: The logits of each row's next token, ``[rows, vocabulary]``.
+        logits: The logits of each row's next token, ``[rows, vocabulary]``. There is at first one
+            row for each prompt.
         max_branches: How many rows a branch may have, for its copy of the cache to stay small.
     """
 
@@ -97,14 +99,20 @@ class Continuation:
         prefix, _ = pad([prompts[0][:length]], self._ids.device)
         self._cache = self._model(input_ids=prefix, use_cache=True, logits_to_keep=1).cache
         # Each row's copy moves right by its padding, as if the padded batch had been read whole.
-        columns = _position_ids(self._mask[:, :length])
+        columns = _position_ids(self._mask[:, :length])  # [rows, length]
+        # Keys and values go from [1, heads, length, width] to [rows, heads, length, width].
         for layer in self._cache.layers:
             layer.keys = layer.keys[0][:, columns].transpose(0, 1)
             layer.values = layer.values[0][:, columns].transpose(0, 1)
         return length
 
     def _forward(self, ids: torch.Tensor, **inputs: object) -> torch.Tensor:
-        """Run the model on the ids that the cache lacks, update the cache, and return logits."""
+        """Run the model on the ids that the cache lacks, ``[rows, n]``, and update the cache.
+
+        Returns:
+            The logits, ``[rows, positions, vocabulary]``. ``logits_to_keep`` among the ``inputs``
+            limits them to the last positions.
+        """
         if self._encoder_output is not None:
             inputs["decoder_input_ids"] = ids
             inputs["encoder_outputs"] = self._encoder_output
@@ -225,11 +233,15 @@ def choose(
 
 
 class _OptionSearch:
-    """The options of one prompt, each with an upper bound on its log-probability plus noise."""
+    """The options of one prompt, each with an upper bound on its log-probability plus noise.
+
+    A bound is the option's noise plus the log-probabilities of its tokens that have been scored.
+    It is *exact* once all the option's tokens have been scored.
+    """
 
     def __init__(self, option_ids: list[Ids], noise: Noise, device: torch.device) -> None:
         self.option_ids = option_ids
-        self._ids, self._mask = pad(option_ids, device)
+        self._ids, self._mask = pad(option_ids, device)  # both [options, longest option]
         self._noise = torch.from_numpy(noise((len(option_ids),))).float().to(device)
         self._bounds = self._noise.clone()
         self._is_exact = torch.zeros_like(self._noise, dtype=torch.bool)
@@ -243,11 +255,11 @@ class _OptionSearch:
         """Return up to ``count`` options that could beat every fully scored one, best first."""
         best_score = self._bounds.where(self._is_exact, -torch.inf).max()
         order = self._bounds.argsort(descending=True, stable=True)
-        could_win = self._bounds[order] > best_score
-        return order[could_win][:count].tolist()
+        could_win_mask = self._bounds[order] > best_score
+        return order[could_win_mask][:count].tolist()
 
     def update(self, prefix: Ids, logits: torch.Tensor) -> None:
-        """Tighten the bounds.
+        """Tighten each option's bound, as far as the option shares its tokens with a prefix.
 
         Args:
             prefix: Tokens that the model has read after the prompt.
@@ -259,7 +271,8 @@ class _OptionSearch:
         # The logits apply to an option's token if all its earlier tokens match the prefix.
         matches = ids[:, :-1] == ids.new_tensor(prefix)
         follows_match = torch.cat([mask[:, :1], matches], dim=1)
-        is_scored = follows_match.cummin(dim=1).values & mask
+        # On booleans, cummin is a running "and".
+        is_scored = follows_match.cummin(dim=1).values & mask  # [options, positions]
 
         log_probabilities = logits[:positions].float().log_softmax(dim=-1)
         token_scores = log_probabilities.gather(1, ids.T).T  # [options, positions]
@@ -269,7 +282,10 @@ class _OptionSearch:
 
 
 def _run_searches(prompts: Continuation, searches: list[_OptionSearch]) -> None:
-    """Score options in rounds, until every search has found its best. There is one for each row."""
+    """Score options in rounds, until every search has found its best option.
+
+    ``searches`` has one search for each row of ``prompts``.
+    """
     for search, logits in zip(searches, prompts.logits, strict=True):
         search.update([], logits[None])
     options_per_round = 1.0
@@ -284,7 +300,7 @@ def _run_searches(prompts: Continuation, searches: list[_OptionSearch]) -> None:
             return
 
         lengths = [len(prefix) for prefix in prefixes]
-        for batch in by_length(lengths, _BATCH_LOGITS, prompts.max_branches):
+        for batch in by_length(lengths, max_tokens=_BATCH_LOGITS, max_rows=prompts.max_branches):
             branch = prompts.branch([rows[index] for index in batch])
             batch_logits = _logits_along(branch, [prefixes[index] for index in batch])
             for index, logits in zip(batch, batch_logits, strict=True):
@@ -294,7 +310,10 @@ def _run_searches(prompts: Continuation, searches: list[_OptionSearch]) -> None:
 
 
 def _logits_along(branch: Continuation, prefixes: Sequence[Ids]) -> torch.Tensor:
-    """Return the logits before each row's prefix and after each of its tokens."""
+    """Return the logits before each row's prefix and after each of its tokens.
+
+    The shape is ``[rows, 1 + longest prefix, vocabulary]``.
+    """
     first_logits = branch.logits[:, None]
     ids, _ = pad(prefixes, first_logits.device)
     return torch.cat([first_logits, branch.extend(ids)], dim=1)

@@ -78,7 +78,7 @@ class DiskCache:
 
     def _read(self, keys: dict[Question, bytes]) -> dict[Question, str]:
         """Return the stored replies, by question. A damaged or blank row counts as missing."""
-        # As bytes, because sqlite3 raises an error for text that is not UTF-8.
+        # The reply is read as bytes, because sqlite3 raises an error for text that is not UTF-8.
         select = "SELECT CAST(reply AS BLOB) FROM replies WHERE key = ?"
         replies: dict[Question, str] = {}
         with self._transaction() as database:
@@ -124,7 +124,7 @@ def _create_or_check(database: sqlite3.Connection) -> None:
     """Make an empty database into a plan cache, and refuse one that holds anything else."""
     select = "SELECT * FROM pragma_application_id, pragma_user_version, pragma_schema_version"
     application_id, file_format, schema_version = database.execute(select).fetchone()
-    is_empty = not schema_version
+    is_empty = not schema_version  # SQLite counts the changes to a schema from 0
     if is_empty:
         database.execute("CREATE TABLE replies (key BLOB PRIMARY KEY, reply TEXT) WITHOUT ROWID")
         database.execute(f"PRAGMA application_id = {_APPLICATION_ID}")

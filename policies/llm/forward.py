@@ -51,7 +51,7 @@ def _selected_logits(
     inputs: dict[str, torch.Tensor],
     select: Callable[[torch.Tensor], torch.Tensor],
 ) -> torch.Tensor:
-    """Run the model, but its output layer, which is the widest, only on some positions.
+    """Run the model, and compute logits at some positions only, as the output layer is the widest.
 
     Args:
         select: Maps hidden states ``[samples, positions, hidden]`` to ``[selected, hidden]``.
@@ -61,7 +61,8 @@ def _selected_logits(
     """
 
     def replace_input(layer: torch.nn.Module, arguments: tuple[torch.Tensor]) -> torch.Tensor:
-        return select(arguments[0])[None]
+        hidden_states = arguments[0]
+        return select(hidden_states)[None]  # a batch of one sequence, [1, selected, hidden]
 
     # A hook, unlike a call of the layer, keeps the scaling or capping that a model adds to it.
     output_layer = backbone.model.get_output_embeddings()
@@ -72,7 +73,10 @@ def _selected_logits(
 def _model_inputs(
     backbone: Backbone, samples: Sequence[Sample]
 ) -> tuple[dict[str, torch.Tensor], torch.Tensor]:
-    """Return the model's arguments, and a mask of the positions that predict a reply's token."""
+    """Return the model's arguments, and a mask of the positions that predict a reply's token.
+
+    The mask is ``[samples, positions]``. For an encoder-decoder, the positions are the decoder's.
+    """
     device = backbone.device
     if backbone.is_causal:
         # Padding comes last, where causal attention hides it without a mask.

@@ -61,13 +61,17 @@ def apply_adapter(
     """Let PEFT load an adapter into a model permanently.
 
     Returns:
-        The adapted model, and the adapter's tokenizer if it has one, or else the given one.
+        The adapted model and its tokenizer. A tokenizer that was saved with the adapter replaces
+        the given one.
     """
     config = lora_config(adapter.folder)
     try:
         with torch.random.fork_rng(devices=[]):
-            torch.default_generator.manual_seed(0)  # for new embeddings, and PiSSA's random SVD
-            if adapter.tokenizer_digest:
+            # New embeddings are random, and so is the fast SVD by which PiSSA, a variant of LoRA,
+            # initialises an adapter. The seed makes every load give the same weights.
+            torch.default_generator.manual_seed(0)
+            has_saved_tokenizer = bool(adapter.tokenizer_digest)
+            if has_saved_tokenizer:
                 tokenizer = transformers.AutoTokenizer.from_pretrained(
                     adapter.folder, trust_remote_code=False
                 )
@@ -101,7 +105,7 @@ def lora_config(folder: Path) -> peft.LoraConfig:
 
 def merge_adapter(model: torch.nn.Module) -> None:
     """Add each LoRA update to its base layer's weights, and remove the LoRA layers, in place."""
-    # Innermost first, as the layers of target_parameters are nested.
+    # The innermost layer goes first, as PEFT nests LoRA layers under its setting target_parameters.
     for path, layer in reversed(list(model.named_modules())):
         if not isinstance(layer, LoraLayer):
             continue
@@ -131,7 +135,8 @@ def _trained_vocabulary_size(
     """Return the number of token embeddings that the model had while an adapter was trained."""
     embeddings = model.get_input_embeddings()
     size = len(embeddings.weight)
-    if adapter.tokenizer_digest:
+    has_saved_tokenizer = bool(adapter.tokenizer_digest)
+    if has_saved_tokenizer:
         size = max(size, len(tokenizer))
     # Saved embeddings have the last word, as they may be padded beyond the tokenizer's size.
     name = next(name for name, module in model.named_modules() if module is embeddings)

@@ -49,7 +49,8 @@ class LocalLLM(CachingLLM):
             ``"fastest"`` for bfloat16 where the device has it natively. The 16-bit types are
             about seven times slower on a CPU that lacks them.
         votes: In how many orders of its options a choice is asked. The commonest reply wins.
-        cache: The path of a plan cache. The default is in ``HIERWRAP_PLAN_CACHE``.
+        cache: The path of a plan cache, a file that keeps greedy replies between runs. The default
+            is in the environment variable ``HIERWRAP_PLAN_CACHE``.
 
     >>> llm = LocalLLM("google/flan-t5-small")
     >>> llm.choose(["Which of these is an animal: a stone or a dog?"], [["stone", "dog"]])
@@ -127,7 +128,10 @@ class LocalLLM(CachingLLM):
         return other
 
     def unload(self) -> None:
-        """Let the weights be freed when the model is next loaded in another form."""
+        """Let the shared weights be freed when the model is next loaded in another dtype.
+
+        This also empties the process's cache of private model copies, such as merged ones.
+        """
         from hierwrap.policies.llm.backbone import private_backbone
 
         _BACKBONES_IN_USE.pop(self, None)
@@ -167,7 +171,10 @@ class LocalLLM(CachingLLM):
         return self._model_id + tokenizer_digest, self.max_tokens
 
     def _should_remember(self, reply: str) -> bool:
-        """Greedy decoding would repeat a bad reply, and in memory a `CutOff` keeps its type."""
+        """Return true, even for a bad reply, which greedy decoding would only repeat.
+
+        In memory, unlike on disk, a `CutOff` keeps its type, so it cannot pass for a whole reply.
+        """
         return True
 
     def _query_model(self, questions: list[Question]) -> list[str]:
@@ -177,8 +184,9 @@ class LocalLLM(CachingLLM):
         prompts, options = zip(*questions, strict=True)
         for prompt in prompts:
             self._seen_prompts.add(backbone.tokens, prompt)
+        has_options = bool(options[0])  # either all the questions have options, or none has
         with backbone.using(adapter_name):
-            if options[0]:
+            if has_options:
                 replies = choose(backbone, prompts, options, self._gumbel_noise)
             else:
                 replies = generate(backbone, prompts, self._gumbel_noise, self.max_tokens)
@@ -198,14 +206,20 @@ class LocalLLM(CachingLLM):
         return backbone, adapter_name
 
     def _gumbel_noise(self, shape: tuple[int, ...]) -> np.ndarray:
-        """Return noise after whose addition the argmax of log-probabilities is a sample."""
+        """Return noise for the Gumbel-max trick, or zeros at temperature 0.
+
+        The argmax of log-probabilities plus this noise is a sample at the model's temperature.
+        """
         if self.temperature == 0:
             return np.zeros(shape, np.float32)
         return self.temperature * self._rng.gumbel(size=shape)
 
 
 def _use_one_thread() -> None:
-    """OpenMP's threads do not survive a fork, and a child that waits for them hangs."""
+    """Limit torch to one thread in a forked process.
+
+    OpenMP's threads do not survive a fork, and a child that waits for them hangs.
+    """
     torch = sys.modules.get("torch")
     if torch is not None:
         torch.set_num_threads(1)

@@ -28,7 +28,7 @@ _CHARACTERS_BEFORE_DIFFERENCE = 30
 
 
 def check_reply(tokens: "Tokens", reply: str) -> None:
-    """Refuse a reply that changes when it is encoded and decoded, beyond its spacing."""
+    """Refuse a reply that encoding and decoding would change in more than its spacing."""
     ids_without_end = tokens.reply(reply)[:-1]
     decoded = tokens.text(ids_without_end)
     if _single_spaced(decoded) != _single_spaced(reply):
@@ -85,10 +85,11 @@ class SeenPrompts:
 
 def _single_spaced(text: str) -> str:
     """Replace each run of spaces or tabs by one space. Line breaks stay."""
-    return re.sub(r"[^\S\n]+", " ", text.strip())
+    return re.sub(r"[^\S\n]+", " ", text.strip())  # "go \t north" becomes "go north"
 
 
 def _indistinguishable(kind: str, first: str, second: str) -> InputError:
+    """Return the error for two texts with equal tokens. ``kind`` names them, as in "options"."""
     first, second = _quote_difference(first, second)
     return InputError(
         f"The model's tokenizer cannot tell two {kind} apart: {first} and {second}. {_ADVICE}"

@@ -72,7 +72,7 @@ def as_plain_text(prompt: Prompt) -> str:
 
 
 def as_texts(texts: Sequence[str], name: str) -> tuple[str, ...]:
-    """Return a list of strings as a tuple. ``name`` names the list if it has another form."""
+    """Return a list of strings as a tuple. Refuse anything else, calling it ``name``."""
     if isinstance(texts, str) or not all(isinstance(text, str) for text in texts):
         raise InputError(f"The {name} must be a list of strings, not {quote(texts)}.")
     return tuple(texts)
@@ -89,6 +89,7 @@ def rotations(question: Question, count: int) -> list[Question]:
     """
     prompt, options = question
     listed = "; ".join(options)
+    # The set drops the repeated shifts that arise where there are fewer options than copies.
     shifts = {copy * len(options) // count for copy in range(count)}
     questions: list[Question] = []
     for shift in sorted(shifts):

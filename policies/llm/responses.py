@@ -25,12 +25,17 @@ _CUT_OFF = {"length", "max_tokens", "model_length", "repetition"}
 """The ``finish_reason`` of a reply that a limit ended."""
 
 _ABOUT_ONE_TOKEN = re.compile(r"[a-zA-Z]{1,12}|\d{1,3}|\S")
-"""A word, a short number, or any other character."""
+"""A word, a short number, or any other character: "Go 1234!" gives "Go", "123", "4" and "!"."""
 _FILLER_WORDS = 16
+"""The words that are added to a prompt, to see whether the server's count of tokens rises."""
 _SMALLEST_CONTEXT = 128
+"""No model's context is taken to hold fewer tokens than this."""
 _LONG_PROMPT = 2000
+"""The estimated tokens from which even a tiny count is checked."""
 _CONTEXT_MULTIPLE = 256
+"""A context size is taken to be a multiple of this many tokens."""
 _SPECIAL_TOKENS = 4
+"""How far the count of a full context may lie from the context size."""
 
 
 class ServerFault(Exception):
@@ -82,6 +87,7 @@ class Completion:
         # OpenAI's count includes the cached tokens. A smaller count cannot include them.
         if cached > count:
             count += cached
+        # llama.cpp reports the cached tokens and the newly read ones separately.
         llama_cpp_count = self._count("timings", "cache_n") + self._count("timings", "prompt_n")
         return max(count, llama_cpp_count)
 
@@ -114,6 +120,7 @@ class Completion:
         return text
 
     def _first_choice(self) -> dict[str, Any]:
+        """Return the first of the response's ``choices``. Raise if it has no message or failed."""
         match self.body:
             case {"error": error} if error:
                 raise ServerFault(f"It reported an error: {_error_message(error)}")
@@ -124,7 +131,11 @@ class Completion:
         raise ServerFault(f"Its response has no message: {json.dumps(self.body)}")
 
     def _finish_reason(self, choice: dict[str, Any], max_tokens: int | None) -> str:
-        """A minimal server leaves the field out, whereas a null means that the reply goes on."""
+        """Return the choice's ``finish_reason`` in lower case.
+
+        A minimal server leaves the field out, and the reason is then inferred from the reply's
+        length. A null means that the reply goes on. It becomes "none", which counts as unfinished.
+        """
         if "finish_reason" in choice:
             return str(choice["finish_reason"]).lower()
         if max_tokens and self._count("usage", "completion_tokens") >= max_tokens:
@@ -132,7 +143,7 @@ class Completion:
         return "stop"
 
     def _count(self, *path: str) -> int:
-        """Return the positive integer under these nested keys, or else 0."""
+        """Return the positive integer under these nested keys, or 0 if there is none."""
         value: object = self.body
         for key in path:
             if not isinstance(value, dict):
@@ -193,6 +204,7 @@ class TruncationCheck:
         if not tokens_read or is_placeholder:
             return
         is_round = _looks_like_a_context_size(tokens_read)
+        # A word takes at least one token, so a count this low needs no second request.
         if is_round and tokens_read < words / 2:
             raise self._error(tokens_read, words)
         is_plausible = tokens_read >= estimate or estimate <= self._longest_that_fits
@@ -201,6 +213,7 @@ class TruncationCheck:
 
         tokens_with_filler = count_tokens(_with_filler(messages))
         # A server that refuses the longer prompt does not cut prompts in silence.
+        # One that reads it whole counts a token or more for each filler word. Half is the margin.
         if tokens_with_filler and tokens_with_filler < tokens_read + _FILLER_WORDS / 2:
             raise self._error(tokens_read, words)
         self._longest_that_fits = max(self._longest_that_fits, estimate)

@@ -1,7 +1,8 @@
 """Finds models and adapters, and identifies their exact weights, without loading them.
 
-A source is what fingerprints, cache keys and the table of loaded backbones are made from. This
-module imports neither torch nor transformers.
+A *source* records where a model or an adapter is, and which version it is. Fingerprints, cache keys
+and the table of loaded backbones are made from sources. This module imports neither torch nor
+transformers.
 """
 
 import functools
@@ -20,6 +21,7 @@ ADAPTER_CONFIG = "adapter_config.json"
 ADAPTER_WEIGHTS = "adapter_model.safetensors"
 _TOKENIZER_FILES = ("*token*.json", "chat_template.*", "vocab.*", "merges.txt", "*.model")
 _HUB_ID = re.compile(r"\w[\w.-]*/[\w.-]+(@.+)?")
+"""Matches ``OWNER/NAME[@REVISION]``, such as "someone/maze-planner@main"."""
 
 _UNSUPPORTED_VARIANTS = {
     "alora_invocation_tokens": "an activated LoRA (aLoRA), which applies to some tokens only",
@@ -62,6 +64,7 @@ _VALUES_THAT_KEEP_BACKBONE: dict[str, list[object]] = {
     "bias": ["none"],
     "init_lora_weights": [True, "gaussian", "eva", "orthogonal", "nora"],
 }
+"""The keys of a PEFT config that leave the base model's weights alone with these values."""
 
 
 @dataclass(frozen=True)
@@ -87,7 +90,10 @@ class ModelSource:
 
     @functools.cached_property
     def settings_digest(self) -> str:
-        """A digest of a folder's config and tokenizer. Empty on the hub, where the commit is."""
+        """A digest of a folder's config and tokenizer.
+
+        It is empty for a hub model, whose commit already fixes these files.
+        """
         if self.revision:
             return ""
         files = _matching_files(Path(self.name), ["*config.json", *_TOKENIZER_FILES])
@@ -128,6 +134,7 @@ def find_model(model: str) -> ModelSource:
 
 
 def _find_commit(name: str, revision: str | None) -> str:
+    """Return the commit hash of a hub model's revision, by fetching only the model's config."""
     from huggingface_hub import hf_hub_download
     from huggingface_hub.errors import EntryNotFoundError
 
@@ -178,8 +185,10 @@ def find_adapter(adapter: str | os.PathLike[str]) -> AdapterSource:
     if (folder / "tokenizer_config.json").is_file():
         tokenizer_digest = _digest_files(_matching_files(folder, _TOKENIZER_FILES))
     changes_backbone = _changes_backbone(config)
+    has_saved_tokenizer = bool(tokenizer_digest)
     # PEFT allows only one adapter with target_parameters on a model.
-    needs_a_copy = changes_backbone or tokenizer_digest or config.get("target_parameters")
+    has_target_parameters = bool(config.get("target_parameters"))
+    needs_a_copy = changes_backbone or has_saved_tokenizer or has_target_parameters
     return AdapterSource(
         folder,
         model=model,
@@ -191,7 +200,11 @@ def find_adapter(adapter: str | os.PathLike[str]) -> AdapterSource:
 
 
 def _changes_backbone(config: dict[str, object]) -> bool:
-    """Assume that any setting not known to be harmless, as of a later PEFT, changes the model."""
+    """Return whether loading an adapter with this PEFT config may alter the base model.
+
+    Any setting that is turned on and not known to be harmless counts, such as one that a later
+    version of PEFT adds.
+    """
     for key, value in config.items():
         if not value or key in _KEYS_THAT_KEEP_BACKBONE:
             continue
@@ -201,6 +214,7 @@ def _changes_backbone(config: dict[str, object]) -> bool:
 
 
 def _download_adapter(adapter: str | os.PathLike[str]) -> Path:
+    """Return the folder of a hub adapter. Raise the error for an unknown adapter if that fails."""
     from huggingface_hub import snapshot_download
 
     advice = "The path of a PEFT folder works too, and so does OWNER/NAME on the Hugging Face hub"
@@ -218,7 +232,7 @@ def _download_adapter(adapter: str | os.PathLike[str]) -> Path:
 
 
 def read_adapter_config(folder: Path) -> dict[str, object]:
-    """Return the PEFT config of a LoRA adapter, and refuse any other kind by its name."""
+    """Return the PEFT config of a LoRA adapter, and refuse a kind that cannot run here."""
     path = folder / ADAPTER_CONFIG
     try:
         config = json.loads(path.read_bytes())

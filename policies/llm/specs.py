@@ -20,12 +20,15 @@ Parsers: TypeAlias = dict[str, Callable[[str], object]]
 """For each option's name, the function that turns its text into a keyword argument."""
 
 _START_OF_OPTIONS = re.compile(r"\?(?=\w+(?:=|$))")
+"""Matches the question mark in "gpt2?seed=1" and in "gpt2?seed", but not the one in "why?/gpt2"."""
 _PYTHON_BOOLEANS = {"True": "true", "False": "false"}
 _OMITTABLE = ("temperature", "max_tokens", "seed")
+"""The options of a served model that may be ``none``, which leaves them out of the request."""
 _SPELLINGS_OF_NONE = ("none", "null", "")
 
 
 def _json_or_text(text: str) -> object:
+    """Return the JSON value that a text spells, or the text itself if it is not JSON."""
     try:
         return json.loads(_PYTHON_BOOLEANS.get(text, text))
     except (ValueError, RecursionError):
@@ -89,7 +92,8 @@ def openai(argument: str) -> ServerLLM:
         if name in _OMITTABLE and text.lower() in _SPELLINGS_OF_NONE:
             omitted[name] = None
         elif difflib.get_close_matches(name, _SERVER_OPTIONS, cutoff=0.85):
-            # A near miss is a typo, which _parse refuses and a server would silently ignore.
+            # The name is a known option, or so like one that it must be a typo. _parse refuses a
+            # typo, which a server would silently ignore.
             known[name] = text
         else:
             request_fields[name] = _json_or_text(text)

@@ -23,6 +23,7 @@ Ids: TypeAlias = list[int]
 # A template that wrote today's date would give other replies, and other samples, every day.
 _FIXED_DATE = datetime.datetime(2024, 7, 26)
 _CALL_FOR_TODAY = re.compile(r"""strftime_now\( ?(["'])(?P<format>.*?)\1 ?\)""")
+"""Matches a chat template's call for the date, such as ``strftime_now("%d %b %Y")``."""
 
 _MARKER = "REPLY"
 _MARKED_REPLY = {"role": "assistant", "content": _MARKER}
@@ -75,6 +76,7 @@ class Tokens:
     def prompt(self, prompt: Prompt) -> Ids:
         """Return a prompt's ids. Refuse a prompt that leaves no room for a reply."""
         ids = self.encode(prompt)
+        # A causal model's reply, of at least one token, shares the context with the prompt.
         needed = len(ids) + 1 if self._is_causal else len(ids)
         self._check_length(needed, "prompt", prompt)
         return ids
@@ -95,7 +97,10 @@ class Tokens:
         return self._tokenizer.decode(ids, skip_special_tokens=True).strip()
 
     def _context_taken(self, prompt: Ids) -> int:
-        """An encoder-decoder's prompt goes to the encoder, and takes none of the reply's room."""
+        """Return how many tokens of the reply's context a prompt uses up.
+
+        An encoder-decoder's prompt goes to the encoder, and so uses none.
+        """
         return len(prompt) if self._is_causal else 0
 
     def _encode_prompt(self, prompt: Prompt) -> Ids:
@@ -133,6 +138,7 @@ class Tokens:
     def _text_before_reply(self, messages: Messages) -> str:
         """Return a conversation's text up to the first word of the answer, past any thinking."""
         opened = self._render(messages, add_generation_prompt=True)
+        # A template that opens a thinking block anyway gets it closed, so the answer comes next.
         if opened.rstrip().endswith("<think>"):
             return f"{opened}\n</think>\n\n"
         # Some templates put an empty thinking block or a channel's name before a finished reply.
@@ -143,7 +149,11 @@ class Tokens:
         return opened
 
     def _end_of_turn(self) -> int:
-        """Some chat models end a turn with another token than the one that ends a text."""
+        """Return the token that ends a reply.
+
+        Some chat models end a turn with another token than the one that ends a text. So this is
+        the first added token that the template writes after a reply, if it writes any.
+        """
         if self._is_chat:
             finished = self._render([*as_messages("?"), _MARKED_REPLY], add_generation_prompt=False)
             after_reply = finished.rpartition(_MARKER)[2]
@@ -153,7 +163,10 @@ class Tokens:
         return self._tokenizer.eos_token_id
 
     def _check_no_turn_is_dropped(self, roles: tuple[str, ...]) -> None:
-        """Some chat templates leave out a role that they do not know, or all but the last turn."""
+        """Refuse a conversation with these roles if the chat template would leave out a turn.
+
+        Some templates leave out a role that they do not know, or keep only the last turn.
+        """
         if roles in self._checked_roles:
             return
         marked = [{"role": role, "content": f"TURN{i}END"} for i, role in enumerate(roles)]
@@ -226,7 +239,9 @@ def by_length(
         # The sizes that the batch would have with this sequence, which is its longest.
         padded_tokens = lengths[index] * (len(batch) + 1)
         real_tokens = lengths[index] + sum(lengths[member] for member in batch)
-        is_wasteful = padded_tokens - real_tokens > max(pass_cost, padded_tokens // 8)
+        padding = padded_tokens - real_tokens
+        # Padding is tolerated up to the cost of one more pass, or up to an eighth of the batch.
+        is_wasteful = padding > max(pass_cost, padded_tokens // 8)
         is_full = padded_tokens > max_tokens or len(batch) >= max_rows
         if batch and (is_full or is_wasteful):
             yield batch

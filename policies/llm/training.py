@@ -1,6 +1,7 @@
 """The stage behind all training of LoRA adapters: batches, learning-rate schedule and precision.
 
-Supervised fine-tuning and implicit Q-learning differ only in the ``Job`` that they give it.
+A *stage* is a resumable piece of training, as defined in ``hierwrap.policies.training``. Supervised
+fine-tuning and implicit Q-learning differ only in the ``Job`` that they give to ``AdapterStage``.
 """
 
 import abc
@@ -118,7 +119,7 @@ class Job:
             computed it is still active.
         identity: JSON values that identify the model and the data. A checkpoint of anything else
             is refused.
-        target_parameters: Those of a target network, which a checkpoint must hold too.
+        target_parameters: The parameters of a target network, which a checkpoint must hold too.
         after_step: Called with the number of steps done, for example to update a target network.
         save: Writes the trained adapters, after the last step.
     """
@@ -146,7 +147,11 @@ class AdapterStage(Stage):
 
     @abc.abstractmethod
     def make_job(self, resources: contextlib.ExitStack) -> tuple[Backbone, Job]:
-        """Load the model, add the adapters to train, and return them with their loss."""
+        """Load the model and add the adapters to train. Return the model and the job.
+
+        Args:
+            resources: Closed when the stage ends, for example to remove the adapters.
+        """
 
     def report_to(self, progress: LossProgress) -> None:
         """Have a function called after each step."""
@@ -158,6 +163,7 @@ class AdapterStage(Stage):
 
     def start(self, resources: contextlib.ExitStack) -> None:
         self._backbone, self._job = self.make_job(resources)
+        # An adapter without a checkpoint cannot be resumed, and training would overwrite it.
         has_adapter = (self.folder / ADAPTER_WEIGHTS).exists()
         if has_adapter and not (self.folder / CHECKPOINT).exists():
             raise InputError(f"{self.folder} holds an adapter. Choose another folder.")
@@ -179,8 +185,8 @@ class AdapterStage(Stage):
         use_bf16 = self.settings.bf16 or model.dtype == torch.bfloat16
         with (
             # Up to torch 2.10, a cache that was filled under no_grad stops later gradients.
-            torch.autocast(device.type, torch.bfloat16, use_bf16, cache_enabled=False),
-            _seeded_device(device, [self.settings.seed, index]),
+            torch.autocast(device.type, torch.bfloat16, enabled=use_bf16, cache_enabled=False),
+            _seeded_device(device, entropy=[self.settings.seed, index]),
             _lora_dropout(model),
         ):
             loss = self._accumulate_gradients(batch)
@@ -228,8 +234,8 @@ class AdapterStage(Stage):
         lengths = [self._job.lengths[sample] for sample in batch]
         pass_cost = self._backbone.batching.capacity.pass_cost
         mean_loss = 0.0
-        for places in by_length(lengths, self.settings.pass_tokens, pass_cost=pass_cost):
-            samples = [batch[place] for place in places]
+        for positions in by_length(lengths, self.settings.pass_tokens, pass_cost=pass_cost):
+            samples = [batch[position] for position in positions]
             with contextlib.closing(self._job.losses(samples)) as losses:
                 for loss in losses:
                     (loss / len(batch)).backward()
@@ -312,6 +318,7 @@ def _lora_dropout(model: torch.nn.Module) -> Iterator[None]:
 
 
 def _apply_dropout(dropout: torch.nn.Dropout, inputs: object, output: torch.Tensor) -> torch.Tensor:
+    """Return a dropout layer's output with the dropout that the layer skips in eval mode."""
     return torch.nn.functional.dropout(output, dropout.p)
 
 
@@ -319,6 +326,7 @@ def _apply_dropout(dropout: torch.nn.Dropout, inputs: object, output: torch.Tens
 def _gradient_checkpointing(backbone: Backbone) -> Iterator[None]:
     """Turn on gradient checkpointing without the dropout that ``model.train()`` would bring."""
     backbone.model.activation_checkpointing_enable()
+    # These layers recompute their activations only in training mode, so they alone are put in it.
     for module in backbone.model.modules():
         module.training = isinstance(module, GradientCheckpointingLayer)
     try:
