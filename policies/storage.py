@@ -31,7 +31,8 @@ _METADATA_KEY = "hierwrap"
 
 def write_tensors(path: Path, tensors: Mapping[str, Array], notes: Notes) -> None:
     """Write named arrays and JSON notes atomically, with a checksum of both."""
-    notes_as_read = json.loads(json.dumps(notes))  # JSON turns every key into a string
+    # JSON turns every key into a string, and the checksum must be of what a reader will get.
+    notes_as_read = json.loads(json.dumps(notes))
     header = {"format": _FORMAT, "sha256": _checksum(tensors, notes_as_read), **notes_as_read}
     write_safetensors(path, tensors, {_METADATA_KEY: json.dumps(header)})
 
@@ -71,7 +72,8 @@ def read_safetensors(path: Path) -> tuple[Tensors, dict[str, str]]:
     except SafetensorError as error:
         raise _damaged(path, error) from None
     for name, values in tensors.items():
-        # Counters are the plain attributes of another library's objects, where NaN may mean unset.
+        # An executor's checkpoint keeps the plain attributes of its RL library's objects under
+        # "counters/". There, NaN may mean that an attribute is unset.
         if values.isnan().any() and not name.startswith("counters/"):
             raise _damaged(path, f"{name} holds NaN")
     return tensors, metadata

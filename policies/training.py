@@ -117,7 +117,7 @@ class Callback:
         return {}
 
     def load_state_dict(self, state: State) -> None:
-        """Restore that from a checkpoint."""
+        """Restore this callback's entries from the stage's whole checkpoint."""
 
 
 class AfterEachStep(Callback):
@@ -172,11 +172,12 @@ def _take_step(stage: Stage) -> None:
 
 def _take_step_and_save(stage: Stage, checkpoint: Path) -> None:
     """Take a step. Ctrl-C and SIGTERM wait until it has ended and been saved."""
-    with defer_interrupts() as interrupted:
+    with defer_interrupts() as held_signals:
         _take_step(stage)
         is_due = stage.steps_done % stage.save_every == 0
         is_last = stage.steps_done == stage.length
-        if interrupted or is_due or is_last:
+        was_interrupted = bool(held_signals)
+        if was_interrupted or is_due or is_last:
             _save_checkpoint(stage, checkpoint)
 
 
@@ -235,6 +236,7 @@ def seeded(seed: int) -> Iterator[None]:
     numpy_state = np.random.get_state()
     with torch.random.fork_rng():
         torch.manual_seed(seed)
+        # numpy's global generator refuses an integer of more than 32 bits, but takes an array.
         np.random.seed(np.random.SeedSequence(seed).generate_state(2))
         try:
             yield

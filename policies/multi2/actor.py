@@ -1,4 +1,8 @@
-"""A language model as an executor: it writes an action, and says whether its subgoal is done."""
+"""A language model as an executor: it writes an action, and says whether its subgoal is done.
+
+The model says so by ending its action with ``DONE``, the text " [done]". Multi² is a method for
+text games in which both levels are language models. Its paper calls the executor System 2.
+"""
 
 from collections.abc import Callable, Collection, Hashable, Sequence
 from typing import NamedTuple, TypeAlias
@@ -26,7 +30,8 @@ class View(NamedTuple):
         scene: The surroundings in plain words, for a model that is only prompted.
         history: The episode's actions and observations so far.
         idle: The number of steps since the score last rose.
-        episode: A key that is equal for all attempts at the same variation.
+        episode: A key that is equal for all attempts at the same variation, which is one instance
+            of a task.
         opening: The observation before the first action.
         world: The index of the environment in its batch.
     """
@@ -48,8 +53,9 @@ Agent: TypeAlias = Callable[[Sequence[View]], list[SourcedAction]]
 
 
 class Actor:
-    """Multi²'s System 2, with a remedy for each of the two failures that the paper reports.
+    """Multi²'s executor, with a remedy for each of the two failures that the paper reports.
 
+    The remedies are ``constrain``, for invalid actions, and ``break_loops``, for repeated ones.
     The model writes freely. If a remedy rejects the action, the model picks the likeliest allowed
     action instead. An action that ``max_tokens`` cut short has the source ``"llm, cut off"``.
 
@@ -57,7 +63,8 @@ class Actor:
         constrain: Rejects an action that is not among the view's options.
         break_loops: Rejects an action that keeps giving the same observation.
         declares: Whether an action may end in ``[done]``.
-        tidies: Whether to drop the reasoning, the label and any further lines round an action.
+        tidies: Whether to keep only the action's line of a reply, without any reasoning, the label
+            ``Action:`` or further lines.
 
     >>> from hierwrap.policies.llm import LocalLLM
     >>> actor = Actor(LocalLLM("google/flan-t5-small"), constrain=True, declares=False)
@@ -86,27 +93,30 @@ class Actor:
 
         actions = []
         sources = []
-        rejected = []
+        rejected_indices = []
         for index, (reply, view) in enumerate(zip(replies, views, strict=True)):
             action = first_line(reply, "Action:") if self._tidies else reply
             remedy = self._remedy(action, view)
             actions.append(action)
             if remedy is not None:
                 sources.append(f"llm, {remedy}")
-                rejected.append(index)
+                rejected_indices.append(index)
             elif self._is_cut_off(reply):
                 sources.append("llm" + CUT_OFF)
             else:
                 sources.append("llm")
 
-        choices = [self._allowed(views[index]) for index in rejected]
-        picked = self._llm.chat([prompts[index] for index in rejected], choices)
-        for index, action in zip(rejected, picked, strict=True):
+        choices = [self._allowed(views[index]) for index in rejected_indices]
+        picked = self._llm.chat([prompts[index] for index in rejected_indices], choices)
+        for index, action in zip(rejected_indices, picked, strict=True):
             actions[index] = action
         return list(zip(actions, sources, strict=True))
 
     def _remedy(self, action: str, view: View) -> str | None:
-        """Name the remedy that rejects an action. None does if no other action is allowed."""
+        """Return the name of the remedy that rejects an action, or ``None`` if the action stands.
+
+        An action always stands if there is no allowed action to replace it.
+        """
         action = action.removesuffix(DONE)
         if self._break_loops and action in view.repeated and self._allowed(view):
             return "out of a loop"
@@ -115,6 +125,7 @@ class Actor:
         return None
 
     def _allowed(self, view: View) -> list[str]:
+        """Return the options that are not barred, each also with ``[done]`` if it may be added."""
         barred = view.repeated if self._break_loops else ()
         actions = [action for action in view.options if action not in barred]
         return [action + ending for action in actions for ending in self._endings]
@@ -125,7 +136,7 @@ class Actor:
             return False
         if not self._tidies:
             return True
-        # The action is whole if a longer reply would have left it as it is.
+        # The action is whole if one more character, here an "x", would have left it as it is.
         action = first_line(reply, "Action:")
         return not action or action != first_line(f"{reply}x", "Action:")
 

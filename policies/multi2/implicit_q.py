@@ -1,7 +1,11 @@
 """Offline implicit Q-learning (Kostrikov, Nair and Levine, 2022) of a text executor's adapter.
 
 The actor, the critic and the target critic are three LoRA adapters on one frozen model. The
-losses come first, as pure functions. Each takes tensors shaped ``[samples]``, and returns one.
+losses come first, as pure functions. Each takes tensors shaped ``[samples]``, and returns a tensor
+of the same shape.
+
+Equation numbers are those of the paper on Multi², a method for text games whose executor is trained
+in this way. In the formulas, o is a prompt, a is the action's text, and o' is the next prompt.
 """
 
 import contextlib
@@ -28,6 +32,7 @@ from hierwrap.policies.storage import read_tensors, write_tensors
 from hierwrap.policies.training import run_stages
 
 _MAX_LOG_RATIO = 10
+"""Caps log(π_ref / π) in `kl_loss`, so that its exponential cannot overflow."""
 
 
 def td_loss(q: Tensor, reward: Tensor, next_value: Tensor, done: Tensor, discount: float) -> Tensor:
@@ -206,16 +211,25 @@ def learn_implicit_q(
 ) -> Path:
     """Run the stage ``ImplicitQLearning`` alone, and return the actor's PEFT folder.
 
-    The arguments are as those of ``finetune``, and it resumes in the same way.
+    If ``out`` holds a checkpoint of the same training, the training resumes from it.
+
+    Args:
+        model: ``MODEL[@REVISION]`` on the Hugging Face hub, or a folder.
+        transitions: The recorded steps to learn from.
+        out: The folder for the checkpoint and the actor. The critic goes into a subfolder.
+        settings: The hyperparameters. The default is ``ImplicitQSettings()``.
+        start: The adapter that the actor begins as. The default is a new adapter.
+        progress: Called after each step with the steps done, the steps in all, and the loss.
+        online: Makes the training an online round, which goes on from ``start`` and its critic.
     """
     stage = ImplicitQLearning(
         "implicit Q-learning",
         Path(out),
         settings or ImplicitQSettings(),
         model,
-        lambda: transitions,
-        start,
-        online,
+        make_transitions=lambda: transitions,
+        start=start,
+        online=online,
     )
     if progress is not None:
         stage.report_to(progress)
@@ -231,6 +245,7 @@ class ImplicitQLearning(AdapterStage):
         make_transitions: Called when the stage starts, so it may read what earlier stages made.
         start: The adapter that the actor and the critic both begin as. In an online round, the
             critic goes on from the critic in this adapter's folder instead.
+        online: Makes the stage an online round. It takes effect only together with ``start``.
     """
 
     settings: ImplicitQSettings
@@ -261,7 +276,7 @@ class ImplicitQLearning(AdapterStage):
         backbone = settings.backbone(self._model)
         dataset = _Dataset(backbone, transitions)
 
-        resources.enter_context(lock_folder(self.folder, "adapter"))
+        resources.enter_context(lock_folder(self.folder, name="adapter"))
         actor = resources.enter_context(trainable_adapter(backbone, settings, first_actor))
         critic = resources.enter_context(trainable_adapter(backbone, settings, first_critic))
         target = resources.enter_context(trainable_adapter(backbone, settings, first_critic))
@@ -347,7 +362,11 @@ class _ActorAndCritics:
         self._kl_weight = kl_weight
 
     def losses(self, indices: list[int]) -> Losses:
-        """Yield the critic's loss and then the actor's, summed (Multi², algorithm 2)."""
+        """Yield the critic's loss and then the actor's loss (Multi², algorithm 2).
+
+        Each is a sum over the transitions with these indices. It is yielded inside its ``using``
+        block, so that its adapter is still active during the caller's backward pass.
+        """
         backbone = self._backbone
         settings = self._settings
         samples = [self._dataset.samples[index] for index in indices]
@@ -381,7 +400,7 @@ class _ActorAndCritics:
             polyak_update(self.target.parameters(), self.critic.parameters(), self._settings.polyak)
 
     def save(self, folder: Path) -> None:
-        """Write the critic and then the actor, whose files so mark a finished folder."""
+        """Write the critic, and the actor last, so that the actor's files prove both are saved."""
         self._backbone.save_adapter(self.critic.adapter, folder / _CRITIC_FOLDER)
         write_tensors(folder / _CRITIC_FOLDER / _HEADS_FILE, self.critic.heads.state_dict(), {})
         self._backbone.save_adapter(self._actor, folder)
@@ -389,9 +408,10 @@ class _ActorAndCritics:
     def _next_values(self, indices: list[int]) -> torch.Tensor:
         """Return V of each transition's next prompt, or 0 where there is none."""
         dataset = self._dataset
-        continues = ~dataset.done[indices]
-        values = torch.zeros_like(continues, dtype=torch.float32)
+        has_next_prompt = ~dataset.done[indices]
+        values = torch.zeros_like(has_next_prompt, dtype=torch.float32)
         next_samples = [dataset.next_samples[index] for index in indices if not dataset.done[index]]
         if next_samples:
-            _, values[continues] = self.critic(next_samples)
+            _, next_values = self.critic(next_samples)
+            values[has_next_prompt] = next_values
         return values

@@ -1,4 +1,14 @@
-"""The settings of Multi² and its baselines. The defaults made the shipped adapters."""
+"""The settings of Multi² and its baselines. The defaults made the shipped adapters.
+
+Multi² trains a planner and an executor for a text game, both as adapters on one language model.
+Each is first *cloned*, which is supervised fine-tuning on an expert's demonstrations. The executor
+then learns by implicit Q-learning. ReAct, Reflexion and SwiftSage are baselines that prompt a
+model, and ``glider`` is a baseline with one adapter for both levels.
+
+A *task* is one kind of problem in a benchmark, and a *variation* is one instance of a task. Train
+variations are kept apart from test variations. In ScienceWorld's *prepared view*, fixed code writes
+the prompts from a memory of what the agent has observed.
+"""
 
 from dataclasses import dataclass, field, replace
 from typing import Annotated, Literal, TypeVar
@@ -35,13 +45,16 @@ class OfflineRLSettings(ImplicitQSettings):
 
 @dataclass(frozen=True)
 class OnlineSettings(Settings):
-    """Each round plays train variations with a sampling executor, and learns from them by ``rl``.
+    """The settings of online RL, which runs in rounds.
+
+    Each round plays train variations with a sampling executor, and learns from those episodes by
+    implicit Q-learning, with the settings in ``rl``.
 
     Attributes:
         rounds: The number of rounds.
         episodes: The episodes that each round plays.
         temperature: The executor's sampling temperature in those episodes.
-        tokens: The budget of each round's draw of samples. 0 takes every step.
+        tokens: The budget of tokens for each round's training samples. 0 takes every step.
         kl: The weight of the KL divergence from the offline executor.
     """
 
@@ -64,7 +77,8 @@ class Multi2Settings(Settings):
             model, which can only be evaluated.
         protocol: The name of the evaluation protocol.
         data: A dataset that ``hierwrap data`` made. Empty builds one in the run folder.
-        tasks: The tasks to build the dataset from. Empty means those of the protocol.
+        tasks: The tasks to build the dataset from, as names between commas or ``"all"``. Empty
+            means the protocol's tasks.
         variations: The most train variations of each task.
         task_variations: Replaces ``variations`` for some tasks by name, such as slow ones.
         noisy: How many episodes of each variation have random actions mixed in.
@@ -97,7 +111,7 @@ class Multi2Settings(Settings):
         context_characters: How much of an episode ReAct, Reflexion and SwiftSage send to a served
             model. A local model's context is measured instead.
         dtype: The type of the backbone's weights, in every stage and in play. With ``"auto"`` each
-            stage has its own, and play is in bfloat16 if a stage says ``"bfloat16"``.
+            stage uses its ``dtype`` setting, and play is in bfloat16 if any is ``"bfloat16"``.
     """
 
     model: str = "google/flan-t5-small@0fc9ddf78a1e988dac52e2dac162b0ede4fd74ab"
@@ -134,7 +148,7 @@ class Multi2Settings(Settings):
     def play_dtype(self) -> str:
         """The dtype in which the agent plays. A stage's ``"fastest"`` leaves it at float32.
 
-        That keeps a figure from depending on which types a processor has.
+        A score therefore does not depend on which types a processor has.
         """
         if self.dtype != "auto":
             return self.dtype

@@ -1,4 +1,7 @@
-"""Controls that pick an option without a language model: first, random and table."""
+"""Planners that pick an option without a language model: first, random and table.
+
+They serve as experimental controls, with which a language model's planning is compared.
+"""
 
 import abc
 import hashlib
@@ -17,13 +20,19 @@ from hierwrap.core.scene import Situations
 from hierwrap.core.subgoals import Plan
 
 TABLE = "table.json"
+"""The file, in a planner's folder, that holds a lookup table."""
 _FORMAT = 1
 _MAX_TABLE_BYTES = 200_000_000
 _LISTED_OPTIONS = re.compile(r"(?<=^Available subgoals: ).*(?=\.$)", re.MULTILINE)
+"""Matches "north; south" in the line "Available subgoals: north; south." of a prompt."""
 
 
 class OptionPlanner(abc.ABC):
-    """Chooses among the translator's options. Where there are none, the fallback decides."""
+    """Chooses among the translator's options. Where there are none, the fallback decides.
+
+    Attributes:
+        source: The value of ``info["subgoal_source"]`` for this planner's subgoals.
+    """
 
     source: str
 
@@ -85,7 +94,8 @@ class TablePlanner(OptionPlanner):
         self.answers = read_table(Path(folder).expanduser()) if folder else {}
         digest = hashlib.sha256(json.dumps([*self.answers.items()]).encode()).hexdigest()
         self.fingerprint = f"table+{digest[:16]}"
-        # An older table may list a set of options in the order of the process that tuned it.
+        # Options that come from a set may differ in order between processes, and an older table
+        # may hold the order of the process that tuned it. So sorted questions are matched too.
         self._in_any_order: dict[Question, str] = {}
         for question, answer in self.answers.items():
             self._in_any_order.setdefault(_with_sorted_options(question), answer)
@@ -104,10 +114,16 @@ class TablePlanner(OptionPlanner):
 
 
 def _with_sorted_options(question: Question) -> Question:
-    """Return a question with every list of options sorted, a teammate's in the prompt too."""
-    prompt = _LISTED_OPTIONS.sub(
-        lambda listed: "; ".join(sorted(listed[0].split("; "))), question.prompt
-    )
+    """Return a question with its options sorted, and every list of options in its prompt too.
+
+    A prompt holds several lists if it also shows a teammate's options.
+    """
+
+    def sort_list(listed: re.Match[str]) -> str:
+        options = listed[0].split("; ")
+        return "; ".join(sorted(options))
+
+    prompt = _LISTED_OPTIONS.sub(sort_list, question.prompt)
     return Question(prompt, tuple(sorted(question.options)))
 
 

@@ -1,4 +1,9 @@
-"""A FALCON network as a planner, and the file that stores one, which is called a controller."""
+"""A FALCON network as a planner, and the file that stores one, which is called a controller.
+
+FALCON is a Q-learner that needs no language model, and is described in `falcon_network`. It reads
+numbers and returns an index. A *view* (`PlannerView`) turns an agent's situation into those
+numbers, and the index into a subgoal.
+"""
 
 import hashlib
 from dataclasses import asdict
@@ -23,7 +28,7 @@ class FalconPlanner(PolicyPlanner):
     """Gives each agent the available subgoal that the network values most."""
 
     def __init__(self, network: Falcon, view: PlannerView | None = None) -> None:
-        super().__init__(self.best, "falcon", view)
+        super().__init__(policy=self.best, source="falcon", view=view)
         self.network = network
 
     @property
@@ -41,11 +46,13 @@ class FalconPlanner(PolicyPlanner):
             available: ``[agents, subgoals]``, true for the subgoals that may be chosen.
         """
         state_weights, action_weights, _ = self.network.weights
+        # The network holds two weights for each feature x: one for x, and one for 1 - x.
         fits_states = 2 * features.shape[1] == state_weights.shape[1]
         fits_actions = available.shape[1] == action_weights.shape[1]
         if not (fits_states and fits_actions):
             raise InputError("This FALCON controller is for another environment. Train one here.")
         values = np.array([self.network.values(state) for state in features])
+        # Values lie from 0 to 1, so -1 rules a subgoal out.
         return np.where(available, values, -1).argmax(axis=1)
 
 
@@ -73,7 +80,8 @@ def read_falcon(path: Path) -> Falcon:
     """Return the network in a controller's file."""
     try:
         channels, notes = read_tensors(path)
-        network = Falcon(0, 0, Settings(**notes["settings"]))
+        network = Falcon(features=0, actions=0, settings=Settings(**notes["settings"]))
+        # The stored weights bring the real sizes.
         network.weights = [channels[name].numpy().copy() for name in CHANNELS]
     except (InputError, KeyError, TypeError) as error:
         raise InputError(

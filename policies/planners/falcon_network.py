@@ -1,7 +1,14 @@
-"""TD-FALCON (Tan, Lu and Xiao, 2008), the baseline planner of L2M2.
+"""TD-FALCON (Tan, Lu and Xiao, 2008), a baseline planner in L2M2 (Geng et al., 2025).
 
-It is a fusion ART network: a growing list of nodes, each of which ties a region of states and an
-action to a value. An input *resonates* with a node if their overlap reaches the vigilance.
+It is a network of fusion ART (adaptive resonance theory): a growing list of nodes, each of which
+ties a region of states and an action to a value. The state, the action and the value are the
+network's three *channels*, which have nothing to do with a subgoal's channel.
+
+In each channel, the *overlap* of an input x with a node's weights w is the sum of min(x, w). The
+*match* is the overlap divided by the sum of x, and the input *resonates* with the node if the match
+reaches a threshold, the *vigilance*. Of the nodes that resonate, the winner has the highest
+*choice*, which is overlap / (α + the sum of w), added over the channels. A choice is never
+negative, so -1 rules a node out.
 """
 
 from dataclasses import dataclass
@@ -17,18 +24,21 @@ _Fraction = Annotated[float, checks.above(0, 1)]
 
 @dataclass(frozen=True)
 class Settings(checks.Settings):
-    """The constants of the network, each from 0 to 1. A fingerprint holds this class's name.
+    """The constants of the network, each above 0 and at most 1.
+
+    A planner's fingerprint depends on this class's name, so renaming it would change fingerprints.
 
     Attributes:
         choice: α, which favours nodes that have generalised little.
-        state_vigilance: ρ for states. The usual 0.2 leaves too few nodes to tell eight bearings
-            apart.
+        state_vigilance: ρ for states. The usual 0.2 leaves too few nodes to tell eight compass
+            directions apart.
         action_vigilance: ρ for actions.
         value_vigilance: ρ for values.
         learning_rate: β, for a node's weights.
         td_rate: η, the learning rate of a value.
         discount: δ, the discount for each decision.
-        reward_scale: A factor on rewards. Values end at 1, so a return must not pass it by much.
+        reward_scale: A factor on rewards. Values are capped at 1, so a scaled return must not
+            exceed 1 by much.
     """
 
     choice: _Fraction = 0.1
@@ -60,9 +70,13 @@ class Falcon:
         self.weights = [np.ones((1, size), np.float32) for size in (2 * features, actions, 2)]
 
     def values(self, state: np.ndarray) -> np.ndarray:
-        """Return each action's value, as read from the best of the nodes that resonate with it."""
+        """Return each action's value, as read from the best of the nodes that resonate with it.
+
+        ``state`` is ``[features]``, and the result is ``[actions]``.
+        """
         state_weights, action_weights, value_weights = self.weights
         node_choice, state_match = self._compare(complement_code(state), state_weights)
+        # The value is what is sought, so its input is all ones, which covers any node's weights.
         value_choice, _ = self._compare(np.ones(2, np.float32), value_weights)
         node_choice += value_choice
 
@@ -74,13 +88,16 @@ class Falcon:
         action_resonates = action_weights >= self.settings.action_vigilance
         winners = np.where(state_resonates & action_resonates, choice, -1).argmax(axis=0)
 
-        coded_values = value_weights[winners]
+        # A value v is stored as (v, 1 - v). Learning shrinks the pair, so it is divided by its sum.
+        # The uncommitted node's (1, 1) thus gives 0.5 for an action that has not been tried.
+        coded_values = value_weights[winners]  # [actions, 2]
         return coded_values[:, 0] / np.maximum(coded_values.sum(axis=1), _EPSILON)
 
     def update(self, state: np.ndarray, action: int, reward: float, next_value: float) -> None:
         """Learn from one step, by bounded Q-learning. ``next_value`` is 0 after a termination."""
         value = self.values(state)[action]
         error = self.settings.reward_scale * reward + self.settings.discount * next_value - value
+        # The factor 1 - value is the bound: it shrinks the step as the value nears 1.
         new_value = value + self.settings.td_rate * error * (1 - value)
         self.learn(state, action, np.clip(new_value, 0, 1))
 
@@ -104,7 +121,10 @@ class Falcon:
             self.weights[2][node] = inputs[2]
 
     def _search(self, inputs: tuple[np.ndarray, ...]) -> tuple[int, bool]:
-        """Return the node that learns, and whether its value is to be overwritten."""
+        """Return the node that learns, and whether its value is to be overwritten.
+
+        ``inputs`` holds the coded state, action and value, in the order of ``weights``.
+        """
         settings = self.settings
         state_choice, state_match = self._compare(inputs[0], self.weights[0])
         action_choice, action_match = self._compare(inputs[1], self.weights[1])
@@ -123,7 +143,7 @@ class Falcon:
             vigilance = min(state_match[node] + _EPSILON, 1 - _EPSILON)
 
     def _compare(self, x: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Return, for each node, one channel's part of the choice function, and its match."""
+        """Return, for each node, one channel's part of the choice, and its match: ``[nodes]``."""
         overlap = np.minimum(x, weights).sum(axis=1)
         choice = overlap / (self.settings.choice + weights.sum(axis=1))
         match = overlap / x.sum()

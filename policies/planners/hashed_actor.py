@@ -3,6 +3,9 @@
 The network, called the actor, reads a hashed bag of the prompt's words and is trained by PPO on the
 task's reward (see ``ppo.py``). The pretrained model only guides its exploration. At the end the
 actor's choices are distilled into the model, or written to a lookup table.
+
+*Advice* is the pretrained model's answer to a prompt, toward which the actor explores. A *label* is
+the answer of the environment's rule, which the actor copies during a warm start.
 """
 
 from collections import Counter, defaultdict
@@ -37,13 +40,14 @@ _PROMPTS_PER_PASS = 256
 _MAX_REMEMBERED_PROMPTS = 4096
 _ADVICE_PER_UPDATE = 32
 _MAX_ADVICE = 256
+"""The most prompts that the pretrained model is asked in a whole run."""
 
 AgentKey = tuple[int, int]
 """The index of a world, and that of an agent in it."""
 
 
 class ActorPlanner(OptionPlanner):
-    """Samples an option from the actor if it ``explores``, and else takes the likeliest."""
+    """Samples an option from the actor if ``explores`` is true, or takes the likeliest if not."""
 
     source = "actor"
 
@@ -63,7 +67,7 @@ class ActorPlanner(OptionPlanner):
         self._compute_probabilities(questions)
         choices = []
         for index, question in enumerate(questions):
-            scores = self._cache[question][: len(question.options)]
+            scores = self._cache[question][: len(question.options)]  # without the padding
             if self._explores:
                 # The Gumbel-max trick: after division by exponential noise, the best is a sample.
                 scores = scores / rngs[index].exponential(size=len(scores))
@@ -72,6 +76,7 @@ class ActorPlanner(OptionPlanner):
 
     @torch.no_grad()
     def _compute_probabilities(self, questions: Sequence[Question]) -> None:
+        """Cache the options' probabilities for each question that is not cached yet."""
         new = [question for question in dict.fromkeys(questions) if question not in self._cache]
         for start in range(0, len(new), _PROMPTS_PER_PASS):
             batch = new[start : start + _PROMPTS_PER_PASS]
@@ -118,13 +123,16 @@ class HashedActorLearner(PlannerLearner):
             counts.update(step.question for step in trajectory if len(step.question.options) > 1)
         for question, count in counts.items():
             earlier_weight = self._prompt_weights.get(question, 0)
+            # Later decisions weigh more, as they show which prompts the final policy will meet.
             self._prompt_weights[question] = earlier_weight + count * self.share_done**2
         self._ask_for_advice([question for question, _ in counts.most_common()])
 
-        self._ppo.update(trajectories, self._advice, 1 - self.share_done, self._labels)
+        share_left = 1 - self.share_done
+        self._ppo.update(trajectories, self._advice, share_left, self._labels)
         self._explorer.clear_cache()
 
-        # An agent's last transition has had no advantage yet, as that needs the next one's value.
+        # In an unfinished episode, an agent's last transition is kept for the next update. It has
+        # not been learnt from, as its advantage needs the value of the transition after it.
         self._trajectories = {
             agent: trajectory[-1:]
             for agent, trajectory in self._trajectories.items()
@@ -169,6 +177,7 @@ class HashedActorLearner(PlannerLearner):
             self._advice[Question(prompt, tuple(options))] = answer
 
     def _add_transition(self, decision: Decision) -> None:
+        """Append a decision that has ended to its agent's trajectory."""
         if decision.source != self.source:
             # The fallback chose. As a question with one option, it trains the critic alone.
             question = Question(decision.prompt, ("fallback",))
@@ -182,7 +191,8 @@ class HashedActorLearner(PlannerLearner):
         agent = decision.world, decision.agent
         numbers = numbers_in(decision.obs, self.setup.observation_size)
         discounts = self.settings.gamma ** np.arange(decision.steps)
-        # The columns of Decision.rewards are the agent's, its subgoal's, and its team's.
+        # Decision.rewards is [steps, 3]: the agent's task reward, its subgoal reward, and the
+        # team's mean task reward. The planner does not learn from the subgoal reward.
         column_weights = 1 - self.settings.team_share, 0, self.settings.team_share
         ends_episode = decision.terminated or decision.truncated
         transition = SubgoalTransition(
@@ -204,7 +214,8 @@ class HashedActorLearner(PlannerLearner):
         if self._model is None or not self.settings.advice:
             return
         room = min(_ADVICE_PER_UPDATE, _MAX_ADVICE - len(self._advice))
-        new = [question for question in commonest_first if question not in self._advice][:room]
+        unasked = [question for question in commonest_first if question not in self._advice]
+        new = unasked[:room]
         if not new:
             return
         prompts = [question.prompt for question in new]

@@ -44,6 +44,7 @@ class Distillation(NamedTuple):
     """The choices that a language model is to be taught, by a learner that stood in for it.
 
     Attributes:
+        model: The language model to teach.
         answers: The option to choose for each prompt.
         weights: How common each prompt is.
     """
@@ -66,6 +67,9 @@ class PlannerLearner(abc.ABC):
         share_done: The share of the run that has been done, from 0 to 1, for schedules.
         source: What ``info["subgoal_source"]`` and the learning curve call this planner.
         calls: How many prompts it has put to a language model, for the result.
+        cache_hits: How many prompts a cache has answered, for the result.
+        rejected: How many of a language model's replies it has rejected, for the result.
+        fingerprint: A text that identifies the planner in a stored run.
     """
 
     def __init__(self, setup: PlannerSetup) -> None:
@@ -113,7 +117,7 @@ class PlannerLearner(abc.ABC):
         """Return a planner that has what has been learnt so far, and does not explore.
 
         Args:
-            translator: That of the environment in which the planner will be evaluated.
+            translator: The translator of the environment in which the planner will be evaluated.
         """
         setup = dataclasses.replace(self.setup, translator=translator)
         planner = type(self)(setup, **self.settings.arguments)

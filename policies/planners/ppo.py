@@ -2,6 +2,12 @@
 
 Many decisions share a prompt, so the networks read each distinct prompt once, and the actor's loss
 is pooled over the decisions of each prompt.
+
+Two kinds of answer can guide the actor. *Advice* is a pretrained language model's answer to a
+prompt, and shapes the *exploration prior*, a distribution over options toward which the actor is
+pulled. *Labels* are the answers of a *teacher*, a scripted rule that the actor imitates.
+
+In shapes, ``n`` counts questions, ``k`` options, and ``f`` hashed features.
 """
 
 from collections import Counter
@@ -27,8 +33,10 @@ _KL_WEIGHT = 0.5
 _CRITIC_RATE = 3e-3
 _ACTOR_PASSES = 8
 _CRITIC_PASSES = 16
+"""The gradient steps in an update. The actor takes part in only the first ``_ACTOR_PASSES``."""
 _ADVANTAGE_SCALE_DECAY = 0.9
 _PROMPTS_FOR_STATISTICS = 256
+"""The most decisions in an update whose prompts enter the actor's running mean and variance."""
 _FEATURES: dict[str, Callable[[str, tuple[str, ...]], tuple[np.ndarray, np.ndarray]]] = {
     "words": word_features,
     "phrases": phrase_features,
@@ -106,6 +114,7 @@ class OptionActor(nn.Module):
     def forward(self, prompts: Tensor, options: Tensor) -> Tensor:
         """Return the options' log-probabilities, ``[n, k]``. Before training they are uniform."""
         embeddings = self.prompt(self.centre(prompts))
+        # Each prompt gives a weight to every feature that an option can have, [n, f].
         feature_weights = embeddings @ self.option.weight + self.bias.weight
         logits = torch.einsum("nkf,nf->nk", options, feature_weights)
         is_padding = options.sum(-1) == 0
@@ -129,7 +138,7 @@ class DecisionCritic(nn.Module):
             prompts: The features of the distinct prompts, ``[prompts, f]``.
             prompt_indices: ``[decisions]``, which of those prompts each decision had.
         """
-        scaled = self.scale(numbers).clamp(-5, 5)
+        scaled = self.scale(numbers).clamp(-5, 5)  # in standard deviations, to tame outliers
         embeddings = self.prompt(prompts)[prompt_indices]
         return self.value(torch.cat([scaled, embeddings], dim=1))[:, 0]
 
@@ -165,7 +174,8 @@ class PlannerPPO(nn.Module):
         self.actor = OptionActor(settings.features)
         self.critic = DecisionCritic(numbers)
         groups = [{"params": self.actor.parameters()}, {"params": self.critic.parameters()}]
-        self.optimizer = torch.optim.Adam(groups, _CRITIC_RATE, fused=True)
+        self.optimizer = torch.optim.Adam(groups, lr=_CRITIC_RATE, fused=True)
+        # Both scales are divisors, so they start just above 0.
         self.register_buffer("reward_scale", torch.tensor(1e-30))
         self.register_buffer("advantage_scale", torch.tensor(1e-8))
 
@@ -185,7 +195,8 @@ class PlannerPPO(nn.Module):
             trajectories: Each agent's decisions, oldest first.
             advice: The pretrained model's answers to some prompts.
             share_left: The share of the run that is still to come.
-            labels: A teacher's answers. Given any, the actor learns from these alone, as in DAgger.
+            labels: A teacher's answers. If there are any, the actor ignores the reward and
+                imitates them on the prompts that it has met, as in DAgger (Ross et al., 2011).
         """
         transitions: list[SubgoalTransition] = []
         is_last: list[bool] = []
@@ -195,7 +206,7 @@ class PlannerPPO(nn.Module):
         ends_episode = [transition.ends_episode for transition in transitions]
         has_advantage = torch.tensor(ends_episode, dtype=torch.bool)
         has_advantage |= ~torch.tensor(is_last, dtype=torch.bool)
-        if has_advantage.sum() < 2:
+        if has_advantage.sum() < 2:  # too few to normalise
             return
 
         questions = list(dict.fromkeys(transition.question for transition in transitions))
@@ -230,7 +241,9 @@ class PlannerPPO(nn.Module):
             prior_weight = self.settings.exploration * share_left
             targets = visits * (_KL_WEIGHT * old_log_probs.exp() + prior_weight * prior)
 
-        self.optimizer.param_groups[0]["lr"] = self.settings.actor_rate * (0.2 + 0.8 * share_left)
+        # The actor's rate falls linearly over the run, to a fifth of its first value.
+        actor_group = self.optimizer.param_groups[0]
+        actor_group["lr"] = self.settings.actor_rate * (0.2 + 0.8 * share_left)
         for passes_done in range(_CRITIC_PASSES):
             loss = (self.critic(numbers, prompts, prompt_indices) - returns).square().mean()
             if passes_done < _ACTOR_PASSES:
@@ -259,6 +272,7 @@ class PlannerPPO(nn.Module):
         return torch.tensor(advantages, dtype=torch.float32)
 
     def _normalise(self, advantages: Tensor) -> Tensor:
+        """Update ``advantage_scale``, and return the advantages centred, scaled and clipped."""
         # If the scale fell at once, a rollout without reward would amplify the critic's noise.
         self.advantage_scale.mul_(_ADVANTAGE_SCALE_DECAY)
         self.advantage_scale.clamp_(min=advantages.std(correction=0) + 1e-8)
@@ -275,10 +289,11 @@ def actor_loss(
 
     Args:
         log_probs: The policy's log-probabilities, ``[prompt, option]`` like all the arguments.
-        old_log_probs: Those of the policy that made the decisions.
+        old_log_probs: The log-probabilities under the policy that made the decisions.
         advantage_sums: The sum of the advantages of each option under each prompt.
         targets: The weighted sum of the target policies, times the prompt's number of decisions.
     """
+    # The ratio is capped at e, so that an option that was unlikely cannot dominate the loss.
     ratios = (log_probs - old_log_probs).clamp(max=1).exp()
     return -(advantage_sums * ratios + targets * log_probs).sum()
 
@@ -286,10 +301,12 @@ def actor_loss(
 def prior_policy(
     questions: Sequence[Question], advice: Mapping[Question, str], weight: float
 ) -> Tensor:
-    """Return the exploration prior, ``[prompt, option]``: uniform, but for the model's advice.
+    """Return the exploration prior, ``[prompt, option]``.
 
-    A model that always gives the same answer, or always the same position, knows nothing. So the
-    advice's ``weight`` is reduced by the share of the model's commonest habit.
+    The advised option of a prompt gets the probability ``weight``, and the rest is spread evenly
+    over all its options. A model that always gives the same answer, or always the same position,
+    knows nothing. So ``weight`` is first multiplied by 1 - h, where h is the share of the advice
+    that has the commonest answer or the commonest position, whichever is larger.
 
     >>> up, down = Question("Up?", ("a", "b")), Question("Down?", ("a", "b"))
     >>> prior_policy([up], {up: "a", down: "b"}, weight=0.5)
@@ -351,5 +368,6 @@ def gae(
             advantages[i] = rewards[i] - values[i]
         elif not ends_trajectory[i]:
             advantages[i] = rewards[i] + discounts[i] * next_return - values[i]
+        # With V + λA in place of the next value, the TD error above becomes GAE's recursion.
         next_return = values[i] + gae_lambda * advantages[i]
     return advantages

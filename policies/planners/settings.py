@@ -1,4 +1,9 @@
-"""The settings of ``tune_planner``, which are the table ``[tuning]`` of a config."""
+"""The settings of ``tune_planner``, which are the table ``[tuning]`` of a config.
+
+In the default method, a small network, the *actor*, learns by PPO in the language model's place.
+The *exploration prior* is a distribution over the options, toward which the actor is pulled so that
+it keeps trying them. At the end, *distillation* fine-tunes the model on the actor's choices.
+"""
 
 from dataclasses import dataclass, field
 from typing import Annotated, Any, Literal
@@ -14,7 +19,8 @@ class TuningSettings(Settings):
     """How a planner learns from the task's reward.
 
     Attributes:
-        gamma: The discount for each step of the environment, so a short subgoal gains nothing.
+        gamma: The discount for each step of the environment, and not for each decision. A subgoal
+            that lasts n steps discounts what follows it by γⁿ.
         gae_lambda: GAE's λ, for each decision.
         team_share: The weight of the team's mean reward, against the agent's individual reward.
         exploration: The weight of the cross-entropy with the exploration prior, at the start of
@@ -26,8 +32,8 @@ class TuningSettings(Settings):
         warm_start: The share of the run in which the actor copies the environment's ``rule``,
             before it learns from the reward.
         features: What the actor reads. ``"words"`` is a hashed bag of the prompt's words.
-            ``"phrases"`` is only where the prompt names each option's object, which suits
-            instructions about objects of two or more words.
+            ``"phrases"`` is the contexts in which the prompt names each option's object, which
+            suits instructions about objects of two or more words.
         epochs: The language model's passes over the prompts in distillation. The number of
             prompts counts as at least 128 and at most 512.
         learning_rate: The adapter's peak learning rate in distillation.
