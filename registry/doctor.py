@@ -1,5 +1,9 @@
 """Finds what is installed of everything that hierwrap can use, for ``hierwrap doctor``.
 
+An *extra* is a group of optional packages, as in ``pip install ".[llm]"``. A *finding* is the
+result of looking for one requirement. Its ``fix`` is the command that meets the requirement, and is
+empty if nothing is missing.
+
 What a benchmark needs comes from its registration, so a user's benchmark is checked like ours.
 """
 
@@ -34,7 +38,7 @@ def diagnose() -> dict[str, list[Finding]]:
 
 
 def check_extras() -> list[Finding]:
-    """Look for the general extras, and for those of the registered ids, each once."""
+    """Return one finding for each general extra, and for each extra that a registered id needs."""
     extras = list(_GENERAL_EXTRAS)
     for entry in ENVIRONMENTS.values():
         if entry.extra is not None and entry.extra not in extras:
@@ -43,15 +47,16 @@ def check_extras() -> list[Finding]:
 
 
 def check_benchmark(entry: Entry) -> list[Finding]:
-    """Run an id's ``doctor`` function, if it has one."""
+    """Return the findings of an id's ``doctor`` function, or none if it has no such function."""
     if entry.doctor is None:
         return []
     try:
-        return entry.load(entry.doctor)()
+        doctor = entry.load(entry.doctor)
+        return doctor()
     except ImportError:
         # The function lives in the benchmark's package, which may not import without the extra.
         extra = None if entry.extra is None else entry.extra.check()
-        if extra is None or not extra.fix:
+        if extra is None or not extra.fix:  # no extra is missing, so the error has another cause
             raise
         detail = f"cannot be looked for without the {extra.name} extra"
         return [Finding("Its other requirements", detail, extra.fix)]

@@ -1,4 +1,8 @@
-"""The record of one registered id, which calls its entry point and checks what that returns."""
+"""The record of one registered id, which calls its entry point and checks the result.
+
+An *entry point* is the function that makes the id's subgoal wrapper, or a ``"module:function"``
+string that names it. An *extra* is the group of optional packages that the id needs.
+"""
 
 import contextlib
 import inspect
@@ -29,7 +33,7 @@ _BASELINE_PLANNERS = ("none", "random")
 
 
 class Entry(NamedTuple):
-    """What ``hierwrap.register`` was given for an id. Its docstring describes the fields.
+    """What ``hierwrap.register`` was given for an id. That function describes the fields.
 
     An entry is a tuple, so that a Gymnasium spec that holds one can be written as JSON.
     """
@@ -70,7 +74,7 @@ class Entry(NamedTuple):
 
         A name that the entry point or the hierarchy declares gets its declared spelling. Any other
         goes through ``**kwargs`` to code whose signature is unknown, so it is tried as typed and
-        then in lower case. If every spelling is refused, the error is that of the typed one.
+        then in lower case. If every spelling is refused, the first spelling's error is raised.
         """
         declared = [
             *HierarchyOptions.__optional_keys__,
@@ -85,6 +89,7 @@ class Entry(NamedTuple):
         raise refusals[0]
 
     def _call(self, arguments: Arguments) -> Any:
+        """Call the entry point with one spelling of the arguments, and return its wrapper."""
         self._check_arguments(arguments)
         with self._naming_the_extra():
             env = self.function(**arguments)
@@ -99,15 +104,17 @@ class Entry(NamedTuple):
 
     @contextlib.contextmanager
     def _naming_the_extra(self) -> Iterator[None]:
-        """Turn a failed import of one of the extra's modules into the doctor's advice."""
+        """Turn a failed import of a module of the extra into an error with the install command."""
         try:
             yield
         except ModuleNotFoundError as error:
-            if self.extra is not None and str(error.name).partition(".")[0] in self.extra.modules:
+            package = str(error.name).partition(".")[0]
+            if self.extra is not None and package in self.extra.modules:
                 self.extra.check().require()
             raise
 
     def _check_arguments(self, arguments: Arguments) -> None:
+        """Refuse arguments that do not fit the entry point's signature, before it is called."""
         signature = inspect.signature(self.function)
         kinds = [parameter.kind for parameter in signature.parameters.values()]
         try:
@@ -117,15 +124,20 @@ class Entry(NamedTuple):
         except RenderModeError:
             raise
         except InputError as error:
-            if "subgoal_weight" in signature.parameters:  # it lists all of a wrapper's arguments
+            # An entry point with this parameter is taken to list all of a wrapper's arguments, so
+            # the advice to pass more of them on would not help.
+            if "subgoal_weight" in signature.parameters:
                 raise
             problem = f"takes {signature}. {error} Or let it pass on **arguments."
             raise self._error(problem) from None
-        except TypeError as error:
+        except TypeError as error:  # such as "missing a required argument: 'size'"
             raise self._error(f"is {error}. Give that a default.") from None
 
     def _hierarchy_of(self, env: object) -> Hierarchy:
-        """Return the hierarchy of what the entry point made, if that is of the registered kind."""
+        """Return the hierarchy of the environment that the entry point made.
+
+        Refuse anything that is no subgoal wrapper, or that contradicts the entry's ``team``.
+        """
         hierarchy = None
         if isinstance(env, gym.Env) and env.has_wrapper_attr("hierarchy"):
             hierarchy = env.get_wrapper_attr("hierarchy")
@@ -157,8 +169,8 @@ def _spell_as_declared(arguments: Arguments, declared: Collection[str]) -> Argum
 def _spellings(arguments: Arguments, declared: Collection[str]) -> Iterator[Arguments]:
     """Yield the arguments as typed, and then with undeclared names in lower case.
 
-    A table such as ``scenario_arguments`` holds names too. Only one table changes at a time,
-    because the keys of another may be data.
+    An argument that is a dict, such as ``scenario_arguments``, may hold names too. Only one such
+    table changes at a time, because the keys of another may be data.
 
     >>> list(_spellings({"N": 5, "Max_Cycles": 3}, declared=[]))
     [{'N': 5, 'Max_Cycles': 3}, {'N': 5, 'max_cycles': 3}, {'n': 5, 'max_cycles': 3}]
@@ -172,7 +184,11 @@ def _spellings(arguments: Arguments, declared: Collection[str]) -> Iterator[Argu
 
 
 def _in_lower_case(table: Arguments, keep: Collection[str] = ()) -> Iterator[Arguments]:
-    """Yield a table with its words in lower case, and then with letters such as ``N`` too."""
+    """Yield up to two copies of a table, with more and more of its keys in lower case.
+
+    The first copy spares keys of one letter, such as ``N``, and the second does not. A copy that
+    changes nothing new is left out. The keys in ``keep`` never change.
+    """
     capitalised = [key for key in table if key != key.lower() and key not in keep]
     words = [key for key in capitalised if len(key) > 1]
     if words:

@@ -1,4 +1,8 @@
-"""Registers environment ids, and opens an id through Gymnasium, PettingZoo or a batched API."""
+"""Registers environment ids, and opens an id through Gymnasium, PettingZoo or a batched API.
+
+A *spec* here is Gymnasium's ``EnvSpec``, and not a planner's. It carries the id's `Entry`, so a
+process that has only the spec can still make the environment.
+"""
 
 import inspect
 from collections.abc import Callable, Sequence
@@ -117,8 +121,10 @@ def gym_env(env_id: str, registered_as: Entry | None = None, **arguments: Any) -
     if entry.team:
         return JointTeam(batched_env(env_id, **arguments))
     env = entry.create(**arguments)
-    # An id is one environment, however many wrappers it is made of.
-    env.get_wrapper_attr("show_as_unwrapped")(env)
+    # An id is one environment, however many wrappers it is made of. So env.unwrapped is given the
+    # spaces, steps and rewards of the outermost wrapper.
+    show_as_unwrapped = env.get_wrapper_attr("show_as_unwrapped")
+    show_as_unwrapped(env)
     return env
 
 
@@ -157,7 +163,8 @@ def vector_env(
         can_pause_worlds = "worlds" in inspect.signature(batch.env.step).parameters
         if can_pause_worlds or mode != AutoresetMode.NEXT_STEP:
             return TeamVectorEnv(batch, max_episode_steps=limit, autoreset_mode=mode)
-        # A world that resets sits out that step, which these worlds cannot do within a batch.
+        # Under NEXT_STEP, a world that resets takes no action in that step. This batch can only
+        # step all its worlds, so each world becomes a separate environment.
         batch.close()
         envs = [gym_env(env_id, **arguments) for _ in range(num_envs)]
     else:
@@ -257,7 +264,10 @@ def planner_env(
 
 
 def simulated_task(env: BatchedSubgoalWrapper, subgoal_names: Sequence[str]) -> PlannerBatch:
-    """Return a planner's environment for a spatial task, with a simulated executor."""
+    """Return a planner's environment for a spatial task, which needs no executor.
+
+    One agent jumps straight to each subgoal, on the layouts of ``env``.
+    """
     return SimulatedTask(env, subgoal_names)
 
 
@@ -276,7 +286,11 @@ def _register_from_spec(env_id: str, fields: Sequence[Any]) -> None:
 def _make_worlds(
     entry: Entry, worlds: int, workers: int, arguments: dict[str, Any]
 ) -> tuple[list[Any], WorkerPool | None]:
-    """Return a wrapper for each world, or else one wrapper and the worlds in worker processes."""
+    """Return the subgoal wrappers for a batch, and the pool of worker processes if there is one.
+
+    Without workers, there is a wrapper for each world. With workers, there is a single wrapper,
+    whose hierarchy plans for all worlds, and the pool holds each world's flat environment.
+    """
     check_count("num_envs", worlds, most=MAX_WORLDS)
     check_count("env_workers", workers, least=0, most=_MAX_WORKERS)
     first = entry.create(**arguments)

@@ -1,4 +1,4 @@
-"""The ways for a planner to learn, which ``tuning.method`` can name."""
+"""The ways for a planner to learn from the task's reward, which ``tuning.method`` can name."""
 
 import hashlib
 from collections.abc import Callable
@@ -90,6 +90,7 @@ def load_tuned_planner(translator: Translator | None, folder: str) -> "PlannerLe
     planner = make_planner_learner(PlannerSetup(translator, settings, stored["observation_size"]))
     planner.load_state_dict(under_prefix("state", stored))
     planner.explore = False
+    # The digest tells apart the planners that one method has learnt.
     digest = hashlib.sha256(path.read_bytes()).hexdigest()[:16]
     planner.fingerprint = f"{settings.method}+{digest}"
     return planner

@@ -1,4 +1,9 @@
-"""The planner specs. ``rule`` and ``none`` need no entry: every environment has its own."""
+"""The planner specs, by the text before their colon.
+
+Each `Spec` gives the spec's form, the ``"module:function"`` that builds the planner, and a line for
+``hierwrap list``. Two specs need no entry: ``rule`` stands for the environment's scripted planner,
+and ``none`` for no planner.
+"""
 
 from hierwrap.core.abilities import implements
 from hierwrap.core.functions import check_function
@@ -64,4 +69,5 @@ def register_planner(name: str, planner: LLM | Planner, *, summary: str = "") ->
     is_llm = not implements(planner, Planner)
     if is_llm:
         check_function("planner", planner)
-    SPECS[name.lower()] = Spec(name, lambda _: planner, summary, is_llm)
+    # An entry point is given the spec's argument or a translator. A finished planner needs neither.
+    SPECS[name.lower()] = Spec(name, entry_point=lambda _: planner, summary=summary, is_llm=is_llm)

@@ -24,7 +24,11 @@ def shipped_run(preset: str) -> Path | None:
 
 
 def find_run(name: str) -> Path:
-    """Return the folder at the path ``name`` if it exists, or else that preset's shipped run."""
+    """Return the run folder that a path or a preset's name stands for.
+
+    An existing path comes before a preset's shipped run. If there is neither, the result is the
+    path, which does not exist.
+    """
     folder = Path(name).expanduser()
     if folder.exists():
         return folder

@@ -1,4 +1,8 @@
-"""The environment ids that the text pipeline can train on."""
+"""The environment ids on which a language model can be trained as the executor.
+
+Such an id has a *text task* (`TextTask`), which provides its splits, evaluation protocols, prompts
+and demonstrations. A *variation* is one instance of the environment's problem.
+"""
 
 from collections.abc import Callable
 from functools import partial
@@ -34,9 +38,10 @@ def register_text(
         summary: One line for ``hierwrap list``.
         success: ``(obs, info) -> bool``, asked after each step. The default reads ``is_success``,
             ``success`` or ``won`` in the info. Without those, full points are a success.
-        max_score: The ``info["score"]``, or else the return, of a perfect episode. The default is
-            ``info["max_score"]``. Without that, a score is taken to run to 100 and a return to 1.
-            If an episode shows otherwise, the result leaves out the figures that depend on it.
+        max_score: The points of a perfect episode. Points are ``info["score"]``, or the return if
+            the info has no score. The default is ``info["max_score"]``. If that key is missing, a
+            score is taken to run to 100 and a return to 1. If an episode contradicts this guess,
+            the result leaves out the figures that depend on the maximum.
     """
     if not callable(make_env) or not (expert is None or callable(expert)):
         raise InputError("Give register_text a function that makes the environment, and an expert.")
