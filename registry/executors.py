@@ -1,5 +1,6 @@
 """The executors that a config's ``executor`` can name."""
 
+import copy
 import dataclasses
 import functools
 from collections.abc import Callable, Mapping
@@ -62,10 +63,11 @@ class ExecutorEntry:
         if not self.defaults:
             return base
         declared_types = {known.name: known.type for known in dataclasses.fields(base)}
-        fields = [
-            (name, declared_types.get(name, type(default)), default)
-            for name, default in self.defaults.items()
-        ]
+        fields = []
+        for name, default in self.defaults.items():
+            # A dataclass takes a dict only from a factory.
+            with_default = field(default_factory=functools.partial(copy.deepcopy, default))
+            fields.append((name, declared_types.get(name, type(default)), with_default))
         return dataclasses.make_dataclass("Settings", fields, bases=(base,), frozen=True)
 
 
@@ -165,7 +167,7 @@ def register_executor(
     check_choice("kind of actions", actions, ["discrete", "continuous", "either"])
     defaults = {}
     for key, value in (settings or {}).items():
-        # A dataclass refuses a list as a default.
+        # Settings hold a config's lists as tuples.
         defaults[key.lower()] = tuple(value) if isinstance(value, list) else value
     EXECUTORS[name.lower()] = _network(
         summary,

@@ -142,7 +142,9 @@ class FunctionChannel:
             if choices:
                 return first_subgoal(self._translator.read(choices[0], situation))
         if self._rule is not None:
-            return first_subgoal(self._rule.plan(situations[:1])[0])
+            plan = self._rule.plan(situations[:1])[0]
+            is_empty_queue = isinstance(plan, list) and not plan
+            return None if is_empty_queue else first_subgoal(plan)
         return ""
 
 

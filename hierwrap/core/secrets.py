@@ -88,7 +88,7 @@ def redact_table(value: Any, name: str = "") -> Any:
     """
     if isinstance(value, Mapping):
         return {key: redact_table(item, f"{name}.{key}") for key, item in value.items()}
-    if isinstance(value, list):
+    if isinstance(value, list | tuple):
         return [redact_table(item, name) for item in value]
     if isinstance(value, bool) or not isinstance(value, str | int):
         return value

@@ -6,8 +6,8 @@ and files that the config names. Format 1 is the older layout of a run folder.
 
 import contextlib
 import dataclasses
-import glob
 import itertools
+import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -60,7 +60,8 @@ def unused_folder(parent: Path, name: str) -> Path:
 
 def latest_folder(parent: Path, name: str) -> Path:
     """Return the most recently changed of the folders that ``unused_folder`` gave for a name."""
-    earlier = [*parent.glob(glob.escape(name)), *parent.glob(f"{glob.escape(name)}-[0-9]*")]
+    numbered_name = re.compile(rf"{re.escape(name)}(-\d+)?")  # such as "maze" or "maze-2"
+    earlier = [path for path in parent.glob("*") if numbered_name.fullmatch(path.name)]
     return max(earlier, key=lambda path: path.stat().st_mtime, default=parent / name)
 
 

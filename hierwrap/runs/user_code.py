@@ -9,6 +9,7 @@ import dis
 import enum
 import functools
 import hashlib
+import importlib.util
 import inspect
 import site
 import sys
@@ -188,7 +189,26 @@ class _CodeReader:
                     package = function.__globals__.get("__package__")
                     # The import may be absolute, or relative to the function's package.
                     for name in (instruction.argval, f"{package}.{instruction.argval}"):
-                        self._read_module(sys.modules.get(name), attributes)
+                        self._read_module(self._import_if_users(name), attributes)
+
+    def _import_if_users(self, name: str) -> ModuleType | None:
+        """Return a module, importing it if it is the user's.
+
+        A function may import a module in its body. Its digest must be the same whether or not it
+        has run yet.
+        """
+        if name in sys.modules:
+            return sys.modules[name]
+        package = name.partition(".")[0]
+        try:
+            spec = importlib.util.find_spec(package)
+            if spec is None or not spec.has_location:
+                return None
+            if package in self._packages or not _is_library_file(str(spec.origin)):
+                return importlib.import_module(name)
+        except (ImportError, ValueError):
+            pass  # the function would fail in the same way, or handles that itself
+        return None
 
     def _add_arguments(self, arguments: Mapping[Any, object], of: str = "") -> None:
         """Read a partial's arguments. If ``of`` names a function, they are its defaults instead."""

@@ -126,6 +126,7 @@ class StackedWorlds(EnvWorlds):
             with contextlib.suppress(AttributeError, AssertionError, TypeError):
                 first.call("state")  # PettingZoo's default refuses here, which spares the reset
             first.reset(seed=None, options=None)
+            first.forget_learnt_state()  # that reset had no seed
             return gym.spaces.Box(-np.inf, np.inf, np.shape(first.call("state")), np.float32)
         except (NotImplementedError, TypeError):
             return None

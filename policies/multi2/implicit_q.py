@@ -271,6 +271,8 @@ class ImplicitQLearning(AdapterStage):
         transitions = list(self._make_transitions())
         first_actor = None if self._start is None else find_adapter(self._start)
         first_critic = first_actor
+        if self._online is not None and first_actor is None:
+            raise InputError("An online round goes on from an earlier stage. Give it start=.")
         if self._online is not None and first_actor is not None:
             first_critic = find_adapter(first_actor.folder / _CRITIC_FOLDER)
         backbone = settings.backbone(self._model)

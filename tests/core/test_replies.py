@@ -11,6 +11,7 @@ import hierwrap
 from hierwrap.core.errors import PlannerError
 from hierwrap.core.parts import Rejection
 from hierwrap.core.replies import read_option, read_sentences, split_by_agent
+from hierwrap.core.replies.answers import find_json
 from hierwrap.envs.spatial.survey import DIRECTIONS
 from tests.fakes import RIGHT, STAY, WRAPPER_KINDS, Script, corridor
 
@@ -164,3 +165,8 @@ def test_a_point_is_read_only_where_it_is_chosen(point):
     env = passage(llm, subgoals="positions")
     env.reset(seed=0)
     assert [env.hierarchy.report()[key] for key in ("rejected", "fallbacks")] == [2, 0]
+
+
+def test_a_key_that_comes_twice_is_rejected_wherever_the_json_starts():
+    with pytest.raises(hierwrap.Rejection, match="twice"):
+        find_json('Here you go: {"subgoal": "a", "subgoal": "b"}')

@@ -1,3 +1,4 @@
+import os
 import tomllib
 
 import pytest
@@ -5,9 +6,12 @@ import tomli_w
 from hypothesis import given
 from hypothesis import strategies as st
 
+import hierwrap
 from hierwrap.core.errors import InputError
+from hierwrap.registry.executors import EXECUTORS
 from hierwrap.registry.shipped import presets
 from hierwrap.runs.config import read_config
+from hierwrap.runs.folder import latest_folder
 from hierwrap.runs.studies import expand, read_seeds
 from hierwrap.runs.tables import read_assignment
 
@@ -121,3 +125,16 @@ def test_bad_seeds_are_refused(text):
 def test_a_sweeps_values_cannot_leave_the_studys_folder():
     (name,) = expand(read_config("navigation"), [0], ["planner=../../x"])
     assert name == "planner=..%2F..%2Fx/seed=0"
+
+
+def test_a_registered_executors_setting_may_be_a_table():
+    build = "hierwrap.policies.executors.dqn_sac:dqn"
+    hierwrap.register_executor("2-tables", build, settings={"sizes": {"actor": 8}})
+    assert EXECUTORS.pop("2-tables").settings_type().sizes == {"actor": 8}
+
+
+def test_a_resume_without_a_folder_takes_only_that_presets_runs(tmp_path):
+    for name in ("maze", "maze-2", "maze-3m"):
+        (tmp_path / name).mkdir()
+        os.utime(tmp_path / name, (len(name), len(name)))
+    assert latest_folder(tmp_path, "maze") == tmp_path / "maze-2"

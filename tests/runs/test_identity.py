@@ -272,3 +272,22 @@ def test_a_files_own_imports_are_its_neighbours(capsys):
 def test_import_never_takes_a_library_for_the_users_file(source):
     write_module("csv.py", "own csv")
     assert main(["list", "--import", source]) == 2
+
+
+def test_a_helper_that_is_imported_in_a_functions_body_counts_before_it_has_run(
+    tmp_path, monkeypatch
+):
+    monkeypatch.syspath_prepend(tmp_path)
+
+    def describe(obs, info):
+        import lazy_helper
+
+        return lazy_helper.TEXT
+
+    def digest_with(text):
+        (tmp_path / "lazy_helper.py").write_text(f"TEXT = {text!r}")
+        digest = code_digests({"describe": describe})
+        sys.modules.pop("lazy_helper", None)
+        return digest
+
+    assert digest_with("left") != digest_with("straight on")

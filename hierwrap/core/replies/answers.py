@@ -134,6 +134,8 @@ def find_json(text: str) -> FoundJson | None:
     decoder = json.JSONDecoder(object_pairs_hook=_without_repeated_keys)
     try:
         value, end = decoder.raw_decode(double_quoted, opening.start())
+    except Rejection:  # a key came twice
+        raise
     except (ValueError, RecursionError):
         if text.lstrip().startswith('{"'):
             raise Rejection("Its JSON was malformed, or cut off.") from None

@@ -27,6 +27,8 @@ from hierwrap.envs.vmas.worlds import VmasWorlds
 from hierwrap.wrappers.batched import BatchedSubgoalWrapper
 
 _MAX_AGENTS = 64
+_NAVIGATION_AGENTS = 4
+_PASSAGE_AGENTS = 5
 # The stock scenarios whose task is what the prompts describe: each agent goes to a landmark.
 _GOAL_SCENARIOS = ("navigation", "passage", "give_way", "multi_give_way", "dropout", "simple")
 _USER_FUNCTIONS = ("describe", "options", "progress", "reached")
@@ -40,7 +42,7 @@ def navigation(  # type: ignore[misc]
     device: str = "cpu",
     planner: PlannerLike = "lora:navigation-v1",
     *,
-    n_agents: int = 4,
+    n_agents: int = _NAVIGATION_AGENTS,
     max_steps: int = 100,
     continuous: bool = False,
     scenario: str | None = None,
@@ -86,6 +88,8 @@ def navigation(  # type: ignore[misc]
         worlds = VmasWorlds(chosen, num_envs, device, continuous, render_mode, arguments, goal)
         return _wrap(worlds, planner, prompt, subgoals, channel, GreedyRule, options)
 
+    if n_agents != _NAVIGATION_AGENTS:
+        raise _not_for_a_scenario("n_agents")
     arguments = scenario_arguments or {}
     worlds = VmasWorlds(scenario, num_envs, device, continuous, render_mode, arguments, goal)
     has_user_functions = any(options.get(name) for name in _USER_FUNCTIONS)
@@ -111,7 +115,7 @@ def passage(  # type: ignore[misc]
     device: str = "cpu",
     planner: PlannerLike = "lora:passage-v1",
     *,
-    n_agents: int = 5,
+    n_agents: int = _PASSAGE_AGENTS,
     max_steps: int = 200,
     continuous: bool = False,
     observe_gap: bool = True,
@@ -138,6 +142,10 @@ def passage(  # type: ignore[misc]
     check_count("n_agents", n_agents, most=_MAX_AGENTS)
     options: dict[str, Any] = {"max_steps": max_steps, **parts}
     if scenario:
+        if n_agents != _PASSAGE_AGENTS:
+            raise _not_for_a_scenario("n_agents")
+        if not observe_gap:
+            raise _not_for_a_scenario("observe_gap")
         return navigation(
             num_envs,
             device,
@@ -192,6 +200,12 @@ def _wrap(
     parts["channel"] = channel
     parts.update(options)
     return BatchedSubgoalWrapper(worlds, planner, **parts)
+
+
+def _not_for_a_scenario(name: str) -> InputError:
+    return InputError(
+        f"{name} has no effect with scenario=. Put the scenario's arguments in scenario_arguments."
+    )
 
 
 def _plain_scene(scene: Scene) -> Scene:

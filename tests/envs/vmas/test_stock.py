@@ -132,3 +132,9 @@ def test_a_devices_generator_is_seeded_for_each_world_and_then_restored(monkeypa
     assert draws[1] == draws[2]
     assert draws[0] != draws[1]
     assert draws[2] != draws[3]
+
+
+@pytest.mark.parametrize("env_id", ["HierNavigation-v0", "HierPassage-v0"])
+def test_a_team_size_that_a_scenario_would_ignore_is_refused(env_id):
+    with pytest.raises(hierwrap.HierwrapError, match="scenario_arguments"):
+        hierwrap.batched_env(env_id, scenario="navigation", n_agents=8, planner="none")
