@@ -35,7 +35,16 @@ LINE_LENGTH = 88
 SHARED_HEADING = "Arguments of every wrapper"
 SHARED_LINK = "[the arguments of every wrapper](wrappers.md#arguments-of-every-wrapper)"
 
+# These entry points leave some of their arguments to the docstrings of others.
+DESCRIBED_BY = {
+    "passage": ["hierwrap.envs.vmas:navigation"],
+    "smac": ["hierwrap.envs.starcraft:terrain"],
+    "mosmac": ["hierwrap.envs.starcraft:terrain", "hierwrap.envs.starcraft:smac"],
+}
 USUAL_MEANINGS = {
+    "env": "The environment, without subgoals.",
+    "parts": "The other arguments of the subgoal wrapper.",
+    "prompt": "The name of the view, which decides what the models read.",
     "device": "The torch device.",
     "env_id": "A registered id.",
     "gamma": "The discount factor.",
@@ -482,7 +491,10 @@ def documented_properties(target: object) -> dict[str, str]:
 
 
 def arguments_table(target: object, parameters: list[inspect.Parameter]) -> str:
-    texts = USUAL_MEANINGS | inherited_texts(target)
+    texts = dict(USUAL_MEANINGS)
+    for sibling in DESCRIBED_BY.get(getattr(target, "__name__", ""), ()):
+        texts.update(inherited_texts(pkgutil.resolve_name(sibling)))
+    texts.update(inherited_texts(target))
     rows = []
     for parameter in parameters:
         default = ""

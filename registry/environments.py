@@ -105,7 +105,10 @@ def find(env_id: str) -> Entry:
 def unknown_id(env_id: str) -> InputError:
     """Return the error for an id that is not registered."""
     error = unknown("environment id", env_id, ENVIRONMENTS)
-    return InputError(f"{error} If it is yours, import its module first, or add --import MODULE.")
+    return InputError(
+        f"{error} If it is yours, call hierwrap.register({quote(env_id)}, YOUR_FUNCTION) first, or "
+        "add --import MODULE for a module that does so."
+    )
 
 
 def gym_env(env_id: str, registered_as: Entry | None = None, **arguments: Any) -> gym.Env:

@@ -92,6 +92,8 @@ class NetworkExecutor:
     Attributes:
         statistics: What the environment's wrappers learnt in training, such as running means.
             If there are any, the executor refuses to act until they have been restored.
+        needs_mask_in_info: Whether the environment gives its action mask outside the observation.
+            If so, the executor refuses to act without it, as it would take forbidden actions.
 
     >>> import hierwrap
     >>> obs, info = hierwrap.batched_env("HierNavigation-v0", 3, planner="rule").reset(seed=0)
@@ -109,6 +111,7 @@ class NetworkExecutor:
     ) -> None:
         self.network = network
         self.statistics: Statistics | None = None
+        self.needs_mask_in_info = False
         self.observation_space, self.action_space = features.groups.spaces()
         self._features = features
         self._actions = actions
@@ -133,6 +136,9 @@ class NetworkExecutor:
         if self.statistics is not None:
             self.statistics.check_restored()
         info = info or {}
+        if self.needs_mask_in_info:
+            _check_has_mask(info)
+            info = {key: value for key, value in info.items() if value is not None}
         if self._is_dict_by_agent(obs):
             return self._act_by_agent(obs, info)
         if self._is_single_agent(obs):
@@ -228,3 +234,14 @@ class NetworkExecutor:
             return False
         space, leaf = trees.leaves(self.observation_space["subgoal"], obs["subgoal"])[0]
         return np.ndim(leaf) == len(space.shape or ())
+
+
+def _check_has_mask(info: Info) -> None:
+    """Refuse an info, or a dict of infos by agent, in which there is no action mask."""
+    agents_infos = [value for value in info.values() if isinstance(value, dict)]
+    if not any(MASK in each for each in [info, *agents_infos]):
+        raise InputError(
+            "This executor trained with an action mask, so call it as executor(obs, info). If the "
+            f"info has no {MASK!r}, pass {{{MASK!r}: env.action_masks()}} in its place, or "
+            f"{{{MASK!r}: None}} to allow every action."
+        )

@@ -3,6 +3,7 @@
 import json
 
 import gymnasium as gym
+import numpy as np
 import pytest
 import torch
 
@@ -154,3 +155,28 @@ def test_a_text_setting_that_the_executor_never_reads_is_refused(register):  # n
     register(max_score=3)
     with pytest.raises(hierwrap.HierwrapError, match="cannot take effect"):
         hierwrap.train(QUEST, executor="multi2-sft", rl_tokens=500)
+
+
+class OnlyRight(gym.Wrapper):
+    """Says in its info that only the last action is allowed."""
+
+    def reset(self, **arguments):
+        obs, info = super().reset(**arguments)
+        return obs, {**info, "action_mask": np.int8([0, 0, 1])}
+
+    def step(self, action):
+        *outcome, info = super().step(action)
+        return *outcome, {**info, "action_mask": np.int8([0, 0, 1])}
+
+
+def test_a_loaded_executor_does_not_act_without_the_mask_that_it_trained_with():
+    def masked(planner="first"):
+        flat = OnlyRight(Corridor())
+        return hierwrap.SubgoalWrapper(flat, planner, max_steps=5, **PARTS, **CHANNEL)
+
+    run = hierwrap.train(masked, **TINY)
+    obs, info = masked().reset(seed=0)
+    assert run.executor(obs, info) == 2
+    assert run.executor(obs, {"action_mask": None}) in range(3)
+    with pytest.raises(hierwrap.HierwrapError, match=r"executor\(obs, info\)"):
+        run.executor(obs)

@@ -66,6 +66,7 @@ def make(
             numbers), ``"sentence[:MODEL]"`` (all-MiniLM-L6-v2, with the extra ``llm``), or a
             function from strings to an array within ±1, with an attribute ``size``.
         actions: ``"text"``, or ``"discrete"`` for a masked list of ``max_actions`` candidates.
+        max_actions: The length of that list.
         timeout: The seconds to wait for one answer from the JVM.
         **parts: The other arguments of ``SubgoalWrapper``.
     """

@@ -36,8 +36,9 @@ def make_env(config: Config, worlds: int, **changes: Any) -> BatchedSubgoalWrapp
     """Return a batch of the config's environment, with ``changes`` to its arguments."""
     for key in config.env:
         if key.lower() in _KEYS_OF_THE_RUN:
+            run_key = "worlds" if key.lower() == "num_envs" else key.lower()
             raise InputError(
-                f"{key.lower()} cannot be set in [env]. Set it for the run; num_envs is worlds."
+                f"{key} cannot be an argument of the environment. Set the run's {run_key} instead."
             )
     arguments = config.env_arguments | changes
     env = batched_env(

@@ -15,7 +15,7 @@ from hierwrap.policies.executors.executor import NetworkExecutor
 from hierwrap.policies.training import Stage, seeded
 from hierwrap.runs.config import PLANNER, Config
 from hierwrap.runs.numeric.evaluation import evaluate_on_test
-from hierwrap.runs.numeric.executors import make_env, make_learner, read_executor, stored_statistics
+from hierwrap.runs.numeric.executors import make_env, make_learner, read_learner, stored_statistics
 from hierwrap.runs.numeric.stages import ExecutorRL, JointRL, planner_learner_for, stored_notes
 from hierwrap.runs.planners.distillation import distillation_stages
 from hierwrap.runs.progress import Progress
@@ -84,7 +84,9 @@ def load_executor(config: Config, run: Path | None) -> tuple[NetworkExecutor, St
     # Only the spaces are needed here, and a planner that the config names may be out of reach.
     changes = {"planner": "none"} if config.planner else {}
     with closing(make_env(config, worlds=1, **changes)) as env:
-        executor, _ = read_executor(config, run, env)
+        learner, _ = read_learner(config, run, env)
+        executor = learner.executor(env)
+        executor.needs_mask_in_info = learner.has_mask_in_info()
     executor.statistics = stored_statistics(run)
     return executor, executor.statistics
 

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import gymnasium as gym
+import numpy as np
 import torch
 from torch import nn
 
@@ -25,6 +26,7 @@ from hierwrap.policies.training import Metrics, State, seeded
 from hierwrap.wrappers.action_codecs import ActionCodec, UnchangedActions, action_codec
 from hierwrap.wrappers.batched import BatchedSubgoalWrapper
 from hierwrap.wrappers.features import Features
+from hierwrap.wrappers.observations import MASK
 
 OnStep = Callable[[int], float]
 """Takes the steps that each world has made in this epoch, and returns the share of the run done."""
@@ -152,6 +154,15 @@ class ExecutorLearner(abc.ABC):
         sampler = None if self.deterministic else self._sampler()
         features, actions = self._encoders(env)
         return self.executor_type(self.network, features, actions, env.agents, sampler)
+
+    def has_mask_in_info(self) -> bool:
+        """Return whether the environment gives an action mask in its info alone. This resets it."""
+        is_in_observation = MASK in self.env.observation_space.spaces
+        if self.has_continuous_actions or is_in_observation:
+            return False
+        # Resetting the worlds below the subgoal wrapper asks no planner.
+        _, info = self.env.env.reset(np.ones(self.env.num_envs, bool), self.setup.seed)
+        return MASK in info
 
     def describe(self) -> dict[str, str]:
         """Return what stored weights must have in common with a run that uses them."""

@@ -1,7 +1,6 @@
 """The learner of ``sb3-ppo``: Stable-Baselines3's PPO, or sb3-contrib's MaskablePPO, unmodified."""
 
 import gymnasium as gym
-import numpy as np
 import torch
 from sb3_contrib import MaskablePPO
 from stable_baselines3 import PPO
@@ -124,9 +123,7 @@ class SB3Learner(ExecutorLearner):
         """Return whether some actions can be unavailable."""
         if self.has_continuous_actions:
             return False
-        # Resetting the worlds below the subgoal wrapper asks no planner.
-        all_worlds = np.ones(self.env.num_envs, bool)
-        _, info = self.env.env.reset(all_worlds, self.setup.seed)
         # Agents with fewer actions than their teammates have the surplus ones masked.
         has_unlike_agents = len(self.env.groups) > 1
-        return MASK in info or MASK in self.env.observation_space.keys() or has_unlike_agents  # noqa: SIM118
+        is_in_observation = MASK in self.env.observation_space.spaces
+        return self.has_mask_in_info() or is_in_observation or has_unlike_agents
