@@ -48,7 +48,8 @@ class Hierarchy:
         locate: Gives each new subgoal a numeric form, which goes to ``subgoals.targets``.
         extend_scene: Adds to each Scene before any part sees it.
         wrap_planner: Is applied to every planner that chooses here: ``planner``, whatever replaces
-            it, the fallback, and a planner given to ``plan_with``. Team assignment uses it.
+            it, the fallback, and a planner given to ``plan_with``. For example, it can make
+            teammates choose one after another, and refuse forbidden combinations of subgoals.
         subgoal_weight: The factor on the subgoal reward.
         fallback: What to do without an answer: ``"keep"``, ``"none"``, ``"raise"`` or a Planner.
         spec: The planner's name in reports.
@@ -251,8 +252,9 @@ class Hierarchy:
         """
         subgoals = self.subgoals
         situations = self.situations(scene, due)
-        # Identities tell whether a new subgoal repeats the old one. With ``locate``, texts serve,
-        # as they hide a point's rounding errors, and a real move shows in the targets instead.
+        # Identities tell whether a new subgoal repeats the old one. ``values`` has keys that are
+        # equal exactly if the subgoals are. With ``locate``, texts serve, as they hide a point's
+        # rounding errors, and a real move shows in the targets instead.
         identities = subgoals.values if self.locate is None else subgoals.texts
         old_identities = identities[due]
 
@@ -262,7 +264,7 @@ class Hierarchy:
         unserved = self._serve_from_queues(situations, due)
         for turn in self._turns(planner, unserved):
             self._decide(planner, turn)
-        subgoals.restore()
+        subgoals.restore()  # planning may have written over a mutable subgoal, such as an array
 
         repeated = identities[due] == old_identities  # [situation]
         holds, moved = self._on_subgoals_assigned(situations)
@@ -310,7 +312,8 @@ class Hierarchy:
             return reached
         self._repeated_and_satisfied &= reached | ~scene.present
         if isinstance(self.reward, FunctionReward) and self.reward.meaning is not None:
-            # An event, such as collecting wood, can happen again without a step in between.
+            # With ``meaning``, one subgoal can earn several bonuses, such as one for each piece of
+            # wood. It may hold all the while, but each new bonus counts as reaching it again.
             self._repeated_and_satisfied &= ~self.reward.newly_achieved
         return reached & ~self._repeated_and_satisfied
 
@@ -338,7 +341,10 @@ class Hierarchy:
         return planner if self.wrap_planner is None else self.wrap_planner(planner)
 
     def _turns(self, planner: Planner, situations: Situations) -> list[Situations]:
-        """Return the batches in which a planner is asked about some situations."""
+        """Return the batches in which a planner is asked about some situations.
+
+        There is one batch, unless teammates take turns, so that each sees what the others chose.
+        """
         if not situations:
             return []
         wrapped = self._wrapped(planner)

@@ -21,7 +21,9 @@ def defer_interrupts() -> Iterator[list[int]]:
     if threading.current_thread() is threading.main_thread():  # no other may set handlers
         for number in _SIGNALS:
             handler = signal.getsignal(number)
-            # A worker ignores Ctrl-C, and must not count its parent's SIGTERM as a second signal.
+            # An ignored signal stays ignored. A worker process ignores Ctrl-C, and waits for its
+            # parent's SIGTERM. If it held the Ctrl-C, that SIGTERM would end it at once.
+            # ``None`` stands for a handler set outside Python, which could not be put back.
             if handler not in (signal.SIG_IGN, None):
                 handlers[number] = handler
 

@@ -50,7 +50,8 @@ class Settings:
         for name, annotation in _annotations(type(self)).items():
             value = getattr(self, name)
             converted = _validate(name, value, annotation)
-            # An int stays one in a float field: checkpoints hash settings, where 3 and 3.0 differ.
+            # An int that is passed for a float field stays an int. A checkpoint is matched by a
+            # hash of the settings as JSON, so one saved with 3 would be refused with 3.0.
             if type(value) is not int:
                 object.__setattr__(self, name, converted)
 

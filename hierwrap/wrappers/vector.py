@@ -197,7 +197,8 @@ class SubgoalVectorEnv(BatchVectorEnv):
     """Steps the flat environments of wrappers with equal spaces, under the first's hierarchy.
 
     Args:
-        wrappers: One for each world. All but the first may be made in ``deferred_assembly()``.
+        wrappers: One for each world. All but the first may be made within ``deferred_assembly()``,
+            which saves them from building hierarchies that are never used.
         pool: Environments in worker processes, to step in place of those in the wrappers.
         max_episode_steps: As for ``BatchVectorEnv``.
         autoreset_mode: As for ``BatchVectorEnv``.
@@ -245,7 +246,8 @@ class SubgoalVectorEnv(BatchVectorEnv):
         self, actions: Sequence[Any], stepping: np.ndarray, restarting: np.ndarray
     ) -> dict[int, WorldStep]:
         by_agent = objects(actions)[:, None]  # [worlds, 1], as each world has one agent
-        outcome = self.batch.advance(by_agent, stepping, to_reset=lambda _: restarting)
+        # The worlds to reset are those that finished earlier, and not those that finish now.
+        outcome = self.batch.advance(by_agent, stepping, to_reset=lambda just_finished: restarting)
         return self._world_steps(outcome, stepping | restarting)
 
     def _world_steps(self, outcome: Outcome, moved: np.ndarray) -> dict[int, WorldStep]:
@@ -322,7 +324,7 @@ class TeamVectorEnv(BatchVectorEnv):
         filled = [placeholder if action is None else action for action in actions]
 
         def stack_leaf(space: gym.Space, *values: Any) -> np.ndarray:
-            if space.shape is None:
+            if space.shape is None:  # a space without a fixed shape, such as Text
                 return np.stack([trees.objects(value) for value in values])
             return np.stack(values)
 

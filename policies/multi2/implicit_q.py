@@ -114,6 +114,8 @@ class TextCritic:
         """Return Q and V, each ``[samples]``, given the token ids of prompts and actions."""
         with self._backbone.using(self.adapter):
             all_states = reply_states(self._backbone, samples)
+        # Each token has the state that predicts it. An action's tokens close with an end token, so
+        # its last state has seen its whole text, and even an empty action has one state.
         states_by_sample = all_states.split([len(action) for _, action in samples])
         after_action = torch.stack([states[-1] for states in states_by_sample])
         q = self.heads["q"](after_action)
@@ -245,7 +247,7 @@ class ImplicitQLearning(AdapterStage):
         make_transitions: Called when the stage starts, so it may read what earlier stages made.
         start: The adapter that the actor and the critic both begin as. In an online round, the
             critic goes on from the critic in this adapter's folder instead.
-        online: Makes the stage an online round. It takes effect only together with ``start``.
+        online: Makes the stage an online round. It requires ``start``.
     """
 
     settings: ImplicitQSettings
@@ -312,7 +314,8 @@ class _Dataset:
 
     Attributes:
         samples: The tokens of each prompt and of its action.
-        next_samples: The tokens of each next prompt, with an empty action.
+        next_samples: The tokens of each next prompt, with an empty action, which is only the end
+            token. V is read before the action, so it needs no more.
         rewards: ``[transitions]``.
         done: ``[transitions]``, true where no value follows.
     """

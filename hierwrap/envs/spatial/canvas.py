@@ -57,6 +57,8 @@ class Canvas:
             if subgoals.active[world, agent] and subgoals.targets is not None:
                 target = subgoals.targets[world, agent]
                 self.line([position, target], colour)
+                # A stride is how far away a subgoal such as "north" lies. The ring is only a
+                # marker in scale with that, and not the area in which the subgoal is reached.
                 self.ring(target, scene.stride / 8, colour)
             self.disc(position, radius, colour + _TRANSLUCENT)
 
