@@ -106,8 +106,8 @@ def unknown_id(env_id: str) -> InputError:
     """Return the error for an id that is not registered."""
     error = unknown("environment id", env_id, ENVIRONMENTS)
     return InputError(
-        f"{error} If it is yours, call hierwrap.register({quote(env_id)}, YOUR_FUNCTION) first, or "
-        "add --import MODULE for a module that does so."
+        f"{error} If it is yours, call hierwrap.register({quote(env_id)}, YOUR_FUNCTION) first, "
+        "with team=True for a team. Or add --import MODULE for a module that does so."
     )
 
 

@@ -66,7 +66,7 @@ def unstack(space: gym.Space, tree: Tree) -> list[Any]:
     if isinstance(space, spaces.Tuple):
         columns = list(map(unstack, space, tree))
         return list(zip(*columns, strict=True))
-    if space.shape is None:
+    if space.shape is None:  # a space without a fixed shape, such as Text
         return np.asarray(tree, object).ravel().tolist()
     values = to_numpy(tree).astype(space.dtype).reshape(-1, *space.shape)
     if isinstance(space, spaces.Box):  # a Box of shape () holds arrays, not scalars

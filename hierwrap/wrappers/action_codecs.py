@@ -63,7 +63,7 @@ class ActionParts:
                 self.sizes.append(len(leaf))
                 self._add(spaces.Tuple(leaf.spaces))
                 continue
-            if leaf.shape is None:
+            if leaf.shape is None:  # a space without a fixed shape, such as Text
                 raise InputError(
                     f"A network cannot write actions in {leaf}. Offer them as a Discrete list, "
                     "or choose an executor that is a language model."

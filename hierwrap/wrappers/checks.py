@@ -153,7 +153,7 @@ def _fits(leaf: gym.Space, action: Any) -> bool:
 
 def _outside(leaf: Any, values: np.ndarray) -> np.ndarray:
     """Return the mask of the entries of many actions that are not in a space."""
-    if leaf.shape is None:
+    if leaf.shape is None:  # a space without a fixed shape, such as Text
         each_fits = np.vectorize(lambda action: _fits(leaf, action), otypes=[bool])
         return ~each_fits(values)
     is_discrete = isinstance(leaf, gym.spaces.Discrete)

@@ -145,7 +145,7 @@ def _leaves(space: gym.Space, obs: Tree) -> Iterator[tuple[Any, ...]]:
 
 def _flatten_leaf(space: gym.Space, values: Any) -> np.ndarray:
     """Return ``[..., features]`` for an array of one leaf space's values."""
-    if space.shape is None:
+    if space.shape is None:  # a space without a fixed shape, such as Text
         return _flatten_objects(space, values)
     values = to_numpy(values)
     if isinstance(space, spaces.Discrete):
