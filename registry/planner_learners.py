@@ -24,6 +24,8 @@ class PlannerLearnerEntry:
 
 
 PLANNER_LEARNERS = {
+    # A small network plans during training. At the end, the run's planner learns to make the same
+    # choices. That planner is a language model, or a lookup table from prompts to options.
     "hashed-actor": PlannerLearnerEntry(
         "hierwrap.policies.planners.hashed_actor:HashedActorLearner",
         "PPO on a small network over the prompt's words, which the model or a table then copies",

@@ -2,6 +2,9 @@
 
 FALCON (Tan, Lu and Xiao, 2008) is a growing list of nodes, each of which ties a region of states
 and an action to a value. L2M2 (Geng et al., 2025) puts a language model over multi-agent RL.
+
+Given a run folder, the controller learns over that run's frozen executor. Given a preset, it learns
+on a *simulated high-level task*, in which one agent jumps straight to each subgoal.
 """
 
 import argparse
@@ -47,7 +50,8 @@ def run(args: argparse.Namespace) -> None:
     success = ""
     if success_rate is not None:
         success = f"; {success_rate:.1%} success on this task's dev seeds"
-    # The last node is uncommitted: it is a spare that has learnt nothing yet.
+    # Each array in weights has a row for each node. The last node is uncommitted: it is a spare
+    # that has learnt nothing yet.
     committed_nodes = len(network.weights[0]) - 1
     print(f"{committed_nodes:,} nodes{success}")
     print(f"planner spec: falcon:{args.out}")

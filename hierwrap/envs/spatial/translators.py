@@ -1,10 +1,15 @@
 """The prompts on a plane, and the reading of a language model's replies to them.
 
 These are three forms of the translator of L2M2 (Geng et al., 2025). The shipped adapters were
-trained on the exact text of the prompts, and each ``template`` is part of a run's fingerprint.
+trained on the exact text of the prompts, and each ``template`` is part of the planner's
+fingerprint, a digest that must be unchanged for a run to resume.
 
 A *landmark* is a named point, such as the goal. A *stride* is the distance from an agent to a
-subgoal that names a direction. ``Survey.of`` surveys a single agent, whose row is therefore 0.
+subgoal that names a direction. A *region* is a named part of the map, such as "south of the wall".
+
+A ``Survey`` holds what agents can tell about their surroundings, in arrays with a row for each
+agent. Its subgoals are the eight directions, and then the landmarks. ``Survey.of`` surveys a single
+agent, whose row is therefore 0.
 """
 
 import re
@@ -118,6 +123,7 @@ class PositionTranslator(DetailedTranslator):
     """Lets the planner name any point within a stride that can be reached in a straight line."""
 
     question = "Name the point to move to next, as (x, y)."
+    # This template is never filled in. It only gives this translator a fingerprint of its own.
     template = DetailedTranslator.template + question
 
     def describe(self, situation: Situation) -> str:

@@ -130,6 +130,14 @@ class GymTextTask(TextTask):
     def demonstrate(
         self, job: Job, kinds: Sequence[str], rng: np.random.Generator, llm: LLM | None
     ) -> list[Episode]:
+        """Return the expert's episode, and one with random actions for each of ``kinds``.
+
+        The list is empty if the expert fails. An episode in which it gets lost is left out.
+
+        Args:
+            kinds: Each is ``"noisy"`` or ``"failing"``, as `ExpertPlay.perturb` takes it.
+            llm: A *cutter*, which is a model that divides an episode into subgoals. It is refused.
+        """
         if llm is not None:
             raise InputError("This environment's expert names the subgoals. Leave out the cutter.")
         with closing(self.flat_env()) as env:
@@ -169,8 +177,10 @@ class GymTextTask(TextTask):
                 "This environment has no expert. Register it with one, or import episodes with "
                 "`hierwrap data --import` and train with --set data=FOLDER."
             )
+        # RecordScore has rescaled info["score"] to run to 100. The expert was written for the
+        # environment's own score, which the verdict keeps.
         raw_score = info[VERDICT].raw_score
-        if raw_score is not None:  # The expert was written for the environment's scale, not ours.
+        if raw_score is not None:
             info = {**info, "score": raw_score}
         answer: object = self._expert(obs, info)
         match answer:
@@ -181,7 +191,8 @@ class GymTextTask(TextTask):
     def _subgoal(self, obs: Any, info: dict[str, Any]) -> str:
         """Return the expert's subgoal, as the planner ``"rule"``.
 
-        Stored fingerprints hold this method's qualified name, so it must not be renamed.
+        This method must not be renamed. Its qualified name is in the planner's fingerprint, which
+        must be unchanged for a stored run to resume.
         """
         subgoal, _ = self._ask_expert(obs, info)
         return subgoal

@@ -134,7 +134,8 @@ def _row(runs: list[FinishedRun]) -> dict[str, Cell]:
     first = runs[0].result
     returns = figures["return"]
     successes = figures.get("success", [])
-    agents = first.details.get("agents", 1)
+    # A return is the mean over a team's members, so the team's size turns it into their sum.
+    team_size = first.details.get("agents", 1)
     return {
         "executor": str(runs[0].config.get("executor", "")),
         "planner": str(first.planner.get("spec", "")),
@@ -149,7 +150,7 @@ def _row(runs: list[FinishedRun]) -> dict[str, Cell]:
         "success % IQM": _iqm_cell(successes, digits=1),
         "return": mean(returns),
         "return IQM": _iqm_cell(returns, digits=2),
-        "summed return": mean([agents * value for value in returns]) if agents > 1 else "",
+        "summed return": mean([team_size * value for value in returns]) if team_size > 1 else "",
         "score": mean(figures["score"], digits=1) if "score" in figures else "",
         "protocol": str(first.protocol or ""),
         "fallbacks %": _fallback_percent(runs),
