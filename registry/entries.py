@@ -93,7 +93,9 @@ class Entry(NamedTuple):
         self._check_arguments(arguments)
         with self._naming_the_extra():
             env = self.function(**arguments)
-        if is_assembly_deferred():  # the batch's first world has passed the checks below
+        # A batch uses only its first world's hierarchy, so its other worlds put off assembling
+        # theirs. The checks below would assemble one, and the first world has passed them already.
+        if is_assembly_deferred():
             return env
         hierarchy = self._hierarchy_of(env)
         # A baseline that silently ran the default planner would give a false comparison.
@@ -122,6 +124,8 @@ class Entry(NamedTuple):
                 check_arguments(arguments, self.function)
             signature.bind(**arguments)
         except RenderModeError:
+            # This error must stay a TypeError. Stable-Baselines3 passes a render_mode to every id,
+            # and tries again without one only after a TypeError.
             raise
         except InputError as error:
             # An entry point with this parameter is taken to list all of a wrapper's arguments, so

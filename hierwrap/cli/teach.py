@@ -22,6 +22,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
+    # The planner is taught in the environment in which it will be evaluated, so each config's
+    # [evaluation] table overrides its training settings. ``steps`` is then how many environment
+    # steps to play under the rule, whose choices are the labels.
     config, *others = [
         apply_config_flags(read_config(source).for_evaluation(), args)
         for source in (args.config, *args.also)

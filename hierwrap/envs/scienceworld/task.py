@@ -150,7 +150,9 @@ class PreparedPrompts:
 class ScienceWorldTraining(TrainingHooks):
     """How the prepared view's episodes become samples for a small model."""
 
-    count_repeats = False  # The shipped adapters were trained so.
+    # A training sample that occurs many times is drawn no more often than if it occurred once. The
+    # shipped adapters were trained in this way.
+    count_repeats = False
 
     def reached(self, episode: Episode) -> list[bool]:
         """Return, for each step, whether it ended a subgoal that was achieved."""

@@ -53,11 +53,14 @@ class TerrainWorlds(Field):
         self.speed = speed
         self._set_spaces(features.observation_size(n_agents), _STATE_FEATURES_PER_UNIT * n_agents)
         self._spawn_positions = self.positions.copy()
+        # With either setting, the planner's distances follow the shortest path over a map. A coarse
+        # map shows the whole terrain, so it replaces the map of what the team has seen so far.
         if settings.explored_map and not settings.coarse_map:
             self.explored = ExploredMaps(self.grids)
 
     @property
     def command_features(self) -> slice:
+        """The features of the flat observation that point at the team's current target."""
         return features.COMMAND_FEATURES
 
     @property

@@ -28,6 +28,7 @@ _TESTED_GOALS = 200
 _HELD_OUT_GOALS = range(1, _TESTED_GOALS, 2)
 _DEV_GOAL_SPACING = 8
 _TRAIN_LAYOUTS = 20
+# Each task, with the heading under which its scores are reported.
 _TOPICS = {
     "held-out-depth-2": "Held out",
     "held-out-depth-3": "Held out",
@@ -62,7 +63,7 @@ class TextCraftTask(GymTextTask):
         super().__init__(TextCraft, counting_expert, _MAX_STEPS, prompt, protocol=_PROTOCOL)
         self.training = _TextCraftTraining()
         self.imports = _TextCraftImports(self)
-        if prompt == "raw-task":
+        if prompt == "raw-task":  # The shipped adapters, named by role, fit only these prompts.
             self.adapters = {"planner": "textcraft-v1", "executor-online": "textcraft-executor-v1"}
 
     def variations(self, task: str, split: str) -> Sequence[int]:
@@ -101,7 +102,11 @@ class _TextCraftImports(ImportHooks):
         return replace(episode, description=f"{commands.strip()}\n\nGoal: craft {goal[1]}.")
 
     def leak(self, episode: Episode) -> Leak | None:
-        """Judge by the goal item, because TextCraft holds out goals and not seeds."""
+        """Return why an imported episode must not be trained on, or ``None`` if it may be.
+
+        The goal item decides, because TextCraft holds out goals and not seeds. An episode whose
+        goal cannot be recognised is refused too, as that goal might be a held-out one.
+        """
         asked = _goals_in(episode.description)
         if asked & _held_out_items():
             return Leak.TEST
@@ -111,10 +116,17 @@ class _TextCraftImports(ImportHooks):
 
 
 class _TextCraftTraining(ExpertTrainingHooks):
-    count_repeats = False  # The shipped adapters were trained with equal samples counted once.
+    # A training sample that occurs many times is drawn no more often than if it occurred once. The
+    # shipped adapters were trained in this way.
+    count_repeats = False
 
     def plans(self, subgoals: Sequence[str]) -> Sequence[range]:
-        """Return only the first pass, as the expert repeats its plan until it has enough items."""
+        """Return, for each reply that the planner learns, the indices of the subgoals in it.
+
+        This applies under the setting ``whole_plan``, with which a reply lists several subgoals.
+        The expert repeats one list of distinct subgoals until it has enough items. So an episode
+        gives one reply, which is the first pass through that list.
+        """
         return [range(len(set(subgoals)))]
 
     def augment(self, demonstrations: Sequence[Episode]) -> Augment:
@@ -186,4 +198,4 @@ def _task_of(goal: int) -> str:
     return f"held-out-depth-{depth}" if goal in _HELD_OUT_GOALS else f"depth-{depth}"
 
 
-make = TextCraftTask().make
+make = TextCraftTask().make  # The entry point of HierTextCraft-v0.

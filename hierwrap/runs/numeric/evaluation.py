@@ -1,4 +1,9 @@
-"""Scores an executor network on dev or test episodes, and keeps the test episodes' records."""
+"""Scores an executor network on dev or test episodes, and keeps the test episodes' records.
+
+The *notes* are the JSON values that training stores with an executor's weights. Among them are
+``env_steps``, the steps that the run trained for, and ``chosen_on_dev``, which says whether the dev
+episodes have already chosen between sampled actions and the likeliest ones.
+"""
 
 import dataclasses
 from contextlib import closing
@@ -83,7 +88,9 @@ def evaluate_on_test(config: Config, run: Path, out: Path | None) -> Result:
                 episodes = _play_and_keep(env, executor, seed, count, out, config.pictures)
         report = env.hierarchy.report()
 
-    # The steps of tuning in this run are in env_steps already, so only earlier ones count here.
+    # "planner_steps" and "executor_steps" count the environment steps that trained each level
+    # before this run. If this run tuned the planner, those steps are in env_steps already, so the
+    # count comes from the notes, which hold that of the planner that the run started from.
     if config.plans_with(run / PLANNER):
         earlier_planner_steps = notes.get("planner_steps")
     else:
@@ -92,7 +99,7 @@ def evaluate_on_test(config: Config, run: Path, out: Path | None) -> Result:
         **describe_choices(episodes),
         **tabulate_one_task(config.env_id, episodes),
         "agents": len(env.agents),
-        "inputs": files_digest(env),
+        "inputs": files_digest(env),  # of the files that the worlds were built from, such as maps
         "deterministic": executor.deterministic,
         "fallback_rate": fallback_rate(report),
         "executor_steps": executor_steps(run, notes),
