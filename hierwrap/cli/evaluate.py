@@ -26,6 +26,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
+    # The keys come from flags such as --seed, and args.set holds the texts of --set KEY=VALUE.
+    # The folder is that of the weights to evaluate, or None if there is no such folder.
     config, folder = evaluation_config(args.source, given_keys(args), args.set)
     with progress_bars() as progress:
         workers = chosen_workers(args, config)

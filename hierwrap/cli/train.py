@@ -45,6 +45,7 @@ def run(args: argparse.Namespace) -> None:
         keys["tune_planner"] = True
     if args.frozen_executor:
         keys["frozen_executor"] = args.frozen_executor
+    # args.set holds the texts of --set KEY=VALUE. The default run folder is named after source.
     config, source = training_config(args.config, keys, args.resume, args.set)
     out = run_folder(args.out, source, args.resume)
     if args.seeds is None and not args.sweep and not args.ray:
@@ -68,6 +69,7 @@ def _train_one(config: Config, out: Path, args: argparse.Namespace) -> None:
 def _train_many(config: Config, out: Path, args: argparse.Namespace) -> None:
     """Train a run for each combination of ``--seeds`` and ``--sweep``, and print their results."""
     seeds = [config.seed] if args.seeds is None else read_seeds(args.seeds)
+    # Each run's config, by the name of its folder within out, such as "planner=rule/seed=0".
     runs = expand(config, seeds, args.sweep)
     workers = chosen_workers(args, *runs.values())
     with progress_bars() as progress:

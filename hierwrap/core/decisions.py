@@ -5,7 +5,8 @@ way of training a planner read them.
 
 An *exchange* is one prompt to a language model, with its reply. A *teacher* is a second planner,
 such as a rule, whose choices are recorded as labels. A *queue* holds the later subgoals of a plan
-that names several.
+that names several. A subgoal's *source* names the planner that chose it, such as "llm", or the
+fallback. ``situations.places`` is the pair of index arrays ``(worlds, agents)`` of some agents.
 """
 
 import copy

@@ -56,6 +56,7 @@ class CheckedRule:
     def __init__(self, rule: Planner, options: Options) -> None:
         self.rule = rule
         self._options = options
+        # The name under which the rule's subgoals are reported, in ``info["subgoal_source"]``.
         self.source = rule.source if implements(rule, HasSource) else type(rule).__qualname__
 
     def __getattr__(self, name: str) -> Any:

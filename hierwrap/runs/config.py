@@ -34,7 +34,11 @@ PROTOCOL_KEYS = ("task", "split")
 """The keys of ``[env]`` that choose which of a text protocol's episodes are played."""
 
 _TUNED_PLANNER_FILES = {"table": "table.json", "tuned": LEARNER_FILE, "lora": AGREEMENT}
-"""The kinds of planner spec that tuning can give, each with the file that marks a finished one."""
+"""The kinds of planner spec that tuning can give, each with the file that marks a finished one.
+
+``table`` is a lookup table over prompts, ``tuned`` is what a registered planner learner has learnt,
+and ``lora`` is a language model's adapter.
+"""
 _WITHOUT_TUNING = dict.fromkeys(["tune_planner", "frozen_executor", "tuning"])
 """The changes that turn tuning off. Each value is ``None``, which removes its key in a merge."""
 
@@ -220,7 +224,10 @@ class Config(Settings):
 
     @property
     def _settings_table(self) -> str:
-        """The name of the executor's table in ``settings``, or of the table that it shares."""
+        """The name of the executor's table in ``settings``, or of the table that it shares.
+
+        For example, VDN reads the table ``qmix`` unless it has its own.
+        """
         shared = EXECUTORS[self.executor].table
         return shared if shared and self.executor not in self.settings else self.executor
 
@@ -321,6 +328,7 @@ def _with_template_text(env: dict[str, Any]) -> dict[str, Any]:
     arguments = dict(env)
     for key, value in env.items():
         if key.lower() == "prompt_template":
+            # read_template takes a text or a path, and returns the pieces between {prompt} fields.
             arguments[key] = "{prompt}".join(read_template(value))
     return arguments
 

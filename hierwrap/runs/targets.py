@@ -118,6 +118,7 @@ def load(run_dir: PathLike) -> Run:
         run = load_run(read_config(name), shipped_run(name))
     else:
         run = load_run(stored_config(folder), folder)
+    # The run remembers what its id and its planner spec mean now, for _register_again.
     registered = ENVIRONMENTS[run.config.env_id], SPECS.get(run.config.planner)
     return dataclasses.replace(run, registered=registered)
 
@@ -150,6 +151,7 @@ def _storable(keys: Mapping[str, Any]) -> dict[str, Any]:
     """
     storable: dict[str, Any] = {}
     for key, value in keys.items():
+        # A loaded run's planner comes paired with the run's statistics. Only the planner is kept.
         if isinstance(value, PlannerWithStatistics):
             value = value.planner
         if isinstance(value, Mapping):

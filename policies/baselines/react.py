@@ -53,6 +53,8 @@ class ReAct:
     ) -> None:
         self._llm = llm
         self._context_characters = context_characters
+        # The actor asks for the action. With declares=False no action may end in "[done]", and with
+        # tidies=True only the action's line of a reply is kept.
         self._actor = Actor(
             llm, constrain=constrain, break_loops=break_loops, declares=False, tidies=True
         )
@@ -74,7 +76,10 @@ class ReAct:
         return self._actor(views_with_thoughts)
 
     def _notes(self, view: View) -> list[str]:
-        """Return the lines that stand between the last observation and the question."""
+        """Return the lines that stand between the last observation and the question.
+
+        Here that is the view's ``scene``, which describes the surroundings in plain words.
+        """
         return [view.scene]
 
     def _conversation(self, view: View, question: str) -> Conversation:

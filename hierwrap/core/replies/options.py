@@ -56,6 +56,7 @@ def read_option(reply: str, options: Sequence[str], unavailable: Sequence[str] =
     known = [*options, *unavailable]
     stripped = reply.strip()
     exact = [text for text in (reply, stripped, stripped.removesuffix(".")) if text in known]
+    # answer_lines strips reasoning, code fences, list markers and labels such as "Answer:".
     chosen = exact[0] if exact else _read_lines(answer_lines(reply), known)
     if chosen not in options:
         raise Rejection(f"{quote(chosen)} is blocked or not available here.")

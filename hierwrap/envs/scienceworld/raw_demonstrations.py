@@ -3,6 +3,9 @@
 A *view* is a format of the prompt (see ``docs/methods/multi2.md``). The *prepared* view lists the
 room and its doors in every prompt. A *raw* view does not, so here the expert looks around before it
 uses anything that it has not been told about.
+
+``HOUSE`` maps each room to its neighbours. A step is ``done`` if it is the last of its subgoal. A
+``Recorder`` plays actions and keeps them as steps, and is ``over`` once its episode has ended.
 """
 
 import math

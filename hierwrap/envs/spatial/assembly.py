@@ -99,6 +99,7 @@ def spatial_parts(
         "rule": rule_type(positions=subgoals == "positions"),
         "channel": OffsetChannel(),
         "reward": TargetReward(stride),
+        # Turns each new subgoal, a name or an (x, y), into the point that the agent should reach.
         "locate": locate,
     }
 
@@ -123,6 +124,7 @@ class _UserPlane:
     is_free: IsFree | None
 
     def extend_scene(self, scene: Scene) -> SpatialScene:
+        """Return the scene with the agents' positions, their goals and the obstacles added."""
         return SpatialScene(
             scene.obs,
             scene.info,
@@ -142,6 +144,13 @@ class _UserObstacles:
     scene: Scene
 
     def is_clear(self, worlds: np.ndarray, starts: np.ndarray, ends: np.ndarray) -> np.ndarray:
+        """Return ``[n, k]``: whether the straight line from each start to each of its ends is free.
+
+        Args:
+            worlds: ``[n]``: the world of each start.
+            starts: ``[n, 2]``.
+            ends: ``[n, k, 2]``.
+        """
         clear = np.ones(ends.shape[:2], bool)
         if self.is_free is None:
             return clear

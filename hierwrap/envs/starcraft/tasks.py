@@ -2,7 +2,8 @@
 
 MOSMAC is a multi-agent benchmark in StarCraft II. L2M2 (Geng et al., 2025) is a method in which a
 language model gives subgoals to its units. A *field* is a batch of worlds with units on a map,
-whether the simulator or the real game plays it.
+whether the simulator or the real game plays it. MOSMAC's *command* is the part of the flat
+observation that points at the team's current target.
 """
 
 import dataclasses
@@ -153,6 +154,7 @@ def wrap_field(
         "channel": channel,
         "reward": OrderReward(field),
         "schedule": OrderSchedule(replan_every, together=prompt == "team", field=field),
+        # Turns each new subgoal into the point to reach, and tells the field of the order.
         "locate": partial(give_orders, field),
     }
     parts.update(options)
@@ -170,6 +172,7 @@ def _load_terrains(map: object, first_seed: int, count: int) -> list[Terrain]:
         shape = (MOSMAC_SIDE, MOSMAC_SIDE)
         cliffs = np.zeros(shape, bool)
         levels = np.ones(shape)
+        # MOSMAC is that benchmark's course of waypoints, of which only the two ends are used.
         return [Terrain(cliffs, levels, start=MOSMAC.points[0], target=MOSMAC.points[-1])]
     if name == "generated":
         check_count("map_seed", first_seed, least=0)

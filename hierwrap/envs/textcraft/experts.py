@@ -2,6 +2,9 @@
 
 `counting_expert` crafts exactly what is missing, and is the planner ``"rule"``. `bulk_expert` never
 counts, so a small model can copy it, and it plays the datasets.
+
+An action that ends with ``DONE``, the text " [done]", is the last of its subgoal. ``recipes_for``
+is empty for a raw item, which is fetched with "get".
 """
 
 from collections import Counter
@@ -46,6 +49,7 @@ def bulk_expert(obs: str, info: dict[str, Any]) -> tuple[str, str]:
     steps = script(info["goal"])
     # The expert keeps no state. It finds its place by matching the actions so far to the script.
     position = 0
+    # ``recent`` holds every step of the episode, as (action, observation).
     for action, _ in info["transcript"].recent:
         _, scripted_action = steps[position]
         if action == scripted_action.removesuffix(DONE):

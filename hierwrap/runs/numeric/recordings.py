@@ -1,7 +1,9 @@
 """Watchers that record each world's first test episode: its steps, a GIF and other pictures.
 
 A *watcher* is a callback that gets a ``BatchStep`` after every step and every reset of a batch.
-After a reset, that step's ``actions`` is ``None``.
+After a reset, that step's ``actions`` is ``None``. Its ``worlds`` is the mask of the worlds that
+took part, ``finished`` is the mask of those whose episodes have just ended, and ``episodes`` holds
+the index of each world's episode.
 """
 
 import warnings

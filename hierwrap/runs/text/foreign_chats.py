@@ -4,7 +4,9 @@ ETO, AgentGym, AgentInstruct and ShareGPT list turns of ``from`` and ``value``. 
 lists turns of ``role`` and ``content``.
 
 A record has *plain keys* once `with_plain_keys` has given each key its one spelling. ``subtask`` is
-these files' word for a subgoal. A turn is *masked* if the file says not to train on it.
+these files' word for a subgoal. A turn is *masked* if the file says not to train on it. ``notes``
+counts what the import dropped or assumed, by a phrase that says what. ``ORIGIN_KEYS`` are the keys
+that name a chat's task and variation.
 """
 
 import re

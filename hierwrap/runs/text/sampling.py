@@ -3,6 +3,10 @@
 Most steps of a demonstration are routine. A uniform draw would spend a small budget of tokens on
 those, and miss the rare decisions that matter, so `balanced` draws by stratum. A *stratum* is a set
 of like examples, such as the planner's replies in one task that follow "go" with "open".
+
+A *role* is the planner or the executor. A *sample* is a row of that role's dataset: a dict with a
+``prompt``, its ``reply`` and the index of its ``step``. An executor's reply ends with ``DONE`` if
+it is its subgoal's last action. A subgoal's *skill* is its family, by default its first word.
 """
 
 import itertools

@@ -46,6 +46,7 @@ class SB3Learner(ExecutorLearner):
     """
 
     def start(self, budget: Budget) -> None:
+        """Build the SB3 model, and make its actor's layers the network that acts."""
         super().start(budget)
         settings = self.settings
         layout = Rows(self.env, joint=False, features=self.features, actions=self.actions)
@@ -84,6 +85,12 @@ class SB3Learner(ExecutorLearner):
         restore_training(self.model.policy, state)
 
     def _learn(self, length: int, seed: int, on_step: OnStep) -> float:
+        """Train for one epoch, in which every world makes ``length`` steps. Return the last loss.
+
+        Args:
+            on_step: Takes the steps that each world has made in this epoch, and returns the share
+                of the run that has been done.
+        """
         ends_with_whole_rollout = length % self.settings.rollout == 0
 
         def should_continue(*_: object) -> bool:
@@ -98,9 +105,10 @@ class SB3Learner(ExecutorLearner):
         return float(self.model.logger.name_to_value["train/loss"])
 
     def _make_network(self) -> nn.Module:
+        """Return the stand-in network. The base class calls this in its constructor."""
         space = self.features.space
         width = self.settings.width
-        if space.networks > 1:
+        if space.networks > 1:  # sharing="separate" asks for a network for each agent
             raise InputError(
                 "sb3-ppo trains one policy. Set sharing=agent-id, or choose independent-ppo."
             )
