@@ -127,6 +127,7 @@ def _print_counts(counts: dict[str, Any], folder: Path) -> None:
     print(f"cut by    {listing('subgoal_sources')}")
     samples = f"{counts['planner_samples']:,} planner, {counts['executor_samples']:,} executor"
     print(f"samples   {samples}")
+    # These are the variations that the expert could not solve. The notes count other omissions.
     print(f"left out  {len(counts['left_out'])}")
     for note, count in counts["notes"].items():
         print(f"note      {count:,} {note}")

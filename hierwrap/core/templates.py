@@ -29,7 +29,8 @@ class TemplateTranslator:
     def __init__(self, inner: Translator, template: str | os.PathLike[str]) -> None:
         self._inner = inner
         self._parts = read_template(template)
-        # This fixed text of the prompts goes into a run's fingerprint.
+        # This fixed text of the prompts goes into a run's fingerprint. If the wrapped translator
+        # does not tell its fixed text, the name of its class stands in.
         self.template = self.frame(template_of(inner) or name_of(inner))
 
     def __getattr__(self, name: str) -> Any:

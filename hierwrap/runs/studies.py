@@ -55,7 +55,9 @@ def train_study(
 ) -> dict[str, Result]:
     """Train each run in its own folder under ``out``, and return the results by name.
 
-    Every config and every folder is checked before the first run starts.
+    Every config and every folder is checked before the first run starts. A folder must be empty
+    or, with ``resume``, hold a run with the same settings and the same *identity*: the digests of
+    what a config only names, such as the user's code and a frozen executor's weights.
     """
     jobs = []
     identities: dict[str, Identity] = {}

@@ -4,7 +4,8 @@
 
 The *scene* holds all agents' latest observations and infos, and a *situation* is one agent that
 needs a subgoal. A *view* (`PlannerView`) turns situations into the policy's features, and the
-policy's indices into subgoals.
+policy's indices into subgoals. A `NumericScene`, such as a spatial environment's, defines the
+subgoals and the features itself, so it needs no translator.
 """
 
 import secrets
@@ -89,7 +90,10 @@ class PlannerBatch:
         given_names = tuple(map(text_of, in_fixed_order(subgoal_names)))
         self.subgoal_names = given_names or self._find_subgoals()
         flat_spaces = [group.observation_space for group in Groups.of(env.env)]
+        # This many of the policy's features hold the numbers in the flat observation.
         numbers = count_numbers(flat_spaces)
+        # With ``is_complete``, an option that no action stands for is an error. Names that the user
+        # gave may leave options out.
         self.view = PlannerView(
             self.subgoal_names, numbers, env.hierarchy.translator, is_complete=not subgoal_names
         )

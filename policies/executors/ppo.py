@@ -2,6 +2,9 @@
 
 Tianshou sees each agent as one environment, so a batch has one row for each agent and all agents
 share the actor. The two methods differ only in whether the critic also reads the global state.
+
+An observation is a Tianshou ``Batch``. Its ``obs`` holds the agents' features, ``state`` the global
+state, and ``mask`` the allowed actions, if the environment gives a mask.
 """
 
 import gymnasium as gym

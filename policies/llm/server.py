@@ -146,6 +146,7 @@ class ServerLLM(CachingLLM):
         """Drop a rejected reply from memory and disk, so that the server is asked again."""
         question = (prompt, tuple(options))
         if len(options) > 0:
+            # Each vote is cached as its own question, with the options in another order.
             self._forget(rotations(question, self.votes))
         else:
             self._forget([question])
@@ -157,10 +158,12 @@ class ServerLLM(CachingLLM):
 
     @property
     def settings_digest(self) -> str:
+        """A digest of every setting that can change a reply, in ``fingerprint`` or not."""
         return digest(self._cache_key, self.votes, self._requested_temperature)
 
     @property
     def _model_id(self) -> str:
+        """Names the model in ``fingerprint``, which must be unchanged for a run to resume."""
         settings = (self.base_url, self._opening_turns, self._user_fields)
         if any(settings):
             return f"openai:{self.model}+{digest(*settings)}"
@@ -168,6 +171,7 @@ class ServerLLM(CachingLLM):
 
     @property
     def _cache_key(self) -> CacheKey:
+        """Everything that decides a reply at temperature 0, besides the question."""
         return self._url, self._model_id, self.max_tokens
 
     @property

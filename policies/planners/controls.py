@@ -84,7 +84,11 @@ class RandomPlanner(OptionPlanner):
 
 
 class TablePlanner(OptionPlanner):
-    """Looks up the answer to each prompt. The fallback decides on a prompt that the table lacks."""
+    """Looks up the answer to each prompt. The fallback decides on a prompt that the table lacks.
+
+    Attributes:
+        last_failure: The cause that the Hierarchy reports when this planner gives no subgoal.
+    """
 
     source = "table"
     last_failure = "Its table has no answer to this prompt."

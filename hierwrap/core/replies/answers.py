@@ -1,4 +1,12 @@
-"""Find the answer in a reply: past reasoning and markdown, under a label, in a tag or in JSON."""
+"""Find the answer in a reply: past reasoning and markdown, under a label, in a tag or in JSON.
+
+An unusable reply raises a `Rejection`, whose message is shown to the model when it is asked again.
+
+The module ``grammar`` has the patterns of words. ``LABEL`` matches the label of an answer, such as
+"Final answer", and ``COMMENT`` that of an explanation, such as "Reason". ``OPENING`` is a greeting,
+such as "Sure!". ``DOUBT`` is a question mark or a word that negates or hedges, and ``RETRACTION``
+is a word such as "actually". An *afterword* only supports an answer, or closes the reply.
+"""
 
 import json
 import re

@@ -4,6 +4,11 @@ In the *prepared* view, code summarises the agent's `Memory`, where a raw view w
 A prompt is a row of named fields, such as ``Room: kitchen``, and leaves out those that are empty.
 Each field has a limit in characters, so no prompt grows with the episode. The shipped adapters
 were trained on this exact wording.
+
+An *effect* (`ActionEffect`) is what an action achieved, such as "put orange in red box". Its
+``note`` is what the action revealed, such as a temperature. `read_subgoal` parses a subgoal into
+the effect that it asks for, and gives ``None`` for free text. A *link* is an electrical connection
+between two *terminals*, such as "anode on battery" and "terminal 1 on red wire".
 """
 
 import re

@@ -121,6 +121,7 @@ class PreparedPrompts:
         return memories_of(episode)
 
     def planner(self, memory: Memory, subgoals: Sequence[str]) -> str:
+        # The second argument is the subgoal that was just given up, and none is named here.
         return self._write_planner_prompt(memory, "")
 
     def executor(self, memory: Memory, subgoal: str, steps: int) -> str:
@@ -155,7 +156,10 @@ class ScienceWorldTraining(TrainingHooks):
     count_repeats = False
 
     def reached(self, episode: Episode) -> list[bool]:
-        """Return, for each step, whether it ended a subgoal that was achieved."""
+        """Return, for each step, whether it ended a subgoal that was achieved.
+
+        ``step.done`` marks a subgoal's last step, and a negative score means that the task failed.
+        """
         memories_after = memories_of(episode)[1:]
         by_default = super().reached(episode)
         return [

@@ -72,6 +72,7 @@ class GoalChannel:
 
     def encode(self, scene: Scene, subgoals: Subgoals) -> dict[str, Array]:
         xp = namespace(scene.obs)
+        # ``xp`` is numpy or torch, whichever holds the observations, and ``like`` converts to it.
         offsets = like(_offsets_to_targets(as_spatial(scene), subgoals), scene.obs)
         has_subgoal = like(subgoals.active[..., None], scene.obs)
         obs = xp.asarray(scene.obs, copy=True)
@@ -142,6 +143,7 @@ class TargetReward:
         """Return a step's rewards, and who is at the target. Both are ``[worlds, agents]``."""
         progress = -length_of(_offsets_to_targets(as_spatial(scene), subgoals))
         has_target = subgoals.active & scene.present
+        # A loss of progress counts in full, and a gain only where it exceeds ``_rewarded_up_to``.
         gain = progress_rewards(progress, self._last_progress, self._rewarded_up_to) * has_target
         reached = (progress >= -self._radius) & has_target
         rewards = gain + self.bonus * (reached & ~self._had_bonus)

@@ -40,6 +40,7 @@ class FieldScene(SpatialScene):
     def endpoints(
         self, worlds: np.ndarray, agents: np.ndarray, positions: np.ndarray
     ) -> np.ndarray:
+        """Return ``[n, k, 2]``: where each named subgoal leads units at ``[n, 2]`` positions."""
         endpoints = super().endpoints(worlds, agents, positions)
         lengths = np.minimum(self.obstacles.free_distances(worlds, positions), self.stride)
         endpoints[:, :N_DIRECTIONS] = positions[:, None] + lengths[..., None] * HEADINGS

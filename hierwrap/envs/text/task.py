@@ -102,8 +102,8 @@ class TrainingHooks:
     """How a benchmark's episodes become training samples. Every method has a default.
 
     Attributes:
-        count_repeats: Whether a balanced draw weighs a sample by how often it occurs, instead of
-            counting equal samples once. Without it, a decision that opens every episode with the
+        count_repeats: Whether training draws a sample in proportion to how often it occurs, instead
+            of counting equal samples once. Without it, a decision that opens every episode with the
             same prompt is seldom drawn.
 
     >>> hooks = TrainingHooks()
@@ -117,6 +117,7 @@ class TrainingHooks:
         """Return whether each step achieved its subgoal, which earns the executor a reward.
 
         By default a subgoal's last step counts if an expert took it in a solved episode.
+        ``step.done`` marks the last step of a subgoal, and not that of the episode.
         """
         is_solved = episode.score == 100
         return [step.done and step.expert and is_solved for step in episode.steps]
@@ -171,6 +172,7 @@ class ImportHooks:
 
     def cut(self, episode: Episode) -> Episode:
         """Give subgoals to an episode that has none. By default each action is one subgoal."""
+        # A cut is the index just after a subgoal's last step, with the subgoal's text.
         cuts = [(end, step.action) for end, step in enumerate(episode.steps, 1)]
         return episode.labelled(cuts, source="action")
 

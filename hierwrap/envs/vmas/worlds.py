@@ -143,6 +143,7 @@ class VmasWorlds(PlaneWorlds):
         return self._obs.flatten(1)
 
     def scene(self, obs: torch.Tensor, info: Info) -> SpatialScene:
+        """Return the observations, with the positions of the agents and of their landmarks."""
         return self.scene_type(
             obs,
             self._info,
@@ -181,6 +182,7 @@ class VmasWorlds(PlaneWorlds):
         return digits[..., 0] * 3 + digits[..., 1]
 
     def backdrop(self, world: int) -> Canvas:
+        """Return a picture of a world's obstacles and goals, without its agents."""
         edge = 1.1 * self.obstacles.half_width
         canvas = Canvas(-edge, edge)
         self.obstacles.draw(canvas, world)

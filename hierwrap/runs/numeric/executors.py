@@ -44,6 +44,7 @@ def make_env(config: Config, worlds: int, **changes: Any) -> BatchedSubgoalWrapp
     env = batched_env(
         config.env_id, worlds, config.device, env_workers=config.env_workers, **arguments
     )
+    # The batch then also refuses infinite observations, and episodes that never end.
     env.is_in_run = True
     return env
 
@@ -67,6 +68,7 @@ def make_learner(
         raw_encoding=notes is not None and has_raw_encoding(notes),
     )
     learner: ExecutorLearner = resolve(entry.learner)(env, setup)
+    # The setting is True, False or "auto". With "auto", `load_weights` restores the stored choice.
     learner.deterministic = config.deterministic is not False
     return learner
 
@@ -74,6 +76,7 @@ def make_learner(
 def write_executor(run: Path, learner: ExecutorLearner, notes: Notes) -> None:
     """Store all that acting needs: the network, how it acts, and what the wrappers have learnt."""
     tensors = dict(learner.network.state_dict())
+    # Of the wrappers' states, only the first world's is stored. Loading gives it to every world.
     tensors.update(with_prefix(_WRAPPERS, learner.env.learnt_states()[0]))
     notes = {**notes, **learner.describe(), "deterministic": learner.deterministic}
     if learner.log_deviation is not None:

@@ -51,7 +51,11 @@ def validate(kind: type[T], record: object, place: str) -> T:
 
 
 def _with_extras(step: object) -> object:
-    """Gather a stored step's extra columns under ``extras``, where `Step` keeps them."""
+    """Gather a stored step's extra columns under ``extras``, where `Step` keeps them.
+
+    The extras are the texts ``look`` and ``inventory`` from the step's info. A file has "" for one
+    that the environment did not give.
+    """
     if not isinstance(step, dict):
         return step  # Validation refuses it.
     extras = {key: step[key] for key in STORED_EXTRAS if step.get(key, "") != ""}

@@ -152,6 +152,7 @@ class _Playthrough:
             "planner": planner_counts,
             "tokens_used": {role: count for role, count in self.costs.tokens_used.items() if count},
         }
+        # A verdict holds the episode's return and success, where the environment reports one.
         if VERDICT in self.info:
             record[VERDICT] = self.info[VERDICT].to_record()
         return record
@@ -210,7 +211,8 @@ class _BatchPlayer:
             action, source = reply if isinstance(reply, tuple) else (reply, "executor")
             if not isinstance(action, str):
                 raise InputError(f"The executor returned {quote(action)}. Return strings.")
-            # A model that rambles wastes its step, and does not end the evaluation.
+            # A model that rambles wastes its step, and does not end the evaluation. The action
+            # is shortened, and counted under a source such as "executor, cut off".
             if len(action) > self._longest_action and not source.endswith(CUT_OFF):
                 source += CUT_OFF
             actions[turn.world] = action[: self._longest_action]

@@ -46,6 +46,7 @@ class Rows:
         actions: Decodes actions. The default keeps the agents' action space wherever it can.
 
     Attributes:
+        attributes: Finds an attribute on each world's environment, or else on the batch.
         count: The number of rows.
         per_world: The number of rows of one world.
         observation_space: The space of one row's observations.

@@ -135,7 +135,11 @@ class ExecutorLearner(abc.ABC):
 
     @property
     def action_kind(self) -> str:
-        """The kind of actions that the algorithm takes, as ``action_codec`` names them."""
+        """The kind of actions that the algorithm takes, as ``action_codec`` names them.
+
+        ``"discrete"`` is Discrete, ``"continuous"`` is a Box, ``"either"`` is one of those two, and
+        ``"any"`` allows MultiDiscrete too.
+        """
         return "any"
 
     @property
