@@ -2,6 +2,9 @@
 
 A *spec* here is Gymnasium's ``EnvSpec``, and not a planner's. It carries the id's `Entry`, so a
 process that has only the spec can still make the environment.
+
+An entry *is batched* if its entry point takes ``num_envs``, and so makes all the worlds at once.
+Any other entry point makes one world, and is called again for each further one.
 """
 
 import inspect

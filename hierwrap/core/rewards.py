@@ -56,7 +56,8 @@ class _RewardHistory:
     Attributes:
         achieved: The meanings that have held. By default, a subgoal's meaning is its value.
         rewarded_up_to: The level of progress that was rewarded, for each subgoal's value.
-        wordings: Replaces ``rewarded_up_to`` for the subgoals that are free text.
+        wordings: Replaces ``rewarded_up_to`` for the subgoals that are free text. It recognises
+            a rewording by comparing what ``progress`` and ``reached`` answer for the two texts.
         is_free_text: Whether the current subgoal is free text.
         value: The current subgoal's value.
         progress: The current subgoal's progress at the latest state.

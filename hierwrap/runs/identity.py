@@ -155,7 +155,7 @@ def _registered_code(config: Config) -> dict[str, str]:
         entry = SPECS.get(spec.strip().lower())
         # The built-in specs have string entry points, and register_planner gives a function.
         if entry is not None and not isinstance(entry.entry_point, str):
-            registered[name] = entry.entry_point(None)
+            registered[name] = entry.entry_point(None)  # ignores its argument, returns the planner
     # An environment that the user has installed as a package is still theirs.
     return code_digests(registered, packages=_package_of(entry_point))
 
@@ -179,6 +179,7 @@ def _add_environment(identity: Identity, config: Config, prefix: str) -> None:
         hierarchy = batch.hierarchy
         worlds = batch.env
         layers = worlds.first.layers() if isinstance(worlds, EnvWorlds) else [worlds]
+        # ``hierarchy.given`` holds the wrapper's arguments by name, such as ``describe``.
         given = {"the environment": [type(layer) for layer in layers], **hierarchy.given}
         if isinstance(hierarchy.planner, LLMPlanner):
             given["planner"] = hierarchy.planner.llm
@@ -187,6 +188,7 @@ def _add_environment(identity: Identity, config: Config, prefix: str) -> None:
             contents["planner's server and decoding settings"] = hierarchy.planner.settings_digest
         contents["map"] = files_digest(batch)
     packages = _package_of(ENVIRONMENTS[config.env_id].function)
+    # Only the user's code counts. The values in closures are left out, as they may be random.
     for name, digest in code_digests(given, with_values=False, packages=packages).items():
         if digest != identity.code.get(name):
             identity.code[prefix + name] = digest

@@ -32,6 +32,8 @@ def describe_origin(run: Path | None) -> dict[str, Any]:
 
 def check_planner_is_tuned(config: Config, run: Path | None) -> None:
     """Refuse an evaluation's config that plans with a run's planner before tuning has ended."""
+    # ``run / PLANNER`` is the tuned planner's folder. It has a kind, such as "lora", only once
+    # tuning has written its last file there.
     if run is None or not config.plans_with(run / PLANNER):
         return
     if tuned_planner_kind(run / PLANNER) is None:

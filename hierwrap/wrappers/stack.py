@@ -34,7 +34,8 @@ def stack(
     The environments must all have the same agents and spaces.
 
     Args:
-        wrappers: One for each world. All but the first may be made in ``deferred_assembly()``.
+        wrappers: One for each world. All but the first may be made in ``deferred_assembly()``,
+            which spares them building a hierarchy and loading a planner.
         device: Where the tensors live. ``None`` gives numpy arrays.
         pool: Environments in worker processes, to step in place of those in the wrappers.
 
@@ -59,6 +60,11 @@ class StackedWorlds(EnvWorlds):
 
     A group is the agents that have the same spaces. An absent agent earns nothing, and observes a
     *blank*: the value of its space that is nearest to zero.
+
+    The base class steps the environments, and keeps their latest ``_obs`` and ``_infos`` as Python
+    objects, ``[worlds, agents]``. Its mask ``_present`` marks the agents that have an observation,
+    and ``playing`` those that will act again. ``first`` is the first environment, and ``each``
+    reaches any of them, even in a worker process. In ``reset`` and ``step``, ``worlds`` is a mask.
 
     Args:
         envs: The environments. The first gives the agents and the spaces.
@@ -158,7 +164,8 @@ class StackedWorlds(EnvWorlds):
         if any(infos):  # each is a dict, which may be empty, or None
             infos = [info or {} for info in infos]
             stacked = stack_infos(infos, shape)
-            stacked.pop("_is_success", None)  # the Batch replaces is_success with the team's
+            # This masks the infos that have is_success, which the Batch replaces with the team's.
+            stacked.pop("_is_success", None)
         if MASK in stacked:
             stacked[MASK] = stack_masks([info.get(MASK) for info in infos], shape)
         elif self._has_mask_method:

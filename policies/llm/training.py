@@ -171,6 +171,7 @@ class AdapterStage(Stage):
         groups = [{"params": parameters} for parameters, _ in self._job.groups]
         self._optimizer = torch.optim.AdamW(groups, betas=(0.9, 0.98), weight_decay=0, fused=True)
         self.length = self.settings.steps(len(self._job.lengths))
+        # The base class's ``job`` is no Job. It is checkpointed, and must match on a resume.
         self.job = {"a digest of model, data and settings": _digest(self._job, self.settings)}
 
         resources.callback(self._release_model)

@@ -5,6 +5,11 @@ the simulator's built-in solver plays it.
 
 `demonstrate` tidies a gold path, so that a model can learn it from what the agent sees. `perturb`
 adds the mistakes that offline RL learns from, and `tour` walks routes that no gold path takes.
+
+A `Memory` is what the agent has observed so far, and its ``effect`` is what the last action did.
+``memories_of(episode)[i]`` is the memory before step ``i``, and one more follows the last step.
+After an ambiguous action, a memory's ``choices`` lists the readings, and the simulator waits for
+the number of one.
 """
 
 import re
@@ -134,12 +139,13 @@ def tour(env: ScienceWorld, task: str, variation: int, rng: np.random.Generator)
 
 def _act_at_random(recorder: Recorder, subgoal: str, rng: np.random.Generator, focus: bool) -> None:
     """Take a random "focus on" action, or a random action of any other kind."""
+    # The options hold None in the place of each door action that cannot be taken now.
     available = [action for action in action_options(recorder.memory) if action]
     options = [action for action in available if action.startswith("focus") == focus]
     if not options or recorder.over or recorder.memory.choices:
         return
     recorder.act(str(rng.choice(options)), subgoal, expert=False)
-    if recorder.memory.choices:  # The action was ambiguous, and the simulator waits for a number.
+    if recorder.memory.choices:  # The action was ambiguous, so its first reading is taken.
         recorder.act("0", subgoal, expert=False)
     if holds(subgoal, recorder.memory):
         recorder.end_subgoal()
@@ -149,6 +155,7 @@ def _walk(recorder: Recorder, room: str, subgoal: str = "") -> None:
     """Walk to a room by the shortest way, and open the doors that are closed."""
     for _ in range(2 * len(HOUSE)):  # Each room takes at most two actions: opening and going.
         here = recorder.memory.room
+        # The next room on the way, which is None once the agent has arrived.
         door = first_door(HOUSE, here.name, [room])
         if recorder.over or door is None:
             return

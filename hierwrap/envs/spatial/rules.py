@@ -2,6 +2,10 @@
 
 In shapes, ``n`` is the number of agents that need a subgoal. A *stride* is the distance from an
 agent to a subgoal that names a direction.
+
+A ``Survey`` holds those agents' surroundings. Its named subgoals are the eight compass directions
+and the landmarks, such as the goal. For each agent, ``endpoints`` says where each of them leads,
+and ``available`` says which may be chosen.
 """
 
 import numpy as np

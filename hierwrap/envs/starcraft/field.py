@@ -51,7 +51,17 @@ StepResult = tuple[Tree, torch.Tensor, torch.Tensor, torch.Tensor, Info]
 
 @dataclass(frozen=True)
 class FieldSettings(Settings):
-    """The arguments that all three ids share. The entry point ``terrain`` describes them."""
+    """The settings of a field, which the entry points ``terrain``, ``smac`` and ``mosmac`` build.
+
+    Attributes:
+        waypoints: Whether the planner is offered the next waypoint, in place of the goal.
+        choose_route: Whether the planner chooses the branch at a fork. Otherwise it is random.
+        memory: Whether the planner is told where each unit has been, and which subgoals failed.
+        coarse_map: Whether distances follow the shortest path over a coarse map.
+        render_mode: ``"rgb_array"`` or ``None``.
+        explored_map: Whether distances follow the shortest path round only the cliffs that the team
+            has seen in this episode. The simulator then keeps those maps in ``Field.explored``.
+    """
 
     waypoints: bool = False
     choose_route: bool = True
@@ -124,7 +134,10 @@ class Field(PlaneWorlds):
 
     @property
     def command_features(self) -> slice | None:
-        """The features of the flat observation that point at the current target, if any do."""
+        """The features of the flat observation that point at the current target, if any do.
+
+        The channel may overwrite them, so that they point at the subgoal instead.
+        """
         return None
 
     @abc.abstractmethod
@@ -132,6 +145,10 @@ class Field(PlaneWorlds):
         """Return ``[worlds, agents, features]``: the observations, without their action masks."""
 
     def scene(self, obs: Tree, info: Info) -> FieldScene:
+        """Return what the planner's parts read: where the units and the landmarks are.
+
+        A *landmark* is a place that a subgoal can name: the goal, a waypoint or an enemy.
+        """
         # For each landmark: where it is, [worlds, 2], and whether it is offered, [worlds].
         places = {GOAL: self.goals}
         offered = [np.full(self.num_envs, not self.settings.waypoints)]
@@ -217,6 +234,7 @@ class Field(PlaneWorlds):
         return like(actions, offsets)
 
     def backdrop(self, world: int) -> Canvas:
+        """Return a picture of a world without its units, which the base class draws on top."""
         canvas = draw_terrain(self.grids.terrain(world))
         for waypoint in self.courses[world].points[1:-1]:
             canvas.ring(np.array(waypoint), ARRIVAL_RADIUS, _WAYPOINT_COLOUR)

@@ -4,6 +4,9 @@ In navigation, a team gathers at one shared goal. In passage, it must first cros
 one gap, so the planner is also told where the gap is and which side of the wall an agent is on.
 
 *Stock* means as it comes with VMAS. A *landmark* is any entity that is not an agent.
+
+``lay_out`` is hierwrap's hook, and not VMAS's. It lays out many worlds in one call, from a
+``Scatter``, which draws each world's random points from that world's own seed.
 """
 
 import math

@@ -142,7 +142,7 @@ class Player:
             scene=self._prompts.scene(memory),
             history=[(step.action, step.observation) for step in steps],
             idle=_steps_since_best_score(steps),
-            episode=self._openings[world],
+            episode=self._openings[world],  # a key that all attempts at one variation share
             opening=first_observation,
             world=world,
         )
@@ -199,6 +199,7 @@ def make_player(config: Config, run: Path | None, method: TextMethod | None = No
 
     llm = _model(config, adapter)
     models = [llm]
+    # These replace an action that is not among the options, or that keeps giving one observation.
     action_filters = {"constrain": settings.constrain, "break_loops": settings.break_loops}
     prompting: dict[str, Any] = {"context_characters": settings.context_characters}
     agent: Agent
@@ -208,6 +209,8 @@ def make_player(config: Config, run: Path | None, method: TextMethod | None = No
         agent = Reflexion(llm, **action_filters, **prompting)
     else:
         has_planner = bool(method.planner)
+        # ``declares`` allows "[done]" after an action, which ends the subgoal. ``tidies`` keeps
+        # only the action's line of a reply, as a served model may write more.
         agent = Actor(llm, declares=has_planner, tidies=is_served(config), **action_filters)
     if config.executor == "swiftsage":
         prompted_llm = _model(config, adapter=None)

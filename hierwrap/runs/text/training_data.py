@@ -6,6 +6,10 @@ spent. Every draw is seeded, so a resumed stage gets the same samples again.
 A *stratum* is the examples of one kind of decision. The *review* is the planner's second draw,
 which favours the strata that it still gets wrong. *Auxiliary episodes*, which the setting ``tours``
 counts, are extra practice for the executor, such as walks between ScienceWorld's rooms.
+
+A sample is a ``Transition``, whose ``action`` is the model's reply, be that a subgoal or an action.
+The *protocol's* tasks are those that the evaluation plays. *Format 1* is the older layout of a
+run's files. A run that was begun in it must draw as that format did, or it could not resume.
 """
 
 import itertools
@@ -92,7 +96,7 @@ class TrainingData:
 
         self._demonstrations = self._learnable(review=False)
         self._augment = self.task.training.augment(self._demonstrations)
-        # A run that was begun in format 1 must go on drawing as it did, without counting repeats.
+        # Counting repeats draws an example as often as it occurs. Format 1 counted equal ones once.
         is_format_1 = any(map(is_format_1_adapter, self._run.glob("*/")))
         self._count_repeats = self.task.training.count_repeats and not is_format_1
 
@@ -132,7 +136,7 @@ class TrainingData:
         """Return the planner's samples again, most often of the kinds on which its loss is high."""
         examples = self._examples(self._planner_role, self._learnable(review=True))
         if is_format_1_adapter(self._run / "planner"):
-            backbone = load_backbone(self._settings.model)
+            backbone = load_backbone(self._settings.model)  # format 1 measured losses in float32
         else:
             backbone = self._first_backbone()
         rng = np.random.default_rng(0)
@@ -260,6 +264,7 @@ class TrainingData:
         )
         player = Player(Actor(llm), self.task.prompts, fingerprint=adapter.name, models=[llm])
         given = env_arguments(config, self._run)
+        # The config's task and split are for the evaluation. A round plays its own train jobs.
         arguments = {key: value for key, value in given.items() if key not in PROTOCOL_KEYS}
         arguments.update(self.task.env_arguments(self._protocol, "train"), env_id=config.env_id)
 

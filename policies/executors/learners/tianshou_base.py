@@ -32,6 +32,7 @@ class TianshouLearner(ExecutorLearner):
     """What the algorithm reads beside the features: the ``"mask"``, the global ``"state"``."""
 
     def start(self, budget: Budget) -> None:
+        """Build the algorithm and its buffer. ``budget.lengths`` has a world's steps per epoch."""
         super().start(budget)
         rows = Rows(self.env, self.joint, self.features, self.actions)
         self.rows = TianshouEnv(rows, infos=False, extras=self.extras)
@@ -39,6 +40,7 @@ class TianshouLearner(ExecutorLearner):
         self._is_on_policy = isinstance(self.algorithm, OnPolicyAlgorithm)
         # A short run needs no room for more steps than it makes.
         steps_per_row = min(self._buffer_steps_per_row(), sum(budget.lengths) + 1)
+        # A brief buffer's samples hold only ``obs`` and ``act``. QMIX reads the rest by index.
         self.buffer = LockstepBuffer(
             total_size=steps_per_row * rows.count, buffer_num=rows.count, brief=self.joint
         )
@@ -71,6 +73,12 @@ class TianshouLearner(ExecutorLearner):
         return self.settings.final_epsilon + (1 - self.settings.final_epsilon) * share_left
 
     def _learn(self, length: int, seed: int, on_step: OnStep) -> float:
+        """Train for one epoch, in which each world makes ``length`` steps. Return the loss.
+
+        Args:
+            on_step: Takes each world's steps so far in this epoch, and returns the share of the
+                run that is done.
+        """
         steps = 0
 
         def after_step(_: Batch, step: Batch) -> None:
