@@ -58,6 +58,7 @@ def _run(argv: list[str]) -> None:
     command, *arguments = argv
     check_choice("command", command, _COMMANDS)
     if command not in ("list", "doctor"):
+        # "cli" is the pip extra that an error would name, and the rest are the modules to find.
         require("cli", "tqdm", "tomli_w", "filelock", "tensorboard")
     module_name, _ = _COMMANDS[command]
     module = importlib.import_module(f"hierwrap.cli.{module_name}")

@@ -54,6 +54,7 @@ def read_metrics(run: Path) -> list[Row]:
     """Return a run's rows, and remove from the file a last row that was cut off.
 
     As this may change the file, the caller must hold the lock on the run's folder.
+    A row without a stage or a step is given ``"train"`` and its line number.
     """
     records = resume_records(run / METRICS)
     return [upgrade_metrics_row(row, number) for number, (_, row) in enumerate(records, start=1)]

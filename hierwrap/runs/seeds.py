@@ -22,7 +22,7 @@ def episode_seed(purpose: str, run_seed: int, epoch: int = 0, size: SeedSize = "
         run_seed: The config's ``seed``.
         epoch: Gives each epoch of training a block of its own.
         size: ``"32-bit"`` seeds suit every way of seeding, and every JSON reader keeps them whole.
-            ``"64-bit"`` repeats the seeds of runs that were stored in format 1.
+            ``"64-bit"`` repeats the seeds of runs in format 1, the older layout of a run's files.
 
     >>> episode_seed("train", 7) < episode_seed("dev", 0) < episode_seed("test", 0) < 2**31
     True

@@ -116,6 +116,8 @@ class Batch:
         channel = hierarchy.channel
         if isinstance(channel, FunctionChannel) and not channel.has_space:
             self._infer_channel_space(channel)
+        # ``given`` holds the arguments that the hierarchy was assembled from. A loaded run's
+        # planner brings along what that run's wrappers learnt.
         planner = hierarchy.given.get("planner")
         if isinstance(planner, PlannerWithStatistics):
             self.restore_statistics(planner.statistics)
@@ -168,6 +170,7 @@ class Batch:
             self._check_episode_lengths(running)
 
         subgoal_reward, reached = self._score(worlds, was_playing, playing)
+        # This adds the step to the open Decisions, and does nothing unless someone listens.
         self.hierarchy.record(worlds, reward, subgoal_reward, playing, truncated)
 
         info = self.info
@@ -258,6 +261,7 @@ class Batch:
         present = self.scene.present
         if not all_true(was_playing & present):
             has_left = worlds[:, None] & ~was_playing
+            # Those who had left or are absent lose their subgoals, and start anew if they return.
             self.hierarchy.dismiss(has_left | ~present)
             self.scene.present = present & worlds[:, None]  # a world that waits earns nothing
         # In some environments, an executor can declare that its subgoal is done.

@@ -77,6 +77,7 @@ def agent_views(
     views = []
     for place in places:
         world, agent = place
+        # The first world gives each agent's observation space and action space for all worlds.
         flat_space, _ = batch.env.first.spaces[agent]
         entries = {key: pick(values, world, agent) for key, values in obs_entries.items()}
         obs = extend(batch.obs[place], flat_space, entries)

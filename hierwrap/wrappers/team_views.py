@@ -2,6 +2,10 @@
 
 These two adapters are the *views*. They drop the batch's axis of worlds from what they return, and
 add it to the actions. A *group* is the agents that have the same spaces.
+
+With several groups, the batch's observations and actions are dicts with the keys ``group_0``,
+``group_1`` and so on. With one group there is no such dict. ``groups.split`` and ``groups.join``
+convert between either form and a list with a part for each group.
 """
 
 import copy

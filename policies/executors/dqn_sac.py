@@ -2,6 +2,10 @@
 
 Each builder has the signature that ``hierwrap.register_executor`` asks for, so they also serve as
 examples. A builder is given one agent's spaces, and all agents share the policy.
+
+A `FeatureSpace` is the Box of one flat vector, and the sum of two is the space of their vectors
+concatenated. A network from `make_network` returns its outputs and a hidden state, which is
+``None`` here because no network is recurrent.
 """
 
 import gymnasium as gym

@@ -127,7 +127,7 @@ class CachingLLM(abc.ABC):
         """
 
     def _should_store(self, reply: str) -> bool:
-        """Return whether a new reply goes into the cache on disk."""
+        """Return whether a new reply is stored on disk. A blank, cut-off or garbled one is not."""
         return is_whole(reply)
 
     def _should_remember(self, reply: str) -> bool:

@@ -36,6 +36,9 @@ class ScienceWorld(gym.Env):
     The reward is the change in score, over 100. An episode terminates when the task is solved or
     failed; a failure scores -100.
 
+    ``info["memory"]`` is a `Memory`: an immutable record of what the agent has observed in this
+    episode, parsed into its room, its inventory and the *effects* that its actions achieved.
+
     Args:
         task: A name, an id such as ``"4-3"``, a list of these or ``"all"``. ``reset`` draws one,
             unless given ``options={"task": ...}``.

@@ -2,6 +2,13 @@
 
 `reached`, `meaning` and `stuck` are the functions that the hierarchy takes. They read only the
 agent's `Memory`, and never the simulator's hidden state.
+
+The memory is what has been parsed from the episode's observations. An *effect* is a verb with its
+direct object, ``thing``, and its indirect object, ``target``. It stands both for what an action
+achieved and for what a subgoal asks for. *Free text* is a subgoal that cannot be read as an effect.
+
+An electrical *part*, such as "battery", has *terminals*, such as "anode on battery". A *link* is a
+pair of terminals that the agent has connected.
 """
 
 from collections import Counter
@@ -33,7 +40,10 @@ def meaning(subgoal: str, obs: object, info: dict[str, Any]) -> str:
 
 
 def stuck(obs: object, info: dict[str, Any]) -> bool:
-    """Return whether the last step revealed a loop."""
+    """Return whether the last step revealed a loop that was not known already.
+
+    A loop is an action, other than waiting or measuring, that keeps giving the same observation.
+    """
     return info["memory"].in_new_loop
 
 
@@ -65,6 +75,7 @@ def achievement(subgoal: str, memory: Memory) -> ActionEffect | None:
             if same_thing(thing.name, wanted.thing):
                 return ActionEffect("take", thing.name)
     if memory.effect and memory.effect.fulfils(wanted):
+        # The note is what the action revealed, such as a temperature, and not what it achieved.
         return replace(memory.effect, note="")
     return None
 

@@ -27,6 +27,9 @@ class SimulatedTask(PlannerBatch):
 
     The layouts are those of ``env``, which is reset but never stepped. The reward is 1 for landing
     on the goal, and 0.02 for each stride by which the goal comes nearer.
+
+    The base class, `PlannerBatch`, is a batch in which an action is a subgoal. Its reset calls
+    `_restart`, and its step calls `_pursue`, which here moves the agent without any executor.
     """
 
     def __init__(self, env: BatchedSubgoalWrapper, subgoal_names: Sequence[str] = ()) -> None:
@@ -39,6 +42,7 @@ class SimulatedTask(PlannerBatch):
         return dataclasses.replace(as_spatial(self.env.scene), positions=self._positions)
 
     def _team(self) -> list[Hashable]:
+        """Return the agents that are planned for, which is only the first."""
         return self.env.agents[:1]
 
     def _restart(self, seed: Seeds, options: Options) -> None:
@@ -57,6 +61,7 @@ class SimulatedTask(PlannerBatch):
         """
         strides_before = self._strides_to_goal()
         situations = self.env.hierarchy.situations(self.scene, worlds[:, None])
+        # A survey has the k subgoals' ``names``, and the ``endpoints`` they lead to, [n, k, 2].
         survey = Survey(situations.scene, situations.worlds, situations.agents)
         plans = planner.plan(situations)
         for world, endpoints, plan in zip(situations.worlds, survey.endpoints, plans, strict=True):

@@ -5,6 +5,11 @@ Each world is one upstream environment, which runs one StarCraft II process. "Up
 
 A *field* is a batch of worlds with units on a map. SMAC, the StarCraft Multi-Agent Challenge, is a
 benchmark of battles. In its variant MOSMAC, a team also travels along a *course* of waypoints.
+A course may fork, and a *route* lists the indices of the points that the team must still pass.
+
+The base class, `Field`, owns the arrays that the hierarchy reads, such as ``positions`` and the
+action ``masks``, and the classes here keep them current. One of them, ``must_replan``, marks the
+worlds whose subgoals end because the last step passed a waypoint or brought enemies into sight.
 """
 
 import contextlib
@@ -163,6 +168,7 @@ class MosmacWorlds(SmacWorlds):
 
     @property
     def command_features(self) -> slice | None:
+        """The features of an observation that point at the team's current target, if any do."""
         game = self.games[0]
         if not (game.obs_direction_command and game.obs_distance_target):
             return None
@@ -185,6 +191,11 @@ class MosmacWorlds(SmacWorlds):
         return outcome
 
     def _set_route(self, world: int, route: list[int], passed: int | None) -> None:
+        """Send a team along a route, in the field and in the game.
+
+        ``passed`` is the point that the team has just left, or ``None`` if it has only settled a
+        fork. If that point is a fork, the field may offer its other branch to the planner.
+        """
         super()._set_route(world, route, passed)
         # Upstream calls the points of its course strategic positions, or SPs.
         game = self.games[world]

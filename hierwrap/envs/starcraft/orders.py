@@ -5,6 +5,9 @@ These are the hierarchy's ``locate`` function, Channel, Reward and Schedule.
 A *field* is a batch of worlds with units on a map. A *landmark* is a named place: the goal, a
 waypoint or an enemy. A subgoal such as "north" leads at most one *stride* away. The
 *command* is the part of the MOSMAC benchmark's observation that points at the team's target.
+
+At a *fork*, two waypoints may come next, and the first order to go to either settles the team's
+route. A landmark is *offered* while it can be a subgoal, as an enemy is while it is in sight.
 """
 
 from dataclasses import dataclass
@@ -26,8 +29,8 @@ from hierwrap.envs.starcraft.scene import ATTACK, OTHER_WAYPOINT, WAYPOINT, Fiel
 def give_orders(field: Field, situations: Situations) -> np.ndarray:
     """Return ``[n, 2]``: the target of each new subgoal.
 
-    It also passes the subgoals on to the field: to its memory, as the enemy that each unit should
-    attack, and as the team's choice at a fork.
+    It also passes the subgoals on to the field: to its memory of where each unit stood and was
+    sent, as the enemy that each unit should attack, and as the team's choice at a fork.
     """
     scene = situations.scene
     assert isinstance(scene, FieldScene)
@@ -107,8 +110,9 @@ class OrderChannel:
 class OrderReward(TargetReward):
     """Rewards a move as ``TargetReward`` does, and an attack for the health that the enemy loses.
 
-    An enemy's full health is worth one stride, and its death earns the bonus. Health that it
-    regains is not rewarded a second time.
+    A move earns the decrease in distance to its target, and a bonus on arrival. An enemy's full
+    health is worth one stride, and its death earns the same bonus. Health that it regains is not
+    rewarded a second time.
     """
 
     def __init__(self, field: Field) -> None:

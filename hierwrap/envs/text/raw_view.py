@@ -138,6 +138,7 @@ class RawPrompts:
     flat_window: Window | None = None
 
     def memories(self, episode: Episode) -> list[Transcript]:
+        """Return the transcript before each step of an episode, and after the last."""
         memories = [Transcript.begin(episode.description, episode.start.observation)]
         for step in episode.steps:
             memories.append(memories[-1].after(step.action, step.observation))
@@ -147,6 +148,10 @@ class RawPrompts:
         return self._overview(memory, subgoals, self.planner_window, "Plan:")
 
     def executor(self, memory: Transcript, subgoal: str, steps: int) -> str:
+        """Return the prompt for an action, ``steps`` steps into a subgoal.
+
+        For a flat agent, which has no planner, ``subgoal`` is empty.
+        """
         if not subgoal:
             # A flat agent's actions from before its window stand in for subgoals.
             window = self.flat_window or self.planner_window
@@ -158,9 +163,11 @@ class RawPrompts:
         return "\n".join([f"Goal: {subgoal}", *lines, "Action:"])
 
     def scene(self, memory: Transcript) -> str:
+        """Return what a prompted baseline is told beside the observations, which is nothing."""
         return ""
 
     def options(self, memory: Transcript, subgoal: str) -> list[str]:
+        """Return the actions that the executor could choose from. A raw view knows none."""
         return []
 
     def repeated(self, memory: Transcript) -> set[str]:
@@ -250,6 +257,7 @@ class RawTranslator:
         return self._prompts.planner(situation.info["transcript"], subgoals)
 
     def choices(self, situation: Situation) -> None:
+        # None says that the reply is free text, and not one of a list.
         return None
 
     def read(self, reply: str, situation: Situation) -> Plan:

@@ -103,6 +103,8 @@ class Simulator:
         with self._private_random_state() as state:
             if seeds and self._has_batched_layout:
                 self.world.reset(None if worlds.all() else indices)
+                # This places the entities of all these worlds in one call. A Scatter draws each
+                # world's random points from that world's seed alone.
                 self.scenario.lay_out(indices, Scatter(seeds))
             else:
                 for world, layout_seed in zip(indices.tolist(), seeds, strict=True):

@@ -4,6 +4,9 @@ During RL, a small learner may plan in place of the language model, which is slo
 then fine-tunes the model on that learner's answers, and an *exam* measures their *agreement*: the
 share of prompts that both answer alike. A *question* is a prompt with its options.
 
+A `Distillation` holds the ``model`` to teach, the learner's ``answers`` by question, and
+``weights``, which say how common each question is.
+
 The cost of these stages is bounded: it does not grow with the length of the run.
 """
 
@@ -100,6 +103,7 @@ class _Distiller:
             settings,
             start=model.adapter,
             progress=lambda done, steps, loss: self._progress("distil", done, steps),
+            # With these, finetune checks that the tokens of each question's options differ.
             options=[question.options for question in questions],
         )
 
@@ -117,9 +121,11 @@ class _Distiller:
         agreement = sum(agreed) / len(agreed)
 
         report = {"prompts_taught": self._prompts_taught, "agreement": round(agreement, 4)}
+        # The environment steps behind the starting adapter: 0 without one, and None if unrecorded.
         earlier_steps = adapter_steps(model.adapter)
         if earlier_steps is not None:
             report["env_steps"] = earlier_steps + self._config.whole_steps
+        # The report's file marks both stages as done, so fine-tuning's checkpoint can then go.
         write_agreement(self._out, report)
         (self._out / CHECKPOINT).unlink()
         if agreement < _GOOD_AGREEMENT:

@@ -1,4 +1,9 @@
-"""Writes a table as CSV, Markdown, LaTeX or HTML, escaping any text that would be markup."""
+"""Writes a table as CSV, Markdown, LaTeX or HTML, escaping any text that would be markup.
+
+A table is a row of headings, and then rows of cells. A cell is a text or an `Estimate`, which is a
+statistic over seeds. Its ``low`` and ``high`` bound a 95% bootstrap interval. Its ``margin`` is the
+half-width of another interval, the 95% Student's t interval of a mean, and only CSV shows it.
+"""
 
 import csv
 import html

@@ -29,8 +29,10 @@ class Costs:
     """One episode's counts.
 
     Attributes:
-        planner: The planner's ``calls``, ``cache_hits``, ``rejected`` and ``tokens``.
-        tokens_used: The tokens of the ``"planner"`` and of the ``"executor"``.
+        planner: The planner's ``calls``, ``cache_hits``, ``rejected`` and ``tokens``, as in the
+            hierarchy's report. That has ``tokens`` only for a model on a server.
+        tokens_used: The tokens of the ``"planner"`` and of the ``"executor"``, whether their models
+            are local or on a server.
     """
 
     planner: Counter[str] = field(default_factory=Counter)

@@ -5,6 +5,10 @@ the third, which has one record for each episode, and this module turns that int
 
 A record's *place* is its ``FILE:LINE``, for error messages. ``subtask`` is these files' word for a
 subgoal. A *cut* pairs a subgoal with the number of steps that have been taken when it ends.
+
+Column-wise files come in two kinds. The planner's, in ``high_data``, give the episodes. The
+executor's, in ``low_data``, add the observations within each subgoal. ``notes`` is a counter whose
+keys are remarks for the user, such as "hidden files, not read".
 """
 
 import json
@@ -142,6 +146,7 @@ def _episodes(
     records: list[tuple[str, Record]], executor_steps: layouts.ExecutorSteps, notes: Notes
 ) -> Iterator[Episode]:
     """Yield the episodes of one file's records, whichever layout each has."""
+    # The scale is the score that a success has in this file's chats, either 1 or 100.
     scale = chats.scale_of(fields for _, fields in records if chats.is_chat(fields))
     for place, fields in records:
         rows: Iterable[Record] = [fields]
@@ -175,6 +180,7 @@ def _episode(fields: Record, notes: Notes) -> Episode:
 
     # Where the first observation is the task, the live environment does not repeat it.
     start = Step(_OPENING_ACTION, "" if _tidy(first) == description else first.strip())
+    # The kind says who played. A "noisy" episode has actions that no expert chose.
     kind = "imported" if all(by_expert) else "noisy"
     task, variation = _origin(fields)
     episode = Episode(task, variation, kind, description, start, steps)

@@ -3,6 +3,11 @@
 All text executors share one table of settings, so a file may hold keys that only another executor
 reads. `refuse_impossible` therefore refuses only what no executor could use with this environment
 and this model. `refuse_unused` is for keys that are given to one command, and is strict.
+
+A *served* model runs on a server, and is named ``openai:MODEL``. An executor's *method* says
+whether it has a ``planner``, and whether offline ``rl`` and ``online`` rounds follow its cloning.
+The method's ``procedure`` is ``"multi2"`` for an adapter at each level, ``"glider"`` for one that
+both levels share, ``"flat"`` for an executor's alone, and empty if nothing is trained.
 """
 
 import dataclasses
@@ -19,7 +24,8 @@ from hierwrap.runs.text.agents import METHODS, given_arguments, is_served, text_
 UnusedKeys = Iterator[tuple[tuple[str, ...], str]]
 """Pairs of keys that have no effect, and the reason. A table's name stands for all its keys."""
 
-# The settings that only training reads, by what they control. A draw is a stage's training set.
+# The settings that only training reads, by what they control. A draw is a stage's training set,
+# which is sampled from the dataset until a budget of tokens is spent. A budget of 0 takes it all.
 _DATASET = ("tasks", "variations", "task_variations", "noisy", "failing")
 _BUDGETS = ("planner_tokens", "review_tokens", "executor_tokens", "rl_tokens")
 _STAGES = ("planner_sft", "executor_sft", "rl", "online")
@@ -74,6 +80,7 @@ def _impossible(config: Config) -> UnusedKeys:
         yield ("constrain", "break_loops"), reason
     # A hook that the benchmark does not override does nothing.
     if type(task.training).auxiliary_episodes is TrainingHooks.auxiliary_episodes:
+        # tours is the number of auxiliary episodes, which are added for the executor to learn from.
         yield ("tours",), f"{config.env_id} has no auxiliary episodes. Leave it out"
     if type(task.training).augment is TrainingHooks.augment:
         yield ("rename",), f"{config.env_id} has no way to reword a sample. Leave it out"
