@@ -1,4 +1,11 @@
-"""Channels that suit any environment: they show a subgoal as text, one-hot, or by a function."""
+"""Channels that suit any environment: they show a subgoal as text, one-hot, or by a function.
+
+A channel's ``encode`` returns the entries to add to the executor's observation. Its ``scene`` holds
+the agents' observations and infos, and the mask ``present`` of the agents that have any. Its
+``subgoals`` holds arrays indexed ``[world, agent]``: the subgoals themselves (``items``), their
+``texts``, keys that only equal subgoals share (``values``), and the mask of the agents that hold a
+subgoal (``active``). A *situation* is one agent that needs a subgoal.
+"""
 
 from collections import Counter
 from collections.abc import Callable, Iterable

@@ -6,6 +6,10 @@ the reason added to its prompt. L2M2 (Geng et al., 2025) is the method that this
 A *situation* is one agent that needs a subgoal. A *plan* is a subgoal or a list of subgoals. An
 *exchange* is one prompt with its reply. A translator may give each situation a *key*, an integer
 that is equal only for situations with equal prompts.
+
+``implements(thing, Protocol)`` tells whether a model or a translator has an optional ability. A
+reply may be of a subclass of ``str``: ``Stored`` if it came from the plan cache on disk, ``CutOff``
+if it reached ``max_tokens``, or ``Garbled`` if the model wrote a token that has no text.
 """
 
 import hashlib
@@ -204,6 +208,7 @@ class LLMPlanner:
                 continue
             if implements(llm, ForgettingLLM):
                 options = request.choices if is_choice else None
+                # Drop the rejected reply from the model's caches, so that it is not given again.
                 llm.forget(prompt, () if options is None else options)
                 if isinstance(reply, Stored) and not request.was_stale:
                     # The model has not been asked yet, so this does not use up a retry.
@@ -265,7 +270,7 @@ class LLMPlanner:
             return reply
         # Once the retries have run out, the start of a plan is better than the fallback.
         if is_last and implements(self.translator, TrimsReplies):
-            start = self.translator.whole_part(reply)
+            start = self.translator.whole_part(reply)  # without the unfinished last subgoal
             if start:
                 return start
         raise Rejection("It was cut off. Be brief, or raise max_tokens.")

@@ -22,6 +22,7 @@ def describe_choices(episodes: Sequence[Episode]) -> dict[str, Any]:
 
     It warns if the planner seems to ignore its prompt.
     """
+    # An episode pairs each decision with the step at which it was made.
     decisions = [timed.decision for episode in episodes for timed in episode.decisions]
     if not decisions:
         return {}
@@ -39,7 +40,8 @@ def describe_choices(episodes: Sequence[Episode]) -> dict[str, Any]:
         for name in names[:_MAX_SUBGOALS]
     }
 
-    # A decision's choice is the index of its option. With one option, that shows no preference.
+    # A decision's choice is the index of its subgoal among the options, or None if it is not one.
+    # With a single option, the choice shows no preference.
     real_choices = [decision for decision in decisions if len(decision.options) > 1]
     not_by_rule = [decision for decision in real_choices if decision.source != "rule"]
     warning = _habit_warning(not_by_rule)

@@ -72,7 +72,8 @@ class PlannerView:
             columns = [scene.subgoal_names.index(name) for name in self.subgoal_names]
             return features, available[:, columns]
 
-        # A team's agents choose at once here, so no prompt can tell of another's choice.
+        # An AssignmentTranslator's prompt shows the subgoals that teammates have been given so far.
+        # Here a team's agents choose at once, so its ``member``, one agent's translator, is used.
         translator = self._translator
         if isinstance(translator, AssignmentTranslator):
             translator = translator.member

@@ -92,7 +92,11 @@ class FineTuning(AdapterStage):
         self._make_examples = make_examples
 
     def make_job(self, resources: contextlib.ExitStack) -> tuple[Backbone, Job]:
-        """Load the model and add the adapter to train. Return the model, and the adapter's loss.
+        """Load the model and add the adapter to train. Return the model, and what to train.
+
+        The base class calls this when the stage starts, and minimises the `Job`'s losses. The job's
+        ``lengths`` count each sample's tokens. Its ``identity`` stands for the model and the data,
+        and a checkpoint that was made for another identity is refused.
 
         Args:
             resources: Unlocks the folder and removes the adapter again when the stage ends.

@@ -1,6 +1,8 @@
 """The entry point of ``HierMiniGrid-v0``, and rule-based planners for two of its levels.
 
 A *level* is one of MiniGrid's environments. Its *mission* is the sentence that states the task.
+``RememberViews`` puts what the agent has seen in ``info["memory"]``. Its ``held`` names the object
+that the agent carries, such as ``"red key"``, and is empty if there is none.
 """
 
 import re

@@ -1,6 +1,7 @@
 """A Java process that runs ScienceWorld's jar, and never outlives the Python that started it.
 
-Python calls into it through Py4J, whose *gateway* is the connection over a local port.
+Python calls into it through Py4J, whose *gateway* is the connection over a local port. The
+*patch* is a copy of two of the jar's classes, changed to make the simulator repeatable and quick.
 """
 
 import os

@@ -15,6 +15,12 @@ from hierwrap.envs.text.task import EvalProtocol
 class ScienceWorldProtocol(EvalProtocol):
     """An `EvalProtocol` that also sets up the simulator.
 
+    The inherited arguments begin with a name, and a dict from each task that is played to the topic
+    under which it is reported. By default, the first 10 variations of each task are played, a
+    failed episode scores 0, and the total is a mean over tasks. ``at_random`` plays a fixed random
+    draw of variations instead, and ``failure_keeps_score`` gives a failed episode its last score.
+    ``mean_of_topics`` and ``mean_of_episodes`` make the total a mean over topics or over episodes.
+
     Args:
         max_moves: The most simulated time in an episode, or ``None`` for no limit.
         simplifications: The simulator's aids, such as ``"easy"``.

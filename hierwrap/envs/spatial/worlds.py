@@ -22,6 +22,8 @@ _MAX_AGENTS_IN_BATCH = 2**20  # each takes 14 kB, mostly for TargetReward's reco
 class PlaneWorlds(Worlds):
     """``Worlds`` whose agents move on a plane, and are drawn from above without a display.
 
+    ``Worlds`` are the flat environments of a batch, which step together.
+
     Args:
         num_envs: The number of worlds.
         n_agents: The number of agents in each world.
@@ -46,7 +48,10 @@ class PlaneWorlds(Worlds):
 
     @abc.abstractmethod
     def scene(self, obs: Tree, info: Info) -> SpatialScene:
-        """Return the positions of the agents and of their landmarks."""
+        """Return the positions of the agents and of their landmarks, such as their goals.
+
+        The positions come from the worlds' current state, so ``draw`` passes empty arguments.
+        """
 
     @abc.abstractmethod
     def backdrop(self, world: int) -> Canvas:

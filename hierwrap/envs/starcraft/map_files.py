@@ -151,14 +151,15 @@ def _centre_of(name: str, mark: np.ndarray) -> Point | None:
         raise InputError(f"The {name} is marked in {n_patches} places. Keep one.")
     if n_patches == 0:
         return None
-    x, y = centres_of(np.argwhere(mark).mean(axis=0))
+    x, y = centres_of(np.argwhere(mark).mean(axis=0))  # from [y, x] to (x + 0.5, y + 0.5)
     return float(x), float(y)
 
 
 def read_sc2map(data: bytes) -> Terrain:
     """Return the cliffs and levels of a StarCraft II map.
 
-    A map on which MOSMAC's 14 points are all walkable gets MOSMAC's start and target.
+    MOSMAC is a benchmark in which a team crosses a map along a course of 14 points. A map of its
+    size, on which all those points are walkable, gets MOSMAC's start and target.
     """
     names = [_CELL_FLAGS.name, _CLIFF_LEVELS.name, "PaintedPathingLayer"]
     flags_file, levels_file, painted_pathing = _read_members(data, names)

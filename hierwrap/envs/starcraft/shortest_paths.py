@@ -141,7 +141,12 @@ def overview_of(terrain: Terrain) -> CoarseMap:
 
 
 class ExploredMaps:
-    """Each world's coarse map of the cliffs that its units have seen. The rest counts as open."""
+    """Each world's coarse map of the cliffs that its units have seen. The rest counts as open.
+
+    Args:
+        grids: Holds the ``terrains``, their common ``size`` in cells, and ``map_of_world``, which
+            is the index of each world's terrain.
+    """
 
     def __init__(self, grids: OccupancyGrids) -> None:
         self._grids = grids

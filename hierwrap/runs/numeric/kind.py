@@ -1,6 +1,10 @@
 """How the trainer checks, trains, evaluates and loads a run whose executor is a network.
 
 This module implements ``ExecutorKind`` of ``hierwrap.runs.trainer``.
+
+A *learner* builds and trains the executor's network. A run's *notes* are stored with its weights,
+and hold each epoch's ``metrics`` and the ``planner``'s counts so far. ``config.for_evaluation()``
+applies the table ``[evaluation]``. Given a run's folder, it also uses any planner tuned there.
 """
 
 import dataclasses
@@ -64,7 +68,10 @@ class _Training:
         return [joint_rl, *distillation]
 
     def final_result(self) -> Result:
-        """Evaluate the final weights. The planner's counts cover the training too."""
+        """Evaluate the final weights. The planner's counts cover the training too.
+
+        The result's ``seconds`` are those spent before a resume. The trainer adds the time since.
+        """
         result = evaluate_on_test(self._config.for_evaluation(self._run), self._run, self._run)
         notes = stored_notes(self._run) or {}
         counts = add_counts(result.planner, notes["planner"])

@@ -155,7 +155,11 @@ class _RuleWithDetours:
     def plan_from_teacher(
         self, situations: Situations, teacher_plans: Sequence[Plan]
     ) -> list[Plan]:
-        """Return the rule's plans, with some of them replaced by detours."""
+        """Return the rule's plans, with some of them replaced by detours.
+
+        While a teacher listens, the Hierarchy calls this in place of ``plan``, with the teacher's
+        plans. The rule is thus asked only once, for both the label and the subgoal.
+        """
         plans = list(teacher_plans)
         for index, question in enumerate(self._questions.ask(situations)):
             situation = situations[index]
@@ -172,6 +176,8 @@ def _untrained_executor(env: BatchedSubgoalWrapper, seed: int) -> ExecutorLike:
     if isinstance(worlds, Steerable):
         return lambda obs: worlds.steer(obs["subgoal"])
 
+    # The codec gives one action space for all agents, which is their own if a learner can use it.
+    # Its ``decode`` turns actions of that space into those that the worlds take.
     codec = action_codec(env, kind="own")
     space = codec.space
     space.seed(seed)

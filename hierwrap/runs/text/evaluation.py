@@ -4,6 +4,9 @@ A benchmark has named *tasks*, each with numbered *variations*, and a *job* is o
 task. A *record* is one episode's line in ``episodes.jsonl``. An evaluation's *terms* are all that
 must stay the same for it to resume, and ``protocol.json`` stores them.
 
+A *topic* is a group of tasks whose scores are reported together. ``rules`` is always a protocol.
+``report`` is the hierarchy's report, whose ``spec`` and ``fingerprint`` identify the planner.
+
 A user's environment adds a *verdict* to each record. It holds the return, the success, whether the
 success was stated (``has_signal``), and any evidence against the score's scale (``doubt``).
 """
@@ -106,7 +109,7 @@ def run_protocol(
         with gym_env(**arguments) as env:
             hierarchy = env.get_wrapper_attr("hierarchy")
             report = hierarchy.report()
-            decoding = decoding_of(hierarchy.planner)
+            decoding = decoding_of(hierarchy.planner)  # a digest of its server and settings, or {}
         all_jobs = _protocol_jobs(text_task, rules, split)
 
     jobs = [(name, variation) for name, variation in all_jobs if name in tasks]

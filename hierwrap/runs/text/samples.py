@@ -2,6 +2,7 @@
 
 A *demonstration* is an episode that solved its task without any injected mistake. A *memory* is the
 record of all that the agent has observed before a step, from which the prompts are written.
+A step's ``done`` says that it is the last step of its subgoal, and not that the episode ended.
 """
 
 from collections.abc import Iterator
@@ -15,7 +16,11 @@ _LONGEST_REPEATED_PLAN = 100
 
 
 class Origin(TypedDict):
-    """The episode that a sample comes from, and the index of its step."""
+    """The episode that a sample comes from, and the index of its step.
+
+    Attributes:
+        kind: Who played the episode, such as ``"expert"``, ``"noisy"`` or ``"imported"``.
+    """
 
     task: str
     variation: int
@@ -43,6 +48,8 @@ class ExecutorSample(Origin):
     Attributes:
         reply: The action, followed by ``[done]`` if it is the subgoal's last.
         env_reward: The change in score, over 100.
+        subgoal_reached: Whether the step achieved its subgoal, as the benchmark judges. By default,
+            a subgoal's last step counts if an expert took it in a solved episode.
         terminal: Whether the subgoal or the task ended.
         expert: False for a random action.
     """

@@ -2,6 +2,10 @@
 
 A *row* is one of its environments: one agent of one world, or a world's whole team. ``Batch`` in
 this module is Tianshou's container of arrays, while ``self.batch`` is the batch of worlds.
+
+``Rows`` converts between the two layouts. Its ``features`` flattens each agent's observation into a
+vector. ``from_agents`` and ``from_worlds`` arrange ``[worlds, agents, ...]`` and ``[worlds, ...]``
+by row. The *state* is the environment's global state, or else all its agents' features joined.
 """
 
 from collections.abc import Collection, Sequence

@@ -22,9 +22,15 @@ from hierwrap.policies.executors.networks import masked
 
 
 class PolicyExecutor(NetworkExecutor):
-    """Acts with a Tianshou policy, which reads one row of features for each agent."""
+    """Acts with a Tianshou policy, which reads one row of features for each agent.
+
+    From the base class, ``_memory`` is a recurrent policy's hidden state, and ``_actions.space`` is
+    one agent's action space. ``_sampler`` turns the network's outputs into scores whose largest is
+    the sampled action. It is ``None`` if the executor is deterministic.
+    """
 
     def _act(self, features: np.ndarray, mask: np.ndarray | None) -> np.ndarray:
+        """Map features ``[..., agents, features]`` to an action for each agent."""
         policy: Policy = self.network
         is_q_policy = isinstance(policy, DiscreteQLearningPolicy)
         leading_shape = features.shape[:-1]
@@ -49,6 +55,7 @@ class PolicyExecutor(NetworkExecutor):
         return actions.reshape(*leading_shape, *self._actions.space.shape)
 
     def _forget(self, worlds: np.ndarray) -> None:
+        """Zero the hidden state of the worlds in a mask."""
         # The hidden state has a row for each agent of each world, and no axis of worlds.
         agents_per_world = self._row_count // len(worlds)
         self._memory[worlds.repeat(agents_per_world)] = 0
@@ -64,6 +71,7 @@ class RegisteredLearner(TianshouLearner):
 
     @property
     def action_kind(self) -> str:
+        """The kind of actions that the algorithm is registered for, such as ``"discrete"``."""
         return self.setup.action_kind
 
     @property
@@ -71,6 +79,7 @@ class RegisteredLearner(TianshouLearner):
         return self._has_distribution
 
     def _sampler(self) -> Sampler:
+        """Return how an executor that is not deterministic acts. A Q-learner is ε-greedy."""
         if self.is_q_learner:
             return super()._sampler()
         if not self.has_distribution:
@@ -82,6 +91,10 @@ class RegisteredLearner(TianshouLearner):
         return sample_logits
 
     def _make_network(self) -> Policy:
+        """Build the whole algorithm, and return its policy. ``_make_algorithm`` is called later.
+
+        This also sets ``extras``, which names what an observation holds beside the features.
+        """
         build = resolve(self.setup.build)
         self._algorithm = build(self.features.space, self.actions.space, self.settings)
         if not isinstance(self._algorithm, OnPolicyAlgorithm | OffPolicyAlgorithm):
@@ -101,5 +114,6 @@ class RegisteredLearner(TianshouLearner):
         return self._algorithm
 
     def _anneal(self, share_done: float) -> None:
+        """Set ε before a round of collecting, given the share of the run that is done."""
         if self._anneals_epsilon:
             self.algorithm.policy.set_eps_training(self._epsilon(share_done))
