@@ -171,6 +171,8 @@ def assemble(
     wrap_planner = None
     if takes_turns:
         translator = AssignmentTranslator(translator, forbid)
+        # The Hierarchy puts this round its planner and its fallback. It splits a team into turns,
+        # and leaves a forbidden choice to the fallback.
         wrap_planner = functools.partial(AssignmentPlanner, translator=translator)
         built_planner = build_planner(translator)
     if forbid is not None and fallback == "keep":  # the old subgoal may have become forbidden
@@ -195,7 +197,7 @@ def assemble(
         fallback=_make_fallback(fallback, translator, rule_planner),
         spec=spec,
         success=success,
-        given=given,
+        given=given,  # a run hashes the code of these arguments, to notice a change to it
     )
 
 
@@ -260,6 +262,7 @@ def _answers_for_one_agent(given: PlannerLike, built: Planner | None) -> bool:
         return False
     if isinstance(built, CheckedRule):
         built = built.rule
+    # A user's rule, and a planner that picks one of an agent's options, see one agent at a time.
     return isinstance(built, FunctionRule) or implements(built, ChoosesOptions)
 
 

@@ -124,6 +124,7 @@ def train(config: Config, out: Path, resume: bool = False, progress: Progress = 
     """
     start_time = time.monotonic()
     if resume:
+        # Unless they are given, episode_seeds and deterministic stay as the folder has them.
         config = resumed_config(config, out)
     with _using_kind_of(config) as kind:
         from hierwrap.policies.training import run_stages
@@ -155,8 +156,10 @@ def evaluate(
     """
     start_time = time.monotonic()
     with _using_kind_of(config) as kind, ExitStack() as stack:
-        check_planner_is_tuned(config, run)
+        check_planner_is_tuned(config, run)  # refuses the run's planner if its tuning is unfinished
         kind.check(config.updated({"steps": 0}))  # an evaluation takes no training steps
+        # The origin says whose weights these are. With their digest in the identity, ``out``
+        # cannot be resumed with other weights.
         origin = describe_origin(run)
         if out is not None:
             _check_can_hold_evaluation(out, run)
@@ -205,6 +208,7 @@ def _check_can_hold_evaluation(out: Path, run: Path | None) -> None:
     is_the_run = run is not None and out.resolve() == run.resolve()
     if is_the_run or (out / METRICS).exists():
         raise InputError(f"{out} holds a run's own results. Give --out another folder.")
+    # A stored identity, or a text evaluation's protocol.json, says what was evaluated there.
     names_its_weights = stored_identity(out) is not None or (out / PROTOCOL).exists()
     if stored_result(out) is not None and not names_its_weights:
         raise InputError(

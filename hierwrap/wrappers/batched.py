@@ -1,7 +1,12 @@
 """The wrapper for a batched environment, whose arrays are shaped ``[worlds, agents, ...]``.
 
 A *tree* is an array, or arrays nested in dicts and tuples. The *scene* holds all agents' latest
-observations and infos, in the form that the planner and the subgoal reward read.
+observations and infos, in the form that the planner and the subgoal reward read. A *group* is the
+agents that have the same spaces.
+
+The base class ``Batch`` does the resetting (``begin``) and the stepping (``advance``), and keeps
+the flat ``obs`` and ``info``. Its ``is_in_run`` is true while hierwrap itself trains or evaluates
+on the batch. Infinite values are then refused, as no network can read them.
 """
 
 import dataclasses

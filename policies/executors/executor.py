@@ -225,6 +225,7 @@ class NetworkExecutor:
 
     def _is_dict_by_agent(self, obs: Tree) -> bool:
         """Return whether the observation's keys are agents' names, as PettingZoo's are."""
+        # The other forms have the key "subgoal", or with several groups "group_0", "group_1", ...
         key_of_other_forms = "subgoal" if len(self._groups) == 1 else "group_0"
         return key_of_other_forms not in obs
 

@@ -3,6 +3,10 @@
 `Continuation` holds the cache of a batch of prompts. `generate` extends it a token at a time, and
 `choose` branches it to score options. Both take the argmax after adding noise, so zero noise gives
 the greedy reply and Gumbel noise gives a sample. `forward` has the differentiable passes.
+
+A backbone's ``batching`` says what its model allows. ``can_pad`` means that a mask hides padding
+from the model, and that its cache takes several new tokens at once. ``can_share_prefix`` means that
+the cache holds only each token's keys and values, so that a common prefix can be copied.
 """
 
 import copy

@@ -148,7 +148,8 @@ class Multi2Settings(Settings):
     def play_dtype(self) -> str:
         """The dtype in which the agent plays. A stage's ``"fastest"`` leaves it at float32.
 
-        A score therefore does not depend on which types a processor has.
+        ``"fastest"`` trains in bfloat16 where the device has that type natively. It is ignored
+        here, so that a score does not depend on which types a processor has.
         """
         if self.dtype != "auto":
             return self.dtype

@@ -38,7 +38,8 @@ class TuningSettings(Settings):
             prompts counts as at least 128 and at most 512.
         learning_rate: The adapter's peak learning rate in distillation.
         rank: The adapter's rank, if the model has no adapter yet.
-        dtype: The type of the model's frozen weights in distillation, as for ``finetune``.
+        dtype: The type of the model's frozen weights in distillation. ``"fastest"`` is bfloat16
+            where the device has it natively, and float32 elsewhere.
         method: The way to learn: ``"hashed-actor"``, or a name from ``register_planner_learner``.
         arguments: Keyword arguments for a registered learner's constructor.
     """

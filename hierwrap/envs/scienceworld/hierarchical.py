@@ -82,7 +82,7 @@ def make(
         split,
         simplifications,
         max_moves=max_moves,
-        summarize=encoder is not None,
+        summarize=encoder is not None,  # adds obs["summary"]: room, inventory and recent effects
         timeout=timeout,
         render_mode=render_mode,
     )
@@ -95,6 +95,7 @@ def make(
     else:
         defaults["reached"] = reward.reached
         defaults["meaning"] = reward.meaning
+        # A subgoal also ends as soon as the agent is found to be going round in a loop.
         defaults["schedule"] = Schedule(replan_every, stuck=reward.stuck)
         if "describe" not in parts:
             defaults["translator"] = _translator_for(planner, prompt, constrain, queue)

@@ -63,6 +63,7 @@ class ScienceWorldTranslator:
 
     def read(self, reply: str, situation: Situation) -> Plan:
         """Return a reply's subgoal, or with ``queue`` a list of them. It may raise `Rejection`."""
+        # "Move the orange to the red box." becomes "put orange in red box". Free text is kept.
         subgoals = [str(read_subgoal(text) or text) for text in split_subgoals(reply)]
         if not self._queue and len(set(subgoals)) > 1:
             raise Rejection("It had several subgoals, where one was asked for.")

@@ -45,7 +45,7 @@ def smac(  # type: ignore[misc]
 ) -> BatchedSubgoalWrapper:
     """Return a SMAC battle. Each world is a StarCraft II process.
 
-    ``terrain`` describes the other arguments.
+    ``hierwrap.envs.starcraft.tasks.terrain`` describes the other arguments.
 
     Args:
         map: The name of one of SMAC's maps.
@@ -64,6 +64,7 @@ def smac(  # type: ignore[misc]
     check_choice("SMAC map", map, registry)
     limit = registry[map]["limit"] if max_steps is None else max_steps
     check_count("max_steps", limit)
+    # With continuing_episode, the game's info tells a time-out from the end of a battle.
     fixed: dict[str, Any] = {"map_name": map, "continuing_episode": True}
     arguments = _check_game_arguments(game_arguments, StarCraft2Env, fixed) | fixed
     _require_game("SMAC", map, arguments.get("game_version"))

@@ -37,7 +37,8 @@ class RankedSurvey(Survey):
 
     Attributes:
         first_attack: The index of the first attack among the k subgoals.
-        to_target: ``[n, k]``: the distance to the team's current target after each subgoal.
+        to_target: ``[n, k]``: the distance to the team's current target after each subgoal. It
+            follows the shortest path if the planner has a map, and a straight line otherwise.
         to_goal: ``[n, k]``: the straight-line distance to the goal after each subgoal.
         order: ``[n, k]``: the indices of the subgoals, best first and unavailable last.
         repeats: ``[n, k]``: how often a subgoal's endpoint was visited, plus how often the subgoal
@@ -84,7 +85,8 @@ class RankedSurvey(Survey):
         if field.memory is None:
             return np.zeros(self.to_target.shape, int)
         repeats = field.memory.count_failures(worlds, agents, self.positions, self.endpoints)
-        # With an explored map the best path often leads back, so visits do not count against it.
+        # field.explored is the map that the units uncover as they move, under explored_map=True.
+        # With such a map the best path often leads back, so visits do not count against it.
         if field.explored is None:
             moves = self.endpoints[:, :N_DIRECTIONS]
             repeats[:, :N_DIRECTIONS] += field.memory.count_visits(worlds, agents, moves)
@@ -111,7 +113,11 @@ class FirstNewRule:
 
 
 class FieldTranslator(DetailedTranslator):
-    """Gives the position, obstacles, available subgoals and the distance after each, as numbers."""
+    """Gives the position, obstacles, available subgoals and the distance after each, as numbers.
+
+    The base class makes the prompt from ``describe`` followed by ``question``. It also lists the
+    available subgoals, and reads the reply.
+    """
 
     template = (
         "Position: {position}. The target is at {target}, {distance:.1f} away.\n"

@@ -68,7 +68,10 @@ def navigation(  # type: ignore[misc]
             or ``reached``, those define its subgoals. Otherwise they are places on the plane.
         scenario_arguments: Passed to the scenario. A count among them is at most 1,000.
         goal: The name of the scenario's landmark that the prompts and the rule head for.
-        prompt, subgoals: As for ``plane_options``.
+        prompt: ``"compact"`` (words), ``"detailed"`` (numbers) or ``"team"`` (numbers, in one
+            prompt for the whole team).
+        subgoals: ``"directions"`` for the eight compass directions and the goal, or
+            ``"positions"`` for any point near the agent.
         channel: ``"offset"``, a Channel, or ``"goal"``, which writes the subgoal over the goal's
             offset for an executor that was trained without subgoals.
         render_mode: ``"rgb_array"`` draws without a display.

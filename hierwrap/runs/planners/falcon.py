@@ -80,12 +80,14 @@ class FalconRL(Stage):
             next_value = 0
             if not is_terminal[row]:
                 values = self._network.values(next_states[row])
+                # FALCON's values lie in [0, 1], so an initial 0 hides none of them.
                 next_value = values.max(where=next_available[row], initial=0)
             self._network.update(state, actions[row], rewards.flat[row], next_value)
         return {}
 
     def state_dict(self) -> State:
         return {
+            # CHANNELS names the network's three arrays of weights: state, action and value.
             **dict(zip(CHANNELS, self._network.weights, strict=True)),
             "settings": asdict(self._network.settings),
             "played": np.stack(self._actions_since_reset),
@@ -141,6 +143,7 @@ def train_controller(
         _, notes = read_tensors(checkpoint)
         stored_table = falcon_config_table(notes["job"])
         stored = config_from_table(stored_table)
+        # Unless they are given, episode_seeds and deterministic stay as the checkpoint has them.
         config = keep_stored_defaults(config, stored)
         # An equal config that was stored in an older format is the same job.
         is_same = stored.to_table() == config.to_table()
@@ -157,6 +160,7 @@ def train_controller(
         network = read_falcon(start) if start else new_network(task, settings)
         network.settings = settings
         stage = FalconRL(network, task, decisions // config.worlds, config, checkpoint)
+        # The job is all that decides the result. A checkpoint of another job is refused.
         stage.job = {
             "config": config_table,
             "run": str(run),
@@ -167,6 +171,7 @@ def train_controller(
         }
         stage.callbacks.append(AfterEachStep(show_progress))
         run_stages([stage])
+        # The view gives the subgoals' names and the observation's size, which the file records.
         write_falcon(out, network, task.view)
         checkpoint.unlink(missing_ok=True)
         batches = max(1, _DEV_EPISODES // config.worlds)

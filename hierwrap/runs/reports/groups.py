@@ -54,8 +54,10 @@ class FinishedRun:
             "planner": None if self._trains_planner else self.result.planner.get("fingerprint"),
             # A text run's steps are its dataset's, and differ from seed to seed.
             "budget": self.result.protocol or self.result.env_steps,
-            "inputs": details.get("inputs"),
-            "rules": details.get("rules"),
+            "inputs": details.get("inputs"),  # a digest of the dataset that a text run was given
+            "rules": details.get("rules"),  # the fields of a text run's evaluation protocol
+            # A digest of the evaluated run's identity and settings other than its seed, and
+            # whether that run had finished.
             "evaluated": [evaluated.get("experiment"), evaluated.get("finished")],
         }
         return json.dumps(shared, default=str, sort_keys=True)

@@ -5,7 +5,8 @@ its files.
 
 A text benchmark has named *tasks*, each with numbered *variations*, and a *job* is one variation of
 one task. The two *roles* are the planner and the executor. To *cut* an episode is to split its
-steps into subgoals, and the *cutter* is the rule or the language model that does so.
+steps into subgoals, and the *cutter* is the rule or the language model that does so. A *leak* is
+the reason why an episode must not be trained on: it is, or may be, of a test variation.
 """
 
 import hashlib
@@ -146,6 +147,7 @@ def import_dataset(
     files = source_files(map(Path, listed), notes)
     episodes = []
     for foreign in read_foreign(files, notes):
+        # This names and words the episode's task as the live environment does.
         episode = task.imports.adapt(foreign)
         has_subgoals = bool(episode.steps[0].subgoal)
         episodes.append(episode if has_subgoals else task.imports.cut(episode))

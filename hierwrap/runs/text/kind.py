@@ -3,6 +3,7 @@
 This module implements ``ExecutorKind`` of ``hierwrap.runs.trainer``. It looks up the config's
 executor in ``METHODS``, whose ``TextMethod`` says how the agent is trained and names its adapters.
 A view is the style of prompt that a model reads, which the environment's ``prompt`` selects.
+An *impossible* setting is one that cannot take effect under any text executor.
 """
 
 import contextlib
@@ -81,6 +82,7 @@ def check(config: Config) -> None:
     if chosen_tasks:
         task.task_names(chosen_tasks)
     check_choice("split", arguments.pop("split", "test"), SPLITS)
+    # This refuses a planner that was trained on another view than the one it would be given.
     check_planner_view(config, arguments)
     gym_env(config.env_id, **arguments).close()
 
@@ -139,6 +141,7 @@ def evaluate(
     trained = _training_config(run)
     is_resumed = out is not None and bool(stored_terms(out))  # reads its protocol.json
     if not is_resumed:
+        # A value that the run was trained with is never refused.
         refuse_impossible(config, None if trained is None else trained.for_evaluation())
         _check_reply_room(config, run, trained)
     result = evaluate_on_test(config, run, out, progress, workers)
