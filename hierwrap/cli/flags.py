@@ -71,6 +71,8 @@ def chosen_workers(args: argparse.Namespace, *configs: Config) -> Workers:
     if configs:  # a language model may be on another device than the executor
         devices.append(os.environ.get("HIERWRAP_LLM_DEVICE", ""))
     needs_gpu = any(device.startswith("cuda") for device in devices)
+    # Each worker first imports the modules of --import. A device such as "cuda:1" names its GPU,
+    # so the workers are not assigned one.
     return Workers(
         args.workers,
         args.ray,

@@ -26,6 +26,7 @@ def run(args: argparse.Namespace) -> None:
         "pictures": False,
         "tuning": {"epochs": args.epochs, "learning_rate": args.learning_rate, "rank": args.rank},
     }
+    # Tuning starts from the run as it was evaluated, with its tuned planner if it has one.
     config = stored_config(args.folder).for_evaluation(args.folder)
     config = apply_config_flags(config.updated(changes), args)
     # Training happens in a subfolder, and its planner is then copied up to --out. An adapter

@@ -31,7 +31,10 @@ STORED_EXTRAS = ("look", "inventory")
 
 
 def memory_of(info: Mapping[str, Any]) -> Any:
-    """Return what the agent has observed: a record with ``task``, ``action``, ``observation``."""
+    """Return what the agent has observed: a record with ``task``, ``action``, ``observation``.
+
+    A ``"transcript"`` keeps the game's words unparsed. A ``"memory"`` is a benchmark's own record.
+    """
     return info["transcript"] if "transcript" in info else info["memory"]
 
 
@@ -103,7 +106,9 @@ class Episode:
     Attributes:
         task: A text benchmark's task. For a numeric environment, it is the id.
         variation: The number of the task's variation. For a numeric environment, it is the seed.
-        kind: Who played, such as ``"expert"``, ``"noisy"``, ``"imported"`` or ``"played"``.
+        kind: Who played, such as ``"expert"``, ``"imported"`` or ``"played"`` (by a rollout).
+            ``"noisy"`` is an expert's play with injected mistakes, and ``"failing"`` is one with
+            mistakes that are meant to fail the task.
         description: The task, in the environment's words.
         start: Holds a text environment's first observation.
         steps: A text environment's steps.

@@ -39,6 +39,7 @@ def claim(folder: Path, config: Config, identity: Identity, resume: bool) -> Ite
         is_new = not (folder / CONFIG).exists()
         is_unfinished = stored_result(folder) is None
         # A run from format 1 has no identity. It gets one that guards its later resumes.
+        # from_start is then false, as that identity says nothing of the steps already taken.
         if is_new or (is_unfinished and stored_identity(folder) is None):
             write_identity(folder, dataclasses.replace(identity, from_start=is_new))
         if is_new or stored_config(folder).to_table() != config.to_table():
@@ -121,6 +122,7 @@ def _check_against_result(folder: Path, config: Config, identity: Identity) -> N
         return
     contents = identity.contents
     planner = contents.get("evaluation's planner") or contents.get("planner")
+    # Only the result of a text environment has a protocol.
     if planner is not None and result.protocol is None and not config.tune_planner:
         check_resumable(folder, {"planner": result.planner["fingerprint"]}, {"planner": planner})
     inputs = contents.get("evaluation's map") or contents.get("map") or contents.get("dataset")
@@ -134,7 +136,11 @@ def _evaluation_limit(settings: dict[str, Any]) -> int | None:
 
 
 def _identifying_settings(config: Config) -> dict[str, Any]:
-    """Return the settings that decide a run's result."""
+    """Return the settings that decide a run's result.
+
+    The case of the environment's keys does not count, and nor does ``env_workers``, the number of
+    processes that step the worlds.
+    """
     arguments = {key.lower(): value for key, value in config.env.items()}
     return config.to_table() | {"env": arguments, "env_workers": None}
 

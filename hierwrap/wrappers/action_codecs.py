@@ -165,7 +165,10 @@ class ActionCodec(abc.ABC):
         self.parts = [ActionParts(group.action_space) for group in groups]
 
     def decode(self, actions: np.ndarray) -> Tree:
-        """Return the environment's actions, given a learner's: ``[..., agents, *space.shape]``."""
+        """Return the environment's actions, given a learner's: ``[..., agents, *space.shape]``.
+
+        With several groups, the result is a dict with the keys ``"group_0"``, ``"group_1"``, ...
+        """
         agent_axis = -1 - len(self.space.shape)
         by_group = self.groups.take(actions, axis=agent_axis)
         return self.groups.join(list(map(self.decode_group, self.parts, by_group)))

@@ -130,7 +130,10 @@ class SubgoalWrapper(gym.Wrapper):
 
     @property
     def spec(self) -> EnvSpec | None:  # type: ignore[override]
-        """The spec that recreates this wrapper, with its horizon as ``max_episode_steps``."""
+        """The spec that recreates this wrapper, with its horizon as ``max_episode_steps``.
+
+        Gymnasium deep-copies specs. The copies share this one's arguments, so no model is copied.
+        """
         horizon = find_horizon(self.env, self._max_steps)
         if self.unwrapped.spec is not self._flat_spec:
             # gym.make built this wrapper, so the id's spec already recreates it.

@@ -49,5 +49,6 @@ class Reflexion(ReAct):
         self.lessons[last.episode].append(first_line(reply, "Lesson:"))
 
     def _notes(self, view: View) -> list[str]:
+        """Return the prompt's lines between the last observation and the question, with lessons."""
         lessons = self.lessons.get(view.episode, [])[-_KEPT_LESSONS:]
         return super()._notes(view) + [f"Lesson: {lesson}" for lesson in lessons]

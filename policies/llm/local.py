@@ -151,6 +151,7 @@ class LocalLLM(CachingLLM):
 
     @property
     def settings_digest(self) -> str:
+        """A digest of every setting that can change a reply."""
         sampling = (self.temperature, self._seed) if self.temperature else None
         return digest(self._cache_key, self.votes, sampling, find_model(self.model).settings_digest)
 
@@ -173,7 +174,8 @@ class LocalLLM(CachingLLM):
     def _should_remember(self, reply: str) -> bool:
         """Return true, even for a bad reply, which greedy decoding would only repeat.
 
-        In memory, unlike on disk, a `CutOff` keeps its type, so it cannot pass for a whole reply.
+        This decides whether a reply is cached in memory. There, unlike on disk, a reply that
+        reached ``max_tokens`` keeps its type `CutOff`, so it cannot pass for a whole reply.
         """
         return True
 
@@ -182,6 +184,7 @@ class LocalLLM(CachingLLM):
 
         backbone, adapter_name = self._load()
         prompts, options = zip(*questions, strict=True)
+        # Two prompts that differ in more than spacing, but have the same tokens, are refused.
         for prompt in prompts:
             self._seen_prompts.add(backbone.tokens, prompt)
         has_options = bool(options[0])  # either all the questions have options, or none has

@@ -104,11 +104,13 @@ class HashedActorLearner(PlannerLearner):
         return self._explorer.plan(situations)
 
     def begin_epoch(self) -> None:
+        """Drop the unfinished episodes and the labels, as all worlds start new episodes."""
         self._trajectories: dict[AgentKey, list[SubgoalTransition]] = {}
         self._episode_steps: defaultdict[AgentKey, int] = defaultdict(int)
         self._labels: Labels = {}
 
     def on_open(self, decision: Decision) -> None:
+        """Count a decision's label as soon as the decision is made, before it has any reward."""
         if decision.label is not None:
             question = Question(decision.prompt, decision.options)
             self._labels.setdefault(question, Counter())[decision.label] += 1
@@ -147,6 +149,7 @@ class HashedActorLearner(PlannerLearner):
         return ActorPlanner(translator, self._ppo.actor, explores=False)
 
     def save(self, folder: Path) -> Distillation | None:
+        """Return the actor's choices for the model to be taught, or write them as a table."""
         questions = list(self._prompt_weights)
         if not questions:
             raise InputError("The planner made no choice to learn from. Raise --steps.")

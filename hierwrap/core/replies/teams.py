@@ -1,4 +1,9 @@
-"""Split a reply for a team into its agents' parts: lines, headings, a table or JSON."""
+"""Split a reply for a team into its agents' parts: lines, headings, a table or JSON.
+
+Three patterns come from ``grammar``. ``OPENING`` is a greeting at the start of a reply. ``LABEL``
+is what announces an answer, such as "Final answer", and ``split_label`` splits a line there.
+``MODAL`` is what stands between a subject and its verb, such as "will" or "should".
+"""
 
 import json
 import re
@@ -98,14 +103,14 @@ def _assign_lines(lines: list[str], any_name: str) -> list[_AgentLine]:
 
         if opening.match(line):
             if not assigned:
-                check_heading(heading)
+                check_heading(heading)  # rejects one such as "Do not choose:"
             assigned += _split_line(line, opening, boundary)
             awaits_subgoal = not assigned[-1].text
         elif not assigned:
             heading = line
         elif re.match(name, line, re.IGNORECASE) or (labelled and not awaits_subgoal):
             raise Rejection(f"{quote(line)} belongs to no one agent. {_HOW_TO_REPLY}")
-        elif not is_remark(line):
+        elif not is_remark(line):  # a remark only explains the answer, and is dropped
             assigned.append(_AgentLine(assigned[-1].name, line))
             awaits_subgoal = False
     return assigned

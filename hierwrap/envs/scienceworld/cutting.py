@@ -2,6 +2,10 @@
 
 A `Cut` is the number of steps taken when a subgoal ends, together with the subgoal's text. A
 subgoal is *of a known kind* if `read_subgoal` can parse it, and only those can be verified.
+
+An *effect* (`ActionEffect`) is what an action achieved: a verb, a thing and perhaps a target. Its
+text is a subgoal, such as "put orange in red box". A `Memory` is what the agent has observed so
+far, and ``memories[n]`` is the one after n steps.
 """
 
 import re
@@ -83,6 +87,7 @@ def _cut_wiring(run: _Run, after: Memory) -> list[Cut]:
     cuts = []
     parts = []
     for end, effect in run:
+        # An effect joins terminals, such as "anode on battery". A subgoal names only their parts.
         joined = ActionEffect("connect", part_of(effect.thing), part_of(effect.target))
         cuts.append((end, str(joined)))
         parts += [joined.thing, joined.target]

@@ -1,6 +1,10 @@
 """The subgoals and the actions that an agent can form from what it has observed.
 
 The simulator's list of valid actions is slow to make, and names things that the agent has not seen.
+
+A `Memory` holds what the agent has observed. Its ``effects`` are what the latest actions achieved,
+and print as subgoals. The things ``in_reach`` are those in the inventory and in the room. Its
+``choices`` are the readings of an ambiguous action, while the simulator waits for one's number.
 """
 
 import re

@@ -53,6 +53,7 @@ class _RawTraining(ScienceWorldTraining):
     """How a raw view's episodes become training samples. `TrainingHooks` explains the methods."""
 
     def is_learnable(self, episode: Episode, review: bool) -> bool:
+        """Return whether to clone an episode. The same ones serve in every round of cloning."""
         return episode.is_demonstration
 
     def plans(self, subgoals: Sequence[str]) -> list[range]:
@@ -70,20 +71,27 @@ class _RawTraining(ScienceWorldTraining):
         return plans
 
     def skill(self, subgoal: str) -> str:
+        """Return a subgoal's family. Each family gets an equal share of the executor's samples."""
         return "go" if subgoal.startswith("go to ") else "other"
 
     def augment(self, demonstrations: Sequence[Episode]) -> Augment | None:
-        """Also swap the colours of boxes, wires and bulbs."""
+        """Return a way to reword samples, so that a model copies names and cannot memorise them.
+
+        The base class renames the task's subject. This also swaps the colours of boxes, wires and
+        bulbs. The result is ``None`` if the demonstrations show no name to rename the subject to.
+        """
         rename = super().augment(demonstrations)
         if rename is None:
             return None
         return partial(_rename_and_recolour, rename)
 
     def subject(self, episode: Episode) -> str:
+        """Return the thing that the task is about, which `augment` renames, or "" for none."""
         species = _SPECIES.search(episode.description)
         return species[1] if species else super().subject(episode)
 
     def _tour(self, job: Job, rng: np.random.Generator) -> Episode:
+        """Return a walk between random rooms, from which the executor learns routes."""
         return tour_with_looks(shared_world(), *job, rng)
 
 

@@ -37,6 +37,7 @@ class PlaneTracker:
     def on_step(self, playing: np.ndarray) -> None:
         """Call this after the reset and after every step, with the mask of unfinished worlds."""
         env = self._batch.env
+        # The positions, [worlds, agents, 2], come from the simulator and need no obs or info.
         positions = env.scene({}, {}).positions
         for world in np.flatnonzero(playing[:_WORLDS_SHOWN]).tolist():
             if world not in self._backdrops:

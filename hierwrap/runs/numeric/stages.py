@@ -81,7 +81,8 @@ class ExecutorRL(Stage):
     def is_needed(self) -> bool:
         if (self.run / CHECKPOINT).exists():
             return True
-        # Without a checkpoint, training has either ended or must start again.
+        # Without a checkpoint, training has either ended or must start again. A finished run has
+        # made whole_steps, which is config.steps rounded down to a multiple of the worlds.
         notes = stored_notes(self.run)
         return notes is None or notes["env_steps"] != self.config.whole_steps
 
@@ -97,6 +98,7 @@ class ExecutorRL(Stage):
             progress=lambda done, total: self._progress(self.name, done, total),
         )
         self.length = len(self.budget.lengths)
+        # The environment steps that taught or tuned the planner before this run, if they are known.
         self._earlier_planner_steps = planner_steps(self.env.hierarchy.planner)
         with seeded(config.seed):
             self._make_learners()
@@ -130,6 +132,7 @@ class ExecutorRL(Stage):
     def state_dict(self) -> State:
         state = {} if self.config.frozen_executor else dict(self.learner.state_dict())
         state.update(self._notes(), deterministic=self.learner.deterministic)
+        # A world's wrappers may learn too, such as the running mean that normalises observations.
         for world, learnt in enumerate(self.env.learnt_states()):
             state.update(with_prefix(f"wrappers/{world}", learnt))
         return state
@@ -169,6 +172,7 @@ class ExecutorRL(Stage):
 
     def _evaluate(self, _: Stage) -> None:
         """Add a point of the learning curve to the epoch's metrics."""
+        # Under "auto", the dev episodes choose between sampling actions and taking the likeliest.
         is_undecided = self._dev_config.deterministic == "auto" and not self.config.frozen_executor
         try_both = is_undecided and self.learner.has_distribution
         planner_name = self._prepare_dev_planner()
@@ -204,6 +208,8 @@ class ExecutorRL(Stage):
             "decoding": decoding_of(self.env.hierarchy.planner),
             "map": files_digest(self.env),
         }
+        # The oldest stored weights have the raw encoding: they read images as flat vectors, and
+        # give unscaled actions. This note marks all other weights.
         if not self.learner.setup.raw_encoding:
             notes.update(ENCODING_NOTE)
         return notes

@@ -1,4 +1,10 @@
-"""Describes the ``choices`` of a result: which subgoals a planner chose, and how they ended."""
+"""Describes the ``choices`` of a result: which subgoals a planner chose, and how they ended.
+
+``chosen`` counts the decisions, ``reached`` those whose subgoal was reached, and ``mean_steps`` is
+their mean length. ``subgoals`` has the same figures for the most chosen subgoals, and how often
+each was ``offered`` as an option. ``first_option_rate`` is the share of the decisions with several
+options that took the first, or ``None`` if none had several.
+"""
 
 from typing import Any
 

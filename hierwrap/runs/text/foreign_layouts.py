@@ -3,7 +3,7 @@
 In those files each key holds a list with an entry for each episode or subgoal. The planner's files,
 ``high_data``, give the episodes. The executor's, ``low_data``, add what was seen within a subgoal.
 ``subtask`` is their word for a subgoal. A record has *plain keys* once `with_plain_keys` has given
-each key its one spelling.
+each key its one spelling. ``notes`` counts what an import drops, by a phrase that says what it was.
 """
 
 import re

@@ -5,7 +5,8 @@ Every stage that trains writes a PEFT folder under its own name in the run folde
 
 *Cloning* is supervised fine-tuning (SFT) on demonstrations. A *draw* is a stage's training set,
 which is sampled until a budget of tokens is spent. The *review* is the planner's second draw, which
-favours the kinds of decision that it still gets wrong.
+favours the kinds of decision that it still gets wrong. The *auxiliary data* are further episodes
+from which only the executor learns, such as ScienceWorld's walks between random rooms.
 """
 
 import time
@@ -114,6 +115,7 @@ class TextStages:
     def _online_rounds(self) -> list[Stage]:
         """Improve the executor on its own play, in rounds (the third stage of Multi²'s code)."""
         settings = self._settings.online
+        # In every round, a KL penalty holds the executor near the one from offline RL.
         online = Online(reference=self._run / "executor", kl=settings.kl)
         stages: list[Stage] = []
         previous = "executor"

@@ -28,6 +28,7 @@ class _AdamLearner(TianshouLearner):
         return TorchOptimizerFactory(make_adam)
 
     def _anneal(self, share_done: float) -> None:
+        """Set what changes over the run, given the share of it that is done, from 0 to 1."""
         self._adam.param_groups[0]["lr"] = self.settings.learning_rate * (1 - share_done)
 
 
@@ -44,6 +45,7 @@ class _TeamQLearner(_AdamLearner):
 
     def _algorithm_arguments(self) -> dict[str, Any]:
         """Return the keyword arguments that QMIX, VDN and independent Q-learning all take."""
+        # self.rows is the batch as Tianshou's vector environment, here with a row for each team.
         team_action_space = self.rows.action_space[0]  # Tianshou lists one for each environment
         return {
             "policy": TeamQPolicy(self.network, team_action_space),
@@ -51,7 +53,7 @@ class _TeamQLearner(_AdamLearner):
             "gamma": self.settings.gamma,
             "n_step": self.settings.n_step,
             "target_every": self.settings.target_every,
-            "context": self.settings.context,
+            "context": self.settings.context,  # the burn-in steps of a recurrent network
         }
 
     def _anneal(self, share_done: float) -> None:
@@ -90,6 +92,7 @@ class IndependentPPOLearner(_AdamLearner):
         critic = PPOCritic(self.features.space, state_space, settings.width)
         policy = shared_policy(self.network, self.actions.space).to(self.setup.device)
         if self.has_continuous_actions:
+            # It is stored with the weights, so that an executor can sample Gaussian actions.
             self.log_deviation = policy.actor.log_deviation
         return PPO(
             policy=policy,
