@@ -112,6 +112,11 @@ def began_without_move_cap(rules: Table, stored_terms: Table) -> bool:
     return has_cap and stored_terms.get("protocol") == {**rules, "max_moves": None}
 
 
+def guards_nested_arguments(stored_terms: Table) -> bool:
+    """Return whether an evaluation is new, or stored those of its arguments that are lists."""
+    return not stored_terms or "nested_arguments" in stored_terms
+
+
 def began_in_float32(stored_terms: Table) -> bool:
     """Return whether an evaluation began in float32, as format 1 played whatever the dtype."""
     executor = stored_terms.get("executor")

@@ -85,8 +85,8 @@ class Multi2Settings(Settings):
         failing: How many episodes of each variation are made to fail.
         tours: How many auxiliary episodes are added for the executor, if the environment has any.
             ScienceWorld's are walks between random rooms.
-        protocol_weight: How many times more variations and tokens a task of the protocol gets
-            than any other task.
+        protocol_weight: How many times more variations a task of the protocol gets than any other
+            task. It gets as many times more of the planner's tokens.
         rename: The share of samples that are reworded, where the environment knows how.
         planner_tokens: The budget of the planner's draw.
         review_tokens: The budget of the planner's second draw, which favours the kinds of decision

@@ -162,7 +162,8 @@ class Foragers(BaseParallelWrapper):
     def _with_letter(self, food: Item) -> Item:
         """Return a food with its letter. A newly seen food gets the next unused letter."""
         if food.cell not in self._letters:
-            self._letters[food.cell] = string.ascii_uppercase[len(self._letters)]
+            repeats, index = divmod(len(self._letters), len(string.ascii_uppercase))
+            self._letters[food.cell] = string.ascii_uppercase[index] * (repeats + 1)  # Z, AA, BB
         return food._replace(letter=self._letters[food.cell])
 
     def _encode(self, sight: Sight) -> np.ndarray:

@@ -95,7 +95,8 @@ class Simulator:
         """Reset the worlds in a mask, world ``i`` with ``seed + i``, and observe all worlds."""
         indices = np.flatnonzero(worlds)
         if seed is not None:
-            self._seed(seed)
+            # A list of seeds, such as [1, 0], can make this base negative for a later world.
+            self._seed(seed % 2**64)
             for world in indices.tolist():
                 self._world_rngs[world] = np.random.default_rng(seed + world)
         seeds = [int(self._world_rngs[world].integers(2**32)) for world in indices.tolist()]

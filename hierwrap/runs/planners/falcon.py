@@ -137,6 +137,11 @@ def train_controller(
     """
     if out.exists():
         raise InputError(f"{out} exists already. Change --out.")
+    if decisions < config.worlds:
+        raise InputError(
+            f"{decisions} decisions are less than one in each of the {config.worlds} worlds. "
+            "Raise --decisions, or lower worlds."
+        )
     checkpoint = out.with_name(f"{out.name}.checkpoint")
     config_table = config.to_table()
     if checkpoint.exists():

@@ -12,6 +12,7 @@ success was stated (``has_signal``), and any evidence against the score's scale 
 """
 
 import dataclasses
+import json
 import warnings
 from collections import Counter
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
@@ -36,7 +37,12 @@ from hierwrap.registry.environments import gym_env
 from hierwrap.registry.text_tasks import DEFAULT_TEXT_ENV, find_text_task
 from hierwrap.runs.choices import describe_choices
 from hierwrap.runs.folder import EPISODES, PROTOCOL
-from hierwrap.runs.migrations import as_stored_rules, began_without_move_cap, recount_planner
+from hierwrap.runs.migrations import (
+    as_stored_rules,
+    began_without_move_cap,
+    guards_nested_arguments,
+    recount_planner,
+)
 from hierwrap.runs.records import (
     append_records,
     check_format,
@@ -128,6 +134,8 @@ def run_protocol(
                 **_describe_agent(executor, report, env_arguments),
                 **decoding,
             }
+            if guards_nested_arguments(stored_terms(folder)):
+                terms["nested_arguments"] = _nested_arguments(env_arguments)
             stack.enter_context(claim_folder(folder, PROTOCOL, terms))
             records = _stored_records(text_task, folder / EPISODES, jobs, report)
 
@@ -227,6 +235,16 @@ def _describe_agent(
     }
     name = executor.fingerprint if implements(executor, HasFingerprint) else name_of(executor)
     return {"executor": name, "planner": report["fingerprint"], "arguments": plain_arguments}
+
+
+def _nested_arguments(arguments: dict[str, Any]) -> dict[str, Any]:
+    """Return the environment's arguments that are lists or tables of plain values."""
+    nested = {}
+    for name, value in arguments.items():
+        if isinstance(value, list | tuple | dict):
+            # An object within one is named by its type, as its text may hold an address.
+            nested[name] = json.loads(json.dumps(value, default=name_of))
+    return nested
 
 
 def _stored_records(

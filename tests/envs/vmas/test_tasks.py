@@ -147,3 +147,9 @@ def test_a_world_starts_the_same_whether_it_is_reset_alone_or_with_all(env_id):
         obs, _ = env.reset(seed=0, options={"reset_mask": np.array(mask)})
         starts.append(obs["observation"][1])
     assert torch.equal(*starts)
+
+
+def test_each_world_may_have_any_seed():
+    env = hierwrap.batched_env("HierNavigation-v0", num_envs=2, planner="rule")
+    obs, _ = env.reset(seed=[0, 0])
+    torch.testing.assert_close(obs["observation"][0], obs["observation"][1])

@@ -125,3 +125,8 @@ def test_a_controller_that_is_held_to_some_subgoals_names_no_other(tmp_path):
         "HierNavigation-v0", 16, planner=f"falcon:{tmp_path / 'f'}", fallback="none"
     ).reset(seed=0)
     assert set(info["subgoal"].flat) - {""} == {"west", "south"}
+
+
+def test_too_few_decisions_to_learn_from_are_refused(tmp_path, capsys):
+    assert main(["falcon", "navigation", "--decisions=1", f"--out={tmp_path / 'f'}"]) == 2
+    assert "Raise --decisions" in capsys.readouterr().err
