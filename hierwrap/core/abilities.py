@@ -112,7 +112,11 @@ class ExplainsFailure(Protocol):
 
 
 class ChoosesOptions(Protocol):
-    """A planner that picks one of each agent's options, and so answers for one agent at a time."""
+    """A planner that picks one of each agent's options.
+
+    Each question is about one agent, even with ``team=True``, where other planners may get one
+    prompt for the whole team.
+    """
 
     def plan(self, situations: "Situations") -> Sequence["Plan"]: ...
 

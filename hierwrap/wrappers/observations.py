@@ -71,6 +71,7 @@ def agent_views(
     info_entries["subgoal_reached"] = outcome.reached
     info_entries["env_reward"] = outcome.env_reward
     info_entries["subgoal_reward"] = to_numpy(outcome.subgoal_reward)
+    # The verdict of a user's ``success`` function replaces the environment's own ``is_success``.
     if hierarchy.success is not None:
         info_entries["is_success"] = batch.success.succeeded
 

@@ -1,4 +1,8 @@
-"""The ``lbforaging`` game as a PettingZoo environment, whose infos say what each agent sees."""
+"""The ``lbforaging`` game as a PettingZoo environment, whose infos say what each agent sees.
+
+Agents on a grid collect food. Each agent and each food has a *level*, and a food can be lifted only
+if the levels of the agents beside it add up to at least its own.
+"""
 
 import string
 from collections.abc import Sequence
@@ -170,8 +174,9 @@ class Foragers(BaseParallelWrapper):
         """Return an agent's observation: a table of items, and then three planes.
 
         The table has the offset and the level of each food in sight, of each teammate in sight, and
-        of the agent itself. The planes are 5 × 5 cells round the agent, and mark what is outside
-        the field, the foods and the teammates.
+        of the agent itself. To keep a network's inputs small, offsets are divided by 10 (by 5 in
+        ``_fill_rows``, and by 2 here) and levels by 2. The planes are 5 × 5 cells round the agent,
+        and mark what is outside the field, the foods and the teammates.
         """
         agent = sight.agent
         table = np.zeros((self._n_items, _FEATURES_PER_ITEM))
@@ -197,7 +202,7 @@ def _is_within(radius: int, agent: Item, item: Item) -> bool:
 
 
 def _fill_rows(table: np.ndarray, agent: Item, items: Sequence[Item]) -> None:
-    """Write the offset and the level of each item into a table's first rows, nearest first."""
+    """Write each item's offset / 5 and its level into a table's first rows, nearest first."""
     nearest_first = sorted(items, key=lambda item: distance(agent, item))
     for row, item in enumerate(nearest_first):
         down, right = offset(agent, item)

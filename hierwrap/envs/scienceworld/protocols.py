@@ -22,7 +22,9 @@ class ScienceWorldProtocol(EvalProtocol):
     ``mean_of_topics`` and ``mean_of_episodes`` make the total a mean over topics or over episodes.
 
     Args:
-        max_moves: The most simulated time in an episode, or ``None`` for no limit.
+        max_moves: The most simulated time in an episode, or ``None`` for no limit. A *move* is a
+            tick of the simulator's clock: ``wait`` takes about ten, and looking around takes none.
+            The inherited ``max_steps`` counts the agent's actions instead.
         simplifications: The simulator's aids, such as ``"easy"``.
     """
 

@@ -80,7 +80,7 @@ def terrain(  # type: ignore[misc]
         start, target: ``(x, y)`` from the south-west corner, or ``"random"`` for far-apart points
             in each episode. The default is the map's, and random if the map has none.
         waypoints: Whether the team must pass waypoints; or those points, or their CSV file.
-        n_agents: Up to 16, and 2²⁰ in a batch.
+        n_agents: The units in each world, up to 16. ``num_envs * n_agents`` may be up to 2²⁰.
         speed: How far a unit moves in a step. MOSMAC orders 2, of which a tank covers 1.125.
         max_steps: The step at which an episode is truncated.
         replan_every: The most steps that a subgoal lasts.

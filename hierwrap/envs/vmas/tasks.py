@@ -60,8 +60,9 @@ def navigation(  # type: ignore[misc]
         num_envs: The number of worlds in the batch.
         device: The torch device of the physics and of all tensors.
         planner: What gives the subgoals, as for ``SubgoalWrapper``.
-        n_agents: Up to 64, and 2²⁰ in a batch. The arena grows past 16 agents, and passage's goal
-            past 5, with the square root of the team's size.
+        n_agents: The agents in each world, up to 64. ``num_envs * n_agents`` may be up to 2²⁰. The
+            arena grows past 16 agents, and passage's goal past 5, with the square root of the
+            team's size.
         max_steps: The step at which an episode is truncated.
         continuous: Whether an action is a force in [−1, 1]², instead of one of nine pushes.
         scenario: The name of any VMAS scenario. If you pass ``describe``, ``options``, ``progress``

@@ -220,7 +220,8 @@ def make_player(config: Config, run: Path | None, method: TextMethod | None = No
 
     fingerprint = f"{config.executor} {llm.fingerprint} {action_filters}"
     if not isinstance(agent, Actor):
-        # The oldest stored evaluations are of prompted agents that read less, and must not resume.
+        # A prompted agent reads its episode as a conversation. A stored evaluation whose
+        # fingerprint lacks this word was played with other prompts, and so must not resume.
         fingerprint += " conversation"
         if is_served(config) and settings.context_characters != CONTEXT_CHARACTERS:
             fingerprint += f" of {settings.context_characters} characters"
