@@ -15,7 +15,7 @@ import numpy as np
 import hierwrap
 from hierwrap.envs.minigrid import subgoals
 from hierwrap.envs.minigrid.subgoals import Subgoal
-from hierwrap.envs.minigrid.wrappers import RememberViews, SplitMissions
+from hierwrap.envs.minigrid.wrappers import RememberViews, RewordMissions, SplitMissions
 
 
 def make(
@@ -26,6 +26,7 @@ def make(
     render_mode: str | None = None,
     slip_cost: float = 0.0,
     observe_objects: bool = False,
+    synonyms: bool = False,
     **parts: Any,
 ) -> hierwrap.SubgoalWrapper:
     """Return a MiniGrid or BabyAI task with subgoals about what the agent has seen.
@@ -41,6 +42,8 @@ def make(
         slip_cost: The progress lost by taking, dropping or destroying an object unasked.
         observe_objects: Whether the executor also sees MiniGrid's image, and the colour, kind and
             place of each object on the map. A flat learner needs those too.
+        synonyms: Whether missions are reworded, as in "place the violet sphere beside the gray
+            crate". The options keep MiniGrid's words. The rules cannot read such missions.
         **parts: The other arguments of ``SubgoalWrapper``.
 
     >>> env = make("BabyAI-PutNextLocal-v0", planner="first")
@@ -54,6 +57,8 @@ def make(
         )
     env = gym.make(task, render_mode=render_mode, disable_env_checker=True)
     env = SplitMissions(env, missions)
+    if synonyms:
+        env = RewordMissions(env)
     env = RememberViews(env, observe_mission, observe_objects)
 
     arguments: dict[str, Any] = {
@@ -63,7 +68,7 @@ def make(
         "reached": subgoals.reached,
         "channel": subgoals.channel,
         "subgoal_space": gym.spaces.Box(-np.inf, np.inf, (subgoals.CHANNEL_SIZE,)),
-        "rule": _RULES.get(task),
+        "rule": None if synonyms else _RULES.get(task),
         "replan_every": 20,
     }
     arguments.update(parts)

@@ -1,4 +1,4 @@
-"""The two Gymnasium wrappers between a MiniGrid level and its ``SubgoalWrapper``."""
+"""The Gymnasium wrappers between a MiniGrid level and its ``SubgoalWrapper``."""
 
 import contextlib
 import io
@@ -38,6 +38,17 @@ HELD_OUT = frozenset(
 There is one of each colour, so every colour and every kind of object still occurs in training.
 """
 
+SYNONYMS = {
+    "put": "place",
+    "next to": "beside",
+    "ball": "sphere",
+    "box": "crate",
+    "purple": "violet",
+    "grey": "gray",
+}
+"""Every word of PutNextLocal's missions that has a plain synonym. No training mission has these."""
+
+_WORD_WITH_SYNONYM = re.compile(rf"\b(?:{'|'.join(SYNONYMS)})\b")
 _OBJECT_NAME = re.compile(f"(?:{'|'.join(COLOR_NAMES)}) (?:{'|'.join(PORTABLE)})")
 _SPLITS = ["all", "train", "held-out"]
 _MAX_DRAWS = 1000
@@ -82,6 +93,18 @@ class SplitMissions(gym.Wrapper, gym.utils.RecordConstructorArgs):
         if self._split == "held-out":
             return bool(named) and named <= HELD_OUT
         return True
+
+
+class RewordMissions(gym.ObservationWrapper, gym.utils.RecordConstructorArgs):
+    """Replaces the words of a mission by their ``SYNONYMS``. The objects keep their names."""
+
+    def __init__(self, env: gym.Env) -> None:
+        gym.utils.RecordConstructorArgs.__init__(self)
+        super().__init__(env)
+
+    def observation(self, observation: Obs) -> Obs:
+        mission = _WORD_WITH_SYNONYM.sub(lambda word: SYNONYMS[word[0]], observation["mission"])
+        return {**observation, "mission": mission}
 
 
 class RememberViews(gym.Wrapper, gym.utils.RecordConstructorArgs):
