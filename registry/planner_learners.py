@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 from hierwrap.core.errors import InputError, check_arguments, quote, require, unknown
 from hierwrap.core.parts import Translator
 from hierwrap.core.specs import resolve
+from hierwrap.policies.planners.settings import AUTO, LEARNER_FILE, TuningSettings
 from hierwrap.registry.names import check_new_name
 
 if TYPE_CHECKING:
@@ -24,6 +25,14 @@ class PlannerLearnerEntry:
 
 
 PLANNER_LEARNERS = {
+    "output-layer": PlannerLearnerEntry(
+        "hierwrap.policies.planners.output_layer:OutputLayerLearner",
+        "PPO on an adapter of the model's last layer, which reads each distinct prompt once",
+    ),
+    "direct": PlannerLearnerEntry(
+        "hierwrap.policies.planners.direct:DirectLearner",
+        "policy gradient on an adapter of all the model's layers, for options or free text",
+    ),
     # A small network plans during training. At the end, the run's planner learns to make the same
     # choices. That planner is a language model, or a lookup table from prompts to options.
     "hashed-actor": PlannerLearnerEntry(
@@ -31,7 +40,7 @@ PLANNER_LEARNERS = {
         "PPO on a small network over the prompt's words, which the model or a table then copies",
     ),
 }
-_BUILT_IN = tuple(PLANNER_LEARNERS)
+_BUILT_IN = (*PLANNER_LEARNERS, AUTO)
 
 
 def register_planner_learner(
@@ -80,7 +89,6 @@ def load_tuned_planner(translator: Translator | None, folder: str) -> "PlannerLe
     """Return the planner of the spec ``tuned:FOLDER``: a finished learner that does not explore."""
     require("train", "torch", "safetensors")
     from hierwrap.policies.planners.learner import PlannerSetup
-    from hierwrap.policies.planners.settings import LEARNER_FILE, TuningSettings
     from hierwrap.policies.storage import under_prefix
     from hierwrap.policies.training import read_state
 

@@ -69,7 +69,7 @@ def release(tmp_path, monkeypatch):
 def test_the_release_is_read_whole():
     sources = [text for path, text in released_files().items() if path.suffix == ".py"]
     assert len(released_files()) == 61
-    assert sum(map(uses_public_names_only, sources)) == 14
+    assert sum(map(uses_public_names_only, sources)) == 15
 
 
 @pytest.mark.parametrize("page", changed_pages(), ids=str)

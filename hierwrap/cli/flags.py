@@ -48,9 +48,9 @@ def apply_config_flags(config: Config, args: argparse.Namespace) -> Config:
 def add_adapter_flags(parser: argparse.ArgumentParser) -> None:
     """Add the flags that say where an adapter is written, and how it is trained."""
     parser.add_argument("--out", type=Path, required=True, metavar="DIR", help="the PEFT folder")
-    parser.add_argument("--epochs", type=float, default=12, help="passes over the prompts")
-    parser.add_argument("--learning-rate", type=float, default=3e-3, help="the peak rate")
-    parser.add_argument("--rank", type=int, default=4, help="the adapter's rank")
+    parser.add_argument("--epochs", type=float, help="passes over the prompts to be copied")
+    parser.add_argument("--learning-rate", type=float, help="the peak rate")
+    parser.add_argument("--rank", type=int, help="the adapter's rank")
 
 
 def add_worker_flags(parser: argparse.ArgumentParser, default: int = 0) -> None:

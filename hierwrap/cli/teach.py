@@ -18,6 +18,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument("--model", default="google/flan-t5-small", help="MODEL[@REVISION]")
     add_adapter_flags(parser)
+    parser.set_defaults(epochs=12, learning_rate=3e-3, rank=4)
     add_config_flags(parser, "steps", "seed")
 
 

@@ -16,10 +16,11 @@ import gymnasium as gym
 
 from hierwrap.core.abilities import ChoosesOptions, implements
 from hierwrap.core.assignment import AssignmentPlanner
-from hierwrap.core.channels import Encode, FunctionChannel, TextChannel
-from hierwrap.core.errors import InputError, check_choice, quote
+from hierwrap.core.channels import Encode, FunctionChannel, TextChannel, VectorChannel
+from hierwrap.core.errors import InputError, check_choice, check_count, quote
 from hierwrap.core.functions import FunctionRule, check_function
 from hierwrap.core.hierarchy import Hierarchy
+from hierwrap.core.history import HistoryTranslator
 from hierwrap.core.llm_planner import name_of
 from hierwrap.core.options import CheckedRule, Options, named_options
 from hierwrap.core.parts import Channel, Locate, Planner, Reward, Translator
@@ -28,7 +29,7 @@ from hierwrap.core.scene import Scene
 from hierwrap.core.schedule import Schedule
 from hierwrap.core.specs import LocalModel, PlannerLike, make_llm, make_planner
 from hierwrap.core.statistics import PlannerWithStatistics
-from hierwrap.core.subgoals import Plan
+from hierwrap.core.subgoals import HISTORY_LENGTH, Plan
 from hierwrap.core.success import Success
 from hierwrap.core.templates import TemplateTranslator
 from hierwrap.core.translators import AssignmentTranslator, Describe, Forbid, FunctionTranslator
@@ -55,12 +56,13 @@ class HierarchyOptions(TypedDict, total=False):
     retries: int
     fallback: str | Planner
     queue: bool
+    history: int
     team: bool
     forbid: Forbid | None
     prompt_template: str | os.PathLike[str] | None
     rule: Planner | Callable[..., Plan] | None
     translator: Translator | None
-    channel: Channel | Encode | None
+    channel: Channel | Encode | str | None
     subgoal_space: gym.Space | None
     reward: Reward | None
     schedule: Schedule | None
@@ -82,12 +84,13 @@ def assemble(
     retries: int = 2,
     fallback: str | Planner = "keep",
     queue: bool = False,
+    history: int = 0,
     team: bool = False,
     forbid: Forbid | None = None,
     prompt_template: str | os.PathLike[str] | None = None,
     rule: Planner | Callable[..., Plan] | None = None,
     translator: Translator | None = None,
-    channel: Channel | Encode | None = None,
+    channel: Channel | Encode | str | None = None,
     subgoal_space: gym.Space | None = None,
     reward: Reward | None = None,
     schedule: Schedule | None = None,
@@ -118,6 +121,8 @@ def assemble(
         fallback: What happens when the planner gives no usable answer: ``"keep"`` (the old
             subgoal), ``"none"`` (no subgoal), ``"raise"``, ``"random"``, ``"rule"`` or a Planner.
         queue: Whether a language model may answer with several subgoals, to pursue in order.
+        history: How many of the agent's last subgoals in this episode the prompt lists, each with
+            how it ended. It is at most 256.
         team: Whether one planner sees the whole team. A local model is asked agent by agent, and
             told the earlier answers. A server or a callable answers for all agents at once.
         forbid: ``(assignment) -> bool``, where ``assignment`` maps some agents to subgoals. It is
@@ -128,7 +133,8 @@ def assemble(
             ``(obs, info) -> subgoal``. With ``options``, it must return an option or ``None``.
         translator: A Translator, in place of ``describe``, ``options`` and ``queue``.
         channel: How the executor sees the subgoal: a Channel, or a function from
-            ``(subgoal, obs, info)`` to numbers. The default is the subgoal's text.
+            ``(subgoal, obs, info)`` to numbers. ``"sentence[:MODEL]"`` embeds the meaning of the
+            subgoal's text, and ``"hash[:SIZE]"`` hashes its words. The default is the text itself.
         subgoal_space: The space of that function's results. Without it, the environment is reset
             once to try the function.
         reward: A Reward, in place of ``progress``, ``reached`` and ``meaning``.
@@ -150,6 +156,12 @@ def assemble(
     elif describe is not None:
         translator = FunctionTranslator(describe, options, queue=queue)
     choices = _make_choices(translator, options)
+    can_be_reached = reached is not None or reward is not None
+    check_count("history", history, least=0, most=HISTORY_LENGTH)
+    if history:
+        if translator is None:
+            raise InputError("history= adds to the planner's prompt. Give describe= too.")
+        translator = cast(Translator, HistoryTranslator(translator, history, can_be_reached))
     if translator is not None and prompt_template is not None:
         translator = cast(Translator, TemplateTranslator(translator, prompt_template))
     rule_planner = _make_rule(rule, options)
@@ -180,9 +192,8 @@ def assemble(
 
     if schedule is None:
         # Where nothing can tell that a subgoal is reached, only time can move a queue on.
-        keep_queue = reached is None and reward is None
         together = team or forbid is not None
-        schedule = Schedule(replan_every, together=together, keep_queue=keep_queue)
+        schedule = Schedule(replan_every, together=together, keep_queue=not can_be_reached)
     return Hierarchy(
         built_planner,
         _make_channel(channel or TextChannel(), subgoal_space, translator, rule_planner),
@@ -297,12 +308,14 @@ class _HasSpace(Protocol):
 
 
 def _make_channel(
-    channel: Channel | Encode,
+    channel: Channel | Encode | str,
     space: gym.Space | None,
     translator: Translator | None,
     rule: Planner | None,
 ) -> Channel:
-    """Return a Channel as it is, or a FunctionChannel for a function."""
+    """Return a Channel as it is, and make one for a function or for an encoder's spec."""
+    if isinstance(channel, str):
+        return VectorChannel(channel)
     # A FunctionChannel is told by its type, as it may not know its space yet.
     is_channel = isinstance(channel, FunctionChannel) or implements(channel, _HasSpace)
     if isinstance(channel, type) or not (is_channel or callable(channel)):

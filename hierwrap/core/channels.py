@@ -1,4 +1,4 @@
-"""Channels that suit any environment: they show a subgoal as text, one-hot, or by a function.
+"""Channels that suit any environment: they show a subgoal as text, as a vector, or by a function.
 
 A channel's ``encode`` returns the entries to add to the executor's observation. Its ``scene`` holds
 the agents' observations and infos, and the mask ``present`` of the agents that have any. Its
@@ -16,6 +16,7 @@ import numpy as np
 
 from hierwrap.core import trees
 from hierwrap.core.arrays import Tree, any_true, to_numpy
+from hierwrap.core.encoders import Encoder, make_encoder, vector_space
 from hierwrap.core.errors import InputError, unknown
 from hierwrap.core.parts import Planner, Translator
 from hierwrap.core.scene import Info, Observation, Scene, Situations
@@ -75,6 +76,26 @@ class OneHotChannel:
         if any_true(unlisted):
             raise unknown("subgoal for this channel", subgoals.texts[unlisted][0], self._texts)
         return {"subgoal": matches.astype(np.float32)}
+
+
+class VectorChannel:
+    """Shows an encoding of the subgoal's text, and all zeros when there is no subgoal.
+
+    Args:
+        encoder: ``"sentence[:MODEL]"`` embeds the text's meaning, so that two wordings of a subgoal
+            look alike. ``"hash[:SIZE]"`` hashes its words.
+
+    >>> VectorChannel("hash:8").space
+    Box(-1.0, 1.0, (8,), float32)
+    """
+
+    def __init__(self, encoder: str | Encoder = "hash") -> None:
+        self._encoder = make_encoder(encoder)
+        self.space = vector_space(self._encoder)
+
+    def encode(self, scene: Scene, subgoals: Subgoals) -> dict[str, np.ndarray]:
+        vectors = self._encoder(subgoals.texts.ravel().tolist())
+        return {"subgoal": vectors.reshape(*subgoals.texts.shape, -1)}
 
 
 class FunctionChannel:

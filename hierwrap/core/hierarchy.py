@@ -232,6 +232,15 @@ class Hierarchy:
         self._log.close(finished & truncated[:, None], self._endings, truncated=True)
         self._log.close(finished, self._endings, terminated=True)
 
+    def ended(self, acted: np.ndarray, playing: np.ndarray) -> np.ndarray:
+        """Return the ``Ending`` of each subgoal that the last step ended, or whose agent it ended.
+
+        Args:
+            acted, playing: The masks of the agents that took the step, and that will act again.
+        """
+        has_ended = np.logical_or(self._endings, ~playing)
+        return self._endings[has_ended & acted & self.subgoals.active]
+
     def replan(self, scene: Scene, playing: np.ndarray) -> None:
         """Give a subgoal to each present agent that needs one and is in the mask ``playing``."""
         if self.planner is None or not (any_true(self._endings) or any_true(self._needs_plan)):

@@ -26,6 +26,8 @@ class LocalModel(ChoiceLLM, Protocol):
 
     model: str
     """``MODEL[@REVISION]`` on the Hugging Face hub, or a folder."""
+    max_tokens: int
+    """The length at which a written reply is cut off."""
 
     @property
     def adapter(self) -> Path | None:

@@ -16,7 +16,13 @@ from hierwrap.core.files import errors_about
 from hierwrap.core.secrets import refuse_secrets
 from hierwrap.core.settings import Natural, Seed, Settings, between
 from hierwrap.core.templates import read_template
-from hierwrap.policies.planners.settings import LEARNER_FILE, TuningSettings
+from hierwrap.policies.planners.settings import (
+    AUTO,
+    HASHED_ACTOR,
+    HASHED_ACTOR_KEYS,
+    LEARNER_FILE,
+    TuningSettings,
+)
 from hierwrap.registry.environments import ENVIRONMENTS, MAX_WORLDS, unknown_id
 from hierwrap.registry.executors import EXECUTORS, default_executor, find_executor
 from hierwrap.registry.shipped import presets
@@ -30,11 +36,18 @@ PLANNER = "planner"
 """The folder, within a run's, of its tuned planner."""
 AGREEMENT = "agreement.json"
 """The file that is written last into the folder of a taught or a distilled adapter."""
+TUNING_RECORD = "tuning.json"
+"""The file that is written last into the folder of an adapter that learnt from the reward."""
 PROTOCOL_KEYS = ("task", "split")
 """The keys of ``[env]`` that choose which of a text protocol's episodes are played."""
 
-_TUNED_PLANNER_FILES = {"table": "table.json", "tuned": LEARNER_FILE, "lora": AGREEMENT}
-"""The kinds of planner spec that tuning can give, each with the file that marks a finished one.
+_TUNED_PLANNER_FILES = {
+    "table.json": "table",
+    LEARNER_FILE: "tuned",
+    AGREEMENT: "lora",
+    TUNING_RECORD: "lora",
+}
+"""The files that mark a planner whose tuning has finished, each with the kind of its spec.
 
 ``table`` is a lookup table over prompts, ``tuned`` is what a registered planner learner has learnt,
 and ``lora`` is a language model's adapter.
@@ -166,10 +179,12 @@ class Config(Settings):
         """Return whether the planner is the one that is stored in a folder."""
         kind, _, argument = self.planner.partition(":")
         path, _, _ = argument.partition("?")
-        return kind in _TUNED_PLANNER_FILES and Path(path) == folder
+        return kind in _TUNED_PLANNER_FILES.values() and Path(path) == folder
 
     def updated(self, changes: Mapping[str, Any]) -> Self:
         """Return a copy with nested changes merged in. ``None`` restores a key's default."""
+        if self.tuning.method == AUTO:
+            changes = _with_implied_method(changes)
         return self.from_table(merged(dataclasses.asdict(self), changes), "key")
 
     def with_keys(self, keys: Mapping[str, Any]) -> Self:
@@ -278,7 +293,7 @@ _PLAIN_KEYS = set(Config.names()) - {"tuning", "env", "settings", "evaluation"}
 
 def tuned_planner_kind(folder: Path) -> str | None:
     """Return the kind of spec that loads the planner in a folder, if its tuning has finished."""
-    for kind, file in _TUNED_PLANNER_FILES.items():
+    for file, kind in _TUNED_PLANNER_FILES.items():
         if (folder / file).exists():
             return kind
     return None
@@ -320,7 +335,21 @@ def config_from_table(table: dict[str, Any]) -> Config:
         if key not in Config.names():
             error = unknown("key", key, Config.names())
             raise InputError(f"{error} Other keys go under [env] or [settings.EXECUTOR].")
-    return Config.from_table(table, "key")
+    return Config.from_table(_with_implied_method(table), "key")
+
+
+def _with_implied_method(table: Mapping[str, Any]) -> Mapping[str, Any]:
+    """Return some keys of a config, with the method ``hashed-actor`` if they set one of its keys.
+
+    >>> _with_implied_method({"tuning": {"epochs": 2}})
+    {'tuning': {'epochs': 2, 'method': 'hashed-actor'}}
+    """
+    tuning = table.get("tuning")
+    if not isinstance(tuning, Mapping) or tuning.get("method") is not None:
+        return table
+    if all(tuning.get(key) is None for key in HASHED_ACTOR_KEYS):
+        return table
+    return {**table, "tuning": {**tuning, "method": HASHED_ACTOR}}
 
 
 def _with_template_text(env: dict[str, Any]) -> dict[str, Any]:

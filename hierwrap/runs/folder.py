@@ -17,11 +17,13 @@ import tomli_w
 from hierwrap.core.errors import InputError
 from hierwrap.core.files import lock_folder, write_text
 from hierwrap.core.resume import check_resumable
+from hierwrap.policies.planners.settings import AUTO, HASHED_ACTOR, TuningSettings
 from hierwrap.runs.config import Config, read_config
 from hierwrap.runs.identity import IDENTITY, Identity, stored_identity, write_identity
-from hierwrap.runs.migrations import KEYS_SINCE_FORMAT_2
-from hierwrap.runs.result import stored_result
+from hierwrap.runs.migrations import KEYS_SINCE_FORMAT_2, TUNING_KEYS_WITH_NEW_DEFAULTS
+from hierwrap.runs.result import RESULT, stored_result
 from hierwrap.runs.tables import merged
+from hierwrap.runs.unused_so_far import Key, settings_unused_so_far
 
 CONFIG = "config.toml"
 METRICS = "metrics.jsonl"
@@ -76,7 +78,7 @@ def stored_config(folder: Path) -> Config:
 def resumed_config(config: Config, folder: Path) -> Config:
     """Return the config with which to resume the run in a folder.
 
-    The run keeps its stored ``episode_seeds`` and ``deterministic``, unless ``config`` sets them.
+    The run keeps the stored value of each key whose default has changed, unless ``config`` sets it.
     """
     if not (folder / CONFIG).is_file():
         return config
@@ -84,17 +86,30 @@ def resumed_config(config: Config, folder: Path) -> Config:
 
 
 def keep_stored_defaults(config: Config, stored: Config) -> Config:
-    """Return ``config`` with the stored value of each key that format 2 added.
+    """Return ``config`` with the stored value of each key whose default has changed.
 
     A key that ``config`` sets to anything but its default stays as it is.
     """
     defaults = {field.name: field.default for field in dataclasses.fields(Config)}
     not_given = [key for key in KEYS_SINCE_FORMAT_2 if vars(config)[key] == defaults[key]]
-    return config.updated({key: vars(stored)[key] for key in not_given})
+    changes = {key: vars(stored)[key] for key in not_given}
+    if stored.tuning.method == HASHED_ACTOR and config.tuning.method in (AUTO, HASHED_ACTOR):
+        # That method was once the default, and ``hierwrap tune`` gave it other epochs.
+        given = vars(config.tuning)
+        tuning_defaults = vars(TuningSettings())
+        changes["tuning"] = {
+            key: vars(stored.tuning)[key]
+            for key in TUNING_KEYS_WITH_NEW_DEFAULTS
+            if given[key] == tuning_defaults[key]
+        }
+    return config.updated(changes)
 
 
 def check_free(folder: Path, config: Config, identity: Identity, resume: bool) -> None:
-    """Refuse a folder that holds anything but this very run."""
+    """Refuse a folder that holds anything but this very run.
+
+    The settings of a stage that has not begun may differ.
+    """
     if folder.exists() and not folder.is_dir():
         raise InputError(f"{folder} is a file. Give --out a folder.")
     if not _contents(folder):
@@ -107,6 +122,10 @@ def check_free(folder: Path, config: Config, identity: Identity, resume: bool) -
     if gains_limit and stored_result(folder) is None:
         # A run whose evaluation never ended may be given a time limit for it.
         before = merged(before, {"evaluation": {"env": {"max_steps": _evaluation_limit(now)}}})
+    has_begun_test = any((folder / name).exists() for name in (EPISODES, PROTOCOL, RESULT))
+    for key in settings_unused_so_far(stored_config(folder), folder, has_begun_test):
+        before = _without(before, key)
+        now = _without(now, key)
     check_resumable(folder, before, now)
     stored = stored_identity(folder)
     if stored is not None:
@@ -128,6 +147,14 @@ def _check_against_result(folder: Path, config: Config, identity: Identity) -> N
     inputs = contents.get("evaluation's map") or contents.get("map") or contents.get("dataset")
     if result.details.get("inputs") is not None:
         check_resumable(folder, {"inputs": result.details["inputs"]}, {"inputs": inputs})
+
+
+def _without(settings: dict[str, Any], key: Key) -> dict[str, Any]:
+    """Return a copy of a config's table without a nested key."""
+    removal: Any = None
+    for name in reversed(key):
+        removal = {name: removal}
+    return merged(settings, removal)
 
 
 def _evaluation_limit(settings: dict[str, Any]) -> int | None:

@@ -16,6 +16,7 @@ from hierwrap.core.errors import InputError, quote
 from hierwrap.core.files import write_text
 from hierwrap.core.llm_planner import LLMPlanner
 from hierwrap.core.specs import SPECS, make_llm, resolve
+from hierwrap.policies.planners.settings import AUTO
 from hierwrap.registry.environments import ENVIRONMENTS, batched_env
 from hierwrap.registry.executors import EXECUTORS
 from hierwrap.registry.planner_learners import find_planner_learner
@@ -147,7 +148,7 @@ def _registered_code(config: Config) -> dict[str, str]:
     registered: dict[str, Any] = {"the entry point": entry_point}
     registered["the text environment"] = ENVIRONMENTS[config.env_id].text_task
     registered["the executor"] = resolve(build) if build else None
-    if config.tune_planner:
+    if config.tune_planner and config.tuning.method != AUTO:
         registered["the planner learner"] = find_planner_learner(config.tuning.method)
     planners = {"the planner": config.planner}
     planners["the evaluation's planner"] = config.for_evaluation().planner

@@ -17,6 +17,8 @@ Table = dict[str, Any]
 
 KEYS_SINCE_FORMAT_2 = ("deterministic", "episode_seeds")
 """The keys of a config that a resumed run keeps as they were stored, unless they are given."""
+TUNING_KEYS_WITH_NEW_DEFAULTS = ("method", "learning_rate", "epochs")
+"""The same for the table ``[tuning]`` of a run whose method is ``hashed-actor``."""
 
 # A run stores every key, and a config that a person writes has few of these.
 _KEYS_OF_EVERY_STORED_CONFIG = {"planner", "seed", "device", "threads", "pictures", "summary"}
@@ -58,6 +60,7 @@ def falcon_config_table(job: Table | list[Any]) -> Table:
 
 ENCODING_NOTE = {"encoding": 2}
 """Marks stored weights that read images by convolution, and whose actions may be rescaled."""
+_PARAMETERS_OF_HASHED_ACTOR = 8
 
 
 def has_raw_encoding(notes: Mapping[str, Any]) -> bool:
@@ -73,14 +76,34 @@ def upgrade_metrics_row(row: Table, line_number: int) -> Table:
 def upgrade_tuning_checkpoint(state: Table, prefix: str) -> Table:
     """Return a checkpoint with the hashed actor's entries under the planner learner's prefix.
 
-    The hashed actor is the small network that stands in for a language model during tuning. Older
-    checkpoints hold its entries without a prefix.
+    The hashed actor is the small network that stands in for a language model during tuning. Format
+    1 held its entries without a prefix, and had one optimiser for the actor and its critic.
     """
     upgraded = {}
     for name, value in state.items():
-        belongs_to_actor = name.startswith("actor/") or name in ("prompts", "advice")
-        upgraded[f"{prefix}/{name}" if belongs_to_actor else name] = value
+        if name.startswith("actor/"):
+            upgraded[f"{prefix}/{_upgraded_tensor_name(name.removeprefix('actor/'))}"] = value
+        elif name in ("prompts", "advice"):
+            upgraded[f"{prefix}/{name}"] = value
+        else:
+            upgraded[name] = value
     return upgraded
+
+
+def _upgraded_tensor_name(name: str) -> str:
+    """Return the present name of a tensor of the hashed actor or of its critic.
+
+    >>> [_upgraded_tensor_name(name) for name in ["actor.bias.weight", "moments/9.step"]]
+    ['actor/bias.weight', 'values/moments/1.step']
+    """
+    if name.startswith("actor."):
+        return f"actor/{name.removeprefix('actor.')}"
+    if not name.startswith("moments/"):
+        return f"values/{name}"
+    parameter, moment = name.removeprefix("moments/").split(".")
+    if int(parameter) < _PARAMETERS_OF_HASHED_ACTOR:
+        return f"actor/{name}"
+    return f"values/moments/{int(parameter) - _PARAMETERS_OF_HASHED_ACTOR}.{moment}"
 
 
 # Text runs

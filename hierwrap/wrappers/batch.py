@@ -35,6 +35,7 @@ from hierwrap.core.success import SuccessTracker
 from hierwrap.wrappers.checks import check_started, first_non_finite_world
 from hierwrap.wrappers.env_worlds import EnvWorlds
 from hierwrap.wrappers.learnt_state import Layers, LearntState
+from hierwrap.wrappers.tally import Tally
 from hierwrap.wrappers.worlds import HasDeclared, HasPlaying, HasScene, Worlds
 
 ENDLESS_EPISODE = 30_000
@@ -83,6 +84,7 @@ class Batch:
         success: Who has solved the task in the running episodes.
         is_in_run: Whether hierwrap itself trains or evaluates on the batch. If so, it also refuses
             infinite observations, which no network can read, and episodes that never end.
+        tally: Counts the returns and the subgoals of the steps, if a trainer has set one.
 
     >>> import gymnasium as gym
     >>> from hierwrap.core.assembly import assemble
@@ -106,6 +108,7 @@ class Batch:
         self.started = np.zeros(self.num_envs, bool)
         self.success = SuccessTracker((self.num_envs, len(self.agents)), hierarchy.success)
         self.is_in_run = False
+        self.tally: Tally | None = None
         self._episode_steps = np.zeros(self.num_envs, int)
         # Finds what wrappers, such as normalisers, have learnt. EnvWorlds does so for each world.
         self._layers = Layers([] if isinstance(env, EnvWorlds) else [env])
@@ -172,6 +175,9 @@ class Batch:
         subgoal_reward, reached = self._score(worlds, was_playing, playing)
         # This adds the step to the open Decisions, and does nothing unless someone listens.
         self.hierarchy.record(worlds, reward, subgoal_reward, playing, truncated)
+        if self.tally is not None:
+            self.tally.add_rewards(worlds, reward, worlds & finished)
+            self.tally.add_endings(self.hierarchy.ended(acting, playing))
 
         info = self.info
         if to_reset is not None:
@@ -310,6 +316,8 @@ class Batch:
         self.check_finite("observation", obs, worlds, allow_infinity=not self.is_in_run)
         self._set_scene(obs, info)
         self.success.begin(worlds)
+        if self.tally is not None:
+            self.tally.begin(worlds)
         self.hierarchy.begin(self.scene, worlds, seeds)
 
     def _set_scene(self, obs: Tree, info: Tree) -> None:

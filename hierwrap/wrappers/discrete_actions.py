@@ -6,10 +6,10 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
+from hierwrap.core.encoders import Encoder, make_encoder, vector_space
 from hierwrap.core.errors import InputError, check_count
 from hierwrap.wrappers.checks import check_action, check_started
 from hierwrap.wrappers.observations import extend
-from hierwrap.wrappers.text_vectors import Encoder, make_encoder, vector_space
 
 Candidates = Callable[[Any, dict[str, Any]], Sequence[str | None]]
 """Takes an observation and its info, and returns the texts of the actions on offer."""

@@ -10,10 +10,10 @@ from gymnasium import spaces
 from hierwrap.core import trees
 from hierwrap.core.abilities import implements
 from hierwrap.core.arrays import Tree, to_numpy
+from hierwrap.core.encoders import TokenEncoder
 from hierwrap.core.errors import InputError
 from hierwrap.wrappers.groups import Groups
 from hierwrap.wrappers.observations import MASK
-from hierwrap.wrappers.text_vectors import TokenEncoder
 
 # A grid with a shorter side is read as plain numbers, without convolution.
 _SMALLEST_IMAGE_SIDE = 5

@@ -27,6 +27,7 @@ from hierwrap.core.errors import InputError
 from hierwrap.core.files import write_text
 from hierwrap.policies.llm.batching import batching_of
 from hierwrap.policies.llm.loading import (
+    TIED_LAYER_WARNING,
     apply_adapter,
     load_model,
     lora_config,
@@ -107,6 +108,7 @@ class Backbone:
         """Add a frozen adapter, whose initial weights depend on ``seed`` alone."""
         with self._lock, torch.random.fork_rng(devices=[]), warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Already found a `peft_config`")
+            warnings.filterwarnings("ignore", TIED_LAYER_WARNING)
             torch.default_generator.manual_seed(seed)
             try:
                 peft.inject_adapter_in_model(config, self.model, name)
@@ -175,6 +177,10 @@ class Backbone:
             config.save_pretrained(scratch)
             config_text = Path(scratch, ADAPTER_CONFIG).read_text("utf-8")
         write_text(folder / ADAPTER_CONFIG, config_text)
+
+    def adapter_config(self, name: str) -> peft.LoraConfig:
+        """Return the config with which an adapter was added."""
+        return self._adapter_configs[name]
 
     def parameters(self, name: str) -> list[torch.nn.Parameter]:
         """Return an adapter's parameters. Adapters with equal configs give them in one order."""

@@ -213,6 +213,12 @@ class CachingLLM(abc.ABC):
             self._disk.remove(self._cache_key, questions)
 
 
+def clear_replies_in_memory() -> None:
+    """Make every model of this process forget its greedy replies. A plan cache keeps its own."""
+    with _MEMORY_LOCK:
+        _memory.cache_clear()
+
+
 def digest(*values: object) -> str:
     """Return a hash of JSON values, as 16 hexadecimal digits.
 

@@ -306,18 +306,20 @@ def _run_searches(prompts: Continuation, searches: list[_OptionSearch]) -> None:
         lengths = [len(prefix) for prefix in prefixes]
         for batch in by_length(lengths, max_tokens=_BATCH_LOGITS, max_rows=prompts.max_branches):
             branch = prompts.branch([rows[index] for index in batch])
-            batch_logits = _logits_along(branch, [prefixes[index] for index in batch])
+            batch_logits = logits_along(branch, [prefixes[index] for index in batch])
             for index, logits in zip(batch, batch_logits, strict=True):
                 searches[rows[index]].update(prefixes[index], logits)
         # Scoring more in each round keeps the rounds few where the model is unsure.
         options_per_round *= 1.5
 
 
-def _logits_along(branch: Continuation, prefixes: Sequence[Ids]) -> torch.Tensor:
+def logits_along(branch: Continuation, prefixes: Sequence[Ids]) -> torch.Tensor:
     """Return the logits before each row's prefix and after each of its tokens.
 
     The shape is ``[rows, 1 + longest prefix, vocabulary]``.
     """
     first_logits = branch.logits[:, None]
+    if not any(prefixes):
+        return first_logits
     ids, _ = pad(prefixes, first_logits.device)
     return torch.cat([first_logits, branch.extend(ids)], dim=1)

@@ -25,6 +25,9 @@ from hierwrap.policies.llm.sources import (
     read_adapter_config,
 )
 
+TIED_LAYER_WARNING = "Model has `tie_word_embeddings=True`"
+"""PEFT fears that merging such an adapter changes both tied layers. `merge_adapter` unties them."""
+
 
 def load_model(source: ModelSource, dtype: str) -> tuple[PreTrainedModel, PreTrainedTokenizerBase]:
     """Return a causal or encoder-decoder model on the CPU, and its tokenizer."""
@@ -66,7 +69,8 @@ def apply_adapter(
     """
     config = lora_config(adapter.folder)
     try:
-        with torch.random.fork_rng(devices=[]):
+        with torch.random.fork_rng(devices=[]), warnings.catch_warnings():
+            warnings.filterwarnings("ignore", TIED_LAYER_WARNING)
             # New embeddings are random, and so is the fast SVD by which PiSSA, a variant of LoRA,
             # initialises an adapter. The seed makes every load give the same weights.
             torch.default_generator.manual_seed(0)

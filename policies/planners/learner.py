@@ -12,6 +12,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from hierwrap.core.decisions import Decision
+from hierwrap.core.errors import InputError
+from hierwrap.core.llm_planner import LLMPlanner
 from hierwrap.core.parts import Planner, Translator
 from hierwrap.core.questions import Question
 from hierwrap.core.scene import Situations
@@ -65,6 +67,8 @@ class PlannerLearner(abc.ABC):
     Attributes:
         explore: Whether it is training. It is false while the planner is evaluated.
         share_done: The share of the run that has been done, from 0 to 1, for schedules.
+        wants_exchanges: Whether ``update`` reads ``Decision.exchanges``, which the learner's method
+            ``plan_and_transcribe`` then supplies.
         source: What ``info["subgoal_source"]`` and the learning curve call this planner.
         calls: How many prompts it has put to a language model, for the result.
         cache_hits: How many prompts a cache has answered, for the result.
@@ -78,6 +82,7 @@ class PlannerLearner(abc.ABC):
         self.settings = setup.settings
         self.explore = True
         self.share_done = 0.0
+        self.wants_exchanges = False
         self.source = setup.settings.method
         self.fingerprint = setup.settings.method
         self.calls = 0
@@ -113,6 +118,13 @@ class PlannerLearner(abc.ABC):
     def on_open(self, decision: Decision) -> None:  # noqa: B027
         """Called with each decision as soon as it is made, before it has any reward."""
 
+    def metrics(self) -> dict[str, float]:
+        """Return figures about the epoch that has just ended, for ``metrics.jsonl``."""
+        return {}
+
+    def close(self) -> None:  # noqa: B027
+        """Free what the learner holds, once it has been saved or its run has stopped."""
+
     def for_evaluation(self, translator: Translator) -> Planner:
         """Return a planner that has what has been learnt so far, and does not explore.
 
@@ -128,8 +140,8 @@ class PlannerLearner(abc.ABC):
     def save(self, folder: Path) -> Distillation | None:
         """Write the finished planner to a folder, which the spec ``tuned:FOLDER`` then loads.
 
-        A learner that stood in for a language model may return its choices instead. The model is
-        then taught them, and its adapter is written to the folder.
+        A learner of a language model may write a PEFT adapter there instead. One that stood in for
+        a model may return its choices, and the model is then taught them.
         """
         state: State = {f"state/{name}": value for name, value in self.state_dict().items()}
         state["settings"] = dataclasses.asdict(self.settings)
@@ -137,3 +149,13 @@ class PlannerLearner(abc.ABC):
         folder.mkdir(parents=True, exist_ok=True)
         write_state(folder / LEARNER_FILE, state)
         return None
+
+
+def local_model_of(planner: Planner | None) -> LocalModel:
+    """Return the language model behind a planner. Refuse a planner that has no weights to tune."""
+    if isinstance(planner, LLMPlanner) and isinstance(planner.llm, LocalModel):
+        return planner.llm
+    raise InputError(
+        "Only a local model can be tuned. Give --planner hf:... or lora:..., or give table and "
+        "leave out tuning.method."
+    )

@@ -2,9 +2,9 @@ import gymnasium as gym
 import numpy as np
 import pytest
 
+from hierwrap.core.encoders import HashingEncoder
 from hierwrap.core.errors import InputError
 from hierwrap.wrappers.discrete_actions import DiscreteActions
-from hierwrap.wrappers.text_vectors import HashingEncoder
 
 MOVES = {"left": 0, "down": 1, "right": 2}
 

@@ -2,8 +2,10 @@ import gymnasium as gym
 import numpy as np
 import pytest
 
+import hierwrap
+from hierwrap.core.encoders import HashingEncoder, make_encoder
 from hierwrap.core.errors import InputError
-from hierwrap.wrappers.text_vectors import HashingEncoder, TextToVector, make_encoder
+from hierwrap.wrappers.text_vectors import TextToVector
 
 
 def lake(space=None):
@@ -58,3 +60,23 @@ def test_bad_encoders(encoder, message):
 def test_an_observation_without_text_is_refused():
     with pytest.raises(InputError, match="found no Text"):
         TextToVector(gym.make("FrozenLake-v1"))
+
+
+@pytest.mark.parametrize("env_id", ["HierNavigation-v0", "HierTerrain-v0", "HierForaging-v0"])
+def test_any_environment_can_show_the_meaning_of_its_subgoals(env_id):
+    env = hierwrap.batched_env(env_id, 2, planner="first", channel="sentence")
+    obs, info = env.reset(seed=0)
+    (expected,) = make_encoder("sentence")([info["subgoal"][1, 0]])
+    assert np.array_equal(obs["subgoal"][1, 0], expected)
+
+
+def test_a_single_environment_takes_an_encoder_as_its_channel():
+    env = hierwrap.SubgoalWrapper(lake(), "rule", rule=lambda obs, info: "go", channel="hash:8")
+    obs, _ = env.reset(seed=0)
+    assert obs["subgoal"] in env.observation_space["subgoal"]
+    assert np.array_equal(obs["subgoal"], HashingEncoder(8)(["go"])[0])
+
+
+def test_an_unknown_channel_is_refused():
+    with pytest.raises(InputError, match="sentence"):
+        hierwrap.SubgoalWrapper(lake(), "none", channel="sentance")

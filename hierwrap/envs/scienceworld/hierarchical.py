@@ -11,6 +11,8 @@ from typing import Any
 import gymnasium as gym
 
 from hierwrap.core.assembly import assemble
+from hierwrap.core.channels import VectorChannel
+from hierwrap.core.encoders import Encoder, make_encoder
 from hierwrap.core.errors import InputError, check_arguments, check_choice
 from hierwrap.core.schedule import Schedule
 from hierwrap.core.specs import PlannerLike
@@ -20,7 +22,7 @@ from hierwrap.envs.scienceworld.planning import PromptWriter, RulePlanner, Scien
 from hierwrap.envs.text.raw_view import RAW_PROMPTS, RawTranslator, RecordTranscript
 from hierwrap.wrappers.discrete_actions import DiscreteActions
 from hierwrap.wrappers.single import SubgoalWrapper
-from hierwrap.wrappers.text_vectors import Encoder, TextToVector, VectorChannel, make_encoder
+from hierwrap.wrappers.text_vectors import TextToVector
 
 
 def make(

@@ -15,6 +15,7 @@ from typing import Any, Unpack
 import numpy as np
 
 from hierwrap.core.assembly import HierarchyOptions, with_hierarchy_options
+from hierwrap.core.encoders import names_an_encoder
 from hierwrap.core.errors import InputError, check_choice, check_count, check_number, quote
 from hierwrap.core.parts import Channel
 from hierwrap.core.specs import PlannerLike
@@ -139,8 +140,8 @@ def wrap_field(
 ) -> BatchedSubgoalWrapper:
     """Give subgoals to the units of a field. ``terrain`` describes the arguments."""
     check_prompt(prompt, options)
-    if isinstance(channel, str):
-        check_choice("channel", channel, ["both", "offset", "goal"])
+    if isinstance(channel, str) and not names_an_encoder(channel):
+        check_choice("channel", channel, ["both", "offset", "goal", "sentence", "hash"])
         if channel == "goal" and field.command_features is None:
             raise InputError("This observation holds no command to replace. Use channel='offset'.")
         channel = OrderChannel(field, overwrite=channel != "offset", show=channel != "goal")

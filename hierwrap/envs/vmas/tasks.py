@@ -9,6 +9,7 @@ import warnings
 from typing import Any, Unpack
 
 from hierwrap.core.assembly import HierarchyOptions, with_hierarchy_options
+from hierwrap.core.encoders import names_an_encoder
 from hierwrap.core.errors import InputError, check_choice, check_count
 from hierwrap.core.llm_planner import LLMPlanner
 from hierwrap.core.parts import Channel
@@ -195,8 +196,8 @@ def _wrap(
 ) -> BatchedSubgoalWrapper:
     """Give the worlds subgoals on their plane. The user's ``options`` replace default parts."""
     check_prompt(prompt, options)
-    if isinstance(channel, str):
-        check_choice("channel", channel, ["offset", "goal"])
+    if isinstance(channel, str) and not names_an_encoder(channel):
+        check_choice("channel", channel, ["offset", "goal", "sentence", "hash"])
         channel = GoalChannel(_GOAL_FEATURES, sign=-1) if channel == "goal" else OffsetChannel()
     if planner == "random" and subgoals == "positions":
         subgoals = "directions"  # the random planner needs a list to draw from

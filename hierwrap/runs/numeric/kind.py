@@ -115,7 +115,7 @@ def _describe_executor(config: Config) -> str:
         description = make_learner(config, env).describe()
         env.hierarchy.report()  # finds the planner's model, or says why it cannot
         if config.tune_planner:
-            planner_learner_for(config, env)  # refuses a planner that cannot be tuned
+            planner_learner_for(config, env).close()  # refuses a planner that cannot be tuned
     return " with ".join(description.values())
 
 

@@ -6,15 +6,20 @@ JSON values that are stored with weights.
 """
 
 import contextlib
+import dataclasses
 import time
 from pathlib import Path
 
 from hierwrap.core.decisions import Decision
 from hierwrap.core.errors import InputError
+from hierwrap.core.hierarchy import Hierarchy
 from hierwrap.core.prompt_features import count_numbers
 from hierwrap.core.resume import check_resumable, decoding_of
 from hierwrap.policies.executors.learners.base import Budget, ExecutorLearner
+from hierwrap.policies.llm.sources import ADAPTER_CONFIG
+from hierwrap.policies.planners.controls import TablePlanner
 from hierwrap.policies.planners.learner import Distillation, PlannerLearner, PlannerSetup
+from hierwrap.policies.planners.settings import AUTO, HASHED_ACTOR
 from hierwrap.policies.storage import CHECKPOINT, read_tensors, under_prefix, with_prefix
 from hierwrap.policies.training import AfterEachStep, Metrics, Stage, State, seeded
 from hierwrap.registry.planner_learners import make_planner_learner
@@ -34,12 +39,13 @@ from hierwrap.runs.numeric.executors import (
     read_learner,
     write_executor,
 )
-from hierwrap.runs.planners.provenance import executor_steps, planner_steps
+from hierwrap.runs.planners.provenance import executor_steps, planner_steps, write_tuning_record
 from hierwrap.runs.progress import Progress
 from hierwrap.runs.result import add_counts
 from hierwrap.runs.rollout import play_steps
 from hierwrap.wrappers.batched import BatchedSubgoalWrapper
 from hierwrap.wrappers.groups import Groups
+from hierwrap.wrappers.tally import Tally
 
 _LEARNER_PREFIX = "planner_learner"
 # A full update of the planner waits for at least this many decisions per agent in the batch.
@@ -107,20 +113,12 @@ class ExecutorRL(Stage):
         self._start_time = time.monotonic()
 
     def step(self, index: int) -> Metrics:
-        if not self.config.frozen_executor:
-            return self.learner.learn(index)
-        # A frozen executor only plays, so that a planner has decisions to learn from.
-        seed = self.budget.seed_of(index)
-        executor = self.learner.executor(self.env)
-        with seeded(seed):
-            play_steps(
-                self.env,
-                executor,
-                seed,
-                self.budget.lengths[index],
-                on_step=lambda steps: self.budget.report(index, steps),
-            )
-        return {}
+        tally = Tally(self.env.num_envs)
+        self.env.tally = tally
+        if self.config.frozen_executor:
+            self._play(index)
+            return tally.figures()
+        return self.learner.learn(index) | tally.figures()
 
     def finish(self) -> None:
         # A run of 0 steps has published nothing yet, and a killed one may have gone further.
@@ -169,6 +167,19 @@ class ExecutorRL(Stage):
             self._earlier_executor_steps = executor_steps(source, notes)
         else:
             self._earlier_executor_steps = notes["env_steps"]
+
+    def _play(self, index: int) -> None:
+        """Let a frozen executor play an epoch, so that a planner has decisions to learn from."""
+        seed = self.budget.seed_of(index)
+        executor = self.learner.executor(self.env)
+        with seeded(seed):
+            play_steps(
+                self.env,
+                executor,
+                seed,
+                self.budget.lengths[index],
+                on_step=lambda steps: self.budget.report(index, steps),
+            )
 
     def _evaluate(self, _: Stage) -> None:
         """Add a point of the learning curve to the epoch's metrics."""
@@ -235,6 +246,10 @@ class JointRL(ExecutorRL):
     def is_needed(self) -> bool:
         return super().is_needed() or tuned_planner_kind(self.run / PLANNER) is None
 
+    def start(self, resources: contextlib.ExitStack) -> None:
+        super().start(resources)
+        resources.callback(self.planner_learner.close)
+
     def step(self, index: int) -> Metrics:
         hierarchy = self.env.hierarchy
         # During the warm start, the rule is a teacher: its choice labels each decision for the
@@ -247,7 +262,12 @@ class JointRL(ExecutorRL):
         self._has_updated = False
         self._is_collecting = True
         self.planner_learner.begin_epoch()
-        with hierarchy.listen(self._collect, on_open=self.planner_learner.on_open, teacher=teacher):
+        with hierarchy.listen(
+            self._collect,
+            on_open=self.planner_learner.on_open,
+            teacher=teacher,
+            exchanges=self.planner_learner.wants_exchanges,
+        ):
             metrics = super().step(index)
             # The decisions that are still open are only cut off by the epoch, so they are dropped.
             self._is_collecting = False
@@ -258,11 +278,16 @@ class JointRL(ExecutorRL):
             with seeded(self.budget.seed_of(index) + 1):
                 self._update_planner()
         self.planner_learner.end_epoch()
-        return metrics
+        return metrics | self.planner_learner.metrics()
 
     def finish(self) -> None:
         super().finish()
-        self.distillation = self.planner_learner.save(self.run / PLANNER)
+        folder = self.run / PLANNER
+        self.distillation = self.planner_learner.save(folder)
+        if self.distillation is None and (folder / ADAPTER_CONFIG).exists():
+            earlier_steps = self._earlier_planner_steps
+            steps = None if earlier_steps is None else earlier_steps + self.config.whole_steps
+            write_tuning_record(folder, self.planner_learner.settings.method, steps)
 
     def state_dict(self) -> State:
         state = super().state_dict()
@@ -316,7 +341,17 @@ def planner_learner_for(config: Config, env: BatchedSubgoalWrapper) -> PlannerLe
     if hierarchy.translator is None:
         raise InputError("A planner learns from prompts. Give the wrapper describe= and options=.")
     spaces = [group.observation_space for group in Groups.of(env.env)]
-    setup = PlannerSetup(
-        hierarchy.translator, config.tuning, count_numbers(spaces), hierarchy.planner
-    )
+    settings = config.tuning
+    if settings.method == AUTO:
+        settings = dataclasses.replace(settings, method=_default_method(hierarchy))
+    setup = PlannerSetup(hierarchy.translator, settings, count_numbers(spaces), hierarchy.planner)
     return make_planner_learner(setup)
+
+
+def _default_method(hierarchy: Hierarchy) -> str:
+    """Return the cheapest built-in method that can tune a Hierarchy's planner."""
+    if isinstance(hierarchy.planner, TablePlanner):
+        return HASHED_ACTOR
+    given = hierarchy.given
+    is_free_text = given.get("options") is None and given.get("translator") is None
+    return "direct" if is_free_text else "output-layer"

@@ -27,6 +27,7 @@ from hierwrap.runs.progress import Progress
 # An epoch has as many examples as there are distinct questions, but within these bounds.
 _FEWEST_PROMPTS = 128
 _MOST_PROMPTS = 512
+_DEFAULT_RATE = 3e-3
 _EXAM_PROMPTS = 512
 _GOOD_AGREEMENT = 0.9
 
@@ -90,7 +91,7 @@ class _Distiller:
         self._backbone = load_backbone(model.model, dtype)
         settings = Settings(
             epochs=1,  # The pairs already hold tuning.epochs epochs' worth of examples.
-            learning_rate=tuning.learning_rate,
+            learning_rate=tuning.learning_rate or _DEFAULT_RATE,
             rank=tuning.rank,
             alpha=2 * tuning.rank,
             seed=self._config.seed,

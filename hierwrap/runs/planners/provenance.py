@@ -1,7 +1,8 @@
 """Counts the environment steps that trained a planner or an executor before the run that uses it.
 
 Reports show these steps beside the run's, so that earlier training is not hidden. An adapter's
-folder keeps the count in ``agreement.json``, under the key ``env_steps``.
+folder keeps the count under the key ``env_steps``: in ``agreement.json`` if it copied another
+planner, and in ``tuning.json`` if it learnt from the reward itself.
 """
 
 import json
@@ -15,10 +16,10 @@ from hierwrap.core.specs import LocalModel
 from hierwrap.policies.planners.controls import TablePlanner
 from hierwrap.policies.planners.falcon import FalconPlanner
 from hierwrap.policies.planners.learner import PlannerLearner
-from hierwrap.runs.config import AGREEMENT
+from hierwrap.runs.config import AGREEMENT, TUNING_RECORD
 from hierwrap.runs.folder import stored_config
 
-_FORMAT = 1  # the version of the layout of agreement.json
+_FORMAT = 1  # the version of the layout of both files
 
 
 def write_agreement(adapter: Path, report: dict[str, Any]) -> None:
@@ -30,6 +31,12 @@ def write_agreement(adapter: Path, report: dict[str, Any]) -> None:
             and ``env_steps`` if that count is known.
     """
     write_text(adapter / AGREEMENT, json.dumps({"format": _FORMAT, **report}, indent=2) + "\n")
+
+
+def write_tuning_record(adapter: Path, method: str, env_steps: int | None) -> None:
+    """Write ``tuning.json`` into an adapter's folder. ``env_steps`` is ``None`` if unknown."""
+    record = {"format": _FORMAT, "method": method, "env_steps": env_steps}
+    write_text(adapter / TUNING_RECORD, json.dumps(record, indent=2) + "\n")
 
 
 def planner_steps(planner: Planner | None) -> int | None:
@@ -54,8 +61,9 @@ def adapter_steps(adapter: Path | None) -> int | None:
     """
     if adapter is None:
         return 0
+    name = TUNING_RECORD if (adapter / TUNING_RECORD).exists() else AGREEMENT
     try:
-        return int(json.loads((adapter / AGREEMENT).read_bytes())["env_steps"])
+        return int(json.loads((adapter / name).read_bytes())["env_steps"])
     except (OSError, ValueError, KeyError, TypeError):  # it was trained by another program
         return None
 

@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import Any
 
 from hierwrap.policies.baselines.reflexion import Reflexion
+from hierwrap.policies.llm.caching import clear_replies_in_memory
 from hierwrap.policies.multi2.actor import View
 from hierwrap.policies.multi2.settings import Multi2Settings
 from hierwrap.runs.config import Config
@@ -55,6 +56,7 @@ def evaluate_on_dev(
             env_id=config.env_id,
             **arguments,
         )
+    clear_replies_in_memory()  # or the test episodes would seem to cost fewer calls and tokens
     return {
         "success_rate": result.success_rate,
         "mean_return": result.mean_return,

@@ -89,6 +89,8 @@ def _impossible(config: Config) -> UnusedKeys:
     if is_served(config) and "temperature=" not in settings.model.lower():
         reason = "a served model reads its spec alone. Write model=openai:MODEL?temperature=..."
         yield ("temperature",), reason
+    if METHODS[config.executor].planner and not config.planner:
+        yield ("env.history",), "a cloned planner reads only the view that it learnt. Leave it out"
     yield ("env_workers",), "a text run steps its worlds itself. Use `eval --workers N` instead"
     yield ("tuning",), "a text executor's planner is cloned, and not tuned. Leave it out"
 

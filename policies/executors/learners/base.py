@@ -182,9 +182,15 @@ class ExecutorLearner(abc.ABC):
         self.budget = budget
 
     def learn(self, epoch: int) -> Metrics:
-        """Collect an epoch's steps and learn from them. Return the last ``loss``."""
+        """Collect an epoch's steps and learn from them.
+
+        Returns:
+            The last ``loss``, and ``executor_entropy``: the mean entropy, in nats, of the
+            distribution from which an agent's training actions were drawn, if that is known.
+        """
         length = self.budget.lengths[epoch]
         seed = self.budget.seed_of(epoch)
+        self._entropies: list[float] = []
         with seeded(seed):
             loss = self._learn(length, seed, functools.partial(self.budget.report, epoch))
         if not math.isfinite(loss):
@@ -194,7 +200,8 @@ class ExecutorLearner(abc.ABC):
                 "Lower learning_rate, or scale the observations and rewards."
             )
         self.budget.report(epoch, length)
-        return {"loss": loss}
+        entropy = float(np.mean(self._entropies)) if self._entropies else None
+        return {"loss": loss, "executor_entropy": entropy}
 
     @abc.abstractmethod
     def state_dict(self) -> State:
@@ -206,7 +213,10 @@ class ExecutorLearner(abc.ABC):
 
     @abc.abstractmethod
     def _learn(self, length: int, seed: int, on_step: OnStep) -> float:
-        """Train while every world makes ``length`` steps from a reset. Return the last loss."""
+        """Train while every world makes ``length`` steps from a reset. Return the last loss.
+
+        It adds the entropies of its training policy to ``self._entropies``.
+        """
 
     def _sampler(self) -> Sampler:
         """Return how an executor draws its actions when it is not deterministic."""

@@ -117,3 +117,6 @@ class RegisteredLearner(TianshouLearner):
         """Set ε before a round of collecting, given the share of the run that is done."""
         if self._anneals_epsilon:
             self.algorithm.policy.set_eps_training(self._epsilon(share_done))
+
+    def _training_epsilon(self) -> float | None:
+        return self.algorithm.policy.eps_training if self.is_q_learner else None

@@ -102,7 +102,10 @@ class SB3Learner(ExecutorLearner):
 
         self.rows.seed(seed)
         self.model.learn(length * self.rows.num_envs, callback=should_continue, log_interval=None)
-        return float(self.model.logger.name_to_value["train/loss"])
+        logged = self.model.logger.name_to_value
+        if "train/entropy_loss" in logged:  # SB3 keeps only the figure of its last update
+            self._entropies.append(-float(logged["train/entropy_loss"]))
+        return float(logged["train/loss"])
 
     def _make_network(self) -> nn.Module:
         """Return the stand-in network. The base class calls this in its constructor."""

@@ -60,6 +60,9 @@ class _TeamQLearner(_AdamLearner):
         super()._anneal(share_done)
         self.algorithm.policy.epsilon = self._epsilon(share_done)
 
+    def _training_epsilon(self) -> float:
+        return self.algorithm.policy.epsilon
+
 
 class IndependentQLearner(_TeamQLearner):
     """Each agent's value is fitted separately to the team's reward, the mean of the agents'."""

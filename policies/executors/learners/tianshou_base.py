@@ -1,11 +1,16 @@
 """Trains any Tianshou algorithm by epochs, under Tianshou's own collector and trainer."""
 
 import abc
+import contextlib
 from collections.abc import Collection
 
+import gymnasium as gym
+import numpy as np
+from scipy.special import entr
 from tianshou.algorithm.algorithm_base import Algorithm, OnPolicyAlgorithm
 from tianshou.data import Batch, Collector
 from tianshou.trainer import OffPolicyTrainerParams, OnlineTrainerParams, OnPolicyTrainerParams
+from torch.distributions import Distribution
 
 from hierwrap.policies.executors.checkpoints import restore_training, training_state
 from hierwrap.policies.executors.learners.base import Budget, ExecutorLearner, OnStep
@@ -81,10 +86,11 @@ class TianshouLearner(ExecutorLearner):
         """
         steps = 0
 
-        def after_step(_: Batch, step: Batch) -> None:
+        def after_step(actions: Batch, step: Batch) -> None:
             """Count a step of all the rows, and adjust it before the buffer stores it."""
             nonlocal steps
             steps += 1
+            self._note_entropy(actions, step.obs)
             step.rew = step.rew * self.settings.reward_scale
             if steps == length:  # the next epoch starts new episodes
                 step.truncated = ~step.terminated
@@ -116,6 +122,22 @@ class TianshouLearner(ExecutorLearner):
         # An actor-critic algorithm may report a loss for each network instead.
         return float(sum(value for name, value in losses.items() if name.endswith("loss")))
 
+    def _training_epsilon(self) -> float | None:
+        """Return the present ε of a policy that explores ε-greedily, or else ``None``."""
+        return None
+
+    def _note_entropy(self, actions: Batch, obs: Batch | np.ndarray) -> None:
+        """Add the mean entropy of one step's actions, as Tianshou's collector reports them."""
+        epsilon = self._training_epsilon()
+        distribution = actions.get("dist")
+        if epsilon is not None:
+            mask = obs.get("mask") if isinstance(obs, Batch) else None
+            allowed = gym.spaces.flatdim(self.actions.space) if mask is None else mask.sum(axis=-1)
+            self._entropies.append(float(epsilon_greedy_entropy(epsilon, allowed).mean()))
+        elif isinstance(distribution, Distribution):
+            with contextlib.suppress(NotImplementedError):  # not every distribution has a formula
+                self._entropies.append(distribution.entropy().mean().item())
+
     def _trainer_params(self, **shared: object) -> OnlineTrainerParams:
         """Return the trainer's parameters, which say when to collect and when to update."""
         rows = len(self.rows)
@@ -144,3 +166,14 @@ class TianshouLearner(ExecutorLearner):
         # Without a step limit, twice epoch_length stands in, as each epoch starts new episodes.
         longest_episode = self.env.max_steps or 2 * self.settings.epoch_length
         return max(steps // self.env.num_envs, longest_episode + 1)
+
+
+def epsilon_greedy_entropy(epsilon: float, allowed: np.ndarray | int) -> np.ndarray:
+    """Return the entropy of an ε-greedy choice among some number of allowed actions, in nats.
+
+    >>> epsilon_greedy_entropy(0.5, np.array([1, 2])).round(4).tolist()
+    [0.0, 0.5623]
+    """
+    count = np.maximum(allowed, 1)  # an agent that has left may have no action
+    each_other = epsilon / count
+    return entr(1 - epsilon + each_other) + (count - 1) * entr(each_other)

@@ -5,7 +5,7 @@ import pytest
 import torch
 import transformers
 
-from hierwrap.policies.llm import decoding
+from hierwrap.policies.llm import decoding, scoring
 from hierwrap.policies.llm.backbone import Backbone
 from hierwrap.policies.llm.forward import reply_losses
 from hierwrap.policies.llm.sources import find_model
@@ -61,6 +61,33 @@ def alone(backbone, prompt, reply):
         written = torch.tensor([[backbone.tokens.start, *reply]])
         inputs = {"input_ids": torch.tensor([prompt]), "decoder_input_ids": written}
     return backbone.model(**inputs, use_cache=False).logits[0, -len(reply) - 1 :]
+
+
+def test_a_reading_has_the_scores_and_the_states_of_each_reply_alone(backbone):
+    prompts = [backbone.tokens.prompt(prompt) for prompt in PROMPTS]
+    replies = [backbone.tokens.reply(option) for option in OPTIONS]
+    readings = scoring.read(backbone, prompts, [replies] * len(prompts))
+    given = []
+    output_layer = backbone.model.get_output_embeddings()
+    for prompt, reading in zip(prompts, readings, strict=True):
+        for index, reply in enumerate(replies):
+            with output_layer.register_forward_pre_hook(lambda _, inputs: given.append(inputs[0])):
+                log_probs = alone(backbone, prompt, reply[:-1]).log_softmax(-1)
+            expected = log_probs[range(len(reply)), reply].sum()
+            assert reading.log_probs[index].item() == pytest.approx(expected.item(), abs=1e-3)
+            prefixes = reading.tokens[reading.tokens[:, 0] == index, 1]
+            assert torch.allclose(reading.states[prefixes], given[-1][0, -len(reply) :], atol=1e-3)
+
+
+def test_replies_that_share_a_prompt_have_the_gradient_of_separate_samples(backbone):
+    prompt = backbone.tokens.prompt(PROMPTS[1])
+    replies = [backbone.tokens.reply(option) for option in OPTIONS]
+    weights = backbone.model.get_input_embeddings().weight.requires_grad_()
+    (shared,) = scoring.reply_log_probs(backbone, [prompt], [replies])
+    separate = -reply_losses(backbone, [(prompt, reply) for reply in replies])
+    gradients = [torch.autograd.grad(scores.sum(), weights)[0] for scores in (shared, separate)]
+    weights.requires_grad_(False)
+    assert torch.allclose(*gradients, atol=1e-3 * gradients[1].abs().max().item())
 
 
 def test_a_batch_gives_the_logits_of_each_prompt_alone(backbone):

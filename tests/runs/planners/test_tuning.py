@@ -9,41 +9,20 @@ import torch
 
 import hierwrap
 from hierwrap.cli.main import main
-from hierwrap.policies.executors.executor import NetworkExecutor
+from hierwrap.policies.planners.advantages import AdvantageEstimator
 from hierwrap.policies.planners.controls import read_table
-from hierwrap.policies.planners.ppo import PlannerPPO, actor_loss
-from hierwrap.runs.config import Config
+from hierwrap.policies.planners.losses import actor_loss
+from hierwrap.runs.folder import keep_stored_defaults
 from hierwrap.runs.trainer import train
 from tests.policies.llm.tiny import tiny_model
 from tests.runs.planners import toys
-
-QUICK = {"env_id": "Errands-v0", "executor": "independent-ppo", "worlds": 16, "pictures": False}
-
-
-def config(**changes):
-    table = QUICK | {"planner": "table", "tune_planner": True, "steps": 9600}
-    return Config.from_table(
-        table | {"settings": {"independent-ppo": {"epoch_length": 100}}}
-    ).updated(changes)
-
-
-@pytest.fixture
-def frozen(tmp_path, monkeypatch):
-    """Return a function that gives the folder of a run whose executor obeys its subgoals."""
-    monkeypatch.setattr(NetworkExecutor, "__call__", staticmethod(toys.obedient))
-
-    def make(**changes):
-        untuned = {"tune_planner": False, "planner": "random", "steps": 0}
-        train(config(**changes | untuned), tmp_path / "frozen")
-        return str(tmp_path / "frozen")
-
-    return make
+from tests.runs.planners.configs import config
 
 
 @pytest.fixture(scope="module")
 def joint_run(tmp_path_factory):
     folder = tmp_path_factory.mktemp("joint")
-    tuning = {"learning_rate": 0.02, "rank": 8}
+    tuning = {"method": "hashed-actor", "learning_rate": 0.02, "rank": 8}
     return folder, train(config(planner=f"hf:{tiny_model()}", tuning=tuning), folder)
 
 
@@ -94,6 +73,48 @@ def test_a_run_that_is_killed_while_tuning_resumes_to_the_same_weights(stage, tm
     assert all(map(torch.equal, whole.parameters(), killed.parameters()))
 
 
+@pytest.mark.filterwarnings("ignore:The model makes only")
+def test_a_resume_may_change_distillation_until_that_has_begun(tmp_path):
+    short = config(planner=f"hf:{tiny_model()}", steps=320, tuning={"epochs": 1}, episodes=2)
+    changed = short.updated({"tuning": {"rank": 2}})
+
+    def interrupt_in(stage):
+        def progress(now, done, total):
+            if now == stage:
+                signal.raise_signal(signal.SIGINT)
+
+        return progress
+
+    with pytest.raises(KeyboardInterrupt):
+        train(short, tmp_path / "cut", progress=interrupt_in("train"))
+    with pytest.raises(ValueError, match="started with gamma"):
+        train(short.updated({"tuning": {"gamma": 0.5}}), tmp_path / "cut", resume=True)
+    with pytest.raises(KeyboardInterrupt):
+        train(changed, tmp_path / "cut", resume=True, progress=interrupt_in("distil"))
+    with pytest.raises(ValueError, match="started with rank=2, not 4"):
+        train(short, tmp_path / "cut", resume=True)
+    train(changed, tmp_path / "cut", resume=True)
+    train(changed, tmp_path / "whole")
+    cut, whole = tmp_path.glob("*/planner/adapter_model.safetensors")
+    assert cut.read_bytes() == whole.read_bytes()
+
+
+def test_a_run_that_began_with_the_hashed_actor_goes_on_with_it_under_the_default(tmp_path):
+    default = config(planner=f"hf:{tiny_model()}")
+    stored = default.updated({"tuning": {"epochs": 12, "learning_rate": 3e-3}})
+    assert (default.tuning.method, stored.tuning.method) == ("auto", "hashed-actor")
+    assert keep_stored_defaults(default, stored) == stored
+
+
+def test_the_actor_itself_can_be_scored_and_answers_prompts_that_a_table_lacks(frozen, tmp_path):
+    noisy = {"env": {"noisy": True, "errands": 1}}
+    with pytest.warns(UserWarning, match="no answer to this prompt"):
+        table = train(config(**noisy, steps=3200, frozen_executor=frozen()), tmp_path / "run")
+    actor = hierwrap.evaluate(tmp_path / "run", planner=f"tuned:{tmp_path}/run/planner/actor")
+    assert table.details["fallback_rate"] > 0.9
+    assert (actor["success_rate"], actor["fallback_rate"]) == (1, 0)
+
+
 def test_a_team_learns_an_assignment_that_needs_the_earlier_choices(frozen, tmp_path):
     team = {"env_id": "Posts-v0", "steps": 4800, "env": {"prize": 0.001}}
     result = train(config(**team, frozen_executor=frozen(**team)), tmp_path / "run")
@@ -114,13 +135,13 @@ def test_a_warm_start_copies_the_rule_and_outcomes_then_correct_it(
 def test_only_the_tasks_reward_counts_and_that_of_the_last_decision_too(
     frozen, tmp_path, monkeypatch
 ):
-    seen, update = [], PlannerPPO.update
+    seen, update = [], AdvantageEstimator.update
 
-    def spy(self, trajectories, *arguments):
-        seen.extend(transition for own in trajectories for transition in own)
-        update(self, trajectories, *arguments)
+    def spy(self, transitions, *arguments):
+        seen.extend(transitions)
+        return update(self, transitions, *arguments)
 
-    monkeypatch.setattr(PlannerPPO, "update", spy)
+    monkeypatch.setattr(AdvantageEstimator, "update", spy)
     # Every subgoal is reached and richly paid, and the task pays only as its episode ends.
     env = {"subgoal_weight": 1000.0, "prize": 50.0}
     result = train(config(env=env, steps=4800, frozen_executor=frozen()), tmp_path / "run")
@@ -168,6 +189,8 @@ def test_a_planner_that_takes_the_first_option_is_reported(tmp_path):
         ({"tuning": {"gamma": 2}}, "gamma must be from 0 to 1"),
         ({"tuning": {"warm_start": 0.5}}, "needs a teacher"),
         ({"steps": 0}, "Raise --steps"),
+        ({"tuning": {"method": "direct"}}, "Only a local model"),
+        ({"tuning": {"learning_rate": 0}}, "learning_rate must be"),
     ],
 )
 def test_what_cannot_be_tuned_is_refused(changes, message, tmp_path):
@@ -186,7 +209,7 @@ def test_a_damaged_table_is_refused(text, tmp_path):
 
 def test_the_actors_loss_against_numbers_worked_out_on_paper():
     old, new = torch.tensor([[0.5, 0.5]]).log(), torch.tensor([[0.75, 0.25]]).log()
-    loss = actor_loss(new, old, pooled=torch.tensor([[2.0, -1.0]]), anchor=torch.tensor([[0, 1.0]]))
+    loss = actor_loss(new, old, torch.tensor([[2.0, -1.0]]), targets=torch.tensor([[0, 1.0]]))
     assert loss.item() == pytest.approx(-(2 * 1.5 - 0.5) + np.log(4))
 
 

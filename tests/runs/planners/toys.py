@@ -61,6 +61,24 @@ def misled_errands(planner="table"):
     return errands(planner, rule=lambda obs, info: PLACES[info["list"][0] % 2])
 
 
+def free_errands(planner="none"):
+    """One errand without options. The first character of the planner's text decides the place."""
+
+    def place_of(subgoal):
+        return PLACES[ord(subgoal[0]) % 2]
+
+    return errands(
+        planner,
+        places=2,
+        errands=1,
+        distance=1,
+        options=None,
+        retries=0,
+        reached=lambda subgoal, obs, info: info["at"] == place_of(subgoal),
+        channel=lambda subgoal, obs, info: np.array(PLACES[:2]) == place_of(subgoal or "?"),
+    )
+
+
 class Vault(gym.Env):
     """On a 7 × 7 grid, visit three of five sites in a fixed order. A fourth undoes it all."""
 
@@ -149,6 +167,7 @@ def posts(planner="table", agents=2, posts=4, prize=1.0, **parts):
 
 hierwrap.register("Errands-v0", errands)
 hierwrap.register("MisledErrands-v0", misled_errands)
+hierwrap.register("FreeErrands-v0", free_errands)
 hierwrap.register("Vault-v0", vault)
 hierwrap.register("Posts-v0", posts, team=True)
 

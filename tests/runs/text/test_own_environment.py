@@ -2,6 +2,7 @@
 
 import io
 import json
+import signal
 
 import gymnasium as gym
 import pytest
@@ -187,3 +188,25 @@ def test_a_served_model_plays_every_role(executor, planned, server, tmp_path):  
     assert result.details["action_sources"] == {"llm": 3}
     with pytest.raises(InputError, match="cannot be trained"):
         train(served.updated({"executor": "single"}), tmp_path)
+
+
+def test_a_resume_may_change_the_settings_of_rl_until_that_has_begun(tmp_path):
+    data = imported(tmp_path, [("jump", 0), ("wade", 1)])
+    brief = {"epochs": 2, "save_every": 1}
+    first = config(episodes=1, data=data, planner_sft=brief, executor_sft=brief, rl=brief)
+    changed = first.assigned(["rl.beta=1"])
+
+    def interrupt(stage, done, total):
+        if stage == "executor-sft":
+            signal.raise_signal(signal.SIGINT)
+
+    with pytest.raises(KeyboardInterrupt):
+        train(first, tmp_path / "cut", progress=interrupt)
+    with pytest.raises(InputError, match="started with epochs=2"):
+        train(first.assigned(["executor_sft.epochs=3"]), tmp_path / "cut", resume=True)
+    train(changed, tmp_path / "cut", resume=True)
+    train(changed, tmp_path / "whole")
+    cut, whole = tmp_path.glob("*/executor/adapter_model.safetensors")
+    assert cut.read_bytes() == whole.read_bytes()
+    with pytest.raises(InputError, match="started with beta=1"):
+        train(first, tmp_path / "cut", resume=True)

@@ -30,6 +30,12 @@ def small(executor, **settings):
     return read_config("scienceworld").updated({**run, "settings": {"multi2": own}})
 
 
+@pytest.fixture(autouse=True)
+def without_dev_episodes(monkeypatch):
+    """A random model never ends an episode early, so its dev episodes would take minutes."""
+    monkeypatch.setattr("hierwrap.runs.text.stages.evaluate_on_dev", lambda *_: None)
+
+
 @pytest.fixture(scope="module")
 def data(tmp_path_factory):
     folder = tmp_path_factory.mktemp("data")

@@ -1,0 +1,76 @@
+"""``history=N``: a line before each prompt, with the agent's last subgoals and how each ended."""
+
+from typing import Any
+
+from hierwrap.core.abilities import Describes, implements
+from hierwrap.core.llm_planner import name_of
+from hierwrap.core.parts import Translator
+from hierwrap.core.scene import Situation
+from hierwrap.core.subgoals import Ending
+from hierwrap.core.translators import template_of
+from hierwrap.core.values import text_of
+
+_HEADING = "Earlier subgoals, oldest first"
+_OUTCOMES = {
+    Ending.NOT_YET: "interrupted",
+    Ending.EXPIRED: "not reached",
+    Ending.STUCK: "got stuck",
+    Ending.DECLARED: "declared done",
+    Ending.REACHED: "reached",
+}
+
+
+class HistoryTranslator:
+    """Wraps a translator, and forwards every other public attribute to it.
+
+    Args:
+        length: The most subgoals to list. They are all of the running episode.
+        can_be_reached: Whether anything tells that a subgoal is reached. If not, a subgoal whose
+            time is up has not failed, and the line does not say so.
+
+    >>> import gymnasium as gym, hierwrap
+    >>> env = hierwrap.SubgoalWrapper(
+    ...     gym.make("CartPole-v1"),
+    ...     planner=lambda prompt: print(prompt.splitlines()[0]) or "lean left",
+    ...     describe=lambda obs, info: "A pole stands on a cart.",
+    ...     reached=lambda subgoal, obs, info: False,
+    ...     replan_every=1,
+    ...     history=2,
+    ... )
+    >>> _ = env.reset(seed=0), env.step(0)
+    Earlier subgoals, oldest first: none.
+    Earlier subgoals, oldest first: lean left (not reached).
+    """
+
+    keys = None
+    """The wrapped translator's keys are hidden, as equal keys no longer mean equal prompts."""
+
+    def __init__(self, inner: Translator, length: int, can_be_reached: bool) -> None:
+        self._inner = inner
+        self._length = length
+        self._outcomes = dict(_OUTCOMES)
+        if not can_be_reached:
+            self._outcomes[Ending.EXPIRED] = "ended"
+        # This fixed text of the prompts goes into a run's fingerprint.
+        self.template = f"{_HEADING} ({length}) {template_of(inner) or name_of(inner)}"
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_"):  # or unpickling would look for _inner without end
+            raise AttributeError(name)
+        return getattr(self._inner, name)
+
+    def describe(self, situation: Situation) -> str:
+        """Return an agent's part of a team's prompt."""
+        if implements(self._inner, Describes):
+            return f"{self._line(situation)}\n{self._inner.describe(situation)}"
+        return self.prompt(situation)
+
+    def prompt(self, situation: Situation) -> str:
+        return f"{self._line(situation)}\n{self._inner.prompt(situation)}"
+
+    def _line(self, situation: Situation) -> str:
+        attempts = [
+            f"{text_of(attempt.subgoal)} ({self._outcomes[attempt.ending]})"
+            for attempt in situation.history[-self._length :]
+        ]
+        return f"{_HEADING}: {'; '.join(attempts) or 'none'}."

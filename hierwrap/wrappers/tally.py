@@ -1,0 +1,53 @@
+"""Counts what happens in a batch of worlds while an executor trains in it."""
+
+import numpy as np
+
+from hierwrap.core.arrays import Array, to_numpy
+from hierwrap.core.subgoals import Ending
+
+
+class Tally:
+    """The returns of the episodes that have ended, and how many subgoals were reached.
+
+    >>> tally = Tally(worlds=2)
+    >>> both, first = np.array([True, True]), np.array([True, False])
+    >>> tally.add_rewards(both, rewards=np.array([[3.0], [5.0]]), finished=first)
+    >>> tally.add_endings(np.array([Ending.REACHED, Ending.EXPIRED]))
+    >>> tally.figures()
+    {'train_return': 3.0, 'subgoals_reached': 0.5}
+    """
+
+    def __init__(self, worlds: int) -> None:
+        self._running_returns = np.zeros(worlds)
+        self._sum_of_returns = 0.0
+        self._episodes = 0
+        self._ended_subgoals = 0
+        self._reached_subgoals = 0
+
+    def begin(self, worlds: np.ndarray) -> None:
+        """Start new episodes in the worlds of a mask. An unfinished episode is not counted."""
+        self._running_returns[worlds] = 0
+
+    def add_rewards(self, worlds: np.ndarray, rewards: Array, finished: np.ndarray) -> None:
+        """Count a step of the worlds in a mask.
+
+        Args:
+            rewards: The environment's rewards, ``[world, agent]``. A team's reward is their mean.
+            finished: The mask of the worlds whose episodes have just ended.
+        """
+        self._running_returns[worlds] += to_numpy(rewards).mean(axis=1)[worlds]
+        self._sum_of_returns += float(self._running_returns[finished].sum())
+        self._episodes += int(finished.sum())
+
+    def add_endings(self, endings: np.ndarray) -> None:
+        """Count the subgoals that have just ended, given the ``Ending`` of each."""
+        self._ended_subgoals += len(endings)
+        self._reached_subgoals += int((endings == Ending.REACHED.value).sum())
+
+    def figures(self) -> dict[str, float | None]:
+        """Return the mean return and the share of subgoals reached, or ``None`` if none ended."""
+        ended = self._ended_subgoals
+        return {
+            "train_return": self._sum_of_returns / self._episodes if self._episodes else None,
+            "subgoals_reached": self._reached_subgoals / ended if ended else None,
+        }

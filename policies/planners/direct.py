@@ -1,0 +1,303 @@
+"""The tuning method ``direct``: policy gradient on a LoRA adapter of all the model's layers.
+
+The model makes every decision, and a KL term keeps it near the model that it started from, as in
+TWOSOME (Tan et al., 2024). Given options, it takes one in proportion to the probability of that
+option as the whole reply. Without options it writes a reply, and every reply that led to a decision
+shares that decision's advantage, rejected ones too.
+
+The *exploration prior*, toward which the model is pulled so that it keeps trying other replies, is
+uniform over options. For free text it is the starting model.
+"""
+
+import contextlib
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from dataclasses import astuple, dataclass
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from hierwrap.core.errors import HierwrapError, InputError
+from hierwrap.core.llm import CutOff
+from hierwrap.core.llm_planner import LLMPlanner
+from hierwrap.core.parts import Exchange, Translator
+from hierwrap.core.questions import Question
+from hierwrap.core.scene import Situations
+from hierwrap.core.subgoals import Plan
+from hierwrap.policies.llm import decoding, scoring
+from hierwrap.policies.llm.finetune import trainable_adapter
+from hierwrap.policies.llm.tokens import Ids
+from hierwrap.policies.llm.training import Settings
+from hierwrap.policies.planners.frozen_model import FrozenModel, as_policy
+from hierwrap.policies.planners.learner import PlannerSetup, local_model_of
+from hierwrap.policies.planners.losses import actor_loss, entropies, kl_divergences
+from hierwrap.policies.planners.model_learner import ModelLearner
+from hierwrap.policies.planners.policy_gradient import Rollout
+from hierwrap.policies.storage import (
+    optimizer_tensors,
+    restore_optimizer,
+    under_prefix,
+    with_prefix,
+)
+from hierwrap.policies.training import State
+
+_DEFAULT_RATE = 1e-3
+_PROMPTS_PER_STEP = 16
+_MAX_GRADIENT_NORM = 1.0
+
+_Loss = Callable[[list[int], list[Tensor]], Tensor]
+"""Takes the indices of some prompts and their replies' log-probabilities. Returns a summed loss."""
+
+
+class _Sampler:
+    """The model under an adapter that may change, as a language model for an LLMPlanner.
+
+    Args:
+        explores: Whether it samples its replies, or takes the likeliest.
+    """
+
+    def __init__(
+        self, frozen: FrozenModel, adapter: str | None, max_tokens: int, explores: bool
+    ) -> None:
+        self._frozen = frozen
+        self._backbone = frozen.backbone
+        self._adapter = adapter
+        self._max_tokens = max_tokens
+        self._explores = explores
+
+    def __call__(self, prompt: str) -> str:
+        return self.batch([prompt])[0]
+
+    def batch(self, prompts: Sequence[str]) -> list[str]:
+        with self._backbone.using(self._adapter):
+            return decoding.generate(self._backbone, prompts, self._noise, self._max_tokens)
+
+    def choose(self, prompts: Sequence[str], options: Sequence[Sequence[str]]) -> list[str]:
+        questions = [Question(*pair) for pair in zip(prompts, map(tuple, options), strict=True)]
+        distinct = list(dict.fromkeys(questions))
+        with self._backbone.using(self._adapter):
+            readings = scoring.read(self._backbone, *self._frozen.tokenize(distinct))
+        reading_of = dict(zip(distinct, readings, strict=True))
+        choices = []
+        for question in questions:
+            log_probs = reading_of[question].log_probs.numpy()
+            choices.append(question.options[np.argmax(log_probs + self._noise(log_probs.shape))])
+        return choices
+
+    def _noise(self, shape: tuple[int, ...]) -> np.ndarray:
+        """Return noise for the Gumbel-max trick, from the generator that training seeds."""
+        if not self._explores:
+            return np.zeros(shape, np.float32)
+        return -torch.empty(shape).exponential_().log().numpy()
+
+
+@dataclass
+class _ReplyTotals:
+    """What a rollout tells about one reply to one prompt.
+
+    Attributes:
+        count: How often the model wrote it.
+        advantage_sum: The summed advantages of the decisions that it led to.
+        prior_count: How often the starting model wrote it, when it was asked as often.
+    """
+
+    count: int = 0
+    advantage_sum: float = 0.0
+    prior_count: int = 0
+
+
+class DirectLearner(ModelLearner):
+    """Trains a new adapter, or a copy of the one that the planner has."""
+
+    def __init__(self, setup: PlannerSetup) -> None:
+        super().__init__(setup)
+        self.wants_exchanges = True
+        self._backbone = self._frozen.backbone
+        seed = int(torch.randint(2**31, ()))
+        shape = Settings(rank=self.settings.rank, alpha=2 * self.settings.rank, seed=seed)
+        self._resources = contextlib.ExitStack()
+        self._adapter = self._resources.enter_context(
+            trainable_adapter(self._backbone, shape, self._frozen.start)
+        )
+        self._parameters = self._backbone.unfreeze(self._adapter)
+        self._optimizer = torch.optim.Adam(self._parameters, betas=(0.9, 0.98), fused=True)
+        self._steps = 0
+        self._explorer = self._make_planner(self.translator, explores=True)
+
+    @property
+    def last_failure(self) -> str:
+        """Why a situation last went without a plan, for the Hierarchy's warning."""
+        return self._explorer.last_failure
+
+    def plan(self, situations: Situations) -> list[Plan]:
+        plans, _ = self.plan_and_transcribe(situations)
+        return plans
+
+    def plan_and_transcribe(self, situations: Situations) -> tuple[list[Plan], list[Exchange]]:
+        """Return the plans, and the replies that led to them, which Decisions then hold."""
+        answer = self._explorer.plan_and_transcribe(situations)
+        self.calls = self._explorer.calls
+        self.rejected = self._explorer.rejected
+        return answer
+
+    def begin_epoch(self) -> None:
+        super().begin_epoch()
+        # A resumed run starts an epoch without the cache, and a new batch would round differently.
+        self._frozen.clear_cache()
+
+    def for_evaluation(self, translator: Translator) -> LLMPlanner:
+        return self._make_planner(translator, explores=False)
+
+    def save(self, folder: Path) -> None:
+        if self._steps == 0:
+            raise InputError("The planner made no choice to learn from. Raise --steps.")
+        self._backbone.save_adapter(self._adapter, folder)
+
+    def close(self) -> None:
+        self._resources.close()
+
+    def state_dict(self) -> State:
+        weights = with_prefix("adapter", self._backbone.weights(self._adapter))
+        moments = optimizer_tensors(self._optimizer)
+        return {**super().state_dict(), **weights, **moments, "steps": self._steps}
+
+    def load_state_dict(self, state: State) -> None:
+        super().load_state_dict(state)
+        self._backbone.set_weights(self._adapter, under_prefix("adapter", state))
+        restore_optimizer(self._optimizer, state)
+        self._steps = state["steps"]
+
+    def _make_planner(self, translator: Translator, explores: bool) -> LLMPlanner:
+        """Return a planner with as many retries as the one that is tuned."""
+        original = self.setup.planner
+        assert isinstance(original, LLMPlanner)
+        sampler = self._sampler(self._adapter, explores)
+        return LLMPlanner(sampler, translator, retries=original.retries)
+
+    def _sampler(self, adapter: str | None, explores: bool) -> _Sampler:
+        max_tokens = local_model_of(self.setup.planner).max_tokens
+        return _Sampler(self._frozen, adapter, max_tokens, explores)
+
+    def _improve(self, rollout: Rollout) -> None:
+        self._learn_from_choices(rollout)
+        self._learn_from_written_replies(rollout)
+
+    def _learn_from_choices(self, rollout: Rollout) -> None:
+        visits = rollout.visits
+        has_choice = torch.tensor([len(question.options) > 1 for question in rollout.questions])
+        useful = (has_choice & (visits > 0)).nonzero()[:, 0]
+        if len(useful) == 0:
+            return
+        questions = [rollout.questions[index] for index in useful.tolist()]
+        visits = visits[useful]
+        advantage_sums, targets = self._objective(rollout, old_log_probs=None)
+        frozen = as_policy([reading.log_probs for reading in self._frozen.read(questions)])
+
+        def loss(rows: list[int], scores: list[Tensor]) -> Tensor:
+            log_probs = as_policy(scores)
+            width = log_probs.shape[1]
+            places = useful[rows], slice(width)
+            divergences = kl_divergences(log_probs, frozen[rows, :width])
+            self._record("planner_entropy", entropies(log_probs), visits[rows])
+            self._record("planner_kl", divergences, visits[rows])
+            # Each decision is learnt from once, so PPO's ratio is taken as 1.
+            own_loss = actor_loss(
+                log_probs, log_probs.detach(), advantage_sums[places], targets[places]
+            )
+            return own_loss + self.settings.kl_weight * (visits[rows] * divergences).sum()
+
+        prompts, options = self._frozen.tokenize(questions)
+        self._minimise(loss, prompts, options, visits)
+
+    def _learn_from_written_replies(self, rollout: Rollout) -> None:
+        totals = self._reply_totals(rollout)
+        if not totals:
+            return
+        prompts = [self._backbone.tokens.prompt(prompt) for prompt in totals]
+        replies = [[list(reply) for reply in by_reply] for by_reply in totals.values()]
+        # Each is [replies, 3], and has the fields of _ReplyTotals as its columns.
+        tables = [torch.tensor(list(map(astuple, each.values()))) for each in totals.values()]
+        with self._backbone.using(self._frozen.adapter):
+            frozen = scoring.read(self._backbone, prompts, replies)
+
+        def loss(rows: list[int], scores: list[Tensor]) -> Tensor:
+            log_probs = torch.cat(scores)
+            counts, advantage_sums, prior_counts = torch.cat([tables[row] for row in rows]).T
+            # Over sampled replies, the mean of these is the KL divergence. Taking them from the
+            # advantages gives its gradient.
+            log_ratios = log_probs.detach() - torch.cat([frozen[row].log_probs for row in rows])
+            self._record("planner_entropy", -log_probs, counts)
+            self._record("planner_kl", log_ratios, counts)
+            weights = advantage_sums - self.settings.kl_weight * counts * log_ratios
+            weights += self._prior_weight() * prior_counts
+            return -(weights * log_probs).sum()
+
+        visits = torch.stack([table[:, 0].sum() for table in tables])
+        self._minimise(loss, prompts, replies, visits)
+
+    def _reply_totals(self, rollout: Rollout) -> dict[str, dict[tuple[int, ...], _ReplyTotals]]:
+        """Return the replies in free text behind a rollout's decisions, by prompt and by tokens."""
+        totals: defaultdict[str, dict[tuple[int, ...], _ReplyTotals]] = defaultdict(dict)
+
+        def totals_of(prompt: str, reply: str) -> _ReplyTotals:
+            tokens = self._backbone.tokens
+            ids = tokens.reply(reply)
+            if isinstance(reply, CutOff) and len(ids) > 1:
+                ids = ids[:-1]  # the model did not write the end token
+            room = tokens.room(tokens.prompt(prompt))
+            return totals[prompt].setdefault(tuple(ids[:room]), _ReplyTotals())
+
+        prompts = []
+        advantages = rollout.advantages.tolist()
+        for transition, advantage in zip(rollout.transitions, advantages, strict=True):
+            for exchange in transition.exchanges:
+                prompts.append(exchange.prompt)
+                reply_totals = totals_of(exchange.prompt, exchange.reply)
+                reply_totals.count += 1
+                reply_totals.advantage_sum += advantage
+        if self._prior_weight() > 0:
+            starting_model = self._sampler(self._frozen.adapter, explores=True)
+            for prompt, reply in zip(prompts, starting_model.batch(prompts), strict=True):
+                totals_of(prompt, reply).prior_count += 1
+        return totals
+
+    def _minimise(
+        self, loss: _Loss, prompts: list[Ids], replies: list[list[Ids]], visits: Tensor
+    ) -> None:
+        """Pass once over the prompts in random order, with a step of Adam for every few.
+
+        Args:
+            visits: The number of decisions behind each prompt, over which the loss is averaged.
+        """
+        rate = (self.settings.learning_rate or _DEFAULT_RATE) * self._share_of_first_rate()
+        self._optimizer.param_groups[0]["lr"] = rate
+        step_count = -(-len(prompts) // _PROMPTS_PER_STEP)  # rounded up
+        for minibatch in torch.randperm(len(prompts)).tensor_split(step_count):
+            rows = minibatch.tolist()
+            passes = scoring.batches(
+                self._backbone, [prompts[row] for row in rows], [replies[row] for row in rows]
+            )
+            with self._backbone.using(self._adapter):
+                for positions in passes:
+                    some = [rows[position] for position in positions]
+                    scores = scoring.reply_log_probs(
+                        self._backbone,
+                        [prompts[row] for row in some],
+                        [replies[row] for row in some],
+                    )
+                    summed_loss = loss(some, [score.cpu() for score in scores])
+                    (summed_loss / visits[rows].sum()).backward()
+            self._step()
+
+    def _step(self) -> None:
+        norm = torch.nn.utils.clip_grad_norm_(self._parameters, _MAX_GRADIENT_NORM)
+        if not norm.isfinite():
+            raise HierwrapError(
+                "The planner's gradient is not finite. The last good checkpoint, if any, is kept. "
+                "Try a lower tuning.learning_rate."
+            )
+        self._optimizer.step()
+        self._optimizer.zero_grad()
+        self._steps += 1

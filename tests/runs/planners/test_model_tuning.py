@@ -1,0 +1,216 @@
+"""The methods in which the language model itself is the policy, on tiny random models."""
+
+import json
+import signal
+
+import peft
+import pytest
+import torch
+import transformers
+from safetensors.torch import load_file
+
+import hierwrap
+from hierwrap.cli.main import main
+from hierwrap.core.questions import Question
+from hierwrap.policies.llm import LocalLLM
+from hierwrap.policies.llm.backbone import load_backbone
+from hierwrap.policies.llm.finetune import Settings, finetune
+from hierwrap.policies.llm.output_adapter import check_plain_logits
+from hierwrap.policies.planners import frozen_model
+from hierwrap.policies.planners.output_layer import OutputLayerLearner
+from hierwrap.runs.metrics import read_metrics
+from hierwrap.runs.trainer import train
+from tests.policies.llm.tiny import KINDS, tiny_model, tiny_tokenizer
+from tests.runs.planners import toys
+from tests.runs.planners.configs import config
+
+METHODS = ["output-layer", "direct"]
+RATES = {"output-layer": None, "direct": 0.01}
+ONE_ERRAND = {"errands": 1, "distance": 1}
+WEIGHTS = "planner/adapter_model.safetensors"
+
+
+def tuned(method, kind="causal", **changes):
+    tuning = {"method": method, "learning_rate": RATES[method], "rollout": 32}
+    short = config(planner=f"hf:{tiny_model(kind)}", tuning=tuning, env=ONE_ERRAND, worlds=8)
+    return short.updated(changes)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("method", METHODS)
+def test_a_model_learns_over_a_frozen_executor(method, kind, frozen, tmp_path):
+    result = train(tuned(method, kind, steps=2400, frozen_executor=frozen()), tmp_path / "run")
+    assert result.planner["spec"] == f"lora:{tmp_path / 'run' / 'planner'}"
+    assert (result.success_rate, result.planner["fallbacks"]) == (1, 0)
+    last_point = read_metrics(tmp_path / "run")[-1]
+    assert (last_point["planner"], last_point["success_rate"]) == ("llm", 1)
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_a_model_and_its_executor_learn_together(method, tmp_path):
+    assert train(tuned(method, steps=4800), tmp_path).success_rate == 1
+    first, *_, last = read_metrics(tmp_path)
+    assert last["train_return"] > first["train_return"]
+    assert last["subgoals_reached"] > first["subgoals_reached"]
+    assert last["planner_entropy"] < first["planner_entropy"]
+    assert last["executor_entropy"] < first["executor_entropy"]
+    assert last["planner_kl"] > 0.5
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_a_team_learns_to_take_different_posts(method, frozen, tmp_path):
+    team = {"env_id": "Posts-v0", "env": {"posts": 2, "errands": None, "distance": None}}
+    executor = frozen(**team)
+    result = train(tuned(method, **team, steps=1200, frozen_executor=executor), tmp_path / "run")
+    assert result.success_rate == 1
+    assert hierwrap.evaluate(tmp_path / "run", planner=f"hf:{tiny_model()}")["success_rate"] == 0
+
+
+@pytest.mark.filterwarnings("ignore:The planner .* gave no usable subgoal")
+@pytest.mark.parametrize("kind", KINDS)
+def test_free_text_is_tuned_directly_by_default(kind, frozen, tmp_path):
+    # The model starts out able to tell the prompts apart, but it is mostly wrong about both.
+    prompts = [f"You need the {place}.\nName the next subgoal." for place in toys.PLACES[:2]]
+    pairs = [(prompts[0], reply) for reply in "aaab"] + [(prompts[1], reply) for reply in "abbb"]
+    settings = Settings(epochs=60, learning_rate=0.005)
+    start = finetune(tiny_model(kind, width=96), pairs, tmp_path / "start", settings)
+    free = config(
+        env_id="FreeErrands-v0",
+        planner=f"lora:{start}?max_tokens=3",
+        tuning={"rollout": 32},
+        worlds=8,
+        steps=1600,
+        frozen_executor=frozen(env_id="FreeErrands-v0"),
+    )
+    result = train(free, tmp_path / "run")
+    assert json.loads((tmp_path / "run/planner/tuning.json").read_bytes())["method"] == "direct"
+    assert (result.success_rate, result.details["fallback_rate"]) == (1, 0)
+    assert hierwrap.evaluate(tmp_path / "run", planner=free.planner)["success_rate"] == 0
+
+
+@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("method", METHODS)
+def test_exactly_the_adapters_weights_change(method, kind, frozen, tmp_path):
+    backbone = load_backbone(tiny_model(kind))
+    bystander = finetune(backbone, [("up", "north")], tmp_path / "bystander", Settings(epochs=1))
+    LocalLLM(adapter=bystander)("up")  # puts that adapter on the backbone
+    before = {weights: weights.clone() for weights in backbone.model.parameters()}
+
+    train(tuned(method, kind, steps=160, frozen_executor=frozen()), tmp_path / "run")
+    assert load_backbone(tiny_model(kind)) is backbone
+    assert all(torch.equal(weights, copy) for weights, copy in before.items())
+    assert not any(weights.requires_grad for weights in backbone.model.parameters())
+    adapter = load_file(tmp_path / "run" / WEIGHTS)
+    assert all(".lora_" in name for name in adapter)
+    assert all(weights.any() for name, weights in adapter.items())  # lora_B starts at zero
+    assert all(("lm_head" in name) == (method == "output-layer") for name in adapter)
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_a_killed_run_resumes_to_the_same_adapter(method, tmp_path, monkeypatch):
+    monkeypatch.setattr(frozen_model, "_MAX_CACHED_NUMBERS", 20_000)  # so that some are dropped
+    epochs = {"independent-ppo": {"epoch_length": 10}}
+    short = tuned(method, steps=240, settings=epochs, env={"noisy": True}, episodes=2)
+
+    def interrupt(stage, done, total):
+        if done > total / 2:
+            signal.raise_signal(signal.SIGINT)
+
+    train(short, tmp_path / "whole")
+    with pytest.raises(KeyboardInterrupt):
+        train(short, tmp_path / "killed", progress=interrupt)
+    assert 0 < len(read_metrics(tmp_path / "killed")) < len(read_metrics(tmp_path / "whole"))
+    train(short, tmp_path / "killed", resume=True)
+    whole = (tmp_path / "whole" / WEIGHTS).read_bytes()
+    assert (tmp_path / "killed" / WEIGHTS).read_bytes() == whole
+
+
+@pytest.mark.filterwarnings("ignore:Model has `tie_word_embeddings")
+@pytest.mark.parametrize("start", ["no adapter", "direct", "output-layer"])
+@pytest.mark.parametrize("kind", KINDS)
+def test_plain_peft_gives_the_policy_that_the_output_layer_learnt(
+    kind, start, frozen, tmp_path, monkeypatch
+):
+    short = tuned("output-layer", kind, steps=320, frozen_executor=frozen())
+    if start != "no adapter":
+        train(tuned(start, kind, steps=160, frozen_executor=short.frozen_executor), tmp_path / "a")
+        short = short.updated({"planner": f"lora:{tmp_path / 'a' / 'planner'}"})
+    # Two of these options have tokens that training never met.
+    question = Question("You need the barn now.", ("well", "barn", "chapel", "market"))
+    learnt = []
+    save = OutputLayerLearner.save
+
+    def spy(learner, folder):
+        learnt.append(learner._policy([question])[0])
+        save(learner, folder)
+
+    monkeypatch.setattr(OutputLayerLearner, "save", spy)
+    train(short, tmp_path / "run")
+
+    auto = peft.AutoPeftModelForCausalLM if kind == "causal" else peft.AutoPeftModelForSeq2SeqLM
+    model = auto.from_pretrained(tmp_path / "run" / "planner")
+    tokens = load_backbone(tiny_model(kind)).tokens
+    scores = []
+    for option in question.options:
+        prompt, reply = tokens.pair(question.prompt, option)
+        if kind == "causal":
+            inputs = {"input_ids": [prompt + reply], "labels": [[-100] * len(prompt) + reply]}
+        else:
+            inputs = {"input_ids": [prompt], "labels": [reply]}
+        loss = model(**{name: torch.tensor(ids) for name, ids in inputs.items()}).loss
+        scores.append(-loss.item() * len(reply))
+    assert learnt[0].tolist() == pytest.approx(
+        torch.tensor(scores).log_softmax(0).tolist(), abs=1e-3
+    )
+    record = json.loads((tmp_path / "run/planner/tuning.json").read_bytes())
+    assert record["env_steps"] == (320 if start == "no adapter" else 480)
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_the_kl_term_holds_the_model_near_its_start(method, frozen, tmp_path):
+    free = tuned(method, steps=1600, frozen_executor=frozen())
+    train(free, tmp_path / "free")
+    train(free.updated({"tuning": {"kl_weight": 20}}), tmp_path / "held")
+    free_kl, held_kl = (
+        read_metrics(tmp_path / name)[-1]["planner_kl"] for name in ("free", "held")
+    )
+    assert held_kl < free_kl / 5
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_a_warm_start_copies_the_rule(method, frozen, tmp_path):
+    misled = {"env_id": "MisledErrands-v0", "env": dict.fromkeys(ONE_ERRAND), "steps": 2400}
+    taught = tuned(method, **misled, tuning={"warm_start": 1.0}, frozen_executor=frozen())
+    train(taught, tmp_path / "run")
+    env = toys.errands(f"lora:{tmp_path / 'run' / 'planner'}")
+    infos = [env.reset(seed=seed)[1] for seed in range(12)]
+    assert {(info["list"][0], info["subgoal"]) for info in infos} == {
+        (0, "well"),
+        (1, "mill"),
+        (2, "well"),
+    }
+
+
+def test_the_default_reads_each_distinct_prompt_once(frozen, tmp_path):
+    run = frozen(env=ONE_ERRAND)
+    flags = [f"--planner=hf:{tiny_model()}", "--steps=1600", f"--out={tmp_path / 'out'}"]
+    assert main(["tune", run, *flags]) == 0
+    assert json.loads((tmp_path / "out/tuning.json").read_bytes())["method"] == "output-layer"
+    # There are three prompts. The saved adapter answers each once more, in the test episodes.
+    assert hierwrap.load(tmp_path / "out/run").result["planner"]["calls"] == 6
+
+
+def test_a_model_that_caps_its_logits_is_sent_to_the_direct_method(tmp_path):
+    sizes = {"hidden_size": 8, "intermediate_size": 8, "num_hidden_layers": 1, "head_dim": 4}
+    gemma = transformers.Gemma2Config(vocab_size=103, final_logit_softcapping=0.01, **sizes)
+    transformers.Gemma2ForCausalLM(gemma).save_pretrained(tmp_path)
+    tiny_tokenizer().save_pretrained(tmp_path)
+    with pytest.raises(ValueError, match=r"tuning\.method=direct"):
+        check_plain_logits(load_backbone(str(tmp_path)))
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_a_prompt_with_too_many_options_is_refused(method, tmp_path, monkeypatch):
+    monkeypatch.setattr(frozen_model, "MAX_OPTIONS", 2)
+    with pytest.raises(ValueError, match="has 3 options"):
+        train(tuned(method, steps=80), tmp_path)
