@@ -7,10 +7,13 @@ from pathlib import Path
 
 import pytest
 
+from tests.example_outputs import has_its_line
+
 ROOT = Path(__file__).parent.parent
 BLOCK = re.compile(r"^```python\n(.*?)^```", re.MULTILINE | re.DOTALL)
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
-SCRIPTS = sorted(ROOT.glob("examples/**/*.py"))
+# word_tasks.py only registers the tasks that other scripts play.
+SCRIPTS = sorted(path for path in ROOT.glob("examples/**/*.py") if path.name != "word_tasks.py")
 
 
 def name(path):
@@ -46,4 +49,5 @@ def test_a_pages_snippets_run(page):
 @pytest.mark.parametrize("script", SCRIPTS, ids=name)
 def test_an_example_runs_in_its_short_form(script, monkeypatch, capsys):
     run_example(script, monkeypatch)
-    assert capsys.readouterr().out.strip()
+    output = capsys.readouterr().out
+    assert has_its_line(script, output), output

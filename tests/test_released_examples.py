@@ -11,6 +11,7 @@ from pathlib import Path
 import pytest
 
 from tests import test_docs as today
+from tests.example_outputs import has_its_line
 from tests.test_public_names import PROMISED
 
 RELEASE = "f96ced7"
@@ -80,4 +81,5 @@ def test_a_released_pages_snippets_run(page):
 @pytest.mark.parametrize("script", changed_examples(), ids=str)
 def test_a_released_example_runs(script, monkeypatch, capsys):
     today.run_example(script.resolve(), monkeypatch)
-    assert capsys.readouterr().out.strip()
+    output = capsys.readouterr().out
+    assert has_its_line(script, output), output

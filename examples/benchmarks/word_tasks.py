@@ -114,23 +114,23 @@ def is_at(subgoal, obs, info):
     return info["at"] == subgoal
 
 
-def wrap(env, planner, describe, **parts):
-    arguments = {
+def wrap(env, planner, describe, **arguments):
+    defaults = {
         "options": lambda obs, info: PLACES,
         "reached": is_at,
         "channel": hierwrap.OneHotChannel(PLACES),
     }
-    return hierwrap.SubgoalWrapper(env, planner, describe=describe, **arguments | parts)
+    return hierwrap.SubgoalWrapper(env, planner, describe=describe, **defaults | arguments)
 
 
-def sorting(planner="hf:google/flan-t5-small", split="train"):
+def sorting(planner="hf:google/flan-t5-small", split="train", **arguments):
     """One decision and one step: take the item to the place for its kind."""
-    return wrap(Deliveries(split, ONE_STOP, distance=1), planner, describe_item)
+    return wrap(Deliveries(split, ONE_STOP, distance=1), planner, describe_item, **arguments)
 
 
-def routing(planner="hf:google/flan-t5-small", split="train"):
+def routing(planner="hf:google/flan-t5-small", split="train", **arguments):
     """Two decisions of two steps each. Kinds that share their first place differ in the second."""
-    return wrap(Deliveries(split, TWO_STOPS, distance=2), planner, describe_trip)
+    return wrap(Deliveries(split, TWO_STOPS, distance=2), planner, describe_trip, **arguments)
 
 
 def named_place(subgoal):
@@ -139,7 +139,7 @@ def named_place(subgoal):
     return named[0] if len(named) == 1 else None
 
 
-def free_sorting(planner="hf:google/flan-t5-small?max_tokens=12", split="train"):
+def free_sorting(planner="hf:google/flan-t5-small?max_tokens=12", split="train", **arguments):
     """Sorting without options: the planner writes what it likes, and must learn to name a door."""
     return wrap(
         Deliveries(split, ONE_STOP, distance=1),
@@ -148,6 +148,7 @@ def free_sorting(planner="hf:google/flan-t5-small?max_tokens=12", split="train")
         options=None,
         reached=lambda subgoal, obs, info: info["at"] == named_place(subgoal),
         channel=lambda subgoal, obs, info: [place == named_place(subgoal) for place in PLACES],
+        **arguments,
     )
 
 

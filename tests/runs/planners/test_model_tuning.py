@@ -48,7 +48,7 @@ def test_a_model_learns_over_a_frozen_executor(method, kind, frozen, tmp_path):
 
 @pytest.mark.parametrize("method", METHODS)
 def test_a_model_and_its_executor_learn_together(method, tmp_path):
-    assert train(tuned(method, steps=4800), tmp_path).success_rate == 1
+    assert train(tuned(method, steps=3200), tmp_path).success_rate == 1
     first, *_, last = read_metrics(tmp_path)
     assert last["train_return"] > first["train_return"]
     assert last["subgoals_reached"] > first["subgoals_reached"]
@@ -168,7 +168,7 @@ def test_plain_peft_gives_the_policy_that_the_output_layer_learnt(
 
 @pytest.mark.parametrize("method", METHODS)
 def test_the_kl_term_holds_the_model_near_its_start(method, frozen, tmp_path):
-    free = tuned(method, steps=1600, frozen_executor=frozen())
+    free = tuned(method, steps=800, frozen_executor=frozen())
     train(free, tmp_path / "free")
     train(free.updated({"tuning": {"kl_weight": 20}}), tmp_path / "held")
     free_kl, held_kl = (

@@ -1,13 +1,17 @@
 import json
 from dataclasses import replace
 
+import gymnasium as gym
 import psutil
 import pytest
 
+import hierwrap
 from hierwrap.cli.printing import print_result
 from hierwrap.core.errors import InputError
+from hierwrap.envs import scienceworld
 from hierwrap.envs.scienceworld import SimulatorError
 from hierwrap.envs.scienceworld.protocols import PROTOCOLS
+from hierwrap.registry.environments import ENVIRONMENTS
 from hierwrap.runs.scienceworld.evaluation import run_protocol
 from hierwrap.runs.text.episode_files import read_episodes
 from hierwrap.runs.workers import Workers
@@ -71,6 +75,26 @@ def test_episodes_outlive_a_dead_jvm_and_other_workers_finish_to_the_same_result
     assert json.loads((tmp_path / "protocol.json").read_text())["protocol"]["max_steps"] == 12
     with pytest.raises(InputError, match="started with planner='rule', not 'none'"):
         run_protocol(walker, SHORT, out=tmp_path, **TERMS | {"planner": "none"})
+
+
+def test_a_list_among_the_arguments_is_guarded_unless_the_folder_predates_that(tmp_path, request):
+    def make(planner="rule", colours=(), **arguments):
+        return scienceworld.make(planner=planner, **arguments)
+
+    def play(colour):
+        terms = TERMS | {"env_id": "Coloured-v0", "colours": [colour]}
+        return run_protocol(walker, replace(SHORT, max_steps=1), episodes=1, out=tmp_path, **terms)
+
+    text_task = ENVIRONMENTS["HierScienceWorld-v0"].text_task
+    hierwrap.register("Coloured-v0", make, text_task=text_task)
+    request.addfinalizer(lambda: (ENVIRONMENTS.pop("Coloured-v0"), gym.registry.pop("Coloured-v0")))
+    first = play("red")
+    with pytest.raises(InputError, match="started with colours="):
+        play("blue")
+    stored = json.loads((tmp_path / "protocol.json").read_text())
+    del stored["nested_arguments"]
+    (tmp_path / "protocol.json").write_text(json.dumps(stored))
+    assert play("red") == first
 
 
 def test_a_transcript_keeps_the_planners_exchanges_and_counts(tmp_path):

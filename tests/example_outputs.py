@@ -1,0 +1,47 @@
+"""A line that each example must print in its short form. ``#`` stands for any finite number."""
+
+import re
+
+LINES = {
+    "minigrid_door_key.py": "reward +#",
+    "mpe_spread.py": "red +#",
+    "own_tianshou_policy.py": " included: #",
+    "scienceworld_dqn.py": "mean task score of the last # training episodes: #",
+    "scienceworld_ppo.py": "total_timesteps",
+    "scienceworld_protocol.py": "# under glider (dev split, 1 of its episodes)",
+    "train_a_planner.py": "planned last: ",
+    "finetune_speed.py": "| two | # | # | # |",
+    "kills.py": "after # kills, the result is that of an unbroken job",
+    "l2m2_tables.py": "direct-llm,qmix,lora:navigation-v1,1,",
+    "multi2_table.py": "shipped",
+    "pictures.py": ".png",
+    "plan_speed.py": "shared: # a second, # times as many; 100% as generate's",
+    "planner_memory.py": "# plans in # s, with loading: # GB",
+    "public_benchmarks.py": "babyai hf:google/flan-t5-small none",
+    "real_replies.py": "flan-t5-small {'",
+    "run_cost.py": "# times the peer's speed",
+    "same_results.py": "vdn: # s\n# values",
+    "scaling.py": "# to # worlds: # times",
+    "scienceworld_simulator.py": "steps, mean: # ms, stock # ms, # times as fast",
+    "scienceworld_subgoals.py": "rule mean [#",
+    "scripted_executor.py": ": # / #%",
+    "shipped_controls.py": "#%, with 0 fallbacks",
+    "soak.py": "success: #%",
+    "start_up.py": ": # s",
+    "terrain_planners.py": "Wins in percent",
+    "terrain_speed.py": " #\n",
+    "textcraft_new_goals.py": ": 56, ",
+    "textcraft_table.py": "multi2-online multi2 multi2-sft",
+    "time_to_success.py": "seed 0: ",
+    "timing.py": "# times the peer's speed",
+    "tuning_toys.py": "errands: #% in # s",
+    "why_language.py": "hashed words, Sorting-v0: #% (#) in # CPU seconds, with 0.0% fallbacks",
+    "wordings.py": "sentence: #% as trained, and #% (#) under other wordings",
+    "wrapper_speed.py": "# worlds: # of bare",
+    "zero_shot.py": "agrees with the rule in # of #",
+}
+
+
+def has_its_line(script, output):
+    pattern = re.escape(LINES[script.name]).replace(r"\#", r"-?\d[\d,.]*")
+    return re.search(pattern, output) is not None
