@@ -100,6 +100,7 @@ def load_tuned_planner(translator: Translator | None, folder: str) -> "PlannerLe
     planner = make_planner_learner(PlannerSetup(translator, settings, stored["observation_size"]))
     planner.load_state_dict(under_prefix("state", stored))
     planner.explore = False
+    planner.takes_turns = stored["takes_turns"]
     # The digest tells apart the planners that one method has learnt.
     digest = hashlib.sha256(path.read_bytes()).hexdigest()[:16]
     planner.fingerprint = f"{settings.method}+{digest}"

@@ -126,6 +126,13 @@ class ChoosesOptions(Protocol):
         """Return an option, or ``None``, for each question, given the generator of its world."""
 
 
+class TunedInTurns(Protocol):
+    """A stored planner that knows whether it was asked agent by agent while it learnt."""
+
+    @property
+    def takes_turns(self) -> bool: ...
+
+
 class TakesTurns(Protocol):
     """A planner that must see some agents' new subgoals before it chooses for the others."""
 

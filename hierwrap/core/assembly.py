@@ -14,7 +14,7 @@ from typing import Any, Protocol, TypedDict, TypeVar, cast
 
 import gymnasium as gym
 
-from hierwrap.core.abilities import ChoosesOptions, implements
+from hierwrap.core.abilities import ChoosesOptions, TunedInTurns, implements
 from hierwrap.core.assignment import AssignmentPlanner
 from hierwrap.core.channels import Encode, FunctionChannel, TextChannel, VectorChannel
 from hierwrap.core.errors import InputError, check_choice, check_count, quote
@@ -208,6 +208,7 @@ def assemble(
         fallback=_make_fallback(fallback, translator, rule_planner),
         spec=spec,
         success=success,
+        can_be_reached=can_be_reached,
         given=given,  # a run hashes the code of these arguments, to notice a change to it
     )
 
@@ -271,6 +272,8 @@ def _answers_for_one_agent(given: PlannerLike, built: Planner | None) -> bool:
         return True
     if built is given:  # a user's Planner knows nothing of the team's translator
         return False
+    if implements(built, TunedInTurns):
+        return built.takes_turns
     if isinstance(built, CheckedRule):
         built = built.rule
     # A user's rule, and a planner that picks one of an agent's options, see one agent at a time.

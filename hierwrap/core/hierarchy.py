@@ -54,6 +54,7 @@ class Hierarchy:
         fallback: What to do without an answer: ``"keep"``, ``"none"``, ``"raise"`` or a Planner.
         spec: The planner's name in reports.
         success: ``(obs, info) -> bool``, whether the task is solved, if its info does not say.
+        can_be_reached: Whether ``reward`` can tell that a subgoal is reached.
         given: The arguments that the Hierarchy was assembled from, whose code identifies a run.
 
     Attributes:
@@ -79,6 +80,7 @@ class Hierarchy:
         fallback: str | Planner = "keep",
         spec: str | None = None,
         success: Success | None = None,
+        can_be_reached: bool = True,
         given: Mapping[str, object] | None = None,
     ) -> None:
         check_number("subgoal_weight", subgoal_weight)
@@ -95,6 +97,7 @@ class Hierarchy:
         self.fallback = fallback
         self.spec = spec or ("none" if planner is None else name_of(planner))
         self.success = success
+        self.can_be_reached = can_be_reached
         self.given = dict(given or {})
         self.decisions = 0
         self.fallbacks = 0
@@ -109,6 +112,8 @@ class Hierarchy:
         self._endings = np.zeros(shape, np.int8)
         self._needs_plan = np.ones(shape, bool)
         """Who has not been planned for since its episode began, or since it joined."""
+        self._holds = np.zeros(shape, bool)
+        """Whose subgoal held after the last step."""
         self._subgoal_changed = np.zeros(shape, bool)
         self._was_stuck = np.zeros(shape, bool)
         self._repeated_and_satisfied = np.zeros(shape, bool)
@@ -194,6 +199,7 @@ class Hierarchy:
         self.subgoals.restore()  # the step may have written over a mutable subgoal
         rewards, reached = self.reward.score(scene, self.subgoals)
         reached = to_numpy(reached)
+        self._holds = reached
         self.ages += scene.present
         self._subgoal_changed.fill(False)
 
@@ -233,13 +239,13 @@ class Hierarchy:
         self._log.close(finished, self._endings, terminated=True)
 
     def ended(self, acted: np.ndarray, playing: np.ndarray) -> np.ndarray:
-        """Return the ``Ending`` of each subgoal that the last step ended, or whose agent it ended.
+        """Return the mask of the agents whose subgoal or episode ended with the last step.
 
         Args:
             acted, playing: The masks of the agents that took the step, and that will act again.
         """
         has_ended = np.logical_or(self._endings, ~playing)
-        return self._endings[has_ended & acted & self.subgoals.active]
+        return has_ended & acted & self.subgoals.active
 
     def replan(self, scene: Scene, playing: np.ndarray) -> None:
         """Give a subgoal to each present agent that needs one and is in the mask ``playing``."""
@@ -269,7 +275,7 @@ class Hierarchy:
 
         if self._log is not None:
             self._log.close(due, self._endings)
-        subgoals.close(due, self._endings)
+        subgoals.close(due, self._endings, self._holds)
         unserved = self._serve_from_queues(situations, due)
         for turn in self._turns(planner, unserved):
             self._decide(planner, turn)

@@ -11,13 +11,6 @@ from hierwrap.core.translators import template_of
 from hierwrap.core.values import text_of
 
 _HEADING = "Earlier subgoals, oldest first"
-_OUTCOMES = {
-    Ending.NOT_YET: "interrupted",
-    Ending.EXPIRED: "not reached",
-    Ending.STUCK: "got stuck",
-    Ending.DECLARED: "declared done",
-    Ending.REACHED: "reached",
-}
 
 
 class HistoryTranslator:
@@ -48,9 +41,7 @@ class HistoryTranslator:
     def __init__(self, inner: Translator, length: int, can_be_reached: bool) -> None:
         self._inner = inner
         self._length = length
-        self._outcomes = dict(_OUTCOMES)
-        if not can_be_reached:
-            self._outcomes[Ending.EXPIRED] = "ended"
+        self._can_be_reached = can_be_reached
         # This fixed text of the prompts goes into a run's fingerprint.
         self.template = f"{_HEADING} ({length}) {template_of(inner) or name_of(inner)}"
 
@@ -69,8 +60,20 @@ class HistoryTranslator:
         return f"{self._line(situation)}\n{self._inner.prompt(situation)}"
 
     def _line(self, situation: Situation) -> str:
-        attempts = [
-            f"{text_of(attempt.subgoal)} ({self._outcomes[attempt.ending]})"
-            for attempt in situation.history[-self._length :]
+        assert situation.subgoals is not None
+        held = situation.subgoals.held_at_end(situation.world, situation.agent)
+        attempts = list(zip(situation.history, held, strict=True))
+        texts = [
+            f"{text_of(attempt.subgoal)} ({self._outcome(attempt.ending, has_held)})"
+            for attempt, has_held in attempts[-self._length :]
         ]
-        return f"{_HEADING}: {'; '.join(attempts) or 'none'}."
+        return f"{_HEADING}: {'; '.join(texts) or 'none'}."
+
+    def _outcome(self, ending: Ending, has_held: bool) -> str:
+        if has_held:
+            return "reached"
+        if ending == Ending.STUCK:
+            return "got stuck"
+        if ending == Ending.DECLARED:
+            return "declared done"
+        return "not reached" if self._can_be_reached else "ended"

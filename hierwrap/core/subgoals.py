@@ -98,6 +98,7 @@ class Subgoals:
         self._past_count = np.zeros(shape, int)
         self._past_items = np.full((*shape, HISTORY_LENGTH), None, object)
         self._past_endings = np.zeros((*shape, HISTORY_LENGTH), np.int8)
+        self._past_held = np.zeros((*shape, HISTORY_LENGTH), bool)
 
     def clear(self, agents: np.ndarray) -> None:
         """Forget everything about the agents in a mask of agents or of worlds."""
@@ -141,16 +142,19 @@ class Subgoals:
         for place, guard in self._guards.items():
             self.items[place] = guard.get()
 
-    def close(self, agents: np.ndarray, endings: np.ndarray) -> None:
+    def close(self, agents: np.ndarray, endings: np.ndarray, holds: np.ndarray) -> None:
         """End the subgoals of the agents in a mask, and add them to the agents' histories.
 
-        ``endings`` holds each agent's ``Ending``, ``[world, agent]``.
+        Args:
+            endings: Each agent's ``Ending``, ``[world, agent]``.
+            holds: The mask of the agents whose subgoals count as reached in the present state.
         """
         places = (agents & self.active).nonzero()
         counts = self._past_count[places]
         slots = (*places, counts % HISTORY_LENGTH)
         self._past_items[slots] = self.items[places]
         self._past_endings[slots] = endings[places]
+        self._past_held[slots] = holds[places]
         # A mutable subgoal goes into the history with its guard, as it may yet be written over.
         for place, guard in self._guards.items():
             if agents[place] and self.active[place]:
@@ -170,6 +174,16 @@ class Subgoals:
         attempts = list(map(Attempt, items, endings))
         oldest = count % HISTORY_LENGTH  # until the ring is full, this rotates nothing
         return attempts[oldest:] + attempts[:oldest]
+
+    def held_at_end(self, world: int, agent: int) -> list[bool]:
+        """Return whether each attempt of ``history`` counted as reached when it ended.
+
+        A subgoal that is given again while it holds lasts until it expires, so its ``Ending`` does
+        not tell.
+        """
+        count = self._past_count.item(world, agent)
+        slots = np.arange(max(count - HISTORY_LENGTH, 0), count) % HISTORY_LENGTH
+        return self._past_held[world, agent, slots].tolist()
 
     def set_targets(self, places: Places, targets: Array) -> np.ndarray:
         """Store n agents' targets, ``[n, features]``. Return the ``[n]`` mask of changed ones."""

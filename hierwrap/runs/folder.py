@@ -94,7 +94,7 @@ def keep_stored_defaults(config: Config, stored: Config) -> Config:
     not_given = [key for key in KEYS_SINCE_FORMAT_2 if vars(config)[key] == defaults[key]]
     changes = {key: vars(stored)[key] for key in not_given}
     if stored.tuning.method == HASHED_ACTOR and config.tuning.method in (AUTO, HASHED_ACTOR):
-        # That method was once the default, and ``hierwrap tune`` gave it other epochs.
+        # That method was once the default, so a command that began such a run need not name it.
         given = vars(config.tuning)
         tuning_defaults = vars(TuningSettings())
         changes["tuning"] = {

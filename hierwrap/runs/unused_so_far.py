@@ -32,7 +32,7 @@ def settings_unused_so_far(config: Config, run: Path, has_begun_test: bool) -> l
     if has_begun_test:
         return []
     keys: list[Key] = [("pictures",)]
-    if config.dev_episodes:  # or else the learning curve has played ``episodes`` episodes too
+    if config.dev_episodes:  # otherwise ``episodes`` is the number of dev episodes too
         keys.append(("episodes",))
     if config.tuning.method == HASHED_ACTOR and not _has_begun(run, PLANNER):
         keys.extend(("tuning", name) for name in _DISTILLATION_SETTINGS)

@@ -177,7 +177,7 @@ class Batch:
         self.hierarchy.record(worlds, reward, subgoal_reward, playing, truncated)
         if self.tally is not None:
             self.tally.add_rewards(worlds, reward, worlds & finished)
-            self.tally.add_endings(self.hierarchy.ended(acting, playing))
+            self.tally.add_ended_subgoals(reached[self.hierarchy.ended(acting, playing)])
 
         info = self.info
         if to_reset is not None:

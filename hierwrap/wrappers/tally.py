@@ -3,21 +3,24 @@
 import numpy as np
 
 from hierwrap.core.arrays import Array, to_numpy
-from hierwrap.core.subgoals import Ending
 
 
 class Tally:
     """The returns of the episodes that have ended, and how many subgoals were reached.
 
-    >>> tally = Tally(worlds=2)
+    Args:
+        can_be_reached: Whether anything tells that a subgoal is reached.
+
+    >>> tally = Tally(worlds=2, can_be_reached=True)
     >>> both, first = np.array([True, True]), np.array([True, False])
     >>> tally.add_rewards(both, rewards=np.array([[3.0], [5.0]]), finished=first)
-    >>> tally.add_endings(np.array([Ending.REACHED, Ending.EXPIRED]))
+    >>> tally.add_ended_subgoals(reached=np.array([True, False]))
     >>> tally.figures()
     {'train_return': 3.0, 'subgoals_reached': 0.5}
     """
 
-    def __init__(self, worlds: int) -> None:
+    def __init__(self, worlds: int, can_be_reached: bool) -> None:
+        self._can_be_reached = can_be_reached
         self._running_returns = np.zeros(worlds)
         self._sum_of_returns = 0.0
         self._episodes = 0
@@ -39,13 +42,14 @@ class Tally:
         self._sum_of_returns += float(self._running_returns[finished].sum())
         self._episodes += int(finished.sum())
 
-    def add_endings(self, endings: np.ndarray) -> None:
-        """Count the subgoals that have just ended, given the ``Ending`` of each."""
-        self._ended_subgoals += len(endings)
-        self._reached_subgoals += int((endings == Ending.REACHED.value).sum())
+    def add_ended_subgoals(self, reached: np.ndarray) -> None:
+        """Count the subgoals that have just ended, given whether each was reached."""
+        if self._can_be_reached:
+            self._ended_subgoals += len(reached)
+            self._reached_subgoals += int(reached.sum())
 
     def figures(self) -> dict[str, float | None]:
-        """Return the mean return and the share of subgoals reached, or ``None`` if none ended."""
+        """Return the mean return and the share of subgoals reached, or ``None`` if unknown."""
         ended = self._ended_subgoals
         return {
             "train_return": self._sum_of_returns / self._episodes if self._episodes else None,

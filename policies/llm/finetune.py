@@ -17,6 +17,10 @@ require("llm", "torch", "transformers", "peft")
 from hierwrap.policies.llm.backbone import Backbone  # noqa: E402
 from hierwrap.policies.llm.forward import Sample, reply_losses  # noqa: E402
 from hierwrap.policies.llm.lost_text import check_options, check_reply, check_training_prompts  # noqa: E402
+from hierwrap.policies.llm.output_adapter import (  # noqa: E402
+    adapts_only_output_layer,
+    add_with_inner_layers,
+)
 from hierwrap.policies.llm.sources import AdapterSource, find_adapter  # noqa: E402
 from hierwrap.policies.llm.training import (  # noqa: E402
     AdapterStage,
@@ -51,7 +55,8 @@ def finetune(
         pairs: Prompts, each with the reply to learn.
         out: The folder to write. Afterwards ``lora:OUT`` is a planner spec.
         settings: The adapter's shape and the optimiser's settings.
-        start: An adapter to go on from, whose shape is kept. It is not changed itself.
+        start: An adapter to go on from, whose shape is kept, unless it adapts only the output
+            layer. It is not changed itself.
         progress: Called after each step with the steps done, the steps in all, and the loss.
         options: The lists of options, for an adapter that will only choose among given replies
             and never generate text. The options in each list must then have different tokens,
@@ -183,12 +188,20 @@ def encode_pairs(
 def trainable_adapter(
     backbone: Backbone, settings: Settings, start: AdapterSource | None
 ) -> Iterator[str]:
-    """Add a new adapter, or a copy of ``start``, within the block. Yield the adapter's name."""
+    """Add a new adapter, or a copy of ``start``, within the block. Yield the adapter's name.
+
+    A ``start`` that adapts only the output layer gets new weights for the other layers.
+    """
     name = f"trainee_{uuid.uuid4().hex}"
     if start is None:
         backbone.add_adapter(name, settings.lora(), settings.seed)
     else:
         backbone.load_adapter(start, name)
+        if adapts_only_output_layer(backbone, name):
+            output_layer_only = name
+            name = f"trainee_{uuid.uuid4().hex}"
+            add_with_inner_layers(backbone, name, output_layer_only, settings.lora(), settings.seed)
+            backbone.remove_adapter(output_layer_only)
     try:
         yield name
     finally:

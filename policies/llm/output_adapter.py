@@ -18,6 +18,7 @@ from hierwrap.policies.llm.backbone import Backbone
 from hierwrap.policies.llm.decoding import Continuation
 
 _USE_DIRECT = "Set tuning.method=direct."
+_ROWS_AT_ONCE = 8192
 
 
 @torch.no_grad()
@@ -36,7 +37,7 @@ def check_plain_logits(backbone: Backbone) -> None:
 
 @torch.no_grad()
 def output_rows(backbone: Backbone, adapter: str | None, tokens: Tensor) -> tuple[Tensor, Tensor]:
-    """Return the output layer's rows for some tokens under an adapter, in float32 on the CPU.
+    """Return the output layer's rows for some tokens under an adapter, in float32.
 
     Returns:
         The weights, ``[tokens, hidden size]``, and the biases, ``[tokens]``.
@@ -46,7 +47,23 @@ def output_rows(backbone: Backbone, adapter: str | None, tokens: Tensor) -> tupl
     weights = layer.weight[tokens].float()
     biases = weights.new_zeros(len(tokens)) if layer.bias is None else layer.bias[tokens].float()
     down, up = _factors(backbone, adapter)
-    return (weights + up[tokens] @ down).cpu(), biases.cpu()
+    return weights + up[tokens] @ down, biases
+
+
+@torch.no_grad()
+def float32_log_normalisers(backbone: Backbone, adapter: str | None, states: Tensor) -> Tensor:
+    """Return the log of the softmax's denominator for each state, computed in float32.
+
+    Args:
+        states: Inputs of the output layer, ``[states, hidden size]``.
+    """
+    states = states.to(backbone.device)
+    vocabulary = torch.arange(len(backbone.model.get_output_embeddings().weight))
+    parts = []
+    for tokens in vocabulary.split(_ROWS_AT_ONCE):
+        weights, biases = output_rows(backbone, adapter, tokens)
+        parts.append(torch.addmm(biases, states, weights.T).logsumexp(dim=1))
+    return torch.stack(parts).logsumexp(dim=0).cpu()
 
 
 @torch.no_grad()
@@ -71,19 +88,50 @@ def save_with_rows(
     up = torch.cat([old_up, new_up], dim=1)
 
     name = f"tuned_{uuid.uuid4().hex}"
-    backbone.add_adapter(name, _config_with_output_layer(backbone, adapter, rank=len(down)))
+    _add_combined(backbone, name, adapter, down, up)
     try:
-        if adapter is not None:
-            layer_name = _output_layer_name(backbone)
-            weights = backbone.weights(adapter)
-            kept = {key: value for key, value in weights.items() if f".{layer_name}." not in key}
-            backbone.set_weights(name, kept)
-        layer = backbone.model.get_output_embeddings()
-        layer.lora_A[name].weight.copy_(down)
-        layer.lora_B[name].weight.copy_(up / layer.scaling[name])
         backbone.save_adapter(name, folder)
     finally:
         backbone.remove_adapter(name)
+
+
+def adapts_only_output_layer(backbone: Backbone, adapter: str) -> bool:
+    """Return whether an adapter leaves every other layer alone."""
+    return _adapted_layers(backbone, adapter) == [_output_layer_name(backbone)]
+
+
+def add_with_inner_layers(
+    backbone: Backbone, name: str, adapter: str, config: peft.LoraConfig, seed: int
+) -> None:
+    """Add an adapter that acts as one of the output layer does, but can learn in all layers.
+
+    Args:
+        name: The new adapter's name.
+        adapter: The name of the output layer's adapter.
+        config: With ``seed``, it gives the new weights of the other layers, which add nothing yet.
+    """
+    inner = f"inner_{uuid.uuid4().hex}"
+    backbone.add_adapter(inner, config, seed)
+    try:
+        _add_combined(backbone, name, inner, *_factors(backbone, adapter))
+    finally:
+        backbone.remove_adapter(inner)
+
+
+@torch.no_grad()
+def _add_combined(
+    backbone: Backbone, name: str, inner: str | None, down: Tensor, up: Tensor
+) -> None:
+    """Add a copy of the adapter ``inner``, in which the output layer gains ``up @ down``."""
+    backbone.add_adapter(name, _config_with_output_layer(backbone, inner, rank=len(down)))
+    if inner is not None:
+        layer_name = _output_layer_name(backbone)
+        weights = backbone.weights(inner)
+        kept = {key: value for key, value in weights.items() if f".{layer_name}." not in key}
+        backbone.set_weights(name, kept)
+    layer = backbone.model.get_output_embeddings()
+    layer.lora_A[name].weight.copy_(down)
+    layer.lora_B[name].weight.copy_(up / layer.scaling[name])
 
 
 def _factors(backbone: Backbone, adapter: str | None) -> tuple[Tensor, Tensor]:
@@ -116,20 +164,23 @@ def _config_with_output_layer(
         return peft.LoraConfig(r=rank, lora_alpha=rank, target_modules=[layer_name])
     config = backbone.adapter_config(adapter)
     # The adapted layers are listed by name, whichever of PEFT's patterns had selected them.
-    adapted = [
-        name
-        for name, module in backbone.model.named_modules()
-        if isinstance(module, LoraLayer) and adapter in module.r
-    ]
     return dataclasses.replace(
         config,
-        target_modules=sorted({*adapted, layer_name}),
+        target_modules=sorted({*_adapted_layers(backbone, adapter), layer_name}),
         exclude_modules=None,
         layers_to_transform=None,
         layers_pattern=None,
         rank_pattern={**config.rank_pattern, layer_name: rank},
         alpha_pattern={**config.alpha_pattern, layer_name: rank},
     )
+
+
+def _adapted_layers(backbone: Backbone, adapter: str) -> list[str]:
+    return [
+        name
+        for name, module in backbone.model.named_modules()
+        if isinstance(module, LoraLayer) and adapter in module.r
+    ]
 
 
 def _output_layer_name(backbone: Backbone) -> str:

@@ -112,7 +112,7 @@ class DirectLearner(ModelLearner):
     """Trains a new adapter, or a copy of the one that the planner has."""
 
     def __init__(self, setup: PlannerSetup) -> None:
-        super().__init__(setup)
+        super().__init__(setup, setup.settings.dtype)
         self.wants_exchanges = True
         self._backbone = self._frozen.backbone
         seed = int(torch.randint(2**31, ()))
@@ -125,6 +125,7 @@ class DirectLearner(ModelLearner):
         self._optimizer = torch.optim.Adam(self._parameters, betas=(0.9, 0.98), fused=True)
         self._steps = 0
         self._explorer = self._make_planner(self.translator, explores=True)
+        self._greedy: LLMPlanner | None = None
 
     @property
     def last_failure(self) -> str:
@@ -148,7 +149,10 @@ class DirectLearner(ModelLearner):
         self._frozen.clear_cache()
 
     def for_evaluation(self, translator: Translator) -> LLMPlanner:
-        return self._make_planner(translator, explores=False)
+        # One planner serves all epochs, so that its counts add up.
+        if self._greedy is None or self._greedy.translator is not translator:
+            self._greedy = self._make_planner(translator, explores=False)
+        return self._greedy
 
     def save(self, folder: Path) -> None:
         if self._steps == 0:

@@ -16,6 +16,7 @@ from hierwrap.core.specs import LocalModel
 from hierwrap.policies.llm import scoring
 from hierwrap.policies.llm.backbone import load_backbone
 from hierwrap.policies.llm.lost_text import SeenPrompts, check_options
+from hierwrap.policies.llm.output_adapter import float32_log_normalisers
 from hierwrap.policies.llm.scoring import Reading
 from hierwrap.policies.llm.sources import find_adapter
 from hierwrap.policies.llm.tokens import Ids
@@ -32,7 +33,7 @@ class FrozenModel:
 
     Args:
         model: The planner's model.
-        dtype: The type of its weights, unless the planner's spec names another than float32.
+        dtype: The type of its weights. A 16-bit type in the model's spec comes first.
 
     Attributes:
         backbone: The loaded model, which other adapters share.
@@ -61,6 +62,8 @@ class FrozenModel:
             prompts, options = self.tokenize(new)
             with self.backbone.using(self.adapter):
                 new_readings = scoring.read(self.backbone, prompts, options)
+            if self.backbone.model.dtype != torch.float32:
+                new_readings = self._with_float32_normalisers(new_readings)
             for question, reading in zip(new, new_readings, strict=True):
                 self._add(question, reading)
             self.calls += len(new)
@@ -114,6 +117,16 @@ class FrozenModel:
         for (prompt, options), *tensors in zip(state["questions"], *fields, strict=True):
             reading = Reading(*(tensor.clone() for tensor in tensors))
             self._add(Question(prompt, tuple(options)), reading)
+
+    def _with_float32_normalisers(self, readings: list[Reading]) -> list[Reading]:
+        """Replace the normalisers of 16-bit logits, as those would not match logits in float32."""
+        states = torch.cat([reading.states for reading in readings])
+        normalisers = float32_log_normalisers(self.backbone, self.adapter, states)
+        parts = normalisers.split([len(reading.states) for reading in readings])
+        return [
+            reading._replace(log_normalisers=part.clone())
+            for reading, part in zip(readings, parts, strict=True)
+        ]
 
     def _add(self, question: Question, reading: Reading) -> None:
         self._cache[question] = reading

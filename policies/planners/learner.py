@@ -19,6 +19,7 @@ from hierwrap.core.questions import Question
 from hierwrap.core.scene import Situations
 from hierwrap.core.specs import LocalModel
 from hierwrap.core.subgoals import Plan
+from hierwrap.core.translators import AssignmentTranslator
 from hierwrap.policies.planners.settings import LEARNER_FILE, TuningSettings
 from hierwrap.policies.training import State, write_state
 
@@ -69,6 +70,7 @@ class PlannerLearner(abc.ABC):
         share_done: The share of the run that has been done, from 0 to 1, for schedules.
         wants_exchanges: Whether ``update`` reads ``Decision.exchanges``, which the learner's method
             ``plan_and_transcribe`` then supplies.
+        takes_turns: Whether a team's agents are asked one by one, and see each other's subgoals.
         source: What ``info["subgoal_source"]`` and the learning curve call this planner.
         calls: How many prompts it has put to a language model, for the result.
         cache_hits: How many prompts a cache has answered, for the result.
@@ -83,6 +85,7 @@ class PlannerLearner(abc.ABC):
         self.explore = True
         self.share_done = 0.0
         self.wants_exchanges = False
+        self.takes_turns = isinstance(setup.translator, AssignmentTranslator)
         self.source = setup.settings.method
         self.fingerprint = setup.settings.method
         self.calls = 0
@@ -146,6 +149,7 @@ class PlannerLearner(abc.ABC):
         state: State = {f"state/{name}": value for name, value in self.state_dict().items()}
         state["settings"] = dataclasses.asdict(self.settings)
         state["observation_size"] = self.setup.observation_size
+        state["takes_turns"] = self.takes_turns
         folder.mkdir(parents=True, exist_ok=True)
         write_state(folder / LEARNER_FILE, state)
         return None

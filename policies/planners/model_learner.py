@@ -20,8 +20,8 @@ _CRITIC_INPUT_LENGTH = 4.0
 class ModelLearner(PolicyGradientLearner):
     """Tunes a local model. Its critic reads the starting model's hidden state after the prompt."""
 
-    def __init__(self, setup: PlannerSetup) -> None:
-        self._frozen = FrozenModel(local_model_of(setup.planner), setup.settings.dtype)
+    def __init__(self, setup: PlannerSetup, dtype: str = "float32") -> None:
+        self._frozen = FrozenModel(local_model_of(setup.planner), dtype)
         super().__init__(setup, self._frozen.hidden_size)
         self.source = "llm"
         self._standardize = Standardize(self._frozen.hidden_size, eps=1e-12)

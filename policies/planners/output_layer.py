@@ -30,7 +30,6 @@ from hierwrap.policies.planners.policy_gradient import PolicyPlanner, Rollout
 from hierwrap.policies.storage import under_prefix
 from hierwrap.policies.training import State
 
-_DEFAULT_RATE = 0.1
 _SOLVER_ITERATIONS = 12
 _DAMPING = 1e-3
 """What is added to the second moment's diagonal, as a share of the variance between prompts."""
@@ -106,7 +105,7 @@ class OutputLayerLearner(ModelLearner):
         self._tokens = torch.zeros(0, dtype=torch.long)
         self._add_rows(torch.tensor([self._frozen.backbone.tokens.end]))
         self._second_moment = torch.zeros(size, size)
-        """The sum of ``state × stateᵀ`` over the states of a prompt, as a mean over prompts."""
+        """The uncentred covariance of the states, times the mean number of states of a prompt."""
         self._spread = torch.zeros(())
         """The total variance, between prompts, of the state that has seen only the prompt."""
         self._updates = 0
@@ -185,7 +184,7 @@ class OutputLayerLearner(ModelLearner):
         Args:
             whitening: Turns the step into a change of the rows, ``[hidden size, hidden size]``.
         """
-        rate = (self.settings.learning_rate or _DEFAULT_RATE) * self._share_of_first_rate()
+        rate = self.settings.step_size * self._share_of_first_rate()
         step = torch.zeros_like(self._row_changes, requires_grad=True)
         solver = torch.optim.LBFGS(
             [step], max_iter=_SOLVER_ITERATIONS, line_search_fn="strong_wolfe"
@@ -209,9 +208,9 @@ class OutputLayerLearner(ModelLearner):
         row_changes[torch.searchsorted(tokens, self._tokens)] = self._row_changes
         self._row_changes = row_changes
         self._tokens = tokens
-        self._weights, self._biases = output_rows(
-            self._frozen.backbone, self._frozen.adapter, tokens
-        )
+        weights, biases = output_rows(self._frozen.backbone, self._frozen.adapter, tokens)
+        self._weights = weights.cpu()
+        self._biases = biases.cpu()
 
     def _update_whitening(self, readings: Sequence[Reading], states: Tensor) -> Tensor:
         """Add states to the statistics, and return the matrix that whitens a state.

@@ -49,8 +49,9 @@ class Rollout:
 
     Attributes:
         questions: The distinct questions that were met.
-        met: The index of the question of every decision, whether it has an advantage or not.
-        transitions: The decisions that have an advantage.
+        met: For every decision, the index of its question.
+        transitions: The decisions whose advantage is known. That leaves out each agent's latest
+            decision, unless it ended the episode.
         indices: The index of the question of each of those, ``[transitions]``.
         advantages: Their normalised advantages, ``[transitions]``.
     """

@@ -29,6 +29,7 @@ class TuningSettings(Settings):
             over cached activations. ``"direct"`` trains an adapter of all layers.
             ``"hashed-actor"`` trains a small network that knows no language. ``"auto"`` is the
             first for a model with options, the second for free text, and the third for ``table``.
+            It is the third too if a model has options, and a setting of distillation is changed.
             ``register_planner_learner`` adds other names.
         gamma: The discount for each step of the environment, and not for each decision. A subgoal
             that lasts n steps discounts what follows it by γⁿ.
@@ -41,11 +42,14 @@ class TuningSettings(Settings):
             before it learns from the reward.
         kl_weight: The weight of the KL divergence from the model that tuning started from, against
             advantages of unit variance. ``hashed-actor`` has no such term.
-        learning_rate: The adapter's highest learning rate. The default is 0.1 for
-            ``output-layer``, 0.001 for ``direct``, and 0.003 for distillation.
-        rank: The adapter's rank in ``direct`` and in distillation, if the model has no adapter yet.
-        dtype: The type of the model's frozen weights while it is tuned. ``"fastest"`` is bfloat16
-            where the device has it natively, and float32 elsewhere.
+        step_size: For ``output-layer``, how far each decision moves the adapter at the start of the
+            run. It is the learning rate of a sum of losses, over whitened hidden states.
+        learning_rate: For ``direct`` and distillation, the adapter's highest learning rate. Their
+            defaults are 0.001 and 0.003.
+        rank: For ``direct`` and distillation, the rank of a new adapter.
+        dtype: For ``direct`` and distillation, the type of the model's frozen weights. The test
+            episodes use the type in the planner's spec. ``"fastest"`` is bfloat16 where the device
+            has it natively, and float32 elsewhere.
         actor_rate: For ``hashed-actor``, the actor's learning rate at the start of the run.
         advice: For ``hashed-actor``, the weight of the pretrained model's answers in the
             exploration prior, from 0 to 1. The rest of the prior is uniform.
@@ -53,7 +57,7 @@ class TuningSettings(Settings):
             prompt's words. ``"phrases"`` is the contexts in which the prompt names each option's
             object, which suits instructions about objects of two or more words.
         epochs: For ``hashed-actor``, the language model's passes over the prompts in distillation.
-            The number of prompts counts as at least 128 and at most 512.
+            The default is 6. The number of prompts counts as at least 128 and at most 512.
         arguments: Keyword arguments for a registered learner's constructor.
     """
 
@@ -65,11 +69,12 @@ class TuningSettings(Settings):
     rollout: Count = 128
     warm_start: Share = 0.0
     kl_weight: NonNegative = 0.02
+    step_size: Positive = 0.1
     learning_rate: Annotated[float | None, above(0, 10**12)] = None
     rank: Annotated[int, between(1, 4096)] = 4
     dtype: Literal["float32", "bfloat16", "fastest"] = "float32"
     actor_rate: Positive = 2e-3
     advice: Share = 0.5
     features: Literal["words", "phrases"] = "words"
-    epochs: Annotated[float, above(0, 10_000)] = 6.0
+    epochs: Annotated[float | None, above(0, 10_000)] = None
     arguments: dict[str, Any] = field(default_factory=dict)

@@ -38,6 +38,22 @@ def test_the_last_subgoals_are_listed_with_their_endings_until_the_episode_ends(
     ]
 
 
+def test_a_subgoal_that_is_repeated_while_it_holds_is_still_called_reached():
+    prompts = []
+    env = hierwrap.SubgoalWrapper(
+        Corridor(),
+        lambda prompt: prompts.append(prompt) or "stay",
+        describe=lambda obs, info: "Here.",
+        reached=lambda subgoal, obs, info: True,
+        replan_every=1,
+        history=3,
+    )
+    env.reset(seed=0)
+    for action in (0, 1, 0):
+        env.step(action)
+    assert prompts[-1].startswith(f"{HEADING} stay (reached); stay (reached); stay (reached).")
+
+
 def test_a_subgoal_that_nothing_can_reach_is_not_called_a_failure():
     assert first_lines(1, history=1)[1] == f"{HEADING} a (ended)."
 

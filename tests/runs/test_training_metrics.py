@@ -28,13 +28,13 @@ class Clock(gym.Env):
         return obs, 0.5, self.time == 6, False, {"time": self.time}
 
 
-def clock(planner="rule"):
+def clock(planner="rule", can_be_reached=True):
     """The first subgoal is reached, the second expires, and the episode's end cuts the third."""
     return hierwrap.SubgoalWrapper(
         Clock(),
         planner,
         rule=lambda obs, info: f"wait from {info['time']}",
-        reached=lambda subgoal, obs, info: info["time"] == 1,
+        reached=(lambda subgoal, obs, info: info["time"] == 1) if can_be_reached else None,
         replan_every=3,
         subgoal_weight=10,
     )
@@ -56,6 +56,7 @@ def test_a_q_learners_entropy_is_that_of_its_exploration(tmp_path):
     assert read_metrics(tmp_path)[-1]["executor_entropy"] == pytest.approx(expected)
 
 
-def test_without_a_planner_no_share_of_subgoals_is_stated(tmp_path):
-    hierwrap.train(clock, tmp_path, planner="none", **SHORT)
+@pytest.mark.parametrize("keys", [{"planner": "none"}, {"can_be_reached": False}])
+def test_where_no_subgoal_can_be_reached_no_share_is_stated(keys, tmp_path):
+    hierwrap.train(clock, tmp_path, **keys, **SHORT)
     assert read_metrics(tmp_path)[-1]["subgoals_reached"] is None

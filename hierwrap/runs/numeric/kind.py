@@ -20,7 +20,8 @@ from hierwrap.policies.training import Stage, seeded
 from hierwrap.runs.config import PLANNER, Config
 from hierwrap.runs.numeric.evaluation import evaluate_on_test
 from hierwrap.runs.numeric.executors import make_env, make_learner, read_learner, stored_statistics
-from hierwrap.runs.numeric.stages import ExecutorRL, JointRL, planner_learner_for, stored_notes
+from hierwrap.runs.numeric.stages import ExecutorRL, JointRL, stored_notes
+from hierwrap.runs.numeric.tuning_methods import planner_learner_for
 from hierwrap.runs.planners.distillation import distillation_stages
 from hierwrap.runs.progress import Progress
 from hierwrap.runs.result import Result, add_counts

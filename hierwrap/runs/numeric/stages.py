@@ -6,23 +6,16 @@ JSON values that are stored with weights.
 """
 
 import contextlib
-import dataclasses
 import time
 from pathlib import Path
 
 from hierwrap.core.decisions import Decision
-from hierwrap.core.errors import InputError
-from hierwrap.core.hierarchy import Hierarchy
-from hierwrap.core.prompt_features import count_numbers
 from hierwrap.core.resume import check_resumable, decoding_of
 from hierwrap.policies.executors.learners.base import Budget, ExecutorLearner
 from hierwrap.policies.llm.sources import ADAPTER_CONFIG
-from hierwrap.policies.planners.controls import TablePlanner
-from hierwrap.policies.planners.learner import Distillation, PlannerLearner, PlannerSetup
-from hierwrap.policies.planners.settings import AUTO, HASHED_ACTOR
+from hierwrap.policies.planners.learner import Distillation
 from hierwrap.policies.storage import CHECKPOINT, read_tensors, under_prefix, with_prefix
 from hierwrap.policies.training import AfterEachStep, Metrics, Stage, State, seeded
-from hierwrap.registry.planner_learners import make_planner_learner
 from hierwrap.registry.shipped import find_run
 from hierwrap.runs.config import PLANNER, Config, tuned_planner_kind
 from hierwrap.runs.folder import EXECUTOR, stored_config
@@ -39,12 +32,11 @@ from hierwrap.runs.numeric.executors import (
     read_learner,
     write_executor,
 )
+from hierwrap.runs.numeric.tuning_methods import planner_learner_for
 from hierwrap.runs.planners.provenance import executor_steps, planner_steps, write_tuning_record
 from hierwrap.runs.progress import Progress
 from hierwrap.runs.result import add_counts
 from hierwrap.runs.rollout import play_steps
-from hierwrap.wrappers.batched import BatchedSubgoalWrapper
-from hierwrap.wrappers.groups import Groups
 from hierwrap.wrappers.tally import Tally
 
 _LEARNER_PREFIX = "planner_learner"
@@ -113,7 +105,7 @@ class ExecutorRL(Stage):
         self._start_time = time.monotonic()
 
     def step(self, index: int) -> Metrics:
-        tally = Tally(self.env.num_envs)
+        tally = Tally(self.env.num_envs, self.env.hierarchy.can_be_reached)
         self.env.tally = tally
         if self.config.frozen_executor:
             self._play(index)
@@ -331,27 +323,3 @@ class JointRL(ExecutorRL):
         self.planner_learner.update(self._decisions)
         self._decisions = []
         self._has_updated = True
-
-
-def planner_learner_for(config: Config, env: BatchedSubgoalWrapper) -> PlannerLearner:
-    """Return a new learner of the config's tuning method, or refuse what cannot be tuned."""
-    hierarchy = env.hierarchy
-    if config.tuning.warm_start and hierarchy.rule is None:
-        raise InputError("tuning.warm_start needs a teacher. Give the wrapper rule=, or make it 0.")
-    if hierarchy.translator is None:
-        raise InputError("A planner learns from prompts. Give the wrapper describe= and options=.")
-    spaces = [group.observation_space for group in Groups.of(env.env)]
-    settings = config.tuning
-    if settings.method == AUTO:
-        settings = dataclasses.replace(settings, method=_default_method(hierarchy))
-    setup = PlannerSetup(hierarchy.translator, settings, count_numbers(spaces), hierarchy.planner)
-    return make_planner_learner(setup)
-
-
-def _default_method(hierarchy: Hierarchy) -> str:
-    """Return the cheapest built-in method that can tune a Hierarchy's planner."""
-    if isinstance(hierarchy.planner, TablePlanner):
-        return HASHED_ACTOR
-    given = hierarchy.given
-    is_free_text = given.get("options") is None and given.get("translator") is None
-    return "direct" if is_free_text else "output-layer"

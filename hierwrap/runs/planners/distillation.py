@@ -28,6 +28,7 @@ from hierwrap.runs.progress import Progress
 _FEWEST_PROMPTS = 128
 _MOST_PROMPTS = 512
 _DEFAULT_RATE = 3e-3
+_DEFAULT_EPOCHS = 6
 _EXAM_PROMPTS = 512
 _GOOD_AGREEMENT = 0.9
 
@@ -79,7 +80,8 @@ class _Distiller:
         model, answers, weights = self._distillation()
         questions = list(answers)
         frequencies = np.array([weights[question] for question in questions])
-        count = tuning.epochs * np.clip(len(questions), _FEWEST_PROMPTS, _MOST_PROMPTS)
+        epochs = tuning.epochs or _DEFAULT_EPOCHS
+        count = epochs * np.clip(len(questions), _FEWEST_PROMPTS, _MOST_PROMPTS)
         # The square root gives rare prompts more than their share, as they can decide an episode.
         taught = [questions[index] for index in _spread(frequencies**0.5, count)]
         pairs = [(question.prompt, answers[question]) for question in taught]

@@ -2,6 +2,7 @@
 
 import json
 import signal
+from contextlib import closing
 
 import peft
 import pytest
@@ -18,7 +19,10 @@ from hierwrap.policies.llm.finetune import Settings, finetune
 from hierwrap.policies.llm.output_adapter import check_plain_logits
 from hierwrap.policies.planners import frozen_model
 from hierwrap.policies.planners.output_layer import OutputLayerLearner
+from hierwrap.runs.config import read_config
 from hierwrap.runs.metrics import read_metrics
+from hierwrap.runs.numeric.executors import make_env
+from hierwrap.runs.numeric.tuning_methods import planner_learner_for
 from hierwrap.runs.trainer import train
 from tests.policies.llm.tiny import KINDS, tiny_model, tiny_tokenizer
 from tests.runs.planners import toys
@@ -198,6 +202,49 @@ def test_the_default_reads_each_distinct_prompt_once(frozen, tmp_path):
     assert json.loads((tmp_path / "out/tuning.json").read_bytes())["method"] == "output-layer"
     # There are three prompts. The saved adapter answers each once more, in the test episodes.
     assert hierwrap.load(tmp_path / "out/run").result["planner"]["calls"] == 6
+
+
+def test_the_direct_method_trains_all_layers_after_the_output_layer_was_tuned(frozen, tmp_path):
+    first = tuned("output-layer", steps=800, frozen_executor=frozen())
+    train(first, tmp_path / "first")
+    start = f"lora:{tmp_path / 'first' / 'planner'}"
+    second = first.updated({"planner": start, "steps": 80, "tuning": {"method": "direct"}})
+    train(second, tmp_path / "second")
+    assert read_metrics(tmp_path / "second")[0]["train_return"] > 0.8
+    adapter = load_file(tmp_path / "second" / WEIGHTS)
+    assert adapter["base_model.model.model.layers.0.mlp.up_proj.lora_B.weight"].any()
+
+
+def test_a_16_bit_models_probabilities_add_up_in_float32():
+    model = frozen_model.FrozenModel(LocalLLM(tiny_model(), dtype="bfloat16"), "float32")
+    (reading,) = model.read([Question("Where to?", ("well", "mill"))])
+    logits = reading.states @ model.backbone.model.get_output_embeddings().weight.float().T
+    totals = (logits - reading.log_normalisers[:, None]).exp().sum(dim=1)
+    assert totals.tolist() == pytest.approx([1] * len(totals), abs=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("assignments", "method"),
+    [
+        ([], "output-layer"),
+        (["subgoals=positions"], "direct"),
+        (["planner=table"], "hashed-actor"),
+        (["tuning.rank=8"], "hashed-actor"),
+        (["tuning.advice=0.5"], "hashed-actor"),
+    ],
+)
+def test_the_default_method_suits_the_planner_and_the_settings(assignments, method):
+    tuning = [f"planner=hf:{tiny_model()}", "tune_planner=true", *assignments]
+    navigation = read_config("navigation").assigned(tuning)
+    with closing(planner_learner_for(navigation, make_env(navigation, worlds=1))) as learner:
+        assert learner.settings.method == method
+
+
+def test_a_warm_start_in_free_text_is_refused():
+    changes = ["tune_planner=true", "subgoals=positions", "tuning.warm_start=0.5"]
+    navigation = read_config("navigation").assigned(changes)
+    with pytest.raises(ValueError, match="among options"):
+        planner_learner_for(navigation, make_env(navigation, worlds=1))
 
 
 def test_a_model_that_caps_its_logits_is_sent_to_the_direct_method(tmp_path):

@@ -104,6 +104,7 @@ def test_a_run_that_began_with_the_hashed_actor_goes_on_with_it_under_the_defaul
     stored = default.updated({"tuning": {"epochs": 12, "learning_rate": 3e-3}})
     assert (default.tuning.method, stored.tuning.method) == ("auto", "hashed-actor")
     assert keep_stored_defaults(default, stored) == stored
+    assert keep_stored_defaults(default.assigned(["tuning.epochs=6"]), stored).tuning.epochs == 6
 
 
 def test_the_actor_itself_can_be_scored_and_answers_prompts_that_a_table_lacks(frozen, tmp_path):
@@ -119,6 +120,8 @@ def test_a_team_learns_an_assignment_that_needs_the_earlier_choices(frozen, tmp_
     team = {"env_id": "Posts-v0", "steps": 4800, "env": {"prize": 0.001}}
     result = train(config(**team, frozen_executor=frozen(**team)), tmp_path / "run")
     assert result.success_rate >= 0.9 and result.planner["spec"].startswith("table:")
+    actor = hierwrap.evaluate(tmp_path / "run", planner=f"tuned:{tmp_path}/run/planner/actor")
+    assert actor["success_rate"] >= 0.9
 
 
 @pytest.mark.parametrize(("warm_start", "copies"), [(1.0, True), (0.25, False)])
