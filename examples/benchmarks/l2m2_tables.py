@@ -15,6 +15,11 @@ from hierwrap.runs.reports.table import results_table
 from hierwrap.runs.trainer import evaluate
 
 ZERO_SHOT = "planner=hf:google/flan-t5-small"
+OVER_SHIPPED_EXECUTOR = [
+    "tune_planner=true",
+    "frozen_executor=passage",
+    "tuning.method=hashed-actor",
+]
 FLAT_NAVIGATION = ["planner=none", "gamma=0.8"]
 FLAT_PASSAGE = ["planner=none", "gamma=0.98", "n_step=8", "epoch_length=400"]
 LONG_FLAT_PASSAGE = [*FLAT_PASSAGE, "worlds=512", "updates=4", "batch_size=192"]
@@ -35,7 +40,7 @@ TRAINED = {
     "outcomes/frozen": (
         "passage",
         1,
-        [ZERO_SHOT, "tune_planner=true", "frozen_executor=passage", "steps=307200", "episodes=128"],
+        [ZERO_SHOT, *OVER_SHIPPED_EXECUTOR, "steps=307200", "episodes=128"],
     ),
 }
 

@@ -16,14 +16,11 @@ from hierwrap.runs.trainer import evaluate, train
 
 CONTROLS = {"random": "random", "first": "first", "zero-shot": "hf:google/flan-t5-small"}
 FLAT = ["planner=none", "tune_planner=false", "pictures=false"]
-DISCOUNTS = ["gamma=0.9", "gamma=0.99", "gamma=0.97 n_step=8"]
-EXPLORING = "gamma=0.95 exploration=0.5 learning_rate=3e-4"
 FULL_VIEW = "observe_mission=true observe_objects=true"
-GRID_TRIALS = [f"{FULL_VIEW} {trial}" for trial in (*DISCOUNTS, EXPLORING)]
 FLAT_TRIALS = {
-    "minigrid": GRID_TRIALS,
-    "babyai": GRID_TRIALS,
-    "foraging": [*DISCOUNTS, "gamma=0.8"],
+    "minigrid": [f"{FULL_VIEW} gamma=0.97 n_step=8"],
+    "babyai": [f"{FULL_VIEW} gamma=0.9", f"{FULL_VIEW} gamma=0.97 n_step=8"],
+    "foraging": ["gamma=0.9", "gamma=0.99", "gamma=0.97 n_step=8", "gamma=0.8"],
 }
 
 

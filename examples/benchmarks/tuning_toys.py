@@ -30,5 +30,7 @@ with tempfile.TemporaryDirectory() as scratch:
         config = Config(
             env_id, "independent-ppo", planner, steps, worlds=4, tune_planner=True, env=env
         ).updated({"episode_seeds": "64-bit", "deterministic": True})
+        if env.get("noisy"):  # its prompts never recur, so the model would have to read each one
+            config = config.updated({"tuning": {"method": "hashed-actor"}})
         result = train(config, (args.out or Path(scratch)) / name, resume=True)
         print(f"{name}: {result.success_rate:.1%} in {result.seconds:.0f} s", flush=True)

@@ -42,7 +42,7 @@ ROWS = {
     "direct": {
         "Sorting-v0": f"{DIRECT} --steps 2000 --frozen-executor table/Sorting-v0/SEED",
         "Routing-v0": f"{DIRECT} --steps 8000 --frozen-executor table/Routing-v0/SEED",
-        "FreeSorting-v0": f"{DIRECT} --steps 2000 --frozen-executor table/Sorting-v0/SEED",
+        "FreeSorting-v0": f"{DIRECT} --steps 4000 --frozen-executor table/Sorting-v0/SEED",
     },
 }
 
