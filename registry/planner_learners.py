@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING
 from hierwrap.core.errors import InputError, check_arguments, quote, require, unknown
 from hierwrap.core.parts import Translator
 from hierwrap.core.specs import resolve
-from hierwrap.policies.planners.settings import AUTO, LEARNER_FILE, TuningSettings
 from hierwrap.registry.names import check_new_name
 
 if TYPE_CHECKING:
@@ -40,7 +39,7 @@ PLANNER_LEARNERS = {
         "PPO on a small network over the prompt's words, which the model or a table then copies",
     ),
 }
-_BUILT_IN = (*PLANNER_LEARNERS, AUTO)
+_BUILT_IN = (*PLANNER_LEARNERS, "auto")
 
 
 def register_planner_learner(
@@ -89,6 +88,7 @@ def load_tuned_planner(translator: Translator | None, folder: str) -> "PlannerLe
     """Return the planner of the spec ``tuned:FOLDER``: a finished learner that does not explore."""
     require("train", "torch", "safetensors")
     from hierwrap.policies.planners.learner import PlannerSetup
+    from hierwrap.policies.planners.settings import LEARNER_FILE, TuningSettings
     from hierwrap.policies.storage import under_prefix
     from hierwrap.policies.training import read_state
 
