@@ -4,7 +4,7 @@ import re
 
 LINES = {
     "minigrid_door_key.py": "reward +#",
-    "mpe_spread.py": "red +#",
+    "mpe_spread.py": "+0.00",
     "own_tianshou_policy.py": " included: #",
     "scienceworld_dqn.py": "mean task score of the last # training episodes: #",
     "scienceworld_ppo.py": "total_timesteps",

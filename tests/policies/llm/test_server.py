@@ -275,7 +275,7 @@ def test_a_budget_stops_a_run_cleanly_and_no_key_reaches_its_folder(
     assert not any(KEY.encode() in p.read_bytes() for p in tmp_path.rglob("*") if p.is_file())
     monkeypatch.setenv("OPENAI_BASE_URL", os.environ["OPENAI_BASE_URL"] + "/other")
     assert main(["train", "navigation", *flags, "--resume"]) == 2
-    assert "of the planner's server and decoding settings=" in capsys.readouterr().err
+    assert "started with planner's server and decoding settings=" in capsys.readouterr().err
 
 
 @pytest.mark.parametrize(
