@@ -1,23 +1,20 @@
 """``history=N``: a line before each prompt, with the agent's last subgoals and how each ended."""
 
-from typing import Any
-
-from hierwrap.core.abilities import Describes, implements
 from hierwrap.core.llm_planner import name_of
 from hierwrap.core.parts import Translator
 from hierwrap.core.scene import Situation
 from hierwrap.core.subgoals import Ending
-from hierwrap.core.translators import template_of
+from hierwrap.core.translators import TranslatorWrapper, describe_agent, template_of
 from hierwrap.core.values import text_of
 
 _HEADING = "Earlier subgoals, oldest first"
 
 
-class HistoryTranslator:
-    """Wraps a translator, and forwards every other public attribute to it.
+class HistoryTranslator(TranslatorWrapper):
+    """Wraps a translator, and lists the agent's last subgoals before its prompt.
 
     Args:
-        length: The most subgoals to list. They are all of the running episode.
+        length: The most subgoals to list. Earlier episodes are never listed.
         can_be_reached: Whether anything tells that a subgoal is reached. If not, a subgoal whose
             time is up has not failed, and the line does not say so.
 
@@ -39,22 +36,15 @@ class HistoryTranslator:
     """The wrapped translator's keys are hidden, as equal keys no longer mean equal prompts."""
 
     def __init__(self, inner: Translator, length: int, can_be_reached: bool) -> None:
-        self._inner = inner
+        super().__init__(inner)
         self._length = length
         self._can_be_reached = can_be_reached
         # This fixed text of the prompts goes into a run's fingerprint.
         self.template = f"{_HEADING} ({length}) {template_of(inner) or name_of(inner)}"
 
-    def __getattr__(self, name: str) -> Any:
-        if name.startswith("_"):  # or unpickling would look for _inner without end
-            raise AttributeError(name)
-        return getattr(self._inner, name)
-
     def describe(self, situation: Situation) -> str:
         """Return an agent's part of a team's prompt."""
-        if implements(self._inner, Describes):
-            return f"{self._line(situation)}\n{self._inner.describe(situation)}"
-        return self.prompt(situation)
+        return f"{self._line(situation)}\n{describe_agent(self._inner, situation)}"
 
     def prompt(self, situation: Situation) -> str:
         return f"{self._line(situation)}\n{self._inner.prompt(situation)}"

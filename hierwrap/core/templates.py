@@ -3,15 +3,13 @@
 import os
 import re
 from pathlib import Path
-from typing import Any
 
-from hierwrap.core.abilities import Describes, implements
 from hierwrap.core.errors import InputError, quote
 from hierwrap.core.files import errors_about, read_text
 from hierwrap.core.llm_planner import name_of
 from hierwrap.core.parts import Translator
 from hierwrap.core.scene import Situation
-from hierwrap.core.translators import template_of
+from hierwrap.core.translators import TranslatorWrapper, describe_agent, template_of
 
 MAX_TEMPLATE_BYTES = 100_000
 # {prompt}, or a variant of it such as {Prompt} or {{ prompt }}.
@@ -20,23 +18,15 @@ _PROMPT_FIELD = re.compile(r"\{\{? ?prompt ?\}\}?", re.IGNORECASE)
 _ANY_FIELD = re.compile(r"\{\w{1,30}\}")
 
 
-class TemplateTranslator:
-    """Wraps a translator, and puts its prompt where a template says ``{prompt}``.
-
-    It forwards every other public attribute to the wrapped translator.
-    """
+class TemplateTranslator(TranslatorWrapper):
+    """Wraps a translator, and puts its prompt where a template says ``{prompt}``."""
 
     def __init__(self, inner: Translator, template: str | os.PathLike[str]) -> None:
-        self._inner = inner
+        super().__init__(inner)
         self._parts = read_template(template)
         # This fixed text of the prompts goes into a run's fingerprint. If the wrapped translator
         # does not tell its fixed text, the name of its class stands in.
         self.template = self.frame(template_of(inner) or name_of(inner))
-
-    def __getattr__(self, name: str) -> Any:
-        if name.startswith("_"):  # or unpickling would look for _inner without end
-            raise AttributeError(name)
-        return getattr(self._inner, name)
 
     def frame(self, prompt: str) -> str:
         """Return the template with a prompt filled in."""
@@ -44,9 +34,7 @@ class TemplateTranslator:
 
     def describe(self, situation: Situation) -> str:
         """Return an agent's part of a team's prompt, which is framed as a whole."""
-        if implements(self._inner, Describes):
-            return self._inner.describe(situation)
-        return self._inner.prompt(situation)
+        return describe_agent(self._inner, situation)
 
     def prompt(self, situation: Situation) -> str:
         return self.frame(self._inner.prompt(situation))

@@ -6,6 +6,7 @@ run to resume. Shipped weights depend on the exact prompts too.
 """
 
 from collections.abc import Callable, Hashable, Sequence
+from typing import Any
 
 from hierwrap.core.abilities import Describes, Frames, HasTemplate, implements
 from hierwrap.core.errors import InputError
@@ -110,7 +111,8 @@ class TeamTranslator:
 
     def prompt(self, team: Sequence[Situation]) -> str:
         paragraphs = [
-            f"{_agent_name(situation)}\n{_describe(self.member, situation)}" for situation in team
+            f"{_agent_name(situation)}\n{describe_agent(self.member, situation)}"
+            for situation in team
         ]
         return _join(self.member, [*paragraphs, self.question])
 
@@ -148,13 +150,13 @@ class AssignmentTranslator:
 
     def prompt(self, situation: Situation) -> str:
         name = _agent_name(situation)
-        descriptions = [_describe(self.member, situation)]
+        descriptions = [describe_agent(self.member, situation)]
         paragraphs = [f"{name}\n{descriptions[0]}"]
         for teammate in situation.teammates:
             paragraph = _agent_name(teammate)
             if teammate.subgoal is not None:
                 paragraph += f" was given: {text_of(teammate.subgoal)}"
-            description = _describe(self.member, teammate)
+            description = describe_agent(self.member, teammate)
             if description not in descriptions:  # what several agents see alike is said once
                 paragraph += f"\n{description}"
                 descriptions.append(description)
@@ -191,12 +193,24 @@ class AssignmentTranslator:
         return bool(self._forbid(assignment))
 
 
+class TranslatorWrapper:
+    """The base of a translator that adds to another's prompts. It forwards all else to it."""
+
+    def __init__(self, inner: Translator) -> None:
+        self._inner = inner
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_"):  # or unpickling would look for _inner without end
+            raise AttributeError(name)
+        return getattr(self._inner, name)
+
+
 def template_of(translator: object) -> str:
     """Return the fixed text of a translator's prompts, which is empty if it does not tell."""
     return translator.template if implements(translator, HasTemplate) else ""
 
 
-def _describe(member: Translator, situation: Situation) -> str:
+def describe_agent(member: Translator, situation: Situation) -> str:
     """Return one agent's part of a team's prompt."""
     if implements(member, Describes):
         return member.describe(situation)

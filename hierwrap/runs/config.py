@@ -28,7 +28,7 @@ from hierwrap.registry.executors import EXECUTORS, default_executor, find_execut
 from hierwrap.registry.shipped import presets
 from hierwrap.runs.migrations import config_from_format_1
 from hierwrap.runs.seeds import SeedSize, episode_seed
-from hierwrap.runs.tables import lower_path, merged, read_assignment, read_toml
+from hierwrap.runs.tables import lower_path, merged, nested, read_assignment, read_toml
 
 FORMAT = 2
 DEFAULT_EPISODES = 32
@@ -252,10 +252,7 @@ class Config(Settings):
 
     def _with_key(self, key: str, value: Any) -> Self:
         """Return a copy with one key changed. ``env.size`` becomes ``{"env": {"size": value}}``."""
-        change = value
-        for name in reversed(self._path_of(key)):
-            change = {name: change}
-        return self.updated(change)
+        return self.updated(nested(self._path_of(key), value))
 
     def _path_of(self, key: str) -> list[str]:
         """Return the nested names under which a key belongs, such as ``["env", "size"]``.

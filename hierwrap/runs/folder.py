@@ -22,8 +22,8 @@ from hierwrap.runs.config import Config, read_config
 from hierwrap.runs.identity import IDENTITY, Identity, stored_identity, write_identity
 from hierwrap.runs.migrations import KEYS_SINCE_FORMAT_2, TUNING_KEYS_WITH_NEW_DEFAULTS
 from hierwrap.runs.result import RESULT, stored_result
-from hierwrap.runs.tables import merged
-from hierwrap.runs.unused_so_far import Key, settings_unused_so_far
+from hierwrap.runs.tables import merged, nested
+from hierwrap.runs.unused_so_far import settings_unused_so_far
 
 CONFIG = "config.toml"
 METRICS = "metrics.jsonl"
@@ -116,16 +116,18 @@ def check_free(folder: Path, config: Config, identity: Identity, resume: bool) -
         return
     if not resume:
         raise InputError(f"{folder} is not empty. Add --resume to go on with it, or change --out.")
-    before = _identifying_settings(stored_config(folder))
+    started_with = stored_config(folder)
+    before = _identifying_settings(started_with)
     now = _identifying_settings(config)
     gains_limit = _evaluation_limit(before) is None and _evaluation_limit(now) is not None
     if gains_limit and stored_result(folder) is None:
         # A run whose evaluation never ended may be given a time limit for it.
         before = merged(before, {"evaluation": {"env": {"max_steps": _evaluation_limit(now)}}})
     has_begun_test = any((folder / name).exists() for name in (EPISODES, PROTOCOL, RESULT))
-    for key in settings_unused_so_far(stored_config(folder), folder, has_begun_test):
-        before = _without(before, key)
-        now = _without(now, key)
+    for key in settings_unused_so_far(started_with, folder, has_begun_test):
+        removal = nested(key, None)
+        before = merged(before, removal)
+        now = merged(now, removal)
     check_resumable(folder, before, now)
     stored = stored_identity(folder)
     if stored is not None:
@@ -147,14 +149,6 @@ def _check_against_result(folder: Path, config: Config, identity: Identity) -> N
     inputs = contents.get("evaluation's map") or contents.get("map") or contents.get("dataset")
     if result.details.get("inputs") is not None:
         check_resumable(folder, {"inputs": result.details["inputs"]}, {"inputs": inputs})
-
-
-def _without(settings: dict[str, Any], key: Key) -> dict[str, Any]:
-    """Return a copy of a config's table without a nested key."""
-    removal: Any = None
-    for name in reversed(key):
-        removal = {name: removal}
-    return merged(settings, removal)
 
 
 def _evaluation_limit(settings: dict[str, Any]) -> int | None:

@@ -5,7 +5,7 @@ A *table* is TOML's word for a dict.
 
 import re
 import tomllib
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -78,6 +78,16 @@ def _read_value(text: str) -> Any:
         return tomllib.loads(f"value = {text}")["value"]
     except (ValueError, RecursionError):
         return {"true": True, "false": False}.get(text.lower(), text)
+
+
+def nested(path: Sequence[str], value: Any) -> dict[str, Any]:
+    """Return a table that holds one value under some nested names.
+
+    >>> nested(["env", "size"], 5)
+    {'env': {'size': 5}}
+    """
+    first, *rest = path
+    return {first: nested(rest, value) if rest else value}
 
 
 def merged(table: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:

@@ -26,7 +26,7 @@ from hierwrap.policies.llm.sources import (
 )
 
 TIED_LAYER_WARNING = "Model has `tie_word_embeddings=True`"
-"""PEFT fears that merging such an adapter changes both tied layers. `merge_adapter` unties them."""
+"""PEFT warns that merging would change the embeddings too, but `merge_adapter` unties them."""
 
 
 def load_model(source: ModelSource, dtype: str) -> tuple[PreTrainedModel, PreTrainedTokenizerBase]:

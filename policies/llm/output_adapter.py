@@ -103,7 +103,7 @@ def adapts_only_output_layer(backbone: Backbone, adapter: str) -> bool:
 def add_with_inner_layers(
     backbone: Backbone, name: str, adapter: str, config: peft.LoraConfig, seed: int
 ) -> None:
-    """Add an adapter that acts as one of the output layer does, but can learn in all layers.
+    """Add a copy of an output layer's adapter, with new LoRA weights on all other layers.
 
     Args:
         name: The new adapter's name.

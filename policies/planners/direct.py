@@ -10,6 +10,7 @@ uniform over options. For free text it is the starting model.
 """
 
 import contextlib
+import math
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import astuple, dataclass
@@ -34,7 +35,7 @@ from hierwrap.policies.planners.frozen_model import FrozenModel, as_policy
 from hierwrap.policies.planners.learner import PlannerSetup, local_model_of
 from hierwrap.policies.planners.losses import actor_loss, entropies, kl_divergences
 from hierwrap.policies.planners.model_learner import ModelLearner
-from hierwrap.policies.planners.policy_gradient import Rollout
+from hierwrap.policies.planners.policy_gradient import NOTHING_LEARNT, Rollout
 from hierwrap.policies.storage import (
     optimizer_tensors,
     restore_optimizer,
@@ -156,7 +157,7 @@ class DirectLearner(ModelLearner):
 
     def save(self, folder: Path) -> None:
         if self._steps == 0:
-            raise InputError("The planner made no choice to learn from. Raise --steps.")
+            raise InputError(NOTHING_LEARNT)
         self._backbone.save_adapter(self._adapter, folder)
 
     def close(self) -> None:
@@ -207,10 +208,10 @@ class DirectLearner(ModelLearner):
             self._record("planner_entropy", entropies(log_probs), visits[rows])
             self._record("planner_kl", divergences, visits[rows])
             # Each decision is learnt from once, so PPO's ratio is taken as 1.
-            own_loss = actor_loss(
+            policy_loss = actor_loss(
                 log_probs, log_probs.detach(), advantage_sums[places], targets[places]
             )
-            return own_loss + self.settings.kl_weight * (visits[rows] * divergences).sum()
+            return policy_loss + self.settings.kl_weight * (visits[rows] * divergences).sum()
 
         prompts, options = self._frozen.tokenize(questions)
         self._minimise(loss, prompts, options, visits)
@@ -277,7 +278,7 @@ class DirectLearner(ModelLearner):
         """
         rate = (self.settings.learning_rate or _DEFAULT_RATE) * self._share_of_first_rate()
         self._optimizer.param_groups[0]["lr"] = rate
-        step_count = -(-len(prompts) // _PROMPTS_PER_STEP)  # rounded up
+        step_count = math.ceil(len(prompts) / _PROMPTS_PER_STEP)
         for minibatch in torch.randperm(len(prompts)).tensor_split(step_count):
             rows = minibatch.tolist()
             passes = scoring.batches(

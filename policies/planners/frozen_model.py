@@ -33,7 +33,7 @@ class FrozenModel:
 
     Args:
         model: The planner's model.
-        dtype: The type of its weights. A 16-bit type in the model's spec comes first.
+        dtype: The type of its weights. A 16-bit type in the model's spec overrides it.
 
     Attributes:
         backbone: The loaded model, which other adapters share.

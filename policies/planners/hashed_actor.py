@@ -28,8 +28,9 @@ from hierwrap.policies.planners.learner import Distillation, PlannerSetup, local
 from hierwrap.policies.planners.losses import actor_loss, entropies, kl_divergences
 from hierwrap.policies.planners.networks import OptionActor
 from hierwrap.policies.planners.policy_gradient import (
+    NOTHING_LEARNT,
     PolicyGradientLearner,
-    PolicyPlanner,
+    ProbabilityPlanner,
     Rollout,
 )
 from hierwrap.policies.storage import (
@@ -64,7 +65,9 @@ class HashedActorLearner(PolicyGradientLearner):
         else:
             self._model = local_model_of(setup.planner)
         self._optimizer = torch.optim.Adam(self._actor.parameters(), fused=True)
-        self._explorer = PolicyPlanner(self.translator, self._policy, self.source, explores=True)
+        self._explorer = ProbabilityPlanner(
+            self.translator, self._policy, self.source, explores=True
+        )
         self._greedy = self.for_evaluation(self.translator)
         self._prompt_weights: dict[Question, float] = {}
         """How often each prompt was met. Later decisions count more."""
@@ -79,14 +82,14 @@ class HashedActorLearner(PolicyGradientLearner):
         commonest_first = sorted(self._prompt_weights.items(), key=itemgetter(1), reverse=True)
         self._prompt_weights = dict(commonest_first[:_MAX_REMEMBERED_PROMPTS])
 
-    def for_evaluation(self, translator: Translator) -> PolicyPlanner:
-        return PolicyPlanner(translator, self._policy, self.source, explores=False)
+    def for_evaluation(self, translator: Translator) -> ProbabilityPlanner:
+        return ProbabilityPlanner(translator, self._policy, self.source, explores=False)
 
     def save(self, folder: Path) -> Distillation | None:
         """Return the actor's choices for the model to be taught, or write them as a table."""
         questions = list(self._prompt_weights)
         if not questions:
-            raise InputError("The planner made no choice to learn from. Raise --steps.")
+            raise InputError(NOTHING_LEARNT)
         super().save(folder / _ACTOR_FOLDER)
         choices = self.for_evaluation(self.translator).choose(questions)
         answers = dict(zip(questions, choices, strict=True))

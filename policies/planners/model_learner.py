@@ -1,4 +1,4 @@
-"""What the learners share whose policy is the language model itself."""
+"""The base class of the learners in which the language model itself is the policy."""
 
 from collections.abc import Sequence
 

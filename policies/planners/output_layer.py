@@ -26,7 +26,7 @@ from hierwrap.policies.planners.frozen_model import as_policy
 from hierwrap.policies.planners.learner import PlannerSetup
 from hierwrap.policies.planners.losses import actor_loss, entropies, kl_divergences
 from hierwrap.policies.planners.model_learner import ModelLearner
-from hierwrap.policies.planners.policy_gradient import PolicyPlanner, Rollout
+from hierwrap.policies.planners.policy_gradient import NOTHING_LEARNT, ProbabilityPlanner, Rollout
 from hierwrap.policies.storage import under_prefix
 from hierwrap.policies.training import State
 
@@ -83,13 +83,13 @@ class AdaptedOptions:
         return self._frozen_scores.split(self._option_counts)
 
     def scores(self, row_changes: Tensor) -> Sequence[Tensor]:
-        """Return the same after ``[rows, hidden size]`` has been added to the layer's rows."""
+        """Return the options' log-probabilities after adding ``[rows, hidden size]`` to rows."""
         logit_changes = self.states @ row_changes.T  # [states, rows]
         # The factor by which each softmax's denominator grows is rest + Σ p · exp(change).
         terms = torch.cat([self._rest_log_probs, self._row_log_probs + logit_changes], dim=1)
         log_growth = terms.logsumexp(dim=1)
-        own_changes = logit_changes[self._state_indices, self._row_indices] * self._has_row
-        token_changes = own_changes - log_growth[self._state_indices]
+        option_logit_changes = logit_changes[self._state_indices, self._row_indices] * self._has_row
+        token_changes = option_logit_changes - log_growth[self._state_indices]
         scores = self._frozen_scores.index_add(0, self._option_indices, token_changes)
         return scores.split(self._option_counts)
 
@@ -109,7 +109,9 @@ class OutputLayerLearner(ModelLearner):
         self._spread = torch.zeros(())
         """The total variance, between prompts, of the state that has seen only the prompt."""
         self._updates = 0
-        self._explorer = PolicyPlanner(self.translator, self._policy, self.source, explores=True)
+        self._explorer = ProbabilityPlanner(
+            self.translator, self._policy, self.source, explores=True
+        )
 
     def plan(self, situations: Situations) -> list[Plan]:
         calls_before = self._frozen.calls
@@ -117,12 +119,12 @@ class OutputLayerLearner(ModelLearner):
         self.cache_hits += len(situations) - (self._frozen.calls - calls_before)
         return plans
 
-    def for_evaluation(self, translator: Translator) -> PolicyPlanner:
-        return PolicyPlanner(translator, self._policy, self.source, explores=False)
+    def for_evaluation(self, translator: Translator) -> ProbabilityPlanner:
+        return ProbabilityPlanner(translator, self._policy, self.source, explores=False)
 
     def save(self, folder: Path) -> None:
         if self._updates == 0:
-            raise InputError("The planner made no choice to learn from. Raise --steps.")
+            raise InputError(NOTHING_LEARNT)
         frozen = self._frozen
         save_with_rows(frozen.backbone, frozen.adapter, self._tokens, self._row_changes, folder)
 

@@ -35,6 +35,8 @@ from hierwrap.policies.storage import (
 )
 from hierwrap.policies.training import State
 
+NOTHING_LEARNT = "The planner made no choice to learn from. Raise --steps."
+
 _PROXIMITY_WEIGHT = 0.5
 """The weight of PPO's KL penalty, which keeps a policy near the one that made the decisions."""
 _PROMPTS_PER_PASS = 256
@@ -184,7 +186,7 @@ class PolicyGradientLearner(PlannerLearner):
         self._figures[name].append(float((values.detach() * visits).sum() / visits.sum()))
 
 
-class PolicyPlanner(OptionPlanner):
+class ProbabilityPlanner(OptionPlanner):
     """Samples an option from a policy if ``explores`` is true, or takes the likeliest if not."""
 
     def __init__(self, translator: Translator, policy: Policy, source: str, explores: bool) -> None:

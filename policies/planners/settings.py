@@ -27,9 +27,10 @@ class TuningSettings(Settings):
     Attributes:
         method: The way to learn. ``"output-layer"`` trains an adapter of the model's last layer,
             over cached activations. ``"direct"`` trains an adapter of all layers.
-            ``"hashed-actor"`` trains a small network that knows no language. ``"auto"`` is the
-            first for a model with options, the second for free text, and the third for ``table``.
-            It is the third too if a model has options, and a setting of distillation is changed.
+            ``"hashed-actor"`` trains a small network that knows no language. ``"auto"`` takes
+            ``direct`` for free text, and ``output-layer`` for a model with options. It takes
+            ``hashed-actor`` for ``table``, and for a model with options if ``learning_rate``,
+            ``rank`` or ``dtype`` is changed.
             ``register_planner_learner`` adds other names.
         gamma: The discount for each step of the environment, and not for each decision. A subgoal
             that lasts n steps discounts what follows it by γⁿ.

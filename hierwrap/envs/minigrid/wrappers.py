@@ -46,7 +46,7 @@ SYNONYMS = {
     "purple": "violet",
     "grey": "gray",
 }
-"""Every word of PutNextLocal's missions that has a plain synonym. No training mission has these."""
+"""A synonym for each word of PutNextLocal's missions that has one. Training never sees them."""
 
 _WORD_WITH_SYNONYM = re.compile(rf"\b(?:{'|'.join(SYNONYMS)})\b")
 _OBJECT_NAME = re.compile(f"(?:{'|'.join(COLOR_NAMES)}) (?:{'|'.join(PORTABLE)})")

@@ -11,9 +11,7 @@ from hierwrap.policies.planners.learner import PlannerLearner, PlannerSetup
 from hierwrap.policies.planners.settings import AUTO, HASHED_ACTOR, TuningSettings
 from hierwrap.registry.planner_learners import make_planner_learner
 from hierwrap.runs.config import Config
-from hierwrap.runs.numeric.executors import (
-    make_env,
-)
+from hierwrap.runs.numeric.executors import make_env
 from hierwrap.wrappers.batched import BatchedSubgoalWrapper
 from hierwrap.wrappers.groups import Groups
 
