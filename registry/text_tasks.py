@@ -10,6 +10,7 @@ from functools import partial
 import gymnasium as gym
 
 from hierwrap.core.errors import InputError
+from hierwrap.core.metrics import EpisodeMetrics
 from hierwrap.core.success import Success
 from hierwrap.envs.text.expert_play import Expert
 from hierwrap.envs.text.gym_task import GymTextTask
@@ -27,6 +28,7 @@ def register_text(
     summary: str = "",
     success: Success | None = None,
     max_score: float | None = None,
+    metrics: EpisodeMetrics | None = None,
 ) -> None:
     """Register a text environment for ``gym.make``, ``play``, ``data``, ``train`` and ``eval``.
 
@@ -42,12 +44,16 @@ def register_text(
             the info has no score. The default is ``info["max_score"]``. If that key is missing, a
             score is taken to run to 100 and a return to 1. If an episode contradicts this guess,
             the result leaves out the figures that depend on the maximum.
+        metrics: ``(obs, info) -> dict`` of numbers by name, asked when an episode ends. Results,
+            learning curves and reports carry their means.
     """
     if not callable(make_env) or not (expert is None or callable(expert)):
         raise InputError("Give register_text a function that makes the environment, and an expert.")
     make_task = partial(
         GymTextTask, make_env, expert, max_steps, success=success, max_score=max_score
     )
+    if metrics is not None:  # a stored run's identity holds a digest of these keywords
+        make_task = partial(make_task, metrics=metrics)
     register(env_id, make_task().make, summary=summary, text_task=make_task)
 
 

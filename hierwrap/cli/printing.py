@@ -22,8 +22,16 @@ def print_result(result: Result, as_json: bool = False) -> None:
     else:
         print(f"success rate  {result.success_rate:.1%} of {result.episodes} episodes")
     print(f"mean return   {result.mean_return:.2f}")
-    if result.score is not None:
+    if result.score is not None and result.protocol is not None:
         print(f"score         {result.score:.2f} under the {result.protocol} protocol")
+    elif result.score is not None:
+        low, high = details["total"]["score_interval"]
+        print(f"score         {result.score:.2f} ({low:.2f} to {high:.2f})")
+    if "train_score" in details:
+        episodes = f"{details['train_episodes']:,} training episodes"
+        print(f"              {details['train_score']:.2f} over all {episodes}")
+    if "metrics" in details:
+        _print_metrics(details)
     if result.fallback_rate != 0:  # None means that the share was not recorded
         print(f"fallbacks     {percent(result.fallback_rate) or 'some'} of the evaluated decisions")
     if "deterministic" in details:
@@ -78,6 +86,19 @@ def _earlier_steps(details: dict[str, Any]) -> str:
     elif executor_steps:
         notes.append(f"{executor_steps:,} for the executor")
     return f" (and {' and '.join(notes)} beforehand)" if notes else ""
+
+
+def _print_metrics(details: dict[str, Any]) -> None:
+    """Print each metric's mean with its 95% interval, and its mean over all training episodes."""
+    width = max(map(len, details["metrics"]))
+    heading = "metrics"
+    for name, mean in details["metrics"].items():
+        low, high = details["metrics_intervals"][name]
+        line = f"{heading:14}{name:{width}}  {mean:.4g} ({low:.4g} to {high:.4g})"
+        if name in details.get("train_metrics", {}):
+            line += f", and {details['train_metrics'][name]:.4g} in training"
+        print(line)
+        heading = ""
 
 
 def _print_scores(details: dict[str, Any]) -> None:

@@ -22,6 +22,7 @@ from hierwrap.core.functions import FunctionRule, check_function
 from hierwrap.core.hierarchy import Hierarchy
 from hierwrap.core.history import HistoryTranslator
 from hierwrap.core.llm_planner import name_of
+from hierwrap.core.metrics import EpisodeMetrics, Score
 from hierwrap.core.options import CheckedRule, Options, named_options
 from hierwrap.core.parts import Channel, Locate, Planner, Reward, Translator
 from hierwrap.core.rewards import Choices, FunctionReward, Meaning, Progress, Reached
@@ -51,6 +52,8 @@ class HierarchyOptions(TypedDict, total=False):
     reached: Reached | None
     meaning: Meaning | None
     success: Success | None
+    metrics: EpisodeMetrics | None
+    score: Score | None
     replan_every: int | None
     subgoal_weight: float
     retries: int
@@ -79,6 +82,8 @@ def assemble(
     reached: Reached | None = None,
     meaning: Meaning | None = None,
     success: Success | None = None,
+    metrics: EpisodeMetrics | None = None,
+    score: Score | None = None,
     replan_every: int | None = 8,
     subgoal_weight: float = 1.0,
     retries: int = 2,
@@ -115,6 +120,9 @@ def assemble(
             taken and its count. Each new meaning in an episode earns one bonus.
         success: ``(obs, info) -> bool``, whether an agent has solved the task, asked after each
             step. The default reads ``info["is_success"]``.
+        metrics: ``(obs, info) -> dict`` of numbers by name, asked when an agent's episode ends.
+            Results, learning curves and reports carry their means over agents and episodes.
+        score: ``(means) -> float``, the result's ``score``, given the dict of those means.
         replan_every: The most steps that a subgoal lasts. ``None`` sets no limit.
         subgoal_weight: The factor on the subgoal reward.
         retries: How many more times a language model is asked after a rejected reply.
@@ -208,6 +216,8 @@ def assemble(
         fallback=_make_fallback(fallback, translator, rule_planner),
         spec=spec,
         success=success,
+        metrics=metrics,
+        score=score,
         can_be_reached=can_be_reached,
         given=given,  # a run hashes the code of these arguments, to notice a change to it
     )

@@ -101,7 +101,7 @@ class TimedDecision(NamedTuple):
 class Episode:
     """One play of an environment, from a reset to its end.
 
-    The last five fields are known only for an episode that a rollout has played.
+    The last six fields are known only for an episode that a rollout has played.
 
     Attributes:
         task: A text benchmark's task. For a numeric environment, it is the id.
@@ -118,6 +118,7 @@ class Episode:
         length: The number of steps.
         decisions: All planning, oldest first, if the rollout kept it.
         numeric_steps: A numeric environment's steps, if the rollout kept them.
+        metrics: What the wrapper's function ``metrics`` gave at the end, as means over the agents.
     """
 
     __pydantic_config__: ClassVar = {"arbitrary_types_allowed": True}
@@ -134,6 +135,7 @@ class Episode:
     length: int = 0
     decisions: tuple[TimedDecision, ...] = ()
     numeric_steps: tuple[NumericStep, ...] = ()
+    metrics: Mapping[str, float] = field(default_factory=dict, hash=False)
 
     @property
     def score(self) -> int:
@@ -171,6 +173,7 @@ class Episode:
             "start": self.start.to_record(),
             "steps": [step.to_record() for step in self.steps],
             "subgoal_source": self.subgoal_source,
+            **self._metrics_entry(),
         }
 
     def to_numeric_record(self) -> dict[str, Any]:
@@ -180,6 +183,7 @@ class Episode:
             "success": self.success,
             "return": self.total_return,
             "steps": self.length,
+            **self._metrics_entry(),
         }
         if not self.numeric_steps:
             return record
@@ -191,6 +195,9 @@ class Episode:
                 del exchange_record["world"]
                 transcript[step].setdefault("exchanges", []).append(exchange_record)
         return {**record, "transcript": transcript}
+
+    def _metrics_entry(self) -> dict[str, Any]:
+        return {"metrics": dict(self.metrics)} if self.metrics else {}
 
 
 class Recorder:

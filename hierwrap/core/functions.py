@@ -24,6 +24,8 @@ _PARAMETERS = {
     "describe": ("obs", "info"),
     "options": ("obs", "info"),
     "success": ("obs", "info"),
+    "metrics": ("obs", "info"),
+    "score": ("means",),
     "stuck": ("obs", "info"),
     "forbid": ("assignment",),
     "rule": ("obs", "info"),

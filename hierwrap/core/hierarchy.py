@@ -21,6 +21,7 @@ from hierwrap.core.arrays import Array, all_true, any_true, to_numpy
 from hierwrap.core.decisions import DecisionLog, Listener, Subscription
 from hierwrap.core.errors import PlannerError, check_number
 from hierwrap.core.llm_planner import name_of
+from hierwrap.core.metrics import EpisodeMetrics, Score, check_metrics_and_score
 from hierwrap.core.parts import Channel, Locate, Planner, Reward, Translator
 from hierwrap.core.planning import PlannerCall, costs_of, source_of
 from hierwrap.core.rewards import FunctionReward
@@ -54,6 +55,8 @@ class Hierarchy:
         fallback: What to do without an answer: ``"keep"``, ``"none"``, ``"raise"`` or a Planner.
         spec: The planner's name in reports.
         success: ``(obs, info) -> bool``, whether the task is solved, if its info does not say.
+        metrics: ``(obs, info) -> dict``, an agent's figures at the end of its episode.
+        score: ``(means) -> float``, a score of the metrics' means. It is kept as ``task_score``.
         can_be_reached: Whether ``reward`` can tell that a subgoal is reached.
         given: The arguments that the Hierarchy was assembled from, whose code identifies a run.
 
@@ -80,10 +83,13 @@ class Hierarchy:
         fallback: str | Planner = "keep",
         spec: str | None = None,
         success: Success | None = None,
+        metrics: EpisodeMetrics | None = None,
+        score: Score | None = None,
         can_be_reached: bool = True,
         given: Mapping[str, object] | None = None,
     ) -> None:
         check_number("subgoal_weight", subgoal_weight)
+        check_metrics_and_score(metrics, score)
         self.planner = planner
         self.channel = channel
         self.reward = reward
@@ -97,6 +103,8 @@ class Hierarchy:
         self.fallback = fallback
         self.spec = spec or ("none" if planner is None else name_of(planner))
         self.success = success
+        self.metrics = metrics
+        self.task_score = score
         self.can_be_reached = can_be_reached
         self.given = dict(given or {})
         self.decisions = 0

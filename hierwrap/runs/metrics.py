@@ -76,3 +76,6 @@ def _log_to_tensorboard(run: Path, step: int, row: Mapping[str, Any], prefix: st
         for name, value in row.items():
             if isinstance(value, float):
                 writer.add_scalar(prefix + name, value, step)
+            elif name in ("metrics", "train_metrics"):
+                for metric, mean in value.items():
+                    writer.add_scalar(f"{prefix}{name}/{metric}", mean, step)

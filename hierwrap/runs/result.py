@@ -28,8 +28,9 @@ class Result:
         planner: The planner's names and counts, as ``Hierarchy.report`` gives them.
         env_steps: Every step of every world that the run trained on.
         seconds: The time that the training and the evaluation took.
-        score: A text environment's mean score, from 0 to 100.
-        protocol: The name of the protocol that gave that score.
+        score: A text environment's mean score, from 0 to 100, or what the function ``score`` of a
+            numeric environment's wrapper makes of its metrics.
+        protocol: The name of the protocol that gave a text environment's score.
         details: Further keys of ``result.json``, such as the figures by task.
     """
 

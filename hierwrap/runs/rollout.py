@@ -14,6 +14,7 @@ import numpy as np
 from hierwrap.core.arrays import Tree, to_numpy
 from hierwrap.core.decisions import Decision
 from hierwrap.core.episodes import Episode, Step, TimedDecision
+from hierwrap.core.metrics import Score, mean_metrics, metric_entries
 from hierwrap.wrappers.batched import BatchedSubgoalWrapper, Info
 from hierwrap.wrappers.executors import Executor, FunctionExecutor
 from hierwrap.wrappers.planner_env import PlannerBatch
@@ -111,8 +112,8 @@ def play_episodes(
 ) -> Iterator[Episode]:
     """Yield each episode as it ends, with the index of its start as its ``variation``.
 
-    A yielded episode holds its success, return and length, but no steps. Text and numeric steps
-    are stored differently, so a watcher must record them if they are needed.
+    A yielded episode holds its success, return, length and metrics, but no steps. Text and numeric
+    steps are stored differently, so a watcher must record them if they are needed.
 
     Args:
         watchers: Called with every step and reset of the batch.
@@ -153,6 +154,7 @@ def play_episodes(
                     total_return=float(returns[world]),
                     length=int(lengths[world]),
                     decisions=tuple(decisions.pop(world, ())),
+                    metrics=batch.metrics.of_team(world),
                 )
                 returns[world] = 0
                 lengths[world] = 0
@@ -214,10 +216,14 @@ def play_steps(
         on_step(step + 1)
 
 
-def summarise(episodes: Sequence[Episode]) -> dict[str, Any]:
-    """Return the episodes' ``success_rate``, which may be ``None``, and their ``mean_return``."""
+def summarise(episodes: Sequence[Episode], score: Score | None = None) -> dict[str, Any]:
+    """Return the episodes' ``success_rate``, which may be ``None``, and their ``mean_return``.
+
+    If the episodes have ``metrics``, their means are added, and so is the ``score`` of those.
+    """
     successes = [episode.success for episode in episodes]
     return {
         "success_rate": None if None in successes else sum(map(bool, successes)) / len(episodes),
         "mean_return": float(np.mean([episode.total_return for episode in episodes])),
+        **metric_entries(mean_metrics([episode.metrics for episode in episodes]), score),
     }

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from hierwrap.core.episodes import Episode
+from hierwrap.core.metrics import Score, mean_metrics, score_of
 from hierwrap.envs.text.task import EvalProtocol
 
 Figures = Mapping[str, Sequence[float]]
@@ -52,14 +53,51 @@ def tabulate(protocol: EvalProtocol, episodes: Iterable[Episode]) -> dict[str, A
     }
 
 
-def tabulate_one_task(task: str, episodes: Sequence[Episode]) -> dict[str, Any]:
-    """Return the entries ``total`` and ``tasks`` of a numeric environment's result."""
+def tabulate_one_task(
+    task: str, episodes: Sequence[Episode], score: Score | None = None
+) -> dict[str, Any]:
+    """Return the entries ``total`` and ``tasks`` of a numeric environment's result.
+
+    Args:
+        score: The user's function of the metrics' means. It is applied to each resample's means.
+    """
     figures: dict[str, Sequence[float]] = {}
     if all(episode.success is not None for episode in episodes):
         figures["success_rate"] = [bool(episode.success) for episode in episodes]
     figures["mean_return"] = [episode.total_return for episode in episodes]
-    row = _bootstrap(figures, np.random.default_rng(0)).row()
+    means = _bootstrap(figures, np.random.default_rng(0))
+    metric_means = _bootstrap_metrics(episodes)
+    if score is not None and metric_means:
+        resamples = np.transpose(list(metric_means.values())).tolist()  # [1 + resamples, metrics]
+        named = [dict(zip(metric_means, values, strict=True)) for values in resamples]
+        means.by_figure["score"] = np.array([score_of(values, score) for values in named])
+    row = means.row()
     return {"total": row, "tasks": {task: row}}
+
+
+def tabulate_metrics(episodes: Sequence[Episode]) -> dict[str, Any]:
+    """Return a result's entries ``metrics`` and ``metrics_intervals``, if there are any metrics.
+
+    Every episode has the same weight, whatever its task.
+    """
+    intervals = {
+        name: np.percentile(means[1:], [2.5, 97.5]).tolist()
+        for name, means in _bootstrap_metrics(episodes).items()
+    }
+    if not intervals:
+        return {}
+    means = mean_metrics([episode.metrics for episode in episodes])
+    return {"metrics": {name: means[name] for name in intervals}, "metrics_intervals": intervals}
+
+
+def _bootstrap_metrics(episodes: Sequence[Episode]) -> dict[str, np.ndarray]:
+    """Return the means, ``[1 + resamples]``, of each metric that all the episodes have."""
+    figures = {
+        name: [episode.metrics[name] for episode in episodes]
+        for name in episodes[0].metrics
+        if all(name in episode.metrics for episode in episodes)
+    }
+    return _bootstrap(figures, np.random.default_rng(0)).by_figure if figures else {}
 
 
 class _Means(NamedTuple):
@@ -86,7 +124,7 @@ def _bootstrap(figures: Figures, rng: np.random.Generator) -> _Means:
     for done in range(0, _RESAMPLES, resamples_at_once):
         resamples = min(resamples_at_once, _RESAMPLES - done)
         drawn = rng.choice(episodes, (resamples, episodes))
-        means.append(values[:, drawn].mean(axis=2))  # [figures, resamples]
+        means.append(np.array([row[drawn].mean(axis=1) for row in values]))  # [figures, resamples]
     return _Means(dict(zip(figures, np.hstack(means), strict=True)), episodes)
 
 

@@ -29,6 +29,7 @@ from hierwrap.core.arrays import (
 from hierwrap.core.channels import FunctionChannel
 from hierwrap.core.errors import InputError, check_count
 from hierwrap.core.hierarchy import Hierarchy
+from hierwrap.core.metrics import MetricsTracker
 from hierwrap.core.scene import Info, Scene
 from hierwrap.core.statistics import PlannerWithStatistics, Statistics
 from hierwrap.core.success import SuccessTracker
@@ -82,6 +83,7 @@ class Batch:
         scene: Both of those, as the parts of the hierarchy see them.
         started: The mask of the worlds that have been reset.
         success: Who has solved the task in the running episodes.
+        metrics: The user's figures of the episodes that have ended, until their worlds are reset.
         is_in_run: Whether hierwrap itself trains or evaluates on the batch. If so, it also refuses
             infinite observations, which no network can read, and episodes that never end.
         tally: Counts the returns and the subgoals of the steps, if a trainer has set one.
@@ -107,6 +109,7 @@ class Batch:
         self.agents = list(env.agents)
         self.started = np.zeros(self.num_envs, bool)
         self.success = SuccessTracker((self.num_envs, len(self.agents)), hierarchy.success)
+        self.metrics = MetricsTracker(self.num_envs, hierarchy.metrics)
         self.is_in_run = False
         self.tally: Tally | None = None
         self._episode_steps = np.zeros(self.num_envs, int)
@@ -163,12 +166,15 @@ class Batch:
         check_started(all_true(self.started) or all_true(self.started[worlds]))
         was_playing = self._playing_in(worlds)
         acting = was_playing & self.scene.present
+        scene_before = self.scene
         reward, terminated, truncated = self._step_env(actions, worlds)
 
         finished = to_numpy(terminated) | truncated
         running = worlds & ~finished
         playing = self._playing_in(running) & self.scene.present
         self.success.update(self.scene, worlds, acting | playing, self._reported_success())
+        if self.hierarchy.metrics is not None:
+            self._read_metrics(acting & ~playing, worlds & finished, scene_before)
         if self.is_in_run:
             self._check_episode_lengths(running)
 
@@ -288,6 +294,21 @@ class Batch:
             return self.env.successes
         return self.info.get("is_success")
 
+    def _read_metrics(self, leaving: np.ndarray, finished: np.ndarray, scene_before: Scene) -> None:
+        """Read the metrics of the agents whose episodes have just ended, and tally their teams'.
+
+        Args:
+            leaving: The mask of those agents, ``[worlds, agents]``.
+            finished: The mask of the worlds whose episodes have just ended.
+            scene_before: The scene before the step, for an agent that left without an observation.
+        """
+        if any_true(leaving):
+            self.metrics.read(self.scene, leaving & self.scene.present)
+            self.metrics.read(scene_before, leaving & ~self.scene.present)
+        if self.tally is not None:
+            for world in np.flatnonzero(finished).tolist():
+                self.tally.add_metrics(self.metrics.of_team(world))
+
     def _check_episode_lengths(self, running: np.ndarray) -> None:
         """Refuse an episode that has lasted ``ENDLESS_EPISODE`` steps without any time limit."""
         if self.max_steps is not None:
@@ -316,6 +337,7 @@ class Batch:
         self.check_finite("observation", obs, worlds, allow_infinity=not self.is_in_run)
         self._set_scene(obs, info)
         self.success.begin(worlds)
+        self.metrics.begin(worlds)
         if self.tally is not None:
             self.tally.begin(worlds)
         self.hierarchy.begin(self.scene, worlds, seeds)

@@ -22,6 +22,7 @@ from hierwrap.core.assembly import DEFAULT_PLANNER, HierarchyOptions
 from hierwrap.core.episodes import Episode, Job, Recorder
 from hierwrap.core.errors import InputError, check_choice, check_count, quote
 from hierwrap.core.llm import LLM
+from hierwrap.core.metrics import EpisodeMetrics, check_metrics_and_score
 from hierwrap.core.spaces import FreeText
 from hierwrap.core.specs import PlannerLike
 from hierwrap.core.success import Success
@@ -41,7 +42,7 @@ class GymTextTask(TextTask):
     """A benchmark whose variations are seeds.
 
     Args:
-        make_env, expert, max_steps, success, max_score: As for ``register_text``.
+        make_env, expert, max_steps, success, max_score, metrics: As for ``register_text``.
         prompt: The name of a raw view.
         protocol: The rules of evaluation, which also name the tasks. The default has one task,
             ``"main"``, and plays the first 100 seeds of the split.
@@ -56,10 +57,12 @@ class GymTextTask(TextTask):
         *,
         success: Success | None = None,
         max_score: float | None = None,
+        metrics: EpisodeMetrics | None = None,
         protocol: EvalProtocol | None = None,
     ) -> None:
         check_count("max_steps", max_steps)
         check_scoring(success, max_score)
+        check_metrics_and_score(metrics, score=None)
         if protocol is None:
             protocol = EvalProtocol(
                 name="seeds", topics={"main": "All"}, max_steps=max_steps, variations=100
@@ -72,6 +75,7 @@ class GymTextTask(TextTask):
         self._max_steps = max_steps
         self._success = success
         self._max_score = max_score
+        self._metrics = metrics
 
     def make(
         self,
@@ -96,6 +100,7 @@ class GymTextTask(TextTask):
         arguments: dict[str, Any] = {
             "replan_every": _REPLAN_EVERY,
             "rule": self._subgoal if self._expert else None,
+            "metrics": self._metrics,
         }
         if parts.get("describe") is None:
             if parts.get("options") is not None:

@@ -24,7 +24,7 @@ from hierwrap.runs.planners.provenance import executor_steps, planner_steps
 from hierwrap.runs.records import write_records
 from hierwrap.runs.result import Result, fallback_rate
 from hierwrap.runs.rollout import Watcher, play, summarise
-from hierwrap.runs.scores import tabulate_one_task
+from hierwrap.runs.scores import tabulate_metrics, tabulate_one_task
 from hierwrap.wrappers.batched import BatchedSubgoalWrapper
 
 
@@ -40,8 +40,8 @@ def evaluate_on_dev(
 
     Args:
         try_both: Whether to play once with the likeliest actions, and once with sampled ones.
-            ``learner.deterministic`` is then set to whichever did better, by success rate and then
-            by return. A tie goes to the likeliest actions.
+            ``learner.deterministic`` is then set to whichever did better, by success rate, then by
+            score and then by return. A tie goes to the likeliest actions.
     """
     seed = config.episode_seed("dev")
     # Every dev world gets what the first training world's wrappers, such as a normaliser, learnt.
@@ -58,14 +58,19 @@ def evaluate_on_dev(
         counts = {key: after[key] - before[key] for key in ("fallbacks", "decisions")}
         trials.append(
             {
-                **summarise(episodes),
+                **summarise(episodes, env.hierarchy.task_score),
                 "deterministic": deterministic,
                 "fallback_rate": fallback_rate(counts),
             }
         )
-    best = max(trials, key=lambda trial: (trial["success_rate"] or 0, trial["mean_return"]))
+    best = max(trials, key=_rank)
     learner.deterministic = best["deterministic"]
     return best
+
+
+def _rank(trial: dict[str, Any]) -> tuple[float, float, float]:
+    """Return a key that is higher for the better of two plays of the dev episodes."""
+    return trial["success_rate"] or 0, trial.get("score", 0), trial["mean_return"]
 
 
 def evaluate_on_test(config: Config, run: Path, out: Path | None) -> Result:
@@ -97,7 +102,8 @@ def evaluate_on_test(config: Config, run: Path, out: Path | None) -> Result:
         earlier_planner_steps = planner_steps(env.hierarchy.planner)
     details = {
         **describe_choices(episodes),
-        **tabulate_one_task(config.env_id, episodes),
+        **tabulate_one_task(config.env_id, episodes, env.hierarchy.task_score),
+        **tabulate_metrics(episodes),
         "agents": len(env.agents),
         "inputs": files_digest(env),  # of the files that the worlds were built from, such as maps
         "deterministic": executor.deterministic,
@@ -105,8 +111,11 @@ def evaluate_on_test(config: Config, run: Path, out: Path | None) -> Result:
         "executor_steps": executor_steps(run, notes),
         "planner_steps": earlier_planner_steps,
     }
+    figures = summarise(episodes, env.hierarchy.task_score)
     return Result(
-        **summarise(episodes),
+        success_rate=figures["success_rate"],
+        mean_return=figures["mean_return"],
+        score=figures.get("score"),
         episodes=count,
         planner=report,
         env_steps=notes["env_steps"],

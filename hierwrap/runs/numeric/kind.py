@@ -76,6 +76,7 @@ class _Training:
         result = evaluate_on_test(self._config.for_evaluation(self._run), self._run, self._run)
         notes = stored_notes(self._run) or {}
         counts = add_counts(result.planner, notes["planner"])
+        result = result.with_details(**notes.get("all_training", {}))
         return dataclasses.replace(result, planner=counts, seconds=self._seconds_before_resume)
 
 

@@ -10,6 +10,7 @@ import time
 from pathlib import Path
 
 from hierwrap.core.decisions import Decision
+from hierwrap.core.metrics import mean_metrics, metric_entries
 from hierwrap.core.resume import check_resumable, decoding_of
 from hierwrap.policies.executors.learners.base import Budget, ExecutorLearner
 from hierwrap.policies.llm.sources import ADAPTER_CONFIG
@@ -105,7 +106,8 @@ class ExecutorRL(Stage):
         self._start_time = time.monotonic()
 
     def step(self, index: int) -> Metrics:
-        tally = Tally(self.env.num_envs, self.env.hierarchy.can_be_reached)
+        hierarchy = self.env.hierarchy
+        tally = Tally(self.env.num_envs, hierarchy.can_be_reached, hierarchy.task_score)
         self.env.tally = tally
         if self.config.frozen_executor:
             self._play(index)
@@ -196,11 +198,22 @@ class ExecutorRL(Stage):
         notes = {
             **self._notes(),
             "metrics": self.history,
+            "all_training": self._figures_of_all_training(),
             "planner_steps": self._earlier_planner_steps,
             "executor_steps": self._earlier_executor_steps,
             "chosen_on_dev": self._dev_config.deterministic == "auto" and bool(self.history),
         }
         write_executor(self.run, self.learner, notes)
+
+    def _figures_of_all_training(self) -> Metrics:
+        """Return the number, metrics and score of all training episodes so far, given metrics."""
+        epochs = [epoch for epoch in self.history if "train_metrics" in epoch]
+        if not epochs:
+            return {}
+        counts = [epoch["train_episodes"] for epoch in epochs]
+        means = mean_metrics([epoch["train_metrics"] for epoch in epochs], weights=counts)
+        entries = metric_entries(means, self.env.hierarchy.task_score, prefix="train_")
+        return {"train_episodes": sum(counts), **entries}
 
     def _notes(self) -> Notes:
         """Return the JSON values that the checkpoint and the published executor both have."""

@@ -22,6 +22,7 @@ from hierwrap.runs.reports.choices import choices_summary, choices_table
 from hierwrap.runs.reports.curves import draw_curves
 from hierwrap.runs.reports.formats import to_csv, to_html, to_latex, to_markdown
 from hierwrap.runs.reports.groups import FinishedRun, Groups, find_groups
+from hierwrap.runs.reports.metrics import metrics_table, with_metric_columns
 from hierwrap.runs.reports.table import RESULT_COLUMNS, Table, improvement_table, results_table
 
 _EPISODES_PER_GROUP = 8
@@ -43,13 +44,16 @@ def write_report(
     groups = _renamed(find_groups(paths), names)
     table = results_table(groups)
     pairs = improvement_table(groups)
+    metrics = metrics_table(groups)
+    paper_tables = [table, metrics] if metrics else [table]
+    every_column = with_metric_columns(results_table(groups, without=()), groups)
     figures = _figures(groups)
 
     texts = {
-        out: _page(groups, table, pairs, figures.get(".svg")),
-        out.with_suffix(".csv"): to_csv(results_table(groups, without=())),  # hides no column
-        out.with_suffix(".md"): to_markdown(table),
-        out.with_suffix(".tex"): to_latex(table),
+        out: _page(groups, table, metrics, pairs, figures.get(".svg")),
+        out.with_suffix(".csv"): to_csv(every_column),
+        out.with_suffix(".md"): "\n".join(map(to_markdown, paper_tables)),
+        out.with_suffix(".tex"): "\n".join(map(to_latex, paper_tables)),
     }
     if pairs:
         texts[out.with_suffix(".pairs.csv")] = to_csv(pairs)
@@ -91,12 +95,13 @@ def _figures(groups: Groups) -> dict[str, bytes]:
     return contents
 
 
-def _page(groups: Groups, table: Table, pairs: Table, svg: bytes | None) -> str:
+def _page(groups: Groups, table: Table, metrics: Table, pairs: Table, svg: bytes | None) -> str:
     """Return the template ``page.html``, filled in. ``pairs`` compares the groups two by two."""
     results, costs = _split_results_and_costs(table)
     template = Template(Path(__file__).with_name("page.html").read_text(encoding="utf-8"))
     return template.substitute(
         results=to_html(results),
+        metrics=_metrics_html(metrics),
         costs=to_html(costs),
         pairs=to_html(pairs or [["It needs two groups on one id, each with several seeds."]]),
         choices=_choices_html(groups),
@@ -114,6 +119,18 @@ def _split_results_and_costs(table: Table) -> tuple[Table, Table]:
         for part_row, row in zip(part, table, strict=True):
             part_row.append(row[column])
     return results, costs
+
+
+def _metrics_html(metrics: Table) -> str:
+    """Return the section on the environments' own metrics, or nothing if there are none."""
+    if not metrics:
+        return ""
+    return (
+        "<h2>Metrics</h2><p>The environment's own figures, as means over episodes and then over "
+        "seeds. The figures for training, like the training score, cover every episode that ended "
+        "during training. A lone run has an interval over its test episodes instead of one over "
+        f'seeds.</p><table id="metrics">{to_html(metrics)}</table>'
+    )
 
 
 def _choices_html(groups: Groups) -> str:

@@ -35,6 +35,8 @@ RESULT_COLUMNS = (
     "return IQM",
     "summed return",
     "score",
+    "score's interval over episodes",
+    "training score",
     "protocol",
     "fallbacks %",
 )
@@ -47,6 +49,7 @@ _FIGURES: dict[str, Callable[[Result], float | None]] = {
     "success": lambda result: None if result.success_rate is None else 100 * result.success_rate,
     "return": lambda result: result.mean_return,
     "score": lambda result: result.score,
+    "training score": lambda result: result.details.get("train_score"),
 }
 
 
@@ -60,7 +63,7 @@ def results_table(groups: Groups, without: Collection[str] = ("cache hits",)) ->
     for name, runs in groups.items():
         row = {"runs": name, **_row(runs)}
         rows.append({heading: cell for heading, cell in row.items() if heading not in without})
-    return _table(rows)
+    return as_table(rows)
 
 
 def improvement_table(groups: Groups) -> Table:
@@ -87,7 +90,7 @@ def improvement_table(groups: Groups) -> Table:
                         values, figures[theirs][key]
                     )
             rows.append(row)
-    return _table(rows)
+    return as_table(rows)
 
 
 def _pairs(names: list[str], figures: dict[str, Figures]) -> Iterator[tuple[str, str]]:
@@ -102,7 +105,7 @@ def _pairs(names: list[str], figures: dict[str, Figures]) -> Iterator[tuple[str,
     return ((best, name) for name in names if name != best)
 
 
-def _table(rows: list[dict[str, Cell]]) -> Table:
+def as_table(rows: list[dict[str, Cell]]) -> Table:
     """Return rows as a table, without the columns that are empty in every row."""
     if not rows:
         return []
@@ -134,6 +137,7 @@ def _row(runs: list[FinishedRun]) -> dict[str, Cell]:
     first = runs[0].result
     returns = figures["return"]
     successes = figures.get("success", [])
+    training_scores = figures.get("training score", [])
     # A return is the mean over a team's members, so the team's size turns it into their sum.
     team_size = first.details.get("agents", 1)
     return {
@@ -152,11 +156,29 @@ def _row(runs: list[FinishedRun]) -> dict[str, Cell]:
         "return IQM": _iqm_cell(returns, digits=2),
         "summed return": mean([team_size * value for value in returns]) if team_size > 1 else "",
         "score": mean(figures["score"], digits=1) if "score" in figures else "",
+        "score's interval over episodes": _score_interval(runs),
+        "training score": mean(training_scores, digits=1) if training_scores else "",
         "protocol": str(first.protocol or ""),
         "fallbacks %": _fallback_percent(runs),
         "actions": _actions(runs),
         **_planner_costs(runs),
     }
+
+
+def interval_over_episodes(interval: list[float] | None, digits: int) -> str:
+    """Return the cell for an interval that a result holds. It is empty if there is none."""
+    if interval is None:
+        return ""
+    low, high = interval
+    return f"{low:.{digits}f} to {high:.{digits}f}"
+
+
+def _score_interval(runs: list[FinishedRun]) -> str:
+    """Return the interval of a score from ``score=``, for a lone run, which has none over seeds."""
+    result = runs[0].result
+    if len(runs) > 1 or result.protocol is not None:
+        return ""
+    return interval_over_episodes(result.details.get("total", {}).get("score_interval"), digits=1)
 
 
 def _iqm_cell(values: list[float], digits: int) -> Cell:

@@ -13,6 +13,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from hierwrap.core.metrics import metric_entries
 from hierwrap.policies.baselines.reflexion import Reflexion
 from hierwrap.policies.llm.caching import clear_replies_in_memory
 from hierwrap.policies.multi2.actor import View
@@ -61,6 +62,7 @@ def evaluate_on_dev(
         "success_rate": result.success_rate,
         "mean_return": result.mean_return,
         "score": result.score,
+        **metric_entries(result.details.get("metrics", {}), score=None),
         "fallback_rate": result.fallback_rate,
         "planner": config.planner or method.planner or "none",
     }

@@ -14,7 +14,7 @@ from hierwrap.runs.records import check_format, read_records
 MAX_STEPS = 10_000
 """The most steps in a stored or an imported episode."""
 
-_DATASET_KEYS = ("task", "variation", "kind", "description", "subgoal_source")
+_DATASET_KEYS = ("task", "variation", "kind", "description", "subgoal_source", "metrics")
 
 T = TypeVar("T")
 _type_adapter: Callable[[type], pydantic.TypeAdapter[Any]] = functools.cache(pydantic.TypeAdapter)

@@ -51,7 +51,7 @@ from hierwrap.runs.records import (
     resume_records,
 )
 from hierwrap.runs.result import Result, add_counts
-from hierwrap.runs.scores import tabulate
+from hierwrap.runs.scores import tabulate, tabulate_metrics
 from hierwrap.runs.text.episode_files import read_episode
 from hierwrap.runs.text.playing import Record, TextExecutor, play_records, stored_decisions
 from hierwrap.runs.workers import IN_PROCESS, Workers
@@ -331,6 +331,7 @@ def _summarise(
 
     if all("decisions" in record for record in records):  # those of format 1 have none
         details.update(describe_choices(episodes))
+    details.update(tabulate_metrics(episodes))
     details["rules"] = _rules_table(rules)
     for key in ("subgoal_sources", "action_sources", "tokens_used"):
         totals = Counter[str]()

@@ -69,6 +69,8 @@ def play_records(
         jobs: The task and the variation of each episode.
     """
     with closing(batched_env(num_envs=min(worlds, len(jobs)), device=None, **arguments)) as batch:
+        if batch.hierarchy.task_score is not None:
+            raise InputError("A text environment's protocol gives its score. Leave out score=.")
         player = _BatchPlayer(batch, executor)
         starts = (Start(**task.reset_arguments(job, seed)) for job in jobs)
         episodes = play_episodes(
