@@ -32,6 +32,10 @@ PLANNER_LEARNERS = {
         "hierwrap.policies.planners.direct:DirectLearner",
         "policy gradient on an adapter of all the model's layers, for options or free text",
     ),
+    "self-imitation": PlannerLearnerEntry(
+        "hierwrap.policies.planners.self_imitation:SelfImitationLearner",
+        "fine-tuning of all the model's layers on its best decisions, for prompts that never recur",
+    ),
     # A small network plans during training. At the end, the run's planner learns to make the same
     # choices. That planner is a language model, or a lookup table from prompts to options.
     "hashed-actor": PlannerLearnerEntry(

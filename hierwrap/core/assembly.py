@@ -59,6 +59,7 @@ class HierarchyOptions(TypedDict, total=False):
     retries: int
     fallback: str | Planner
     queue: bool
+    list_options: bool
     history: int
     team: bool
     forbid: Forbid | None
@@ -89,6 +90,7 @@ def assemble(
     retries: int = 2,
     fallback: str | Planner = "keep",
     queue: bool = False,
+    list_options: bool = True,
     history: int = 0,
     team: bool = False,
     forbid: Forbid | None = None,
@@ -129,6 +131,8 @@ def assemble(
         fallback: What happens when the planner gives no usable answer: ``"keep"`` (the old
             subgoal), ``"none"`` (no subgoal), ``"raise"``, ``"random"``, ``"rule"`` or a Planner.
         queue: Whether a language model may answer with several subgoals, to pursue in order.
+        list_options: Whether the prompt lists the options. A local model chooses among them either
+            way, so a tuned one can do without the list, and is quicker for it.
         history: How many of the agent's last subgoals in this episode the prompt lists, each with
             how it ended. It is at most 256.
         team: Whether one planner sees the whole team. A local model is asked agent by agent, and
@@ -162,7 +166,7 @@ def assemble(
     if translator is not None:
         options = None  # the translator replaces them
     elif describe is not None:
-        translator = FunctionTranslator(describe, options, queue=queue)
+        translator = FunctionTranslator(describe, options, queue=queue, list_options=list_options)
     choices = _make_choices(translator, options)
     can_be_reached = reached is not None or reward is not None
     check_count("history", history, least=0, most=HISTORY_LENGTH)

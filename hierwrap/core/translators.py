@@ -29,6 +29,7 @@ class FunctionTranslator:
         describe: ``(obs, info) -> str``, what the model is told about the state.
         options: ``(obs, info) -> list``, the subgoals that are available in that state.
         queue: Whether the model may answer with several subgoals, one on each line.
+        list_options: Whether the prompt lists the options.
 
     >>> from hierwrap.core.scene import Scene
     >>> translator = FunctionTranslator(lambda obs, info: f"At {obs}.", lambda obs, info: [4, 6])
@@ -42,22 +43,30 @@ class FunctionTranslator:
     """
 
     def __init__(
-        self, describe: Describe, options: Options | None = None, *, queue: bool = False
+        self,
+        describe: Describe,
+        options: Options | None = None,
+        *,
+        queue: bool = False,
+        list_options: bool = True,
     ) -> None:
         self._describe = describe
         self._options = options
         self._queue = queue
+        self._lists_options = list_options and options is not None
         if queue:
             self._question = "List the next subgoals, one a line."
         else:
             self._question = "Name the next subgoal."
         function_name = getattr(describe, "__qualname__", "")  # a partial has none
         self.template = f"{function_name} {self._question}"
+        if not list_options:
+            self.template += " (unlisted options)"
 
     def describe(self, situation: Situation) -> str:
         """Return the user's description, followed by the options."""
         text = as_text("describe", self._describe(situation.obs, situation.info))
-        if self._options is None:
+        if not self._lists_options:
             return text
         return f"{text}\nAvailable subgoals: {'; '.join(self._available(situation))}."
 

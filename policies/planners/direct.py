@@ -9,7 +9,6 @@ The *exploration prior*, toward which the model is pulled so that it keeps tryin
 uniform over options. For free text it is the starting model.
 """
 
-import contextlib
 import math
 from collections import defaultdict
 from collections.abc import Callable, Sequence
@@ -20,78 +19,55 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from hierwrap.core.errors import HierwrapError, InputError
 from hierwrap.core.llm import CutOff
 from hierwrap.core.llm_planner import LLMPlanner
 from hierwrap.core.parts import Exchange, Translator
 from hierwrap.core.questions import Question
 from hierwrap.core.scene import Situations
 from hierwrap.core.subgoals import Plan
-from hierwrap.policies.llm import decoding, scoring
-from hierwrap.policies.llm.finetune import trainable_adapter
+from hierwrap.policies.llm import scoring
 from hierwrap.policies.llm.tokens import Ids
-from hierwrap.policies.llm.training import Settings
 from hierwrap.policies.planners.frozen_model import FrozenModel, as_policy
-from hierwrap.policies.planners.learner import PlannerSetup, local_model_of
+from hierwrap.policies.planners.learner import PlannerSetup
 from hierwrap.policies.planners.losses import actor_loss, entropies, kl_divergences
 from hierwrap.policies.planners.model_learner import ModelLearner
-from hierwrap.policies.planners.policy_gradient import NOTHING_LEARNT, Rollout
-from hierwrap.policies.storage import (
-    optimizer_tensors,
-    restore_optimizer,
-    under_prefix,
-    with_prefix,
-)
+from hierwrap.policies.planners.policy_gradient import Rollout
+from hierwrap.policies.planners.trainee import Sampler, Trainee
 from hierwrap.policies.training import State
 
 _DEFAULT_RATE = 1e-3
 _PROMPTS_PER_STEP = 16
-_MAX_GRADIENT_NORM = 1.0
 
 _Loss = Callable[[list[int], list[Tensor]], Tensor]
 """Takes the indices of some prompts and their replies' log-probabilities. Returns a summed loss."""
 
 
-class _Sampler:
-    """The model under an adapter that may change, as a language model for an LLMPlanner.
-
-    Args:
-        explores: Whether it samples its replies, or takes the likeliest.
-    """
+class _CachingSampler(Sampler):
+    """Scores all the options of a question once, however often it is asked between two updates."""
 
     def __init__(
-        self, frozen: FrozenModel, adapter: str | None, max_tokens: int, explores: bool
+        self, setup: PlannerSetup, frozen: FrozenModel, adapter: str, explores: bool
     ) -> None:
-        self._frozen = frozen
-        self._backbone = frozen.backbone
-        self._adapter = adapter
-        self._max_tokens = max_tokens
-        self._explores = explores
+        super().__init__(setup, frozen, adapter, explores)
+        self._log_probs: dict[Question, np.ndarray] = {}
 
-    def __call__(self, prompt: str) -> str:
-        return self.batch([prompt])[0]
-
-    def batch(self, prompts: Sequence[str]) -> list[str]:
-        with self._backbone.using(self._adapter):
-            return decoding.generate(self._backbone, prompts, self._noise, self._max_tokens)
+    def clear_cache(self) -> None:
+        """Drop the options' cached log-probabilities, as the adapter has changed."""
+        self._log_probs.clear()
 
     def choose(self, prompts: Sequence[str], options: Sequence[Sequence[str]]) -> list[str]:
         questions = [Question(*pair) for pair in zip(prompts, map(tuple, options), strict=True)]
-        distinct = list(dict.fromkeys(questions))
-        with self._backbone.using(self._adapter):
-            readings = scoring.read(self._backbone, *self._frozen.tokenize(distinct))
-        reading_of = dict(zip(distinct, readings, strict=True))
+        new = [question for question in dict.fromkeys(questions) if question not in self._log_probs]
+        if new:
+            with self._backbone.using(self._adapter):
+                readings = scoring.read(self._backbone, *self._frozen.tokenize(new))
+            for question, reading in zip(new, readings, strict=True):
+                self._log_probs[question] = reading.log_probs.numpy()
         choices = []
         for question in questions:
-            log_probs = reading_of[question].log_probs.numpy()
+            log_probs = self._log_probs[question]
             choices.append(question.options[np.argmax(log_probs + self._noise(log_probs.shape))])
         return choices
-
-    def _noise(self, shape: tuple[int, ...]) -> np.ndarray:
-        """Return noise for the Gumbel-max trick, from the generator that training seeds."""
-        if not self._explores:
-            return np.zeros(shape, np.float32)
-        return -torch.empty(shape).exponential_().log().numpy()
 
 
 @dataclass
@@ -116,16 +92,11 @@ class DirectLearner(ModelLearner):
         super().__init__(setup, setup.settings.dtype)
         self.wants_exchanges = True
         self._backbone = self._frozen.backbone
-        seed = int(torch.randint(2**31, ()))
-        shape = Settings(rank=self.settings.rank, alpha=2 * self.settings.rank, seed=seed)
-        self._resources = contextlib.ExitStack()
-        self._adapter = self._resources.enter_context(
-            trainable_adapter(self._backbone, shape, self._frozen.start)
-        )
-        self._parameters = self._backbone.unfreeze(self._adapter)
-        self._optimizer = torch.optim.Adam(self._parameters, betas=(0.9, 0.98), fused=True)
-        self._steps = 0
-        self._explorer = self._make_planner(self.translator, explores=True)
+        self._trainee = Trainee(self._frozen, self.settings.rank)
+        adapter = self._trainee.adapter
+        self._sampler = _CachingSampler(setup, self._frozen, adapter, explores=True)
+        self._greedy_sampler = _CachingSampler(setup, self._frozen, adapter, explores=False)
+        self._explorer = self._sampler.planner(self.translator)
         self._greedy: LLMPlanner | None = None
 
     @property
@@ -148,46 +119,33 @@ class DirectLearner(ModelLearner):
         super().begin_epoch()
         # A resumed run starts an epoch without the cache, and a new batch would round differently.
         self._frozen.clear_cache()
+        self._sampler.clear_cache()
+        self._greedy_sampler.clear_cache()
 
     def for_evaluation(self, translator: Translator) -> LLMPlanner:
         # One planner serves all epochs, so that its counts add up.
         if self._greedy is None or self._greedy.translator is not translator:
-            self._greedy = self._make_planner(translator, explores=False)
+            self._greedy = self._greedy_sampler.planner(translator)
         return self._greedy
 
     def save(self, folder: Path) -> None:
-        if self._steps == 0:
-            raise InputError(NOTHING_LEARNT)
-        self._backbone.save_adapter(self._adapter, folder)
+        self._trainee.save(folder)
 
     def close(self) -> None:
-        self._resources.close()
+        self._trainee.close()
 
     def state_dict(self) -> State:
-        weights = with_prefix("adapter", self._backbone.weights(self._adapter))
-        moments = optimizer_tensors(self._optimizer)
-        return {**super().state_dict(), **weights, **moments, "steps": self._steps}
+        return {**super().state_dict(), **self._trainee.state_dict()}
 
     def load_state_dict(self, state: State) -> None:
         super().load_state_dict(state)
-        self._backbone.set_weights(self._adapter, under_prefix("adapter", state))
-        restore_optimizer(self._optimizer, state)
-        self._steps = state["steps"]
-
-    def _make_planner(self, translator: Translator, explores: bool) -> LLMPlanner:
-        """Return a planner with as many retries as the one that is tuned."""
-        original = self.setup.planner
-        assert isinstance(original, LLMPlanner)
-        sampler = self._sampler(self._adapter, explores)
-        return LLMPlanner(sampler, translator, retries=original.retries)
-
-    def _sampler(self, adapter: str | None, explores: bool) -> _Sampler:
-        max_tokens = local_model_of(self.setup.planner).max_tokens
-        return _Sampler(self._frozen, adapter, max_tokens, explores)
+        self._trainee.load_state_dict(state)
 
     def _improve(self, rollout: Rollout) -> None:
         self._learn_from_choices(rollout)
         self._learn_from_written_replies(rollout)
+        self._sampler.clear_cache()
+        self._greedy_sampler.clear_cache()
 
     def _learn_from_choices(self, rollout: Rollout) -> None:
         visits = rollout.visits
@@ -263,7 +221,7 @@ class DirectLearner(ModelLearner):
                 reply_totals.count += 1
                 reply_totals.advantage_sum += advantage
         if self._prior_weight() > 0:
-            starting_model = self._sampler(self._frozen.adapter, explores=True)
+            starting_model = Sampler(self.setup, self._frozen, self._frozen.adapter, explores=True)
             for prompt, reply in zip(prompts, starting_model.batch(prompts), strict=True):
                 totals_of(prompt, reply).prior_count += 1
         return totals
@@ -277,14 +235,13 @@ class DirectLearner(ModelLearner):
             visits: The number of decisions behind each prompt, over which the loss is averaged.
         """
         rate = (self.settings.learning_rate or _DEFAULT_RATE) * self._share_of_first_rate()
-        self._optimizer.param_groups[0]["lr"] = rate
         step_count = math.ceil(len(prompts) / _PROMPTS_PER_STEP)
         for minibatch in torch.randperm(len(prompts)).tensor_split(step_count):
             rows = minibatch.tolist()
             passes = scoring.batches(
                 self._backbone, [prompts[row] for row in rows], [replies[row] for row in rows]
             )
-            with self._backbone.using(self._adapter):
+            with self._backbone.using(self._trainee.adapter):
                 for positions in passes:
                     some = [rows[position] for position in positions]
                     scores = scoring.reply_log_probs(
@@ -294,15 +251,4 @@ class DirectLearner(ModelLearner):
                     )
                     summed_loss = loss(some, [score.cpu() for score in scores])
                     (summed_loss / visits[rows].sum()).backward()
-            self._step()
-
-    def _step(self) -> None:
-        norm = torch.nn.utils.clip_grad_norm_(self._parameters, _MAX_GRADIENT_NORM)
-        if not norm.isfinite():
-            raise HierwrapError(
-                "The planner's gradient is not finite. The last good checkpoint, if any, is kept. "
-                "Try a lower tuning.learning_rate."
-            )
-        self._optimizer.step()
-        self._optimizer.zero_grad()
-        self._steps += 1
+            self._trainee.step(rate)

@@ -88,12 +88,17 @@ class FrozenModel:
                     f"a model is tuned on at most {MAX_OPTIONS}. Offer fewer, or set "
                     "tuning.method=hashed-actor."
                 )
-            self._seen_prompts.add(tokens, question.prompt)
+            self.check_prompts([question.prompt])
             check_options(tokens, question.options)
             pairs = [tokens.pair(question.prompt, option) for option in question.options or [""]]
             prompts.append(tokens.prompt(question.prompt))
             options.append([reply for _, reply in pairs])
         return prompts, options
+
+    def check_prompts(self, prompts: Sequence[str]) -> None:
+        """Refuse a prompt that differs from an earlier one, but has the same tokens."""
+        for prompt in prompts:
+            self._seen_prompts.add(self.backbone.tokens, prompt)
 
     def clear_cache(self) -> None:
         self._cache.clear()

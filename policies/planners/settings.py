@@ -27,6 +27,7 @@ class TuningSettings(Settings):
     Attributes:
         method: The way to learn. ``"output-layer"`` trains an adapter of the model's last layer,
             over cached activations. ``"direct"`` trains an adapter of all layers.
+            ``"self-imitation"`` fine-tunes such an adapter on the best decisions alone.
             ``"hashed-actor"`` trains a small network that knows no language. ``"auto"`` takes
             ``direct`` for free text, and ``output-layer`` for a model with options. It takes
             ``hashed-actor`` for ``table``, and for a model with options if ``learning_rate``,
@@ -41,14 +42,16 @@ class TuningSettings(Settings):
         rollout: The decisions between two updates: this many, or 4 for each agent if that is more.
         warm_start: The share of the run in which the planner copies the environment's ``rule``,
             before it learns from the reward.
+        random_start: For ``self-imitation``, the share of the run in which subgoals are drawn at
+            random, before the model is first asked.
         kl_weight: The weight of the KL divergence from the model that tuning started from, against
-            advantages of unit variance. ``hashed-actor`` has no such term.
+            advantages of unit variance. Only ``output-layer`` and ``direct`` have such a term.
         step_size: For ``output-layer``, how far each decision moves the adapter at the start of the
             run. It is the learning rate of a sum of losses, over whitened hidden states.
-        learning_rate: For ``direct`` and distillation, the adapter's highest learning rate. Their
-            defaults are 0.001 and 0.003.
-        rank: For ``direct`` and distillation, the rank of a new adapter.
-        dtype: For ``direct`` and distillation, the type of the model's frozen weights. The test
+        learning_rate: The highest learning rate of an adapter of all layers. The default is 0.001
+            for ``direct``, and 0.003 for ``self-imitation`` and distillation.
+        rank: The rank of a new adapter of all layers.
+        dtype: The type of the model's frozen weights while such an adapter trains. The test
             episodes use the type in the planner's spec. ``"fastest"`` is bfloat16 where the device
             has it natively, and float32 elsewhere.
         actor_rate: For ``hashed-actor``, the actor's learning rate at the start of the run.
@@ -79,3 +82,4 @@ class TuningSettings(Settings):
     features: Literal["words", "phrases"] = "words"
     epochs: Annotated[float | None, above(0, 10_000)] = None
     arguments: dict[str, Any] = field(default_factory=dict)
+    random_start: Share = 0.0

@@ -266,6 +266,7 @@ class JointRL(ExecutorRL):
         self._decisions: list[Decision] = []
         self._has_updated = False
         self._is_collecting = True
+        self.planner_learner.share_done = self.budget.steps_before(index) / self.budget.total
         self.planner_learner.begin_epoch()
         with hierarchy.listen(
             self._collect,
