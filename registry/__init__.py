@@ -42,6 +42,12 @@ register(
     extra=Extra("minigrid", ("minigrid",)),
 )
 register(
+    "HierCrafter-v0",
+    "hierwrap.envs.crafter:make",
+    summary="survival and crafting in an open world, scored by 22 achievements",
+    extra=Extra("crafter", ("crafter", "numba")),
+)
+register(
     "HierForaging-v0",
     "hierwrap.envs.foraging:make",
     team=True,

@@ -116,6 +116,11 @@ def minigrid():
     assert gym.make("HierMiniGrid-v0", planner="first").reset(seed=0)[1]["subgoal"] == "explore"
 
 
+def crafter():
+    env = gym.make("HierCrafter-v0", planner="none", render_mode="rgb_array")
+    assert "grass" in env.reset(seed=0)[1]["nearby"] and env.render().any()
+
+
 def foraging():
     team = hierwrap.parallel_env("HierForaging-v0", planner="first")
     assert team.reset(seed=0)[1]["agent_0"]["subgoal"] == "food A" and team.render().any()

@@ -10,6 +10,7 @@ LINES = {
     "scienceworld_ppo.py": "total_timesteps",
     "scienceworld_protocol.py": "# under glider (dev split, 1 of its episodes)",
     "train_a_planner.py": "planned last: ",
+    "crafter_chart.py": "Random: score #, runs: 1",
     "finetune_speed.py": "| two | # | # | # |",
     "kills.py": "after # kills, the result is that of an unbroken job",
     "l2m2_tables.py": "direct-llm,qmix,lora:navigation-v1,1,",

@@ -11,6 +11,8 @@ from hierwrap.core.arrays import Array
 from hierwrap.core.scene import Info
 from hierwrap.core.trees import objects
 
+_PLAIN_NUMBERS = ({int}, {float}, {bool})
+
 
 def stack_infos(infos: Sequence[Info], shape: tuple[int, ...]) -> Info:
     """Return an array for each key, whose first axes are ``shape``.
@@ -25,6 +27,11 @@ def stack_infos(infos: Sequence[Info], shape: tuple[int, ...]) -> Info:
     keys_in_order_met = dict.fromkeys(itertools.chain(*infos))
     for key in keys_in_order_met:
         values = [info[key] for info in infos if key in info]
+        if len(values) == len(infos) and set(map(type, values)) in _PLAIN_NUMBERS:
+            column = np.array(values)  # the usual case, which needs no check of each value
+            if column.dtype != object:  # as it is for a huge integer
+                stacked[key] = column.reshape(shape)
+                continue
         if all(isinstance(value, dict) for value in values):
             stacked[key] = stack_infos([info.get(key, {}) for info in infos], shape)
         elif _are_numbers_of_one_shape(values):
