@@ -40,7 +40,7 @@ def draw_curves(groups: dict[str, list[Curve]]) -> Figure:
     heights = [3.6] + [1.8] * metric_rows  # in inches
     figure = Figure(figsize=(10, sum(heights) + 0.2 * legend_rows), layout="constrained")
     # Each row is a subfigure, so that it lays out its own number of panels.
-    rows = figure.subfigures(len(heights), height_ratios=heights) if metrics else [figure]
+    rows: Any = figure.subfigures(len(heights), height_ratios=heights) if metrics else [figure]
     panels = rows[0].subplots(1, len(keys), squeeze=False)[0]
     for axes, key in zip(panels, keys, strict=True):
         for curves in groups.values():
