@@ -18,6 +18,7 @@ from hierwrap.core.abilities import ChoosesOptions, TunedInTurns, implements
 from hierwrap.core.assignment import AssignmentPlanner
 from hierwrap.core.channels import Encode, FunctionChannel, TextChannel, VectorChannel
 from hierwrap.core.errors import InputError, check_choice, check_count, quote
+from hierwrap.core.events import Counters, EventChannel, EventReward, Events
 from hierwrap.core.functions import FunctionRule, check_function
 from hierwrap.core.hierarchy import Hierarchy
 from hierwrap.core.history import HistoryTranslator
@@ -38,7 +39,16 @@ from hierwrap.core.translators import AssignmentTranslator, Describe, Forbid, Fu
 DEFAULT_PLANNER = "hf:google/flan-t5-small"
 
 _PLAIN_FALLBACKS = ("keep", "none", "raise")
-_FUNCTIONS = ("describe", "options", "progress", "reached", "meaning", "success", "forbid")
+_FUNCTIONS = (
+    "describe",
+    "options",
+    "events",
+    "progress",
+    "reached",
+    "meaning",
+    "success",
+    "forbid",
+)
 _is_deferred = contextvars.ContextVar("is_deferred", default=False)
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
@@ -48,6 +58,7 @@ class HierarchyOptions(TypedDict, total=False):
 
     describe: Describe | None
     options: Options | None
+    events: Events | None
     progress: Progress | None
     reached: Reached | None
     meaning: Meaning | None
@@ -79,6 +90,7 @@ def assemble(
     *,
     describe: Describe | None = None,
     options: Options | None = None,
+    events: Events | None = None,
     progress: Progress | None = None,
     reached: Reached | None = None,
     meaning: Meaning | None = None,
@@ -114,6 +126,9 @@ def assemble(
         describe: ``(obs, info) -> str``, what the language model is told about the state.
         options: ``(obs, info) -> list``, the subgoals that are available in that state. Without
             it, a subgoal is free text.
+        events: ``(obs, info) -> dict`` of counters, with the same names at every step. Each name
+            is a subgoal, which is reached when its counter rises. It stands in for ``reached``,
+            and gives the defaults of ``options`` and ``channel``.
         progress: ``(subgoal, obs, info) -> float``, higher when the subgoal is nearer. The change
             in it is rewarded at each step.
         reached: ``(subgoal, obs, info) -> bool``. Reaching a subgoal earns a bonus and ends it.
@@ -163,11 +178,18 @@ def assemble(
         if given[name] is not None:
             check_function(name, given[name])
 
+    counters = None if events is None else Counters(events)
+    if counters is not None:
+        _refuse_beside_events(reached=reached, meaning=meaning, reward=reward)
+        options = options or counters.options
+        channel = channel or EventChannel(counters)
     if translator is not None:
         options = None  # the translator replaces them
     elif describe is not None:
         translator = FunctionTranslator(describe, options, queue=queue, list_options=list_options)
     choices = _make_choices(translator, options)
+    if counters is not None:
+        reward = EventReward(counters, shaping=FunctionReward(progress, choices=choices))
     can_be_reached = reached is not None or reward is not None
     check_count("history", history, least=0, most=HISTORY_LENGTH)
     if history:
@@ -273,6 +295,12 @@ def with_hierarchy_options(function: _Function) -> _Function:
             parameters.append(parameter)
     function.__signature__ = signature.replace(parameters=parameters)  # type: ignore[attr-defined]
     return function
+
+
+def _refuse_beside_events(**arguments: object) -> None:
+    for name, value in arguments.items():
+        if value is not None:
+            raise InputError(f"events= says when a subgoal is reached. Leave out {name}=.")
 
 
 def _answers_for_one_agent(given: PlannerLike, built: Planner | None) -> bool:

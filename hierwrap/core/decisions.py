@@ -53,6 +53,8 @@ class Decision:
         from_queue: Whether the subgoal came from an earlier plan, so that no planner was asked.
         label: The option that a listener's teacher chose. It is ``None`` without a teacher,
             without options, if the teacher gave no answer, and for a subgoal from a queue.
+        events: The name of each counter of ``events=`` that rose during the subgoal, asked for or
+            not, once for each step at which it did.
 
     >>> decision = Decision(0, 0, None, "Which way?", ("left", "right"), "right", "right", "llm")
     >>> decision.choice, decision.steps
@@ -74,6 +76,7 @@ class Decision:
     exchanges: list[Exchange] = field(default_factory=list)
     from_queue: bool = False
     label: str | None = None
+    events: list[str] = field(default_factory=list)
 
     @property
     def steps(self) -> int:
@@ -191,6 +194,12 @@ class DecisionLog:
         step_rewards = np.stack(columns, axis=-1)  # [world, agent, 3]
         self._rewards[*places, self._steps[places]] = step_rewards[places]
         self._steps[places] += 1
+
+    def add_events(self, events: Sequence[tuple[int, int, str]]) -> None:
+        """Add a step's events, each with its world and agent, to the open Decisions."""
+        for world, agent, name in events:
+            if self._is_open[world, agent]:
+                self._decisions[world, agent].events.append(name)
 
     def close(
         self,

@@ -23,6 +23,7 @@ _PARAMETERS = {
     "planner": ("prompt",),
     "describe": ("obs", "info"),
     "options": ("obs", "info"),
+    "events": ("obs", "info"),
     "success": ("obs", "info"),
     "metrics": ("obs", "info"),
     "score": ("means",),

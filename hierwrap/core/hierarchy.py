@@ -20,6 +20,7 @@ from hierwrap.core.abilities import ExplainsFailure, HasFingerprint, TakesTurns,
 from hierwrap.core.arrays import Array, all_true, any_true, to_numpy
 from hierwrap.core.decisions import DecisionLog, Listener, Subscription
 from hierwrap.core.errors import PlannerError, check_number
+from hierwrap.core.events import EventReward
 from hierwrap.core.llm_planner import name_of
 from hierwrap.core.metrics import EpisodeMetrics, Score, check_metrics_and_score
 from hierwrap.core.parts import Channel, Locate, Planner, Reward, Translator
@@ -242,6 +243,8 @@ class Hierarchy:
         if self._log is None:
             return
         self._log.add_step(worlds, env_rewards, subgoal_rewards)
+        if isinstance(self.reward, EventReward):
+            self._log.add_events(self.reward.last_events())
         finished = worlds[:, None] & ~playing
         self._log.close(finished & truncated[:, None], self._endings, truncated=True)
         self._log.close(finished, self._endings, terminated=True)

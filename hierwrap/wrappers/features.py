@@ -1,5 +1,6 @@
 """Encodes observations of any fixed-size space as the flat vectors that a network reads."""
 
+import itertools
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple, Protocol
 
@@ -115,6 +116,16 @@ class Features:
         if self.ids > 0:  # the one-hot id: a member's index in the team is its column
             features[..., range(len(members)), members] = 1
         return features
+
+    def starts_of(self, key: str) -> list[int]:
+        """Return the column at which an entry of the observations starts, for each group."""
+        starts = []
+        for group, block in zip(self.groups, self._blocks, strict=True):
+            earlier = itertools.takewhile(lambda name: name != key, group.observation_space)
+            entries = [group.observation_space[name] for name in earlier if name != MASK]
+            sizes = [_layout(entry, find_images=False).size for entry in entries]
+            starts.append(block.start + sum(sizes))
+        return starts
 
     def state(self, env: Any, features: np.ndarray) -> np.ndarray:
         """Return the global state, ``[worlds, features]``, given the agents' features."""

@@ -195,8 +195,12 @@ class TeamQPolicy(Policy):
         # The mask adds 1 to each allowed action's uniform draw, so the largest is an allowed one.
         draws = np.random.random((*act.shape, self.action_space.nvec.max()))
         random_actions = (draws + batch.obs.get("mask", 0)).argmax(axis=-1)
-        explores = np.random.random(act.shape) < self.epsilon
+        explores = np.random.random(act.shape) < self.epsilons(batch.obs.obs)
         return np.where(explores, random_actions, act)
+
+    def epsilons(self, features: np.ndarray) -> np.ndarray:
+        """Return each agent's ε, ``[batch, agents]``, given its features."""
+        return np.full(features.shape[:2], self.epsilon)
 
 
 @dataclass(kw_only=True)

@@ -125,10 +125,14 @@ class QMIXSettings(DQNSettings):
         recurrent: Whether the agents' network has a GRU.
         context: The earlier steps that a recurrent network replays in each update, to rebuild its
             hidden state (the burn-in).
+        hindsight_updates: Under ``events=``, independent Q-learning learns every subgoal from every
+            step. This then replaces ``updates``, and ``n_step`` and ``target_every`` are not read.
+            0 turns hindsight off.
     """
 
     recurrent: bool = False
     context: Repeats = 4
+    hindsight_updates: Annotated[int, between(0, 10_000)] = 4
 
 
 @dataclass(frozen=True)

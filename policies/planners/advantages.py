@@ -40,6 +40,7 @@ class SubgoalTransition(NamedTuple):
         reward: The rewards under the subgoal, discounted to its start.
         steps: The environment steps that the subgoal lasted.
         ends_episode: Whether the agent's episode ended during the subgoal.
+        bonus: The exploration bonus, in units of the task's largest reward.
     """
 
     question: Question
@@ -49,6 +50,7 @@ class SubgoalTransition(NamedTuple):
     reward: float
     steps: int
     ends_episode: bool
+    bonus: float = 0.0
 
 
 class Trajectories:
@@ -64,7 +66,7 @@ class Trajectories:
         self._by_agent: dict[AgentKey, list[SubgoalTransition]] = {}
         self._episode_steps: defaultdict[AgentKey, int] = defaultdict(int)
 
-    def add(self, decision: Decision) -> None:
+    def add(self, decision: Decision, bonus: float = 0.0) -> None:
         """Append a decision that has ended to its agent's trajectory."""
         settings = self._setup.settings
         agent = decision.world, decision.agent
@@ -83,6 +85,7 @@ class Trajectories:
             reward=discounts @ decision.rewards @ column_weights,
             steps=decision.steps,
             ends_episode=ends_episode,
+            bonus=bonus,
         )
         self._by_agent.setdefault(agent, []).append(transition)
         if ends_episode:
@@ -183,8 +186,9 @@ class AdvantageEstimator(nn.Module):
         rewards = np.array([transition.reward for transition in transitions])
         self.reward_scale.clamp_(min=np.abs(rewards).max())
         steps = np.array([transition.steps for transition in transitions])
+        bonuses = np.array([transition.bonus for transition in transitions])
         advantages = gae(
-            rewards=rewards / self.reward_scale.item(),
+            rewards=rewards / self.reward_scale.item() + bonuses,
             values=values.numpy(),
             discounts=self.settings.gamma**steps,
             ends_episode=[transition.ends_episode for transition in transitions],

@@ -79,6 +79,7 @@ class HashedActorLearner(PolicyGradientLearner):
         return planner.plan(situations)
 
     def end_epoch(self) -> None:
+        super().end_epoch()
         commonest_first = sorted(self._prompt_weights.items(), key=itemgetter(1), reverse=True)
         self._prompt_weights = dict(commonest_first[:_MAX_REMEMBERED_PROMPTS])
 

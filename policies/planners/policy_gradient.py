@@ -18,6 +18,7 @@ from torch import Tensor
 from hierwrap.core.decisions import Decision
 from hierwrap.core.parts import Translator
 from hierwrap.core.questions import Labels, Question
+from hierwrap.core.subgoals import Ending
 from hierwrap.policies.planners.advantages import (
     AdvantageEstimator,
     SubgoalTransition,
@@ -27,6 +28,7 @@ from hierwrap.policies.planners.advantages import (
 from hierwrap.policies.planners.controls import OptionPlanner
 from hierwrap.policies.planners.learner import PlannerLearner, PlannerSetup
 from hierwrap.policies.planners.losses import prior_policy, teacher_policy
+from hierwrap.policies.planners.novelty import Novelty
 from hierwrap.policies.storage import (
     optimizer_tensors,
     restore_optimizer,
@@ -89,6 +91,7 @@ class PolicyGradientLearner(PlannerLearner):
         # The critic reads the observation's numbers, and the step of the episode.
         numbers = setup.observation_size + 1
         self._estimator = AdvantageEstimator(numbers, prompt_features, self.settings)
+        self._novelty = Novelty()
         self._figures: defaultdict[str, list[float]] = defaultdict(list)
 
     @abc.abstractmethod
@@ -105,6 +108,9 @@ class PolicyGradientLearner(PlannerLearner):
         self._labels: Labels = {}
         self._figures.clear()
 
+    def end_epoch(self) -> None:
+        self._novelty.end_all_episodes()
+
     def on_open(self, decision: Decision) -> None:
         """Count a decision's label as soon as the decision is made, before it has any reward."""
         if decision.label is not None:
@@ -113,7 +119,7 @@ class PolicyGradientLearner(PlannerLearner):
 
     def update(self, decisions: Sequence[Decision]) -> None:
         for decision in decisions:
-            self._trajectories.add(decision)
+            self._trajectories.add(decision, self._exploration_bonus(decision))
         transitions, is_last = self._trajectories.take()
         self._on_transitions(transitions)
         known = has_advantage(transitions, is_last)
@@ -134,15 +140,32 @@ class PolicyGradientLearner(PlannerLearner):
 
     def state_dict(self) -> State:
         estimator = self._estimator
-        return with_prefix(
-            "values", estimator.state_dict() | optimizer_tensors(estimator.optimizer)
-        )
+        tensors = estimator.state_dict() | optimizer_tensors(estimator.optimizer)
+        state: State = dict(with_prefix("values", tensors))
+        if self.settings.novelty:
+            state["novelty"] = self._novelty.state_dict()
+        return state
 
     def load_state_dict(self, state: State) -> None:
         tensors = under_prefix("values", state)
         estimator = self._estimator
         estimator.load_state_dict({name: tensors[name] for name in estimator.state_dict()})
         restore_optimizer(estimator.optimizer, tensors)
+        if self.settings.novelty:
+            self._novelty.load_state_dict(state["novelty"])
+
+    def _exploration_bonus(self, decision: Decision) -> float:
+        """Count the events of a decision that has ended, and return their bonus."""
+        if not self.settings.novelty:
+            return 0.0
+        events = decision.events
+        if not events and decision.ending == Ending.REACHED:
+            events = [decision.text]
+        agent = decision.world, decision.agent
+        bonus = self._novelty.bonus(agent, events)
+        if decision.terminated or decision.truncated:
+            self._novelty.end_episode(agent)
+        return self.settings.novelty * (1 - self.share_done) * bonus
 
     def _on_transitions(self, transitions: Sequence[SubgoalTransition]) -> None:
         """Called with the transitions of each update, even if there are too few to learn from."""

@@ -90,6 +90,7 @@ class SelfImitationLearner(PolicyGradientLearner):
             super().update(decisions)
 
     def end_epoch(self) -> None:
+        super().end_epoch()
         if self._is_random:
             self._keep_lucky_decisions()
 

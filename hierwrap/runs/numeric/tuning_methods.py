@@ -4,6 +4,7 @@ import contextlib
 import dataclasses
 
 from hierwrap.core.errors import InputError
+from hierwrap.core.events import EventReward
 from hierwrap.core.hierarchy import Hierarchy
 from hierwrap.core.prompt_features import count_numbers
 from hierwrap.policies.planners.controls import TablePlanner
@@ -31,6 +32,8 @@ def planner_learner_for(config: Config, env: BatchedSubgoalWrapper) -> PlannerLe
     settings = config.tuning
     if settings.method == AUTO:
         settings = dataclasses.replace(settings, method=_default_method(config, hierarchy))
+    if settings.novelty is None and isinstance(hierarchy.reward, EventReward):
+        settings = dataclasses.replace(settings, novelty=1.0)
     setup = PlannerSetup(hierarchy.translator, settings, count_numbers(spaces), hierarchy.planner)
     return make_planner_learner(setup)
 

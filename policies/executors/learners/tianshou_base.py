@@ -91,6 +91,7 @@ class TianshouLearner(ExecutorLearner):
             nonlocal steps
             steps += 1
             self._note_entropy(actions, step.obs)
+            self._on_collected(step)
             step.rew = step.rew * self.settings.reward_scale
             if steps == length:  # the next epoch starts new episodes
                 step.truncated = ~step.terminated
@@ -122,6 +123,13 @@ class TianshouLearner(ExecutorLearner):
         # An actor-critic algorithm may report a loss for each network instead.
         return float(sum(value for name, value in losses.items() if name.endswith("loss")))
 
+    def _on_collected(self, step: Batch) -> None:
+        """Called with each step of all the rows, before its reward is scaled and it is stored."""
+
+    def _updates_per_step(self) -> int:
+        """Return an off-policy algorithm's gradient steps after each step of all the worlds."""
+        return self.settings.updates
+
     def _training_epsilon(self) -> float | None:
         """Return the present ε of a policy that explores ε-greedily, or else ``None``."""
         return None
@@ -149,7 +157,7 @@ class TianshouLearner(ExecutorLearner):
             )
         return OffPolicyTrainerParams(
             collection_step_num_env_steps=rows,
-            update_step_num_gradient_steps_per_sample=self.settings.updates / rows,
+            update_step_num_gradient_steps_per_sample=self._updates_per_step() / rows,
             **shared,
         )
 
