@@ -54,7 +54,7 @@ def _default_method(config: Config, hierarchy: Hierarchy) -> str:
 def _is_free_text(config: Config, hierarchy: Hierarchy) -> bool:
     """Return whether the planner writes its subgoals, instead of choosing among options."""
     if hierarchy.given.get("translator") is None:
-        return hierarchy.given.get("options") is None
+        return hierarchy.given.get("options") is None and hierarchy.given.get("events") is None
     # Only a real situation shows what a translator offers. A new world leaves the run's untouched.
     with contextlib.closing(make_env(config, worlds=1)) as probe:
         probe.hierarchy.planner = None
