@@ -12,8 +12,8 @@ from tests.example_outputs import has_its_line
 ROOT = Path(__file__).parent.parent
 BLOCK = re.compile(r"^```python\n(.*?)^```", re.MULTILINE | re.DOTALL)
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
-# word_tasks.py only registers the tasks that other scripts play.
-SCRIPTS = sorted(path for path in ROOT.glob("examples/**/*.py") if path.name != "word_tasks.py")
+# The files named *_tasks.py only register the tasks that other scripts play.
+SCRIPTS = sorted(path for path in ROOT.glob("examples/**/*.py") if not path.match("*_tasks.py"))
 
 
 def name(path):

@@ -120,9 +120,16 @@ class SelfImitationLearner(PolicyGradientLearner):
         return torch.from_numpy(np.array([prompt_features(prompt) for prompt, _ in questions]))
 
     def _improve(self, rollout: Rollout) -> None:
-        examples = _examples(rollout.transitions, rollout.advantages.tolist())
-        best = _best(examples, math.ceil(_IMITATED_SHARE * len(examples)))
-        self._imitate(best, self._share_of_first_rate())
+        if self._labels:  # during a warm start, the rule's choices are imitated instead
+            labelled = [question for question in rollout.questions if question in self._labels]
+            examples = [
+                Example(0, question.prompt, self._labels[question].most_common(1)[0][0])
+                for question in labelled
+            ]
+        else:
+            examples = _examples(rollout.transitions, rollout.advantages.tolist())
+            examples = _best(examples, math.ceil(_IMITATED_SHARE * len(examples)))
+        self._imitate(examples, self._share_of_first_rate())
 
     def _keep_lucky_decisions(self) -> None:
         """Rank an epoch's decisions by their λ-returns under a critic that is always 0."""

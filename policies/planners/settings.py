@@ -16,6 +16,7 @@ LEARNER_FILE = "learner.safetensors"
 """The file, in a run's planner folder, of a planner learner that stores its own state."""
 AUTO = "auto"
 HASHED_ACTOR = "hashed-actor"
+SELF_IMITATION = "self-imitation"
 HASHED_ACTOR_KEYS = ("actor_rate", "advice", "features", "epochs")
 """The settings that only ``hashed-actor`` reads. Giving one without a method chooses that one."""
 
@@ -31,7 +32,7 @@ class TuningSettings(Settings):
             ``"hashed-actor"`` trains a small network that knows no language. ``"auto"`` takes
             ``direct`` for free text, and ``output-layer`` for a model with options. It takes
             ``hashed-actor`` for ``table``, and for a model with options if ``learning_rate``,
-            ``rank`` or ``dtype`` is changed.
+            ``rank`` or ``dtype`` is changed. It takes ``self-imitation`` for a ``random_start``.
             ``register_planner_learner`` adds other names.
         gamma: The discount for each step of the environment, and not for each decision. A subgoal
             that lasts n steps discounts what follows it by γⁿ.

@@ -25,7 +25,7 @@ def ids_of(package):
     return [name for name, spec in specs if str(spec.entry_point).startswith(package.__name__)]
 
 
-@pytest.mark.parametrize("folder", ["minigrid", "foraging"])
+@pytest.mark.parametrize("folder", ["minigrid", "foraging", "crafter"])
 def test_a_folder_imports_only_public_names(folder):
     paths = list((Path(hierwrap.__file__).parent / "envs" / folder).glob("*.py"))
     nodes = [node for path in paths for node in ast.walk(ast.parse(path.read_text("utf-8")))]
@@ -51,6 +51,15 @@ def test_the_libraries_checks_pass():
 def test_another_packages_id_is_refused(env_id, task):
     with pytest.raises(hierwrap.HierwrapError, match="Give one such as"):
         gym.make(env_id, task=task, planner="none")
+
+
+def test_synonyms_reword_the_mission_and_leave_the_options():
+    level = {"task": "BabyAI-PutNextLocal-v0", "planner": "random"}
+    _, plain = gym.make("HierMiniGrid-v0", **level).reset(seed=3)
+    _, reworded = gym.make("HierMiniGrid-v0", synonyms=True, **level).reset(seed=3)
+    assert plain["mission"] == "put the red key next to the grey key"
+    assert reworded["mission"] == "place the red key beside the gray key"
+    assert reworded["subgoal"] == plain["subgoal"]
 
 
 def test_every_minigrid_id_resets_and_steps():

@@ -9,7 +9,7 @@ from hierwrap.core.hierarchy import Hierarchy
 from hierwrap.core.prompt_features import count_numbers
 from hierwrap.policies.planners.controls import TablePlanner
 from hierwrap.policies.planners.learner import PlannerLearner, PlannerSetup
-from hierwrap.policies.planners.settings import AUTO, HASHED_ACTOR, TuningSettings
+from hierwrap.policies.planners.settings import AUTO, HASHED_ACTOR, SELF_IMITATION, TuningSettings
 from hierwrap.registry.planner_learners import make_planner_learner
 from hierwrap.runs.config import Config
 from hierwrap.runs.numeric.executors import make_env
@@ -32,6 +32,10 @@ def planner_learner_for(config: Config, env: BatchedSubgoalWrapper) -> PlannerLe
     settings = config.tuning
     if settings.method == AUTO:
         settings = dataclasses.replace(settings, method=_default_method(config, hierarchy))
+    if settings.random_start and settings.method != SELF_IMITATION:
+        raise InputError(f"Only {SELF_IMITATION} has a random start. Leave out tuning.method.")
+    if settings.method == SELF_IMITATION and _is_free_text(config, hierarchy):
+        raise InputError(f"{SELF_IMITATION} needs options=. For free text, the method is direct.")
     if settings.novelty is None and isinstance(hierarchy.reward, EventReward):
         settings = dataclasses.replace(settings, novelty=1.0)
     setup = PlannerSetup(hierarchy.translator, settings, count_numbers(spaces), hierarchy.planner)
@@ -40,6 +44,8 @@ def planner_learner_for(config: Config, env: BatchedSubgoalWrapper) -> PlannerLe
 
 def _default_method(config: Config, hierarchy: Hierarchy) -> str:
     """Return the method that ``tuning.method="auto"`` stands for."""
+    if config.tuning.random_start:
+        return SELF_IMITATION
     if isinstance(hierarchy.planner, TablePlanner):
         return HASHED_ACTOR
     if _is_free_text(config, hierarchy):

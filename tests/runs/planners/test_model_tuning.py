@@ -29,7 +29,8 @@ from tests.runs.planners import toys
 from tests.runs.planners.configs import config
 
 METHODS = ["output-layer", "direct"]
-RATES = {"output-layer": None, "direct": 0.01}
+ALL_METHODS = [*METHODS, "self-imitation"]
+RATES = {"output-layer": None, "direct": 0.01, "self-imitation": 0.01}
 ONE_ERRAND = {"errands": 1, "distance": 1}
 WEIGHTS = "planner/adapter_model.safetensors"
 
@@ -93,7 +94,7 @@ def test_free_text_is_tuned_directly_by_default(kind, frozen, tmp_path):
 
 
 @pytest.mark.parametrize("kind", KINDS)
-@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("method", ALL_METHODS)
 def test_exactly_the_adapters_weights_change(method, kind, frozen, tmp_path):
     backbone = load_backbone(tiny_model(kind))
     bystander = finetune(backbone, [("up", "north")], tmp_path / "bystander", Settings(epochs=1))
@@ -110,11 +111,14 @@ def test_exactly_the_adapters_weights_change(method, kind, frozen, tmp_path):
     assert all(("lm_head" in name) == (method == "output-layer") for name in adapter)
 
 
-@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("method", ALL_METHODS)
 def test_a_killed_run_resumes_to_the_same_adapter(method, tmp_path, monkeypatch):
     monkeypatch.setattr(frozen_model, "_MAX_CACHED_NUMBERS", 20_000)  # so that some are dropped
     epochs = {"independent-ppo": {"epoch_length": 10}}
     short = tuned(method, steps=240, settings=epochs, env={"noisy": True}, episodes=2)
+    short = short.updated({"tuning": {"novelty": 1.0}})
+    if method == "self-imitation":  # the run is killed while it holds the random start's decisions
+        short = short.updated({"tuning": {"random_start": 0.6}})
 
     def interrupt(stage, done, total):
         if done > total / 2:
@@ -181,7 +185,7 @@ def test_the_kl_term_holds_the_model_near_its_start(method, frozen, tmp_path):
     assert held_kl < free_kl / 5
 
 
-@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("method", ALL_METHODS)
 def test_a_warm_start_copies_the_rule(method, frozen, tmp_path):
     misled = {"env_id": "MisledErrands-v0", "env": dict.fromkeys(ONE_ERRAND), "steps": 2400}
     taught = tuned(method, **misled, tuning={"warm_start": 1.0}, frozen_executor=frozen())
@@ -193,6 +197,32 @@ def test_a_warm_start_copies_the_rule(method, frozen, tmp_path):
         (1, "mill"),
         (2, "well"),
     }
+
+
+def test_self_imitation_learns_from_the_models_best_decisions(frozen, tmp_path):
+    imitating = tuned("self-imitation", steps=1600, frozen_executor=frozen())
+    assert train(imitating, tmp_path / "run").success_rate == 1
+
+
+def test_a_random_start_teaches_the_model_without_asking_it(frozen, tmp_path):
+    lucky = tuned("self-imitation", steps=2400, frozen_executor=frozen())
+    result = train(lucky.updated({"tuning": {"random_start": 1.0}}), tmp_path / "run")
+    assert {row["planner"] for row in read_metrics(tmp_path / "run")} == {"random"}
+    assert result.planner["calls"] == 3  # the test episodes' three prompts
+    assert result.success_rate == 1
+
+
+@pytest.mark.parametrize(
+    ("assignments", "message"),
+    [
+        (["tuning.method=direct", "tuning.random_start=0.5"], "Only self-imitation"),
+        (["tuning.method=self-imitation", "subgoals=positions"], "needs options"),
+    ],
+)
+def test_what_self_imitation_cannot_do_is_refused(assignments, message):
+    navigation = read_config("navigation").assigned(["tune_planner=true", *assignments])
+    with pytest.raises(ValueError, match=message):
+        planner_learner_for(navigation, make_env(navigation, worlds=1))
 
 
 def test_the_default_reads_each_distinct_prompt_once(frozen, tmp_path):
@@ -231,6 +261,7 @@ def test_a_16_bit_models_probabilities_add_up_in_float32():
         (["planner=table"], "hashed-actor"),
         (["tuning.rank=8"], "hashed-actor"),
         (["tuning.advice=0.5"], "hashed-actor"),
+        (["tuning.random_start=0.5", "tuning.rank=8"], "self-imitation"),
     ],
 )
 def test_the_default_method_suits_the_planner_and_the_settings(assignments, method):

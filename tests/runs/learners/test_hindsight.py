@@ -1,0 +1,153 @@
+"""Under ``events=``, the executor learns subgoals in hindsight, and the planner seeks new events."""
+
+import signal
+
+import gymnasium as gym
+import numpy as np
+import pytest
+import torch
+
+import hierwrap
+from hierwrap.policies.executors.hindsight import EventMemory, Steps, hindsight_targets
+from hierwrap.policies.planners.novelty import Novelty
+from hierwrap.runs.config import Config
+from hierwrap.runs.trainer import train
+from tests.runs.planners.toys import PLACES, Posts
+
+QUICK = {"executor": "independent-q", "worlds": 8, "episodes": 8, "pictures": False}
+
+
+class Corridor(gym.Env):
+    """Five cells, with a bell at each end. The task is to ring the left one."""
+
+    observation_space = gym.spaces.Discrete(5)
+    action_space = gym.spaces.Discrete(2)
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.cell = 2
+        return self.cell, {}
+
+    def step(self, action):
+        self.cell += 1 if action else -1
+        return self.cell, 0.0, self.cell in (0, 4), False, {}
+
+
+def corridor(planner="rule", asked="right"):
+    return hierwrap.SubgoalWrapper(
+        Corridor(),
+        planner,
+        max_steps=10,
+        rule=lambda obs, info: asked,
+        events=lambda obs, info: {"left": obs == 0, "right": obs == 4},
+        success=lambda obs, info: obs == 0,
+    )
+
+
+class Lock(gym.Env):
+    """Press six of four buttons in order. Only the last is rewarded, and a mistake ends it all."""
+
+    code = (2, 2, 0, 3, 1, 0)
+    observation_space = gym.spaces.Discrete(1)
+    action_space = gym.spaces.Discrete(4)
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.clicks = 0
+        return 0, {"clicks": 0}
+
+    def step(self, action):
+        is_right = action == self.code[self.clicks]
+        self.clicks += is_right
+        is_open = bool(self.clicks == len(self.code))
+        info = {"clicks": self.clicks, "is_success": is_open}
+        return 0, float(is_open), is_open or not is_right, False, info
+
+
+def lock(planner="table"):
+    def events(obs, info):
+        pressed = Lock.code[: info["clicks"]]
+        return {f"button {button}": pressed.count(button) for button in range(4)}
+
+    return hierwrap.SubgoalWrapper(
+        Lock(), planner, describe=lambda obs, info: f"{info['clicks']} clicks.", events=events
+    )
+
+
+def visits(planner="rule", asked="well"):
+    return hierwrap.ParallelSubgoalWrapper(
+        Posts(agents=2, posts=4, prize=0),
+        planner,
+        rule=lambda obs, info: asked,
+        events=lambda obs, info: {place: info["at"] == place for place in PLACES[:4]},
+        success=lambda obs, info: info["at"] == asked,
+    )
+
+
+hierwrap.register("Lock-v0", lock)
+hierwrap.register("Visits-v0", visits, team=True)
+
+
+@pytest.mark.parametrize(("hindsight_updates", "success_rate"), [(4, 1), (0, 0)])
+def test_a_subgoal_that_was_never_asked_for_is_learnt(hindsight_updates, success_rate, tmp_path):
+    run = hierwrap.train(
+        corridor, tmp_path, steps=800, hindsight_updates=hindsight_updates, **QUICK
+    )
+    assert run.result["success_rate"] == 0
+    assert hierwrap.evaluate(run, asked="left")["success_rate"] == success_rate
+
+
+@pytest.mark.parametrize("sharing", ["shared", "separate"])
+def test_a_team_learns_in_hindsight(sharing, tmp_path):
+    run = hierwrap.train("Visits-v0", tmp_path, steps=800, sharing=sharing, **QUICK)
+    assert hierwrap.evaluate(run, asked="barn")["success_rate"] == 1
+
+
+def test_a_head_bootstraps_from_the_task_once_its_event_has_happened():
+    steps = Steps(*[None] * 7)._replace(
+        rewards=torch.tensor([[1.0, 0, 0], [1, 0, 0]]),
+        rose=torch.tensor([[1.0, 0], [1, 0]]),
+        goes_on=torch.tensor([1.0, 0]),
+    )
+    next_values = torch.tensor([[8.0, 4, 2], [8, 4, 2]])
+    assert hindsight_targets(steps, next_values, gamma=0.5).tolist() == [[2, 2, 1], [1, 0, 0]]
+
+
+def test_a_rare_event_is_replayed_as_often_as_a_common_one():
+    memory = EventMemory(features=1, events=2, actions=1)
+    rose = torch.tensor([[0.0, 1]] + [[1, 0]] * 999)
+    ones = torch.ones(1000, 1)
+    memory.add(Steps(ones, ones[:, 0], ones.expand(-1, 3), rose, ones[:, 0], ones, ones))
+    torch.manual_seed(0)
+    assert memory.sample(1000).rose.mean(dim=0).tolist() == pytest.approx([0.5, 0.5], abs=0.05)
+
+
+def test_repeating_an_event_without_end_earns_a_bounded_bonus():
+    assert Novelty().bonus("agent", ["wood"] * 10_000) == pytest.approx(np.pi**2 / 6, abs=1e-3)
+
+
+@pytest.mark.filterwarnings("ignore:The planner")
+@pytest.mark.parametrize(("novelty", "success_rate"), [(None, 1), (0, 0)])
+def test_novelty_leads_the_planner_along_a_chain(novelty, success_rate, tmp_path):
+    tuning = {"tune_planner": True, "tuning": {"novelty": novelty}, "exploration": 0.05}
+    run = hierwrap.train("Lock-v0", tmp_path, steps=2400, **tuning, **QUICK)
+    assert run.result["success_rate"] == success_rate
+
+
+@pytest.mark.filterwarnings("ignore:The planner")
+def test_a_killed_run_resumes_to_the_same_weights(tmp_path):
+    short = Config("Lock-v0", steps=480, tune_planner=True, **QUICK).with_keys({"epoch_length": 20})
+
+    def interrupt(stage, done, total):
+        if done > total / 2:
+            signal.raise_signal(signal.SIGINT)
+
+    train(short, tmp_path / "whole")
+    with pytest.raises(KeyboardInterrupt):
+        train(short, tmp_path / "killed", progress=interrupt)
+    train(short, tmp_path / "killed", resume=True)
+    whole, killed = (hierwrap.load(tmp_path / name) for name in ("whole", "killed"))
+    for name, weights in whole.executor.network.state_dict().items():
+        assert torch.equal(weights, killed.executor.network.state_dict()[name])
+    actor = "planner/actor/learner.safetensors"
+    assert (whole.folder / actor).read_bytes() == (killed.folder / actor).read_bytes()
