@@ -13,6 +13,7 @@ nav:
       - tutorials/first-run.md
       - tutorials/own-environment.md
       - tutorials/tune-planner.md
+      - tutorials/events.md
       - tutorials/lora-planner.md
       - tutorials/own-llm.md
       - tutorials/own-executor.md
@@ -31,12 +32,14 @@ nav:
       - environments/scienceworld.md
       - environments/textcraft.md
       - environments/minigrid.md
+      - environments/crafter.md
       - environments/foraging.md
       - environments/vmas.md
       - environments/terrain.md
       - environments/starcraft.md
   - Methods:
       - methods/tuning.md
+      - methods/events.md
       - methods/multi2.md
       - methods/text-baselines.md
       - methods/l2m2.md
