@@ -10,7 +10,7 @@ import functools
 import inspect
 import os
 from collections.abc import Callable, Iterator
-from typing import Any, Protocol, TypedDict, TypeVar, cast
+from typing import Any, Literal, Protocol, TypedDict, TypeVar, cast
 
 import gymnasium as gym
 
@@ -38,6 +38,8 @@ from hierwrap.core.translators import AssignmentTranslator, Describe, Forbid, Fu
 
 DEFAULT_PLANNER = "hf:google/flan-t5-small"
 
+_STEPS_PER_SUBGOAL = 8
+_STEPS_PER_EVENT = 24
 _PLAIN_FALLBACKS = ("keep", "none", "raise")
 _FUNCTIONS = (
     "describe",
@@ -65,7 +67,7 @@ class HierarchyOptions(TypedDict, total=False):
     success: Success | None
     metrics: EpisodeMetrics | None
     score: Score | None
-    replan_every: int | None
+    replan_every: int | Literal["auto"] | None
     subgoal_weight: float
     retries: int
     fallback: str | Planner
@@ -97,7 +99,7 @@ def assemble(
     success: Success | None = None,
     metrics: EpisodeMetrics | None = None,
     score: Score | None = None,
-    replan_every: int | None = 8,
+    replan_every: int | Literal["auto"] | None = "auto",
     subgoal_weight: float = 1.0,
     retries: int = 2,
     fallback: str | Planner = "keep",
@@ -140,7 +142,8 @@ def assemble(
         metrics: ``(obs, info) -> dict`` of numbers by name, asked when an agent's episode ends.
             Results, learning curves and reports carry their means over agents and episodes.
         score: ``(means) -> float``, the result's ``score``, given the dict of those means.
-        replan_every: The most steps that a subgoal lasts. ``None`` sets no limit.
+        replan_every: The most steps that a subgoal lasts. ``None`` sets no limit. ``"auto"`` is 8,
+            or 24 with ``events``, as the executor must then search for each event unguided.
         subgoal_weight: The factor on the subgoal reward.
         retries: How many more times a language model is asked after a rejected reply.
         fallback: What happens when the planner gives no usable answer: ``"keep"`` (the old
@@ -224,6 +227,8 @@ def assemble(
     if forbid is not None and fallback == "keep":  # the old subgoal may have become forbidden
         fallback = "none"
 
+    if replan_every == "auto":
+        replan_every = _STEPS_PER_SUBGOAL if counters is None else _STEPS_PER_EVENT
     if schedule is None:
         # Where nothing can tell that a subgoal is reached, only time can move a queue on.
         together = team or forbid is not None

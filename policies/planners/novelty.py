@@ -1,8 +1,7 @@
-"""A planner's exploration bonus, for events that few episodes have had.
+"""A planner's exploration bonus, which leads it along a chain of events to a sparse reward.
 
 An *event* is a rise of one of the counters of ``events=``. Without those, it is a subgoal that was
-reached. The second log of wood in an episode is another *milestone* than the first, so the bonus
-leads along chains in which something is needed several times.
+reached.
 """
 
 from collections import Counter, defaultdict
@@ -10,46 +9,59 @@ from collections.abc import Hashable, Iterable
 
 from hierwrap.policies.training import State
 
-_RARE = 0.05
-"""A milestone earns the whole bonus while no more than this share of the episodes has had it."""
+_FAMILIAR = 20
+"""An event is new until this many episodes have had it."""
+_STOCK_BONUS = 0.125
+_STOCK_DECAY = 0.7
 
 
 class Novelty:
-    """Counts the episodes that had each milestone, and values a milestone by its rarity.
+    """Values an event by how late it was discovered, which is a sign of how deep it lies.
 
-    The bonus for the k-th time that an event happens in an episode is ``min(1, 0.05 / p) / k²``,
-    where p is the share of episodes in which it happened k times. So repeating an event without
-    end earns little, and less the more often that has been done.
+    The first time that an event happens in an episode, it earns d / n. Here n is the number of
+    episodes so far, and d is their number when the event was last new. So easy events soon earn
+    next to nothing, and the planner hurries to the deepest one that it knows.
+
+    The next link of a chain may need a stock of easy things. So the k-th time that an event happens
+    in an episode also earns 0.125 · 0.7^(k − 1), which sums to less than 0.42.
 
     >>> novelty = Novelty()
-    >>> novelty.bonus("agent", ["wood"]), novelty.bonus("agent", ["wood"])
-    (1.0, 0.25)
-    >>> novelty.end_episode("agent")
-    >>> novelty.bonus("agent", ["wood"]), novelty.bonus("agent", ["stone"])
-    (0.05, 1.0)
+    >>> for episode in range(200):
+    ...     _ = novelty.bonus("agent", ["wood"])
+    ...     novelty.end_episode("agent")
+    >>> [novelty.bonus("agent", [event]) for event in ["wood", "wood", "stone"]]
+    [0.225, 0.0875, 1.125]
     """
 
     def __init__(self) -> None:
         self._episodes = 0
-        self._episodes_with: Counter[tuple[str, int]] = Counter()
+        self._episodes_with: Counter[str] = Counter()
+        self._familiar_since: dict[str, int] = {}
         self._running: defaultdict[Hashable, Counter[str]] = defaultdict(Counter)
         """How often each event has happened in each agent's unfinished episode."""
 
+    def is_new(self, event: str) -> bool:
+        """Return whether only a few episodes have had an event, or none."""
+        return event not in self._familiar_since
+
     def bonus(self, agent: Hashable, events: Iterable[str]) -> float:
         """Add some events to an agent's episode, and return the sum of their bonuses."""
+        counts = self._running[agent]
         total = 0.0
         for event in events:
-            self._running[agent][event] += 1
-            times = self._running[agent][event]
-            share = self._episodes_with[event, times] / max(self._episodes, 1)
-            total += _RARE / max(share, _RARE) / times**2
+            if counts[event] == 0:
+                total += 1 if self.is_new(event) else self._familiar_since[event] / self._episodes
+            total += _STOCK_BONUS * _STOCK_DECAY ** counts[event]
+            counts[event] += 1
         return total
 
     def end_episode(self, agent: Hashable) -> None:
-        """Count the milestones of an agent's episode."""
+        """Count the events of an agent's episode."""
         self._episodes += 1
-        for event, count in self._running.pop(agent, Counter()).items():
-            self._episodes_with.update((event, times + 1) for times in range(count))
+        for event in self._running.pop(agent, ()):
+            self._episodes_with[event] += 1
+            if self._episodes_with[event] == _FAMILIAR:
+                self._familiar_since[event] = self._episodes
 
     def end_all_episodes(self) -> None:
         """Count the unfinished episodes too, as an epoch's end cuts them off."""
@@ -57,11 +69,13 @@ class Novelty:
             self.end_episode(agent)
 
     def state_dict(self) -> State:
-        milestones = [[*milestone, count] for milestone, count in self._episodes_with.items()]
-        return {"episodes": self._episodes, "milestones": milestones}
+        return {
+            "episodes": self._episodes,
+            "episodes_with": dict(self._episodes_with),
+            "familiar_since": dict(self._familiar_since),
+        }
 
     def load_state_dict(self, state: State) -> None:
         self._episodes = state["episodes"]
-        self._episodes_with = Counter(
-            {(event, times): count for event, times, count in state["milestones"]}
-        )
+        self._episodes_with = Counter(state["episodes_with"])
+        self._familiar_since = dict(state["familiar_since"])

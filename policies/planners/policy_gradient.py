@@ -41,6 +41,8 @@ NOTHING_LEARNT = "The planner made no choice to learn from. Raise --steps."
 
 _PROXIMITY_WEIGHT = 0.5
 """The weight of PPO's KL penalty, which keeps a policy near the one that made the decisions."""
+_PULL_TO_NEW_OPTIONS = 0.4
+"""The weight of a cross-entropy with the options whose events have seldom or never happened."""
 _PROMPTS_PER_PASS = 256
 
 Policy = Callable[[Sequence[Question]], Tensor]
@@ -165,7 +167,18 @@ class PolicyGradientLearner(PlannerLearner):
         bonus = self._novelty.bonus(agent, events)
         if decision.terminated or decision.truncated:
             self._novelty.end_episode(agent)
-        return self.settings.novelty * (1 - self.share_done) * bonus
+        return self._novelty_weight() * bonus
+
+    def _novelty_weight(self) -> float:
+        """Return the factor on all that draws the planner to new events. It falls to 0."""
+        return (self.settings.novelty or 0) * (1 - self.share_done)
+
+    def _new_options(self, questions: Sequence[Question]) -> Tensor:
+        """Return a uniform policy over the options whose events are new, ``[question, option]``."""
+        is_new = torch.zeros(len(questions), max(len(options) for _, options in questions))
+        for row, (_, options) in enumerate(questions):
+            is_new[row, : len(options)] = torch.tensor(list(map(self._novelty.is_new, options)))
+        return torch.nn.functional.normalize(is_new, p=1)
 
     def _on_transitions(self, transitions: Sequence[SubgoalTransition]) -> None:
         """Called with the transitions of each update, even if there are too few to learn from."""
@@ -192,6 +205,9 @@ class PolicyGradientLearner(PlannerLearner):
             return torch.zeros_like(advantage_sums), targets
         prior = prior_policy(rollout.questions, advice or {}, self.settings.advice)
         targets = self._prior_weight() * prior
+        if self.settings.novelty:
+            pull = _PULL_TO_NEW_OPTIONS * self._novelty_weight()
+            targets = targets + pull * self._new_options(rollout.questions)
         if old_log_probs is not None:
             targets = _PROXIMITY_WEIGHT * old_log_probs.exp() + targets
         return advantage_sums, visits * targets

@@ -76,7 +76,6 @@ def make(
         "events": events,
         "metrics": achievements,
         "score": crafter_score,
-        "replan_every": 12,
     }
     arguments.update(parts)
     return hierwrap.SubgoalWrapper(CrafterEnv(observation, render_mode), planner, **arguments)

@@ -3,7 +3,6 @@
 import signal
 
 import gymnasium as gym
-import numpy as np
 import pytest
 import torch
 
@@ -123,7 +122,7 @@ def test_a_rare_event_is_replayed_as_often_as_a_common_one():
 
 
 def test_repeating_an_event_without_end_earns_a_bounded_bonus():
-    assert Novelty().bonus("agent", ["wood"] * 10_000) == pytest.approx(np.pi**2 / 6, abs=1e-3)
+    assert Novelty().bonus("agent", ["wood"] * 10_000) == pytest.approx(1 + 0.125 / 0.3)
 
 
 @pytest.mark.filterwarnings("ignore:The planner")
