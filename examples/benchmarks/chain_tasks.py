@@ -54,12 +54,23 @@ class Crafting(gym.Env):
         has_won = info["is_success"]
         return obs, float(has_won), has_won, self.steps == self.horizon, info
 
+    def can_make(self, good):
+        """Return whether the agent holds what a good needs. No planner or executor calls this."""
+        _, inputs = self.stations[good]
+        has_tool = good not in self.tools or self.stock[self.tools[good]] > 0
+        has_inputs = all(self.stock[name] >= count for name, count in inputs.items())
+        return has_tool and has_inputs and self.stock[good] < self.most_held
+
+    def way_to(self, good):
+        """Return the actions that go to a good's station and use it, for a scripted control."""
+        cell, _ = self.stations[good]
+        dx, dy = cell - self.cell
+        moves = [(np.sign(dx), 0)] * abs(dx) + [(0, np.sign(dy))] * abs(dy)
+        return [*map(MOVES.index, moves), len(MOVES)]
+
     def _use_station(self):
         for good, (cell, inputs) in self.stations.items():
-            has_tool = good not in self.tools or self.stock[self.tools[good]] > 0
-            has_inputs = all(self.stock[name] >= count for name, count in inputs.items())
-            has_room = self.stock[good] < self.most_held
-            if tuple(self.cell) == cell and has_tool and has_inputs and has_room:
+            if tuple(self.cell) == cell and self.can_make(good):
                 for name, count in inputs.items():
                     self.stock[name] -= count
                 self.stock[good] += 1

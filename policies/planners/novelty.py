@@ -5,7 +5,7 @@ reached.
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable
 
 from hierwrap.policies.training import State
 
@@ -27,9 +27,9 @@ class Novelty:
 
     >>> novelty = Novelty()
     >>> for episode in range(200):
-    ...     _ = novelty.bonus("agent", ["wood"])
+    ...     _ = novelty.count("agent", "wood")
     ...     novelty.end_episode("agent")
-    >>> [novelty.bonus("agent", [event]) for event in ["wood", "wood", "stone"]]
+    >>> [novelty.count("agent", event) for event in ["wood", "wood", "stone"]]
     [0.225, 0.0875, 1.125]
     """
 
@@ -44,16 +44,14 @@ class Novelty:
         """Return whether only a few episodes have had an event, or none."""
         return event not in self._familiar_since
 
-    def bonus(self, agent: Hashable, events: Iterable[str]) -> float:
-        """Add some events to an agent's episode, and return the sum of their bonuses."""
-        counts = self._running[agent]
-        total = 0.0
-        for event in events:
-            if counts[event] == 0:
-                total += 1 if self.is_new(event) else self._familiar_since[event] / self._episodes
-            total += _STOCK_BONUS * _STOCK_DECAY ** counts[event]
-            counts[event] += 1
-        return total
+    def count(self, agent: Hashable, event: str) -> float:
+        """Add an event to an agent's episode, and return its bonus."""
+        earlier = self._running[agent][event]
+        self._running[agent][event] += 1
+        bonus = _STOCK_BONUS * _STOCK_DECAY**earlier
+        if earlier == 0:
+            bonus += 1 if self.is_new(event) else self._familiar_since[event] / self._episodes
+        return bonus
 
     def end_episode(self, agent: Hashable) -> None:
         """Count the events of an agent's episode."""

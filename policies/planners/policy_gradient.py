@@ -41,8 +41,8 @@ NOTHING_LEARNT = "The planner made no choice to learn from. Raise --steps."
 
 _PROXIMITY_WEIGHT = 0.5
 """The weight of PPO's KL penalty, which keeps a policy near the one that made the decisions."""
-_PULL_TO_NEW_OPTIONS = 0.4
-"""The weight of a cross-entropy with the options whose events have seldom or never happened."""
+_PULL_TO_NEW_OPTIONS = 4
+"""The weight of the options whose events are new, against that of the exploration prior."""
 _PROMPTS_PER_PASS = 256
 
 Policy = Callable[[Sequence[Question]], Tensor]
@@ -164,14 +164,14 @@ class PolicyGradientLearner(PlannerLearner):
         if not events and decision.ending == Ending.REACHED:
             events = [decision.text]
         agent = decision.world, decision.agent
-        bonus = self._novelty.bonus(agent, events)
+        bonus = 0.0
+        for event in events:
+            value = self._novelty.count(agent, event)
+            if event == decision.text:  # an event that nobody asked for is not the planner's doing
+                bonus += value
         if decision.terminated or decision.truncated:
             self._novelty.end_episode(agent)
-        return self._novelty_weight() * bonus
-
-    def _novelty_weight(self) -> float:
-        """Return the factor on all that draws the planner to new events. It falls to 0."""
-        return (self.settings.novelty or 0) * (1 - self.share_done)
+        return self.settings.novelty * (1 - self.share_done) * bonus
 
     def _new_options(self, questions: Sequence[Question]) -> Tensor:
         """Return a uniform policy over the options whose events are new, ``[question, option]``."""
@@ -206,7 +206,7 @@ class PolicyGradientLearner(PlannerLearner):
         prior = prior_policy(rollout.questions, advice or {}, self.settings.advice)
         targets = self._prior_weight() * prior
         if self.settings.novelty:
-            pull = _PULL_TO_NEW_OPTIONS * self._novelty_weight()
+            pull = _PULL_TO_NEW_OPTIONS * self._prior_weight()
             targets = targets + pull * self._new_options(rollout.questions)
         if old_log_probs is not None:
             targets = _PROXIMITY_WEIGHT * old_log_probs.exp() + targets

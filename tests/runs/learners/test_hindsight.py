@@ -122,7 +122,9 @@ def test_a_rare_event_is_replayed_as_often_as_a_common_one():
 
 
 def test_repeating_an_event_without_end_earns_a_bounded_bonus():
-    assert Novelty().bonus("agent", ["wood"] * 10_000) == pytest.approx(1 + 0.125 / 0.3)
+    novelty = Novelty()
+    total = sum(novelty.count("agent", "wood") for _ in range(1000))
+    assert total == pytest.approx(1 + 0.125 / 0.3)
 
 
 @pytest.mark.filterwarnings("ignore:The planner")

@@ -1,0 +1,79 @@
+"""Plays BabyAI's held-out missions in MiniGrid's words and in synonyms that training never had.
+
+    python examples/benchmarks/babyai_synonyms.py OUT [--seeds 0 1 2]
+
+It trains the preset, and then two small networks without pretraining over that run's executor.
+The script resumes, and shares its runs with public_benchmarks.py.
+"""
+
+import argparse
+import statistics
+import tempfile
+from pathlib import Path
+
+import hierwrap
+
+ACTOR_STEPS = 128_000
+# The settings with which this method solves the level when its features are "phrases".
+ACTOR_TUNING = {"method": "hashed-actor", "random_start": 0, "rollout": 256, "exploration": 0.02}
+
+
+def success_rates(run, out, **keys):
+    """Return the success in percent on plain missions, and on reworded ones."""
+    rates = []
+    for wording, synonyms in [("plain", False), ("synonyms", True)]:
+        result = hierwrap.evaluate(
+            run, out=out / wording, synonyms=synonyms, pictures=False, **keys
+        )
+        rates.append(100 * result["success_rate"])
+    return rates
+
+
+def measure(out, seed, quick):
+    """Return the success rates of one seed, by the name of the planner."""
+    rates = {}
+    if quick:
+        executor = "babyai"
+        sizes = {"steps": 640, "episodes": 2, "dev_episodes": 1}
+    else:
+        run = hierwrap.train("babyai", out / f"llm-{seed}", resume=True, seed=seed)
+        rates["language model"] = success_rates(run, out / f"llm-{seed}-tests")
+        executor = str(run.folder)
+        sizes = {"steps": ACTOR_STEPS}
+
+    for features in ["words", "phrases"]:
+        folder = out / f"{features}-{seed}"
+        control = hierwrap.train(
+            "babyai",
+            folder,
+            resume=True,
+            seed=seed,
+            planner="table",
+            fallback="random",
+            frozen_executor=executor,
+            tuning=ACTOR_TUNING | {"features": features},
+            pictures=False,
+            **sizes,
+        )
+        tests = out / f"{features}-{seed}-tests"
+        actor = f"tuned:{folder / 'planner' / 'actor'}"
+        rates[f"hashed {features}"] = success_rates(control, tests, planner=actor)
+    return rates
+
+
+def summary(rates):
+    return f"{statistics.mean(rates):.1f}% ({', '.join(f'{rate:.1f}' for rate in rates)})"
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("out", type=Path, nargs="?")
+    parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1, 2])
+    parser.add_argument("--quick", action="store_true", help="only check that the script runs")
+    args = parser.parse_args()
+    with tempfile.TemporaryDirectory() as scratch:
+        out = (args.out or Path(scratch)) / "babyai"
+        runs = [measure(out, seed, args.quick) for seed in ([0] if args.quick else args.seeds)]
+    for name in runs[0]:
+        plain, reworded = zip(*[run[name] for run in runs], strict=True)
+        print(f"{name}: {summary(plain)} as trained, and {summary(reworded)} in synonyms")
