@@ -61,7 +61,8 @@ class Counters:
                 new_name = next(name for name in table if name not in self._columns)
                 raise InputError(
                     f"events gave the counter {quote(new_name)}, which it did not give at the "
-                    "first reset. Give every counter from the start, with the count 0."
+                    "first reset. Give every counter from the start, with the count 0. In a team, "
+                    "the agents of that reset must also name the counters of those who join later."
                 )
         counts = [table.get(name, 0) for table in tables for name in self.names]
         numbers = as_numbers("events", counts, wanted="a finite number for each name")
@@ -93,7 +94,7 @@ class EventReward:
     """Rewards each rise of the subgoal's counter by 1, and takes that back if it is undone.
 
     When a counter falls below a level that was rewarded, the agent loses that reward again. It
-    keeps the reward only if the same step reaches its subgoal, as the fall was then asked for.
+    keeps the reward only if the same step reaches its subgoal, as when wood is spent on a table.
 
     Args:
         counters: The environment's counters.
@@ -138,7 +139,7 @@ class EventReward:
         before = self._counts.copy()
         self._counts[places] = self.counters.read(scene, places)
         self.rose = self._counts > before
-        self.undone = self._take_back(have_spent=(self._counts < before).any(axis=-1))
+        self.undone = self._take_back(has_fallen=(self._counts < before).any(axis=-1))
 
         reached = np.zeros(scene.present.shape, bool)
         for world, agent in np.argwhere(self.rose.any(axis=-1) & subgoals.active).tolist():
@@ -151,18 +152,24 @@ class EventReward:
         self.rewards = np.where(reached, 1.0, -self.undone) + shaping_rewards
         return self.rewards, reached
 
+    def forget(self, agents: np.ndarray) -> None:
+        """Drop the counts and the rewarded levels of agents that have left, ``[world, agent]``."""
+        self._counts[agents] = np.nan
+        for world, agent in np.argwhere(agents).tolist():
+            self._rewarded_levels[world].pop(agent, None)
+
     def last_events(self) -> list[tuple[int, int, str]]:
         """Return the world, the agent and the name of each event of the last step."""
         names = self.counters.names
         events = np.argwhere(self.rose).tolist()
         return [(world, agent, names[column]) for world, agent, column in events]
 
-    def _take_back(self, have_spent: np.ndarray) -> np.ndarray:
+    def _take_back(self, has_fallen: np.ndarray) -> np.ndarray:
         """Drop the rewarded levels that lie above their counters. Return how many, by agent."""
-        undone = np.zeros(have_spent.shape, int)
-        if not any_true(have_spent):
+        undone = np.zeros(has_fallen.shape, int)
+        if not any_true(has_fallen):
             return undone
-        for world, agent in np.argwhere(have_spent).tolist():
+        for world, agent in np.argwhere(has_fallen).tolist():
             counts = self._counts[world, agent]
             levels = self._rewarded_levels[world][agent]
             kept = [(column, level) for column, level in levels if level <= counts[column]]
@@ -178,12 +185,12 @@ class EventChannel(FunctionChannel):
     """
 
     def __init__(self, counters: Counters) -> None:
-        self._counters = counters
+        self.counters = counters
         self._space: gym.Space | None = None
 
     def infer_space(self, situations: Situations) -> None:
-        self._counters.read(situations.scene, situations.places)
-        self._one_hot = OneHotChannel(self._counters.names)
+        self.counters.read(situations.scene, situations.places)
+        self._one_hot = OneHotChannel(self.counters.names)
         self._space = self._one_hot.space
 
     def encode(self, scene: Scene, subgoals: Subgoals) -> dict[str, np.ndarray]:

@@ -191,6 +191,8 @@ class Hierarchy:
         self._needs_plan[agents] = True
         self._subgoal_changed[agents] = False
         self._was_stuck[agents] = False
+        if isinstance(self.reward, EventReward) and agents.ndim == 2:  # ``begin`` sees to worlds
+            self.reward.forget(agents)
 
     def score(
         self, scene: Scene, declared: np.ndarray | None, playing: np.ndarray

@@ -45,7 +45,7 @@ class SubgoalHeads(nn.Module):
     """
 
     recurrent = False
-    _subgoal_of: Tensor
+    _subgoal_selector: Tensor
     _is_state: Tensor
 
     def __init__(
@@ -54,11 +54,11 @@ class SubgoalHeads(nn.Module):
         super().__init__()
         self._shape = events + 1, actions
         self.network = make_network(space, (events + 1) * actions, width)
-        subgoal_of = torch.zeros(space.size, events)
+        selector = torch.zeros(space.size, events)
         for start in starts:
-            subgoal_of[start : start + events] = torch.eye(events)
-        self.register_buffer("_subgoal_of", subgoal_of, persistent=False)
-        self.register_buffer("_is_state", 1 - subgoal_of.sum(dim=1), persistent=False)
+            selector[start : start + events] = torch.eye(events)
+        self.register_buffer("_subgoal_selector", selector, persistent=False)
+        self.register_buffer("_is_state", 1 - selector.sum(dim=1), persistent=False)
 
     def all_heads(self, features: Tensor) -> Tensor:
         """Map ``[..., features]`` to ``[..., events + 1, actions]``, whatever the subgoal is."""
@@ -73,7 +73,7 @@ class SubgoalHeads(nn.Module):
 
     def subgoal(self, features: Tensor) -> Tensor:
         """Return the subgoal's one-hot vector, ``[..., events]``, which is 0 if there is none."""
-        return features @ self._subgoal_of
+        return features @ self._subgoal_selector
 
 
 class Steps(NamedTuple):
@@ -82,7 +82,7 @@ class Steps(NamedTuple):
     Attributes:
         rewards: What each step would have earned under each head, ``[steps, events + 1]``.
         rose: 1 for the counters that each step raised, ``[steps, events]``.
-        goes_on: 0 for a step that terminated its episode, and else 1.
+        not_terminated: 0 for a step that terminated its episode, and else 1.
         next_mask: 1 for the actions that are allowed after each step, ``[steps, actions]``.
     """
 
@@ -90,7 +90,7 @@ class Steps(NamedTuple):
     actions: Tensor
     rewards: Tensor
     rose: Tensor
-    goes_on: Tensor
+    not_terminated: Tensor
     next_features: Tensor
     next_mask: Tensor
 
@@ -118,7 +118,7 @@ def hindsight_targets(steps: Steps, next_values: Tensor, gamma: float) -> Tensor
     task_values = next_values[:, -1:]
     event_values = torch.where(steps.rose > 0, task_values, next_values[:, :-1])
     bootstrap = torch.cat([event_values, task_values], dim=1)
-    return steps.rewards + gamma * steps.goes_on[:, None] * bootstrap
+    return steps.rewards + gamma * steps.not_terminated[:, None] * bootstrap
 
 
 class EventMemory(nn.Module):
@@ -150,17 +150,19 @@ class EventMemory(nn.Module):
             self.seen[event] += 1
 
     def sample(self, count: int) -> Steps | None:
-        """Return steps of events that are drawn alike, or ``None`` if none has happened."""
+        """Return steps, with the same chance for each event so far. Without any, return None."""
         if count == 0 or not self.seen.any():
             return None
         events = torch.multinomial((self.seen > 0).float(), count, replacement=True)
         kept = self.seen[events].clamp(max=self._capacity)
         places = (torch.rand(count).to(kept.device) * kept).long()
         steps = Steps(*self._rows[events, places].split(self._widths, dim=1))
-        return steps._replace(actions=steps.actions[:, 0].long(), goes_on=steps.goes_on[:, 0])
+        return steps._replace(
+            actions=steps.actions[:, 0].long(), not_terminated=steps.not_terminated[:, 0]
+        )
 
 
-class CuriousPolicy(TeamQPolicy):
+class EventEpsilonPolicy(TeamQPolicy):
     """Explores more under a subgoal whose event it has seldom seen, as its Q-values mean little.
 
     After n such events, ε is at least 1 / √(1 + n).
@@ -172,8 +174,8 @@ class CuriousPolicy(TeamQPolicy):
 
     def epsilons(self, features: np.ndarray) -> np.ndarray:
         subgoal = self.network.subgoal(as_input(features, self))
-        curiosity = subgoal @ (1 + self.memory.seen).rsqrt()
-        return curiosity.clamp(min=self.epsilon).cpu().numpy()
+        floor = subgoal @ (1 + self.memory.seen).rsqrt()
+        return floor.clamp(min=self.epsilon).cpu().numpy()
 
 
 class HindsightQ(OffPolicyAlgorithm):
@@ -191,7 +193,9 @@ class HindsightQ(OffPolicyAlgorithm):
         gamma: The discount.
     """
 
-    def __init__(self, *, policy: CuriousPolicy, optim: OptimizerFactory, gamma: float) -> None:
+    def __init__(
+        self, *, policy: EventEpsilonPolicy, optim: OptimizerFactory, gamma: float
+    ) -> None:
         super().__init__(policy=policy)
         self.optim = self._create_optimizer(policy.network, optim, max_grad_norm=10.0)
         self.gamma = gamma
@@ -214,7 +218,8 @@ class HindsightQ(OffPolicyAlgorithm):
         network = self.policy.network
         with torch.no_grad():
             next_q = network.all_heads(steps.next_features)
-            next_values = masked(next_q, steps.next_mask[:, None] > 0).amax(dim=-1)
+            best_actions = masked(next_q, steps.next_mask[:, None] > 0).argmax(dim=-1)
+            next_values = values_of(best_actions, next_q)
             targets = hindsight_targets(steps, next_values, self.gamma)
         actions = steps.actions[:, None].expand_as(targets)
         loss = (values_of(actions, network.all_heads(steps.features)) - targets).square().mean()
@@ -240,7 +245,7 @@ class HindsightQ(OffPolicyAlgorithm):
             actions=actions,
             rewards=by_agent(source.policy.rewards),
             rose=by_agent(source.policy.rose),
-            goes_on=as_input(~source.terminated[indices], self).repeat_interleave(agents),
+            not_terminated=as_input(~source.terminated[indices], self).repeat_interleave(agents),
             next_features=by_agent(source.obs_next.obs),
             next_mask=next_mask,
         )

@@ -38,7 +38,7 @@ class OptionPlanner(abc.ABC):
 
     def __init__(self, translator: Translator | None) -> None:
         if translator is None:
-            raise InputError(f"The {self.source} planner needs describe= and options=.")
+            raise InputError(f"The {self.source} planner needs describe=, and options= or events=.")
         self._questions = Questions(translator, options_for=f"The {self.source} planner")
 
     def plan(self, situations: Situations) -> list[Plan]:

@@ -11,18 +11,18 @@ from hierwrap.policies.training import State
 
 _FAMILIAR = 20
 """An event is new until this many episodes have had it."""
-_STOCK_BONUS = 0.125
-_STOCK_DECAY = 0.7
+_REPEAT_BONUS = 0.125
+_REPEAT_DECAY = 0.7
 
 
 class Novelty:
     """Values an event by how late it was discovered, which is a sign of how deep it lies.
 
     The first time that an event happens in an episode, it earns d / n. Here n is the number of
-    episodes so far, and d is their number when the event was last new. So easy events soon earn
-    next to nothing, and the planner hurries to the deepest one that it knows.
+    episodes so far, and d is how many it took until 20 of them had had the event. So easy events
+    soon earn next to nothing, and the planner hurries to the deepest one that it knows.
 
-    The next link of a chain may need a stock of easy things. So the k-th time that an event happens
+    The next link of a chain may need several easy things. So the k-th time that an event happens
     in an episode also earns 0.125 · 0.7^(k − 1), which sums to less than 0.42.
 
     >>> novelty = Novelty()
@@ -48,7 +48,7 @@ class Novelty:
         """Add an event to an agent's episode, and return its bonus."""
         earlier = self._running[agent][event]
         self._running[agent][event] += 1
-        bonus = _STOCK_BONUS * _STOCK_DECAY**earlier
+        bonus = _REPEAT_BONUS * _REPEAT_DECAY**earlier
         if earlier == 0:
             bonus += 1 if self.is_new(event) else self._familiar_since[event] / self._episodes
         return bonus

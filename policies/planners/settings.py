@@ -40,7 +40,7 @@ class TuningSettings(Settings):
         team_share: The weight of the team's mean reward, against the agent's individual reward.
         exploration: The weight of the cross-entropy with the exploration prior, at the start of
             the run. It falls linearly to 0.
-        novelty: The planner's bonus for an event that few episodes have had, in units of the task's
+        novelty: The planner's bonus for reaching an event that is new, in units of the task's
             largest reward. It falls linearly to 0 over the run. The default is 1 with ``events=``.
             Without those it is 0, and an event is a subgoal that was reached.
         rollout: The decisions between two updates: this many, or 4 for each agent if that is more.

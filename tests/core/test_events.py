@@ -146,6 +146,31 @@ def test_each_agent_of_a_team_has_its_counters():
     assert rewards == {"guard_0": 0, "guard_1": 1}
 
 
+class Shifts(Posts):
+    """The second guard leaves at the first step, and is back at the third with an empty purse."""
+
+    def step(self, actions):
+        self.steps += 1
+        names = self.possible_agents[:1] if self.steps == 2 else self.possible_agents
+        has_left = {name: name == "guard_1" and self.steps == 1 for name in names}
+        self.agents = [name for name in names if not has_left[name]]
+        obs = dict.fromkeys(names, np.zeros(1, np.float32))
+        infos = {name: {"coins": int(self.steps == 1)} for name in names}
+        return obs, dict.fromkeys(names, 0.0), has_left, dict.fromkeys(names, False), infos
+
+
+def test_an_agent_that_returns_starts_anew():
+    env = hierwrap.ParallelSubgoalWrapper(
+        Shifts(agents=2, posts=4, prize=0),
+        "rule",
+        rule=lambda obs, info: "coins",
+        events=lambda obs, info: {"coins": info.get("coins", 0)},
+    )
+    env.reset(seed=0)
+    rewards = [env.step(dict.fromkeys(env.agents, 0))[1].get("guard_1") for _ in range(3)]
+    assert rewards == [1, None, 0]
+
+
 @pytest.mark.parametrize(
     ("parts", "message"),
     [

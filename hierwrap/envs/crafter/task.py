@@ -19,7 +19,7 @@ def events(obs: object, info: dict[str, Any]) -> dict[str, int]:
     """Return a counter for each achievement.
 
     A material's counter is the amount in the inventory, and not how much was ever collected. So
-    placing a stone and collecting it again gains nothing.
+    an executor that is asked for stone gains nothing by placing one and collecting it again.
 
     >>> counts = {"collect_wood": 3, "collect_drink": 2}
     >>> events(None, {"achievements": counts, "inventory": {"wood": 1, "drink": 9}})
@@ -34,7 +34,7 @@ def events(obs: object, info: dict[str, Any]) -> dict[str, int]:
 
 
 def describe(obs: object, info: dict[str, Any]) -> str:
-    """Return the agent's vitals, its inventory, what it sees, and the achievements that it lacks."""
+    """Return the agent's vitals, its inventory, what it sees, and its missing achievements."""
     inventory = info["inventory"]
     vitals = [f"{name} {inventory[name]}" for name in _VITALS]
     items = [

@@ -111,9 +111,10 @@ def load_weights(config: Config, learner: ExecutorLearner, run: Path) -> None:
     """
     tensors, notes = read_tensors(run / EXECUTOR)
     for key, needed in learner.describe().items():
-        if notes[key] != needed:
+        stored = notes.get(key, f"no {key}")
+        if stored != needed:
             raise InputError(
-                f"The weights in {run} are for {notes[key]}, but this run has {needed}. "
+                f"The weights in {run} are for {stored}, but this run has {needed}. "
                 "Match the settings that they were trained with, or train anew."
             )
     weights = {name: tensors[name] for name in tensors if not name.startswith(f"{_WRAPPERS}/")}

@@ -13,6 +13,7 @@ import torch
 from torch import nn
 
 from hierwrap.core.errors import HierwrapError, InputError
+from hierwrap.core.events import EventChannel
 from hierwrap.policies.executors.executor import (
     EpsilonGreedySampler,
     GaussianSampler,
@@ -172,10 +173,14 @@ class ExecutorLearner(abc.ABC):
         """Return what stored weights must have in common with a run that uses them."""
         kind = "continuous" if self.has_continuous_actions else "discrete"
         actions = f"{gym.spaces.flatdim(self.actions.space)} {kind} actions"
-        return {
+        description = {
             "executor": self.setup.name,
             "spaces": f"{self.features.space.size} features and {actions}",
         }
+        channel = self.env.hierarchy.channel
+        if isinstance(channel, EventChannel):
+            description["events"] = f"the events {channel.counters.names}"
+        return description
 
     def start(self, budget: Budget) -> None:
         """Build what only training needs, such as the optimiser and the replay buffer."""

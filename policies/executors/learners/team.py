@@ -18,7 +18,7 @@ from tianshou.data import Batch
 
 from hierwrap.core.events import EventChannel, EventReward
 from hierwrap.policies.executors.hindsight import (
-    CuriousPolicy,
+    EventEpsilonPolicy,
     EventMemory,
     HindsightQ,
     SubgoalHeads,
@@ -72,7 +72,7 @@ class _TeamQLearner(_AdamLearner):
         super()._anneal(share_done)
         self.algorithm.policy.epsilon = self._epsilon(share_done)
 
-    def _training_epsilon(self) -> float:
+    def _training_epsilon(self, obs: Batch) -> float | np.ndarray:
         return self.algorithm.policy.epsilon
 
 
@@ -111,8 +111,12 @@ class IndependentQLearner(_TeamQLearner):
         events = len(self._events.counters.names)
         actions = gym.spaces.flatdim(self.actions.space)
         memory = EventMemory(self.features.space.size, events, actions)
-        policy = CuriousPolicy(self.network, self.rows.action_space[0], memory)
+        policy = EventEpsilonPolicy(self.network, self.rows.action_space[0], memory)
         return HindsightQ(policy=policy, optim=self._optimizer_factory(), gamma=self.settings.gamma)
+
+    def _training_epsilon(self, obs: Batch) -> float | np.ndarray:
+        policy = self.algorithm.policy
+        return policy.epsilon if self._events is None else policy.epsilons(obs.obs)
 
     def _updates_per_step(self) -> int:
         return self.settings.updates if self._events is None else self.settings.hindsight_updates

@@ -130,13 +130,13 @@ class TianshouLearner(ExecutorLearner):
         """Return an off-policy algorithm's gradient steps after each step of all the worlds."""
         return self.settings.updates
 
-    def _training_epsilon(self) -> float | None:
+    def _training_epsilon(self, obs: Batch) -> float | np.ndarray | None:
         """Return the present ε of a policy that explores ε-greedily, or else ``None``."""
         return None
 
     def _note_entropy(self, actions: Batch, obs: Batch | np.ndarray) -> None:
         """Add the mean entropy of one step's actions, as Tianshou's collector reports them."""
-        epsilon = self._training_epsilon()
+        epsilon = self._training_epsilon(obs)
         distribution = actions.get("dist")
         if epsilon is not None:
             mask = obs.get("mask") if isinstance(obs, Batch) else None
@@ -176,7 +176,7 @@ class TianshouLearner(ExecutorLearner):
         return max(steps // self.env.num_envs, longest_episode + 1)
 
 
-def epsilon_greedy_entropy(epsilon: float, allowed: np.ndarray | int) -> np.ndarray:
+def epsilon_greedy_entropy(epsilon: np.ndarray | float, allowed: np.ndarray | int) -> np.ndarray:
     """Return the entropy of an ε-greedy choice among some number of allowed actions, in nats.
 
     >>> epsilon_greedy_entropy(0.5, np.array([1, 2])).round(4).tolist()

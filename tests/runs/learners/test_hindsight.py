@@ -1,8 +1,9 @@
-"""Under ``events=``, the executor learns subgoals in hindsight, and the planner seeks new events."""
+"""Under ``events=``, the executor learns in hindsight, and the planner seeks new events."""
 
 import signal
 
 import gymnasium as gym
+import numpy as np
 import pytest
 import torch
 
@@ -10,6 +11,7 @@ import hierwrap
 from hierwrap.policies.executors.hindsight import EventMemory, Steps, hindsight_targets
 from hierwrap.policies.planners.novelty import Novelty
 from hierwrap.runs.config import Config
+from hierwrap.runs.metrics import read_metrics
 from hierwrap.runs.trainer import train
 from tests.runs.planners.toys import PLACES, Posts
 
@@ -25,20 +27,23 @@ class Corridor(gym.Env):
     def reset(self, *, seed=None, options=None):
         super().reset(seed=seed)
         self.cell = 2
-        return self.cell, {}
+        return self.cell, {"action_mask": np.ones(2, bool)}
 
     def step(self, action):
         self.cell += 1 if action else -1
-        return self.cell, 0.0, self.cell in (0, 4), False, {}
+        is_over = self.cell in (0, 4)
+        # The right end only truncates, and allows no action, so targets bootstrap from such a mask.
+        info = {"action_mask": np.full(2, not is_over)}
+        return self.cell, 0.0, self.cell == 0, self.cell == 4, info
 
 
-def corridor(planner="rule", asked="right"):
+def corridor(planner="rule", asked="right", name="right"):
     return hierwrap.SubgoalWrapper(
         Corridor(),
         planner,
         max_steps=10,
         rule=lambda obs, info: asked,
-        events=lambda obs, info: {"left": obs == 0, "right": obs == 4},
+        events=lambda obs, info: {"left": obs == 0, name: obs == 4},
         success=lambda obs, info: obs == 0,
     )
 
@@ -94,6 +99,13 @@ def test_a_subgoal_that_was_never_asked_for_is_learnt(hindsight_updates, success
     )
     assert run.result["success_rate"] == 0
     assert hierwrap.evaluate(run, asked="left")["success_rate"] == success_rate
+    assert read_metrics(tmp_path)[-1]["loss"] < 1
+
+
+def test_weights_are_refused_under_other_events(tmp_path):
+    run = hierwrap.train(corridor, tmp_path, steps=0, **QUICK)
+    with pytest.raises(hierwrap.HierwrapError, match=r"are for the events \['left', 'right'\]"):
+        hierwrap.evaluate(run, asked="left", name="east")
 
 
 @pytest.mark.parametrize("sharing", ["shared", "separate"])
@@ -106,7 +118,7 @@ def test_a_head_bootstraps_from_the_task_once_its_event_has_happened():
     steps = Steps(*[None] * 7)._replace(
         rewards=torch.tensor([[1.0, 0, 0], [1, 0, 0]]),
         rose=torch.tensor([[1.0, 0], [1, 0]]),
-        goes_on=torch.tensor([1.0, 0]),
+        not_terminated=torch.tensor([1.0, 0]),
     )
     next_values = torch.tensor([[8.0, 4, 2], [8, 4, 2]])
     assert hindsight_targets(steps, next_values, gamma=0.5).tolist() == [[2, 2, 1], [1, 0, 0]]
