@@ -13,6 +13,7 @@ LINES = {
     "babyai_synonyms.py": "hashed phrases: #% (#) as trained, and #% (#) in synonyms",
     "chains.py": "Bakery-v0, flat: #% (#)",
     "crafter_chart.py": "Random: score #, runs: 1",
+    "crafter_table.py": "the rule starts with: ",
     "finetune_speed.py": "| two | # | # | # |",
     "kills.py": "after # kills, the result is that of an unbroken job",
     "l2m2_tables.py": "direct-llm,qmix,lora:navigation-v1,1,",

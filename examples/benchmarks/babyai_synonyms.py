@@ -18,15 +18,9 @@ ACTOR_STEPS = 128_000
 ACTOR_TUNING = {"method": "hashed-actor", "random_start": 0, "rollout": 256, "exploration": 0.02}
 
 
-def success_rates(run, out, **keys):
-    """Return the success in percent on plain missions, and on reworded ones."""
-    rates = []
-    for wording, synonyms in [("plain", False), ("synonyms", True)]:
-        result = hierwrap.evaluate(
-            run, out=out / wording, synonyms=synonyms, pictures=False, **keys
-        )
-        rates.append(100 * result["success_rate"])
-    return rates
+def success(run, out, **keys):
+    """Return the success in percent on the test episodes."""
+    return 100 * hierwrap.evaluate(run, out=out, pictures=False, **keys)["success_rate"]
 
 
 def measure(out, seed, quick):
@@ -37,7 +31,8 @@ def measure(out, seed, quick):
         sizes = {"steps": 640, "episodes": 2, "dev_episodes": 1}
     else:
         run = hierwrap.train("babyai", out / f"llm-{seed}", resume=True, seed=seed)
-        rates["language model"] = success_rates(run, out / f"llm-{seed}-tests")
+        reworded = success(run, out / f"llm-{seed}-synonyms", synonyms=True)
+        rates["language model"] = 100 * run.result["success_rate"], reworded
         executor = str(run.folder)
         sizes = {"steps": ACTOR_STEPS}
 
@@ -53,11 +48,15 @@ def measure(out, seed, quick):
             frozen_executor=executor,
             tuning=ACTOR_TUNING | {"features": features},
             pictures=False,
+            worlds=64,
             **sizes,
         )
-        tests = out / f"{features}-{seed}-tests"
         actor = f"tuned:{folder / 'planner' / 'actor'}"
-        rates[f"hashed {features}"] = success_rates(control, tests, planner=actor)
+        plain = success(control, out / f"{features}-{seed}-plain", planner=actor)
+        reworded = success(
+            control, out / f"{features}-{seed}-synonyms", planner=actor, synonyms=True
+        )
+        rates[f"hashed {features}"] = plain, reworded
     return rates
 
 
