@@ -80,6 +80,7 @@ for preset in PRESETS:
     CASES[preset] = [f"train {preset} {TRAIN}"]
 for preset in TUNED_PRESETS:
     CASES[preset] = [f"train {preset} {TRAIN} {SHORT_TUNING}"]
+CASES["babyai"] = [f"train babyai {TRAIN} " + sets("tuning.rollout=16 tuning.random_start=0")]
 for preset in ["navigation", "passage", "terrain", *TUNED_PRESETS]:
     CASES[f"shipped-{preset}"] = [f"eval {preset} --episodes 2 --set pictures=false --out run"]
 for executor in Q_LEARNERS + ACTOR_CRITICS:
