@@ -139,7 +139,7 @@ class EventReward:
         before = self._counts.copy()
         self._counts[places] = self.counters.read(scene, places)
         self.rose = self._counts > before
-        self.undone = self._take_back(has_fallen=(self._counts < before).any(axis=-1))
+        self.undone = self._take_back(fell=self._counts < before)
 
         reached = np.zeros(scene.present.shape, bool)
         for world, agent in np.argwhere(self.rose.any(axis=-1) & subgoals.active).tolist():
@@ -164,12 +164,12 @@ class EventReward:
         events = np.argwhere(self.rose).tolist()
         return [(world, agent, names[column]) for world, agent, column in events]
 
-    def _take_back(self, has_fallen: np.ndarray) -> np.ndarray:
+    def _take_back(self, fell: np.ndarray) -> np.ndarray:
         """Drop the rewarded levels that lie above their counters. Return how many, by agent."""
-        undone = np.zeros(has_fallen.shape, int)
-        if not any_true(has_fallen):
+        undone = np.zeros(fell.shape[:2], int)
+        if not any_true(fell):
             return undone
-        for world, agent in np.argwhere(has_fallen).tolist():
+        for world, agent in np.argwhere(fell.any(axis=-1)).tolist():
             counts = self._counts[world, agent]
             levels = self._rewarded_levels[world][agent]
             kept = [(column, level) for column, level in levels if level <= counts[column]]

@@ -168,6 +168,8 @@ class EventEpsilonPolicy(TeamQPolicy):
     After n such events, ε is at least 1 / √(1 + n).
     """
 
+    network: SubgoalHeads
+
     def __init__(self, network: SubgoalHeads, action_space: gym.Space, memory: EventMemory) -> None:
         super().__init__(network, action_space)
         self.memory = memory

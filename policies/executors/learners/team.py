@@ -111,6 +111,7 @@ class IndependentQLearner(_TeamQLearner):
         events = len(self._events.counters.names)
         actions = gym.spaces.flatdim(self.actions.space)
         memory = EventMemory(self.features.space.size, events, actions)
+        assert isinstance(self.network, SubgoalHeads)
         policy = EventEpsilonPolicy(self.network, self.rows.action_space[0], memory)
         return HindsightQ(policy=policy, optim=self._optimizer_factory(), gamma=self.settings.gamma)
 
