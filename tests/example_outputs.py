@@ -10,7 +10,7 @@ LINES = {
     "scienceworld_ppo.py": "total_timesteps",
     "scienceworld_protocol.py": "# under glider (dev split, 1 of its episodes)",
     "train_a_planner.py": "planned last: ",
-    "babyai_synonyms.py": "hashed phrases: #% (#) as trained, and #% (#) in synonyms",
+    "babyai_synonyms.py": "hashed phrases, sampled: #% (#) as trained, and #% (#) in synonyms",
     "chains.py": "Bakery-v0, flat: #% (#)",
     "crafter_chart.py": "Random: score #, runs: 1",
     "crafter_table.py": "the rule starts with: ",

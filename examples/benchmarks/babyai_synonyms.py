@@ -12,6 +12,8 @@ import tempfile
 from pathlib import Path
 
 import hierwrap
+from hierwrap.envs.minigrid.task import make
+from hierwrap.registry.planner_learners import load_tuned_planner
 
 ACTOR_STEPS = 128_000
 # The settings with which this method solves the level when its features are "phrases".
@@ -21,6 +23,14 @@ ACTOR_TUNING = {"method": "hashed-actor", "random_start": 0, "rollout": 256, "ex
 def success(run, out, **keys):
     """Return the success in percent on the test episodes."""
     return 100 * hierwrap.evaluate(run, out=out, pictures=False, **keys)["success_rate"]
+
+
+def stored_actor(run, samples):
+    """Return the small network of a run as a planner, which may sample as the model does."""
+    env = make("BabyAI-PutNextLocal-v0", planner="none", list_options=False)
+    actor = load_tuned_planner(env.hierarchy.translator, str(run / "planner" / "actor"))
+    actor.explore = samples
+    return actor
 
 
 def measure(out, seed, quick):
@@ -33,6 +43,9 @@ def measure(out, seed, quick):
         run = hierwrap.train("babyai", out / f"llm-{seed}", resume=True, seed=seed)
         reworded = success(run, out / f"llm-{seed}-synonyms", synonyms=True)
         rates["language model"] = 100 * run.result["success_rate"], reworded
+        rates["random"] = [
+            success(run, None, planner="random", synonyms=each) for each in (False, True)
+        ]
         executor = str(run.folder)
         sizes = {"steps": ACTOR_STEPS}
 
@@ -51,12 +64,11 @@ def measure(out, seed, quick):
             worlds=64,
             **sizes,
         )
-        actor = f"tuned:{folder / 'planner' / 'actor'}"
-        plain = success(control, out / f"{features}-{seed}-plain", planner=actor)
-        reworded = success(
-            control, out / f"{features}-{seed}-synonyms", planner=actor, synonyms=True
-        )
-        rates[f"hashed {features}"] = plain, reworded
+        for way in ["greedy", "sampled"]:
+            actor = stored_actor(folder, samples=way == "sampled")
+            plain = success(control, None, planner=actor)
+            reworded = success(control, None, planner=actor, synonyms=True)
+            rates[f"hashed {features}, {way}"] = plain, reworded
     return rates
 
 
