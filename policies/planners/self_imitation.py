@@ -73,6 +73,12 @@ class SelfImitationLearner(PolicyGradientLearner):
             return self._random.plan(situations)
         plans = self._explorer.plan(situations)
         self.calls = self._explorer.calls
+        # Imitation alone would never bring back an option that the model has stopped choosing.
+        epsilon = self._prior_weight()
+        if epsilon > 0:
+            for row, world in enumerate(situations.worlds.tolist()):
+                if situations.rngs[world].random() < epsilon:
+                    (plans[row],) = self._random.plan(situations[[row]])
         return plans
 
     def begin_epoch(self) -> None:

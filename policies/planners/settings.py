@@ -39,7 +39,8 @@ class TuningSettings(Settings):
         gae_lambda: GAE's λ, for each decision.
         team_share: The weight of the team's mean reward, against the agent's individual reward.
         exploration: The weight of the cross-entropy with the exploration prior, at the start of
-            the run. It falls linearly to 0.
+            the run. It falls linearly to 0. For ``self-imitation``, it is the chance of a random
+            option.
         novelty: The planner's bonus for reaching an event that is new, in units of the task's
             largest reward. It falls linearly to 0 over the run. The default is 1 with ``events=``.
             Without those it is 0, and an event is a subgoal that was reached.

@@ -200,7 +200,8 @@ def test_a_warm_start_copies_the_rule(method, frozen, tmp_path):
 
 
 def test_self_imitation_learns_from_the_models_best_decisions(frozen, tmp_path):
-    imitating = tuned("self-imitation", steps=1600, frozen_executor=frozen())
+    imitating = tuned("self-imitation", steps=2400, frozen_executor=frozen())
+    imitating = imitating.updated({"tuning": {"exploration": 0.5}})
     assert train(imitating, tmp_path / "run").success_rate == 1
 
 
