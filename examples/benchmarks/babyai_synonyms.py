@@ -3,7 +3,7 @@
     python examples/benchmarks/babyai_synonyms.py OUT [--seeds 0 1 2]
 
 It trains the preset, and then two small networks without pretraining over that run's executor.
-The script resumes, and shares its runs with public_benchmarks.py.
+The script resumes, and skips the runs that have finished.
 """
 
 import argparse

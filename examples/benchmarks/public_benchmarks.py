@@ -1,4 +1,4 @@
-"""Trains and evaluates the rows of MiniGrid, BabyAI and foraging, and prints them. It resumes.
+"""Trains and evaluates the rows of MiniGrid and foraging, and prints them. It resumes.
 
 python examples/benchmarks/public_benchmarks.py OUT [PRESET ...]
 """
@@ -19,7 +19,6 @@ FLAT = ["planner=none", "tune_planner=false", "pictures=false"]
 FULL_VIEW = "observe_mission=true observe_objects=true"
 FLAT_TRIALS = {
     "minigrid": [f"{FULL_VIEW} gamma=0.97 n_step=8"],
-    "babyai": [f"{FULL_VIEW} gamma=0.9", f"{FULL_VIEW} gamma=0.97 n_step=8"],
     "foraging": ["gamma=0.9", "gamma=0.99", "gamma=0.97 n_step=8", "gamma=0.8"],
 }
 

@@ -40,6 +40,8 @@ DEFAULT_PLANNER = "hf:google/flan-t5-small"
 
 _STEPS_PER_SUBGOAL = 8
 _STEPS_PER_EVENT = 24
+# Of the encoders that were tried, this one told reworded subgoals apart best.
+_SENTENCE_CHANNEL = "sentence:sentence-transformers/all-MiniLM-L12-v2"
 _PLAIN_FALLBACKS = ("keep", "none", "raise")
 _FUNCTIONS = (
     "describe",
@@ -365,7 +367,7 @@ def _make_channel(
 ) -> Channel:
     """Return a Channel as it is, and make one for a function or for an encoder's spec."""
     if isinstance(channel, str):
-        return VectorChannel(channel)
+        return VectorChannel(_SENTENCE_CHANNEL if channel == "sentence" else channel)
     # A FunctionChannel is told by its type, as it may not know its space yet.
     is_channel = isinstance(channel, FunctionChannel) or implements(channel, _HasSpace)
     if isinstance(channel, type) or not (is_channel or callable(channel)):

@@ -66,7 +66,8 @@ def test_an_observation_without_text_is_refused():
 def test_any_environment_can_show_the_meaning_of_its_subgoals(env_id):
     env = hierwrap.batched_env(env_id, 2, planner="first", channel="sentence")
     obs, info = env.reset(seed=0)
-    (expected,) = make_encoder("sentence")([info["subgoal"][1, 0]])
+    encoder = make_encoder("sentence:sentence-transformers/all-MiniLM-L12-v2")
+    (expected,) = encoder([info["subgoal"][1, 0]])
     assert np.array_equal(obs["subgoal"][1, 0], expected)
 
 
