@@ -191,7 +191,8 @@ class Hierarchy:
         self._needs_plan[agents] = True
         self._subgoal_changed[agents] = False
         self._was_stuck[agents] = False
-        if isinstance(self.reward, EventReward) and agents.ndim == 2:  # ``begin`` sees to worlds
+        # A mask of worlds comes from ``begin``, which resets the reward itself.
+        if isinstance(self.reward, EventReward) and agents.ndim == 2:
             self.reward.forget(agents)
 
     def score(

@@ -18,9 +18,8 @@ from tianshou.algorithm.optim import OptimizerFactory
 from tianshou.data import Batch, ReplayBuffer
 from torch import Tensor, nn
 
-from hierwrap.core.errors import HierwrapError
 from hierwrap.policies.executors.networks import as_input, make_network, masked
-from hierwrap.policies.executors.q_learning import QStats, TeamQPolicy, values_of
+from hierwrap.policies.executors.q_learning import QStats, TeamQPolicy, check_loss, values_of
 from hierwrap.wrappers.features import FeatureSpace
 
 _STEPS_KEPT_PER_EVENT = 256
@@ -225,8 +224,7 @@ class HindsightQ(OffPolicyAlgorithm):
             targets = hindsight_targets(steps, next_values, self.gamma)
         actions = steps.actions[:, None].expand_as(targets)
         loss = (values_of(actions, network.all_heads(steps.features)) - targets).square().mean()
-        if not loss.isfinite():
-            raise HierwrapError("The loss is not finite. Lower learning_rate, or check rewards.")
+        check_loss(loss)
         self.optim.step(loss)
         return QStats(loss=loss.item())
 

@@ -66,6 +66,12 @@ def td_loss(td_errors: torch.Tensor, weights: torch.Tensor | float = 1.0) -> tor
     return (sample_losses * weights).mean()
 
 
+def check_loss(loss: torch.Tensor) -> None:
+    """Refuse a loss that is NaN or infinite, before a gradient step spoils the weights."""
+    if not loss.isfinite():
+        raise HierwrapError("The loss is not finite. Lower learning_rate, or check rewards.")
+
+
 def mix(
     values: torch.Tensor,
     weights: tuple[torch.Tensor, torch.Tensor],
@@ -270,8 +276,7 @@ class TeamQLearning(OffPolicyAlgorithm):
         mixed_values = self.online["mixer"](agent_values, as_input(batch.obs.state, self))
         td_errors = mixed_values - batch.returns
         loss = td_loss(td_errors, batch.get("weight", 1.0))
-        if not loss.isfinite():
-            raise HierwrapError("The loss is not finite. Lower learning_rate, or check rewards.")
+        check_loss(loss)
         self.optim.step(loss)
 
         batch.weight = td_errors.detach().abs().mean(dim=1)  # new priorities, if the buffer has any

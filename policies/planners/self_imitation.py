@@ -195,5 +195,5 @@ def _above_average(examples: list[Example]) -> list[Example]:
 
 
 def _best(examples: list[Example], count: int) -> list[Example]:
-    """Return the examples with the highest merit. Ties do not depend on the prompts' texts."""
+    """Return the examples with the highest merit. Of equal ones, the earlier come first."""
     return sorted(examples, key=lambda example: -example.merit)[:count]

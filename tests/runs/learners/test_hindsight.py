@@ -1,7 +1,5 @@
 """Under ``events=``, the executor learns in hindsight, and the planner seeks new events."""
 
-import signal
-
 import gymnasium as gym
 import numpy as np
 import pytest
@@ -13,6 +11,7 @@ from hierwrap.policies.planners.novelty import Novelty
 from hierwrap.runs.config import Config
 from hierwrap.runs.metrics import read_metrics
 from hierwrap.runs.trainer import train
+from tests.runs.interrupts import interrupt_halfway
 from tests.runs.planners.toys import PLACES, Posts
 
 QUICK = {"executor": "independent-q", "worlds": 8, "episodes": 8, "pictures": False}
@@ -150,14 +149,9 @@ def test_novelty_leads_the_planner_along_a_chain(novelty, success_rate, tmp_path
 @pytest.mark.filterwarnings("ignore:The planner")
 def test_a_killed_run_resumes_to_the_same_weights(tmp_path):
     short = Config("Lock-v0", steps=480, tune_planner=True, **QUICK).with_keys({"epoch_length": 20})
-
-    def interrupt(stage, done, total):
-        if done > total / 2:
-            signal.raise_signal(signal.SIGINT)
-
     train(short, tmp_path / "whole")
     with pytest.raises(KeyboardInterrupt):
-        train(short, tmp_path / "killed", progress=interrupt)
+        train(short, tmp_path / "killed", progress=interrupt_halfway)
     train(short, tmp_path / "killed", resume=True)
     whole, killed = (hierwrap.load(tmp_path / name) for name in ("whole", "killed"))
     for name, weights in whole.executor.network.state_dict().items():

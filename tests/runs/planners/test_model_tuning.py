@@ -1,7 +1,6 @@
 """The methods in which the language model itself is the policy, on tiny random models."""
 
 import json
-import signal
 from contextlib import closing
 
 import peft
@@ -25,6 +24,7 @@ from hierwrap.runs.numeric.executors import make_env
 from hierwrap.runs.numeric.tuning_methods import planner_learner_for
 from hierwrap.runs.trainer import train
 from tests.policies.llm.tiny import KINDS, tiny_model, tiny_tokenizer
+from tests.runs.interrupts import interrupt_halfway
 from tests.runs.planners import toys
 from tests.runs.planners.configs import config
 
@@ -119,14 +119,9 @@ def test_a_killed_run_resumes_to_the_same_adapter(method, tmp_path, monkeypatch)
     short = short.updated({"tuning": {"novelty": 1.0}})
     if method == "self-imitation":  # the run is killed while it holds the random start's decisions
         short = short.updated({"tuning": {"random_start": 0.6}})
-
-    def interrupt(stage, done, total):
-        if done > total / 2:
-            signal.raise_signal(signal.SIGINT)
-
     train(short, tmp_path / "whole")
     with pytest.raises(KeyboardInterrupt):
-        train(short, tmp_path / "killed", progress=interrupt)
+        train(short, tmp_path / "killed", progress=interrupt_halfway)
     assert 0 < len(read_metrics(tmp_path / "killed")) < len(read_metrics(tmp_path / "whole"))
     train(short, tmp_path / "killed", resume=True)
     whole = (tmp_path / "whole" / WEIGHTS).read_bytes()

@@ -1,0 +1,9 @@
+"""Stops a training run as a user would."""
+
+import signal
+
+
+def interrupt_halfway(stage, done, total):
+    """A progress callback that presses Ctrl-C once half of a stage is done."""
+    if done > total / 2:
+        signal.raise_signal(signal.SIGINT)
