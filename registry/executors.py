@@ -91,7 +91,7 @@ def _network(
 
 
 def _q_learner(summary: str, learner: str) -> ExecutorEntry:
-    return _network(summary, f"team:{learner}", "QMIXSettings", table="qmix")
+    return _network(summary, learner, "QMIXSettings", table="qmix")
 
 
 def _language_model(summary: str) -> ExecutorEntry:
@@ -100,9 +100,11 @@ def _language_model(summary: str) -> ExecutorEntry:
 
 
 EXECUTORS = {
-    "qmix": _q_learner("QMIX, on Tianshou", "QMIXLearner"),
-    "vdn": _q_learner("value decomposition, on Tianshou", "VDNLearner"),
-    "independent-q": _q_learner("independent Q-learning, on Tianshou", "IndependentQLearner"),
+    "qmix": _q_learner("QMIX, on Tianshou", "team:QMIXLearner"),
+    "vdn": _q_learner("value decomposition, on Tianshou", "team:VDNLearner"),
+    "independent-q": _q_learner(
+        "independent Q-learning, on Tianshou", "hindsight:independent_q_learner"
+    ),
     "independent-ppo": _network("Tianshou's PPO", "team:IndependentPPOLearner", "PPOSettings"),
     "mappo": _network("Tianshou's PPO, with a central critic", "team:MAPPOLearner", "PPOSettings"),
     "sb3-ppo": _network("Stable-Baselines3's PPO", "sb3:SB3Learner", "SB3Settings", _SB3_EXTRA),

@@ -42,6 +42,10 @@ PLANNER_LEARNERS = {
         "hierwrap.policies.planners.hashed_actor:HashedActorLearner",
         "PPO on a small network over the prompt's words, which the model or a table then copies",
     ),
+    "event-values": PlannerLearnerEntry(
+        "hierwrap.policies.planners.event_values:EventValueLearner",
+        "a small model of each event's chance and gain, which the model or a table then copies",
+    ),
 }
 _BUILT_IN = (*PLANNER_LEARNERS, "auto")
 

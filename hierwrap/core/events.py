@@ -102,7 +102,7 @@ class EventReward:
 
     Attributes:
         rose: Which counters the last step raised, asked for or not: ``[world, agent, names]``.
-        undone: How many earlier rewards the last step undid, ``[world, agent]``.
+        fell: Which counters it lowered.
         rewards: The last step's rewards, ``[world, agent]``.
     """
 
@@ -139,7 +139,8 @@ class EventReward:
         before = self._counts.copy()
         self._counts[places] = self.counters.read(scene, places)
         self.rose = self._counts > before
-        self.undone = self._take_back(fell=self._counts < before)
+        self.fell = self._counts < before
+        undone = self._take_back(self.fell)
 
         reached = np.zeros(scene.present.shape, bool)
         for world, agent in np.argwhere(self.rose.any(axis=-1) & subgoals.active).tolist():
@@ -149,7 +150,7 @@ class EventReward:
                 level = self._counts[world, agent, column]
                 self._rewarded_levels[world][agent].append((column, level))
         shaping_rewards, _ = self.shaping.score(scene, subgoals)
-        self.rewards = np.where(reached, 1.0, -self.undone) + shaping_rewards
+        self.rewards = np.where(reached, 1.0, -undone) + shaping_rewards
         return self.rewards, reached
 
     def forget(self, agents: np.ndarray) -> None:

@@ -5,6 +5,7 @@ the entry that its hash selects. Trained weights depend on the exact terms and h
 """
 
 import functools
+import hashlib
 import itertools
 import math
 import re
@@ -21,6 +22,7 @@ from hierwrap.core.trees import blank
 
 PROMPT_FEATURES = 1024
 OPTION_FEATURES = 256
+CLAUSE_FEATURES = 512
 
 Term = tuple[str, ...]
 """A sequence of tokens that is hashed as one feature."""
@@ -29,6 +31,9 @@ Term = tuple[str, ...]
 _TOKEN = re.compile(r"(?P<number>(?<!\w)-?\d{1,30}(?:\.\d+)?)|\w+|[^\w\s]")
 # A line break, or the space after ".", "!" or "?".
 _SENTENCE_END = re.compile(r"\n|(?<=[.!?])\s")
+# A line break, or the space after a punctuation mark.
+_CLAUSE_END = re.compile(r"\n|(?<=[.!?,:;])\s")
+_THRESHOLDS = (-10, -5, -2, -1, 0, 0.5, *range(1, 11), 15, 20, 30, 50, 75, 100, 1000)
 _PAIR_WINDOW = 4  # a word is paired with each of this many words before it
 _LONGEST_EXACT_NUMBER = 2  # in characters
 _MAX_NUMBERS = 1024  # the largest result of ``count_numbers``
@@ -140,6 +145,38 @@ def phrase_features(prompt: str, options: tuple[str, ...]) -> tuple[np.ndarray, 
             terms.update(verb + context for context in contexts[phrase])
         row += _hash_terms(terms, OPTION_FEATURES)
     return _hash_terms(repeats, PROMPT_FEATURES), rows
+
+
+@functools.lru_cache(maxsize=1024)
+def clause_features(prompt: str) -> np.ndarray:
+    """Return ``[CLAUSE_FEATURES]`` bytes: the hashes of the prompt's clauses, such as "3 logs".
+
+    A number counts by the thresholds that it has reached, so 3 logs are 2 logs and something more.
+
+    >>> two, three = clause_features("Held: 2 logs."), clause_features("Held: 3 logs.")
+    >>> bool((three >= two).all()), int(three.sum() - two.sum())
+    (True, 2)
+    """
+    vector = np.zeros(CLAUSE_FEATURES, np.uint8)
+    for clause in _CLAUSE_END.split(prompt):
+        vector[_entries_of_clause(clause)] = 1
+    return vector
+
+
+@functools.lru_cache(maxsize=4096)
+def _entries_of_clause(clause: str) -> np.ndarray:
+    """Return the entries that a clause sets. Each term has two, so collisions hide none."""
+    tokens = list(_TOKEN.finditer(clause.lower().rstrip(".!?,:; ")))
+    pattern = " ".join("#" if token["number"] else token[0] for token in tokens)
+    terms = [pattern]
+    numbers = [float(token["number"]) for token in tokens if token["number"]]
+    for position, number in enumerate(numbers):
+        reached = [threshold for threshold in _THRESHOLDS if number >= threshold > 0]
+        reached += [threshold for threshold in _THRESHOLDS if number < threshold <= 0]
+        terms += [f"{pattern} {position} {threshold}" for threshold in reached]
+    digests = [hashlib.blake2b(term.encode(errors="replace"), digest_size=4) for term in terms]
+    codes = np.frombuffer(b"".join(digest.digest() for digest in digests), "<u2")
+    return codes % CLAUSE_FEATURES
 
 
 def numbers_in(obs: Any, size: int | None = None) -> np.ndarray:

@@ -20,6 +20,8 @@ from hierwrap.wrappers.features import FeatureSpace, Image, has_channels_last
 _CONV_CHANNELS = 32
 _LARGEST_MAP_SIDE = 8  # convolutions halve an image until no side is longer than this
 _EMBEDDING_SIZE = 128  # the features that stand for one image
+_ROWS_IN_STATISTICS = 20_000
+_SMALLEST_VARIANCE = 0.01
 
 
 class ImageEncoder(nn.Module):
@@ -95,6 +97,61 @@ class _ConvNet(nn.Module):
             images = images.movedim(-1, -3)
         images = images.unsqueeze(1).flatten(1, -3)  # [batch, frames × channels, height, width]
         return self.layers(images).reshape(*pixels.shape[:-1], _EMBEDDING_SIZE)
+
+
+class Standardizer(nn.Module):
+    """Centres and scales features by their recent mean and variance. Images pass through.
+
+    A feature that is seldom on, such as a rare object's, then counts as much as a common one.
+
+    >>> standardizer = Standardizer(FeatureSpace(1))
+    >>> standardizer.track(torch.tensor([[10.0], [30.0]]))
+    >>> standardizer(torch.tensor([[40.0]])).round()
+    tensor([[2.]])
+    """
+
+    mean: torch.Tensor
+    variance: torch.Tensor
+    count: torch.Tensor
+    _is_image: torch.Tensor
+
+    def __init__(self, space: FeatureSpace) -> None:
+        super().__init__()
+        self.register_buffer("mean", torch.zeros(space.size))
+        self.register_buffer("variance", torch.ones(space.size))
+        self.register_buffer("count", torch.tensor(0))
+        is_image = torch.zeros(space.size, dtype=torch.bool)
+        for start, image_space in space.images:
+            is_image[start : start + math.prod(image_space.shape)] = True
+        self.register_buffer("_is_image", is_image, persistent=False)
+
+    def track(self, features: torch.Tensor) -> None:
+        """Add ``[..., features]`` to the statistics."""
+        rows = features.flatten(end_dim=-2)
+        self.count += len(rows)
+        weight = len(rows) / max(len(rows), min(int(self.count), _ROWS_IN_STATISTICS))
+        shift = rows.mean(dim=0) - self.mean
+        spread = (rows - rows.mean(dim=0)).square().mean(dim=0)
+        self.mean += weight * shift
+        self.variance.lerp_(spread + (1 - weight) * shift.square(), weight)
+
+    def forward(self, features: torch.Tensor) -> torch.Tensor:
+        scale = (self.variance + _SMALLEST_VARIANCE).rsqrt().masked_fill(self._is_image, 1)
+        return (features - self.mean.masked_fill(self._is_image, 0)) * scale
+
+
+class StandardizedNetwork(nn.Module):
+    """A network behind a `Standardizer`, which another network may share."""
+
+    def __init__(self, standardizer: Standardizer, network: nn.Module) -> None:
+        super().__init__()
+        self.standardizer = standardizer
+        self.network = network
+
+    def forward(
+        self, features: torch.Tensor, memory: torch.Tensor | None = None
+    ) -> tuple[torch.Tensor, torch.Tensor | None]:
+        return self.network(self.standardizer(features), memory)
 
 
 _FORBIDDEN = -1e9

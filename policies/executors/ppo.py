@@ -8,7 +8,6 @@ state, and ``mask`` the allowed actions, if the environment gives a mask.
 """
 
 import gymnasium as gym
-import numpy as np
 import torch
 from tianshou.algorithm.modelfree.reinforce import ProbabilisticActorPolicy
 from tianshou.data import Batch
@@ -64,20 +63,28 @@ class PPOCritic(nn.Module):
         state: The space of the global state, for MAPPO's centralised critic (Yu et al., 2022).
             ``None`` gives the critic of independent PPO.
         width: The units in each hidden layer.
+        standardizer: What the agent's features pass through first, if anything.
     """
 
-    def __init__(self, features: FeatureSpace, state: FeatureSpace | None, width: int) -> None:
+    def __init__(
+        self,
+        features: FeatureSpace,
+        state: FeatureSpace | None,
+        width: int,
+        standardizer: nn.Module | None = None,
+    ) -> None:
         super().__init__()
+        self.standardizer = standardizer or nn.Identity()
         self.is_centralised = state is not None
         inputs = features if state is None else features + state
         self.network = make_network(inputs, outputs=1, width=width)
 
     def forward(self, obs: Batch) -> torch.Tensor:
         """Return the values, ``[batch, 1]``."""
-        inputs = obs.obs
+        inputs = self.standardizer(as_input(obs.obs, self))
         if self.is_centralised:
-            inputs = np.concatenate([obs.obs, obs.state], axis=-1)
-        values, _ = self.network(as_input(inputs, self))
+            inputs = torch.cat([inputs, as_input(obs.state, self)], dim=-1)
+        values, _ = self.network(inputs)
         return values
 
 

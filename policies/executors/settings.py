@@ -64,9 +64,11 @@ class PPOSettings(SB3Settings):
 
     Args:
         reward_scale: Multiplies the rewards that are learnt from, but not the reported ones.
+        standardize: Whether the networks centre and scale each feature by its recent statistics.
     """
 
     reward_scale: NonNegative = 1.0
+    standardize: bool = False
 
 
 @dataclass(frozen=True)

@@ -68,21 +68,16 @@ class Trajectories:
 
     def add(self, decision: Decision, bonus: float = 0.0) -> None:
         """Append a decision that has ended to its agent's trajectory."""
-        settings = self._setup.settings
         agent = decision.world, decision.agent
         question, choice = self._question_and_choice(decision)
         numbers = numbers_in(decision.obs, self._setup.observation_size)
-        discounts = settings.gamma ** np.arange(decision.steps)
-        # Decision.rewards is [steps, 3]: the agent's task reward, its subgoal reward, and the
-        # team's mean task reward. The planner does not learn from the subgoal reward.
-        column_weights = 1 - settings.team_share, 0, settings.team_share
         ends_episode = decision.terminated or decision.truncated
         transition = SubgoalTransition(
             question=question,
             choice=choice,
             exchanges=() if decision.options else decision.exchanges,
             numbers=np.append(numbers, self._episode_steps[agent]),
-            reward=discounts @ decision.rewards @ column_weights,
+            reward=planner_reward(decision, self._setup.settings),
             steps=decision.steps,
             ends_episode=ends_episode,
             bonus=bonus,
@@ -203,6 +198,15 @@ class AdvantageEstimator(nn.Module):
         self.advantage_scale.mul_(_ADVANTAGE_SCALE_DECAY)
         self.advantage_scale.clamp_(min=advantages.std(correction=0) + 1e-8)
         return ((advantages - advantages.mean()) / self.advantage_scale).clamp(-5, 5)
+
+
+def planner_reward(decision: Decision, settings: TuningSettings) -> float:
+    """Return the task's rewards under a subgoal, discounted to its start."""
+    discounts = settings.gamma ** np.arange(decision.steps)
+    # Decision.rewards is [steps, 3]: the agent's task reward, its subgoal reward, and the team's
+    # mean task reward. The planner does not learn from the subgoal reward.
+    column_weights = 1 - settings.team_share, 0, settings.team_share
+    return discounts @ decision.rewards @ column_weights
 
 
 def has_advantage(transitions: Sequence[SubgoalTransition], is_last: Sequence[bool]) -> Tensor:

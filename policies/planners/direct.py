@@ -27,10 +27,11 @@ from hierwrap.core.scene import Situations
 from hierwrap.core.subgoals import Plan
 from hierwrap.policies.llm import scoring
 from hierwrap.policies.llm.tokens import Ids
-from hierwrap.policies.planners.frozen_model import FrozenModel, as_policy
+from hierwrap.policies.planners.frozen_model import FrozenModel
 from hierwrap.policies.planners.learner import PlannerSetup
 from hierwrap.policies.planners.losses import actor_loss, entropies, kl_divergences
 from hierwrap.policies.planners.model_learner import ModelLearner
+from hierwrap.policies.planners.networks import as_policy
 from hierwrap.policies.planners.policy_gradient import Rollout
 from hierwrap.policies.planners.trainee import Sampler, Trainee
 from hierwrap.policies.training import State

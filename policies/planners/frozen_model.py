@@ -8,7 +8,6 @@ from collections import OrderedDict
 from collections.abc import Sequence
 
 import torch
-from torch import Tensor
 
 from hierwrap.core.errors import InputError, quote
 from hierwrap.core.questions import Question
@@ -20,7 +19,6 @@ from hierwrap.policies.llm.output_adapter import float32_log_normalisers
 from hierwrap.policies.llm.scoring import Reading
 from hierwrap.policies.llm.sources import find_adapter
 from hierwrap.policies.llm.tokens import Ids
-from hierwrap.policies.planners.networks import PADDING
 from hierwrap.policies.training import State
 
 MAX_OPTIONS = 256
@@ -136,17 +134,3 @@ class FrozenModel:
     def _add(self, question: Question, reading: Reading) -> None:
         self._cache[question] = reading
         self._cached_numbers += reading.states.numel()
-
-
-def as_policy(scores: Sequence[Tensor]) -> Tensor:
-    """Return log-probabilities over each question's options alone, ``[question, option]``.
-
-    Args:
-        scores: For each question, the log-probability of each option among all possible replies.
-
-    >>> as_policy([torch.tensor([0.1, 0.3]).log(), torch.tensor([0.2]).log()]).exp()
-    tensor([[0.2500, 0.7500],
-            [1.0000, 0.0000]])
-    """
-    padded = torch.nn.utils.rnn.pad_sequence(list(scores), batch_first=True, padding_value=PADDING)
-    return padded.log_softmax(dim=1)

@@ -16,23 +16,21 @@ from pathlib import Path
 import torch
 from torch import Tensor
 
-from hierwrap.core.errors import InputError
 from hierwrap.core.parts import Translator
 from hierwrap.core.prompt_features import PROMPT_FEATURES
 from hierwrap.core.questions import Question
 from hierwrap.core.scene import Situations
 from hierwrap.core.subgoals import Plan
 from hierwrap.policies.planners.advantages import SubgoalTransition
-from hierwrap.policies.planners.controls import TablePlanner, write_table
-from hierwrap.policies.planners.learner import Distillation, PlannerSetup, local_model_of
+from hierwrap.policies.planners.learner import Distillation, PlannerSetup
 from hierwrap.policies.planners.losses import actor_loss, entropies, kl_divergences
 from hierwrap.policies.planners.networks import OptionActor
 from hierwrap.policies.planners.policy_gradient import (
-    NOTHING_LEARNT,
     PolicyGradientLearner,
     ProbabilityPlanner,
     Rollout,
 )
+from hierwrap.policies.planners.stand_in import ACTOR_FOLDER, hand_over, model_to_teach
 from hierwrap.policies.storage import (
     optimizer_tensors,
     restore_optimizer,
@@ -41,8 +39,6 @@ from hierwrap.policies.storage import (
 )
 from hierwrap.policies.training import State
 
-_ACTOR_FOLDER = "actor"
-"""The folder, within the tuned planner's, that holds the actor itself."""
 _PASSES = 8
 _PROMPTS_FOR_STATISTICS = 256
 """The most decisions in an update whose prompts enter the actor's running mean and variance."""
@@ -59,11 +55,7 @@ class HashedActorLearner(PolicyGradientLearner):
         self._actor = OptionActor(setup.settings.features)
         super().__init__(setup, PROMPT_FEATURES)
         self.source = "actor"
-        is_stored_actor = setup.planner is None
-        if is_stored_actor or isinstance(setup.planner, TablePlanner):
-            self._model = None
-        else:
-            self._model = local_model_of(setup.planner)
+        self._model = model_to_teach(setup.planner)
         self._optimizer = torch.optim.Adam(self._actor.parameters(), fused=True)
         self._explorer = ProbabilityPlanner(
             self.translator, self._policy, self.source, explores=True
@@ -88,16 +80,10 @@ class HashedActorLearner(PolicyGradientLearner):
 
     def save(self, folder: Path) -> Distillation | None:
         """Return the actor's choices for the model to be taught, or write them as a table."""
-        questions = list(self._prompt_weights)
-        if not questions:
-            raise InputError(NOTHING_LEARNT)
-        super().save(folder / _ACTOR_FOLDER)
-        choices = self.for_evaluation(self.translator).choose(questions)
-        answers = dict(zip(questions, choices, strict=True))
-        if self._model is None:
-            write_table(folder, answers)
-            return None
-        return Distillation(self._model, answers, self._prompt_weights)
+        actor = self.for_evaluation(self.translator)
+        distillation = hand_over(actor, self._prompt_weights, self._model, folder)
+        super().save(folder / ACTOR_FOLDER)
+        return distillation
 
     def state_dict(self) -> State:
         return {

@@ -108,6 +108,20 @@ class DecisionCritic(nn.Module):
         return self.value(torch.cat([scaled, embeddings], dim=1))[:, 0]
 
 
+def as_policy(scores: Sequence[Tensor]) -> Tensor:
+    """Return log-probabilities over each question's options alone, ``[question, option]``.
+
+    Args:
+        scores: For each question, the log-probability of each option among all possible replies.
+
+    >>> as_policy([torch.tensor([0.1, 0.3]).log(), torch.tensor([0.2]).log()]).exp()
+    tensor([[0.2500, 0.7500],
+            [1.0000, 0.0000]])
+    """
+    padded = nn.utils.rnn.pad_sequence(list(scores), batch_first=True, padding_value=PADDING)
+    return padded.log_softmax(dim=1)
+
+
 def _mlp(inputs: int, outputs: int) -> nn.Sequential:
     """Return a network whose output starts at 0, so nothing is learnt before the first reward."""
     last = nn.Linear(_WIDTH, outputs)

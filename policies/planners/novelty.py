@@ -5,8 +5,13 @@ reached.
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterable
 
+import torch
+from torch import Tensor
+
+from hierwrap.core.decisions import Decision
+from hierwrap.core.subgoals import Ending
 from hierwrap.policies.training import State
 
 _FAMILIAR = 20
@@ -77,3 +82,69 @@ class Novelty:
         self._episodes = state["episodes"]
         self._episodes_with = Counter(state["episodes_with"])
         self._familiar_since = dict(state["familiar_since"])
+
+
+class Rarity:
+    """Values an event by how few of the recent episodes have had it.
+
+    An event's *rate* is the share of about the last 300 episodes that had it.
+    """
+
+    def __init__(self) -> None:
+        self._episodes = 0
+        self._rates: dict[str, float] = {}
+        self._totals: Counter[str] = Counter()
+        self._running: defaultdict[Hashable, Counter[str]] = defaultdict(Counter)
+
+    @staticmethod
+    def bonuses(rates: Tensor, happened: Tensor, earlier: Tensor) -> tuple[Tensor, Tensor]:
+        """Return each decision's bonus for rare events, and its bonus for repeating events.
+
+        Args:
+            rates: ``[events]``.
+            happened: 1 for each event that happened, ``[decisions, events]``.
+            earlier: How often the episode had had each before, ``[decisions, events]``.
+        """
+        rarities = 0.5 * ((rates + 0.01).rsqrt() - 1)
+        first_bonuses = (happened * (earlier == 0)) @ rarities
+        repeat_bonuses = (happened * 0.1 * 0.8**earlier).sum(dim=1)
+        return first_bonuses, repeat_bonuses
+
+    def rates(self, events: Iterable[str]) -> Tensor:
+        return torch.tensor([self._rates.get(event, 0.0) for event in events])
+
+    def newness(self, events: Iterable[str]) -> list[float]:
+        """Return 1 for each event that has never happened, and less the more often one has."""
+        return [1 / (1 + self._totals[event] / _FAMILIAR) for event in events]
+
+    def count(self, agent: Hashable, event: str) -> int:
+        """Add an event to an agent's episode, and return how often that had had it before."""
+        self._totals[event] += 1
+        self._running[agent][event] += 1
+        return self._running[agent][event] - 1
+
+    def end_episode(self, agent: Hashable) -> None:
+        self._episodes += 1
+        weight = 1 / min(self._episodes, 300)
+        counts = self._running.pop(agent, Counter())
+        for event in self._totals:
+            rate = self._rates.get(event, 0.0)
+            self._rates[event] = rate + weight * ((event in counts) - rate)
+
+    def drop_running_episodes(self) -> None:
+        self._running.clear()
+
+    def state_dict(self) -> State:
+        return {"episodes": self._episodes, "rates": self._rates, "totals": dict(self._totals)}
+
+    def load_state_dict(self, state: State) -> None:
+        self._episodes = state["episodes"]
+        self._rates = dict(state["rates"])
+        self._totals = Counter(state["totals"])
+
+
+def events_of(decision: Decision) -> list[str]:
+    """Return the events that happened during a decision that has ended."""
+    if not decision.events and decision.ending == Ending.REACHED:
+        return [decision.text]
+    return decision.events

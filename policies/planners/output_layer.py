@@ -22,10 +22,10 @@ from hierwrap.core.scene import Situations
 from hierwrap.core.subgoals import Plan
 from hierwrap.policies.llm.output_adapter import check_plain_logits, output_rows, save_with_rows
 from hierwrap.policies.llm.scoring import Reading
-from hierwrap.policies.planners.frozen_model import as_policy
 from hierwrap.policies.planners.learner import PlannerSetup
 from hierwrap.policies.planners.losses import actor_loss, entropies, kl_divergences
 from hierwrap.policies.planners.model_learner import ModelLearner
+from hierwrap.policies.planners.networks import as_policy
 from hierwrap.policies.planners.policy_gradient import NOTHING_LEARNT, ProbabilityPlanner, Rollout
 from hierwrap.policies.storage import under_prefix
 from hierwrap.policies.training import State

@@ -18,7 +18,6 @@ from torch import Tensor
 from hierwrap.core.decisions import Decision
 from hierwrap.core.parts import Translator
 from hierwrap.core.questions import Labels, Question
-from hierwrap.core.subgoals import Ending
 from hierwrap.policies.planners.advantages import (
     AdvantageEstimator,
     SubgoalTransition,
@@ -28,7 +27,7 @@ from hierwrap.policies.planners.advantages import (
 from hierwrap.policies.planners.controls import OptionPlanner
 from hierwrap.policies.planners.learner import PlannerLearner, PlannerSetup
 from hierwrap.policies.planners.losses import prior_policy, teacher_policy
-from hierwrap.policies.planners.novelty import Novelty
+from hierwrap.policies.planners.novelty import Novelty, events_of
 from hierwrap.policies.storage import (
     optimizer_tensors,
     restore_optimizer,
@@ -160,12 +159,9 @@ class PolicyGradientLearner(PlannerLearner):
         """Count the events of a decision that has ended, and return their bonus."""
         if not self.settings.novelty:
             return 0.0
-        events = decision.events
-        if not events and decision.ending == Ending.REACHED:
-            events = [decision.text]
         agent = decision.world, decision.agent
         bonus = 0.0
-        for event in events:
+        for event in events_of(decision):
             value = self._novelty.count(agent, event)
             if event == decision.text:  # an event that nobody asked for is not the planner's doing
                 bonus += value

@@ -5,26 +5,18 @@ Each builds its Tianshou algorithm from the executor's settings. They serve one 
 algorithm reads beside the features: the global state and the action mask.
 """
 
-import functools
 from collections.abc import Iterable
 from typing import Any
 
-import gymnasium as gym
 import numpy as np
 import torch
 from tianshou.algorithm import PPO
+from tianshou.algorithm.algorithm_base import Algorithm
 from tianshou.algorithm.optim import TorchOptimizerFactory
 from tianshou.data import Batch
 
-from hierwrap.core.events import EventChannel, EventReward
-from hierwrap.policies.executors.hindsight import (
-    EventEpsilonPolicy,
-    EventMemory,
-    HindsightQ,
-    SubgoalHeads,
-    relabelled_rewards,
-)
 from hierwrap.policies.executors.learners.tianshou_base import TianshouLearner
+from hierwrap.policies.executors.networks import StandardizedNetwork, Standardizer, as_input
 from hierwrap.policies.executors.ppo import PPOCritic, shared_policy
 from hierwrap.policies.executors.q_learning import QMIX, VDN, IndependentQ, TeamQPolicy
 
@@ -32,9 +24,13 @@ from hierwrap.policies.executors.q_learning import QMIX, VDN, IndependentQ, Team
 class _AdamLearner(TianshouLearner):
     """Trains with Adam, whose learning rate falls linearly to 0 over the run."""
 
+    weight_decay = 0.0
+
     def _optimizer_factory(self) -> TorchOptimizerFactory:
         def make_adam(parameters: Iterable[torch.Tensor]) -> torch.optim.Adam:
-            self._adam = torch.optim.Adam(parameters, self.settings.learning_rate, fused=True)
+            self._adam = torch.optim.AdamW(
+                parameters, self.settings.learning_rate, weight_decay=self.weight_decay, fused=True
+            )
             return self._adam
 
         return TorchOptimizerFactory(make_adam)
@@ -77,62 +73,10 @@ class _TeamQLearner(_AdamLearner):
 
 
 class IndependentQLearner(_TeamQLearner):
-    """Each agent's value is fitted separately to the team's reward, the mean of the agents'.
+    """Each agent's value is fitted separately to the team's reward, the mean of the agents'."""
 
-    Under ``events=``, each agent learns every subgoal from every step instead, in hindsight.
-    """
-
-    @functools.cached_property
-    def _events(self) -> EventReward | None:
-        """The subgoal reward, if steps can be relabelled with it."""
-        hierarchy = self.env.hierarchy
-        reward = hierarchy.reward
-        if not isinstance(reward, EventReward) or not isinstance(hierarchy.channel, EventChannel):
-            return None
-        # Progress is known only toward the subgoal that was asked for.
-        if reward.shaping.progress is not None:
-            return None
-        return reward if self.settings.hindsight_updates and not self.settings.recurrent else None
-
-    def _make_network(self) -> torch.nn.Module:
-        if self._events is None:
-            return super()._make_network()
-        return SubgoalHeads(
-            self.features.space,
-            self.features.starts_of("subgoal"),
-            events=len(self._events.counters.names),
-            actions=gym.spaces.flatdim(self.actions.space),
-            width=self.settings.width,
-        )
-
-    def _make_algorithm(self) -> IndependentQ | HindsightQ:
-        if self._events is None:
-            return IndependentQ(**self._algorithm_arguments())
-        events = len(self._events.counters.names)
-        actions = gym.spaces.flatdim(self.actions.space)
-        memory = EventMemory(self.features.space.size, events, actions)
-        assert isinstance(self.network, SubgoalHeads)
-        policy = EventEpsilonPolicy(self.network, self.rows.action_space[0], memory)
-        return HindsightQ(policy=policy, optim=self._optimizer_factory(), gamma=self.settings.gamma)
-
-    def _training_epsilon(self, obs: Batch) -> float | np.ndarray:
-        policy = self.algorithm.policy
-        return policy.epsilon if self._events is None else policy.epsilons(obs.obs)
-
-    def _updates_per_step(self) -> int:
-        return self.settings.updates if self._events is None else self.settings.hindsight_updates
-
-    def _on_collected(self, step: Batch) -> None:
-        events = self._events
-        if events is None:
-            return
-        weight = self.env.hierarchy.subgoal_weight
-        # A step's reward is the team's mean of the task's reward and the subgoal reward.
-        task_rewards = step.rew - weight * events.rewards.mean(axis=1)
-        rewards = relabelled_rewards(task_rewards[:, None], events.rose, events.undone, weight)
-        scaled = self.settings.reward_scale * rewards.astype(np.float32)
-        step.policy = Batch(rewards=scaled, rose=events.rose)
-        self.algorithm.remember(step)
+    def _make_algorithm(self) -> Algorithm:
+        return IndependentQ(**self._algorithm_arguments())
 
 
 class VDNLearner(_TeamQLearner):
@@ -153,10 +97,23 @@ class QMIXLearner(_TeamQLearner):
 class IndependentPPOLearner(_AdamLearner):
     """PPO, in which the critic reads one agent's observation."""
 
+    _standardizer: Standardizer | None = None
+
+    def _make_network(self) -> torch.nn.Module:
+        network = super()._make_network()
+        if not self.settings.standardize:
+            return network
+        self._standardizer = Standardizer(self.features.space)
+        return StandardizedNetwork(self._standardizer, network)
+
+    def _on_collected(self, step: Batch) -> None:
+        if self._standardizer is not None:
+            self._standardizer.track(as_input(step.obs.obs, self.network))
+
     def _make_algorithm(self) -> PPO:
         settings = self.settings
         state_space = self.features.state_space if "state" in self.extras else None
-        critic = PPOCritic(self.features.space, state_space, settings.width)
+        critic = PPOCritic(self.features.space, state_space, settings.width, self._standardizer)
         policy = shared_policy(self.network, self.actions.space).to(self.setup.device)
         if self.has_continuous_actions:
             # It is stored with the weights, so that an executor can sample Gaussian actions.

@@ -110,7 +110,7 @@ class TianshouLearner(ExecutorLearner):
             training_collector=collector,
             epoch_num_steps=length * len(self.rows),
             training_fn=before_collecting,
-            batch_size=self.settings.batch_size,
+            batch_size=self._samples_per_update(),
             show_progress=False,
         )
         samples_per_round = params.collection_step_num_env_steps
@@ -125,6 +125,10 @@ class TianshouLearner(ExecutorLearner):
 
     def _on_collected(self, step: Batch) -> None:
         """Called with each step of all the rows, before its reward is scaled and it is stored."""
+
+    def _samples_per_update(self) -> int:
+        """Return how many transitions are drawn from the buffer for one gradient step."""
+        return self.settings.batch_size
 
     def _updates_per_step(self) -> int:
         """Return an off-policy algorithm's gradient steps after each step of all the worlds."""

@@ -6,7 +6,8 @@ import pytest
 import torch
 
 import hierwrap
-from hierwrap.policies.executors.hindsight import EventMemory, Steps, hindsight_targets
+from hierwrap.policies.executors.event_memory import SEGMENT_STEPS, EventMemory, Segments
+from hierwrap.policies.executors.hindsight import hindsight_targets
 from hierwrap.policies.planners.novelty import Novelty
 from hierwrap.runs.config import Config
 from hierwrap.runs.metrics import read_metrics
@@ -113,23 +114,55 @@ def test_a_team_learns_in_hindsight(sharing, tmp_path):
     assert hierwrap.evaluate(run, asked="barn")["success_rate"] == 1
 
 
+def segments_of(**fields):
+    return Segments(*[None] * 7)._replace(**{key: torch.tensor(x) for key, x in fields.items()})
+
+
 def test_a_head_bootstraps_from_the_task_once_its_event_has_happened():
-    steps = Steps(*[None] * 7)._replace(
-        rewards=torch.tensor([[1.0, 0, 0], [1, 0, 0]]),
-        rose=torch.tensor([[1.0, 0], [1, 0]]),
-        not_terminated=torch.tensor([1.0, 0]),
+    segments = segments_of(
+        rewards=[[[1.0, 0, 0]], [[1, 0, 0]]],
+        rose=[[[1.0, 0]], [[1, 0]]],
+        not_terminated=[[1.0], [0]],
+        is_real=[[1.0], [1]],
     )
-    next_values = torch.tensor([[8.0, 4, 2], [8, 4, 2]])
-    assert hindsight_targets(steps, next_values, gamma=0.5).tolist() == [[2, 2, 1], [1, 0, 0]]
+    values = torch.tensor([[0.0, 0, 0], [8, 4, 2]]).expand(2, -1, -1)
+    targets = hindsight_targets(segments, values, taken=values[:, :1], gamma=0.5)
+    assert targets[:, 0].tolist() == [[2, 2, 1], [1, 0, 0]]
+
+
+@pytest.mark.parametrize(
+    ("second_taken", "second_is_real", "first_target"),
+    [(2.0, 1.0, 0.5 * (2 + 0.7 * (10 - 2))), (-8.0, 1.0, 0.5 * 2), (2.0, 0.0, 0.5 * 2)],
+    ids=["greedy", "far from greedy", "after the episode"],
+)
+def test_a_later_reward_counts_only_along_greedy_steps(second_taken, second_is_real, first_target):
+    segments = segments_of(
+        rewards=[[[0.0], [10]]],
+        rose=[[[], []]],
+        not_terminated=[[1.0, 1]],
+        is_real=[[1.0, second_is_real]],
+    )
+    values = torch.tensor([[[1.0], [2], [0]]])
+    taken = torch.tensor([[[1.0], [second_taken]]])
+    targets = hindsight_targets(segments, values, taken, gamma=0.5)
+    assert targets[0, 0, 0] == pytest.approx(first_target)
+
+
+def test_the_target_of_a_worse_action_is_lowered_by_half_its_gap():
+    segments = segments_of(rewards=[[[0.0]]], rose=[[[]]], not_terminated=[[1.0]], is_real=[[1.0]])
+    values = torch.tensor([[[3.0], [4]]])
+    assert hindsight_targets(segments, values, torch.tensor([[[2.0]]]), gamma=0.5) == 1.5
 
 
 def test_a_rare_event_is_replayed_as_often_as_a_common_one():
     memory = EventMemory(features=1, events=2, actions=1)
-    rose = torch.tensor([[0.0, 1]] + [[1, 0]] * 999)
-    ones = torch.ones(1000, 1)
-    memory.add(Steps(ones, ones[:, 0], ones.expand(-1, 3), rose, ones[:, 0], ones, ones))
+    rose = torch.tensor([[0.0, 1]] + [[1, 0]] * 999)[:, None].expand(-1, SEGMENT_STEPS, -1)
+    states = torch.ones(1000, SEGMENT_STEPS + 1, 1)
+    steps = torch.ones(1000, SEGMENT_STEPS)
+    memory.add(Segments(states, states, steps, torch.ones(*steps.shape, 3), rose, steps, steps))
     torch.manual_seed(0)
-    assert memory.sample(1000).rose.mean(dim=0).tolist() == pytest.approx([0.5, 0.5], abs=0.05)
+    shares = memory.sample(1000).rose[:, -1].mean(dim=0)
+    assert shares.tolist() == pytest.approx([0.5, 0.5], abs=0.05)
 
 
 def test_repeating_an_event_without_end_earns_a_bounded_bonus():
@@ -139,16 +172,22 @@ def test_repeating_an_event_without_end_earns_a_bounded_bonus():
 
 
 @pytest.mark.filterwarnings("ignore:The planner")
-@pytest.mark.parametrize(("novelty", "success_rate"), [(None, 1), (0, 0)])
-def test_novelty_leads_the_planner_along_a_chain(novelty, success_rate, tmp_path):
-    tuning = {"tune_planner": True, "tuning": {"novelty": novelty}, "exploration": 0.05}
-    run = hierwrap.train("Lock-v0", tmp_path, steps=2400, **tuning, **QUICK)
+@pytest.mark.parametrize(
+    ("method", "novelty", "success_rate"),
+    [("hashed-actor", None, 1), ("hashed-actor", 0, 0), ("event-values", None, 1)],
+)
+def test_novelty_leads_the_planner_along_a_chain(method, novelty, success_rate, tmp_path):
+    tuning = {"method": method, "novelty": novelty}
+    keys = {"tune_planner": True, "tuning": tuning, "exploration": 0.05}
+    run = hierwrap.train("Lock-v0", tmp_path, steps=2400, **keys, **QUICK)
     assert run.result["success_rate"] == success_rate
 
 
 @pytest.mark.filterwarnings("ignore:The planner")
-def test_a_killed_run_resumes_to_the_same_weights(tmp_path):
-    short = Config("Lock-v0", steps=480, tune_planner=True, **QUICK).with_keys({"epoch_length": 20})
+@pytest.mark.parametrize("method", ["hashed-actor", "event-values"])
+def test_a_killed_run_resumes_to_the_same_weights(method, tmp_path):
+    keys = {"epoch_length": 20, "tuning": {"method": method}}
+    short = Config("Lock-v0", steps=480, tune_planner=True, **QUICK).with_keys(keys)
     train(short, tmp_path / "whole")
     with pytest.raises(KeyboardInterrupt):
         train(short, tmp_path / "killed", progress=interrupt_halfway)
