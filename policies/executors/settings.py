@@ -130,11 +130,14 @@ class QMIXSettings(DQNSettings):
         hindsight_updates: Under ``events=``, independent Q-learning learns every subgoal from every
             step. This then replaces ``updates``, and ``n_step`` and ``target_every`` are not read.
             0 turns hindsight off.
+        hindsight_exploration: Replaces ``exploration`` under hindsight. It is short, as the
+            executor goes on exploring under the subgoals that it knows little about.
     """
 
     recurrent: bool = False
     context: Repeats = 4
     hindsight_updates: Annotated[int, between(0, 10_000)] = 4
+    hindsight_exploration: Share = 0.03
 
 
 @dataclass(frozen=True)

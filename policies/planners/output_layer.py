@@ -30,6 +30,7 @@ from hierwrap.policies.planners.policy_gradient import NOTHING_LEARNT, Probabili
 from hierwrap.policies.storage import under_prefix
 from hierwrap.policies.training import State
 
+_DEFAULT_STEP_SIZE = 0.1
 _SOLVER_ITERATIONS = 12
 _DAMPING = 1e-3
 """What is added to the second moment's diagonal, as a share of the variance between prompts."""
@@ -186,7 +187,7 @@ class OutputLayerLearner(ModelLearner):
         Args:
             whitening: Turns the step into a change of the rows, ``[hidden size, hidden size]``.
         """
-        rate = self.settings.step_size * self._share_of_first_rate()
+        rate = (self.settings.step_size or _DEFAULT_STEP_SIZE) * self._share_of_first_rate()
         step = torch.zeros_like(self._row_changes, requires_grad=True)
         solver = torch.optim.LBFGS(
             [step], max_iter=_SOLVER_ITERATIONS, line_search_fn="strong_wolfe"

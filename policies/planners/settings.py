@@ -3,8 +3,8 @@
 The *exploration prior* is a distribution over the options, toward which a planner is pulled so that
 it keeps trying them. For free text, it is the model from which tuning starts.
 
-In the method ``hashed-actor``, a small network, the *actor*, learns in the language model's place,
-and *distillation* then fine-tunes the model on the actor's choices.
+In the methods ``hashed-actor`` and ``event-values``, a small network, the *actor*, learns in the
+language model's place, and *distillation* then fine-tunes the model on the actor's choices.
 """
 
 from dataclasses import dataclass, field
@@ -29,7 +29,8 @@ class TuningSettings(Settings):
         method: The way to learn. ``"output-layer"`` trains an adapter of the model's last layer,
             over cached activations. ``"direct"`` trains an adapter of all layers.
             ``"self-imitation"`` fine-tunes such an adapter on the best decisions alone.
-            ``"hashed-actor"`` trains a small network that knows no language. ``"auto"`` takes
+            ``"hashed-actor"`` trains a small network that knows no language, and ``"event-values"``
+            one that learns each event's chance and gain. ``"auto"`` takes
             ``direct`` for free text, and ``output-layer`` for a model with options. It takes
             ``hashed-actor`` for ``table``, and for a model with options if ``learning_rate``,
             ``rank`` or ``dtype`` is changed. It takes ``self-imitation`` for a ``random_start``.
@@ -40,7 +41,7 @@ class TuningSettings(Settings):
         team_share: The weight of the team's mean reward, against the agent's individual reward.
         exploration: The weight of the cross-entropy with the exploration prior, at the start of
             the run. It falls linearly to 0. For ``self-imitation``, it is the chance of a random
-            option.
+            option. For ``event-values``, it is what an event that is new is hoped to be worth.
         novelty: The planner's bonus for reaching an event that is new, in units of the task's
             largest reward. It falls linearly to 0 over the run. The default is 1 with ``events=``.
             Without those it is 0, and an event is a subgoal that was reached.
@@ -52,7 +53,8 @@ class TuningSettings(Settings):
         kl_weight: The weight of the KL divergence from the model that tuning started from, against
             advantages of unit variance. Only ``output-layer`` and ``direct`` have such a term.
         step_size: For ``output-layer``, how far each decision moves the adapter at the start of the
-            run. It is the learning rate of a sum of losses, over whitened hidden states.
+            run. It is the learning rate of a sum of losses, over whitened hidden states. The
+            default is 0.1, and 1 with ``events=``, whose long subgoals give few decisions.
         learning_rate: The highest learning rate of an adapter of all layers. The default is 0.001
             for ``direct``, and 0.003 for ``self-imitation`` and distillation.
         rank: The rank of a new adapter of all layers.
@@ -65,7 +67,7 @@ class TuningSettings(Settings):
         features: For ``hashed-actor``, what the actor reads. ``"words"`` is a hashed bag of the
             prompt's words. ``"phrases"`` is the contexts in which the prompt names each option's
             object, which suits instructions about objects of two or more words.
-        epochs: For ``hashed-actor``, the language model's passes over the prompts in distillation.
+        epochs: The language model's passes over the prompts in distillation.
             The default is 6. The number of prompts counts as at least 128 and at most 512.
         arguments: Keyword arguments for a registered learner's constructor.
     """
@@ -78,7 +80,7 @@ class TuningSettings(Settings):
     rollout: Count = 128
     warm_start: Share = 0.0
     kl_weight: NonNegative = 0.02
-    step_size: Positive = 0.1
+    step_size: Annotated[float | None, above(0, 10**12)] = None
     learning_rate: Annotated[float | None, above(0, 10**12)] = None
     rank: Annotated[int, between(1, 4096)] = 4
     dtype: Literal["float32", "bfloat16", "fastest"] = "float32"

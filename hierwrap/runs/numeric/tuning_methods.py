@@ -36,10 +36,15 @@ def planner_learner_for(config: Config, env: BatchedSubgoalWrapper) -> PlannerLe
         raise InputError(f"Only {SELF_IMITATION} has a random start. Leave out tuning.method.")
     if settings.method == SELF_IMITATION and _is_free_text(config, hierarchy):
         raise InputError(f"{SELF_IMITATION} needs options=. For free text, the method is direct.")
-    if settings.novelty is None and isinstance(hierarchy.reward, EventReward):
-        settings = dataclasses.replace(settings, novelty=1.0)
+    if isinstance(hierarchy.reward, EventReward):
+        settings = _with_defaults_for_events(settings)
     setup = PlannerSetup(hierarchy.translator, settings, count_numbers(spaces), hierarchy.planner)
     return make_planner_learner(setup)
+
+
+def _with_defaults_for_events(settings: TuningSettings) -> TuningSettings:
+    novelty = 1.0 if settings.novelty is None else settings.novelty
+    return dataclasses.replace(settings, novelty=novelty, step_size=settings.step_size or 1.0)
 
 
 def _default_method(config: Config, hierarchy: Hierarchy) -> str:

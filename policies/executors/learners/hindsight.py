@@ -64,6 +64,9 @@ class HindsightLearner(IndependentQLearner):
     def _training_epsilon(self, obs: Batch) -> np.ndarray:
         return self.algorithm.policy.epsilons(obs.obs)
 
+    def _exploration_share(self) -> float:
+        return self.settings.hindsight_exploration
+
     def _updates_per_step(self) -> int:
         return self.settings.hindsight_updates
 

@@ -72,10 +72,13 @@ class TianshouLearner(ExecutorLearner):
         """Return ε, given the share of the run that is done.
 
         It falls linearly from 1 to ``final_epsilon``, which it reaches at the share
-        ``settings.exploration``.
+        that `_exploration_share` gives.
         """
-        share_left = max(0, 1 - share_done / max(self.settings.exploration, 1e-9))
+        share_left = max(0, 1 - share_done / max(self._exploration_share(), 1e-9))
         return self.settings.final_epsilon + (1 - self.settings.final_epsilon) * share_left
+
+    def _exploration_share(self) -> float:
+        return self.settings.exploration
 
     def _learn(self, length: int, seed: int, on_step: OnStep) -> float:
         """Train for one epoch, in which each world makes ``length`` steps. Return the loss.

@@ -178,7 +178,7 @@ def test_repeating_an_event_without_end_earns_a_bounded_bonus():
 )
 def test_novelty_leads_the_planner_along_a_chain(method, novelty, success_rate, tmp_path):
     tuning = {"method": method, "novelty": novelty}
-    keys = {"tune_planner": True, "tuning": tuning, "exploration": 0.05}
+    keys = {"tune_planner": True, "tuning": tuning}
     run = hierwrap.train("Lock-v0", tmp_path, steps=2400, **keys, **QUICK)
     assert run.result["success_rate"] == success_rate
 
