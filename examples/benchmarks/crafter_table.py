@@ -12,11 +12,12 @@ import tempfile
 from pathlib import Path
 
 import gymnasium as gym
+import torch
 
 import hierwrap
 from hierwrap.envs.crafter import scores, task
 from hierwrap.envs.crafter.flat import CrafterEnv
-from hierwrap.policies.planners.novelty import Novelty
+from hierwrap.policies.planners.novelty import Rarity
 
 FLAT_PPO = {
     "planner": "none",
@@ -28,12 +29,15 @@ FLAT_PPO = {
     "gae_lambda": 0.65,
     "learning_rate": 1e-3,
     "rollout": 32,
-    "epoch_length": 3125,
+    "batch_size": 256,
+    "standardize": True,
+    "epoch_length": 6250,
 }
 ROWS = {
     "hierarchy": {},
     "flat": FLAT_PPO,
     "flat-with-bonus": FLAT_PPO | {"env_id": "CrafterWithBonus-v0", "evaluation.env.bonus": False},
+    "flat-q": {"planner": "none", "tune_planner": False},
     "rule": {"env_id": "CrafterWithRule-v0", "planner": "rule", "tune_planner": False},
 }
 # For each thing to make: what it costs, and what must be in view.
@@ -90,17 +94,21 @@ def rule(obs, info):
 
 
 class SharedBonus:
-    """The planner's novelty bonus, over all the worlds of one run. It falls to 0 over ``steps``."""
+    """The planner's bonus, over all the worlds of one run. It falls to 0 over ``steps``."""
 
     def __init__(self, steps):
-        self.novelty = Novelty()
+        self.rarity = Rarity()
         self.steps = steps
         self.steps_done = 0
 
     def __call__(self, world, events):
         self.steps_done += 1
         weight = max(0, 1 - self.steps_done / self.steps)
-        return weight * sum(self.novelty.count(world, event) for event in events)
+        if not events:
+            return 0.0
+        earlier = torch.tensor([[self.rarity.count(world, event) for event in events]])
+        bonuses = Rarity.bonuses(self.rarity.rates(events), torch.ones(earlier.shape), earlier)
+        return weight * float(sum(bonuses))
 
 
 class WithBonus(gym.Wrapper):
@@ -112,7 +120,7 @@ class WithBonus(gym.Wrapper):
     def reset(self, **keywords):
         obs, info = self.env.reset(**keywords)
         if self.counts is not None:
-            self.bonus.novelty.end_episode(id(self))
+            self.bonus.rarity.end_episode(id(self))
         self.counts = task.events(obs, info)
         return obs, info
 
@@ -159,6 +167,14 @@ def summary(figures):
     return f"{statistics.mean(figures):.1f} ({', '.join(f'{each:.1f}' for each in figures)})"
 
 
+def print_controls(folders):
+    """Print the scores of other planners over the hierarchy's executors, on the same episodes."""
+    specs = {"its small network": "tuned:{}/planner/actor", "random": "random", "none": "none"}
+    for name, spec in specs.items():
+        results = [hierwrap.evaluate(folder, planner=spec.format(folder)) for folder in folders]
+        print(f"  under {name}: {summary([result['score'] for result in results])}", flush=True)
+
+
 def main(out, rows, seeds, keys):
     for row in rows:
         folders = {seed: out / keys["observation"] / f"{row}-{seed}" for seed in seeds}
@@ -166,6 +182,8 @@ def main(out, rows, seeds, keys):
         official = summary([result.get("train_score") or 0 for result in results])
         final = summary([result["score"] for result in results])
         print(f"{row}: {official} over training, and {final} with the final weights", flush=True)
+        if row == "hierarchy":
+            print_controls(list(folders.values()))
 
 
 if __name__ == "__main__":

@@ -102,6 +102,8 @@ def keep_stored_defaults(config: Config, stored: Config) -> Config:
             for key in TUNING_KEYS_WITH_NEW_DEFAULTS
             if given[key] == tuning_defaults[key]
         }
+    if config.tuning.step_size is None and stored.tuning.step_size is not None:
+        changes.setdefault("tuning", {})["step_size"] = stored.tuning.step_size
     return config.updated(changes)
 
 

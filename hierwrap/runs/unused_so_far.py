@@ -7,7 +7,7 @@ settings from the start.
 
 from pathlib import Path
 
-from hierwrap.policies.planners.settings import HASHED_ACTOR
+from hierwrap.policies.planners.settings import EVENT_VALUES, HASHED_ACTOR
 from hierwrap.runs.config import PLANNER, Config
 
 Key = tuple[str, ...]
@@ -34,7 +34,7 @@ def settings_unused_so_far(config: Config, run: Path, has_begun_test: bool) -> l
     keys: list[Key] = [("pictures",)]
     if config.dev_episodes:  # otherwise ``episodes`` is the number of dev episodes too
         keys.append(("episodes",))
-    if config.tuning.method == HASHED_ACTOR and not _has_begun(run, PLANNER):
+    if config.tuning.method in (HASHED_ACTOR, EVENT_VALUES) and not _has_begun(run, PLANNER):
         keys.extend(("tuning", name) for name in _DISTILLATION_SETTINGS)
     if config.is_text:
         (table,) = config.to_table()["settings"]

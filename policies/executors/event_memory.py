@@ -73,7 +73,7 @@ class EventMemory(nn.Module):
 
     def sample(self, count: int) -> Segments | None:
         """Return segments, with the same chance for each event so far. Without any, return None."""
-        if count == 0 or not self.seen.any():
+        if not self.seen.any():
             return None
         events = torch.multinomial((self.seen > 0).float(), count, replacement=True)
         kept = self.seen[events].clamp(max=self._capacity)

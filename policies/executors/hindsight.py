@@ -9,6 +9,8 @@ An action's *gap* is how far its Q-value lies below the best one. Values and gap
 reward, where reaching a subgoal earns about 1.
 """
 
+import math
+
 import numpy as np
 import torch
 from tianshou.algorithm.algorithm_base import OffPolicyAlgorithm
@@ -63,7 +65,8 @@ def hindsight_targets(segments: Segments, values: Tensor, taken: Tensor, gamma: 
         values: The best Q-value in each state, ``[segments, steps + 1, events + 1]``.
         taken: The Q-values of the actions that were taken, ``[segments, steps, events + 1]``.
     """
-    gaps = values[:, :-1] - taken
+    # An agent that has left has no allowed action, so the one that it took can look the best.
+    gaps = (values[:, :-1] - taken).clamp(min=0)
     traces = _TRACE_DECAY * (-gaps / _SMALL_GAP).exp() * segments.is_real[..., None]
     discounts = gamma * segments.not_terminated[..., None]
     has_ended = torch.nn.functional.pad(segments.rose, (0, 1)) > 0
@@ -106,7 +109,8 @@ class HindsightQ(OffPolicyAlgorithm):
         if self.has_new_step:
             self._take_in_newest_step(buffer)
         segments = self._segments_from(indices, buffer)
-        events = self.policy.memory.sample(len(indices) // _SEGMENTS_PER_EVENT_SEGMENT)
+        count = math.ceil(len(segments.actions) / _SEGMENTS_PER_EVENT_SEGMENT)
+        events = self.policy.memory.sample(count)
         if events is not None:
             segments = Segments(*map(torch.cat, zip(segments, events, strict=True)))
         return Batch(segments._asdict())

@@ -123,6 +123,8 @@ class EventValueLearner(PlannerLearner):
 
     def __init__(self, setup: PlannerSetup) -> None:
         super().__init__(setup)
+        if self.settings.warm_start:
+            raise InputError("event-values cannot copy a rule. Make tuning.warm_start 0.")
         self.source = "actor"
         self._student = model_to_teach(setup.planner)
         self._model = EventModel()
@@ -221,7 +223,7 @@ class EventValueLearner(PlannerLearner):
             self._column(event): self._rarity.count(agent, event)
             for event in dict.fromkeys(events_of(decision))
         }
-        step_rewards = np.abs(decision.rewards[:, 0])
+        step_rewards = np.abs(decision.rewards[:, [0, 2]])  # the agent's and the team's
         self._largest_reward = float(step_rewards.max(initial=self._largest_reward))
         self._replay.add(
             prompt=clause_features(decision.prompt),

@@ -1,4 +1,4 @@
-"""A planner's exploration bonus, which leads it along a chain of events to a sparse reward.
+"""A planner's exploration bonuses: `Novelty` for policy gradients, `Rarity` for ``event-values``.
 
 An *event* is a rise of one of the counters of ``events=``. Without those, it is a subgoal that was
 reached.
@@ -18,6 +18,12 @@ _FAMILIAR = 20
 """An event is new until this many episodes have had it."""
 _REPEAT_BONUS = 0.125
 _REPEAT_DECAY = 0.7
+
+_RECENT_EPISODES = 300
+_SMALLEST_RATE = 0.01
+_RARITY_BONUS = 0.5
+_RARITY_REPEAT_BONUS = 0.1
+_RARITY_REPEAT_DECAY = 0.8
 
 
 class Novelty:
@@ -105,9 +111,11 @@ class Rarity:
             happened: 1 for each event that happened, ``[decisions, events]``.
             earlier: How often the episode had had each before, ``[decisions, events]``.
         """
-        rarities = 0.5 * ((rates + 0.01).rsqrt() - 1)
+        rarities = _RARITY_BONUS * ((rates + _SMALLEST_RATE).rsqrt() - 1)
         first_bonuses = (happened * (earlier == 0)) @ rarities
-        repeat_bonuses = (happened * 0.1 * 0.8**earlier).sum(dim=1)
+        repeat_bonuses = (happened * _RARITY_REPEAT_BONUS * _RARITY_REPEAT_DECAY**earlier).sum(
+            dim=1
+        )
         return first_bonuses, repeat_bonuses
 
     def rates(self, events: Iterable[str]) -> Tensor:
@@ -125,7 +133,7 @@ class Rarity:
 
     def end_episode(self, agent: Hashable) -> None:
         self._episodes += 1
-        weight = 1 / min(self._episodes, 300)
+        weight = 1 / min(self._episodes, _RECENT_EPISODES)
         counts = self._running.pop(agent, Counter())
         for event in self._totals:
             rate = self._rates.get(event, 0.0)

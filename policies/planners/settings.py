@@ -16,6 +16,7 @@ LEARNER_FILE = "learner.safetensors"
 """The file, in a run's planner folder, of a planner learner that stores its own state."""
 AUTO = "auto"
 HASHED_ACTOR = "hashed-actor"
+EVENT_VALUES = "event-values"
 SELF_IMITATION = "self-imitation"
 HASHED_ACTOR_KEYS = ("actor_rate", "advice", "features", "epochs")
 """The settings that only ``hashed-actor`` reads. Giving one without a method chooses that one."""

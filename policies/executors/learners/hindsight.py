@@ -61,8 +61,8 @@ class HindsightLearner(IndependentQLearner):
         policy = EventPolicy(self.network, self.rows.action_space[0], memory)
         return HindsightQ(policy=policy, optim=self._optimizer_factory(), gamma=self.settings.gamma)
 
-    def _training_epsilon(self, obs: Batch) -> np.ndarray:
-        return self.algorithm.policy.epsilons(obs.obs)
+    def _training_epsilon(self, obs: Batch) -> None:
+        return None  # it explores in other ways too, so ε does not give its entropy
 
     def _exploration_share(self) -> float:
         return self.settings.hindsight_exploration

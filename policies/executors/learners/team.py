@@ -8,7 +8,6 @@ algorithm reads beside the features: the global state and the action mask.
 from collections.abc import Iterable
 from typing import Any
 
-import numpy as np
 import torch
 from tianshou.algorithm import PPO
 from tianshou.algorithm.algorithm_base import Algorithm
@@ -68,7 +67,7 @@ class _TeamQLearner(_AdamLearner):
         super()._anneal(share_done)
         self.algorithm.policy.epsilon = self._epsilon(share_done)
 
-    def _training_epsilon(self, obs: Batch) -> float | np.ndarray:
+    def _training_epsilon(self, obs: Batch) -> float | None:
         return self.algorithm.policy.epsilon
 
 

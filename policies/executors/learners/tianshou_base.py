@@ -137,7 +137,7 @@ class TianshouLearner(ExecutorLearner):
         """Return an off-policy algorithm's gradient steps after each step of all the worlds."""
         return self.settings.updates
 
-    def _training_epsilon(self, obs: Batch) -> float | np.ndarray | None:
+    def _training_epsilon(self, obs: Batch) -> float | None:
         """Return the present ε of a policy that explores ε-greedily, or else ``None``."""
         return None
 

@@ -15,7 +15,13 @@ from hierwrap.runs.trainer import train
 from tests.runs.interrupts import interrupt_halfway
 from tests.runs.planners.toys import PLACES, Posts
 
-QUICK = {"executor": "independent-q", "worlds": 8, "episodes": 8, "pictures": False}
+QUICK = {
+    "executor": "independent-q",
+    "worlds": 8,
+    "episodes": 8,
+    "pictures": False,
+    "batch_size": 32,
+}
 
 
 class Corridor(gym.Env):
@@ -132,8 +138,13 @@ def test_a_head_bootstraps_from_the_task_once_its_event_has_happened():
 
 @pytest.mark.parametrize(
     ("second_taken", "second_is_real", "first_target"),
-    [(2.0, 1.0, 0.5 * (2 + 0.7 * (10 - 2))), (-8.0, 1.0, 0.5 * 2), (2.0, 0.0, 0.5 * 2)],
-    ids=["greedy", "far from greedy", "after the episode"],
+    [
+        (2.0, 1.0, 0.5 * (2 + 0.7 * (10 - 2))),
+        (-8.0, 1.0, 0.5 * 2),
+        (2.0, 0.0, 0.5 * 2),
+        (99.0, 0.0, 0.5 * 2),
+    ],
+    ids=["greedy", "far from greedy", "after the episode", "forbidden after the episode"],
 )
 def test_a_later_reward_counts_only_along_greedy_steps(second_taken, second_is_real, first_target):
     segments = segments_of(
@@ -178,7 +189,7 @@ def test_repeating_an_event_without_end_earns_a_bounded_bonus():
 )
 def test_novelty_leads_the_planner_along_a_chain(method, novelty, success_rate, tmp_path):
     tuning = {"method": method, "novelty": novelty}
-    keys = {"tune_planner": True, "tuning": tuning}
+    keys = {"tune_planner": True, "tuning": tuning, "hindsight_updates": 1}
     run = hierwrap.train("Lock-v0", tmp_path, steps=2400, **keys, **QUICK)
     assert run.result["success_rate"] == success_rate
 
@@ -186,8 +197,8 @@ def test_novelty_leads_the_planner_along_a_chain(method, novelty, success_rate, 
 @pytest.mark.filterwarnings("ignore:The planner")
 @pytest.mark.parametrize("method", ["hashed-actor", "event-values"])
 def test_a_killed_run_resumes_to_the_same_weights(method, tmp_path):
-    keys = {"epoch_length": 20, "tuning": {"method": method}}
-    short = Config("Lock-v0", steps=480, tune_planner=True, **QUICK).with_keys(keys)
+    keys = {"epoch_length": 20, "tuning": {"method": method}, "hindsight_updates": 1}
+    short = Config("Lock-v0", steps=480, tune_planner=True).with_keys(QUICK | keys)
     train(short, tmp_path / "whole")
     with pytest.raises(KeyboardInterrupt):
         train(short, tmp_path / "killed", progress=interrupt_halfway)

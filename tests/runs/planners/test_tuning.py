@@ -210,6 +210,14 @@ def test_a_damaged_table_is_refused(text, tmp_path):
         toys.errands(f"table:{tmp_path}")
 
 
+def test_a_resume_keeps_a_stored_step_size_unless_it_gives_one():
+    default = config()
+    stored = default.assigned(["tuning.step_size=0.1"])
+    assert keep_stored_defaults(default, stored) == stored
+    given = default.assigned(["tuning.step_size=2"])
+    assert keep_stored_defaults(given, stored).tuning.step_size == 2
+
+
 def test_the_actors_loss_against_numbers_worked_out_on_paper():
     old, new = torch.tensor([[0.5, 0.5]]).log(), torch.tensor([[0.75, 0.25]]).log()
     loss = actor_loss(new, old, torch.tensor([[2.0, -1.0]]), targets=torch.tensor([[0, 1.0]]))
