@@ -70,12 +70,12 @@ class SubgoalHeads(nn.Module):
         return features @ self._subgoal_selector
 
 
-def break_ties(q_values: Tensor, mask: Array | None) -> Tensor:
+def break_ties(outputs: Tensor, mask: Array | None) -> Tensor:
     """Return noisy Q-values, whose argmax is a sample of a nearly greedy softmax.
 
     A greedy agent could repeat an action that does nothing until its episode ends.
     """
-    return sample_logits(q_values / _TEMPERATURE, mask)
+    return sample_logits(outputs / _TEMPERATURE, mask)
 
 
 class EventPolicy(TeamQPolicy):

@@ -118,5 +118,5 @@ class RegisteredLearner(TianshouLearner):
         if self._anneals_epsilon:
             self.algorithm.policy.set_eps_training(self._epsilon(share_done))
 
-    def _training_epsilon(self, obs: Batch) -> float | np.ndarray | None:
+    def _training_epsilon(self, obs: Batch) -> float | None:
         return self.algorithm.policy.eps_training if self.is_q_learner else None
