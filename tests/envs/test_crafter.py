@@ -181,3 +181,9 @@ def test_the_id_has_22_metrics_and_the_crafter_score():
 def test_an_unknown_argument_is_refused(arguments):
     with pytest.raises(hierwrap.HierwrapError, match="Give"):
         gym.make("HierCrafter-v0", planner="none", **arguments)
+
+
+def test_the_shipped_agent_makes_tools_under_its_small_planner():
+    result = hierwrap.evaluate("crafter", episodes=2)
+    assert result["planner"]["spec"].startswith("tuned:")
+    assert result["metrics"]["make_wood_pickaxe"] > 0

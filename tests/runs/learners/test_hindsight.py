@@ -198,7 +198,7 @@ def test_novelty_leads_the_planner_along_a_chain(method, novelty, success_rate, 
 @pytest.mark.parametrize("method", ["hashed-actor", "event-values"])
 def test_a_killed_run_resumes_to_the_same_weights(method, tmp_path):
     keys = {"epoch_length": 20, "tuning": {"method": method}, "hindsight_updates": 1}
-    short = Config("Lock-v0", steps=480, tune_planner=True).with_keys(QUICK | keys)
+    short = Config("Lock-v0", "independent-q", steps=480, tune_planner=True).with_keys(QUICK | keys)
     train(short, tmp_path / "whole")
     with pytest.raises(KeyboardInterrupt):
         train(short, tmp_path / "killed", progress=interrupt_halfway)
