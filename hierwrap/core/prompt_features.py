@@ -165,7 +165,7 @@ def clause_features(prompt: str) -> np.ndarray:
 
 @functools.lru_cache(maxsize=4096)
 def _entries_of_clause(clause: str) -> np.ndarray:
-    """Return the entries that a clause sets. Each term has two, so collisions hide none."""
+    """Return the entries that a clause sets. Each term sets two, in case one collides."""
     tokens = list(_TOKEN.finditer(clause.lower().rstrip(".!?,:; ")))
     pattern = " ".join("#" if token["number"] else token[0] for token in tokens)
     terms = [pattern]

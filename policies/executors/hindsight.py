@@ -24,10 +24,11 @@ from hierwrap.policies.executors.networks import as_input, masked
 from hierwrap.policies.executors.q_learning import QStats, check_loss, values_of
 
 _COST_OF_SPENDING = 0.5
-_TRACE_DECAY = 0.7
+_TRACE_DECAY = 0.7  # the λ of Q(λ)
 _SMALL_GAP = 0.1
-_GAP_PENALTY = 0.5
-_CONSERVATISM = 0.02
+"""The gap that divides a trace by e. It is also the conservative term's temperature."""
+_GAP_PENALTY = 0.5  # the alpha of advantage learning
+_CONSERVATISM = 0.02  # the weight of the conservative term
 _SEGMENTS_PER_EVENT_SEGMENT = 8
 
 

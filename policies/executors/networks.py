@@ -130,10 +130,11 @@ class Standardizer(nn.Module):
         rows = features.flatten(end_dim=-2)
         self.count += len(rows)
         weight = len(rows) / max(len(rows), min(int(self.count), _ROWS_IN_STATISTICS))
-        shift = rows.mean(dim=0) - self.mean
-        spread = (rows - rows.mean(dim=0)).square().mean(dim=0)
+        batch_mean = rows.mean(dim=0)
+        batch_variance = (rows - batch_mean).square().mean(dim=0)
+        shift = batch_mean - self.mean
         self.mean += weight * shift
-        self.variance.lerp_(spread + (1 - weight) * shift.square(), weight)
+        self.variance.lerp_(batch_variance + (1 - weight) * shift.square(), weight)
 
     def forward(self, features: torch.Tensor) -> torch.Tensor:
         scale = (self.variance + _SMALLEST_VARIANCE).rsqrt().masked_fill(self._is_image, 1)

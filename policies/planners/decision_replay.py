@@ -23,7 +23,7 @@ class Outcomes(NamedTuple):
         prompts: The features of the prompts. ``next_prompts`` are those of the next decisions.
         asked: 1 for the event that was asked for, ``[_, events]``.
         happened: 1 for each event that happened, ``[_, events]``.
-        earlier: For each event that happened, how often the episode had had it before.
+        earlier: For each event that happened, its earlier occurrences in the episode.
         rewards: The task's rewards, discounted to the decision.
         steps: How long each subgoal lasted.
         goes_on: 0 if the episode ended during the subgoal, and else 1.

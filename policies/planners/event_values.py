@@ -2,11 +2,10 @@
 
 A small model learns two things about every event, given a prompt: its *chance* of happening soon if
 it is asked for, and its *gain*, which is how much better the episode goes if it does happen. The
-planner asks for the event with the largest product. Both are learnt by regression from replayed
-decisions, and from the events that nobody asked for too. That needs far fewer decisions than a
-policy gradient does.
+product of the two is the event's *worth*, and the planner asks for the event that is worth most.
+Both are learnt by regression from replayed decisions, and from the events that nobody asked for.
 
-The model reads a hashed bag of the prompt's phrases, and stands in for the language model, which is
+The model reads a hashed bag of the prompt's clauses, and stands in for the language model, which is
 taught its choices at the end. Without ``events=``, an event is a subgoal that was reached.
 """
 
@@ -47,7 +46,7 @@ _LEARNING_RATE = 1e-3
 _WEIGHT_DECAY = 0.1
 _STEPS_PER_UPDATE = 16
 _BATCH_SIZE = 256
-_IMPATIENCE = 0.95
+_CHANCE_DISCOUNT = 0.95
 """The discount on an event's chance for each step that it takes, so that quick ones come first."""
 _WEIGHT_OF_UNASKED_MISS = 0.02
 """An event that was not asked for and did not happen says little about its chance."""
@@ -110,7 +109,8 @@ def event_losses(
     explained = estimates.drifts + (estimates.gains * outcomes.happened).sum(dim=1)
     gain_losses = (explained - td_errors).square()
 
-    chances = outcomes.happened * _IMPATIENCE ** (outcomes.steps[:, None] - 1).clamp(min=0)
+    delays = (outcomes.steps[:, None] - 1).clamp(min=0)
+    chances = outcomes.happened * _CHANCE_DISCOUNT**delays
     weights = torch.maximum(outcomes.asked, outcomes.happened).clamp(min=_WEIGHT_OF_UNASKED_MISS)
     chance_losses = nn.functional.binary_cross_entropy_with_logits(
         estimates.chance_logits, chances, weights, reduction="none"

@@ -113,10 +113,8 @@ class Rarity:
         """
         rarities = _RARITY_BONUS * ((rates + _SMALLEST_RATE).rsqrt() - 1)
         first_bonuses = (happened * (earlier == 0)) @ rarities
-        repeat_bonuses = (happened * _RARITY_REPEAT_BONUS * _RARITY_REPEAT_DECAY**earlier).sum(
-            dim=1
-        )
-        return first_bonuses, repeat_bonuses
+        repeat_bonuses = happened * _RARITY_REPEAT_BONUS * _RARITY_REPEAT_DECAY**earlier
+        return first_bonuses, repeat_bonuses.sum(dim=1)
 
     def rates(self, events: Iterable[str]) -> Tensor:
         return torch.tensor([self._rates.get(event, 0.0) for event in events])
@@ -126,7 +124,7 @@ class Rarity:
         return [1 / (1 + self._totals[event] / _FAMILIAR) for event in events]
 
     def count(self, agent: Hashable, event: str) -> int:
-        """Add an event to an agent's episode, and return how often that had had it before."""
+        """Add an event to an agent's episode, and return how often it had happened there."""
         self._totals[event] += 1
         self._running[agent][event] += 1
         return self._running[agent][event] - 1

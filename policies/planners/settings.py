@@ -19,7 +19,7 @@ HASHED_ACTOR = "hashed-actor"
 EVENT_VALUES = "event-values"
 SELF_IMITATION = "self-imitation"
 HASHED_ACTOR_KEYS = ("actor_rate", "advice", "features", "epochs")
-"""The settings that only ``hashed-actor`` reads. Giving one without a method chooses that one."""
+"""A config that gives one of these settings, and names no method, gets ``hashed-actor``."""
 
 
 @dataclass(frozen=True)
