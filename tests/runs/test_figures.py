@@ -12,7 +12,7 @@ from safetensors.numpy import load_file
 
 import hierwrap
 from hierwrap.cli.main import main
-from hierwrap.policies.planners import hashed_actor
+from hierwrap.policies.planners import stand_in
 from hierwrap.runs import metrics
 from hierwrap.wrappers import batch
 from tests.fakes import PARTS, Corridor
@@ -277,7 +277,7 @@ def test_an_entry_points_default_table_is_tuned_and_each_point_says_who_planned(
 
 def test_a_run_whose_planner_is_not_written_yet_says_to_resume(monkeypatch):
     register(Corridor, "table", **NUMERIC)
-    monkeypatch.setattr(hashed_actor, "write_table", lambda *_: signal.raise_signal(signal.SIGINT))
+    monkeypatch.setattr(stand_in, "write_table", lambda *_: signal.raise_signal(signal.SIGINT))
     assert train("--tune-planner") == 130
     with pytest.raises(hierwrap.HierwrapError, match="--resume"):
         hierwrap.load("a")
