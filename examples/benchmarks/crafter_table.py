@@ -33,8 +33,12 @@ FLAT_PPO = {
     "standardize": True,
     "epoch_length": 6250,
 }
+# The language model has no part in training, so the row leaves out its distillation, which
+# `hierwrap train crafter` adds. The run's own test is under random subgoals, and `print_controls`
+# adds the small network's.
+WITHOUT_LANGUAGE_MODEL = {"planner": "table", "evaluation.planner": "random"}
 ROWS = {
-    "hierarchy": {},
+    "hierarchy": WITHOUT_LANGUAGE_MODEL,
     "flat": FLAT_PPO,
     "flat-with-bonus": FLAT_PPO | {"env_id": "CrafterWithBonus-v0", "evaluation.env.bonus": False},
     "flat-q": {"planner": "none", "tune_planner": False},
@@ -169,8 +173,7 @@ def summary(figures):
 
 def print_controls(folders):
     """Print the scores of other planners over the hierarchy's executors, on the same episodes."""
-    specs = {"its small network": "tuned:{}/planner/actor", "random": "random", "none": "none"}
-    for name, spec in specs.items():
+    for name, spec in {"its small network": "tuned:{}/planner/actor", "none": "none"}.items():
         results = [hierwrap.evaluate(folder, planner=spec.format(folder)) for folder in folders]
         print(f"  under {name}: {summary([result['score'] for result in results])}", flush=True)
 
@@ -181,7 +184,8 @@ def main(out, rows, seeds, keys):
         results = [measure(row, folder, keys | {"seed": seed}) for seed, folder in folders.items()]
         official = summary([result.get("train_score") or 0 for result in results])
         final = summary([result["score"] for result in results])
-        print(f"{row}: {official} over training, and {final} with the final weights", flush=True)
+        tested = "under random subgoals" if row == "hierarchy" else "with the final weights"
+        print(f"{row}: {official} over training, and {final} {tested}", flush=True)
         if row == "hierarchy":
             print_controls(list(folders.values()))
 
