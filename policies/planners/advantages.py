@@ -88,6 +88,12 @@ class Trajectories:
         else:
             self._episode_steps[agent] += decision.steps
 
+    def add_to_last_bonus(self, agent: AgentKey, bonus: float) -> None:
+        """Raise the bonus of an agent's latest decision, unless that has ended its episode."""
+        trajectory = self._by_agent.get(agent)
+        if trajectory and not trajectory[-1].ends_episode:
+            trajectory[-1] = trajectory[-1]._replace(bonus=trajectory[-1].bonus + bonus)
+
     def take(self) -> tuple[list[SubgoalTransition], list[bool]]:
         """Return all transitions, agent after agent, and whether each is its agent's last.
 

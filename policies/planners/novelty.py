@@ -149,6 +149,32 @@ class Rarity:
         self._totals = Counter(state["totals"])
 
 
+class OptionNovelty:
+    """Tells when an agent is offered a set of options that it has not had in its episode.
+
+    Where options depend on the state, a new set shows that something has been found or changed.
+    Walking about, or doing and undoing something, leads only to sets that are known.
+
+    >>> novelty = OptionNovelty()
+    >>> offers = [("open",), ("enter", "close"), ("open",)]
+    >>> [novelty.is_new("agent", options) for options in offers]
+    [True, True, False]
+    """
+
+    def __init__(self) -> None:
+        self._offered: defaultdict[Hashable, set[frozenset[str]]] = defaultdict(set)
+
+    def is_new(self, agent: Hashable, options: Iterable[str]) -> bool:
+        """Add an offer to an agent's episode, and return whether it is the first of its kind."""
+        offer = frozenset(options)
+        is_new = offer not in self._offered[agent]
+        self._offered[agent].add(offer)
+        return is_new
+
+    def end_episode(self, agent: Hashable) -> None:
+        self._offered.pop(agent, None)
+
+
 def events_of(decision: Decision) -> list[str]:
     """Return the events that happened during a decision that has ended."""
     if not decision.events and decision.ending == Ending.REACHED:

@@ -27,7 +27,7 @@ from hierwrap.policies.planners.advantages import (
 from hierwrap.policies.planners.controls import OptionPlanner
 from hierwrap.policies.planners.learner import PlannerLearner, PlannerSetup
 from hierwrap.policies.planners.losses import prior_policy, teacher_policy
-from hierwrap.policies.planners.novelty import Novelty, events_of
+from hierwrap.policies.planners.novelty import Novelty, OptionNovelty, events_of
 from hierwrap.policies.storage import (
     optimizer_tensors,
     restore_optimizer,
@@ -106,6 +106,7 @@ class PolicyGradientLearner(PlannerLearner):
     def begin_epoch(self) -> None:
         """Drop the unfinished episodes and the labels, as all worlds start new episodes."""
         self._trajectories = Trajectories(self.setup, self.source)
+        self._option_novelty = OptionNovelty()
         self._labels: Labels = {}
         self._figures.clear()
 
@@ -120,6 +121,8 @@ class PolicyGradientLearner(PlannerLearner):
 
     def update(self, decisions: Sequence[Decision]) -> None:
         for decision in decisions:
+            if self.settings.option_novelty:
+                self._reward_new_options(decision)
             self._trajectories.add(decision, self._exploration_bonus(decision))
         transitions, is_last = self._trajectories.take()
         self._on_transitions(transitions)
@@ -168,6 +171,15 @@ class PolicyGradientLearner(PlannerLearner):
         if decision.terminated or decision.truncated:
             self._novelty.end_episode(agent)
         return self.settings.novelty * (1 - self.share_done) * bonus
+
+    def _reward_new_options(self, decision: Decision) -> None:
+        """Give a bonus to the agent's previous decision, if it led to a new set of options."""
+        agent = decision.world, decision.agent
+        if self._option_novelty.is_new(agent, decision.options):
+            bonus = self.settings.option_novelty * (1 - self.share_done)
+            self._trajectories.add_to_last_bonus(agent, bonus)
+        if decision.terminated or decision.truncated:
+            self._option_novelty.end_episode(agent)
 
     def _new_options(self, questions: Sequence[Question]) -> Tensor:
         """Return a uniform policy over the options whose events are new, ``[question, option]``."""

@@ -46,6 +46,9 @@ class TuningSettings(Settings):
         novelty: The planner's bonus for reaching an event that is new, in units of the task's
             largest reward. It falls linearly to 0 over the run. The default is 1 with ``events=``.
             Without those it is 0, and an event is a subgoal that was reached.
+        option_novelty: The bonus for a decision that leads to a set of options which the episode
+            has not had yet, in the same units. It falls linearly to 0 over the run. It suits
+            options that depend on the state. ``event-values`` does not read it.
         rollout: The decisions between two updates: this many, or 4 for each agent if that is more.
         warm_start: The share of the run in which the planner copies the environment's ``rule``,
             before it learns from the reward.
@@ -92,3 +95,4 @@ class TuningSettings(Settings):
     arguments: dict[str, Any] = field(default_factory=dict)
     random_start: Share = 0.0
     novelty: Annotated[float | None, between(0, 10**6)] = None
+    option_novelty: NonNegative = 0.0
