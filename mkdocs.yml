@@ -15,6 +15,7 @@ nav:
       - tutorials/tune-planner.md
       - tutorials/events.md
       - tutorials/lora-planner.md
+      - tutorials/trl.md
       - tutorials/own-llm.md
       - tutorials/own-executor.md
       - tutorials/pettingzoo-loop.md
@@ -24,10 +25,12 @@ nav:
   - Guides:
       - guides/wrapping.md
       - guides/subgoal-rewards.md
+      - guides/checking.md
       - guides/language-models.md
       - guides/rl-libraries.md
       - guides/text-environments.md
       - guides/runs.md
+      - guides/sharing.md
   - Environments:
       - environments/scienceworld.md
       - environments/textcraft.md

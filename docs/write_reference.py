@@ -108,7 +108,7 @@ def list_pages() -> list[Page]:
             "Training and registration",
             "These functions train, evaluate and load runs, and add your code to hierwrap.",
             [
-                *exports("train evaluate load register register_text"),
+                *exports("train evaluate load check to_trl register register_text"),
                 *exports("register_planner register_planner_learner register_executor"),
                 *exports("Extra Finding", "hierwrap.envs.installation"),
             ],

@@ -15,7 +15,7 @@ from hierwrap.registry.executors import register_executor
 from hierwrap.registry.planner_learners import register_planner_learner
 from hierwrap.registry.planners import register_planner
 from hierwrap.registry.text_tasks import register_text
-from hierwrap.runs.api import evaluate, load, train
+from hierwrap.runs.api import check, evaluate, load, to_trl, train
 from hierwrap.wrappers.batched import BatchedSubgoalWrapper
 from hierwrap.wrappers.integrations.converters import to_sb3, to_tianshou, to_torchrl
 from hierwrap.wrappers.integrations.tianshou_observation import TianshouObservation
@@ -36,6 +36,7 @@ __all__ = [
     "TianshouObservation",
     "as_team",
     "batched_env",
+    "check",
     "evaluate",
     "load",
     "parallel_env",
@@ -48,5 +49,6 @@ __all__ = [
     "to_sb3",
     "to_tianshou",
     "to_torchrl",
+    "to_trl",
     "train",
 ]

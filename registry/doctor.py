@@ -22,6 +22,10 @@ _GENERAL_EXTRAS = (
     Extra("torchrl", ("torchrl",)),
     Extra("openai", ("openai",)),
     Extra("ray", ("ray",)),
+    Extra("hub", ("huggingface_hub",)),
+    Extra("trackio", ("trackio",)),
+    Extra("wandb", ("wandb",)),
+    Extra("trl", ("trl", "datasets")),
 )
 
 

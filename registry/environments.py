@@ -21,6 +21,7 @@ from hierwrap.envs.installation import Extra, Finding
 from hierwrap.envs.spatial.simulated import SimulatedTask
 from hierwrap.envs.text.task import TextTask
 from hierwrap.registry.entries import Entry
+from hierwrap.registry.origins import note_origin
 from hierwrap.wrappers.batched import BatchedSubgoalWrapper
 from hierwrap.wrappers.planner_env import JointPlanner, PlannerBatch
 from hierwrap.wrappers.pools import WorkerPool
@@ -96,6 +97,7 @@ def register(
             "parallel", env_id, f"{__name__}:parallel_env", kwargs={"env_id": env_id}
         )
     ENVIRONMENTS[env_id] = entry
+    note_origin("id", env_id)
 
 
 def find(env_id: str) -> Entry:

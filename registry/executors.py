@@ -12,6 +12,7 @@ from hierwrap.core.functions import check_function
 from hierwrap.core.specs import resolve
 from hierwrap.registry.entries import Entry
 from hierwrap.registry.names import check_new_name
+from hierwrap.registry.origins import note_origin
 
 # Each is the name of a pip extra of hierwrap, followed by the modules that it must provide.
 _TRAIN_EXTRA = ("train", "torch", "tianshou", "safetensors", "matplotlib", "scipy")
@@ -179,6 +180,7 @@ def register_executor(
         actions=actions,
         defaults=defaults,
     )
+    note_origin("executor", name)
 
 
 def find_executor(name: str) -> ExecutorEntry:

@@ -10,6 +10,7 @@ from hierwrap.core.errors import InputError, check_arguments, quote, require, un
 from hierwrap.core.parts import Translator
 from hierwrap.core.specs import resolve
 from hierwrap.registry.names import check_new_name
+from hierwrap.registry.origins import note_origin
 
 if TYPE_CHECKING:
     from hierwrap.policies.planners.learner import PlannerLearner, PlannerSetup
@@ -65,6 +66,7 @@ def register_planner_learner(
     if not isinstance(learner, str | type):
         raise InputError(f"Register a subclass of PlannerLearner, not {quote(learner)}.")
     PLANNER_LEARNERS[name.lower()] = PlannerLearnerEntry(learner, summary)
+    note_origin("tuning method", name)
 
 
 def find_planner_learner(name: str) -> Callable[..., "PlannerLearner"]:

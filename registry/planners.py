@@ -11,6 +11,7 @@ from hierwrap.core.llm import LLM
 from hierwrap.core.parts import Planner
 from hierwrap.core.specs import SPECS, Spec
 from hierwrap.registry.names import check_new_name
+from hierwrap.registry.origins import note_origin
 
 PLANNERS = {
     "hf": Spec(
@@ -71,3 +72,4 @@ def register_planner(name: str, planner: LLM | Planner, *, summary: str = "") ->
         check_function("planner", planner)
     # An entry point is given the spec's argument or a translator. A finished planner needs neither.
     SPECS[name.lower()] = Spec(name, entry_point=lambda _: planner, summary=summary, is_llm=is_llm)
+    note_origin("planner", name)

@@ -3,8 +3,12 @@
 import re
 
 LINES = {
+    "gem_game.py": "won: True",
     "minigrid_door_key.py": "reward +#",
     "mpe_spread.py": "+0.00",
+    "own_ppo_loop.py": "at most 1: 1.0",
+    "rllib_executor.py": "included: 1.",
+    "trl_planner.py": "lora:runs/trl-planner: success #",
     "own_tianshou_policy.py": " included: #",
     "scienceworld_dqn.py": "mean task score of the last # training episodes: #",
     "scienceworld_ppo.py": "total_timesteps",

@@ -14,6 +14,7 @@ BLOCK = re.compile(r"^```python\n(.*?)^```", re.MULTILINE | re.DOTALL)
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
 # The files named *_tasks.py only register the tasks that other scripts play.
 SCRIPTS = sorted(path for path in ROOT.glob("examples/**/*.py") if not path.match("*_tasks.py"))
+NEEDS = {"rllib_executor.py": "ray.rllib", "gem_game.py": "gem"}
 
 
 def name(path):
@@ -48,6 +49,8 @@ def test_a_pages_snippets_run(page):
 
 @pytest.mark.parametrize("script", SCRIPTS, ids=name)
 def test_an_example_runs_in_its_short_form(script, monkeypatch, capsys):
+    if script.name in NEEDS:
+        pytest.importorskip(NEEDS[script.name], reason=".ci/frameworks installs it")
     run_example(script, monkeypatch)
     output = capsys.readouterr().out
     assert has_its_line(script, output), output

@@ -7,9 +7,13 @@ takes the first option, and ``none`` gives no subgoals.
 import argparse
 import json
 import warnings
+from pathlib import Path
 
 from hierwrap.cli.flags import add_config_flags, given_keys
 from hierwrap.cli.printing import print_table
+from hierwrap.runs.config import Config
+from hierwrap.runs.progress import progress_bars
+from hierwrap.runs.result import Result
 from hierwrap.runs.targets import evaluation_config
 from hierwrap.runs.trainer import evaluate
 
@@ -24,11 +28,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     config, folder = evaluation_config(args.source, given_keys(args), args.set)
-    results = [evaluate(config, folder)]
+    results = [_evaluate(config, folder)]
     with warnings.catch_warnings():
         # This warning says that a planner seems to ignore its prompt, as a control is meant to.
         warnings.filterwarnings("ignore", "The planner took")
-        results += [evaluate(config.updated({"planner": spec}), folder) for spec in _CONTROLS]
+        results += [_evaluate(config.updated({"planner": spec}), folder) for spec in _CONTROLS]
     if args.json:
         print(json.dumps([result.to_table() for result in results]))
         return
@@ -37,3 +41,8 @@ def run(args: argparse.Namespace) -> None:
         [(result.planner["spec"], result) for result in results],
         f"planner, over {executor} and the same {results[0].episodes} episodes",
     )
+
+
+def _evaluate(config: Config, folder: Path | None) -> Result:
+    with progress_bars() as progress:
+        return evaluate(config, folder, progress=progress)

@@ -10,16 +10,18 @@ from hierwrap.core.errors import HierwrapError, check_choice, require
 from hierwrap.runs.user_modules import import_module
 
 # Each command's module in hierwrap.cli, and its help. A module has add_arguments(parser) and
-# run(args). Only the chosen one is imported.
+# run(args), which may return an exit status. Only the chosen one is imported.
 _COMMANDS = {
     "doctor": ("doctor", "show what is installed, and the command that fills each gap"),
     "list": ("listing", "show the environments, presets, planners and executors"),
+    "check": ("check", "play a few episodes, show each decision, and look for mistakes"),
     "train": ("train", "train an executor under a planner, and evaluate it"),
     "eval": ("evaluate", "evaluate a run folder, or a preset's shipped weights"),
     "data": ("data", "build or import a text environment's datasets for a planner and an executor"),
     "compare": ("compare", "evaluate a run under its planner, and under random, first and none"),
     "play": ("play", "be the executor of a text environment, with its subgoal shown"),
     "report": ("report", "compare runs in one HTML page, with tables in three formats"),
+    "export": ("export", "copy a run with a model card, or push it to the Hugging Face Hub"),
     "falcon": ("falcon", "train a FALCON controller, as a baseline planner"),
     "tune": ("tune", "fine-tune a language-model planner on its executor's outcomes"),
     "teach": ("teach", "teach a language model an environment's rule, as a LoRA adapter"),
@@ -32,7 +34,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     # SIGTERM raises KeyboardInterrupt too, so a job that is terminated stops as on Ctrl-C.
     previous_handler = signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
-        _run(argv)
+        return _run(argv)
     except (HierwrapError, OSError) as error:
         print(f"hierwrap: {error}", file=sys.stderr)
         return 2
@@ -41,10 +43,9 @@ def main(argv: Sequence[str] | None = None) -> int:
         return 130
     finally:
         signal.signal(signal.SIGTERM, previous_handler)
-    return 0
 
 
-def _run(argv: list[str]) -> None:
+def _run(argv: list[str]) -> int:
     """Parse the command line, import the user's modules, and run the chosen command."""
     parser = argparse.ArgumentParser(
         "hierwrap", description="Train and evaluate hierarchical agents."
@@ -70,4 +71,4 @@ def _run(argv: list[str]) -> None:
         check_choice("argument", flag, command_parser._option_string_actions)
     for user_module in args.modules:
         import_module(user_module)
-    module.run(args)
+    return module.run(args) or 0

@@ -36,6 +36,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--sweep", action="append", default=[], metavar="KEY=A,B", help="train a run for each value"
     )
+    parser.add_argument(
+        "--track",
+        default="",
+        metavar="TRACKER[:PROJECT]",
+        help="send the config, the metrics and the pictures to wandb or trackio",
+    )
     add_worker_flags(parser)
 
 
@@ -56,7 +62,7 @@ def run(args: argparse.Namespace) -> None:
 
 def _train_one(config: Config, out: Path, args: argparse.Namespace) -> None:
     with progress_bars() as progress:
-        result = train(config, out, args.resume, progress)
+        result = train(config, out, args.resume, progress, args.track)
     print_result(result, as_json=args.json)
     if args.json:
         return
@@ -73,7 +79,7 @@ def _train_many(config: Config, out: Path, args: argparse.Namespace) -> None:
     runs = expand(config, seeds, args.sweep)
     workers = chosen_workers(args, *runs.values())
     with progress_bars() as progress:
-        results = train_study(runs, out, args.resume, workers, progress)
+        results = train_study(runs, out, args.resume, workers, progress, args.track)
     if args.json:
         print(json.dumps({name: result.to_table() for name, result in results.items()}))
         return

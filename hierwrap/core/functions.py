@@ -20,6 +20,7 @@ from hierwrap.core.values import in_fixed_order
 _SCALAR_TYPES = {bool, int, float, np.bool_, np.int64, np.float32, np.float64}
 _BOOLEAN_TYPES = {bool, np.bool_}
 _PARAMETERS = {
+    "callback": ("row",),
     "planner": ("prompt",),
     "describe": ("obs", "info"),
     "options": ("obs", "info"),

@@ -41,6 +41,13 @@ class ChoiceLLM(Protocol):
         """Return, for each prompt, one of its options."""
 
 
+class ScoringLLM(Protocol):
+    """A model that tells how likely it finds each of some replies."""
+
+    def option_probabilities(self, prompt: str, options: Sequence[str]) -> list[float]:
+        """Return each option's probability as the whole reply, scaled so that they sum to 1."""
+
+
 @runtime_checkable
 class ChatLLM(Protocol):
     """A model that reads earlier turns."""

@@ -1,4 +1,4 @@
-"""``hierwrap.train``, ``hierwrap.evaluate`` and ``hierwrap.load``.
+"""``hierwrap.train``, ``evaluate``, ``load``, ``check`` and ``to_trl``.
 
 They import the trainer only when they are called, so that ``import hierwrap`` stays quick.
 """
@@ -9,11 +9,17 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from hierwrap.core.errors import require
+from hierwrap.core.functions import check_function
 
 if TYPE_CHECKING:
+    from hierwrap.runs.checking.report import CheckReport
+    from hierwrap.runs.planners.trl_problems import PlannerProblems
     from hierwrap.runs.trainer import Run
 
 PathLike = str | os.PathLike[str]
+
+CHECKED_DECISIONS = 5
+TRIAL_SECONDS = 10.0
 
 
 def train(
@@ -21,6 +27,8 @@ def train(
     out: PathLike | None = None,
     *,
     resume: bool = False,
+    track: str = "",
+    callback: Callable[[dict[str, Any]], object] | None = None,
     **keys: Any,
 ) -> "Run":
     """Train an executor, its planner or both, and evaluate the final weights on test episodes.
@@ -32,6 +40,9 @@ def train(
         out: The run folder, which must be new or empty. The default is a new one under ``runs/``.
         resume: Whether to go on with the run in ``out``, which must have the same settings. A
             finished run is loaded.
+        track: ``"wandb"`` or ``"trackio"`` sends the config, the metrics and the pictures to that
+            tracker. A project's name may follow a colon, as in ``"wandb:mazes"``.
+        callback: A function that is called with each new row of ``metrics.jsonl``, as a dict.
         **keys: The keys of a config, such as ``steps``, ``planner`` and ``tune_planner``. Any other
             key is a setting of the executor if that has it, and else an argument of the entry
             point. ``planner`` may also be a callable or a Planner. With a function as the target,
@@ -56,10 +67,12 @@ def train(
     from hierwrap.runs import targets, trainer
     from hierwrap.runs.progress import progress_bars
 
+    if callback is not None:
+        check_function("callback", callback)
     config, name = targets.training_config(target, keys, resume)
     folder = targets.run_folder(out, name, resume)
     with progress_bars() as progress:
-        trainer.train(config, folder, resume, progress)
+        trainer.train(config, folder, resume, progress, track, callback)
     return load(folder.absolute())
 
 
@@ -67,7 +80,8 @@ def evaluate(run: "Run | PathLike", *, out: PathLike | None = None, **keys: Any)
     """Play test episodes with a run's weights, and return the dict that ``result.json`` holds.
 
     Args:
-        run: What ``train`` or ``load`` returned, a run folder, or a preset that ships weights.
+        run: What ``train`` or ``load`` returned, a run folder, a preset that ships weights,
+            or a run's ``OWNER/NAME[@REVISION]`` on the Hugging Face Hub.
         out: A folder for the result and the episodes. An interrupted evaluation goes on from it.
         **keys: As for ``train``. For example, ``planner="random"`` gives a control over the same
             executor, and ``seed`` chooses other episodes.
@@ -93,7 +107,7 @@ def load(run_dir: PathLike) -> "Run":
 
     Args:
         run_dir: A run folder. Where no such folder exists, a preset's name stands for the weights
-            that ship with it.
+            that ship with it, and ``OWNER/NAME[@REVISION]`` for a run on the Hugging Face Hub.
 
     >>> load("navigation").config.executor
     'qmix'
@@ -102,6 +116,61 @@ def load(run_dir: PathLike) -> "Run":
     from hierwrap.runs import targets
 
     return targets.load(run_dir)
+
+
+def check(
+    target: PathLike | Callable[..., Any],
+    *,
+    decisions: int = CHECKED_DECISIONS,
+    trial_seconds: float = TRIAL_SECONDS,
+    **keys: Any,
+) -> "CheckReport":
+    """Play a few episodes before any training, look for mistakes, and estimate a run's cost.
+
+    Args:
+        target: As for ``train``.
+        decisions: The most decisions to show of each of three episodes.
+        trial_seconds: For how long to train, to time a full run. With 0, there is no estimate.
+        **keys: As for ``train``.
+
+    Returns:
+        A report to print, with the lists ``decisions``, ``mistakes`` and ``notes``, and an
+        ``estimate`` with ``seconds``, ``planner_calls`` and ``tokens``.
+
+    >>> check("navigation", planner="rule", trial_seconds=0).mistakes
+    []
+    """
+    _require_trainer()
+    require("train", "torch", "safetensors")
+    from hierwrap.runs import targets
+    from hierwrap.runs.checking.checker import check_config
+
+    config, _ = targets.training_config(target, keys, resume=False)
+    return check_config(config, decisions, trial_seconds)
+
+
+def to_trl(run: "Run | PathLike", *, planner: Any = "random", **keys: Any) -> "PlannerProblems":
+    """Return a dataset and a reward function with which TRL's ``GRPOTrainer`` trains a planner.
+
+    A row of the dataset is one decision of an episode. A reply's reward is the return of that
+    episode, when it is played again with the reply in that decision.
+
+    Args:
+        run: As for ``evaluate``. Its executor plays, and does not learn.
+        planner: Who makes the episode's other decisions: ``"random"``, or a language model as a
+            spec or as a ``str -> str`` callable. Without options, it must be a language model.
+        **keys: As for ``evaluate``. ``seed`` chooses the training episodes.
+
+    Returns:
+        An object with the methods ``dataset(episodes)``, ``reward`` and ``close``.
+    """
+    _require_trainer()
+    require("trl", "datasets", "torch", "safetensors")
+    from hierwrap.runs import targets
+    from hierwrap.runs.planners.trl_problems import PlannerProblems
+
+    config, weights = targets.evaluation_config(run, keys)
+    return PlannerProblems(config, weights, planner)
 
 
 def _require_trainer() -> None:

@@ -26,6 +26,7 @@ from hierwrap.policies.planners.settings import (
 from hierwrap.registry.environments import ENVIRONMENTS, MAX_WORLDS, unknown_id
 from hierwrap.registry.executors import EXECUTORS, default_executor, find_executor
 from hierwrap.registry.shipped import presets
+from hierwrap.runs.code_record import naming_missing_imports
 from hierwrap.runs.migrations import config_from_format_1
 from hierwrap.runs.seeds import SeedSize, episode_seed
 from hierwrap.runs.tables import lower_path, merged, nested, read_assignment, read_toml
@@ -38,6 +39,8 @@ AGREEMENT = "agreement.json"
 """The file that is written last into the folder of a taught or a distilled adapter."""
 TUNING_RECORD = "tuning.json"
 """The file that is written last into the folder of an adapter that learnt from the reward."""
+RUN_FOLDER = "{run}"
+"""Stands for the run's folder in the planner of ``[evaluation]``, as in ``lora:{run}/adapter``."""
 PROTOCOL_KEYS = ("task", "split")
 """The keys of ``[env]`` that choose which of a text protocol's episodes are played."""
 
@@ -151,6 +154,17 @@ class Config(Settings):
         """The chosen executor's settings, as an instance of that executor's dataclass."""
         return self._settings_type.from_table(self.settings.get(self._settings_table, {}))
 
+    @property
+    def registered_names(self) -> list[tuple[str, str]]:
+        """The kind and the name of each thing in the config that a user may have registered."""
+        return [
+            ("id", self.env_id),
+            ("executor", self.executor),
+            ("planner", self.planner),
+            ("planner", self.for_evaluation().planner),
+            ("tuning method", self.tuning.method),
+        ]
+
     def episode_seed(self, purpose: str, epoch: int = 0) -> int:
         """Return the first seed of the ``"train"``, ``"dev"`` or ``"test"`` episodes."""
         return episode_seed(purpose, self.seed, epoch, self.episode_seeds)
@@ -164,7 +178,11 @@ class Config(Settings):
         changes: dict[str, Any] = dict(_WITHOUT_TUNING)
         if run is not None and self.tune_planner:
             changes["planner"] = self.tuned_spec(run / PLANNER)
-        return self.updated({**changes, **self.evaluation, "evaluation": None})
+        changes.update(self.evaluation)
+        planner = self.evaluation.get("planner")
+        if run is not None and isinstance(planner, str):
+            changes["planner"] = planner.replace(RUN_FOLDER, str(run))
+        return self.updated({**changes, "evaluation": None})
 
     def tuned_spec(self, folder: Path) -> str:
         """Return the spec of the planner that was tuned into a folder."""
@@ -306,7 +324,7 @@ def read_config(source: str | Path) -> Config:
     """
     path = presets().get(str(source).lower(), Path(source))
     if path.is_file():
-        with errors_about(path):
+        with naming_missing_imports(path.parent), errors_about(path):
             return config_from_table(read_toml(path))
     if path.suffix.lower() == ".toml":
         raise InputError(f"There is no file {source}. Check the path.")

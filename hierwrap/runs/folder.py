@@ -8,6 +8,7 @@ import contextlib
 import dataclasses
 import itertools
 import re
+import shutil
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -18,10 +19,12 @@ from hierwrap.core.errors import InputError
 from hierwrap.core.files import lock_folder, write_text
 from hierwrap.core.resume import check_resumable
 from hierwrap.policies.planners.settings import AUTO, HASHED_ACTOR, TuningSettings
+from hierwrap.runs.code_record import CODE
 from hierwrap.runs.config import Config, read_config
 from hierwrap.runs.identity import IDENTITY, Identity, stored_identity, write_identity
 from hierwrap.runs.migrations import KEYS_SINCE_FORMAT_2, TUNING_KEYS_WITH_NEW_DEFAULTS
 from hierwrap.runs.result import RESULT, stored_result
+from hierwrap.runs.source_copy import SOURCE
 from hierwrap.runs.tables import merged, nested
 from hierwrap.runs.unused_so_far import settings_unused_so_far
 
@@ -30,6 +33,9 @@ METRICS = "metrics.jsonl"
 EPISODES = "episodes.jsonl"
 EXECUTOR = "executor.safetensors"
 PROTOCOL = "protocol.json"
+TRACKING = "tracking.json"
+
+_WRITTEN_BEFORE_TRAINING = {CONFIG, CODE, SOURCE, TRACKING}
 
 
 @contextlib.contextmanager
@@ -49,9 +55,11 @@ def claim(folder: Path, config: Config, identity: Identity, resume: bool) -> Ite
         try:
             yield
         except Exception:
-            if is_new and _contents(folder) == [CONFIG]:  # a corrected run may then start here
-                (folder / CONFIG).unlink()
-                (folder / IDENTITY).unlink()
+            if is_new and set(_contents(folder)) <= _WRITTEN_BEFORE_TRAINING:
+                # Nothing is lost, and a corrected run may then start here.
+                shutil.rmtree(folder / SOURCE, ignore_errors=True)
+                for name in (CODE, TRACKING, CONFIG, IDENTITY):
+                    (folder / name).unlink(missing_ok=True)
             raise
 
 

@@ -1,24 +1,27 @@
-"""Writes a run's ``metrics.jsonl``, and mirrors it to TensorBoard.
+"""Writes a run's ``metrics.jsonl``, and passes each row on to TensorBoard and to listeners.
 
 Each row names its ``stage`` and its ``step`` within that stage. The rows that have a
 ``mean_return`` are evaluations on dev episodes, and make up the learning curve.
 """
 
-from collections.abc import Mapping
-from contextlib import closing
+import contextlib
+import copy
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
-
-from tensorboard.summary import Writer
 
 from hierwrap.policies.training import Callback, Stage
 from hierwrap.runs.folder import METRICS
 from hierwrap.runs.migrations import upgrade_metrics_row
 from hierwrap.runs.records import append_records, resume_records, write_records
+from hierwrap.runs.tensorboard_file import add_points
 
 Row = dict[str, Any]
+Listener = Callable[[Row], object]
 
 _OPTIMISER_STEPS_PER_POINT = 10
+_LISTENERS: dict[Path, list[Listener]] = {}
+"""By the folder of their run."""
 
 
 class MetricsLog(Callback):
@@ -61,21 +64,54 @@ def read_metrics(run: Path) -> list[Row]:
 
 
 def add_row(run: Path, row: Row) -> None:
-    """Append a row to a run's metrics."""
+    """Append a row to a run's metrics, and pass it on to TensorBoard and the run's listeners."""
     append_records(run / METRICS, [row])
-    # TensorBoard's x-axis is environment steps where a row has them. Other rows are optimiser
-    # steps, of which only some are plotted.
+    _, step = x_axis_of(row)
+    add_points(run, step, scalars_of(row))
+    for listener in _LISTENERS.get(run, ()):
+        listener(copy.deepcopy(row))  # a checkpoint holds parts of the row
+
+
+@contextlib.contextmanager
+def listening(run: Path, listener: Listener | None) -> Iterator[None]:
+    """Within the block, call a function with each row that is added to a run's metrics."""
+    if listener is None:
+        yield
+        return
+    _LISTENERS.setdefault(run, []).append(listener)
+    try:
+        yield
+    finally:
+        _LISTENERS[run].remove(listener)
+
+
+def x_axis_of(row: Row) -> tuple[str, int]:
+    """Return what a row's curves are drawn over, and the row's place on that axis.
+
+    That is the environment's steps if the row has them, and else its stage's optimiser steps.
+    """
     if "env_steps" in row:
-        _log_to_tensorboard(run, row["env_steps"], row)
-    elif row["step"] % _OPTIMISER_STEPS_PER_POINT == 0:
-        _log_to_tensorboard(run, row["step"], row, prefix=f"{row['stage']}/")
+        return "env_steps", row["env_steps"]
+    return f"{row['stage']}/step", row["step"]
 
 
-def _log_to_tensorboard(run: Path, step: int, row: Mapping[str, Any], prefix: str = "") -> None:
-    with closing(Writer(str(run / "tensorboard"))) as writer:
-        for name, value in row.items():
-            if isinstance(value, float):
-                writer.add_scalar(prefix + name, value, step)
-            elif name in ("metrics", "train_metrics"):
-                for metric, mean in value.items():
-                    writer.add_scalar(f"{prefix}{name}/{metric}", mean, step)
+def scalars_of(row: Mapping[str, Any]) -> dict[str, float]:
+    """Return a row's figures by the names of their curves. Only some optimiser steps have any.
+
+    >>> scalars_of({"env_steps": 8, "loss": 0.5, "planner": "llm", "metrics": {"coins": 2.0}})
+    {'loss': 0.5, 'metrics/coins': 2.0}
+    >>> scalars_of({"stage": "planner", "step": 10, "loss": 0.5})
+    {'planner/loss': 0.5}
+    """
+    is_optimiser_step = "env_steps" not in row
+    if is_optimiser_step and row["step"] % _OPTIMISER_STEPS_PER_POINT:
+        return {}
+    prefix = f"{row['stage']}/" if is_optimiser_step else ""
+    scalars = {}
+    for name, value in row.items():
+        if isinstance(value, float):
+            scalars[prefix + name] = value
+        elif name in ("metrics", "train_metrics"):
+            for metric, mean in value.items():
+                scalars[f"{prefix}{name}/{metric}"] = mean
+    return scalars

@@ -7,8 +7,11 @@ import ast
 import dis
 import functools
 import linecache
+import site
+import sysconfig
 import warnings
 from collections.abc import Iterator
+from pathlib import Path
 from types import CodeType, FunctionType
 from typing import Any, NamedTuple
 
@@ -200,3 +203,12 @@ def _targets(statement: ast.stmt) -> set[str]:
 
 def _is_docstring(node: object) -> bool:
     return isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant)
+
+
+@functools.cache
+def is_library_file(file: str) -> bool:
+    """Return whether a file belongs to Python or to an installed package, and not to the user."""
+    folders = [sysconfig.get_path("stdlib"), site.getusersitepackages(), *site.getsitepackages()]
+    path = Path(file).resolve()
+    is_installed = not {"site-packages", "dist-packages"}.isdisjoint(path.parts)
+    return is_installed or any(path.is_relative_to(Path(folder).resolve()) for folder in folders)

@@ -1,5 +1,6 @@
 """Trains a *study*: a run for each seed, and for each combination of the settings swept over."""
 
+import functools
 import itertools
 import math
 import re
@@ -51,7 +52,12 @@ def expand(config: Config, seeds: Sequence[int], sweeps: Sequence[str]) -> dict[
 
 
 def train_study(
-    runs: dict[str, Config], out: Path, resume: bool, workers: Workers, progress: Progress = silent
+    runs: dict[str, Config],
+    out: Path,
+    resume: bool,
+    workers: Workers,
+    progress: Progress = silent,
+    track: str = "",
 ) -> dict[str, Result]:
     """Train each run in its own folder under ``out``, and return the results by name.
 
@@ -74,16 +80,17 @@ def train_study(
         jobs.append((config, folder))
     results: dict[int, Result] = {}
     progress("runs", 0, len(jobs))
-    for index, result in workers.map(_train_one, jobs):
+    for index, result in workers.map(functools.partial(_train_one, track=track), jobs):
         results[index] = result
         progress("runs", len(results), len(jobs))
     return {name: results[index] for index, name in enumerate(runs)}
 
 
-def _train_one(job: tuple[Config, Path]) -> Result:
+def _train_one(job: tuple[Config, Path], track: str) -> Result:
     config, folder = job
     # train would return a stored result too, but only after building the environment to check it.
-    return stored_result(folder) or train(config, folder, resume=True)
+    stored = None if track else stored_result(folder)
+    return stored or train(config, folder, resume=True, track=track)
 
 
 def _read_span(text: str) -> range:

@@ -45,6 +45,19 @@ def _lower_keys(table: dict[str, Any]) -> dict[str, Any]:
     return lowered
 
 
+def texts_in(value: object) -> list[str]:
+    """Return the strings among a table's values, at any depth.
+
+    >>> texts_in({"steps": 1, "env": {"maps": ["a", "b"]}})
+    ['a', 'b']
+    """
+    if isinstance(value, dict):
+        value = list(value.values())
+    if isinstance(value, list):
+        return [text for part in value for text in texts_in(part)]
+    return [value] if isinstance(value, str) else []
+
+
 def lower_path(names: list[str]) -> list[str]:
     """Lower the parts of a dotted key, except those after ``env``, as `read_toml` does.
 

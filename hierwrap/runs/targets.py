@@ -29,6 +29,7 @@ from hierwrap.registry.planners import register_planner
 from hierwrap.registry.shipped import presets, shipped_run
 from hierwrap.runs.config import Config, read_config
 from hierwrap.runs.folder import CONFIG, latest_folder, stored_config, unused_folder
+from hierwrap.runs.hub import fetch_run, is_hub_id
 from hierwrap.runs.trainer import Run, load_run
 
 PathLike = str | os.PathLike[str]
@@ -103,7 +104,7 @@ def evaluation_config(
 
 def read_source(source: PathLike) -> tuple[Config, Path | None]:
     """Return the config of a preset, a TOML file or a run folder, and the run folder, if any."""
-    folder = Path(source).expanduser()
+    folder = _local_path(source)
     is_run = (folder / CONFIG).is_file()
     if is_run or (folder.is_dir() and str(source) not in presets()):
         return stored_config(folder), folder
@@ -112,7 +113,7 @@ def read_source(source: PathLike) -> tuple[Config, Path | None]:
 
 def load(run_dir: PathLike) -> Run:
     """Load a run folder, or the weights that ship with a preset."""
-    folder = Path(run_dir).expanduser()
+    folder = _local_path(run_dir)
     name = str(run_dir).lower()
     if name in presets() and not folder.exists():
         run = load_run(read_config(name), shipped_run(name))
@@ -121,6 +122,11 @@ def load(run_dir: PathLike) -> Run:
     # The run remembers what its id and its planner spec mean now, for _register_again.
     registered = ENVIRONMENTS[run.config.env_id], SPECS.get(run.config.planner)
     return dataclasses.replace(run, registered=registered)
+
+
+def _local_path(source: PathLike) -> Path:
+    """Return a path as it is, or the folder into which a run from the Hub has been downloaded."""
+    return fetch_run(str(source)) if is_hub_id(source) else Path(source).expanduser()
 
 
 def _register_again(run: Run) -> None:

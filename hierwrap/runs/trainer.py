@@ -10,7 +10,7 @@ to lock it for one run, after checking that it holds no run with another config 
 import dataclasses
 import importlib.util
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -24,6 +24,7 @@ from hierwrap.core.specs import PlannerLike, Spec
 from hierwrap.core.statistics import PlannerWithStatistics, Statistics
 from hierwrap.registry.entries import Entry
 from hierwrap.registry.executors import find_executor
+from hierwrap.runs.code_record import naming_missing_imports, write_code_record
 from hierwrap.runs.config import Config
 from hierwrap.runs.folder import METRICS, PROTOCOL, claim, resumed_config
 from hierwrap.runs.identity import identify, stored_identity
@@ -111,31 +112,45 @@ class Run:
 
 def check(config: Config) -> None:
     """Refuse a config that cannot work."""
-    with _using_kind_of(config) as kind:
+    with using_kind_of(config) as kind:
         kind.check(config)
 
 
-def train(config: Config, out: Path, resume: bool = False, progress: Progress = silent) -> Result:
+def train(
+    config: Config,
+    out: Path,
+    resume: bool = False,
+    progress: Progress = silent,
+    track: str = "",
+    callback: Callable[[dict[str, Any]], object] | None = None,
+) -> Result:
     """Train into a run folder, and return the evaluation of the final weights.
 
     Args:
         resume: Whether to go on with the run that the folder holds. A finished run is not trained
             again, and its stored result is returned.
+        track: With ``callback``, as for ``hierwrap.train``.
     """
     start_time = time.monotonic()
     if resume:
         # Unless they are given, episode_seeds and deterministic stay as the folder has them.
         config = resumed_config(config, out)
-    with _using_kind_of(config) as kind:
+    with using_kind_of(config) as kind, naming_missing_imports(out):
         from hierwrap.policies.training import run_stages
+        from hierwrap.runs.metrics import listening
+        from hierwrap.runs.tracking import read_destination, tracking
 
+        if track:
+            read_destination(track)  # refuses a tracker that is unknown or not installed
         kind.check(config)
-        with claim(out, config, identify(config), resume):
+        with claim(out, config, identify(config), resume), tracking(out, config, track):
             result = stored_result(out)
             if result is not None:
                 return result
+            write_code_record(out, config.registered_names)
             training = kind.plan_training(config, out, progress)
-            run_stages(training.stages())
+            with listening(out, callback):
+                run_stages(training.stages())
             result = training.final_result()
             _draw_learning_curve(config, out)
             return _finish(result, start_time, out)
@@ -155,7 +170,7 @@ def evaluate(
         out: A folder for the result and the episodes. An evaluation into it can be resumed.
     """
     start_time = time.monotonic()
-    with _using_kind_of(config) as kind, ExitStack() as stack:
+    with using_kind_of(config) as kind, naming_missing_imports(run), ExitStack() as stack:
         check_planner_is_tuned(config, run)  # refuses the run's planner if its tuning is unfinished
         kind.check(config.updated({"steps": 0}))  # an evaluation takes no training steps
         # The origin says whose weights these are. With their digest in the identity, ``out``
@@ -174,7 +189,7 @@ def load_run(config: Config, folder: Path | None) -> Run:
     """Return a run with a folder's weights, or with the shipped ones if ``folder`` is ``None``."""
     config = config.for_evaluation(folder)
     check_planner_is_tuned(config, folder)
-    with _using_kind_of(config) as kind:
+    with using_kind_of(config) as kind, naming_missing_imports(folder):
         executor, statistics = kind.load_executor(config, folder)
         bare_planner = kind.load_planner(config, folder)
     planner: PlannerLike | PlannerWithStatistics = bare_planner
@@ -186,7 +201,7 @@ def load_run(config: Config, folder: Path | None) -> Run:
 
 
 @contextmanager
-def _using_kind_of(config: Config) -> Iterator[ExecutorKind]:
+def using_kind_of(config: Config) -> Iterator[ExecutorKind]:
     """Yield the module for the config's executor, and give torch the config's threads meanwhile."""
     find_executor(config.executor)  # refuses an unknown executor before torch is imported
     from hierwrap.policies.training import torch_threads

@@ -11,11 +11,9 @@ import functools
 import hashlib
 import importlib.util
 import inspect
-import site
 import sys
-import sysconfig
 from collections.abc import Iterable, Mapping
-from pathlib import Path, PurePath
+from pathlib import PurePath
 from types import CellType, FunctionType, MethodType, ModuleType
 from typing import Any, NamedTuple
 
@@ -204,7 +202,7 @@ class _CodeReader:
             spec = importlib.util.find_spec(package)
             if spec is None or not spec.has_location:
                 return None
-            if package in self._packages or not _is_library_file(str(spec.origin)):
+            if package in self._packages or not source_code.is_library_file(str(spec.origin)):
                 return importlib.import_module(name)
         except (ImportError, ValueError):
             pass  # the function would fail in the same way, or handles that itself
@@ -310,7 +308,7 @@ class _CodeReader:
             file = _file_of(module) or _file_of(package)
         if file is None:  # it is built in, or from a notebook
             return package not in sys.stdlib_module_names
-        return not _is_library_file(file)
+        return not source_code.is_library_file(file)
 
 
 def _function_text(function: FunctionType) -> str:
@@ -335,14 +333,6 @@ def _file_of(module_name: str) -> str | None:
 
 def _is_hierwraps(thing: object) -> bool:
     return _module_name(thing).partition(".")[0] == "hierwrap"
-
-
-@functools.cache
-def _is_library_file(file: str) -> bool:
-    folders = [sysconfig.get_path("stdlib"), site.getusersitepackages(), *site.getsitepackages()]
-    path = Path(file).resolve()
-    is_installed = not {"site-packages", "dist-packages"}.isdisjoint(path.parts)
-    return is_installed or any(path.is_relative_to(Path(folder).resolve()) for folder in folders)
 
 
 def _cell_contents(cell: CellType) -> object:

@@ -8,6 +8,7 @@ import copy
 import os
 import sys
 import weakref
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
@@ -148,6 +149,14 @@ class LocalLLM(CachingLLM):
         backbone, _ = self._load()
         hashable = prompt if isinstance(prompt, str) else as_prompt(prompt)
         return len(backbone.tokens.encode(hashable))
+
+    def option_probabilities(self, prompt: str, options: Sequence[str]) -> list[float]:
+        """Return each option's probability as the whole reply, scaled so that they sum to 1."""
+        from hierwrap.policies.llm.scoring import option_probabilities
+
+        backbone, adapter_name = self._load()
+        with backbone.using(adapter_name):
+            return option_probabilities(backbone, prompt, options)
 
     @property
     def settings_digest(self) -> str:

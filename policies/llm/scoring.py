@@ -17,6 +17,7 @@ from hierwrap.policies.llm.tokens import Ids, pad
 
 _MAX_POSITIONS = 1024
 """The most positions whose logits `read` holds at once, unless one prompt alone has more."""
+_REPLIES_PER_PASS = 32
 
 
 class Reading(NamedTuple):
@@ -68,6 +69,18 @@ def read(
         batch_readings = _read_batch(backbone, batch_prompts, batch_replies)
         readings.update(zip(batch, batch_readings, strict=True))
     return [readings[index] for index in range(len(prompts))]
+
+
+@torch.no_grad()
+def option_probabilities(backbone: Backbone, prompt: str, options: Sequence[str]) -> list[float]:
+    """Return the softmax of the options' log-probabilities, under the active adapter."""
+    prompt_ids = backbone.tokens.prompt(prompt)
+    replies = [backbone.tokens.reply(option) for option in options]
+    log_probs = []
+    for start in range(0, len(replies), _REPLIES_PER_PASS):
+        some = replies[start : start + _REPLIES_PER_PASS]
+        log_probs += reply_log_probs(backbone, [prompt_ids], [some])
+    return torch.cat(log_probs).softmax(dim=0).tolist()
 
 
 def batches(

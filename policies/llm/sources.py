@@ -20,7 +20,7 @@ from hierwrap.core.errors import InputError, quote, unknown
 ADAPTER_CONFIG = "adapter_config.json"
 ADAPTER_WEIGHTS = "adapter_model.safetensors"
 _TOKENIZER_FILES = ("*token*.json", "chat_template.*", "vocab.*", "merges.txt", "*.model")
-_HUB_ID = re.compile(r"\w[\w.-]*/[\w.-]+(@.+)?")
+HUB_ID = re.compile(r"\w[\w.-]*/[\w.-]+(@.+)?")
 """Matches ``OWNER/NAME[@REVISION]``, such as "someone/maze-planner@main"."""
 
 _UNSUPPORTED_VARIANTS = {
@@ -218,7 +218,7 @@ def _download_adapter(adapter: str | os.PathLike[str]) -> Path:
     from huggingface_hub import snapshot_download
 
     advice = "The path of a PEFT folder works too, and so does OWNER/NAME on the Hugging Face hub"
-    if isinstance(adapter, str) and _HUB_ID.fullmatch(adapter):
+    if isinstance(adapter, str) and HUB_ID.fullmatch(adapter):
         name, _, revision = adapter.partition("@")
         wanted = [ADAPTER_CONFIG, ADAPTER_WEIGHTS, *_TOKENIZER_FILES]
         try:

@@ -75,6 +75,8 @@ class Multi2Settings(Settings):
     Attributes:
         model: The backbone: ``MODEL[@REVISION]`` or a folder. ``openai:MODEL`` names a served
             model, which can only be evaluated.
+        planner_model: The planner's ``openai:MODEL``, if it is not the served ``model``. One server
+            may hold both roles' adapters under two names.
         protocol: The name of the evaluation protocol.
         data: A dataset that ``hierwrap data`` made. Empty builds one in the run folder.
         tasks: The tasks to build the dataset from, as names between commas or ``"all"``. Empty
@@ -143,6 +145,7 @@ class Multi2Settings(Settings):
     patience: Count = 5
     context_characters: Annotated[int, between(1000, 10**9)] = CONTEXT_CHARACTERS
     dtype: Literal["auto", "float32", "bfloat16"] = "auto"
+    planner_model: str = ""
 
     @property
     def play_dtype(self) -> str:

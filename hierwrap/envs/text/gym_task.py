@@ -72,6 +72,7 @@ class GymTextTask(TextTask):
         self.imports = _ImportsByOpening(self)
         self._make_env = make_env
         self._expert = expert
+        self.has_expert = expert is not None
         self._max_steps = max_steps
         self._success = success
         self._max_score = max_score

@@ -206,9 +206,11 @@ class TextTask(ABC):
         adapters: The shipped adapter of each role, if there is one for these prompts.
         takes_cutter: Whether `demonstrate` takes a *cutter*: a model that cuts the expert's actions
             into subgoals, and names them.
+        has_expert: Whether `demonstrate` may be called.
     """
 
     takes_cutter = False
+    has_expert = True
 
     def __init__(
         self, tasks: Sequence[str], protocols: Sequence[EvalProtocol], prompt: str, prompts: Prompts

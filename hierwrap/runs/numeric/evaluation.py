@@ -21,9 +21,10 @@ from hierwrap.runs.identity import files_digest
 from hierwrap.runs.numeric.executors import make_env, read_learner
 from hierwrap.runs.numeric.recordings import Pictures, StepRecorder
 from hierwrap.runs.planners.provenance import executor_steps, planner_steps
+from hierwrap.runs.progress import Progress
 from hierwrap.runs.records import write_records
 from hierwrap.runs.result import Result, fallback_rate
-from hierwrap.runs.rollout import Watcher, play, summarise
+from hierwrap.runs.rollout import BatchStep, Watcher, play, summarise
 from hierwrap.runs.scores import tabulate_metrics, tabulate_one_task
 from hierwrap.wrappers.batched import BatchedSubgoalWrapper
 
@@ -73,7 +74,7 @@ def _rank(trial: dict[str, Any]) -> tuple[float, float, float]:
     return trial["success_rate"] or 0, trial.get("score", 0), trial["mean_return"]
 
 
-def evaluate_on_test(config: Config, run: Path, out: Path | None) -> Result:
+def evaluate_on_test(config: Config, run: Path, out: Path | None, progress: Progress) -> Result:
     """Return the figures of a run's executor on the test episodes.
 
     Args:
@@ -86,11 +87,12 @@ def evaluate_on_test(config: Config, run: Path, out: Path | None) -> Result:
         if config.deterministic == "auto" and not notes.get("chosen_on_dev"):
             _choose_how_to_act(learner, config)
         executor = learner.executor(env)
+        counter = _EpisodeCounter(progress, count)
         with seeded(seed):
             if out is None:
-                episodes = play(env, executor, seed, count, keep_decisions=True)
+                episodes = play(env, executor, seed, count, [counter], keep_decisions=True)
             else:
-                episodes = _play_and_keep(env, executor, seed, count, out, config.pictures)
+                episodes = _play_and_keep(env, executor, seed, counter, out, config.pictures)
         report = env.hierarchy.report()
 
     # "planner_steps" and "executor_steps" count the environment steps that trained each level
@@ -123,6 +125,19 @@ def evaluate_on_test(config: Config, run: Path, out: Path | None) -> Result:
     )
 
 
+class _EpisodeCounter:
+    """A watcher that reports how many of the ``total`` test episodes have ended."""
+
+    def __init__(self, progress: Progress, total: int) -> None:
+        self.total = total
+        self._progress = progress
+        self._done = 0
+
+    def __call__(self, step: BatchStep) -> None:
+        self._done += int(step.finished.sum())
+        self._progress("evaluation", self._done, self.total)
+
+
 def _choose_how_to_act(learner: ExecutorLearner, config: Config) -> None:
     """Let the dev episodes choose between sampling and the likeliest actions."""
     if not learner.has_distribution:
@@ -136,15 +151,19 @@ def _play_and_keep(
     env: BatchedSubgoalWrapper,
     executor: NetworkExecutor,
     seed: int,
-    count: int,
+    counter: _EpisodeCounter,
     out: Path,
     with_pictures: bool,
 ) -> list[Episode]:
     """Play, store and return the episodes. Only each world's first episode keeps its steps."""
     recorder = StepRecorder(env.num_envs)
     pictures = Pictures(env) if with_pictures else None
-    watchers: list[Watcher] = [recorder] if pictures is None else [recorder, pictures]
-    episodes = play(env, executor, seed, count, watchers, keep_decisions=True, keep_exchanges=True)
+    watchers: list[Watcher] = [counter, recorder]
+    if pictures is not None:
+        watchers.append(pictures)
+    episodes = play(
+        env, executor, seed, counter.total, watchers, keep_decisions=True, keep_exchanges=True
+    )
     for index, steps in enumerate(recorder.steps):
         episodes[index] = dataclasses.replace(episodes[index], numeric_steps=tuple(steps))
     write_records(out / EPISODES, [episode.to_numeric_record() for episode in episodes])

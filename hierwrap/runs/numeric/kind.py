@@ -73,7 +73,8 @@ class _Training:
 
         The result's ``seconds`` are those spent before a resume. The trainer adds the time since.
         """
-        result = evaluate_on_test(self._config.for_evaluation(self._run), self._run, self._run)
+        config = self._config.for_evaluation(self._run)
+        result = evaluate_on_test(config, self._run, self._run, self._progress)
         notes = stored_notes(self._run) or {}
         counts = add_counts(result.planner, notes["planner"])
         result = result.with_details(**notes.get("all_training", {}))
@@ -84,7 +85,7 @@ def evaluate(
     config: Config, run: Path | None, out: Path | None, progress: Progress, workers: Workers
 ) -> Result:
     """Play the test episodes. They form one batch, so this needs no other workers."""
-    return evaluate_on_test(config, _with_weights(run), out)
+    return evaluate_on_test(config, _with_weights(run), out, progress)
 
 
 def load_executor(config: Config, run: Path | None) -> tuple[NetworkExecutor, Statistics | None]:

@@ -12,15 +12,18 @@ The cost of these stages is bounded: it does not grow with the length of the run
 
 import warnings
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 
 from hierwrap.policies.llm.local import LocalLLM
 from hierwrap.policies.planners.learner import Distillation
+from hierwrap.policies.planners.settings import TuningSettings
 from hierwrap.policies.storage import CHECKPOINT
 from hierwrap.policies.training import SingleStep, Stage
 from hierwrap.runs.config import AGREEMENT, Config
+from hierwrap.runs.planners.exam import sit_exam
 from hierwrap.runs.planners.provenance import adapter_steps, write_agreement
 from hierwrap.runs.progress import Progress
 
@@ -29,7 +32,7 @@ _FEWEST_PROMPTS = 128
 _MOST_PROMPTS = 512
 _DEFAULT_RATE = 3e-3
 _DEFAULT_EPOCHS = 6
-_EXAM_PROMPTS = 512
+EXAM_PROMPTS = 512
 _GOOD_AGREEMENT = 0.9
 
 
@@ -50,6 +53,12 @@ def distillation_stages(
         SingleStep("distil", distiller.fine_tune, distiller.is_needed),
         SingleStep("exam", distiller.examine, distiller.is_needed),
     ]
+
+
+def examples_to_teach(tuning: TuningSettings, questions: int) -> float:
+    """Return how many examples the model is fine-tuned on, given the distinct questions."""
+    epochs = tuning.epochs or _DEFAULT_EPOCHS
+    return epochs * float(np.clip(questions, _FEWEST_PROMPTS, _MOST_PROMPTS))
 
 
 class _Distiller:
@@ -80,8 +89,7 @@ class _Distiller:
         model, answers, weights = self._distillation()
         questions = list(answers)
         frequencies = np.array([weights[question] for question in questions])
-        epochs = tuning.epochs or _DEFAULT_EPOCHS
-        count = epochs * np.clip(len(questions), _FEWEST_PROMPTS, _MOST_PROMPTS)
+        count = examples_to_teach(tuning, len(questions))
         # The square root gives rare prompts more than their share, as they can decide an episode.
         taught = [questions[index] for index in _spread(frequencies**0.5, count)]
         pairs = [(question.prompt, answers[question]) for question in taught]
@@ -115,10 +123,9 @@ class _Distiller:
         model, answers, weights = self._distillation()
         questions = list(answers)
         frequencies = np.array([weights[question] for question in questions])
-        exam = [questions[index] for index in _spread(frequencies, _EXAM_PROMPTS)]
+        exam = [questions[index] for index in _spread(frequencies, EXAM_PROMPTS)]
         student = LocalLLM(adapter=self._out, dtype=self._backbone.dtype)
-        prompts = [question.prompt for question in exam]
-        replies = student.choose(prompts, [question.options for question in exam])
+        replies = sit_exam(student, exam, partial(self._progress, "exam"))
         del self._backbone
         agreed = [answers[question] == reply for question, reply in zip(exam, replies, strict=True)]
         agreement = sum(agreed) / len(agreed)

@@ -9,13 +9,10 @@ random option that is pursued in place of the rule's.
 from collections import Counter
 from collections.abc import Sequence
 from contextlib import closing
+from functools import partial
 from pathlib import Path
-from typing import Any, Protocol, runtime_checkable
+from typing import Any
 
-import numpy as np
-from gymnasium.spaces import Discrete
-
-from hierwrap.core.arrays import Tree
 from hierwrap.core.decisions import Decision
 from hierwrap.core.errors import InputError
 from hierwrap.core.parts import Planner, Translator
@@ -27,21 +24,13 @@ from hierwrap.policies.llm.local import LocalLLM
 from hierwrap.policies.training import SingleStep, Stage, run_stages, torch_threads
 from hierwrap.runs.config import Config
 from hierwrap.runs.numeric.executors import make_env
+from hierwrap.runs.numeric.untrained import untrained_executor
+from hierwrap.runs.planners.exam import sit_exam
 from hierwrap.runs.planners.provenance import write_agreement
 from hierwrap.runs.progress import Progress, silent
-from hierwrap.runs.rollout import ExecutorLike, play_steps
-from hierwrap.wrappers.action_codecs import action_codec
-from hierwrap.wrappers.batched import BatchedSubgoalWrapper, Info
+from hierwrap.runs.rollout import play_steps
 
 _DETOUR_RATE = 0.3
-
-
-@runtime_checkable
-class Steerable(Protocol):
-    """Worlds with a scripted executor."""
-
-    def steer(self, subgoals: Tree, /) -> Tree:
-        """Return the actions that follow ``obs["subgoal"]``."""
 
 
 def teach(
@@ -59,16 +48,19 @@ def teach(
         model: ``MODEL[@REVISION]`` on the Hugging Face hub, or a folder.
         others: Further environments in which the same adapter is to plan.
     """
-    teaching = _Teaching([config, *others], model, out, settings)
+    teaching = _Teaching([config, *others], model, out, settings, progress)
     with torch_threads(config.threads):
-        run_stages(teaching.stages(progress))
+        run_stages(teaching.stages())
     return teaching.report
 
 
 class _Teaching:
     """The stages of ``teach``, and what each hands to the next."""
 
-    def __init__(self, configs: list[Config], model: str, out: Path, settings: Settings) -> None:
+    def __init__(
+        self, configs: list[Config], model: str, out: Path, settings: Settings, progress: Progress
+    ) -> None:
+        self._progress = progress
         self._configs = configs
         self._model = model
         self._out = out
@@ -76,13 +68,13 @@ class _Teaching:
         self._labels: Labels = {}
         self.report: dict[str, Any] = {}
 
-    def stages(self, progress: Progress) -> list[Stage]:
+    def stages(self) -> list[Stage]:
         fine_tuning = FineTuning("teach", self._out, self._settings, self._examples)
-        fine_tuning.report_to(lambda done, steps, loss: progress("teach", done, steps))
+        fine_tuning.report_to(lambda done, steps, loss: self._progress("teach", done, steps))
         return [SingleStep("label", self._collect), fine_tuning, SingleStep("exam", self._examine)]
 
     def _collect(self) -> None:
-        self._labels = label_prompts(self._configs, "train", detour_rate=_DETOUR_RATE)
+        self._labels = label_prompts(self._configs, "train", _DETOUR_RATE, self._progress)
 
     def _examples(self) -> Examples:
         """Pair each prompt with the rule's commonest answer to it."""
@@ -95,21 +87,30 @@ class _Teaching:
 
     def _examine(self) -> None:
         """Write how often the model agrees with the rule, without the adapter and with it."""
-        exam = label_prompts(self._configs, "test", detour_rate=0)
+        exam = label_prompts(self._configs, "test", detour_rate=0, progress=self._progress)
         untaught = {question: exam[question] for question in exam if question not in self._labels}
-        dtype = self._settings.dtype
+        zero_shot = LocalLLM(self._model, dtype=self._settings.dtype)
+        taught = LocalLLM(adapter=self._out, dtype=self._settings.dtype)
         self.report = {
             "env_steps": sum(config.whole_steps for config in self._configs),
             "prompts_taught": len(self._labels),
             "decisions_examined": _count_decisions(exam),
             "decisions_with_untaught_prompts": _count_decisions(untaught),
-            "zero_shot_agreement": agreement(LocalLLM(self._model, dtype=dtype), exam),
-            "taught_agreement": agreement(LocalLLM(adapter=self._out, dtype=dtype), exam),
+            "zero_shot_agreement": self._agreement(zero_shot, exam, "zero-shot exam"),
+            "taught_agreement": self._agreement(taught, exam, "exam"),
         }
         write_agreement(self._out, self.report)
 
+    def _agreement(self, llm: LocalLLM, exam: Labels, stage: str) -> float:
+        """Return the share of the rule's decisions that a model makes too."""
+        replies = sit_exam(llm, list(exam), partial(self._progress, stage))
+        agreed = sum(answers[reply] for answers, reply in zip(exam.values(), replies, strict=True))
+        return round(agreed / _count_decisions(exam), 4)
 
-def label_prompts(configs: Sequence[Config], purpose: str, detour_rate: float) -> Labels:
+
+def label_prompts(
+    configs: Sequence[Config], purpose: str, detour_rate: float, progress: Progress = silent
+) -> Labels:
     """Play each config for its ``steps``, and return the rule's answers to the prompts met.
 
     Args:
@@ -124,7 +125,7 @@ def label_prompts(configs: Sequence[Config], purpose: str, detour_rate: float) -
             question = Question(decision.prompt, decision.options)
             labels.setdefault(question, Counter())[decision.label] += 1
 
-    for config in configs:
+    for number, config in enumerate(configs, start=1):
         with closing(make_env(config, config.worlds, planner="rule")) as env:
             hierarchy = env.hierarchy
             if hierarchy.rule is None or hierarchy.translator is None:
@@ -132,10 +133,15 @@ def label_prompts(configs: Sequence[Config], purpose: str, detour_rate: float) -
             hierarchy.planner = _RuleWithDetours(hierarchy.rule, hierarchy.translator, detour_rate)
             seed = config.episode_seed(purpose)
             with hierarchy.listen(on_open=count_label, teacher=hierarchy.rule):
-                executor = _untrained_executor(env, seed)
+                executor = untrained_executor(env, seed)
                 steps_per_world = config.steps // config.worlds
-                play_steps(env, executor, seed, steps_per_world)
+                report = partial(_report_steps, progress, f"{purpose} labels {number}", config)
+                play_steps(env, executor, seed, steps_per_world, report)
     return labels
+
+
+def _report_steps(progress: Progress, stage: str, config: Config, steps_per_world: int) -> None:
+    progress(stage, steps_per_world * config.worlds, config.whole_steps)
 
 
 class _RuleWithDetours:
@@ -168,38 +174,6 @@ class _RuleWithDetours:
                 detour = question.options[situation.rng.integers(len(question.options))]
                 plans[index] = self._translator.read(detour, situation)
         return plans
-
-
-def _untrained_executor(env: BatchedSubgoalWrapper, seed: int) -> ExecutorLike:
-    """Return the worlds' scripted executor if they have one, and else one that acts at random."""
-    worlds = env.env
-    if isinstance(worlds, Steerable):
-        return lambda obs: worlds.steer(obs["subgoal"])
-
-    # The codec gives one action space for all agents, which is their own if a learner can use it.
-    # Its ``decode`` turns actions of that space into those that the worlds take.
-    codec = action_codec(env, kind="own")
-    space = codec.space
-    space.seed(seed)
-
-    def act_at_random(obs: Tree, info: Info) -> Tree:
-        masks = codec.mask(obs, info) if isinstance(space, Discrete) else None
-        if masks is None:
-            actions = [[space.sample() for _ in env.agents] for _ in range(env.num_envs)]
-            return codec.decode(np.array(actions))
-        # Noise below 1 decides among the allowed actions, whose mask is 1.
-        noise = space.np_random.random((env.num_envs, len(env.agents), masks.shape[-1]))
-        return codec.decode((noise + masks).argmax(axis=-1))
-
-    return act_at_random
-
-
-def agreement(llm: LocalLLM, exam: Labels) -> float:
-    """Return the share of the rule's decisions that a model makes too."""
-    prompts = [question.prompt for question in exam]
-    replies = llm.choose(prompts, [question.options for question in exam])
-    agreed = sum(answers[reply] for answers, reply in zip(exam.values(), replies, strict=True))
-    return round(agreed / _count_decisions(exam), 4)
 
 
 def _count_decisions(labels: Labels) -> int:

@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from hierwrap.core.episodes import Step, memory_of
-from hierwrap.core.errors import InputError
+from hierwrap.core.errors import InputError, quote
 from hierwrap.core.specs import PlannerLike
 from hierwrap.envs.text.raw_view import RAW_PROMPTS, RawPrompts, Transcript
 from hierwrap.envs.text.task import Prompts, TextTask
@@ -234,6 +234,8 @@ def load_planner(config: Config, run: Path | None, method: TextMethod | None = N
     method = method or METHODS[config.executor]
     if config.planner or not method.planner:
         return config.planner or "none"
+    if settings.planner_model:
+        return _served_model(settings.planner_model)
     if is_served(config):
         return _model(config, adapter=None)
     adapter = find_run_adapter(config, run, method.planner)
@@ -317,11 +319,17 @@ def _trained_view(config: Config, adapter: str | None) -> TrainedView | None:
     return read_view(find_adapter(adapter).folder, find_text_task(config.env_id).prompt)
 
 
+def _served_model(spec: str) -> CachingLLM:
+    if not spec.startswith(_SERVED_PREFIX):
+        raise InputError(f"Write {quote(spec)} as openai:MODEL, or give it as the planner.")
+    return specs.openai(spec.removeprefix(_SERVED_PREFIX))
+
+
 def _model(config: Config, adapter: str | None) -> CachingLLM:
     """Return the served model, or else the local one, bare or with an adapter."""
     settings: Multi2Settings = config.executor_settings
     if is_served(config):
-        return specs.openai(settings.model.removeprefix(_SERVED_PREFIX))
+        return _served_model(settings.model)
     return LocalLLM(
         None if adapter else settings.model,  # an adapter names its model itself
         adapter,

@@ -71,7 +71,7 @@ def play_records(
     with closing(batched_env(num_envs=min(worlds, len(jobs)), device=None, **arguments)) as batch:
         if batch.hierarchy.task_score is not None:
             raise InputError("A text environment's protocol gives its score. Leave out score=.")
-        player = _BatchPlayer(batch, executor)
+        player = BatchPlayer(batch, executor)
         starts = (Start(**task.reset_arguments(job, seed)) for job in jobs)
         episodes = play_episodes(
             batch, player.act, starts, [player.watch], keep_decisions=True, keep_exchanges=True
@@ -181,7 +181,7 @@ def _decision_record(timed: TimedDecision) -> Record:
     }
 
 
-class _BatchPlayer:
+class BatchPlayer:
     """Acts in a batch for a text executor, and keeps the text of every running episode.
 
     Attributes:

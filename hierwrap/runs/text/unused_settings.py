@@ -91,6 +91,8 @@ def _impossible(config: Config) -> UnusedKeys:
         yield ("temperature",), reason
     if METHODS[config.executor].planner and not config.planner:
         yield ("env.history",), "a cloned planner reads only the view that it learnt. Leave it out"
+    if config.planner:
+        yield ("planner_model",), "the config's planner replaces it. Leave one of the two out"
     yield ("env_workers",), "a text run steps its worlds itself. Use `eval --workers N` instead"
     yield ("tuning",), "a text executor's planner is cloned, and not tuned. Leave it out"
 
@@ -105,6 +107,7 @@ def _unused(config: Config, before: Config, training: bool) -> UnusedKeys:
     if config.executor != "swiftsage":
         yield ("patience",), unread
     if not method.planner:
+        yield ("planner_model",), unread
         yield ("whole_plan", "env.queue", "env.replan_every", "env.retries", "env.fallback"), unread
     if config.executor not in ("react", "reflexion", "swiftsage"):
         yield ("context_characters",), unread
@@ -121,7 +124,7 @@ def _unused(config: Config, before: Config, training: bool) -> UnusedKeys:
     if not training:
         reason = "it is a setting of training, and this command only evaluates. Train a new run"
         yield _TRAINING, reason
-        if not on_server or config.planner:
+        if not (on_server or config.executor_settings.planner_model) or config.planner:
             yield ("whole_plan",), reason
         only_has_adapters = is_trained and config.executor != "swiftsage"
         if only_has_adapters and not on_server and not is_served(before):

@@ -190,6 +190,11 @@ def test_a_served_model_plays_every_role(executor, planned, server, tmp_path):  
         train(served.updated({"executor": "single"}), tmp_path)
 
 
+def test_each_role_may_be_its_own_served_model(server):  # noqa: F811
+    evaluate(config(episodes=1, model="openai:doer", planner_model="openai:thinker"))
+    assert [request["model"] for request in server.requests[:2]] == ["thinker", "doer"]
+
+
 def test_a_resume_may_change_the_settings_of_rl_until_that_has_begun(tmp_path):
     data = imported(tmp_path, [("jump", 0), ("wade", 1)])
     brief = {"epochs": 2, "save_every": 1}

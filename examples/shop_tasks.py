@@ -1,0 +1,40 @@
+"""A shop in which only the planner can read the order. Importing this registers ``Shop-v0``.
+
+The executor is rewarded for going to the shelf that its subgoal names, so it can be trained under
+random subgoals. Those win a third of the episodes.
+"""
+
+import gymnasium as gym
+
+import hierwrap
+
+ORDERS = ["Bring some bread.", "We are out of soap.", "A customer wants nails."]
+SHELVES = ["left", "middle", "right"]
+
+
+class Shop(gym.Env):
+    observation_space = gym.spaces.Discrete(1)
+    action_space = gym.spaces.Discrete(len(SHELVES))
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.order = self.np_random.integers(len(ORDERS))
+        return 0, {"order": ORDERS[self.order], "shelf": ""}
+
+    def step(self, action):
+        is_right = bool(action == self.order)
+        return 0, float(is_right), True, False, {"shelf": SHELVES[action], "is_success": is_right}
+
+
+def make(planner="random"):
+    return hierwrap.SubgoalWrapper(
+        Shop(),
+        planner,
+        describe=lambda obs, info: info["order"],
+        options=lambda obs, info: SHELVES,
+        reached=lambda subgoal, obs, info: info["shelf"] == subgoal,
+        channel=hierwrap.OneHotChannel(SHELVES),
+    )
+
+
+hierwrap.register("Shop-v0", make)

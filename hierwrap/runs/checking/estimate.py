@@ -1,0 +1,204 @@
+"""Estimates the time, planner calls and tokens of a full run.
+
+A numeric run is timed by a *trial*, which is the first few seconds of the real training. The work
+of a language model outside that stage is counted in tokens, and timed by reading a few prompts.
+"""
+
+import bisect
+import contextlib
+import math
+import tempfile
+import time
+from collections import Counter
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from hierwrap.core.abilities import HasTemperature, implements
+from hierwrap.core.llm import LLM, TokenizingLLM
+from hierwrap.core.specs import LocalModel
+from hierwrap.policies.planners.settings import EVENT_VALUES, HASHED_ACTOR
+from hierwrap.policies.training import run_stages
+from hierwrap.runs.checking.evidence import Evidence
+from hierwrap.runs.checking.report import Estimate
+from hierwrap.runs.config import DEFAULT_EPISODES, Config
+from hierwrap.runs.numeric.stages import ExecutorRL, JointRL
+from hierwrap.runs.planners.distillation import EXAM_PROMPTS, examples_to_teach
+
+_CHARACTERS_PER_TOKEN = 4  # for a model that cannot count them
+_PROMPTS_TIMED = 8
+_COST_OF_PLAYING = 0.5
+"""The time of a step in an evaluation, against that of a step in training."""
+_COST_OF_FINE_TUNING = 2.5
+"""The time of fine-tuning on a prompt, against that of reading it."""
+_COST_OF_REPLYING = 2.0
+"""The time of answering a prompt, against that of reading it."""
+
+
+def estimate_numeric_run(
+    config: Config, evidence: Evidence, llm: LLM | None, trial_seconds: float
+) -> Estimate:
+    """Return the cost of a run whose executor is a network, given its planner's model if any."""
+    trial = _Trial(config, trial_seconds)
+    trial.run()
+    stage = trial.stage
+    episode_steps = _episode_steps(evidence)
+    is_undecided = config.deterministic == "auto" and not config.frozen_executor
+    plays_of_dev = stage.length * (2 if is_undecided and stage.learner.has_distribution else 1)
+    dev_steps = plays_of_dev * config.dev_episode_count * episode_steps
+    test_steps = (config.episodes or DEFAULT_EPISODES) * episode_steps
+    steps_to_time = config.whole_steps + _COST_OF_PLAYING * (dev_steps + test_steps)
+    seconds = trial.seconds_to_start + trial.seconds_per_step * steps_to_time
+    if llm is None or not evidence.questions:
+        return Estimate(seconds, planner_calls=0, tokens=0)
+
+    prompts = [decision.prompt for decision in evidence.questions]
+    tokens_per_prompt = _mean_tokens(llm, prompts)
+    is_greedy = implements(llm, HasTemperature) and llm.temperature == 0
+    method = stage.planner_learner.settings.method if isinstance(stage, JointRL) else None
+    if method not in (HASHED_ACTOR, EVENT_VALUES) or not isinstance(llm, LocalModel):
+        calls = _calls_in(config.whole_steps + dev_steps + test_steps, evidence, is_greedy)
+        return Estimate(seconds, calls, round(calls * tokens_per_prompt))
+
+    # A small network plans in training. The model is then taught, examined and tested.
+    distinct_prompts = _calls_in(config.whole_steps, evidence, is_greedy=True)
+    examples = examples_to_teach(config.tuning, distinct_prompts)
+    calls = min(distinct_prompts, EXAM_PROMPTS) + _calls_in(test_steps, evidence, is_greedy)
+    readings = _COST_OF_FINE_TUNING * examples + _COST_OF_REPLYING * calls
+    seconds += readings * tokens_per_prompt * _seconds_per_token(llm.model, prompts)
+    return Estimate(seconds, calls, round((examples + calls) * tokens_per_prompt))
+
+
+def estimate_text_run(config: Config, evidence: Evidence, seconds_played: float) -> Estimate:
+    """Return the cost of a run whose executor is a language model.
+
+    Args:
+        seconds_played: The time that the evidence took to gather, which stands for the expert's.
+    """
+    from hierwrap.policies.llm.local import LocalLLM
+    from hierwrap.runs.text.agents import METHODS, is_served, text_task
+    from hierwrap.runs.text.evaluation import find_protocol
+
+    settings = config.executor_settings
+    method = METHODS[config.executor]
+    with contextlib.closing(text_task(config)) as task:
+        protocol = find_protocol(task, settings.protocol)
+        tested = [len(task.variations(name, "test")) for name in protocol.tasks]
+        taught_tasks = task.task_names(settings.tasks or protocol.tasks)
+        taught = [len(task.variations(name, "train")) for name in taught_tasks]
+
+    episodes = config.episodes or sum(min(count, protocol.variations) for count in tested)
+    demonstrations = 0
+    training_tokens = 0
+    if method.procedure:
+        episodes += config.dev_episode_count * (1 + method.rl)
+        if not settings.data:
+            demonstrations = sum(min(count, settings.variations) for count in taught)
+        training_tokens = settings.planner_tokens + settings.review_tokens
+        training_tokens += settings.executor_tokens + settings.rl_tokens * method.rl
+    if method.online:
+        episodes += settings.online.rounds * (settings.online.episodes + config.dev_episode_count)
+        training_tokens += settings.online.rounds * settings.online.tokens
+
+    # An agent that is learning takes more steps than the expert, and at most the protocol's.
+    steps = episodes * math.sqrt(_episode_steps(evidence) * protocol.max_steps)
+    calls = _calls_in(steps, evidence, is_greedy=False) if method.planner else 0
+    prompts = [decision.prompt for decision in evidence.questions] or [""]
+    llm = None if is_served(config) else LocalLLM(settings.model)
+    playing_tokens = (steps + calls) * _mean_tokens(llm, prompts)
+    tokens = round(training_tokens + playing_tokens)
+    if llm is None:
+        return Estimate(None, calls, tokens)
+    readings = _COST_OF_FINE_TUNING * training_tokens + _COST_OF_REPLYING * playing_tokens
+    seconds = readings * _seconds_per_token(settings.model, prompts)
+    seconds += demonstrations * seconds_played / len(evidence.episodes)
+    return Estimate(seconds, calls, tokens)
+
+
+class _TimeIsUp(Exception):
+    """Ends a trial."""
+
+
+class _Trial:
+    """Trains in a scratch folder for some seconds, and times the later half of them.
+
+    Attributes:
+        seconds_to_start: The time that opening the worlds and the models took.
+    """
+
+    def __init__(self, config: Config, seconds: float) -> None:
+        self._config = config
+        self._seconds = seconds
+        self._times: list[float] = []
+        self._steps: list[int] = []
+        self.seconds_to_start = 0.0
+        self.seconds_per_step = 0.0
+
+    def run(self) -> None:
+        stage_type = JointRL if self._config.tune_planner else ExecutorRL
+        start_time = time.monotonic()
+        with tempfile.TemporaryDirectory() as scratch, contextlib.suppress(_TimeIsUp):
+            self.stage = stage_type(self._config, Path(scratch), self._on_progress)
+            self.stage.checkpoint = None
+            self.stage.callbacks = []  # evaluations are counted, and not timed
+            run_stages([self.stage])
+        if len(self._steps) < 2:  # the run has no steps
+            return
+        self.seconds_to_start = self._times[0] - start_time
+        # The first steps are slow, as caches are empty.
+        halfway = (self._times[0] + self._times[-1]) / 2
+        first = min(bisect.bisect(self._times, halfway), len(self._times) - 2)
+        seconds = self._times[-1] - self._times[first]
+        self.seconds_per_step = seconds / (self._steps[-1] - self._steps[first])
+
+    def _on_progress(self, stage: str, done: int, total: int) -> None:
+        if not self._steps or done > self._steps[-1]:
+            self._times.append(time.monotonic())
+            self._steps.append(done)
+        if done == total or self._times[-1] - self._times[0] > self._seconds:
+            raise _TimeIsUp
+
+
+def _episode_steps(evidence: Evidence) -> float:
+    """Return the mean length of the episodes that ended, or else the longest start of one."""
+    lengths = [episode.steps for episode in evidence.episodes if episode.has_ended]
+    return float(np.mean(lengths or [max(episode.steps for episode in evidence.episodes)]))
+
+
+def _calls_in(steps: float, evidence: Evidence, is_greedy: bool) -> int:
+    """Return about the most prompts that reach a model in some steps.
+
+    A greedy model is asked each prompt once. The chance that a prompt is new is at most about the
+    share of the prompts so far that were met only once (Good, 1953).
+    """
+    questions = evidence.questions
+    decisions = steps * len(questions) / max(evidence.steps, 1)
+    if not is_greedy:
+        return round(decisions)
+    counts = Counter(decision.prompt for decision in questions)
+    share_of_new = list(counts.values()).count(1) / len(questions)
+    return round(min(decisions, len(counts) + share_of_new * decisions))
+
+
+def _mean_tokens(llm: LLM | None, prompts: Sequence[str]) -> float:
+    sample = prompts[:: max(1, len(prompts) // 64)]
+    if implements(llm, TokenizingLLM):
+        return float(np.mean([llm.count_tokens(prompt) for prompt in sample]))
+    return float(np.mean([len(prompt) for prompt in sample])) / _CHARACTERS_PER_TOKEN
+
+
+@torch.no_grad()
+def _seconds_per_token(model: str, prompts: Sequence[str]) -> float:
+    """Return the time that a local model takes to read one token of a batch of prompts."""
+    from hierwrap.policies.llm.backbone import load_backbone
+    from hierwrap.policies.llm.forward import reply_losses
+
+    backbone = load_backbone(model)
+    indices = np.linspace(0, len(prompts) - 1, _PROMPTS_TIMED).astype(int)
+    samples = [backbone.tokens.pair(prompts[index], "go") for index in indices]
+    reply_losses(backbone, samples[:1])  # the first pass is slow
+    start_time = time.monotonic()
+    reply_losses(backbone, samples)
+    return (time.monotonic() - start_time) / sum(len(prompt) for prompt, _ in samples)

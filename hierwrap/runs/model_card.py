@@ -1,0 +1,110 @@
+"""Writes the ``README.md`` of an exported run, which the Hugging Face Hub shows as its model card.
+
+Whatever comes from the run is put into indented code blocks, where Markdown reads it as plain text.
+"""
+
+import shlex
+import textwrap
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from hierwrap.runs.code_record import Need, read_code_record, stored_needs
+from hierwrap.runs.result import Result
+from hierwrap.runs.source_copy import SOURCE
+
+_MAIN_PACKAGES = ("hierwrap", "gymnasium", "torch", "tianshou", "transformers", "peft")
+_TEMPLATE = """\
+---
+library_name: hierwrap
+pipeline_tag: reinforcement-learning
+tags:
+- hierarchical-reinforcement-learning
+---
+
+# A hierarchical agent, trained with hierwrap
+
+A planner names subgoals, and an executor pursues them. `config.toml` has every setting.
+
+{settings}
+
+## Result
+
+These figures are of one training seed, on its test episodes. `result.json` has their intervals.
+
+{figures}
+
+## Play it
+
+{command}
+
+{needs}
+
+## Versions
+
+{versions}
+"""
+
+
+def model_card(run: Path, config: Mapping[str, Any], result: Result, name: str) -> str:
+    """Return the card of an exported run, given its config's table and what to call it."""
+    planner_kind = str(result.planner["spec"]).partition(":")[0]
+    settings = {
+        "environment": config.get("env_id"),
+        "executor": config.get("executor"),
+        "planner": f"{planner_kind} ({result.planner['fingerprint']})",
+        "training steps": f"{result.env_steps:,}",
+        "seed": config.get("seed"),
+    }
+    figures = {
+        "episodes": result.episodes,
+        "success rate": _rounded(result.success_rate),
+        "mean return": _rounded(result.mean_return),
+        "score": _rounded(result.score),
+        "protocol": result.protocol,
+        "share of fallbacks": _rounded(result.fallback_rate),
+    }
+    needs = stored_needs(run)
+    flags = dict.fromkeys(need.flag for need in needs if need.module)
+    command = " ".join(["hierwrap eval", shlex.quote(name), *flags])
+    return _TEMPLATE.format(
+        settings=_listing(settings),
+        figures=_listing(figures),
+        command=_code_block(command),
+        needs=_about_code(needs, has_source=(run / SOURCE).is_dir()),
+        versions=_versions(read_code_record(run)),
+    )
+
+
+def _about_code(needs: list[Need], has_source: bool) -> str:
+    """Return a paragraph on the code that the reader must supply."""
+    if not needs:
+        return "The run records no code of its author's that it needs."
+    origins = {f"{need.kind} {need.name}": need.module or "register it yourself" for need in needs}
+    if has_source:
+        advice = f"`{SOURCE}/` has a copy of it, which runs only if you import it. Read it first."
+    else:
+        advice = "That code is not included, so ask the author for it."
+    return f"The run needs these names from its author's code. {advice}\n\n{_listing(origins)}"
+
+
+def _versions(record: Mapping[str, Any]) -> str:
+    if not record:
+        return "The run did not record them."
+    versions = {name: record["packages"].get(name) for name in _MAIN_PACKAGES}
+    listing = _listing({"python": record["python"], **versions})
+    return f"`code.json` lists every package that was installed.\n\n{listing}"
+
+
+def _rounded(figure: float | None) -> str | None:
+    return None if figure is None else f"{figure:.4g}"
+
+
+def _listing(values: Mapping[str, object]) -> str:
+    """Return a code block with a line for each value that is not ``None``."""
+    lines = [f"{name}: {value}" for name, value in values.items() if value is not None]
+    return _code_block("\n".join(lines))
+
+
+def _code_block(text: str) -> str:
+    return textwrap.indent("\n".join(text.splitlines()), "    ")
