@@ -41,6 +41,7 @@ class SubgoalTransition(NamedTuple):
         steps: The environment steps that the subgoal lasted.
         ends_episode: Whether the agent's episode ended during the subgoal.
         bonus: The exploration bonus, in units of the task's largest reward.
+        readiness: How strongly to try something new in the decision's state, from 0 to 1.
     """
 
     question: Question
@@ -51,6 +52,7 @@ class SubgoalTransition(NamedTuple):
     steps: int
     ends_episode: bool
     bonus: float = 0.0
+    readiness: float = 1.0
 
 
 class Trajectories:
@@ -66,7 +68,7 @@ class Trajectories:
         self._by_agent: dict[AgentKey, list[SubgoalTransition]] = {}
         self._episode_steps: defaultdict[AgentKey, int] = defaultdict(int)
 
-    def add(self, decision: Decision, bonus: float = 0.0) -> None:
+    def add(self, decision: Decision, bonus: float = 0.0, readiness: float = 1.0) -> None:
         """Append a decision that has ended to its agent's trajectory."""
         agent = decision.world, decision.agent
         question, choice = self._question_and_choice(decision)
@@ -81,6 +83,7 @@ class Trajectories:
             steps=decision.steps,
             ends_episode=ends_episode,
             bonus=bonus,
+            readiness=readiness,
         )
         self._by_agent.setdefault(agent, []).append(transition)
         if ends_episode:
