@@ -8,7 +8,10 @@ import gymnasium as gym
 
 import hierwrap
 
-ORDERS = ["Bring some bread.", "We are out of soap.", "A customer wants nails."]
+SHELF_OF_ORDER = {
+    "A baker needs flour, yeast and eggs for the morning bread.": "left",
+    "The swimming pool has run out of soap, shampoo and towels!": "right",
+}
 SHELVES = ["left", "middle", "right"]
 
 
@@ -18,12 +21,13 @@ class Shop(gym.Env):
 
     def reset(self, *, seed=None, options=None):
         super().reset(seed=seed)
-        self.order = self.np_random.integers(len(ORDERS))
-        return 0, {"order": ORDERS[self.order], "shelf": ""}
+        self.order = str(self.np_random.choice(list(SHELF_OF_ORDER)))
+        return 0, {"order": self.order, "shelf": ""}
 
     def step(self, action):
-        is_right = bool(action == self.order)
-        return 0, float(is_right), True, False, {"shelf": SHELVES[action], "is_success": is_right}
+        shelf = SHELVES[action]
+        is_right = shelf == SHELF_OF_ORDER[self.order]
+        return 0, float(is_right), True, False, {"shelf": shelf, "is_success": is_right}
 
 
 def make(planner="random"):

@@ -21,10 +21,10 @@ import hierwrap
 
 DEFAULTS = {
     "output_dir": "runs/trl-planner",
-    "max_steps": 40,
-    "learning_rate": 2e-3,
-    "num_generations": 6,
-    "per_device_train_batch_size": 12,
+    "max_steps": 60,
+    "learning_rate": 1.5e-4,  # at 7e-4, the model settles on one option whatever the prompt
+    "num_generations": 3,
+    "per_device_train_batch_size": 9,
     "max_completion_length": 8,
     "gradient_checkpointing": False,
     "use_cpu": not torch.cuda.is_available(),
@@ -39,9 +39,10 @@ def teach_format(model, adapter, dataset, steps, settings):
 
     A small model would otherwise seldom reply with an option, so GRPO would have nothing to rank.
     """
-    shared = ["output_dir", "learning_rate", "seed", "use_cpu", "bf16", "gradient_checkpointing"]
+    shared = ["output_dir", "seed", "use_cpu", "bf16", "gradient_checkpointing"]
     sft_settings = SFTConfig(
         max_steps=steps,
+        learning_rate=1.5e-3,
         save_strategy="no",
         report_to="none",
         **{name: getattr(settings, name) for name in shared},

@@ -16,6 +16,7 @@ LINES = {
     "train_a_planner.py": "planned last: ",
     "babyai_synonyms.py": "hashed phrases, sampled: #% (#) as trained, and #% (#) in synonyms",
     "chains.py": "Bakery-v0, flat: #% (#)",
+    "check_estimates.py": "to compare: navigation",
     "crafter_chart.py": "Random: score #, runs: 1",
     "crafter_table.py": "the rule starts with: ",
     "finetune_speed.py": "| two | # | # | # |",

@@ -127,7 +127,7 @@ class ChoosesOptions(Protocol):
 
 
 class TunedInTurns(Protocol):
-    """A stored planner that knows whether it was asked agent by agent while it learnt."""
+    """A planner or model that knows whether it is asked agent by agent when it learns."""
 
     @property
     def takes_turns(self) -> bool: ...

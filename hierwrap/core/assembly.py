@@ -22,7 +22,7 @@ from hierwrap.core.events import Counters, EventChannel, EventReward, Events
 from hierwrap.core.functions import FunctionRule, check_function
 from hierwrap.core.hierarchy import Hierarchy
 from hierwrap.core.history import HistoryTranslator
-from hierwrap.core.llm_planner import name_of
+from hierwrap.core.llm_planner import LLMPlanner, name_of
 from hierwrap.core.metrics import EpisodeMetrics, Score
 from hierwrap.core.options import CheckedRule, Options, named_options
 from hierwrap.core.parts import Channel, Locate, Planner, Reward, Translator
@@ -319,6 +319,8 @@ def _answers_for_one_agent(given: PlannerLike, built: Planner | None) -> bool:
     """
     if isinstance(given, LocalModel):
         return True
+    if isinstance(built, LLMPlanner) and implements(given, TunedInTurns):
+        return given.takes_turns
     if built is given:  # a user's Planner knows nothing of the team's translator
         return False
     if implements(built, TunedInTurns):

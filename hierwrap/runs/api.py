@@ -156,7 +156,8 @@ def to_trl(run: "Run | PathLike", *, planner: Any = "random", **keys: Any) -> "P
     episode, when it is played again with the reply in that decision.
 
     Args:
-        run: As for ``evaluate``. Its executor plays, and does not learn.
+        run: As for ``evaluate``. Its executor plays in the environment of its training, and does
+            not learn.
         planner: Who makes the episode's other decisions: ``"random"``, or a language model as a
             spec or as a ``str -> str`` callable. Without options, it must be a language model.
         **keys: As for ``evaluate``. ``seed`` chooses the training episodes.
@@ -169,7 +170,7 @@ def to_trl(run: "Run | PathLike", *, planner: Any = "random", **keys: Any) -> "P
     from hierwrap.runs import targets
     from hierwrap.runs.planners.trl_problems import PlannerProblems
 
-    config, weights = targets.evaluation_config(run, keys)
+    config, weights = targets.frozen_executor_config(run, keys)
     return PlannerProblems(config, weights, planner)
 
 

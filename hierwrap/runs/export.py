@@ -17,11 +17,19 @@ import tomli_w
 
 from hierwrap.core.errors import InputError
 from hierwrap.core.files import errors_about, write_text
-from hierwrap.policies.llm.sources import ADAPTER_CONFIG, read_adapter_config, shipped_adapters
+from hierwrap.core.secrets import refuse_secrets
+from hierwrap.policies.llm.sources import (
+    ADAPTER_CONFIG,
+    find_adapter,
+    read_adapter_config,
+    shipped_adapters,
+)
+from hierwrap.policies.planners.controls import read_table, table_digest
+from hierwrap.policies.planners.settings import LEARNER_FILE
 from hierwrap.runs.code_record import CODE
 from hierwrap.runs.config import PLANNER, RUN_FOLDER
 from hierwrap.runs.folder import CONFIG, EPISODES, EXECUTOR, METRICS, PROTOCOL
-from hierwrap.runs.identity import IDENTITY
+from hierwrap.runs.identity import IDENTITY, file_digest
 from hierwrap.runs.model_card import model_card
 from hierwrap.runs.result import RESULT, stored_result
 from hierwrap.runs.source_copy import SOURCE
@@ -68,6 +76,9 @@ def export_run(run: Path, out: Path, with_source: bool = False, name: str = "") 
         raise InputError(f"{run} has no copy of any source. Leave out --with-source.")
     with errors_about(run / CONFIG):
         config = read_toml(run / CONFIG)
+        refuse_secrets(config)  # a run of format 1 may hold one
+    with errors_about(run / RESULT):
+        refuse_secrets(result.planner["spec"], "The planner")
 
     out = out.resolve()
     out.parent.mkdir(parents=True, exist_ok=True)
@@ -78,7 +89,7 @@ def export_run(run: Path, out: Path, with_source: bool = False, name: str = "") 
             _copy_planner(folder, copy / folder.name)
         if with_source:
             _copy_matching(run / SOURCE, copy / SOURCE, ["**/*.py"])
-        _include_given_planner(config, run, copy)
+        _include_given_planner(config, str(result.planner["fingerprint"]), run, copy)
         _warn_of_local_files(config, copy)
         write_text(copy / "README.md", model_card(copy, config, result, name or out.name))
         if out.exists():
@@ -111,8 +122,12 @@ def _copy_matching(folder: Path, target: Path, patterns: Iterable[str]) -> None:
                 shutil.copyfile(path, destination)
 
 
-def _include_given_planner(config: dict[str, Any], run: Path, copy: Path) -> None:
-    """Copy in a stored planner from outside the run, and have the exported config evaluate it."""
+def _include_given_planner(config: dict[str, Any], fingerprint: str, run: Path, copy: Path) -> None:
+    """Copy in a stored planner from outside the run, and have the exported config evaluate it.
+
+    Args:
+        fingerprint: That of the planner which gave the run's result.
+    """
     trained_under = "" if config.get("tune_planner") else config.get("planner", "")
     spec = config.get("evaluation", {}).get("planner") or trained_under
     kind, _, argument = spec.partition(":")
@@ -130,6 +145,8 @@ def _include_given_planner(config: dict[str, Any], run: Path, copy: Path) -> Non
         )
         return
 
+    if _digest_of_planner(kind, path) not in fingerprint:
+        raise InputError(f"{place} has changed since {run} was evaluated under it. Restore it.")
     included = _GIVEN_PLANNER
     if path.is_dir():
         _copy_planner(path, copy / included)
@@ -140,6 +157,17 @@ def _include_given_planner(config: dict[str, Any], run: Path, copy: Path) -> Non
     evaluation = config.setdefault("evaluation", {})
     evaluation["planner"] = f"{kind}:{RUN_FOLDER}/{included}{question_mark}{options}"
     write_text(copy / CONFIG, tomli_w.dumps(config))
+
+
+def _digest_of_planner(kind: str, path: Path) -> str:
+    """Return the part of a stored planner's fingerprint that its weights decide."""
+    if kind == "lora":
+        return find_adapter(path).digest
+    if kind == "table":
+        return table_digest(read_table(path))
+    if kind == "tuned":
+        return file_digest(path / LEARNER_FILE)
+    return ""  # a FALCON controller's fingerprint is not of its file
 
 
 def _warn_of_local_files(config: Mapping[str, Any], copy: Path) -> None:

@@ -17,12 +17,13 @@ import numpy as np
 from hierwrap.core.episodes import Job, Step
 from hierwrap.core.errors import InputError
 from hierwrap.core.specs import PlannerLike
+from hierwrap.envs.text.raw_view import RawPrompts, Transcript
 from hierwrap.envs.text.task import TextTask
 from hierwrap.policies.training import seeded
 from hierwrap.registry.environments import batched_env
 from hierwrap.runs.config import Config
 from hierwrap.runs.numeric.executors import make_env, read_executor
-from hierwrap.runs.numeric.untrained import untrained_executor
+from hierwrap.runs.numeric.untrained import random_executor
 from hierwrap.runs.rollout import BatchStep, ExecutorLike, Start, Watcher, rollout
 from hierwrap.wrappers.batched import BatchedSubgoalWrapper
 
@@ -39,12 +40,14 @@ class Playground:
     Attributes:
         start_of: Returns the arguments of the reset, given an episode's number from 0.
         watchers: What the executor needs to be shown of each step.
+        executor_prompts: What a text executor would have been asked in the expert's place.
     """
 
     batch: BatchedSubgoalWrapper
     executor: ExecutorLike
     start_of: Callable[[int], Start]
     watchers: Sequence[Watcher] = ()
+    executor_prompts: Sequence[str] = ()
 
     def play(self, episode: int, goes_on: Callable[[BatchStep], bool]) -> None:
         """Play an episode, for as long as a function of its reset and of each step is true.
@@ -64,19 +67,20 @@ class Playground:
 def untrained_playground(config: Config) -> Iterator[Playground]:
     """Yield a Playground under the config's planner, with an executor that needs no training.
 
-    A text environment's expert acts if there is one. Otherwise the actions are random, unless the
-    environment has a scripted executor.
+    A numeric environment's actions are random, and a text environment's are its expert's.
     """
     if not config.is_text:
         with contextlib.closing(make_env(config, worlds=1)) as batch:
-            yield _numeric(config, batch, untrained_executor(batch, config.seed))
+            yield _numeric(config, batch, random_executor(batch, config.seed))
         return
 
-    from hierwrap.runs.text.agents import given_arguments, text_task
+    from hierwrap.runs.text.agents import text_task
 
     with contextlib.closing(text_task(config)) as task:
         expert = _ExpertReplay(task)
-        with _text(config, task, given_arguments(config), expert, expert.prepare) as playground:
+        arguments = _untrained_arguments(config, task)
+        with _text(config, task, arguments, expert, expert.prepare) as playground:
+            playground.executor_prompts = expert.prompts
             yield playground
 
 
@@ -107,6 +111,23 @@ def trained_playground(
         _text(config, task, arguments, player) as playground,
     ):
         yield playground
+
+
+def _untrained_arguments(config: Config, task: TextTask) -> dict[str, Any]:
+    """Return the arguments of a text environment, with a stand-in for a planner to be trained."""
+    from hierwrap.runs.text.agents import METHODS, given_arguments, is_served
+
+    settings = config.executor_settings
+    if config.planner:
+        return given_arguments(config)
+    if not METHODS[config.executor].planner:
+        planner = "none"
+    elif is_served(config):
+        planner = settings.planner_model or settings.model
+    else:
+        planner = "rule" if task.has_expert else f"hf:{settings.model}"
+    view = {"prompt": task.prompt, "queue": settings.whole_plan}
+    return view | given_arguments(config) | {"planner": planner}
 
 
 def _numeric(config: Config, batch: BatchedSubgoalWrapper, executor: ExecutorLike) -> Playground:
@@ -157,6 +178,7 @@ class _ExpertReplay:
     def __init__(self, task: TextTask) -> None:
         self._task = task
         self._steps: Sequence[Step] = ()
+        self.prompts: list[str] = []
         self._demonstrate = functools.cache(self._demonstration_of)
 
     def prepare(self, job: Job) -> None:
@@ -165,6 +187,9 @@ class _ExpertReplay:
 
     def __call__(self, turns: Sequence["Turn"]) -> list[str]:
         (turn,) = turns
+        # A planner that the user named may bring a view of its own, with another kind of memory.
+        if isinstance(turn.memory, Transcript) == isinstance(self._task.prompts, RawPrompts):
+            self.prompts.append(self._task.prompts.executor(turn.memory, turn.subgoal, 0))
         if len(turn.steps) >= len(self._steps):
             return [f"{turn.subgoal} [done]"]
         step = self._steps[len(turn.steps)]

@@ -102,6 +102,22 @@ def evaluation_config(
     return config, weights
 
 
+def frozen_executor_config(
+    run: Run | PathLike, keys: Mapping[str, Any]
+) -> tuple[Config, Path | None]:
+    """Do as `evaluation_config` does, but keep the environment in which the run trained.
+
+    The table ``[evaluation]`` may name held-out tasks, on which no planner must learn.
+    """
+    _, weights = evaluation_config(run, {})
+    if isinstance(run, Run):
+        trained = run.config if weights is None else stored_config(weights)
+    else:
+        trained, _ = read_source(run)
+    config = trained.updated({"evaluation": None}).for_evaluation(weights)
+    return config.with_keys(_storable(keys)), weights
+
+
 def read_source(source: PathLike) -> tuple[Config, Path | None]:
     """Return the config of a preset, a TOML file or a run folder, and the run folder, if any."""
     folder = _local_path(source)

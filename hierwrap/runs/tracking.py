@@ -6,6 +6,7 @@ holds its name there, and the last step of each stage that each destination has 
 """
 
 import contextlib
+import itertools
 import json
 import re
 import secrets
@@ -178,5 +179,9 @@ class _Sender:
 
 def _new_record(run: Path) -> dict[str, Any]:
     """Return the record of a run that has not been tracked. Its name is unique."""
-    folder_name = re.sub(r"[^A-Za-z0-9_-]+", "-", run.resolve().name)[:50]
+    parts = run.resolve().parts
+    # The folders of a sweep, such as "planner=rule/seed=0", say how its runs differ.
+    sweep = list(itertools.takewhile(lambda part: "=" in part, reversed(parts)))
+    names = parts[-len(sweep) - 1 :]
+    folder_name = re.sub(r"[^A-Za-z0-9_-]+", "-", "_".join(names))[-56:]
     return {"format": _FORMAT, "name": f"{folder_name}-{secrets.token_hex(3)}", "sent": {}}

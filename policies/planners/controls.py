@@ -96,8 +96,7 @@ class TablePlanner(OptionPlanner):
     def __init__(self, translator: Translator | None, folder: str = "") -> None:
         super().__init__(translator)
         self.answers = read_table(Path(folder).expanduser()) if folder else {}
-        digest = hashlib.sha256(json.dumps([*self.answers.items()]).encode()).hexdigest()
-        self.fingerprint = f"table+{digest[:16]}"
+        self.fingerprint = f"table+{table_digest(self.answers)}"
         # Options that come from a set may differ in order between processes, and an older table
         # may hold the order of the process that tuned it. So sorted questions are matched too.
         self._in_any_order: dict[Question, str] = {}
@@ -129,6 +128,11 @@ def _with_sorted_options(question: Question) -> Question:
 
     prompt = _LISTED_OPTIONS.sub(sort_list, question.prompt)
     return Question(prompt, tuple(sorted(question.options)))
+
+
+def table_digest(answers: Mapping[Question, str]) -> str:
+    """Return a short digest of a table's answers."""
+    return hashlib.sha256(json.dumps([*answers.items()]).encode()).hexdigest()[:16]
 
 
 def write_table(folder: Path, answers: Mapping[Question, str]) -> None:

@@ -184,7 +184,21 @@ def test_a_text_environment_is_played_by_its_expert(register):  # noqa: F811
     assert report.estimate.tokens > 10**7
 
 
+def test_a_text_prompt_is_measured_by_the_model_to_be_trained(register, monkeypatch):  # noqa: F811
+    register(max_score=3)
+    monkeypatch.setattr(LocalLLM, "context_length", 10)
+    assert "context holds 10" in hierwrap.check(QUEST, model=tiny_model()).mistakes[0]
+
+
+def test_the_planner_of_the_evaluation_is_checked_too():
+    register_corridor(describe=lambda obs, info: "x" * (CONTEXT + 1))
+    report = hierwrap.check(ID, evaluation={"planner": f"hf:{tiny_model()}"})
+    assert f"context holds {CONTEXT}" in report.mistakes[0]
+
+
 def test_a_text_environment_needs_no_expert(register):  # noqa: F811
     register(expert=None)
-    report = hierwrap.check(QUEST, planner=lambda prompt: "dig", trial_seconds=0)
+    report = hierwrap.check(
+        QUEST, planner=lambda prompt: "dig", model=tiny_model(), trial_seconds=0
+    )
     assert report.decisions[0].decision.env_reward == 1

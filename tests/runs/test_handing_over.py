@@ -146,6 +146,18 @@ def test_an_export_leaves_out_source_checkpoints_and_strange_files():
     assert "    hierwrap eval gift --import kiosk.py\n" in Path("gift/README.md").read_text()
 
 
+def test_a_planner_that_has_changed_since_is_not_exported_beside_the_old_figures(capsys):
+    write_table(Path("mine"), {Question(PROMPT, ("A", "B")): "A"})
+    assert main(["export", "run", "--out", "gift"]) == 2
+    assert "mine has changed" in capsys.readouterr().err
+
+
+def test_a_config_with_a_secret_is_not_exported():
+    config = Path("run/config.toml")
+    config.write_text(config.read_text().replace("table:mine", "openai:m?api_key=hunter2"))
+    assert main(["export", "run", "--out", "gift"]) == 2
+
+
 def test_an_export_never_writes_over_a_folder():
     assert main(["export", "run", "--out", "mine"]) == 2
     assert files_in("mine") == {"table.json"}

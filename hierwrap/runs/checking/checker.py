@@ -33,67 +33,84 @@ def check_config(config: Config, decisions: int, trial_seconds: float) -> CheckR
     """Return what a check finds. The other arguments are those of ``hierwrap.check``."""
     check_count("decisions", decisions)
     check_number("trial_seconds", trial_seconds)
-    trainer.check(config)
     report = CheckReport()
     with trainer.using_kind_of(config), warnings.catch_warnings():
         warnings.filterwarnings("ignore", ".*So the fallback decides")  # a note says so
         try:
-            _fill_in(report, config, decisions, trial_seconds)
+            trainer.check(config)
+            training = _examine(config, decisions, report)
+            testing = training
+            if config.evaluation:  # it may have another planner, or another environment
+                testing = _examine(config.for_evaluation(), decisions, report)
+            if trial_seconds > 0 and not report.mistakes:
+                if config.is_text:
+                    report.estimate = estimate_text_run(config, testing)
+                else:
+                    report.estimate = estimate_numeric_run(config, training, testing, trial_seconds)
         except (InputError, PlannerError) as error:  # such as a prompt that is too long
             report.mistakes.append(str(error))
+    report.notes = list(dict.fromkeys(report.notes))
+    report.mistakes = list(dict.fromkeys(report.mistakes))
     return report
 
 
-def _fill_in(report: CheckReport, config: Config, decisions: int, trial_seconds: float) -> None:
-    evidence = Evidence()
+def _examine(config: Config, decisions: int, report: CheckReport) -> Evidence:
+    """Play under one config, add the findings to the report, and return the evidence."""
+    earlier_episodes = report.decisions[-1].episode if report.decisions else 0
     with untrained_playground(config) as playground:
         hierarchy = playground.batch.hierarchy
         planner = hierarchy.planner
-        llm = planner.llm if isinstance(planner, LLMPlanner) else None
+        evidence = Evidence(llm=planner.llm if isinstance(planner, LLMPlanner) else None)
         if isinstance(planner, TablePlanner) and not planner.answers:  # tuning starts at random
             hierarchy.planner = RandomPlanner(hierarchy.translator)
 
         start_time = time.monotonic()
-        for _ in range(_SHOWN_EPISODES):
+        for number in range(1, _SHOWN_EPISODES + 1):
             play_episode(playground, evidence, _MOST_STEPS_OF_AN_EPISODE, decisions)
-            report.decisions += _latest_decisions(evidence, llm, decisions)
-        seconds_played = time.monotonic() - start_time
-        if not config.is_text:  # an expert's actions would not serve random subgoals
-            _play_more(playground, evidence, llm)
+            report.decisions += _latest_decisions(evidence, earlier_episodes + number, decisions)
+        if config.is_text:
+            evidence.llm = evidence.llm or _model_of_text_run(config)
+        _play_more(playground, evidence, config.is_text)
+        evidence.seconds = time.monotonic() - start_time
+        evidence.executor_prompts = list(playground.executor_prompts)
 
         report.notes += find_notes(playground.batch, evidence)
-        report.mistakes += probes.overlong_prompt(llm, evidence)
+        report.mistakes += probes.overlong_prompt(evidence)
         report.mistakes += probes.ignored_subgoal(playground, evidence)
         report.mistakes += probes.endless_episode(playground, evidence)
-
-    if report.mistakes or trial_seconds <= 0:
-        return
-    if config.is_text:
-        report.estimate = estimate_text_run(config, evidence, seconds_played)
-    else:
-        report.estimate = estimate_numeric_run(config, evidence, llm, trial_seconds)
+    return evidence
 
 
-def _play_more(playground: Playground, evidence: Evidence, llm: LLM | None) -> None:
-    """Play many more steps under a planner that costs nothing, if there can be one."""
+def _model_of_text_run(config: Config) -> LLM | None:
+    """Return the local model that is to be trained on the prompts, if there is one."""
+    from hierwrap.policies.llm.local import LocalLLM
+    from hierwrap.runs.text.agents import is_served
+
+    return None if is_served(config) else LocalLLM(config.executor_settings.model)
+
+
+def _play_more(playground: Playground, evidence: Evidence, is_text: bool) -> None:
+    """Play more steps under a planner that costs nothing, if there can be one."""
     hierarchy = playground.batch.hierarchy
-    if any(decision.options for decision in evidence.questions):
+    # An expert's actions would not serve random subgoals.
+    if not is_text and any(decision.options for decision in evidence.questions):
         hierarchy.planner = RandomPlanner(hierarchy.translator)
-    elif llm is not None:
+    if isinstance(hierarchy.planner, LLMPlanner):
         return
+    most_episodes = 2 * _SHOWN_EPISODES if is_text else _MOST_EPISODES
     last_step = evidence.steps + _STEPS_UNDER_RANDOM_SUBGOALS
-    while evidence.steps < last_step and len(evidence.episodes) < _MOST_EPISODES:
+    while evidence.steps < last_step and len(evidence.episodes) < most_episodes:
         play_episode(playground, evidence, _MOST_STEPS_OF_AN_EPISODE)
 
 
-def _latest_decisions(evidence: Evidence, llm: LLM | None, most: int) -> list[ShownDecision]:
+def _latest_decisions(evidence: Evidence, number: int, most: int) -> list[ShownDecision]:
     """Return the first few decisions of the episode that has just been played."""
     episode = evidence.episodes[-1]
     return [
         ShownDecision(
-            episode=len(evidence.episodes),
+            episode=number,
             decision=decision,
-            probabilities=_probabilities(decision, llm),
+            probabilities=_probabilities(decision, evidence.llm),
             is_cut_off=decision.truncated and not episode.has_ended,
         )
         for decision in episode.decisions[:most]

@@ -38,46 +38,50 @@ _COST_OF_REPLYING = 2.0
 
 
 def estimate_numeric_run(
-    config: Config, evidence: Evidence, llm: LLM | None, trial_seconds: float
+    config: Config, training: Evidence, testing: Evidence, trial_seconds: float
 ) -> Estimate:
-    """Return the cost of a run whose executor is a network, given its planner's model if any."""
+    """Return the cost of a run whose executor is a network.
+
+    Args:
+        training, testing: What playing has shown under the config, and under its evaluation's.
+    """
     trial = _Trial(config, trial_seconds)
     trial.run()
     stage = trial.stage
-    episode_steps = _episode_steps(evidence)
     is_undecided = config.deterministic == "auto" and not config.frozen_executor
     plays_of_dev = stage.length * (2 if is_undecided and stage.learner.has_distribution else 1)
-    dev_steps = plays_of_dev * config.dev_episode_count * episode_steps
-    test_steps = (config.episodes or DEFAULT_EPISODES) * episode_steps
+    dev_steps = plays_of_dev * config.dev_episode_count * _episode_steps(testing)
+    test_steps = (config.episodes or DEFAULT_EPISODES) * _episode_steps(testing)
     steps_to_time = config.whole_steps + _COST_OF_PLAYING * (dev_steps + test_steps)
     seconds = trial.seconds_to_start + trial.seconds_per_step * steps_to_time
-    if llm is None or not evidence.questions:
-        return Estimate(seconds, planner_calls=0, tokens=0)
 
-    prompts = [decision.prompt for decision in evidence.questions]
-    tokens_per_prompt = _mean_tokens(llm, prompts)
-    is_greedy = implements(llm, HasTemperature) and llm.temperature == 0
     method = stage.planner_learner.settings.method if isinstance(stage, JointRL) else None
-    if method not in (HASHED_ACTOR, EVENT_VALUES) or not isinstance(llm, LocalModel):
-        calls = _calls_in(config.whole_steps + dev_steps + test_steps, evidence, is_greedy)
-        return Estimate(seconds, calls, round(calls * tokens_per_prompt))
+    if method in (HASHED_ACTOR, EVENT_VALUES) and isinstance(training.llm, LocalModel):
+        # A small network plans in training. The model is then taught, examined and tested.
+        distinct_prompts = _calls_in(config.whole_steps, training, is_greedy=True)
+        examples = examples_to_teach(config.tuning, distinct_prompts)
+        untimed_calls = min(distinct_prompts, EXAM_PROMPTS) + _calls_in(test_steps, testing)
+        calls = untimed_calls
+    elif testing is training:
+        examples = 0
+        untimed_calls = 0
+        calls = _calls_in(config.whole_steps + dev_steps + test_steps, training)
+    else:
+        examples = 0
+        untimed_calls = _calls_in(dev_steps + test_steps, testing)
+        calls = _calls_in(config.whole_steps, training) + untimed_calls
 
-    # A small network plans in training. The model is then taught, examined and tested.
-    distinct_prompts = _calls_in(config.whole_steps, evidence, is_greedy=True)
-    examples = examples_to_teach(config.tuning, distinct_prompts)
-    calls = min(distinct_prompts, EXAM_PROMPTS) + _calls_in(test_steps, evidence, is_greedy)
-    readings = _COST_OF_FINE_TUNING * examples + _COST_OF_REPLYING * calls
-    seconds += readings * tokens_per_prompt * _seconds_per_token(llm.model, prompts)
+    asked = training if testing.llm is None else testing
+    prompts = [decision.prompt for decision in asked.questions]
+    tokens_per_prompt = _mean_tokens(asked.llm, prompts)
+    readings = _COST_OF_FINE_TUNING * examples + _COST_OF_REPLYING * untimed_calls
+    if readings and isinstance(asked.llm, LocalModel):
+        seconds += readings * tokens_per_prompt * _seconds_per_token(asked.llm.model, prompts)
     return Estimate(seconds, calls, round((examples + calls) * tokens_per_prompt))
 
 
-def estimate_text_run(config: Config, evidence: Evidence, seconds_played: float) -> Estimate:
-    """Return the cost of a run whose executor is a language model.
-
-    Args:
-        seconds_played: The time that the evidence took to gather, which stands for the expert's.
-    """
-    from hierwrap.policies.llm.local import LocalLLM
+def estimate_text_run(config: Config, evidence: Evidence) -> Estimate:
+    """Return the cost of a run whose executor is a language model."""
     from hierwrap.runs.text.agents import METHODS, is_served, text_task
     from hierwrap.runs.text.evaluation import find_protocol
 
@@ -105,15 +109,16 @@ def estimate_text_run(config: Config, evidence: Evidence, seconds_played: float)
     # An agent that is learning takes more steps than the expert, and at most the protocol's.
     steps = episodes * math.sqrt(_episode_steps(evidence) * protocol.max_steps)
     calls = _calls_in(steps, evidence, is_greedy=False) if method.planner else 0
-    prompts = [decision.prompt for decision in evidence.questions] or [""]
-    llm = None if is_served(config) else LocalLLM(settings.model)
-    playing_tokens = (steps + calls) * _mean_tokens(llm, prompts)
+    planner_prompts = [decision.prompt for decision in evidence.questions]
+    playing_tokens = calls * _mean_tokens(evidence.llm, planner_prompts)
+    playing_tokens += steps * _mean_tokens(evidence.llm, evidence.executor_prompts)
     tokens = round(training_tokens + playing_tokens)
-    if llm is None:
+    if is_served(config):
         return Estimate(None, calls, tokens)
     readings = _COST_OF_FINE_TUNING * training_tokens + _COST_OF_REPLYING * playing_tokens
+    prompts = planner_prompts + evidence.executor_prompts
     seconds = readings * _seconds_per_token(settings.model, prompts)
-    seconds += demonstrations * seconds_played / len(evidence.episodes)
+    seconds += demonstrations * evidence.seconds / len(evidence.episodes)
     return Estimate(seconds, calls, tokens)
 
 
@@ -167,13 +172,21 @@ def _episode_steps(evidence: Evidence) -> float:
     return float(np.mean(lengths or [max(episode.steps for episode in evidence.episodes)]))
 
 
-def _calls_in(steps: float, evidence: Evidence, is_greedy: bool) -> int:
+def _calls_in(steps: float, evidence: Evidence, is_greedy: bool | None = None) -> int:
     """Return about the most prompts that reach a model in some steps.
 
     A greedy model is asked each prompt once. The chance that a prompt is new is at most about the
     share of the prompts so far that were met only once (Good, 1953).
+
+    Args:
+        is_greedy: By default the evidence's model tells. Without a model, there is no call.
     """
+    llm = evidence.llm
     questions = evidence.questions
+    if not questions or (llm is None and is_greedy is None):
+        return 0
+    if is_greedy is None:
+        is_greedy = implements(llm, HasTemperature) and llm.temperature == 0
     decisions = steps * len(questions) / max(evidence.steps, 1)
     if not is_greedy:
         return round(decisions)
@@ -183,7 +196,7 @@ def _calls_in(steps: float, evidence: Evidence, is_greedy: bool) -> int:
 
 
 def _mean_tokens(llm: LLM | None, prompts: Sequence[str]) -> float:
-    sample = prompts[:: max(1, len(prompts) // 64)]
+    sample = prompts[:: max(1, len(prompts) // 64)] or [""]
     if implements(llm, TokenizingLLM):
         return float(np.mean([llm.count_tokens(prompt) for prompt in sample]))
     return float(np.mean([len(prompt) for prompt in sample])) / _CHARACTERS_PER_TOKEN

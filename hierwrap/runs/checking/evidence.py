@@ -8,6 +8,7 @@ import numpy as np
 from hierwrap.core.arrays import to_numpy
 from hierwrap.core.decisions import Decision
 from hierwrap.core.events import EventReward
+from hierwrap.core.llm import LLM
 from hierwrap.core.rewards import FunctionReward
 from hierwrap.core.subgoals import Ending
 from hierwrap.runs.playground import Playground
@@ -33,12 +34,18 @@ class Evidence:
     """What some episodes have shown.
 
     Attributes:
+        llm: The model that reads the prompts in a run, if there is one.
+        executor_prompts: What a text executor would have been asked.
+        seconds: The time that playing took.
         steps_under: For each subgoal's text, the steps for which it was pursued.
         steps_holding: How many of those steps ended with the subgoal reached.
         progress_changes: For each subgoal that was reached, how ``progress`` changed on the way.
     """
 
+    llm: LLM | None = None
     episodes: list[PlayedEpisode] = field(default_factory=list)
+    executor_prompts: list[str] = field(default_factory=list)
+    seconds: float = 0.0
     steps_under: Counter[str] = field(default_factory=Counter)
     steps_holding: Counter[str] = field(default_factory=Counter)
     progress_changes: list[float] = field(default_factory=list)

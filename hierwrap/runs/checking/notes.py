@@ -51,7 +51,7 @@ def _about_reaching(evidence: Evidence) -> Iterator[str]:
     if never:
         yield (
             f"These subgoals were never reached by an untrained executor: {_names(never)}. "
-            "If they are not simply hard, check how reaching them is told."
+            "If they are not simply hard, check reached or events."
         )
     if always:
         yield (

@@ -9,7 +9,7 @@ from gymnasium.utils.env_checker import data_equivalence
 from hierwrap.core.abilities import implements
 from hierwrap.core.arrays import Tree, copy_tree, map_tree, to_numpy
 from hierwrap.core.errors import quote
-from hierwrap.core.llm import LLM, TokenizingLLM
+from hierwrap.core.llm import TokenizingLLM
 from hierwrap.core.parts import Translator
 from hierwrap.core.scene import Situation, Situations
 from hierwrap.core.subgoals import Plan, Subgoal
@@ -26,11 +26,14 @@ _PROBED_STEPS = 16  # of each episode
 _PROBED_SUBGOALS = 32  # in each state
 
 
-def overlong_prompt(llm: LLM | None, evidence: Evidence) -> list[str]:
-    """Measure the longest prompt, which the model may not have been asked."""
-    if not implements(llm, TokenizingLLM) or not evidence.questions:
+def overlong_prompt(evidence: Evidence) -> list[str]:
+    """Measure the longest prompt with its reply, which the model may not have been asked."""
+    llm = evidence.llm
+    prompts = [f"{decision.prompt} {decision.text}" for decision in evidence.questions]
+    prompts += evidence.executor_prompts
+    if not implements(llm, TokenizingLLM) or not prompts:
         return []
-    longest = max((decision.prompt for decision in evidence.questions), key=len)
+    longest = max(prompts, key=len)
     tokens = llm.count_tokens(longest)
     if tokens <= llm.context_length:
         return []

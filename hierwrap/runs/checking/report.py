@@ -13,7 +13,7 @@ _ENDINGS = {
     Ending.REACHED: "it was reached",
     Ending.DECLARED: "the executor declared it done",
     Ending.STUCK: "the agent was stuck",
-    Ending.EXPIRED: "it ran out of steps, or a teammate's subgoal ended",
+    Ending.EXPIRED: "its time was up",
 }
 
 

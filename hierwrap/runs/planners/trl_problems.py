@@ -54,6 +54,9 @@ class _Script:
         exchanges: All that has been asked and answered in the episode.
     """
 
+    takes_turns = True
+    """A team is asked agent by agent, as it will be when the trained adapter plans."""
+
     def __init__(self, base: LLM | None) -> None:
         self._base = base
         self.start(episode=0, replies=())
@@ -73,6 +76,8 @@ class _Script:
     def _answer(self, prompt: str, options: Sequence[str] | None) -> str:
         index = len(self.exchanges)
         reply = self._replies[index] if index < len(self._replies) else self._ask(prompt, options)
+        # A dataset keeps no subclass of str, such as CutOff, so a replay would read it differently.
+        reply = str(reply)
         self.exchanges.append(_Exchange(prompt, options, reply, self.steps))
         return reply
 

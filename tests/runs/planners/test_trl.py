@@ -6,7 +6,7 @@ import pytest
 
 import hierwrap
 from hierwrap.registry.environments import ENVIRONMENTS
-from hierwrap.runs import playground
+from hierwrap.runs import playground, targets
 from hierwrap.runs.config import Config
 from hierwrap.runs.planners.trl_problems import PlannerProblems
 from hierwrap.runs.text import agents
@@ -110,6 +110,17 @@ def test_a_teams_planner_is_scored_over_shipped_weights():
         row = problems.dataset(episodes=1)[0]
         first, again, other = rewards(problems, row, ["north", "north", "south"])
     assert first == again != other
+
+
+def test_a_team_is_asked_agent_by_agent_as_its_adapter_will_be():
+    with hierwrap.to_trl("foraging", max_steps=1) as problems:
+        row = problems.dataset(episodes=1)[0]
+    assert row["prompt"][0]["content"].endswith("Name the next subgoal of agent_0.")
+
+
+def test_the_tasks_that_a_run_holds_out_are_not_played():
+    config, _ = targets.frozen_executor_config("babyai", {})
+    assert config.env["missions"] == "train"
 
 
 def test_a_text_agents_planner_is_scored_in_free_text(register, monkeypatch):  # noqa: F811

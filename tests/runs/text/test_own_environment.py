@@ -192,7 +192,8 @@ def test_a_served_model_plays_every_role(executor, planned, server, tmp_path):  
 
 def test_each_role_may_be_its_own_served_model(server):  # noqa: F811
     evaluate(config(episodes=1, model="openai:doer", planner_model="openai:thinker"))
-    assert [request["model"] for request in server.requests[:2]] == ["thinker", "doer"]
+    models = [request["model"] for request in server.requests]
+    assert (models[0], models.count("doer")) == ("thinker", 3)  # one request for each action
 
 
 def test_a_resume_may_change_the_settings_of_rl_until_that_has_begun(tmp_path):
