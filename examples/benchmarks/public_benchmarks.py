@@ -27,7 +27,7 @@ def hierarchical(config, out, seed):
     """Return the result of the tuned planner, and of each control over the same executor."""
     run = out / f"llm-{seed}"
     results = {"llm": train(config.updated({"seed": seed}), run, True)}
-    for name, planner in CONTROLS.items():
+    for name, planner in {**CONTROLS, "small-network": f"tuned:{run}/planner/actor"}.items():
         control = stored_config(run).for_evaluation().updated({"planner": planner})
         folder = out / f"{name}-{seed}"
         results[name] = stored_result(folder) or evaluate(control, run, folder)

@@ -1,6 +1,6 @@
 """Puts controls beside the shipped MiniGrid and BabyAI agents, over the same executors.
 
-On LockedRoom the control is the rule that taught the planner. On both tasks the agent also plays
+On LockedRoom the control is a hand-written rule. On both tasks the agent also plays
 without the hand-written action mask, which it trained with.
 """
 
@@ -14,7 +14,6 @@ from hierwrap.runs.rollout import play, summarise
 
 ROWS = [
     ("minigrid", "the rule", {"planner": "rule"}, True),
-    ("minigrid", "the LLM", {}, True),
     ("minigrid", "the LLM, without the mask", {}, False),
     ("babyai", "the LLM", {}, True),
     ("babyai", "the LLM, without the mask", {}, False),

@@ -15,6 +15,7 @@ import hierwrap
 from hierwrap.envs.crafter import features, generation
 from hierwrap.envs.crafter.flat import CrafterEnv
 from hierwrap.envs.crafter.game import KINDS
+from hierwrap.registry.shipped import shipped_run
 from hierwrap.runs.rollout import play, summarise
 
 NOOP = 0
@@ -184,6 +185,12 @@ def test_an_unknown_argument_is_refused(arguments):
 
 
 def test_the_shipped_agent_makes_tools_under_its_small_planner():
-    result = hierwrap.evaluate("crafter", episodes=2)
-    assert result["planner"]["spec"].startswith("tuned:")
+    planner = f"tuned:{shipped_run('crafter')}/small-network"
+    result = hierwrap.evaluate("crafter", episodes=2, planner=planner)
     assert result["metrics"]["make_wood_pickaxe"] > 0
+
+
+def test_the_preset_plays_under_its_language_model():
+    result = hierwrap.evaluate("crafter", episodes=1, max_steps=24)
+    assert result["planner"]["spec"].startswith("lora:")
+    assert result["metrics"]["collect_wood"] + result["metrics"]["collect_sapling"] > 0
