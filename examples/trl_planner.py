@@ -65,8 +65,11 @@ def main(args, settings):
     trainer.save_model()
 
     if trainer.is_world_process_zero():
+        print(f"{trainer.state.global_step} steps of GRPO, on {settings.world_size} processes")
         for planner in [f"hf:{args.model}", f"lora:{settings.output_dir}"]:
-            result = hierwrap.evaluate(args.run, planner=planner, episodes=args.episodes)
+            # Among so few prompts, a model's likeliest options could all be right by luck.
+            sampling = f"{planner}?temperature=1"
+            result = hierwrap.evaluate(args.run, planner=sampling, episodes=args.episodes)
             print(f"{planner}: success {result['success_rate']}, return {result['mean_return']}")
 
 

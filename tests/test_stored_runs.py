@@ -13,6 +13,7 @@ import pytest
 from safetensors.numpy import load_file
 
 from hierwrap.cli.main import main
+from hierwrap.runs.identity import weights_digest
 
 SAMPLES = Path(__file__).parent / "samples"
 RUNS = sorted((SAMPLES / "format-1" / "runs").iterdir())
@@ -39,6 +40,14 @@ def assert_same_result(printed, run, keys=FIGURES):
 def test_a_finished_run_evaluates_to_its_result(sample, capsys):
     assert main(["eval", str(sample / "finished"), "--json", *OWN_IDS]) == 0
     assert_same_result(capsys.readouterr().out, sample / "finished")
+
+
+@pytest.mark.parametrize("name", ["own-line-tuned-table", "scienceworld-multi2"])
+def test_an_export_holds_all_the_weights(name, tmp_path):
+    run = SAMPLES / "format-1" / "runs" / name / "finished"
+    assert main(["export", str(run), "--out", str(tmp_path)]) == 0
+    assert weights_digest(tmp_path) == weights_digest(run)
+    assert not list(tmp_path.rglob("checkpoint*"))
 
 
 def test_a_finished_run_is_reported(sample):
