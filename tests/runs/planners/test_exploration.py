@@ -1,0 +1,64 @@
+"""The bonus for new options, and the readiness to try a new event."""
+
+import gymnasium as gym
+import numpy as np
+import pytest
+
+import hierwrap
+from hierwrap.policies.planners.novelty import Novelty
+
+LEVERS = "ABCD"
+COMBINATION = "CADBBDAC"
+
+
+class Vault(gym.Env):
+    """Each right lever opens the next room, and a wrong one ends the episode. Only the end pays."""
+
+    observation_space = gym.spaces.Discrete(1)
+    action_space = gym.spaces.Discrete(len(LEVERS))
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.room = 0
+        return 0, {"room": 0, "pulled": "none"}
+
+    def step(self, action):
+        is_right = LEVERS[action] == COMBINATION[self.room]
+        self.room += is_right
+        has_won = self.room == len(COMBINATION)
+        info = {"room": self.room, "pulled": LEVERS[action], "is_success": has_won}
+        return 0, float(has_won), has_won or not is_right, False, info
+
+
+def vault(planner="table"):
+    return hierwrap.SubgoalWrapper(
+        Vault(),
+        planner,
+        describe=lambda obs, info: f"Room {info['room']}.",
+        options=lambda obs, info: [f"{lever} in room {info['room']}" for lever in LEVERS],
+        progress=lambda subgoal, obs, info: float(info["pulled"] == subgoal[0]),
+        channel=lambda subgoal, obs, info: np.array(list(LEVERS)) == subgoal[0],
+        replan_every=1,
+        fallback="first",
+    )
+
+
+@pytest.mark.parametrize(("bonus", "success_rate"), [(0.1, 1), (0, 0)])
+def test_new_options_lead_to_a_reward_that_chance_never_meets(bonus, success_rate, tmp_path):
+    keys = {"steps": 8000, "worlds": 32, "episodes": 2, "pictures": False}
+    tuning = {"option_novelty": bonus}
+    run = hierwrap.train(vault, tmp_path, tune_planner=True, tuning=tuning, **keys)
+    assert run.result["success_rate"] == success_rate
+
+
+def test_readiness_grows_as_an_episode_does_what_is_familiar():
+    novelty = Novelty()
+    for _ in range(100):
+        novelty.count("agent", "wood")
+        novelty.count("agent", "stone")
+        novelty.end_episode("agent")
+    readiness = [novelty.readiness("agent")]
+    for event in ["something new", "wood", "stone"]:
+        novelty.count("agent", event)
+        readiness.append(novelty.readiness("agent"))
+    assert readiness == pytest.approx([0, 0, 1 / 8, 1], abs=0.03)
