@@ -41,7 +41,6 @@ class SubgoalTransition(NamedTuple):
         steps: The environment steps that the subgoal lasted.
         ends_episode: Whether the agent's episode ended during the subgoal.
         bonus: The exploration bonus, in units of the task's largest reward.
-        readiness: How strongly to try something new in the decision's state, from 0 to 1.
     """
 
     question: Question
@@ -52,7 +51,6 @@ class SubgoalTransition(NamedTuple):
     steps: int
     ends_episode: bool
     bonus: float = 0.0
-    readiness: float = 1.0
 
 
 class Trajectories:
@@ -68,7 +66,7 @@ class Trajectories:
         self._by_agent: dict[AgentKey, list[SubgoalTransition]] = {}
         self._episode_steps: defaultdict[AgentKey, int] = defaultdict(int)
 
-    def add(self, decision: Decision, bonus: float = 0.0, readiness: float = 1.0) -> None:
+    def add(self, decision: Decision, bonus: float = 0.0) -> None:
         """Append a decision that has ended to its agent's trajectory."""
         agent = decision.world, decision.agent
         question, choice = self._question_and_choice(decision)
@@ -83,7 +81,6 @@ class Trajectories:
             steps=decision.steps,
             ends_episode=ends_episode,
             bonus=bonus,
-            readiness=readiness,
         )
         self._by_agent.setdefault(agent, []).append(transition)
         if ends_episode:

@@ -18,8 +18,6 @@ _FAMILIAR = 20
 """An event is new until this many episodes have had it."""
 _REPEAT_BONUS = 0.125
 _REPEAT_DECAY = 0.7
-_READINESS_EXPONENT = 3
-_RECORD_DECAY = 0.99  # for each episode
 
 _RECENT_EPISODES = 300
 _SMALLEST_RATE = 0.01
@@ -52,23 +50,10 @@ class Novelty:
         self._familiar_since: dict[str, int] = {}
         self._running: defaultdict[Hashable, Counter[str]] = defaultdict(Counter)
         """How often each event has happened in each agent's unfinished episode."""
-        self._earned: defaultdict[Hashable, float] = defaultdict(float)
-        """The bonuses of the familiar events in each of those episodes."""
-        self._most_earned = 0.0
-        """The highest such sum among the recent episodes."""
 
     def is_new(self, event: str) -> bool:
         """Return whether only a few episodes have had an event, or none."""
         return event not in self._familiar_since
-
-    def readiness(self, agent: Hashable) -> float:
-        """Return how much of what is familiar an agent's episode has done, from 0 to 1.
-
-        Something new is likeliest to be within reach once all that is known has been done.
-        """
-        if self._earned[agent] >= self._most_earned:
-            return 1.0
-        return (self._earned[agent] / self._most_earned) ** _READINESS_EXPONENT
 
     def count(self, agent: Hashable, event: str) -> float:
         """Add an event to an agent's episode, and return its bonus."""
@@ -77,14 +62,11 @@ class Novelty:
         bonus = _REPEAT_BONUS * _REPEAT_DECAY**earlier
         if earlier == 0:
             bonus += 1 if self.is_new(event) else self._familiar_since[event] / self._episodes
-        if not self.is_new(event):
-            self._earned[agent] += bonus
         return bonus
 
     def end_episode(self, agent: Hashable) -> None:
         """Count the events of an agent's episode."""
         self._episodes += 1
-        self._most_earned = max(self._earned.pop(agent, 0), _RECORD_DECAY * self._most_earned)
         for event in self._running.pop(agent, ()):
             self._episodes_with[event] += 1
             if self._episodes_with[event] == _FAMILIAR:
@@ -100,14 +82,12 @@ class Novelty:
             "episodes": self._episodes,
             "episodes_with": dict(self._episodes_with),
             "familiar_since": dict(self._familiar_since),
-            "most_earned": self._most_earned,
         }
 
     def load_state_dict(self, state: State) -> None:
         self._episodes = state["episodes"]
         self._episodes_with = Counter(state["episodes_with"])
         self._familiar_since = dict(state["familiar_since"])
-        self._most_earned = state["most_earned"]
 
 
 class Rarity:

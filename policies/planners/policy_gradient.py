@@ -40,10 +40,8 @@ NOTHING_LEARNT = "The planner made no choice to learn from. Raise --steps."
 
 _PROXIMITY_WEIGHT = 0.5
 """The weight of PPO's KL penalty, which keeps a policy near the one that made the decisions."""
-_PRIOR_UNDER_NOVELTY = 0.3
-"""The factor on the exploration prior while there is a bonus, which explores with more purpose."""
-_PULL_TO_NEW_OPTIONS = 5
-"""The weight of the options whose events are new, against ``tuning.exploration``."""
+_PULL_TO_NEW_OPTIONS = 4
+"""The weight of the options whose events are new, against that of the exploration prior."""
 _PROMPTS_PER_PASS = 256
 
 Policy = Callable[[Sequence[Question]], Tensor]
@@ -73,12 +71,6 @@ class Rollout:
     def visits(self) -> Tensor:
         """The number of transitions of each question, ``[question]``."""
         return self.indices.bincount(minlength=len(self.questions))
-
-    def mean_readiness(self) -> Tensor:
-        """Return the mean ``readiness`` of each question's transitions, ``[question]``."""
-        readiness = torch.tensor([transition.readiness for transition in self.transitions])
-        sums = self.indices.bincount(readiness, minlength=len(self.questions))
-        return sums / self.visits.clamp(min=1)
 
     def advantage_sums(self) -> Tensor:
         """Return the sum of the advantages of each choice, ``[question, option]``."""
@@ -131,8 +123,7 @@ class PolicyGradientLearner(PlannerLearner):
         for decision in decisions:
             if self.settings.option_novelty:
                 self._reward_new_options(decision)
-            readiness = self._novelty.readiness((decision.world, decision.agent))
-            self._trajectories.add(decision, self._exploration_bonus(decision), readiness)
+            self._trajectories.add(decision, self._exploration_bonus(decision))
         transitions, is_last = self._trajectories.take()
         self._on_transitions(transitions)
         known = has_advantage(transitions, is_last)
@@ -223,8 +214,8 @@ class PolicyGradientLearner(PlannerLearner):
         prior = prior_policy(rollout.questions, advice or {}, self.settings.advice)
         targets = self._prior_weight() * prior
         if self.settings.novelty:
-            pull = _PULL_TO_NEW_OPTIONS * self._prior_weight() * rollout.mean_readiness()[:, None]
-            targets = _PRIOR_UNDER_NOVELTY * targets + pull * self._new_options(rollout.questions)
+            pull = _PULL_TO_NEW_OPTIONS * self._prior_weight()
+            targets = targets + pull * self._new_options(rollout.questions)
         if old_log_probs is not None:
             targets = _PROXIMITY_WEIGHT * old_log_probs.exp() + targets
         return advantage_sums, visits * targets

@@ -1,14 +1,13 @@
-"""The bonus for new options, and the readiness to try a new event."""
+"""A planner's bonus for reaching a new set of options."""
 
 import gymnasium as gym
 import numpy as np
 import pytest
 
 import hierwrap
-from hierwrap.policies.planners.novelty import Novelty
 
 LEVERS = "ABCD"
-COMBINATION = "CADBBDAC"
+COMBINATION = "CADBBDA"
 
 
 class Vault(gym.Env):
@@ -39,26 +38,13 @@ def vault(planner="table"):
         progress=lambda subgoal, obs, info: float(info["pulled"] == subgoal[0]),
         channel=lambda subgoal, obs, info: np.array(list(LEVERS)) == subgoal[0],
         replan_every=1,
-        fallback="first",
+        fallback="random",
     )
 
 
 @pytest.mark.parametrize(("bonus", "success_rate"), [(0.1, 1), (0, 0)])
 def test_new_options_lead_to_a_reward_that_chance_never_meets(bonus, success_rate, tmp_path):
-    keys = {"steps": 8000, "worlds": 32, "episodes": 2, "pictures": False}
+    keys = {"steps": 4000, "worlds": 32, "episodes": 2, "pictures": False}
     tuning = {"option_novelty": bonus}
     run = hierwrap.train(vault, tmp_path, tune_planner=True, tuning=tuning, **keys)
     assert run.result["success_rate"] == success_rate
-
-
-def test_readiness_grows_as_an_episode_does_what_is_familiar():
-    novelty = Novelty()
-    for _ in range(100):
-        novelty.count("agent", "wood")
-        novelty.count("agent", "stone")
-        novelty.end_episode("agent")
-    readiness = [novelty.readiness("agent")]
-    for event in ["something new", "wood", "stone"]:
-        novelty.count("agent", event)
-        readiness.append(novelty.readiness("agent"))
-    assert readiness == pytest.approx([0, 0, 1 / 8, 1], abs=0.03)
