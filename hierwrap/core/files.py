@@ -5,8 +5,11 @@ import json
 import os
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 from hierwrap.core.errors import InputError
+
+_MAX_TABLE_BYTES = 1_000_000
 
 
 def read_text(path: Path, max_bytes: int) -> str:
@@ -18,6 +21,21 @@ def read_text(path: Path, max_bytes: int) -> str:
             f"It is larger than the limit of {max_bytes:,} bytes. Shorten or split it."
         )
     return decode_text(path.read_bytes())
+
+
+def read_versioned(path: Path, version: int) -> dict[str, Any] | None:
+    """Return the table in a small JSON file with a ``format``, or ``None`` if there is no file."""
+    if not path.is_file():
+        return None
+    with errors_about(path):
+        text = read_text(path, _MAX_TABLE_BYTES)
+        try:
+            table = json.loads(text)
+        except (ValueError, RecursionError) as error:
+            raise InputError(f"It is not JSON ({error}). Restore it.") from None
+        if not isinstance(table, dict) or table.get("format") != version:
+            raise InputError(f"Its format is not {version}. Upgrade hierwrap, or restore the file.")
+    return table
 
 
 def decode_text(data: bytes) -> str:

@@ -15,14 +15,13 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from hierwrap.core.errors import InputError, quote
-from hierwrap.core.files import write_text
+from hierwrap.core.files import read_versioned, write_text
 from hierwrap.core.specs import SPECS
 from hierwrap.registry.environments import ENVIRONMENTS
 from hierwrap.registry.executors import EXECUTORS
 from hierwrap.registry.origins import ORIGINS
 from hierwrap.registry.planner_learners import PLANNER_LEARNERS
 from hierwrap.runs.source_copy import SOURCE, copy_source, import_argument
-from hierwrap.runs.versioned import read_versioned
 
 CODE = "code.json"
 _FORMAT = 1

@@ -16,12 +16,11 @@ from pathlib import Path
 from typing import Any, Protocol
 
 from hierwrap.core.errors import InputError, check_choice, quote, require
-from hierwrap.core.files import write_text
+from hierwrap.core.files import read_versioned, write_text
 from hierwrap.runs.config import Config
 from hierwrap.runs.folder import TRACKING
 from hierwrap.runs.metrics import Row, listening, read_metrics, scalars_of, x_axis_of
 from hierwrap.runs.result import stored_result
-from hierwrap.runs.versioned import read_versioned
 
 _FORMAT = 1
 _DEFAULT_PROJECT = "hierwrap"

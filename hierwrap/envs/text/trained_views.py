@@ -14,7 +14,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from hierwrap.core.errors import InputError
-from hierwrap.core.files import errors_about, read_text, write_text
+from hierwrap.core.files import errors_about, read_text, read_versioned, write_text
 from hierwrap.core.settings import Natural, Settings
 from hierwrap.core.specs import LocalModel, PlannerLike, make_llm
 
@@ -52,16 +52,11 @@ def read_view(adapter: Path, default_prompt: str) -> TrainedView | None:
         default_prompt: The environment's default, for a run whose config names no prompt.
     """
     path = adapter / VIEW_FILE
-    if not path.is_file():
+    table = read_versioned(path, _FORMAT)
+    if table is None:
         return _view_of_run(adapter.resolve().parent / "config.toml", default_prompt)
+    del table["format"]
     with errors_about(path):
-        text = read_text(path, _MAX_BYTES)
-        try:
-            table = json.loads(text)
-        except (ValueError, RecursionError) as error:
-            raise InputError(f"It is not JSON ({error}). Restore it.") from None
-        if not isinstance(table, dict) or table.pop("format", None) != _FORMAT:
-            raise InputError(f"Its format is not {_FORMAT}. Upgrade hierwrap, or restore the file.")
         return TrainedView.from_table(table, "key")  # An error calls an unknown entry a "key".
 
 
