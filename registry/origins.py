@@ -4,6 +4,8 @@ import inspect
 import traceback
 from typing import NamedTuple
 
+_REGISTRY = "hierwrap.registry"
+
 
 class Origin(NamedTuple):
     """The module whose call registered a name.
@@ -29,10 +31,11 @@ def note_origin(kind: str, name: str) -> None:
     is_automatic = False
     for frame, _ in traceback.walk_stack(inspect.currentframe()):
         module = str(frame.f_globals.get("__name__"))
-        if module == "hierwrap.registry":  # the module that registers the built-in ids
+        if module == _REGISTRY:  # the module that registers the built-in ids
             return
         if module.partition(".")[0] != "hierwrap":
-            file = frame.f_globals.get("__file__") or ""
+            file = str(frame.f_globals.get("__file__") or "")
             ORIGINS[kind, name.lower()] = Origin(module, file, is_automatic)
             return
-        is_automatic |= module.startswith("hierwrap.runs.")
+        # Only a call that stays within the registry is the user's own call to register a name.
+        is_automatic |= not module.startswith(_REGISTRY)

@@ -26,7 +26,7 @@ LINES = {
     "pictures.py": ".png",
     "plan_speed.py": "shared: # a second, # times as many; 100% as generate's",
     "planner_memory.py": "# plans in # s, with loading: # GB",
-    "public_benchmarks.py": "minigrid hf:google/flan-t5-small none",
+    "public_benchmarks.py": "minigrid hf:google/flan-t5-small?temperature=1 none",
     "real_replies.py": "flan-t5-small {'",
     "run_cost.py": "# times the peer's speed",
     "same_results.py": "vdn: # s\n# values",

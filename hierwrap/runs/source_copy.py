@@ -52,7 +52,7 @@ def copy_source(origins: Iterable[Origin], folder: Path) -> None:
         for name in _imported_names(source, package=".".join(place.parent.parts)):
             imported = sys.modules.get(name)
             if imported is not None:
-                waiting.append((name, vars(imported).get("__file__") or ""))
+                waiting.append((name, str(vars(imported).get("__file__"))))
 
 
 def _is_users(module: str, file: str) -> bool:

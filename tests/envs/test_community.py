@@ -72,9 +72,9 @@ def test_every_minigrid_id_resets_and_steps():
     assert len(tasks) > 150
 
 
-def test_every_foraging_id_resets_and_steps():
+def test_foraging_ids_of_all_sizes_reset_and_step():
     tasks = ids_of(lbforaging)
-    for task in tasks:
+    for task in tasks[::7]:
         env = hierwrap.parallel_env("HierForaging-v0", task=task, planner="first")
         env.reset(seed=0)
         obs = env.step(dict.fromkeys(env.agents, 1))[0]

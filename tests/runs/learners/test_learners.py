@@ -157,8 +157,8 @@ def test_a_resumed_run_ends_with_the_weights_of_an_unbroken_one(config, tmp_path
     with pytest.raises(Killed):
         train(config, tmp_path / "broken", progress=kill)
     seen = []
-    resumed = train(config, tmp_path / "broken", True, lambda stage, done, total: seen.append(done))
-    assert min(seen) == 192
+    resumed = train(config, tmp_path / "broken", True, lambda *report: seen.append(report))
+    assert seen[0] == ("train", 192, 288)
     assert (resumed.mean_return, resumed.env_steps) == (whole.mean_return, 288)
     first, second = (
         load_file(tmp_path / run / "executor.safetensors") for run in ("whole", "broken")

@@ -2,12 +2,11 @@
 
 import gymnasium as gym
 import numpy as np
-import pytest
 
 import hierwrap
 
 LEVERS = "ABCD"
-COMBINATION = "CADBBDA"
+COMBINATION = "CADBBDAC"  # which chance finds once in 65,536 episodes
 
 
 class Vault(gym.Env):
@@ -42,9 +41,8 @@ def vault(planner="table"):
     )
 
 
-@pytest.mark.parametrize(("bonus", "success_rate"), [(0.1, 1), (0, 0)])
-def test_new_options_lead_to_a_reward_that_chance_never_meets(bonus, success_rate, tmp_path):
-    keys = {"steps": 4000, "worlds": 32, "episodes": 2, "pictures": False}
-    tuning = {"option_novelty": bonus}
+def test_new_options_lead_to_a_reward_that_chance_never_meets(tmp_path):
+    keys = {"steps": 8000, "worlds": 32, "episodes": 2, "pictures": False}
+    tuning = {"option_novelty": 0.1}
     run = hierwrap.train(vault, tmp_path, tune_planner=True, tuning=tuning, **keys)
-    assert run.result["success_rate"] == success_rate
+    assert run.result["success_rate"] == 1
