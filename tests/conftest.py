@@ -2,6 +2,7 @@
 
 import os
 import signal
+import tempfile
 
 from hypothesis import settings
 
@@ -13,6 +14,9 @@ os.environ.setdefault("TOKENIZERS_PARALLELISM", "false")
 os.environ.setdefault("NUMBA_DISABLE_JIT", "1")
 # So does Java's optimizing compiler, in every ScienceWorld simulator.
 os.environ.setdefault("JAVA_TOOL_OPTIONS", "-XX:TieredStopAtLevel=1")
+# trackio reads the name of its folder when it is imported.
+TRACKIO_FOLDER = tempfile.TemporaryDirectory()
+os.environ["TRACKIO_DIR"] = TRACKIO_FOLDER.name
 os.environ.update(LOOPBACK)
 # A shell starts background jobs with Ctrl-C ignored, and some tests press it.
 signal.signal(signal.SIGINT, signal.default_int_handler)

@@ -2,6 +2,7 @@
 
 import re
 import runpy
+import subprocess
 import sys
 from pathlib import Path
 
@@ -51,6 +52,10 @@ def test_a_pages_snippets_run(page):
 def test_an_example_runs_in_its_short_form(script, monkeypatch, capsys):
     if script.name in NEEDS:
         pytest.importorskip(NEEDS[script.name], reason=".ci/frameworks installs it")
-    run_example(script, monkeypatch)
-    output = capsys.readouterr().out
+    if script.name == "trl_planner.py":  # a Trainer changes the global state of its process
+        command = [sys.executable, script, "--quick"]
+        output = subprocess.run(command, stdout=subprocess.PIPE, text=True, check=True).stdout
+    else:
+        run_example(script, monkeypatch)
+        output = capsys.readouterr().out
     assert has_its_line(script, output), output

@@ -2,7 +2,6 @@
 
 import json
 import signal
-import sys
 from pathlib import Path
 
 import gymnasium as gym
@@ -53,20 +52,19 @@ def test_a_resumed_run_has_one_tensorboard_file_with_the_whole_curve():
     assert [point.step for point in events.Tensors("mean_return")] == [20, 40, 60]
 
 
-def test_trackio_gets_one_run_with_its_config_curve_result_and_picture(tmp_path, monkeypatch):
-    assert "trackio" not in sys.modules  # it reads its folder's name when it is imported
-    monkeypatch.setenv("TRACKIO_DIR", str(tmp_path / "trackio"))
+def test_trackio_gets_one_run_with_its_config_curve_result_and_picture():
     run = train_with_a_stop(track="trackio:mazes", **TINY)
     hierwrap.train(ID, RUN, resume=True, track="trackio:mazes", **TINY)  # sends nothing again
 
     from trackio.sqlite_storage import SQLiteStorage
+    from trackio.utils import MEDIA_DIR
 
     (record,) = SQLiteStorage.get_run_records("mazes")
     *curve, last = SQLiteStorage.get_logs("mazes", record["name"])
     losses = [(row["env_steps"], row["loss"]) for row in read_metrics(RUN)]
     assert [(point["step"], point["loss"]) for point in curve] == losses
     assert last["test/mean_return"] == run.result["mean_return"]
-    assert (tmp_path / "trackio/media" / last["pictures/curve.png"]["file_path"]).is_file()
+    assert (MEDIA_DIR / last["pictures/curve.png"]["file_path"]).is_file()
     assert SQLiteStorage.get_run_config("mazes", record["name"])["env_id"] == ID
 
 
