@@ -27,7 +27,7 @@ from hierwrap.policies.llm.sources import (
 from hierwrap.policies.planners.controls import read_table, table_digest
 from hierwrap.policies.planners.settings import LEARNER_FILE
 from hierwrap.runs.code_record import CODE
-from hierwrap.runs.config import PLANNER, RUN_FOLDER
+from hierwrap.runs.config import AGREEMENT, PLANNER, RUN_FOLDER, TUNING_RECORD
 from hierwrap.runs.folder import CONFIG, EPISODES, EXECUTOR, METRICS, PROTOCOL
 from hierwrap.runs.identity import IDENTITY, file_digest
 from hierwrap.runs.model_card import model_card
@@ -38,11 +38,11 @@ from hierwrap.runs.tables import read_toml, texts_in
 _FILES = (CONFIG, IDENTITY, CODE, RESULT, METRICS, EPISODES, PROTOCOL, EXECUTOR, "*.png", "*.gif")
 _PLANNER_FILES = (
     "adapter_model.safetensors",
-    "learner.safetensors",
+    LEARNER_FILE,
     "*token*.json",
     "*_config.json",
-    "agreement.json",
-    "tuning.json",
+    AGREEMENT,
+    TUNING_RECORD,
     "table.json",
     "view.json",
     "chat_template.*",

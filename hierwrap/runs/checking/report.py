@@ -37,8 +37,8 @@ class Estimate(NamedTuple):
 
     Attributes:
         seconds: The time on this machine, or ``None`` where a server decides it.
-        planner_calls: About the most prompts that reach the planner's model.
-        tokens: About the most tokens that language models read, in play and in training.
+        planner_calls: An estimate of the largest number of prompts that reach the planner's model.
+        tokens: The same for the tokens that language models read, in play and in training.
     """
 
     seconds: float | None
@@ -143,7 +143,9 @@ def _duration(seconds: float) -> str:
 
 
 def _two_digits(number: float) -> str:
-    return f"{float(f'{number:.2g}'):,.15g}"
+    """Return a number rounded to two significant digits, such as ``12,000`` for 12,345."""
+    rounded = float(f"{number:.2g}")
+    return f"{rounded:,.15g}"
 
 
 def _without_control_characters(text: str) -> str:

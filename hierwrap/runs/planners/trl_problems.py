@@ -5,7 +5,7 @@ replies to it. Each is scored by playing the episode again over the frozen execu
 replies are repeated, the new one is given, and the *base planner* makes the later decisions. So the
 model learns to improve on the base planner, as in policy iteration by rollouts.
 
-Only TRL's stable interface is used, which works the same under Accelerate, DeepSpeed and vLLM.
+Only TRL's stable interface is used. It has not been run with DeepSpeed or vLLM.
 """
 
 import contextlib
@@ -185,6 +185,7 @@ class PlannerProblems:
         drawn = np.random.default_rng(episode).permutation(np.flatnonzero(has_choice))[:most]
         rows = []
         for index in sorted(drawn):
+            # The base planner's own return belongs to the known range of returns.
             self._return_from(exchanges[index].step, step_rewards)
             row = {
                 "prompt": [{"role": "user", "content": exchanges[index].prompt}],
@@ -208,7 +209,9 @@ class PlannerProblems:
         exchange = exchanges[index]
         value = self._return_from(exchange.step, step_rewards)
         is_reworded = exchange.options is not None and exchange.reply not in exchange.options
-        return None if (prompt, exchange.reply) in rejected else value, is_reworded
+        if (prompt, exchange.reply) in rejected:
+            return None, is_reworded
+        return value, is_reworded
 
     def _play(
         self, episode: int, replies: Sequence[str]
