@@ -44,6 +44,12 @@ ROWS = {
     "flat-q": {"planner": "none", "tune_planner": False},
     "rule": {"env_id": "CrafterWithRule-v0", "planner": "rule", "tune_planner": False},
 }
+# From pixels, these settings keep a run within two CPU hours. Each learner then trains on every
+# step about twice, and neither was tuned for this input.
+FOR_PIXELS = {
+    "hierarchy": {"hindsight_updates": 1, "batch_size": 64, "learning_rate": 5e-4},
+    "flat": {"passes": 2},
+}
 # For each thing to make: what it costs, and what must be in view.
 RECIPES = {
     "make wood pickaxe": ({"wood": 1}, ["table"]),
@@ -160,6 +166,8 @@ hierwrap.register("CrafterWithRule-v0", crafter_with_rule)
 
 def measure(row, folder, keys):
     """Return a row's result for one seed."""
+    if keys["observation"] == "pixels":
+        keys = keys | FOR_PIXELS.get(row, {})
     if row == "flat-with-bonus":
         WithBonus.bonus = SharedBonus(keys["steps"])
         if not (folder / "result.json").exists():  # no checkpoint holds the bonus's counts

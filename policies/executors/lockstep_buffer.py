@@ -30,6 +30,13 @@ class LockstepBuffer(VectorReplayBuffer):
         """Check only the newest rewards for NaN. Tianshou's check copies the whole buffer."""
         return bool(np.isnan(self.rew[self.last_index]).any())
 
+    def get_buffer_indices(self, start: int, stop: int) -> np.ndarray:
+        """Return only the last index of an episode, whose start may have been overwritten.
+
+        Tianshou's collector copies each finished episode for statistics that hierwrap does not use.
+        """
+        return np.array([stop - 1])
+
     def unfinished_index(self) -> np.ndarray:
         """Return the index of the newest transition of each world whose episode goes on."""
         return self.last_index[~self.done[self.last_index]]

@@ -84,7 +84,7 @@ class _ConvNet(nn.Module):
             layers.append(
                 nn.Conv2d(channels, _CONV_CHANNELS, kernel_size=3, stride=stride, padding=1)
             )
-            layers.append(nn.ReLU())
+            layers.append(nn.ReLU(inplace=True))
             channels = _CONV_CHANNELS
             sides = tuple(math.ceil(side / stride) for side in sides)
         embedding = nn.Linear(_CONV_CHANNELS * math.prod(sides), _EMBEDDING_SIZE)

@@ -80,7 +80,8 @@ class ReplaySettings(ExecutorSettings):
         updates: The gradient steps after each step of all the worlds.
         batch_size: The transitions in each gradient step.
         n_step: How many rewards a target sums before it bootstraps.
-        buffer_size: The transitions kept, over all worlds; at least an episode for each world.
+        buffer_size: The transitions kept, over all worlds. It is raised to an episode for each
+            world, and lowered to 1 GiB if the observations have images.
     """
 
     reward_scale: NonNegative = 1.0

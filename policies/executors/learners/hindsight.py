@@ -30,6 +30,7 @@ class HindsightLearner(IndependentQLearner):
     """Each agent learns from its own events, and from the team's mean of the task's reward."""
 
     network: SubgoalHeads
+    extras = ("mask",)
     weight_decay = 0.3
 
     def __init__(

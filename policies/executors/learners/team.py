@@ -5,7 +5,7 @@ Each builds its Tianshou algorithm from the executor's settings. They serve one 
 algorithm reads beside the features: the global state and the action mask.
 """
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from typing import Any
 
 import torch
@@ -43,7 +43,7 @@ class _TeamQLearner(_AdamLearner):
     """What the Q-learners share: they sample a team's steps together, and explore ε-greedily."""
 
     joint = True
-    extras = ("state", "mask")
+    extras: Collection[str] = ("state", "mask")
     is_q_learner = True
 
     @property

@@ -22,6 +22,7 @@ from hierwrap.wrappers.integrations.tianshou_env import TianshouEnv
 
 _MAX_IMAGE_BUFFER_BYTES = 2**30  # 1 GiB
 _BYTES_PER_FLOAT = 4
+_FEWEST_STEPS_PER_ROW = 16  # so that a return can span several steps, however large an image is
 
 
 class TianshouLearner(ExecutorLearner):
@@ -169,18 +170,21 @@ class TianshouLearner(ExecutorLearner):
         )
 
     def _buffer_steps_per_row(self) -> int:
-        """Return how many steps the buffer holds for each row: at least a whole episode."""
+        """Return how many steps the buffer holds for each row."""
         if self._is_on_policy:
             return self.settings.rollout + 1
-        steps = self.settings.buffer_size
-        if self.features.space.images:
-            observation_floats = len(self.env.agents) * self.features.space.size
-            # A step holds the observations and the state from both before and after it.
-            floats_per_step = 2 * (observation_floats + self.features.state_space.size)
-            steps = min(steps, _MAX_IMAGE_BUFFER_BYTES // (_BYTES_PER_FLOAT * floats_per_step))
         # Without a step limit, twice epoch_length stands in, as each epoch starts new episodes.
         longest_episode = self.env.max_steps or 2 * self.settings.epoch_length
-        return max(steps // self.env.num_envs, longest_episode + 1)
+        steps = max(self.settings.buffer_size // self.env.num_envs, longest_episode + 1)
+        if not self.features.space.images:
+            return steps
+        floats = len(self.env.agents) * self.features.space.size
+        if "state" in self.extras:
+            floats += self.features.state_space.size
+        # A step holds the features from both before and after it.
+        bytes_per_step = 2 * floats * _BYTES_PER_FLOAT * self.env.num_envs
+        affordable = _MAX_IMAGE_BUFFER_BYTES // bytes_per_step
+        return min(steps, max(affordable, _FEWEST_STEPS_PER_ROW))
 
 
 def epsilon_greedy_entropy(epsilon: np.ndarray | float, allowed: np.ndarray | int) -> np.ndarray:
