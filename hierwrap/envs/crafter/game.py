@@ -1,7 +1,7 @@
 """The ``crafter`` package's game, with the same rules, made repeatable and faster.
 
-This module and ``generation`` use that package's private attributes, so the extra ``crafter`` pins
-its release. A position is ``(x, y)``, where ``x`` grows to the right and ``y`` downward.
+This module, ``drawing`` and ``generation`` use that package's private attributes, so the extra
+``crafter`` pins its release. In a position ``(x, y)``, ``x`` grows to the right and ``y`` down.
 """
 
 from collections.abc import Iterable
@@ -12,6 +12,7 @@ import numpy as np
 from crafter import constants, objects
 
 from hierwrap.envs.crafter import generation
+from hierwrap.envs.crafter.drawing import InventoryView, MapView, window_of
 
 VIEW = (9, 7)
 """The width and the height of the agent's view, in cells. The agent stands in its middle."""
@@ -34,6 +35,8 @@ class Game(crafter.Env):
         super().__init__(seed=0)  # without a seed, it would draw one from numpy's global generator
         self._draws = draws
         self._sem_view = lambda: None  # spares each step a copy of the whole map
+        self._local_view = MapView(self._world, self._textures, self._local_view._grid)
+        self._item_view = InventoryView(self._textures, self._item_view._grid)
 
     @property
     def player(self) -> objects.Player:
@@ -64,19 +67,13 @@ class Game(crafter.Env):
         """
         width, height = VIEW
         x, y = self._player.pos.tolist()
-        left = x - width // 2
-        top = y - height // 2
-        on_map = slice(max(left, 0), left + width), slice(max(top, 0), top + height)
-        materials = self._world._mat_map[on_map]
-        occupants = self._world._obj_map[on_map]
-
-        kinds = np.zeros(VIEW, np.uint8)
-        inside = kinds[max(-left, 0) :, max(-top, 0) :][: len(materials), : materials.shape[1]]
-        inside[:] = materials
+        corner = x - width // 2, y - height // 2
+        kinds = window_of(self._world._mat_map, corner, VIEW)
+        occupants = window_of(self._world._obj_map, corner, VIEW)
         for cell in zip(*occupants.nonzero(), strict=True):
             creature = self._world._objects[occupants[cell]]
             if creature is not self._player:
-                inside[cell] = _INDEX_OF_KIND[_kind_of(creature)]
+                kinds[cell] = _INDEX_OF_KIND[_kind_of(creature)]
         return kinds
 
     def picture(self, side: int) -> np.ndarray:
