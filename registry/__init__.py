@@ -7,11 +7,10 @@ docstring of ``register`` explains its arguments.
 
 from hierwrap.core.specs import SPECS
 from hierwrap.envs.installation import Extra
+from hierwrap.envs.textworld import games
 from hierwrap.registry.environments import register
 from hierwrap.registry.planners import PLANNERS
-
-DEFAULT_TEXT_ENV = "HierScienceWorld-v0"
-"""The id that the text commands and functions use when they are given none."""
+from hierwrap.registry.text_tasks import register_text
 
 # Each is the name of a pip extra of hierwrap, and the modules that show that it is installed.
 _VMAS = Extra("vmas", ("torch", "vmas", "PIL"))
@@ -26,7 +25,7 @@ register(
     summary="30 science tasks in text, on the ScienceWorld simulator",
     extra=Extra("scienceworld", ("scienceworld",)),
     text_task="hierwrap.envs.scienceworld.raw_task:text_task",
-    doctor="hierwrap.envs.scienceworld.installation:check_java",
+    doctor="hierwrap.envs.java:check_java",
 )
 register(
     "HierTextCraft-v0",
@@ -34,6 +33,18 @@ register(
     summary="crafting Minecraft items from their recipes, in text",
     extra=Extra("textcraft", ("textcraft",)),
     text_task="hierwrap.envs.textcraft:TextCraftTask",
+)
+register_text(
+    "HierTextWorldExpress-v0",
+    games.TextWorldExpress,
+    demonstration=games.gold_path,
+    valid_actions=games.valid_actions,
+    tasks=games.GAMES,
+    splits=games.FOLDS,
+    max_score=1,
+    summary="eight text games with gold paths, such as cooking and tidying a house",
+    extra=Extra("textworld", ("textworld_express",)),
+    doctor="hierwrap.envs.java:check_java",
 )
 register(
     "HierMiniGrid-v0",

@@ -6,7 +6,7 @@ string that names it. An *extra* is the group of optional packages that the id n
 
 import contextlib
 import inspect
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterator, Mapping
 from typing import Any, NamedTuple
 
 import gymnasium as gym
@@ -36,6 +36,9 @@ class Entry(NamedTuple):
     """What ``hierwrap.register`` was given for an id. That function describes the fields.
 
     An entry is a tuple, so that a Gymnasium spec that holds one can be written as JSON.
+
+    Attributes:
+        text_defaults: The id's default ``executor``, and its defaults for that one's settings.
     """
 
     entry_point: str | Callable[..., Any]
@@ -44,6 +47,7 @@ class Entry(NamedTuple):
     extra: Extra | None = None
     text_task: str | Callable[..., TextTask] | None = None
     doctor: str | Callable[[], list[Finding]] | None = None
+    text_defaults: Mapping[str, Any] | None = None
 
     def __deepcopy__(self, memo: dict[int, object]) -> "Entry":
         return self  # Gymnasium copies specs freely, and the entry point may hold a model

@@ -126,14 +126,20 @@ EXECUTORS = {
         "Multi²: a cloned LLM planner, and an LLM executor with implicit Q-learning"
     ),
     "multi2-online": _language_model("Multi², and then advantage-weighted cloning of its own play"),
+    "multi2-play": _language_model(
+        "a cloned LLM planner and executor, which both go on to learn from their own play"
+    ),
     "multi2-sft": _language_model("Multi² without RL"),
     "glider": _language_model("Glider: one adapter as both planner and executor"),
     "single": _language_model("one LLM without a planner: cloning, then implicit Q-learning"),
+    "single-play": _language_model("one LLM without a planner: cloning, then its own play"),
+    "single-sft": _language_model("one LLM without a planner: cloning alone"),
     "swiftsage": _language_model(
         "SwiftSage: a cloned LLM, and a prompted one for when it is stuck"
     ),
     "react": _language_model("ReAct: a prompted LLM that thinks, then acts"),
     "reflexion": _language_model("Reflexion: ReAct that tries again after reflecting"),
+    "random-action": _language_model("a random valid action at each step of a text game"),
 }
 _BUILT_IN = tuple(EXECUTORS)
 
@@ -192,4 +198,6 @@ def find_executor(name: str) -> ExecutorEntry:
 
 def default_executor(environment: Entry) -> str:
     """Return the executor of a run that names none. PPO takes every kind of numeric action."""
-    return "independent-ppo" if environment.text_task is None else "multi2"
+    if environment.text_task is None:
+        return "independent-ppo"
+    return (environment.text_defaults or {}).get("executor", "multi2")

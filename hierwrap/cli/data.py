@@ -15,6 +15,7 @@ from hierwrap.core.llm import LLM
 from hierwrap.core.specs import make_llm
 from hierwrap.registry.text_tasks import DEFAULT_TEXT_ENV
 from hierwrap.runs.progress import progress_bars
+from hierwrap.runs.tables import read_assignment
 from hierwrap.runs.text.datasets import build_dataset, import_dataset
 
 _COUNT_FLAGS = {
@@ -37,6 +38,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="first import this module, which may register the id",
     )
     add("--prompt", metavar="NAME", help="the prompts to write, such as raw")
+    add("--set", action="append", default=[], metavar="KEY=VALUE", help="an argument of the game")
     add("--out", type=Path, metavar="DIR", help="the folder; default data/ENVIRONMENT")
     add("--tasks", metavar="NAMES", help="names or ids with commas, or a protocol; default all")
     for name, text in _COUNT_FLAGS.items():
@@ -70,7 +72,7 @@ def run(args: argparse.Namespace) -> None:
 def _import(args: argparse.Namespace, folder: Path) -> dict[str, Any]:
     """Make a dataset from the files of ``--import``, and return its counts."""
     unused = list(_given(args, "tasks", *_COUNT_FLAGS))
-    for name, default in {"cutter": "rule", "workers": 1, "ray": ""}.items():
+    for name, default in {"workers": 1, "ray": ""}.items():
         if vars(args)[name] != default:
             unused.append(name)
     if unused:
@@ -82,6 +84,8 @@ def _import(args: argparse.Namespace, folder: Path) -> dict[str, Any]:
         env_id=args.env,
         prompt=args.prompt,
         drop_test_data=args.drop_test_data,
+        llm=_cutter(args.cutter),
+        env_arguments=dict(map(read_assignment, args.set)),
     )
 
 
@@ -101,6 +105,7 @@ def _build(args: argparse.Namespace, folder: Path) -> dict[str, Any]:
             progress=partial(progress, "variations"),
             env_id=args.env,
             prompt=args.prompt,
+            env_arguments=dict(map(read_assignment, args.set)),
         )
 
 

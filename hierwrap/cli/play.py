@@ -13,6 +13,7 @@ import gymnasium as gym
 from hierwrap.cli.imports import add_import_flag
 from hierwrap.core.errors import InputError, check_count
 from hierwrap.envs.text.scores import VERDICT, Verdict
+from hierwrap.envs.text.transcript import Transcript
 from hierwrap.registry.environments import find, gym_env
 from hierwrap.runs.tables import read_assignment
 
@@ -97,6 +98,9 @@ def _show(obs: dict[str, Any], info: dict[str, Any], over: bool = False) -> None
     if info["subgoal"] and not over:
         status.append(f"subgoal from {info['subgoal_source']}: {info['subgoal']}")
     _print(f"{obs['observation']}\n[{'; '.join(status)}]")
+    transcript = info.get("transcript")
+    if isinstance(transcript, Transcript) and transcript.valid_actions and not over:
+        _print(f"[valid actions: {'; '.join(transcript.valid_actions)}]")
 
 
 def _print(text: str) -> None:

@@ -30,6 +30,8 @@ def print_result(result: Result, as_json: bool = False) -> None:
     if "train_score" in details:
         episodes = f"{details['train_episodes']:,} training episodes"
         print(f"              {details['train_score']:.2f} over all {episodes}")
+    if "mean_steps" in details:
+        _print_diagnosis(details)
     if "metrics" in details:
         _print_metrics(details)
     if result.fallback_rate != 0:  # None means that the share was not recorded
@@ -99,6 +101,21 @@ def _print_metrics(details: dict[str, Any]) -> None:
             line += f", and {details['train_metrics'][name]:.4g} in training"
         print(line)
         heading = ""
+
+
+def _print_diagnosis(details: dict[str, Any]) -> None:
+    """Print how a text agent used its steps, what helped it, and how accurate its roles are."""
+    steps = (
+        f"{details['mean_steps']:.1f} an episode, {percent(details['repeated_actions'])} repeated"
+    )
+    if details["invalid_actions"] is not None:
+        steps += f", {percent(details['invalid_actions'])} invalid"
+    print(f"steps         {steps}")
+    if "valid_actions" in details:
+        print(f"valid actions {'; '.join(details['valid_actions']) or 'not used'}")
+    if "accuracy" in details:
+        roles = ", ".join(f"{role} {percent(share)}" for role, share in details["accuracy"].items())
+        print(f"accuracy      {roles}, on dev demonstrations")
 
 
 def _print_scores(details: dict[str, Any]) -> None:

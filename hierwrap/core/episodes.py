@@ -8,10 +8,11 @@ A text benchmark has several *tasks*, and each task has numbered instances, its 
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, ClassVar, NamedTuple, Self
+from typing import Any, ClassVar, NamedTuple, Protocol, Self
 
 import gymnasium as gym
 
+from hierwrap.core.abilities import implements
 from hierwrap.core.decisions import Decision
 
 DONE = " [done]"
@@ -28,6 +29,18 @@ Cut = tuple[int, str]
 
 STORED_EXTRAS = ("look", "inventory")
 """The keys of an info that an episode file has a column for. A missing one is stored as ""."""
+
+
+class ListsValidActions(Protocol):
+    """A record of what the agent has observed, which may hold the actions that are valid now."""
+
+    @property
+    def valid_actions(self) -> tuple[str, ...] | None: ...
+
+
+def verb_of(text: str) -> str:
+    """Return the first word of an action or a subgoal."""
+    return text.partition(" ")[0]
 
 
 def memory_of(info: Mapping[str, Any]) -> Any:
@@ -47,6 +60,7 @@ class Step:
         done: Whether this is the last step of its subgoal.
         expert: Whether an expert chose the action, and not noise or a learner.
         extras: Further texts that the environment showed, by their key in its info.
+        valid_actions: The actions that are valid after this one, if the environment lists them.
     """
 
     action: str
@@ -56,6 +70,7 @@ class Step:
     done: bool = False
     expert: bool = True
     extras: Mapping[str, str] = field(default_factory=dict, hash=False)
+    valid_actions: tuple[str, ...] | None = None
 
     @classmethod
     def from_info(
@@ -66,11 +81,12 @@ class Step:
         texts = {key: str(info.get(key, "")) for key in STORED_EXTRAS}
         extras = {key: text for key, text in texts.items() if text}
         score = int(info["score"])
-        return cls(memory.action, memory.observation, score, subgoal, done, expert, extras)
+        valid = memory.valid_actions if implements(memory, ListsValidActions) else None
+        return cls(memory.action, memory.observation, score, subgoal, done, expert, extras, valid)
 
     def to_record(self) -> dict[str, Any]:
         """Return the step as an episode file stores it, with a column for each extra."""
-        return {
+        record = {
             "action": self.action,
             "observation": self.observation,
             "score": self.score,
@@ -79,6 +95,9 @@ class Step:
             "done": self.done,
             "expert": self.expert,
         }
+        if self.valid_actions is not None:
+            record["valid_actions"] = list(self.valid_actions)
+        return record
 
 
 class NumericStep(NamedTuple):
@@ -146,6 +165,11 @@ class Episode:
     def is_demonstration(self) -> bool:
         """Whether the episode solved its task without any injected mistake."""
         return self.kind not in ("noisy", "failing") and self.score == 100
+
+    @property
+    def has_subgoals(self) -> bool:
+        """Whether a text episode's steps are labelled with subgoals."""
+        return any(step.subgoal for step in self.steps)
 
     def labelled(self, cuts: Sequence[Cut], source: str) -> Self:
         """Return the episode with a subgoal on every step.

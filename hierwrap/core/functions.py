@@ -27,6 +27,8 @@ _PARAMETERS = {
     "events": ("obs", "info"),
     "success": ("obs", "info"),
     "metrics": ("obs", "info"),
+    "demonstration": ("obs", "info"),
+    "valid_actions": ("obs", "info"),
     "score": ("means",),
     "stuck": ("obs", "info"),
     "forbid": ("assignment",),

@@ -152,7 +152,11 @@ class Config(Settings):
     @property
     def executor_settings(self) -> Any:
         """The chosen executor's settings, as an instance of that executor's dataclass."""
-        return self._settings_type.from_table(self.settings.get(self._settings_table, {}))
+        table = self.settings.get(self._settings_table, {})
+        if self.is_text:
+            defaults = ENVIRONMENTS[self.env_id].text_defaults or {}
+            table = merged(defaults.get("settings", {}), table)
+        return self._settings_type.from_table(table)
 
     @property
     def registered_names(self) -> list[tuple[str, str]]:

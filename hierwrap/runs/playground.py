@@ -17,8 +17,9 @@ import numpy as np
 from hierwrap.core.episodes import Job, Step
 from hierwrap.core.errors import InputError
 from hierwrap.core.specs import PlannerLike
-from hierwrap.envs.text.raw_view import RawPrompts, Transcript
+from hierwrap.envs.text.raw_view import RawPrompts
 from hierwrap.envs.text.task import TextTask
+from hierwrap.envs.text.transcript import Transcript
 from hierwrap.policies.training import seeded
 from hierwrap.registry.environments import batched_env
 from hierwrap.runs.config import Config
@@ -125,7 +126,7 @@ def _untrained_arguments(config: Config, task: TextTask) -> dict[str, Any]:
     elif is_served(config):
         planner = settings.planner_model or settings.model
     else:
-        planner = "rule" if task.has_expert else f"hf:{settings.model}"
+        planner = "rule" if task.has_rule else f"hf:{settings.model}"
     view = {"prompt": task.prompt, "queue": settings.whole_plan}
     return view | given_arguments(config) | {"planner": planner}
 

@@ -17,6 +17,8 @@ CONTEXT_CHARACTERS = 32_000
 
 _INSTRUCTION = (
     "You play a text game. Give one line of thought when asked, and then one action. For example:\n"
+)
+_EXAMPLE = (
     "Task: Fetch the spoon from the kitchen.\n"
     "Thought: The spoon is in the kitchen, and its door is closed.\n"
     "Action: open door to kitchen\n"
@@ -36,6 +38,7 @@ class ReAct:
         break_loops: Whether to replace an action that keeps giving the same observation.
         context_characters: The longest conversation for a model that does not say how long its
             context is, such as a served one.
+        examples: Shows the model how to play, in place of the built-in example.
 
     >>> from hierwrap.policies.llm import LocalLLM
     >>> agent = ReAct(LocalLLM("google/flan-t5-small", max_tokens=16), constrain=True)
@@ -50,8 +53,10 @@ class ReAct:
         constrain: bool = False,
         break_loops: bool = False,
         context_characters: int = CONTEXT_CHARACTERS,
+        examples: str = "",
     ) -> None:
         self._llm = llm
+        self._examples = examples.strip() + "\n" if examples else _EXAMPLE
         self._context_characters = context_characters
         # The actor asks for the action. With declares=False no action may end in "[done]", and with
         # tidies=True only the action's line of a reply is kept.
@@ -106,7 +111,7 @@ class ReAct:
                 led to it. The oldest is the opening observation, to which no action led.
             characters: The most characters of an observation.
         """
-        texts = [f"{_INSTRUCTION}\nTask: {view.task}"]
+        texts = [f"{_INSTRUCTION}{self._examples}\nTask: {view.task}"]
         if dropped == 0 and view.opening:
             texts[0] += f"\nObservation: {view.opening[:characters]}"
         for step in range(max(dropped - 1, 0), len(view.history)):

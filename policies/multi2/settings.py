@@ -66,6 +66,32 @@ class OnlineSettings(Settings):
 
 
 @dataclass(frozen=True)
+class PlaySettings(Settings):
+    """The settings of learning from play, which ``multi2-play`` and ``single-play`` do in rounds.
+
+    Each round plays train variations with sampling, and then fine-tunes each role on the good parts
+    of those episodes. The other settings of that fine-tuning are those of the role's cloning.
+
+    Attributes:
+        rounds: The number of rounds.
+        episodes: The episodes that each round plays.
+        temperature: Both roles' sampling temperature in those episodes.
+        planner_tokens: The budget of the planner's samples in each round.
+        executor_tokens: The same for the executor. A flat agent gets both budgets.
+        rehearsal: The share of those budgets that is drawn from the demonstrations.
+        learning_rate: The peak rate of each round.
+    """
+
+    rounds: Count = 2
+    episodes: Count = 48
+    temperature: Positive = 0.7
+    planner_tokens: Annotated[int, between(1, 10**10)] = 20_000
+    executor_tokens: Annotated[int, between(1, 10**10)] = 30_000
+    rehearsal: Share = 0.5
+    learning_rate: Positive = 7e-4
+
+
+@dataclass(frozen=True)
 class Multi2Settings(Settings):
     """What a text agent learns from, for how long, and how it then plays.
 
@@ -99,15 +125,18 @@ class Multi2Settings(Settings):
         executor_sft: How the executor is cloned, with or without a planner.
         rl: The settings of implicit Q-learning.
         online: The settings of the online stage.
+        play: The settings of learning from play.
         allow_test_data: Whether ``data`` may hold test variations. The result then says so.
         whole_plan: Whether the planner gives all remaining subgoals, instead of the next.
         temperature: A local model's sampling temperature. 0 takes the likeliest reply.
         max_tokens: The room for a local model's reply. An adapter always has room for the longest
             reply that it was taught, and a greedy planner for at least 150 tokens.
-        constrain: Whether actions are limited to those that the agent can form from what it has
-            observed. It needs ScienceWorld's prepared view.
+        constrain: Whether actions are limited to the valid ones. It needs ``valid_actions=``, with
+            which it is the default, or ScienceWorld's prepared view.
         break_loops: Whether an action that keeps giving the same observation is barred. It needs
-            the prepared view too.
+            a list of actions, as ``constrain`` does.
+        examples: The text that shows ReAct, Reflexion and SwiftSage how to play, in place of the
+            built-in example.
         trials: Reflexion's attempts at each episode. The last one counts.
         patience: The steps without a point after which SwiftSage asks its prompted model.
         context_characters: How much of an episode ReAct, Reflexion and SwiftSage send to a served
@@ -146,6 +175,8 @@ class Multi2Settings(Settings):
     context_characters: Annotated[int, between(1000, 10**9)] = CONTEXT_CHARACTERS
     dtype: Literal["auto", "float32", "bfloat16"] = "auto"
     planner_model: str = ""
+    play: PlaySettings = field(default_factory=PlaySettings)
+    examples: str = ""
 
     @property
     def play_dtype(self) -> str:

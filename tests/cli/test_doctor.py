@@ -9,7 +9,7 @@ import pytest
 
 import hierwrap
 from hierwrap.cli.main import main
-from hierwrap.envs.scienceworld.installation import check_java
+from hierwrap.envs.java import check_java
 from hierwrap.envs.starcraft.installation import smac_package
 from hierwrap.registry.doctor import check_extras, check_models
 

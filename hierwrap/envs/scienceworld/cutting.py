@@ -8,26 +8,18 @@ text is a subgoal, such as "put orange in red box". A `Memory` is what the agent
 far, and ``memories[n]`` is the one after n steps.
 """
 
-import re
 from dataclasses import replace
+from functools import partial
 from itertools import groupby
 
 from hierwrap.core.episodes import Cut, Episode
-from hierwrap.core.errors import PlannerError, quote
+from hierwrap.core.errors import quote
 from hierwrap.core.llm import LLM
 from hierwrap.core.parts import Rejection
-from hierwrap.core.replies import answer_lines
-from hierwrap.core.subgoals import MAX_SUBGOAL_LENGTH
 from hierwrap.envs.scienceworld.memory import Memory, memories_of
 from hierwrap.envs.scienceworld.parsing import CIRCUIT, ActionEffect, part_of, read_subgoal
 from hierwrap.envs.scienceworld.reward import holds
-
-# A line of a model's reply, such as "1-4: go to kitchen" or "Step 5: take pot".
-_CUT = re.compile(r"(?:steps? )?(\d{1,5})(?: ?(?:-|–|to) ?(\d{1,5}))?\W*: *(\S.*)", re.IGNORECASE)
-_QUESTION = (
-    "Group these steps into subgoals. Write one line for each, such as `1-4: go to kitchen`. "
-    "Cover every step once, in order."
-)
+from hierwrap.envs.text.llm_cutter import ask_for_cuts
 
 _Run = list[tuple[int, ActionEffect]]
 """Successive effects of one verb, each with the number of steps taken when it happened."""
@@ -56,20 +48,10 @@ def cut_by_llm(episode: Episode, llm: LLM, retries: int = 2) -> Episode:
 
     If every reply is rejected, the rule cuts it, and its ``subgoal_source`` is ``"fallback"``.
     """
-    step_lines = [
-        f"{number}. {step.action} -> {step.observation[:80]!r}"
-        for number, step in enumerate(episode.steps, 1)
-    ]
-    prompt = "\n".join([episode.description, *step_lines, _QUESTION])
-    for _ in range(1 + retries):
-        reply = llm(prompt)
-        if not isinstance(reply, str):
-            raise PlannerError(f"The model returned {quote(reply)}. Return a string.")
-        try:
-            return episode.labelled(_read_cuts(reply, memories_of(episode)), "llm")
-        except Rejection as rejection:
-            prompt += f"\nYour reply was rejected. {rejection} Answer again."
-    return replace(cut_by_rule(episode), subgoal_source="fallback")
+    cuts = ask_for_cuts(episode, llm, retries, verify=partial(_verified, memories_of(episode)))
+    if cuts is None:
+        return replace(cut_by_rule(episode), subgoal_source="fallback")
+    return episode.labelled(cuts, "llm")
 
 
 def _cut_run(run: _Run, memories: list[Memory]) -> list[Cut]:
@@ -98,30 +80,10 @@ def _cut_wiring(run: _Run, after: Memory) -> list[Cut]:
     return [(last_end, circuit)] if holds(circuit, after) else cuts
 
 
-def _read_cuts(reply: str, memories: list[Memory]) -> list[Cut]:
-    """Return a reply's cuts, or raise `Rejection`.
-
-    The cuts must cover every step in order, and each subgoal of a known kind must have come true.
-    """
-    cuts = []
-    covered = 0
-    total = len(memories) - 1
-    for line in answer_lines(reply):
-        match = _CUT.match(line)
-        if match is None:
-            continue
-        first = int(match[1])
-        last = int(match[2] or match[1])
-        text = match[3].strip("* ")
-        if first != covered + 1 or not first <= last <= total:
-            raise Rejection(f"After step {covered} of {total} came the steps {first}-{last}.")
-        if not 0 < len(text) <= MAX_SUBGOAL_LENGTH:
-            raise Rejection(f"The subgoal of step {first} was empty or too long.")
-        wanted = read_subgoal(text)
-        if wanted and not holds(text, memories[last]):
-            raise Rejection(f"{quote(text)} is not what step {last} achieved.")
-        cuts.append((last, str(wanted or text)))
-        covered = last
-    if covered != total:
-        raise Rejection(f"It covered {covered} of the {total} steps.")
-    return cuts
+def _verified(memories: list[Memory], cut: Cut) -> Cut:
+    """Return a cut in its usual wording. Reject one of a known kind that has not come true."""
+    last, text = cut
+    wanted = read_subgoal(text)
+    if wanted and not holds(text, memories[last]):
+        raise Rejection(f"{quote(text)} is not what step {last} achieved.")
+    return last, str(wanted or text)

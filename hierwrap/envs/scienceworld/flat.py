@@ -19,7 +19,7 @@ from hierwrap.core.errors import (
     quote,
 )
 from hierwrap.core.spaces import FreeText
-from hierwrap.envs.scienceworld.jvm import find_java
+from hierwrap.envs.java import find_java
 from hierwrap.envs.scienceworld.memory import Memory
 from hierwrap.envs.scienceworld.prompts import summary
 from hierwrap.envs.scienceworld.simulator import Outcome, Simulator

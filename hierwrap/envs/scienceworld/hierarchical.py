@@ -19,7 +19,9 @@ from hierwrap.core.specs import PlannerLike
 from hierwrap.envs.scienceworld import options, reward
 from hierwrap.envs.scienceworld.flat import ScienceWorld
 from hierwrap.envs.scienceworld.planning import PromptWriter, RulePlanner, ScienceWorldTranslator
-from hierwrap.envs.text.raw_view import RAW_PROMPTS, RawTranslator, RecordTranscript
+from hierwrap.envs.text.raw_view import RawTranslator
+from hierwrap.envs.text.transcript import RecordTranscript
+from hierwrap.envs.text.views import find_raw_prompts, is_raw_view
 from hierwrap.wrappers.discrete_actions import DiscreteActions
 from hierwrap.wrappers.single import SubgoalWrapper
 from hierwrap.wrappers.text_vectors import TextToVector
@@ -74,7 +76,7 @@ def make(
     """
     check_arguments(parts, make, assemble)
     check_choice("actions", actions, ["text", "discrete"])
-    if constrain and (prompt in RAW_PROMPTS or "describe" in parts or "translator" in parts):
+    if constrain and (is_raw_view(prompt) or "describe" in parts or "translator" in parts):
         raise InputError(
             "constrain=True has no effect with a raw prompt, describe= or translator=, because "
             "the subgoals on offer come from the prompts 'short' and 'full'. Leave one of them out."
@@ -90,9 +92,9 @@ def make(
     )
 
     defaults: dict[str, Any] = {"rule": RulePlanner()}
-    if prompt in RAW_PROMPTS:
+    if is_raw_view(prompt):
         env = RecordTranscript(env)
-        defaults["translator"] = RawTranslator(RAW_PROMPTS[str(prompt)], queue)
+        defaults["translator"] = RawTranslator(find_raw_prompts(str(prompt)), queue)
         defaults["replan_every"] = replan_every
     else:
         defaults["reached"] = reward.reached

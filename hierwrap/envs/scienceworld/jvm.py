@@ -17,8 +17,8 @@ from py4j.java_gateway import GatewayClient, GatewayParameters, JavaGateway, JVM
 from py4j.protocol import Py4JError, Py4JJavaError, Py4JNetworkError
 from scienceworld.constants import JAR_PATH
 
-from hierwrap.core.errors import HierwrapError, MissingDependencyError
-from hierwrap.envs.scienceworld.installation import java_program
+from hierwrap.core.errors import HierwrapError
+from hierwrap.envs.java import find_java
 from hierwrap.envs.scienceworld.patch import CLASSES, write_patch
 
 _START_SECONDS = 60.0
@@ -134,17 +134,6 @@ class _Gateway(JavaGateway):
 
     def _create_gateway_client(self) -> _Client:
         return _Client(self.gateway_parameters, self._process)
-
-
-def find_java() -> str:
-    """Return the path of ``java``, or say how to install it."""
-    java = java_program()
-    if not java:
-        raise MissingDependencyError(
-            "ScienceWorld needs Java: run `sudo apt install default-jre-headless` (Debian, Ubuntu),"
-            " `brew install openjdk` (macOS) or `conda install openjdk`."
-        )
-    return java
 
 
 def _launch(patch_folder: str) -> subprocess.Popen[str]:

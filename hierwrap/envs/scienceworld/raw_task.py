@@ -14,8 +14,8 @@ from hierwrap.core.episodes import Episode, Job
 from hierwrap.core.llm import LLM
 from hierwrap.envs.scienceworld.raw_demonstrations import tour_with_looks, with_looks
 from hierwrap.envs.scienceworld.task import ScienceWorldTask, ScienceWorldTraining, shared_world
-from hierwrap.envs.text.raw_view import RAW_PROMPTS, find_raw_prompts
 from hierwrap.envs.text.task import Augment, Reword
+from hierwrap.envs.text.views import find_raw_prompts, is_raw_view
 
 _COLOURS = ("red", "green", "blue", "orange", "yellow", "black", "purple", "violet")
 _COLOURED_THING = re.compile(rf"\b({'|'.join(_COLOURS)}) (box|wire|light bulb)")  # "red box"
@@ -26,7 +26,7 @@ _LONGEST_PLAN = 14  # in subgoals
 
 def text_task(prompt: str = "short") -> ScienceWorldTask:
     """Return ScienceWorld's task for a prepared or a raw view. The registry calls this."""
-    if prompt in RAW_PROMPTS:
+    if is_raw_view(prompt):
         return RawScienceWorldTask(prompt)
     return ScienceWorldTask(prompt)
 

@@ -57,7 +57,6 @@ class ScienceWorldTask(TextTask):
         prompts: Replaces the prepared prompts of that name.
     """
 
-    takes_cutter = True
     training: "ScienceWorldTraining"
 
     def __init__(self, prompt: str = "short", prompts: Prompts | None = None) -> None:
@@ -98,6 +97,9 @@ class ScienceWorldTask(TextTask):
         arguments["split"] = split
         return arguments
 
+    def is_invalid(self, before: Step, step: Step) -> bool:
+        return step.observation.startswith("No known action")
+
     def close(self) -> None:
         if shared_world.cache_info().currsize:  # Making a world just to close it would need Java.
             shared_world().close()
@@ -105,9 +107,7 @@ class ScienceWorldTask(TextTask):
     def _demonstration(self, job: Job, llm: LLM | None) -> Episode | None:
         """Return the gold path cut into subgoals, or ``None`` if it does not solve the task."""
         demo = demonstrate(shared_world(), *job)
-        if demo is None:
-            return None
-        return cut_by_rule(demo) if llm is None else cut_by_llm(demo, llm)
+        return None if demo is None else self.imports.cut(demo, llm)
 
 
 class PreparedPrompts:
@@ -233,8 +233,8 @@ class _ScienceWorldImports(ImportHooks):
         start = Step("look around", episode.description[room.start() :])
         return replace(episode, description=description, start=start)
 
-    def cut(self, episode: Episode) -> Episode:
-        return cut_by_rule(episode)
+    def cut(self, episode: Episode, llm: LLM | None) -> Episode:
+        return cut_by_rule(episode) if llm is None else cut_by_llm(episode, llm)
 
     def leak_in_text(self, episode: Episode) -> Leak | None:
         return _shared_recognizer().leak(episode)

@@ -25,10 +25,10 @@ Expert = Callable[[Any, dict[str, Any]], tuple[str, str]]
 """``(obs, info) -> (subgoal, action)``, from any state. A subgoal ends when another is named, or
 with an action that ends in ``[done]``."""
 
-ActionNoise = Callable[[int], str | None]
-"""Given a step's index, returns the action that replaces the expert's, if any."""
+ActionNoise = Callable[[Recorder], str | None]
+"""Given the episode so far, returns the action that replaces the expert's next one, if any."""
 
-_NOISE_PROBABILITY = 0.15
+NOISE_PROBABILITY = 0.15
 
 
 class ExpertPlay:
@@ -48,13 +48,10 @@ class ExpertPlay:
 
     def demonstrate(self) -> Episode | None:
         """Return the expert's episode, or ``None`` if the expert fails."""
-        recorder = self._play(noise=lambda step: None, max_steps=self._max_steps)
-        verdict = recorder.info[VERDICT]
-        if verdict.success is None:
-            raise InputError(
-                f"Nothing tells whether the expert solved its task. {verdict.doubt} {ADVICE}"
-            )
-        return recorder.episode(kind="expert", subgoal_source="expert") if verdict.success else None
+        recorder = self._play(noise=lambda recorder: None, max_steps=self._max_steps)
+        if not is_solved(recorder):
+            return None
+        return recorder.episode(kind="expert", subgoal_source="expert")
 
     def perturb(self, demo: Episode, kind: str, rng: np.random.Generator) -> Episode | None:
         """Return a ``"noisy"`` or a ``"failing"`` episode, or ``None`` if the expert gets lost.
@@ -78,7 +75,9 @@ class ExpertPlay:
         """Return whether the expert solves the task after these mistakes, given by step."""
         # The expert gets a whole episode's steps after the last mistake. A score of 100 is a win.
         max_steps = max(mistakes) + 1 + self._max_steps
-        probe = self._play_unless_lost("noisy", mistakes.get, max_steps)
+        probe = self._play_unless_lost(
+            "noisy", lambda play: mistakes.get(len(play.steps)), max_steps
+        )
         if probe is None or probe.score != 100:
             return False
         return not _only_started_over(demo, probe)
@@ -96,7 +95,7 @@ class ExpertPlay:
             subgoal, action = self._ask_expert(recorder)
             if recorder.steps and recorder.steps[-1].subgoal != subgoal:
                 recorder.end_subgoal()
-            mistake = noise(len(recorder.steps))
+            mistake = noise(recorder)
             action, done = split_done(mistake or action)
             recorder.act(action, subgoal, done, expert=mistake is None)
         if recorder.info[VERDICT].success:
@@ -111,6 +110,22 @@ class ExpertPlay:
             if all(step.expert for step in recorder.steps):
                 raise
             raise _ExpertLost from error
+
+
+def is_solved(recorder: Recorder) -> bool:
+    """Return whether a demonstration has solved its task. It is an error if nothing tells."""
+    verdict = recorder.info[VERDICT]
+    if verdict.success is None:
+        raise InputError(
+            f"Nothing tells whether the expert solved its task. {verdict.doubt} {ADVICE}"
+        )
+    return verdict.success
+
+
+def draw_action(recorder: Recorder, demo: Episode, rng: np.random.Generator) -> str:
+    """Return a random valid action, or one of the demonstration's if none is listed."""
+    actions = recorder.memory.valid_actions or sorted({step.action for step in demo.steps})
+    return str(rng.choice(actions))
 
 
 class _ExpertLost(Exception):
@@ -129,16 +144,15 @@ def _only_started_over(demo: Episode, probe: Episode) -> bool:
 
 
 def _draw_action_noise(demo: Episode, kind: str, rng: np.random.Generator) -> ActionNoise:
-    """Return noise that replaces some actions by random actions of the demonstration.
+    """Return noise that replaces some actions by random ones.
 
     In a ``"failing"`` episode, it replaces every action from a random step on.
     """
-    actions = sorted({step.action for step in demo.steps})
     first_failing_step = rng.integers(len(demo.steps)) if kind == "failing" else math.inf
 
-    def action_noise(step: int) -> str | None:
-        if step >= first_failing_step or rng.random() < _NOISE_PROBABILITY:
-            return str(rng.choice(actions))
+    def action_noise(recorder: Recorder) -> str | None:
+        if len(recorder.steps) >= first_failing_step or rng.random() < NOISE_PROBABILITY:
+            return draw_action(recorder, demo, rng)
         return None
 
     return action_noise

@@ -8,12 +8,14 @@ is its task's description with its first observation. Multi² is the method that
 an executor that are both language models.
 """
 
+import copy
+import inspect
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing
 from dataclasses import replace
-from functools import cached_property
-from typing import Any, Unpack
+from functools import cached_property, partial
+from typing import Any, Self
 
 import gymnasium as gym
 import numpy as np
@@ -27,30 +29,36 @@ from hierwrap.core.spaces import FreeText
 from hierwrap.core.specs import PlannerLike
 from hierwrap.core.success import Success
 from hierwrap.envs.text.expert_play import Expert, ExpertPlay
+from hierwrap.envs.text.finding import FOUND, labelled_like
+from hierwrap.envs.text.gold_play import GoldPlay
 from hierwrap.envs.text.leaks import HeldOutOpenings, Leak, Opening
-from hierwrap.envs.text.raw_view import RawTranslator, RecordTranscript, find_raw_prompts
+from hierwrap.envs.text.llm_cutter import cut_with_model
+from hierwrap.envs.text.named_tasks import DEFAULT_SPLITS, NamedTasks, Splits
+from hierwrap.envs.text.raw_view import RawTranslator
 from hierwrap.envs.text.scores import VERDICT, RecordScore, Verdict, check_scoring
 from hierwrap.envs.text.task import EvalProtocol, ImportHooks, TextTask, TrainingHooks
 from hierwrap.envs.text.trained_views import planner_view
+from hierwrap.envs.text.transcript import ListActions, RecordTranscript
+from hierwrap.envs.text.views import find_raw_prompts
 from hierwrap.wrappers.single import SubgoalWrapper
 
-_SEEDS = {"test": range(1000), "dev": range(1000, 2000), "train": range(2000, 1_000_000)}
 _REPLAN_EVERY = 12
+# No other argument of an id goes to the user's function that makes the flat environment.
+_OUR_ARGUMENTS = {"planner", "prompt", "max_steps", "split", *HierarchyOptions.__optional_keys__}
 
 
 class GymTextTask(TextTask):
     """A benchmark whose variations are seeds.
 
     Args:
-        make_env, expert, max_steps, success, max_score, metrics: As for ``register_text``.
-        prompt: The name of a raw view.
-        protocol: The rules of evaluation, which also name the tasks. The default has one task,
-            ``"main"``, and plays the first 100 seeds of the split.
+        protocol: The rules of evaluation. The default plays the first 100 seeds of the split, for
+            each of ``tasks``, or for one task called ``"main"``.
+        The others: As for ``register_text``.
     """
 
     def __init__(
         self,
-        make_env: Callable[[], gym.Env],
+        make_env: Callable[..., gym.Env],
         expert: Expert | None = None,
         max_steps: int = 50,
         prompt: str = "raw",
@@ -58,21 +66,29 @@ class GymTextTask(TextTask):
         success: Success | None = None,
         max_score: float | None = None,
         metrics: EpisodeMetrics | None = None,
+        demonstration: ListActions | None = None,
+        valid_actions: ListActions | None = None,
+        tasks: Sequence[str] = (),
+        splits: Splits = DEFAULT_SPLITS,
         protocol: EvalProtocol | None = None,
     ) -> None:
         check_count("max_steps", max_steps)
         check_scoring(success, max_score)
         check_metrics_and_score(metrics, score=None)
         if protocol is None:
-            protocol = EvalProtocol(
-                name="seeds", topics={"main": "All"}, max_steps=max_steps, variations=100
-            )
+            protocol = _seeds_protocol(tasks or ["main"], max_steps)
         super().__init__(protocol.tasks, [protocol], prompt, find_raw_prompts(prompt))
-        self.training = ExpertTrainingHooks()
+        self.training = ExpertTrainingHooks() if demonstration is None else _GoldTrainingHooks()
         self.imports = _ImportsByOpening(self)
         self._make_env = make_env
         self._expert = expert
-        self.has_expert = expert is not None
+        self._demonstration = demonstration
+        self._valid_actions = valid_actions
+        self._has_named_tasks = bool(tasks)
+        self._splits = splits
+        self.has_expert = expert is not None or demonstration is not None
+        self.has_rule = expert is not None
+        self.has_valid_actions = valid_actions is not None
         self._max_steps = max_steps
         self._success = success
         self._max_score = max_score
@@ -84,13 +100,18 @@ class GymTextTask(TextTask):
         *,
         prompt: str | None = None,
         max_steps: int | None = None,
-        **parts: Unpack[HierarchyOptions],
+        **parts: Any,
     ) -> SubgoalWrapper:
         """Return the environment under a planner. The default is the expert, if there is one.
 
         A planner that Multi² trained gets the ``prompt`` and the ``queue`` of its training. With
         ``queue``, one reply may list several subgoals, which are pursued in turn.
+
+        Args:
+            **parts: The arguments of ``SubgoalWrapper``, and those of the flat environment.
         """
+        task = self.configured(parts)
+        parts = {name: value for name, value in parts.items() if not self._is_for_flat_env(name)}
         if not planner:
             planner = "rule" if self._expert else DEFAULT_PLANNER
         if max_steps is None:
@@ -111,13 +132,41 @@ class GymTextTask(TextTask):
         arguments["queue"] = queue
 
         # The flat environment calls success=, so that the score and is_success cannot disagree.
-        env = self.flat_env(arguments.pop("success", None))
+        env = task.flat_env(arguments.pop("success", None))
         return SubgoalWrapper(env, planner, max_steps=max_steps, **arguments)
 
-    def flat_env(self, success: Success | None = None) -> gym.Env:
-        """Return a new environment without subgoals, whose infos hold a transcript and a score."""
-        base = self._make_env()
-        env = RecordScore(RecordTranscript(base), success or self._success, self._max_score)
+    def configured(self, arguments: Mapping[str, Any]) -> Self:
+        """Return the benchmark with the flat environment's arguments, and with ``task`` chosen."""
+        declared = {name.lower(): name for name in self._parameters}
+        options = {
+            declared.get(name.lower(), name): value
+            for name, value in arguments.items()
+            if self._is_for_flat_env(name) and value is not None
+        }
+        if not options:
+            return self
+        other = copy.copy(self)
+        other.imports = _ImportsByOpening(other)
+        if self._has_named_tasks and "task" in options:
+            protocol = _seeds_protocol(self.task_names(options.pop("task")), self._max_steps)
+            other.protocols = {protocol.name: protocol}
+        other.env_options = options
+        return other
+
+    def flat_env(self, success: Success | None = None, task: str = "") -> gym.Env:
+        """Return a new environment without subgoals, whose infos hold a transcript and a score.
+
+        Args:
+            task: The named task to begin with. The default is the protocol's first.
+        """
+        make_env = partial(self._make_env, **self.env_options)
+        if self._has_named_tasks:
+            (protocol,) = self.protocols.values()
+            base: gym.Env = NamedTasks(make_env, self.tasks, task or protocol.tasks[0])
+        else:
+            base = make_env()
+        recorded = RecordTranscript(base, self._valid_actions)
+        env = RecordScore(recorded, success or self._success, self._max_score)
         # A user's environment may leave out its spaces.
         env.observation_space = getattr(base, "observation_space", FreeText(100_000))
         env.action_space = getattr(base, "action_space", FreeText(1000))
@@ -126,12 +175,18 @@ class GymTextTask(TextTask):
         return env
 
     def variations(self, task: str, split: str) -> Sequence[int]:
-        check_choice("split", split, _SEEDS)
-        return _SEEDS[split]
+        check_choice("split", split, self._splits)
+        return self._splits[split]
 
     def reset_arguments(self, job: Job, seed: int) -> dict[str, Any]:
-        _, variation = job
-        return {"seed": variation, "options": {}}
+        task, variation = job
+        return {"seed": variation, "options": {"task": task} if self._has_named_tasks else {}}
+
+    def env_arguments(self, protocol: EvalProtocol, split: str) -> dict[str, Any]:
+        arguments = super().env_arguments(protocol, split)
+        if self._has_named_tasks:
+            arguments["task"] = protocol.tasks[0]
+        return arguments
 
     def demonstrate(
         self, job: Job, kinds: Sequence[str], rng: np.random.Generator, llm: LLM | None
@@ -142,18 +197,25 @@ class GymTextTask(TextTask):
 
         Args:
             kinds: Each is ``"noisy"`` or ``"failing"``, as `ExpertPlay.perturb` takes it.
-            llm: A *cutter*, which is a model that divides an episode into subgoals. It is refused.
+            llm: A *cutter*, which is a model that divides an episode into subgoals.
         """
-        if llm is not None:
-            raise InputError("This environment's expert names the subgoals. Leave out the cutter.")
-        with closing(self.flat_env()) as env:
-            play = ExpertPlay(env, self._ask_expert, job, self._max_steps)
+        task, _ = job
+        with closing(self.flat_env(task=task)) as env:
+            play: GoldPlay | ExpertPlay
+            if self._demonstration is not None:
+                play = GoldPlay(env, self._demonstration, job, self._max_steps)
+            else:
+                play = ExpertPlay(env, self._ask_expert, job, self._max_steps)
             demo = play.demonstrate()
             if demo is None:
                 return []
             perturbed = [play.perturb(demo, kind, rng) for kind in kinds]
         kept = [episode for episode in perturbed if episode is not None]
-        if len(kept) < len(perturbed):
+        if llm is not None:
+            demo = cut_with_model(demo, llm)
+        if self._demonstration is not None and demo.has_subgoals:
+            kept = [labelled_like(demo, episode) for episode in kept]
+        if self._expert is not None and len(kept) < len(perturbed):
             warnings.warn(
                 "The expert did not recover from a random action. Such episodes are left out, "
                 "so offline RL has fewer mistakes to learn from.",
@@ -176,12 +238,26 @@ class GymTextTask(TextTask):
                 steps.append(replace(step, score=info["score"]))
         return replace(episode, steps=tuple(steps)), info[VERDICT]
 
+    @cached_property
+    def _parameters(self) -> Mapping[str, inspect.Parameter]:
+        """The parameters of the function that makes the flat environment."""
+        return inspect.signature(self._make_env).parameters
+
+    def _is_for_flat_env(self, name: str) -> bool:
+        """Return whether an argument of the id belongs to the flat environment."""
+        name = name.lower()
+        if name == "task":
+            return self._has_named_tasks
+        takes_any = any(each.kind == each.VAR_KEYWORD for each in self._parameters.values())
+        is_taken = takes_any or name in map(str.lower, self._parameters)
+        return is_taken and name not in _OUR_ARGUMENTS
+
     def _ask_expert(self, obs: Any, info: dict[str, Any]) -> tuple[str, str]:
         """Return the expert's ``(subgoal, action)``, and refuse any other kind of answer."""
         if self._expert is None:
             raise InputError(
-                "This environment has no expert. Register it with one, or import episodes with "
-                "`hierwrap data --import` and train with --set data=FOLDER."
+                "This environment has no expert. Register it with one or with demonstration=. Or "
+                "import episodes with `hierwrap data --import`, and train with --set data=FOLDER."
             )
         # RecordScore has rescaled info["score"] to run to 100. The expert was written for the
         # environment's own score, which the verdict keeps.
@@ -202,6 +278,24 @@ class GymTextTask(TextTask):
         """
         subgoal, _ = self._ask_expert(obs, info)
         return subgoal
+
+
+def _seeds_protocol(tasks: Sequence[str], max_steps: int) -> EvalProtocol:
+    return EvalProtocol("seeds", dict.fromkeys(tasks, "All"), max_steps, variations=100)
+
+
+class _GoldTrainingHooks(TrainingHooks):
+    """How episodes that follow a gold action sequence become training samples."""
+
+    def reached(self, episode: Episode) -> list[bool]:
+        """Return whether each step is a gold action that ends its subgoal."""
+        if episode.kind not in ("noisy", "failing"):
+            return super().reached(episode)
+        return [step.done for step in episode.steps]
+
+    def skill(self, subgoal: str) -> str:
+        """Return one family for all, as a subgoal's verb says little about what it takes."""
+        return FOUND
 
 
 class ExpertTrainingHooks(TrainingHooks):

@@ -6,80 +6,24 @@ view knows nothing about any task, so it works for every text environment. Its o
 """
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
-from typing import Any, Self, SupportsFloat
-
-import gymnasium as gym
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 
 from hierwrap.core.episodes import Episode
-from hierwrap.core.errors import InputError, check_choice, quote
 from hierwrap.core.parts import Rejection
 from hierwrap.core.replies import read_sentences
 from hierwrap.core.scene import Situation
 from hierwrap.core.subgoals import Plan
+from hierwrap.envs.text.transcript import Transcript
 
-# How many of the latest steps are searched for an action that the agent repeats in vain.
-_LOOP_WINDOW = 8
+LOOP_WINDOW = 8
+"""How many of the latest steps are searched for an action that the agent repeats in vain."""
 
-
-@dataclass(frozen=True)
-class Transcript:
-    """An episode so far, found in ``info["transcript"]``.
-
-    Attributes:
-        task: The task's description.
-        recent: Every step as ``(action, observation)``. The first has the action "".
-    """
-
-    task: str
-    recent: tuple[tuple[str, str], ...]
-
-    @classmethod
-    def begin(cls, task: str, observation: str) -> Self:
-        """Return the transcript of an episode before its first action."""
-        return cls(task, (("", observation),))
-
-    @property
-    def action(self) -> str:
-        """The last action."""
-        return self.recent[-1][0]
-
-    @property
-    def observation(self) -> str:
-        """The last observation."""
-        return self.recent[-1][1]
-
-    def after(self, action: str, observation: str) -> Self:
-        """Return the transcript with one more step."""
-        return replace(self, recent=(*self.recent, (action, observation)))
+_KEPT_CHARACTERS = 2000
 
 
-class RecordTranscript(gym.Wrapper):
-    """Adds ``info["transcript"]``.
-
-    An observation is either a string, of which the episode's first is the task, or a dict with the
-    strings ``task`` and ``observation``.
-    """
-
-    def reset(
-        self, *, seed: int | None = None, options: dict[str, Any] | None = None
-    ) -> tuple[Any, dict[str, Any]]:
-        obs, info = self.env.reset(seed=seed, options=options)
-        text = _text_of(obs)
-        if isinstance(obs, Mapping) and obs.get("task"):
-            self._transcript = Transcript.begin(obs["task"], text)
-        else:
-            self._transcript = Transcript.begin(text, "")
-        return obs, {**info, "transcript": self._transcript}
-
-    def step(self, action: str) -> tuple[Any, SupportsFloat, bool, bool, dict[str, Any]]:
-        obs, reward, terminated, truncated, info = self.env.step(action)
-        self._transcript = self._transcript.after(action, _text_of(obs))
-        return obs, reward, terminated, truncated, {**info, "transcript": self._transcript}
-
-
-# Stored fingerprints hold the repr of `Window` and `RawPrompts`, and so their fields' names.
+# Stored fingerprints hold the repr of `Window` and `RawPrompts`, and so their fields' names. A
+# field that is left out of the repr counts in `RawTranslator.template` only where it is set.
 @dataclass(frozen=True)
 class Window:
     """How much of a transcript a prompt shows: the latest steps, and each observation's start.
@@ -88,23 +32,29 @@ class Window:
         steps: The most steps.
         characters: The most characters of all their observations together. The latest observation
             takes its share first, so older ones are the first to be cut or left out.
+        each: The most characters of one observation. 0 sets no such limit.
     """
 
     steps: int
     characters: int
+    each: int = field(default=0, repr=False)
+
+    def cut(self, steps: Sequence[tuple[str, str]]) -> list[tuple[str, str]]:
+        """Return the steps that fit, oldest first, with their observations cut."""
+        shown: list[tuple[str, str]] = []
+        characters_left = self.characters
+        newest_first = steps[::-1]
+        for action, whole in newest_first[: self.steps]:
+            if characters_left <= 0:
+                break
+            observation = whole[: self.each or None]
+            shown.insert(0, (action, observation[:characters_left].strip()))
+            characters_left -= len(observation)
+        return shown
 
     def read(self, steps: Sequence[tuple[str, str]]) -> list[str]:
         """Return the lines of the steps that fit, oldest first."""
-        lines: list[str] = []
-        characters_left = self.characters
-        newest_first = steps[::-1]
-        for action, observation in newest_first[: self.steps]:
-            if characters_left <= 0:
-                break
-            shown = observation[:characters_left].strip()
-            lines = _fields(Did=action, Seen=shown) + lines
-            characters_left -= len(observation)
-        return lines
+        return [line for action, seen in self.cut(steps) for line in fields(Did=action, Seen=seen)]
 
 
 @dataclass(frozen=True)
@@ -120,9 +70,12 @@ class RawPrompts:
         subgoals: How many of its latest subgoals the planner reads.
         planner_window, executor_window: The steps that each role reads.
         flat_window: The steps that an agent without subgoals reads, if not the planner's.
+        keep: The starts of some actions, between commas. The latest observation that each such
+            action gave, such as a recipe, stays beside the task.
 
+    >>> view = RawPrompts(600, 600, 5, Window(1, 800), Window(1, 50))
     >>> memory = Transcript.begin("Make tea.", "A kitchen.").after("boil water", "It boils.")
-    >>> print(RAW_PROMPTS["raw-short"].planner(memory, ["get hot water"]))
+    >>> print(view.planner(memory, ["get hot water"]))
     Make tea.
     Done: get hot water
     Did: boil water
@@ -136,12 +89,14 @@ class RawPrompts:
     planner_window: Window
     executor_window: Window
     flat_window: Window | None = None
+    keep: str = field(default="", repr=False)
 
     def memories(self, episode: Episode) -> list[Transcript]:
         """Return the transcript before each step of an episode, and after the last."""
-        memories = [Transcript.begin(episode.description, episode.start.observation)]
+        start = episode.start
+        memories = [Transcript.begin(episode.description, start.observation, start.valid_actions)]
         for step in episode.steps:
-            memories.append(memories[-1].after(step.action, step.observation))
+            memories.append(memories[-1].after(step.action, step.observation, step.valid_actions))
         return memories
 
     def planner(self, memory: Transcript, subgoals: Sequence[str]) -> str:
@@ -163,15 +118,15 @@ class RawPrompts:
         return "\n".join([f"Goal: {subgoal}", *lines, "Action:"])
 
     def scene(self, memory: Transcript) -> str:
-        """Return what a prompted baseline is told beside the observations, which is nothing."""
-        return ""
+        """Return what a prompted baseline is told beside the observations: any valid actions."""
+        return "".join(fields(Actions="; ".join(memory.valid_actions or ())))
 
     def options(self, memory: Transcript, subgoal: str) -> list[str]:
-        """Return the actions that the executor could choose from. A raw view knows none."""
-        return []
+        """Return the valid actions, or none if the environment does not list them."""
+        return list(memory.valid_actions or ())
 
     def repeated(self, memory: Transcript) -> set[str]:
-        counts = Counter(memory.recent[-_LOOP_WINDOW:])
+        counts = Counter(memory.recent[-LOOP_WINDOW:])
         return {action for (action, _), count in counts.items() if count > 1}
 
     def _overview(
@@ -181,62 +136,23 @@ class RawPrompts:
         latest_done = done[-self.subgoals :] if self.subgoals else []
         lines = [
             memory.task[: self.task],
-            *_fields(Done="; ".join(latest_done)),
+            *self._kept(memory),
+            *fields(Done="; ".join(latest_done)),
             *window.read(self._steps(memory)),
             question,
         ]
         return "\n".join(lines)
 
+    def _kept(self, memory: Transcript) -> list[str]:
+        """Return a line for each observation that ``keep`` holds in view."""
+        starts = tuple(start.strip() for start in self.keep.split(",") if start.strip())
+        latest = {action: seen for action, seen in memory.recent[1:] if action.startswith(starts)}
+        return [f"Kept: {seen[:_KEPT_CHARACTERS].strip()}" for seen in latest.values()]
+
     def _steps(self, memory: Transcript) -> list[tuple[str, str]]:
         """Return the transcript's steps, with the first observation cut to ``opening``."""
         _, first_observation = memory.recent[0]
         return [("", first_observation[: self.opening]), *memory.recent[1:]]
-
-
-# For a task that holds all that the planner needs, such as a list of recipes.
-_TASK_VIEW = RawPrompts(
-    task=4000,
-    opening=600,
-    subgoals=0,
-    planner_window=Window(steps=0, characters=0),
-    executor_window=Window(steps=2, characters=200),
-    flat_window=Window(steps=12, characters=600),
-)
-
-RAW_PROMPTS = {
-    # For the smallest models, whose executor needs only the start of an observation.
-    "raw-short": RawPrompts(
-        task=600,
-        opening=50,
-        subgoals=5,
-        planner_window=Window(steps=1, characters=800),
-        executor_window=Window(steps=1, characters=50),
-    ),
-    "raw": RawPrompts(
-        task=600,
-        opening=600,
-        subgoals=5,
-        planner_window=Window(steps=3, characters=600),
-        executor_window=Window(steps=4, characters=900),
-    ),
-    "raw-task": _TASK_VIEW,
-    "raw-task-short": replace(_TASK_VIEW, flat_window=Window(steps=4, characters=300)),
-    # For models with a long context.
-    "raw-long": RawPrompts(
-        task=4000,
-        opening=4000,
-        subgoals=100,
-        planner_window=Window(steps=100, characters=10_000),
-        executor_window=Window(steps=100, characters=10_000),
-    ),
-}
-"""The raw views that every text environment takes as ``prompt=``."""
-
-
-def find_raw_prompts(name: str) -> RawPrompts:
-    """Return the raw view of a name."""
-    check_choice("prompt", name, RAW_PROMPTS)
-    return RAW_PROMPTS[name]
 
 
 class RawTranslator:
@@ -251,6 +167,8 @@ class RawTranslator:
         self._queue = queue
         # This text is never sent to a model. It stands for the prompts in a fingerprint.
         self.template = f"{prompts} {queue}"
+        if prompts.keep or prompts.planner_window.each:
+            self.template += f" {prompts.keep} {prompts.planner_window.each}"
 
     def prompt(self, situation: Situation) -> str:
         subgoals = [str(attempt.subgoal) for attempt in situation.history]
@@ -283,16 +201,6 @@ def split_subgoals(reply: str) -> list[str]:
     return subgoals
 
 
-def _fields(**texts: str) -> list[str]:
+def fields(**texts: str) -> list[str]:
     """Return a line such as ``Did: boil water`` for each text that is not empty."""
     return [f"{name}: {text}" for name, text in texts.items() if text]
-
-
-def _text_of(obs: object) -> str:
-    text = obs.get("observation") if isinstance(obs, Mapping) else obs
-    if not isinstance(text, str):
-        raise InputError(
-            f"A text environment returned the observation {quote(obs)}. Return a string, or a "
-            "dict with the strings 'task' and 'observation'."
-        )
-    return text

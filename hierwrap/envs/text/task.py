@@ -11,14 +11,15 @@ expert's episode. To *clone* it is to fine-tune a model on its replies (behaviou
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Protocol
+from typing import Any, Protocol, Self
 
 import numpy as np
 
-from hierwrap.core.episodes import UNKNOWN_VARIATION, Episode, Job
+from hierwrap.core.episodes import UNKNOWN_VARIATION, Episode, Job, Step, verb_of
 from hierwrap.core.errors import check_choice
 from hierwrap.core.llm import LLM
 from hierwrap.envs.text.leaks import Leak
+from hierwrap.envs.text.llm_cutter import cut_with_model
 
 SPLITS = ("train", "dev", "test")
 
@@ -144,7 +145,7 @@ class TrainingHooks:
 
     def skill(self, subgoal: str) -> str:
         """Return a subgoal's family. Each family gets an equal share of the executor's samples."""
-        return subgoal.partition(" ")[0]
+        return verb_of(subgoal)
 
     def auxiliary_episodes(self, count: int, seed: int) -> list[Episode]:
         """Return further episodes, from which only the executor learns."""
@@ -170,11 +171,12 @@ class ImportHooks:
             return replace(episode, task=self._task.tasks[0])
         return episode
 
-    def cut(self, episode: Episode) -> Episode:
-        """Give subgoals to an episode that has none. By default each action is one subgoal."""
-        # A cut is the index just after a subgoal's last step, with the subgoal's text.
-        cuts = [(end, step.action) for end, step in enumerate(episode.steps, 1)]
-        return episode.labelled(cuts, source="action")
+    def cut(self, episode: Episode, llm: LLM | None) -> Episode:
+        """Give subgoals to an episode that has none, by a model if one is given.
+
+        An episode that is returned without subgoals gets found ones, which is the default.
+        """
+        return episode if llm is None else cut_with_model(episode, llm)
 
     def leak(self, episode: Episode) -> Leak | None:
         """Return why an episode must not be trained on, or ``None`` if it may be."""
@@ -204,13 +206,15 @@ class TextTask(ABC):
     Attributes:
         training, imports: The optional hooks. A subclass may replace either.
         adapters: The shipped adapter of each role, if there is one for these prompts.
-        takes_cutter: Whether `demonstrate` takes a *cutter*: a model that cuts the expert's actions
-            into subgoals, and names them.
         has_expert: Whether `demonstrate` may be called.
+        has_rule: Whether the environment has the planner ``"rule"``.
+        has_valid_actions: Whether the environment lists its valid actions at each step.
+        env_options: The flat environment's arguments, as `configured` has set them.
     """
 
-    takes_cutter = False
     has_expert = True
+    has_rule = True
+    has_valid_actions = False
 
     def __init__(
         self, tasks: Sequence[str], protocols: Sequence[EvalProtocol], prompt: str, prompts: Prompts
@@ -222,6 +226,7 @@ class TextTask(ABC):
         self.training = TrainingHooks()
         self.imports = ImportHooks(self)
         self.adapters: Mapping[str, str] = {}
+        self.env_options: Mapping[str, Any] = {}
 
     @abstractmethod
     def variations(self, task: str, split: str) -> Sequence[int]:
@@ -237,12 +242,25 @@ class TextTask(ABC):
     ) -> list[Episode]:
         """Return the expert's episode, and then a perturbed episode for each of ``kinds``.
 
-        The list is empty if the expert fails.
+        The list is empty if the expert fails. Episodes without subgoals get found ones.
 
         Args:
             kinds: Each is ``"noisy"`` or ``"failing"``.
-            llm: A model that names the subgoals. It is given only if ``takes_cutter`` is set.
+            llm: The *cutter*: a model that cuts the expert's actions into subgoals, and names them.
         """
+
+    def configured(self, arguments: Mapping[str, Any]) -> Self:
+        """Return the benchmark as a config's arguments of the environment define it.
+
+        By default they do not change what is demonstrated, and so apply only to an evaluation.
+        """
+        return self
+
+    def is_invalid(self, before: Step, step: Step) -> bool | None:
+        """Return whether the environment refused a step's action, or ``None`` if nothing tells."""
+        if before.valid_actions is None:
+            return None
+        return step.action not in before.valid_actions
 
     def task_names(self, names: str | Sequence[str]) -> tuple[str, ...]:
         """Return the tasks meant by ``"all"``, or by names in a list or between commas."""

@@ -105,6 +105,10 @@ def estimate_text_run(config: Config, evidence: Evidence) -> Estimate:
     if method.online:
         episodes += settings.online.rounds * (settings.online.episodes + config.dev_episode_count)
         training_tokens += settings.online.rounds * settings.online.tokens
+    if method.play:
+        play = settings.play
+        episodes += play.rounds * (play.episodes + config.dev_episode_count)
+        training_tokens += play.rounds * (play.planner_tokens + play.executor_tokens)
 
     # An agent that is learning takes more steps than the expert, and at most the protocol's.
     steps = episodes * math.sqrt(_episode_steps(evidence) * protocol.max_steps)

@@ -168,11 +168,13 @@ def _episodes_json(groups: Groups) -> str:
 
 
 def _read_episodes(run: FinishedRun) -> list[tuple[str, list[dict[str, Any]]]]:
-    """Return the title and the steps of each of a run's first episodes, text or numeric."""
+    """Return the title and the steps of a run's first episodes. Failed text episodes go first."""
     path = run.folder / EPISODES
     if not path.exists():
         return []
-    records = itertools.islice(read_records(path), _EPISODES_PER_GROUP)
+    records = list(itertools.islice(read_records(path), _EPISODES_PER_GROUP))
+    if records and "task" in records[0][1]:
+        records = _mostly_failures(path)
     episodes = []
     for number, (place, record) in enumerate(records, start=1):
         try:
@@ -184,6 +186,18 @@ def _read_episodes(run: FinishedRun) -> list[tuple[str, list[dict[str, Any]]]]:
         except (KeyError, TypeError) as error:
             raise InputError(f"{place}: this is no episode ({error!r}). Evaluate again.") from None
     return episodes
+
+
+def _mostly_failures(path: Path) -> list[tuple[str, dict[str, Any]]]:
+    """Return the first failed episodes and then the first solved ones, with their places."""
+
+    def first(solved: bool) -> list[tuple[str, dict[str, Any]]]:
+        matching = (pair for pair in read_records(path) if (pair[1].get("score") == 100) == solved)
+        return list(itertools.islice(matching, _EPISODES_PER_GROUP))
+
+    solved = first(solved=True)
+    failed = first(solved=False)[: _EPISODES_PER_GROUP - len(solved[:2])]
+    return (failed + solved)[:_EPISODES_PER_GROUP]
 
 
 def _numeric_episode(record: dict[str, Any], number: int) -> tuple[str, list[dict[str, Any]]]:
@@ -202,12 +216,14 @@ def _text_episode(record: dict[str, Any]) -> tuple[str, list[dict[str, Any]]]:
     is the change in score over 100.
     """
     exchanges = record.get("exchanges", [])
+    executor_prompts = dict(enumerate(record.get("executor_prompts", [])))
     steps = []
     previous = record["start"]
     for index, step in enumerate(record["steps"]):
         steps.append(
             {
                 "subgoal": step["subgoal"],
+                "executor_prompt": executor_prompts.get(index, ""),
                 "action": step["action"],
                 "observation": step["observation"],
                 "env_reward": (step["score"] - previous["score"]) / 100,

@@ -23,7 +23,13 @@ from hierwrap.runs.folder import EPISODES
 from hierwrap.runs.migrations import began_in_float32
 from hierwrap.runs.progress import Progress
 from hierwrap.runs.result import Result
-from hierwrap.runs.text.agents import TextMethod, env_arguments, make_player, text_task
+from hierwrap.runs.text.agents import (
+    TextMethod,
+    env_arguments,
+    make_player,
+    text_task,
+    uses_of_valid_actions,
+)
 from hierwrap.runs.text.episode_files import read_episodes
 from hierwrap.runs.text.evaluation import find_protocol, run_protocol, stored_terms
 from hierwrap.runs.workers import Workers
@@ -100,7 +106,9 @@ def evaluate_on_test(
                 play(out=folder, progress=partial(progress, f"trial {trial}"))
                 _reflect_on_failures(player.agent, folder)
     result = play(out=out, progress=partial(progress, "evaluation"))
-    return result.with_details(executor=player.fingerprint)
+    return result.with_details(
+        executor=player.fingerprint, valid_actions=uses_of_valid_actions(config)
+    )
 
 
 def _reflect_on_failures(agent: Reflexion, trial: Path) -> None:

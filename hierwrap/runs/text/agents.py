@@ -17,14 +17,18 @@ from typing import Any, NamedTuple
 from hierwrap.core.episodes import Step, memory_of
 from hierwrap.core.errors import InputError, quote
 from hierwrap.core.specs import PlannerLike
-from hierwrap.envs.text.raw_view import RAW_PROMPTS, RawPrompts, Transcript
+from hierwrap.envs.text.action_view import ActionPrompts
+from hierwrap.envs.text.raw_view import RawPrompts
 from hierwrap.envs.text.task import Prompts, TextTask
 from hierwrap.envs.text.trained_views import TrainedView, planner_view, read_view
+from hierwrap.envs.text.transcript import Transcript
+from hierwrap.envs.text.views import is_raw_view
+from hierwrap.policies.baselines.random_action import RandomAction
 from hierwrap.policies.baselines.react import CONTEXT_CHARACTERS, ReAct
 from hierwrap.policies.baselines.reflexion import Reflexion
 from hierwrap.policies.baselines.swiftsage import SwiftSage
 from hierwrap.policies.llm import LocalLLM, specs
-from hierwrap.policies.llm.caching import CachingLLM
+from hierwrap.policies.llm.caching import CachingLLM, digest
 from hierwrap.policies.llm.sources import find_adapter
 from hierwrap.policies.multi2.actor import Actor, Agent, SourcedAction, View
 from hierwrap.policies.multi2.settings import Multi2Settings
@@ -43,6 +47,7 @@ class TextMethod(NamedTuple):
         planner: The folder of the planner's adapter, if there is a planner.
         executor: The folder of the executor's adapter, if it is trained.
         online: Whether online rounds follow the offline RL.
+        play: Whether rounds of learning from play follow the cloning.
     """
 
     procedure: str = ""
@@ -50,6 +55,7 @@ class TextMethod(NamedTuple):
     planner: str = ""
     executor: str = ""
     online: bool = False
+    play: bool = False
 
 
 METHODS = {
@@ -57,12 +63,18 @@ METHODS = {
     "multi2-online": TextMethod(
         "multi2", rl=True, planner="planner", executor="executor-online", online=True
     ),
+    "multi2-play": TextMethod(
+        "multi2", planner="planner-play", executor="executor-play", play=True
+    ),
     "multi2-sft": TextMethod("multi2", planner="planner", executor="executor-sft"),
     "glider": TextMethod("glider", rl=True, planner="shared", executor="shared"),
     "single": TextMethod("flat", rl=True, executor="flat"),
+    "single-play": TextMethod("flat", executor="flat-play", play=True),
+    "single-sft": TextMethod("flat", executor="flat-sft"),
     "swiftsage": TextMethod("flat", executor="flat-sft"),
     "react": TextMethod(),
     "reflexion": TextMethod(),
+    "random-action": TextMethod(),
 }
 _SERVED_PREFIX = "openai:"
 _MAX_TOKENS_OF_A_LORA_SPEC = 150  # The default max_tokens of a planner given as "lora:...".
@@ -79,6 +91,7 @@ class Player:
     Attributes:
         action_sources: How many of the actions from ``act`` came from each source, such as
             ``"llm, cut off"``.
+        last_prompts: The prompt behind each action of the latest call, if a fine-tuned model acts.
     """
 
     def __init__(
@@ -87,6 +100,7 @@ class Player:
         self.agent = agent
         self.fingerprint = fingerprint
         self.action_sources: Counter[str] = Counter()
+        self.last_prompts: list[str] | None = None
         self._prompts = prompts
         self._models = models
         self._openings: dict[int, tuple[str, str]] = {}
@@ -102,7 +116,10 @@ class Player:
         return sum(llm.tokens_used for llm in self._models)
 
     def __call__(self, turns: Sequence[Turn]) -> list[SourcedAction]:
-        return self.agent([self._view(turn) for turn in turns])
+        views = [self._view(turn) for turn in turns]
+        if isinstance(self.agent, Actor):
+            self.last_prompts = [str(view.prompt) for view in views]
+        return self.agent(views)
 
     def act(self, info: dict[str, Any]) -> str:
         """Return the action for the ``info`` that ``reset`` or ``step`` has just given."""
@@ -171,8 +188,8 @@ def given_arguments(config: Config) -> dict[str, Any]:
 
 
 def text_task(config: Config) -> TextTask:
-    """Return the config's text benchmark, with the prompts that the config chooses."""
-    return find_text_task(config.env_id, given_arguments(config).get("prompt"))
+    """Return the config's text benchmark, with the prompts and the arguments that it chooses."""
+    return find_text_task(config.env_id, given_arguments(config).get("prompt"), config.env)
 
 
 def is_served(config: Config) -> bool:
@@ -190,6 +207,8 @@ def make_player(config: Config, run: Path | None, method: TextMethod | None = No
     settings: Multi2Settings = config.executor_settings
     method = method or METHODS[config.executor]
     task = text_task(config)
+    if config.executor == "random-action":
+        return Player(RandomAction(config.seed), task.prompts, config.executor, models=[])
     adapter = None
     if method.executor and not is_served(config):
         adapter = find_run_adapter(config, run, method.executor)
@@ -197,11 +216,17 @@ def make_player(config: Config, run: Path | None, method: TextMethod | None = No
     if trained is not None:
         check_executor_view(trained.prompt, task.prompt)
 
-    llm = _model(config, adapter)
+    llm = load_model(config, adapter)
     models = [llm]
     # These replace an action that is not among the options, or that keeps giving one observation.
-    action_filters = {"constrain": settings.constrain, "break_loops": settings.break_loops}
-    prompting: dict[str, Any] = {"context_characters": settings.context_characters}
+    action_filters: dict[str, Any] = {
+        "constrain": settings.constrain,
+        "break_loops": settings.break_loops,
+    }
+    prompting: dict[str, Any] = {
+        "context_characters": settings.context_characters,
+        "examples": settings.examples,
+    }
     agent: Agent
     if config.executor == "react":
         agent = ReAct(llm, **action_filters, **prompting)
@@ -213,7 +238,7 @@ def make_player(config: Config, run: Path | None, method: TextMethod | None = No
         # only the action's line of a reply, as a served model may write more.
         agent = Actor(llm, declares=has_planner, tidies=is_served(config), **action_filters)
     if config.executor == "swiftsage":
-        prompted_llm = _model(config, adapter=None)
+        prompted_llm = load_model(config, adapter=None)
         models.append(prompted_llm)
         sage = ReAct(prompted_llm, **action_filters, **prompting)
         agent = SwiftSage(agent, sage, settings.patience)
@@ -225,7 +250,27 @@ def make_player(config: Config, run: Path | None, method: TextMethod | None = No
         fingerprint += " conversation"
         if is_served(config) and settings.context_characters != CONTEXT_CHARACTERS:
             fingerprint += f" of {settings.context_characters} characters"
+        if settings.examples:
+            fingerprint += f" with examples {digest(settings.examples)}"
     return Player(agent, task.prompts, fingerprint, models)
+
+
+def uses_of_valid_actions(config: Config) -> list[str]:
+    """Return the ways in which a list of actions helps the config's agent. It may be empty."""
+    settings: Multi2Settings = config.executor_settings
+    task = text_task(config)
+    method = METHODS[config.executor]
+    if config.executor == "random-action":
+        return ["drawn at random"]
+    is_prompted = not method.procedure or config.executor == "swiftsage"
+    tells_possible = isinstance(task.prompts, ActionPrompts) and bool(method.planner)
+    uses = {
+        "listed in the prompt": task.has_valid_actions and is_prompted,
+        "the prompt says if the subgoal is one": task.has_valid_actions and tells_possible,
+        "constrain": settings.constrain,
+        "break_loops": settings.break_loops,
+    }
+    return [use for use, applies in uses.items() if applies]
 
 
 def load_planner(config: Config, run: Path | None, method: TextMethod | None = None) -> PlannerLike:
@@ -237,10 +282,12 @@ def load_planner(config: Config, run: Path | None, method: TextMethod | None = N
     if settings.planner_model:
         return _served_model(settings.planner_model)
     if is_served(config):
-        return _model(config, adapter=None)
+        return load_model(config, adapter=None)
     adapter = find_run_adapter(config, run, method.planner)
-    if settings.temperature:  # a planner that samples needs the run's seed, which _model gives it
-        return _model(config, adapter)
+    if (
+        settings.temperature
+    ):  # a planner that samples needs the run's seed, which load_model gives it
+        return load_model(config, adapter)
 
     options = []
     room = reply_room(config, adapter)
@@ -271,7 +318,7 @@ def check_executor_view(trained: str, given: str) -> None:
 
     Any two prepared views pass, because they differ only in the planner's prompts.
     """
-    is_raw = trained in RAW_PROMPTS or given in RAW_PROMPTS
+    is_raw = is_raw_view(trained) or is_raw_view(given)
     if is_raw and trained != given:
         raise InputError(
             f"The executor is trained on prompt={trained!r}, so it cannot read prompt={given!r}. "
@@ -285,7 +332,7 @@ def check_planner_view(config: Config, arguments: dict[str, Any]) -> None:
     planner = arguments["planner"]
     # planner_view raises an error if the planner was trained on another prompt than it is given.
     prompt, _ = planner_view(planner, arguments.get("prompt"), arguments.get("queue"), default)
-    if prompt in RAW_PROMPTS or default in RAW_PROMPTS:
+    if is_raw_view(prompt) or is_raw_view(default):
         # Under a raw view both roles read the same prompts, so the planner's must be the config's.
         planner_view(planner, text_task(config).prompt, queue=None, default_prompt=default)
 
@@ -325,7 +372,7 @@ def _served_model(spec: str) -> CachingLLM:
     return specs.openai(spec.removeprefix(_SERVED_PREFIX))
 
 
-def _model(config: Config, adapter: str | None) -> CachingLLM:
+def load_model(config: Config, adapter: str | None) -> CachingLLM:
     """Return the served model, or else the local one, bare or with an adapter."""
     settings: Multi2Settings = config.executor_settings
     if is_served(config):

@@ -5,7 +5,7 @@ its files.
 
 A text benchmark has named *tasks*, each with numbered *variations*, and a *job* is one variation of
 one task. The two *roles* are the planner and the executor. To *cut* an episode is to split its
-steps into subgoals, and the *cutter* is the rule or the language model that does so. A *leak* is
+steps into subgoals, and the *cutter* is the code or the language model that does so. A *leak* is
 the reason why an episode must not be trained on: it is, or may be, of a test variation.
 """
 
@@ -21,9 +21,10 @@ from typing import Any
 import numpy as np
 
 from hierwrap.core.episodes import Episode, Job
-from hierwrap.core.errors import InputError, check_count
+from hierwrap.core.errors import InputError, check_choice, check_count
 from hierwrap.core.llm import LLM
 from hierwrap.core.llm_planner import name_of
+from hierwrap.envs.text.finding import with_subgoals
 from hierwrap.envs.text.task import TextTask
 from hierwrap.registry.environments import ENVIRONMENTS
 from hierwrap.registry.text_tasks import DEFAULT_TEXT_ENV, find_text_task
@@ -60,6 +61,7 @@ def build_dataset(
     progress: Callable[[int, int], None] | None = None,
     env_id: str = DEFAULT_TEXT_ENV,
     prompt: str | None = None,
+    env_arguments: Mapping[str, Any] | None = None,
 ) -> dict[str, Any]:
     """Build or resume a dataset, and return its counts. Equal settings give equal files.
 
@@ -71,18 +73,17 @@ def build_dataset(
         noisy: How many rollouts of each variation have harmless random actions mixed in.
         failing: How many more have a random action that fails the task.
         seed: Decides the variations and the random actions.
-        llm: Cuts demonstrations into subgoals, in place of the rule.
+        llm: Cuts demonstrations into subgoals, in place of the expert, the rule or the finder.
         workers: Where variations are played. The files do not depend on it.
         progress: Called with the numbers of variations finished and planned.
         env_id: A registered text environment.
         prompt: The prompts that the samples hold, if not the environment's default.
+        env_arguments: For the flat environment of an id from ``register_text``.
     """
     check_count("noisy", noisy, least=0, most=_MOST_ROLLOUTS)
     check_count("failing", failing, least=0, most=_MOST_ROLLOUTS)
     check_count("seed", seed, least=0, most=math.inf)
-    task = find_text_task(env_id, prompt)
-    if llm is not None and not task.takes_cutter:
-        raise InputError(f"The expert of {env_id} names the subgoals. Leave out the cutter.")
+    task = _configured_task(env_id, prompt, env_arguments or {})
     if llm is not None and workers != IN_PROCESS:
         raise InputError("A model cuts episodes in this process alone. Leave out the workers.")
     protocol = task.protocols.get(tasks) if isinstance(tasks, str) else None
@@ -113,7 +114,7 @@ def build_dataset(
         finished = _play_all(play, jobs, folder / _JOURNAL, workers, progress)
 
         left_out = [job for job in jobs if not finished[job]]
-        played = [episode for job in jobs for episode in finished[job]]
+        played = with_subgoals([episode for job in jobs for episode in finished[job]])
         # Each solved variation should give the expert's episode, and one for each of the kinds.
         expected = (len(jobs) - len(left_out)) * (1 + len(kinds))
         missing = expected - len(played)
@@ -129,6 +130,8 @@ def import_dataset(
     env_id: str = DEFAULT_TEXT_ENV,
     prompt: str | None = None,
     drop_test_data: bool = False,
+    llm: LLM | None = None,
+    env_arguments: Mapping[str, Any] | None = None,
 ) -> dict[str, Any]:
     """Turn other projects' episode files into a dataset, and return its counts.
 
@@ -140,8 +143,10 @@ def import_dataset(
         env_id: A registered text environment.
         prompt: The prompts that the samples hold, if not the environment's default.
         drop_test_data: Whether to leave out the episodes that training would refuse.
+        llm: Cuts the episodes that have no subgoals.
+        env_arguments: As for `build_dataset`.
     """
-    task = find_text_task(env_id, prompt)
+    task = _configured_task(env_id, prompt, env_arguments or {})
     listed = [sources] if isinstance(sources, str | Path) else sources
     notes = Notes()
     files = source_files(map(Path, listed), notes)
@@ -149,16 +154,17 @@ def import_dataset(
     for foreign in read_foreign(files, notes):
         # This names and words the episode's task as the live environment does.
         episode = task.imports.adapt(foreign)
-        has_subgoals = bool(episode.steps[0].subgoal)
-        episodes.append(episode if has_subgoals else task.imports.cut(episode))
+        episodes.append(episode if episode.has_subgoals else task.imports.cut(episode, llm))
 
     settings: dict[str, Any] = {"imported": list(map(str, listed)), **_view_settings(env_id, task)}
     if drop_test_data:
         settings["drop_test_data"] = True
         with closing(task):
             episodes = _without_test_data(task, episodes, notes)
+    if llm is not None:
+        settings["cutter"] = _name_of_cutter(llm)
     with _claim(Path(out), settings, {"the imported files": _digest_of_files(files)}):
-        return write_dataset(Path(out), task, episodes, notes=notes)
+        return write_dataset(Path(out), task, with_subgoals(episodes), notes=notes)
 
 
 def write_dataset(
@@ -174,7 +180,8 @@ def write_dataset(
         left_out: The variations that the expert could not solve.
         notes: What else was dropped.
     """
-    planner = [sample for episode in episodes for sample in planner_samples(task, episode)]
+    demonstrations = [episode for episode in episodes if episode.is_demonstration]
+    planner = [sample for demo in demonstrations for sample in planner_samples(task, demo)]
     executor: list[ExecutorSample] = []
     demonstrated: list[ExecutorSample] = []
     for episode in episodes:
@@ -292,10 +299,24 @@ def _without_test_data(task: TextTask, episodes: Iterable[Episode], notes: Notes
     return kept
 
 
-def _view_settings(env_id: str, task: TextTask) -> dict[str, str]:
-    """Return the ``env_id`` and the ``prompt`` to store, or nothing if both are the defaults."""
-    is_default = (env_id, task.prompt) == (DEFAULT_TEXT_ENV, "short")
-    return {} if is_default else {"env_id": env_id, "prompt": task.prompt}
+def _configured_task(env_id: str, prompt: str | None, arguments: Mapping[str, Any]) -> TextTask:
+    """Return an id's text task, and refuse an argument that would not change its episodes."""
+    task = find_text_task(env_id, prompt, arguments)
+    for name in arguments:
+        check_choice(
+            "argument of the flat environment", name.lower(), map(str.lower, task.env_options)
+        )
+    return task
+
+
+def _view_settings(env_id: str, task: TextTask) -> dict[str, Any]:
+    """Return the ``env_id``, the ``prompt`` and any ``env`` to store, unless they are defaults."""
+    if (env_id, task.prompt) == (DEFAULT_TEXT_ENV, "short"):
+        return {}
+    settings: dict[str, Any] = {"env_id": env_id, "prompt": task.prompt}
+    if task.env_options:
+        settings["env"] = dict(task.env_options)
+    return settings
 
 
 def _draw_jobs(task: TextTask, name: str, count: int, seed: int) -> list[Job]:

@@ -52,6 +52,7 @@ from hierwrap.runs.records import (
 )
 from hierwrap.runs.result import Result, add_counts
 from hierwrap.runs.scores import tabulate, tabulate_metrics
+from hierwrap.runs.text.diagnosis import describe_actions
 from hierwrap.runs.text.episode_files import read_episode
 from hierwrap.runs.text.playing import Record, TextExecutor, play_records, stored_decisions
 from hierwrap.runs.workers import IN_PROCESS, Workers
@@ -106,7 +107,7 @@ def run_protocol(
     check_count("episodes", episodes, least=0)
     check_count("worlds", worlds)
     folder = None if out is None else Path(out)
-    with closing(find_text_task(env_id)) as text_task:
+    with closing(find_text_task(env_id, arguments={**env_arguments, "task": task})) as text_task:
         rules = _find_rules(text_task, protocol, folder)
         tasks = rules.tasks if task is None else text_task.task_names(task)
         for name in tasks:
@@ -150,7 +151,7 @@ def run_protocol(
                 progress(len(records), len(jobs))
 
     label = _protocol_label(text_task, rules, split, played=len(jobs), planned=len(all_jobs))
-    return _summarise(rules, label, [records[job] for job in jobs], report)
+    return _summarise(text_task, rules, label, [records[job] for job in jobs], report)
 
 
 def find_protocol(task: TextTask, name: str) -> EvalProtocol:
@@ -310,7 +311,7 @@ def _protocol_label(
 
 
 def _summarise(
-    rules: EvalProtocol, label: str, records: list[Record], report: dict[str, Any]
+    task: TextTask, rules: EvalProtocol, label: str, records: list[Record], report: dict[str, Any]
 ) -> Result:
     """Return the result of the records, without any figure that their verdicts put in doubt."""
     episodes = [_played_episode(record) for record in records]
@@ -332,6 +333,7 @@ def _summarise(
     if all("decisions" in record for record in records):  # those of format 1 have none
         details.update(describe_choices(episodes))
     details.update(tabulate_metrics(episodes))
+    details.update(describe_actions(task, episodes))
     details["rules"] = _rules_table(rules)
     for key in ("subgoal_sources", "action_sources", "tokens_used"):
         totals = Counter[str]()

@@ -15,6 +15,7 @@ from typing import Any
 import torch
 
 from hierwrap.core.errors import InputError, check_choice
+from hierwrap.envs.text.raw_view import RawPrompts
 from hierwrap.envs.text.task import SPLITS
 from hierwrap.policies.llm.backbone import default_device
 from hierwrap.policies.llm.sources import find_model
@@ -26,6 +27,7 @@ from hierwrap.runs.folder import CONFIG, EPISODES, METRICS, PROTOCOL, stored_con
 from hierwrap.runs.identity import file_digest
 from hierwrap.runs.progress import Progress
 from hierwrap.runs.result import Result
+from hierwrap.runs.text.accuracy import role_accuracy
 from hierwrap.runs.text.agent_evaluation import evaluate_on_test
 from hierwrap.runs.text.agents import (
     METHODS,
@@ -41,6 +43,7 @@ from hierwrap.runs.text.agents import (
     text_task,
 )
 from hierwrap.runs.text.evaluation import find_protocol, stored_terms
+from hierwrap.runs.text.own_play import OwnPlay
 from hierwrap.runs.text.stages import TextStages
 from hierwrap.runs.text.training_data import TrainingData
 from hierwrap.runs.text.unused_settings import refuse_impossible
@@ -63,7 +66,7 @@ def check(config: Config) -> None:
     """Refuse a config that cannot work, by looking up its names and opening its environment."""
     settings: Multi2Settings = config.executor_settings
     task = text_task(config)
-    find_protocol(task, settings.protocol)
+    protocol = find_protocol(task, settings.protocol)
     if config.planner not in ("", "none") and not METHODS[config.executor].planner:
         raise InputError(f"The executor {config.executor} takes no subgoals. Leave out --planner.")
     if config.device.startswith("cuda") and not torch.cuda.is_available():
@@ -73,7 +76,10 @@ def check(config: Config) -> None:
         task.task_names(settings.tasks)  # raises for an unknown name
     for name in settings.task_variations:
         check_choice("task", name, task.tasks)
-    if not is_served(config):
+    if config.executor == "random-action":
+        if isinstance(task.prompts, RawPrompts) and not task.has_valid_actions:
+            raise InputError(f"{config.env_id} lists no actions. Register it with valid_actions=.")
+    elif not is_served(config):
         find_model(settings.model)
 
     # Opening the environment checks its arguments. The task and the split are checked separately.
@@ -84,7 +90,7 @@ def check(config: Config) -> None:
     check_choice("split", arguments.pop("split", "test"), SPLITS)
     # This refuses a planner that was trained on another view than the one it would be given.
     check_planner_view(config, arguments)
-    gym_env(config.env_id, **arguments).close()
+    gym_env(config.env_id, **task.env_arguments(protocol, "test") | arguments).close()
 
 
 def plan_training(config: Config, run: Path, progress: Progress) -> "_Training":
@@ -107,13 +113,18 @@ class _Training:
         self._run = run
         self._progress = progress
         self._data = TrainingData(config, text_task(config), run, progress)
+        self._own_play = OwnPlay(config, self._data, run, progress)
 
     def stages(self) -> list[Stage]:
-        return TextStages(self._config, self._data, self._run, self._progress).build()
+        stages = TextStages(self._config, self._data, self._own_play, self._run, self._progress)
+        return stages.build()
 
     def final_result(self) -> Result:
         config = self._config
-        self._data.task.close()
+        accuracy = {}
+        with contextlib.closing(self._data.task) as task:
+            if _trains_weights(config):
+                accuracy = role_accuracy(config, task, self._run, self._own_play.finders)
         result = evaluate_on_test(
             config.for_evaluation(),
             run=self._run,
@@ -121,6 +132,8 @@ class _Training:
             progress=self._progress,
             workers=IN_PROCESS,
         )
+        if accuracy:
+            result = result.with_details(accuracy=accuracy)
         dataset = config.executor_settings.data
         if dataset and _trains_weights(config):
             # The digest records which demonstrations the run was trained on.

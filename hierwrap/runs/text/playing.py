@@ -11,10 +11,11 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
+from hierwrap.core.abilities import implements
 from hierwrap.core.decisions import Decision
 from hierwrap.core.episodes import Episode, Job, Step, TimedDecision, memory_of
 from hierwrap.core.errors import InputError, quote
@@ -51,6 +52,13 @@ class Turn(NamedTuple):
 
 TextExecutor = Callable[[Sequence[Turn]], Sequence[str | tuple[str, str]]]
 """Returns an action for each turn, alone or with who chose it: ``("wait", "fallback")``."""
+
+
+class ShowsPrompts(Protocol):
+    """A text executor that tells what its model was asked for each of the latest turns."""
+
+    @property
+    def last_prompts(self) -> list[str]: ...
 
 
 def play_records(
@@ -113,6 +121,7 @@ class _Playthrough:
     subgoal_sources: Counter[str] = field(default_factory=Counter)
     action_sources: Counter[str] = field(default_factory=Counter)
     costs: Costs = field(default_factory=Costs)
+    executor_prompts: list[str] = field(default_factory=list)
 
     def add_step(self, action: str, info: Info) -> None:
         """Record an action, given the info that followed it."""
@@ -154,6 +163,8 @@ class _Playthrough:
             "planner": planner_counts,
             "tokens_used": {role: count for role, count in self.costs.tokens_used.items() if count},
         }
+        if self.executor_prompts and episode.score < 100:  # only failures are read so closely
+            record["executor_prompts"] = self.executor_prompts
         # A verdict holds the episode's return and success, where the environment reports one.
         if VERDICT in self.info:
             record[VERDICT] = self.info[VERDICT].to_record()
@@ -207,6 +218,10 @@ class BatchPlayer:
             raise InputError(
                 f"The executor must return a list of {len(turns)} actions, one a turn."
             )
+
+        if implements(self._executor, ShowsPrompts):
+            for turn, prompt in zip(turns, self._executor.last_prompts, strict=True):
+                self._running[turn.world].executor_prompts.append(prompt)
 
         actions = np.full(info["subgoal"].shape, "", object)
         for turn, reply in zip(turns, replies, strict=True):

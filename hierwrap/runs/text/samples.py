@@ -5,10 +5,10 @@ record of all that the agent has observed before a step, from which the prompts 
 A step's ``done`` says that it is the last step of its subgoal, and not that the episode ended.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import TypedDict
 
-from hierwrap.core.episodes import DONE, Episode
+from hierwrap.core.episodes import DONE, Episode, Step
 from hierwrap.envs.text.task import TextTask
 
 # Listing the rest of a long plan in each of its samples would grow with the square of its length.
@@ -65,13 +65,11 @@ class ExecutorSample(Origin):
 
 
 def planner_samples(task: TextTask, episode: Episode) -> Iterator[PlannerSample]:
-    """Yield a sample for each subgoal of a demonstration, and none for any other episode."""
-    if not episode.is_demonstration:
-        return
+    """Yield a sample for each subgoal of an episode."""
     steps = episode.steps
     memories = task.prompts.memories(episode)
     # The index of each subgoal's first step.
-    starts = [index for index in range(len(steps)) if index == 0 or steps[index - 1].done]
+    starts = [index for index in range(len(steps)) if _starts_subgoal(steps, index)]
     subgoals = [steps[index].subgoal for index in starts]
     for order, index in enumerate(starts):
         lists_plan = order == 0 or len(subgoals) - order <= _LONGEST_REPEATED_PLAN
@@ -107,6 +105,13 @@ def executor_samples(task: TextTask, episode: Episode) -> Iterator[ExecutorSampl
         }
         previous_score = step.score
         subgoal_age = 0 if step.done else subgoal_age + 1
+
+
+def _starts_subgoal(steps: Sequence[Step], index: int) -> bool:
+    if index == 0:
+        return True
+    before = steps[index - 1]
+    return before.done or before.subgoal != steps[index].subgoal
 
 
 def _origin(episode: Episode, step: int) -> Origin:

@@ -16,7 +16,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hierwrap.core.episodes import DONE, Episode
+from hierwrap.core.episodes import DONE, Episode, verb_of
 from hierwrap.envs.text.task import TextTask
 from hierwrap.policies.multi2.implicit_q import Transition
 from hierwrap.runs.text.samples import executor_samples, planner_samples
@@ -40,7 +40,7 @@ class Example(NamedTuple):
 
 
 def planner_examples(task: TextTask, episode: Episode, whole_plan: bool) -> Iterator[Example]:
-    """Yield an example for each reply of the planner in a demonstration.
+    """Yield an example for each reply of the planner in an episode.
 
     The reward is the gain in score until the next reply, over 100.
 
@@ -49,6 +49,8 @@ def planner_examples(task: TextTask, episode: Episode, whole_plan: bool) -> Iter
     """
     samples = list(planner_samples(task, episode))
     subgoals = [sample["reply"] for sample in samples]
+    if not subgoals:
+        return
     if whole_plan:
         plans = task.training.plans(subgoals)
     else:
@@ -64,9 +66,9 @@ def planner_examples(task: TextTask, episode: Episode, whole_plan: bool) -> Iter
         reward = (scores_before[end_step] - scores_before[decision["step"]]) / 100
         next_prompt = following["prompt"] if following else None
         transition = Transition(decision["prompt"], reply, reward, next_prompt)
-        kind = (previous_verb, _verb(reply))
+        kind = (previous_verb, verb_of(reply))
         yield Example(transition, (episode.task, kind), episode)
-        previous_verb = _verb(reply)
+        previous_verb = verb_of(reply)
 
 
 def executor_examples(task: TextTask, episode: Episode) -> Iterator[Example]:
@@ -77,7 +79,7 @@ def executor_examples(task: TextTask, episode: Episode) -> Iterator[Example]:
         next_prompt = None if sample["terminal"] else sample["next_prompt"]
         stratum: Stratum
         if sample["expert"]:
-            kind = (_verb(sample["subgoal"]), _verb(reply), reply.endswith(DONE))
+            kind = (verb_of(sample["subgoal"]), verb_of(reply), reply.endswith(DONE))
             stratum = (task.training.skill(sample["subgoal"]), kind)
         else:
             # Random actions form one family, split by whether they lost points.
@@ -97,10 +99,10 @@ def flat_examples(task: TextTask, episode: Episode) -> Iterator[Example]:
         next_prompt = None if ends_task else prompts[index + 1]
         reward = (step.score - previous_score) / 100
         transition = Transition(prompts[index], step.action, reward, next_prompt)
-        kind = (previous_verb, _verb(step.action)) if step.expert else step.score < 0
+        kind = (previous_verb, verb_of(step.action)) if step.expert else step.score < 0
         yield Example(transition, (episode.task, kind), episode)
         previous_score = step.score
-        previous_verb = _verb(step.action)
+        previous_verb = verb_of(step.action)
 
 
 def majority_vote(examples: Sequence[Example]) -> list[Example]:
@@ -167,8 +169,3 @@ def balanced(
     probabilities = weights / weights.sum()
     while True:
         yield next(streams[rng.choice(len(streams), p=probabilities)])
-
-
-def _verb(text: str) -> str:
-    """Return the first word of an action or a subgoal."""
-    return text.partition(" ")[0]

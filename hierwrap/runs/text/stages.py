@@ -11,6 +11,7 @@ from which only the executor learns, such as ScienceWorld's walks between random
 
 import time
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -26,6 +27,7 @@ from hierwrap.runs.migrations import is_format_1_adapter
 from hierwrap.runs.progress import Progress
 from hierwrap.runs.text.agent_evaluation import evaluate_on_dev
 from hierwrap.runs.text.agents import METHODS, TextMethod
+from hierwrap.runs.text.own_play import OwnPlay
 from hierwrap.runs.text.training_data import TrainingData
 
 Draw = Callable[[], list[Transition]]
@@ -39,7 +41,10 @@ class TextStages:
         run: The run's folder.
     """
 
-    def __init__(self, config: Config, data: TrainingData, run: Path, progress: Progress) -> None:
+    def __init__(
+        self, config: Config, data: TrainingData, own_play: OwnPlay, run: Path, progress: Progress
+    ) -> None:
+        self._own_play = own_play
         self._config = config
         self._settings: Multi2Settings = config.executor_settings
         self._method = METHODS[config.executor]
@@ -56,6 +61,8 @@ class TextStages:
         stages.extend(procedures[self._method.procedure]())
         if self._method.online:
             stages.extend(self._online_rounds())
+        if self._method.play:
+            stages.extend(self._play_rounds())
         return stages
 
     def _multi2(self) -> list[Stage]:
@@ -122,11 +129,36 @@ class TextStages:
         for number in range(1, settings.rounds + 1):
             is_last = number == settings.rounds
             name = "executor-online" if is_last else f"executor-online-{number}"
-            play = partial(self._data.play_online_round, self._run / previous, number)
+            play = partial(self._own_play.play_online_round, self._run / previous, number)
             stages.append(SingleStep(f"play {number}", play))
-            rl = self._rl(name, self._data.online_draw, start=previous, online=online)
+            rl = self._rl(name, self._own_play.online_draw, start=previous, online=online)
             stages.append(self._evaluated(rl))
             previous = name
+        return stages
+
+    def _play_rounds(self) -> list[Stage]:
+        """Improve each role on the good parts of its own play, in rounds."""
+        settings = self._settings
+        own_play = self._own_play
+        planning = replace(settings.planner_sft, learning_rate=settings.play.learning_rate)
+        acting = replace(settings.executor_sft, learning_rate=settings.play.learning_rate)
+        final = self._method
+        actions = own_play.executor_draw if final.planner else own_play.flat_draw
+        previous = METHODS["multi2-sft" if final.planner else "single-sft"]
+        stages: list[Stage] = []
+        for number in range(1, settings.play.rounds + 1):
+            suffix = "" if number == settings.play.rounds else f"-{number}"
+            method = final._replace(executor=final.executor + suffix)
+            stages.append(
+                SingleStep(f"play {number}", partial(own_play.play_round, previous, number))
+            )
+            if final.planner:
+                method = method._replace(planner=final.planner + suffix)
+                plans = own_play.planner_draw
+                stages.append(self._cloning(method.planner, plans, planning, previous.planner))
+            stage = self._cloning(method.executor, actions, acting, previous.executor)
+            stages.append(self._evaluated(stage, method.planner))
+            previous = method
         return stages
 
     def _cloning(self, name: str, draw: Draw, settings: CloningSettings, start: str = "") -> Stage:
@@ -178,11 +210,14 @@ class TextStages:
         stage.report_to(lambda done, steps, loss: self._progress(stage.name, done, steps))
         return stage
 
-    def _evaluated(self, stage: Stage) -> Stage:
-        """Have a stage end in a point of the learning curve, with its adapter as the executor."""
-        method = self._method._replace(executor=stage.name)
-        if self._method.procedure == "glider":
-            method = method._replace(planner=stage.name)
+    def _evaluated(self, stage: Stage, planner: str = "") -> Stage:
+        """Have a stage end in a point of the learning curve, with its adapter as the executor.
+
+        Args:
+            planner: The planner's adapter, if it is not the one that cloning gave.
+        """
+        cloned = {"multi2": "planner", "glider": stage.name, "flat": ""}[self._method.procedure]
+        method = self._method._replace(executor=stage.name, planner=planner or cloned)
         stage.callbacks.append(
             _EvaluateOnDev(self._config, method, self._data, self._run, self._progress)
         )

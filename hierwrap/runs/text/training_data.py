@@ -16,34 +16,30 @@ import itertools
 import math
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
 import numpy as np
 import torch
 
-from hierwrap.core.episodes import Episode, Job
+from hierwrap.core.episodes import Episode
 from hierwrap.core.errors import InputError
 from hierwrap.envs.text.task import TextTask
-from hierwrap.policies.llm import LocalLLM
 from hierwrap.policies.llm.backbone import Backbone, load_backbone
 from hierwrap.policies.llm.forward import reply_losses
 from hierwrap.policies.llm.sources import find_adapter
-from hierwrap.policies.multi2.actor import Actor
 from hierwrap.policies.multi2.implicit_q import Transition
 from hierwrap.policies.multi2.settings import Multi2Settings
-from hierwrap.runs.config import PROTOCOL_KEYS, Config
+from hierwrap.runs.config import Config
 from hierwrap.runs.folder import EPISODES
 from hierwrap.runs.migrations import is_format_1_adapter
 from hierwrap.runs.progress import Progress
 from hierwrap.runs.records import write_records
 from hierwrap.runs.text import sampling
-from hierwrap.runs.text.agents import METHODS, Player, env_arguments, reply_room
+from hierwrap.runs.text.agents import METHODS
 from hierwrap.runs.text.datasets import build_dataset, check_no_test_data, check_origin
 from hierwrap.runs.text.episode_files import read_episodes
 from hierwrap.runs.text.evaluation import find_protocol, take_turns
-from hierwrap.runs.text.playing import play_records
 from hierwrap.runs.text.sampling import Example, Stratum, executor_examples, flat_examples
 
 Role = Callable[[TextTask, Episode], Iterable[Example]]
@@ -58,6 +54,10 @@ class TrainingData:
 
     Args:
         run: The run's folder, which keeps every episode that is made for it.
+
+    Attributes:
+        demonstrations: The episodes that are cloned.
+        played_rounds: The episodes of each round of the agent's own play so far.
     """
 
     def __init__(self, config: Config, task: TextTask, run: Path, progress: Progress) -> None:
@@ -67,17 +67,15 @@ class TrainingData:
         self._protocol = find_protocol(task, self._settings.protocol)
         self._run = run
         self._progress = progress
-        self._planner_role = partial(
-            sampling.planner_examples, whole_plan=self._settings.whole_plan
-        )
+        self.planner_role = partial(sampling.planner_examples, whole_plan=self._settings.whole_plan)
         self._dataset: list[Episode] = []
         self._auxiliary_episodes: list[Episode] = []
-        self._online_rounds: list[list[Episode]] = []
+        self.played_rounds: list[list[Episode]] = []
 
     @property
     def env_steps(self) -> int:
         """The steps of all the episodes so far."""
-        episodes = itertools.chain(self._dataset, self._auxiliary_episodes, *self._online_rounds)
+        episodes = itertools.chain(self._dataset, self._auxiliary_episodes, *self.played_rounds)
         return sum(len(episode.steps) for episode in episodes)
 
     def load(self) -> None:
@@ -94,8 +92,8 @@ class TrainingData:
                 f"{folder} has no solved episode to learn from. Build it again, larger."
             )
 
-        self._demonstrations = self._learnable(review=False)
-        self._augment = self.task.training.augment(self._demonstrations)
+        self.demonstrations = self._learnable(review=False)
+        self._augment = self.task.training.augment(self.demonstrations)
         # Counting repeats draws an example as often as it occurs. Format 1 counted equal ones once.
         is_format_1 = any(map(is_format_1_adapter, self._run.glob("*/")))
         self._count_repeats = self.task.training.count_repeats and not is_format_1
@@ -110,31 +108,18 @@ class TrainingData:
         self._auxiliary_episodes = list(read_episodes(path)) if count else []
         self.task.close()  # its simulator would only take memory while the adapters train
 
-    def play_online_round(self, adapter: Path, number: int) -> None:
-        """Add a round's episodes: random train variations, played by an executor that samples."""
-        path = self._run / f"online-{number}.jsonl"
-        if not path.exists():
-            write_records(path, self._play(adapter, number))
-        episodes = []
-        for episode in read_episodes(path):
-            # By default a [done] is rewarded only on an expert's step. No step here is injected
-            # noise, so all are marked as an expert's.
-            steps = tuple(replace(step, expert=True) for step in episode.steps)
-            episodes.append(replace(episode, steps=steps))
-        self._online_rounds.append(episodes)
-
     def reply_tokens(self, reply: str) -> int:
         """Return the length of a reply in tokens."""
         return len(self._tokens.reply(reply))
 
     def planner_draw(self, tokens: int) -> list[Transition]:
         """Return the planner's samples from the demonstrations."""
-        return self._draw(self._examples(self._planner_role, self._demonstrations), tokens)
+        return self.draw(self.examples(self.planner_role, self.demonstrations), tokens)
 
     @torch.no_grad()
     def review_draw(self, planner: Path) -> list[Transition]:
         """Return the planner's samples again, most often of the kinds on which its loss is high."""
-        examples = self._examples(self._planner_role, self._learnable(review=True))
+        examples = self.examples(self.planner_role, self._learnable(review=True))
         if is_format_1_adapter(self._run / "planner"):
             backbone = load_backbone(self._settings.model)  # format 1 measured losses in float32
         else:
@@ -148,46 +133,44 @@ class TrainingData:
                 samples = [backbone.tokens.pair(probe.prompt, probe.action) for probe in probes]
                 # Rounded, so that a resumed run draws the same samples on another machine.
                 losses[stratum] = round(reply_losses(backbone, samples).mean().item(), 1)
-        return self._draw(examples, self._settings.review_tokens, losses=losses)
+        tokens = self._settings.review_tokens
+        return self.draw(examples, tokens, losses=losses, seed=self._config.seed + 1)
 
     def executor_draw(self) -> list[Transition]:
         """Return the executor's samples for cloning."""
-        episodes = self._demonstrations + self._auxiliary_episodes
-        examples = self._examples(executor_examples, episodes)
-        return self._draw(examples, self._settings.executor_tokens, vote=True)
+        episodes = self.demonstrations + self._auxiliary_episodes
+        examples = self.examples(executor_examples, episodes)
+        return self.draw(examples, self._settings.executor_tokens, vote=True)
 
     def executor_rl_draw(self, tokens: int) -> list[Transition]:
         """Return the executor's samples for offline RL, which include the failures."""
         episodes = self._dataset + self._auxiliary_episodes
-        return self._draw(self._examples(executor_examples, episodes), tokens)
-
-    def online_draw(self) -> list[Transition]:
-        """Return the executor's samples from the latest online round."""
-        examples = self._examples(executor_examples, self._online_rounds[-1])
-        return self._draw(examples, self._settings.online.tokens)
+        return self.draw(self.examples(executor_examples, episodes), tokens)
 
     def flat_draw(self, tokens: int) -> list[Transition]:
         """Return a flat agent's samples for cloning."""
-        return self._draw(self._examples(flat_examples, self._demonstrations), tokens, vote=True)
+        return self.draw(self.examples(flat_examples, self.demonstrations), tokens, vote=True)
 
     def flat_rl_draw(self) -> list[Transition]:
         """Return a flat agent's samples for offline RL."""
-        return self._draw(self._examples(flat_examples, self._dataset), self._settings.rl_tokens)
+        return self.draw(self.examples(flat_examples, self._dataset), self._settings.rl_tokens)
 
     def _learnable(self, review: bool) -> list[Episode]:
         """Return the episodes that the benchmark lets a first draw, or the review, clone."""
         is_learnable = self.task.training.is_learnable
         return [episode for episode in self._dataset if is_learnable(episode, review=review)]
 
-    def _examples(self, role: Role, episodes: Sequence[Episode]) -> list[Example]:
+    def examples(self, role: Role, episodes: Sequence[Episode]) -> list[Example]:
+        """Return all that a role can learn from some episodes."""
         return [example for episode in episodes for example in role(self.task, episode)]
 
-    def _draw(
+    def draw(
         self,
         examples: list[Example],
         tokens: int,
         vote: bool = False,
         losses: Mapping[Stratum, float] | None = None,
+        seed: int | Sequence[int] | None = None,
     ) -> list[Transition]:
         """Return balanced and partly reworded samples until the tokens are spent.
 
@@ -195,14 +178,13 @@ class TrainingData:
             tokens: The budget of prompt and reply tokens. 0 returns every example as it is.
             vote: Whether each prompt gets the commonest of its replies.
             losses: Each stratum's loss, by which it is weighted.
+            seed: Replaces the run's seed, so that a later draw does not repeat the first.
         """
         if not tokens:
             return [example.transition for example in examples]
         if vote:
             examples = sampling.majority_vote(examples)
-        # The review must not repeat the first draw's random numbers.
-        seed = self._config.seed if losses is None else self._config.seed + 1
-        rng = np.random.default_rng(seed)
+        rng = np.random.default_rng(self._config.seed if seed is None else seed)
         task_shares = dict.fromkeys(self._protocol.tasks, self._settings.protocol_weight)
 
         drawn = []
@@ -247,41 +229,9 @@ class TrainingData:
             progress=partial(self._progress, "data"),
             env_id=self._config.env_id,
             prompt=self.task.prompt,
+            env_arguments=self.task.env_options,
         )
         return folder
-
-    def _play(self, adapter: Path, number: int) -> list[dict[str, object]]:
-        """Return the records of an online round's episodes."""
-        config = self._config
-        rng = np.random.default_rng([config.seed, number])
-        jobs = self._random_train_jobs(rng)
-        llm = LocalLLM(
-            adapter=adapter,
-            temperature=self._settings.online.temperature,
-            max_tokens=reply_room(config, str(adapter)),
-            dtype=self._settings.play_dtype,
-            seed=int(rng.integers(2**32)),
-        )
-        player = Player(Actor(llm), self.task.prompts, fingerprint=adapter.name, models=[llm])
-        given = env_arguments(config, self._run)
-        # The config's task and split are for the evaluation. A round plays its own train jobs.
-        arguments = {key: value for key, value in given.items() if key not in PROTOCOL_KEYS}
-        arguments.update(self.task.env_arguments(self._protocol, "train"), env_id=config.env_id)
-
-        records = []
-        for record in play_records(self.task, arguments, player, config.worlds, config.seed, jobs):
-            records.append(record)
-            self._progress(f"play {number}", len(records), len(jobs))
-        return records
-
-    def _random_train_jobs(self, rng: np.random.Generator) -> list[Job]:
-        variations = {task: self.task.variations(task, "train") for task in self._protocol.tasks}
-        tasks = [task for task in variations if variations[task]]
-        jobs = []
-        for task in rng.choice(tasks, self._settings.online.episodes).tolist():
-            index = int(rng.integers(len(variations[task])))
-            jobs.append((task, variations[task][index]))
-        return jobs
 
 
 def _reworded(step: Transition, reword: Callable[[str], str]) -> Transition:

@@ -28,7 +28,7 @@ UnusedKeys = Iterator[tuple[tuple[str, ...], str]]
 # which is sampled from the dataset until a budget of tokens is spent. A budget of 0 takes it all.
 _DATASET = ("tasks", "variations", "task_variations", "noisy", "failing")
 _BUDGETS = ("planner_tokens", "review_tokens", "executor_tokens", "rl_tokens")
-_STAGES = ("planner_sft", "executor_sft", "rl", "online")
+_STAGES = ("planner_sft", "executor_sft", "rl", "online", "play")
 _DRAWS = ("steps", "data", "tours", "protocol_weight", "rename", "allow_test_data")
 _TRAINING = (*_DATASET, *_BUDGETS, *_STAGES, *_DRAWS)
 _ADAPTER_SHAPE = ("rl.rank", "rl.alpha", "rl.modules", "rl.dropout")
@@ -72,10 +72,10 @@ def _impossible(config: Config) -> UnusedKeys:
     """Yield the keys that no text executor could use with this environment and this model."""
     task = text_task(config)
     settings: Multi2Settings = config.executor_settings
-    if isinstance(task.prompts, RawPrompts):
+    if isinstance(task.prompts, RawPrompts) and not task.has_valid_actions:
         reason = (
-            "a raw view knows no valid actions to choose from. Leave it out, or use "
-            "ScienceWorld's prompt=short"
+            "a raw view knows no valid actions to choose from. Leave it out, give register_text "
+            "valid_actions=, or use ScienceWorld's prompt=short"
         )
         yield ("constrain", "break_loops"), reason
     # A hook that the benchmark does not override does nothing.
@@ -110,7 +110,9 @@ def _unused(config: Config, before: Config, training: bool) -> UnusedKeys:
         yield ("planner_model",), unread
         yield ("whole_plan", "env.queue", "env.replan_every", "env.retries", "env.fallback"), unread
     if config.executor not in ("react", "reflexion", "swiftsage"):
-        yield ("context_characters",), unread
+        yield ("context_characters", "examples"), unread
+    if config.executor == "random-action":
+        yield ("model", "temperature", "max_tokens", "dtype", "break_loops"), unread
     if on_server:
         reason = "a served model reads its spec alone. Add ?OPTION=VALUE to the model instead"
         yield ("temperature", "max_tokens", "dtype"), reason
@@ -146,6 +148,8 @@ def _unused_in_training(config: Config, unread: str) -> UnusedKeys:
         yield ("rl", "rl_tokens"), unread
     if not method.online:
         yield ("online",), unread
+    if not method.play:
+        yield ("play",), unread
     if method.procedure == "flat":
         yield ("planner_sft", "tours"), unread
     if method.procedure == "glider":

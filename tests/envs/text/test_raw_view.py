@@ -5,7 +5,9 @@ from hypothesis import strategies as st
 from hierwrap.core.llm import CutOff
 from hierwrap.core.llm_planner import LLMPlanner
 from hierwrap.core.scene import Scene, Situation
-from hierwrap.envs.text.raw_view import RAW_PROMPTS, RawTranslator, Transcript
+from hierwrap.envs.text.raw_view import RawTranslator
+from hierwrap.envs.text.transcript import Transcript
+from hierwrap.envs.text.views import RAW_PROMPTS
 
 TEXTS = st.text("ab \n", max_size=2000)
 

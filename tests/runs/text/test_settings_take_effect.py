@@ -9,8 +9,10 @@ import tomli_w
 
 import hierwrap
 from hierwrap.core.errors import InputError
-from hierwrap.envs.text.raw_view import RAW_PROMPTS, RawTranslator, Transcript
+from hierwrap.envs.text.raw_view import RawTranslator
 from hierwrap.envs.text.trained_views import VIEW_FILE, planner_view, read_view
+from hierwrap.envs.text.transcript import Transcript
+from hierwrap.envs.text.views import RAW_PROMPTS
 from hierwrap.policies.llm import backbone
 from hierwrap.runs.config import Config, read_config
 from hierwrap.runs.text.agents import env_arguments, make_player, text_task

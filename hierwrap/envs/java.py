@@ -1,9 +1,10 @@
-"""Looks for the Java runtime that ScienceWorld's simulator needs, for ``hierwrap doctor``."""
+"""Looks for the Java runtime that ScienceWorld and TextWorldExpress need."""
 
 import os
 import shutil
 from pathlib import Path
 
+from hierwrap.core.errors import MissingDependencyError
 from hierwrap.envs.installation import Finding, first_line_of
 
 
@@ -15,6 +16,17 @@ def check_java() -> list[Finding]:
         return [Finding("Java", version)]
     fix = "sudo apt install default-jre-headless"
     return [Finding("Java", "not found, or it does not start", fix)]
+
+
+def find_java() -> str:
+    """Return the path of ``java``, or say how to install it."""
+    java = java_program()
+    if not java:
+        raise MissingDependencyError(
+            "This simulator needs Java: run `sudo apt install default-jre-headless` (Debian,"
+            " Ubuntu), `brew install openjdk` (macOS) or `conda install openjdk`."
+        )
+    return java
 
 
 def java_program() -> str | None:
