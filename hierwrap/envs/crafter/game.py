@@ -17,6 +17,7 @@ from hierwrap.envs.crafter.drawing import InventoryView, MapView, window_of
 VIEW = (9, 7)
 """The width and the height of the agent's view, in cells. The agent stands in its middle."""
 
+_INVENTORY_GRID = (9, 2)  # the cells below the view
 _CREATURES = ("cow", "zombie", "skeleton", "arrow", "plant", "ripe_plant")
 KINDS: tuple[str, ...] = ("edge", *constants.materials, *_CREATURES)
 """What a cell can show. ``"edge"`` lies outside the map. A material has the game's own index."""
@@ -35,8 +36,8 @@ class Game(crafter.Env):
         super().__init__(seed=0)  # without a seed, it would draw one from numpy's global generator
         self._draws = draws
         self._sem_view = lambda: None  # spares each step a copy of the whole map
-        self._local_view = MapView(self._world, self._textures, self._local_view._grid)
-        self._item_view = InventoryView(self._textures, self._item_view._grid)
+        self._local_view = MapView(self._world, self._textures, VIEW)
+        self._item_view = InventoryView(self._textures, _INVENTORY_GRID)
 
     @property
     def player(self) -> objects.Player:

@@ -114,10 +114,9 @@ def with_subgoals(episodes: Sequence[Episode]) -> list[Episode]:
     labelled: list[Episode] = []
     demonstration = None
     for episode in episodes:
-        has_mistakes = not all(step.expert for step in episode.steps)
         if episode.has_subgoals:
             cut = episode
-        elif has_mistakes and demonstration is not None:
+        elif episode.kind in ("noisy", "failing") and demonstration is not None:
             cut = labelled_like(demonstration, episode)
         else:
             cut = finders[episode.task].cut(episode)

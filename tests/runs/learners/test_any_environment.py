@@ -9,6 +9,8 @@ from mpe2 import simple_speaker_listener_v4, simple_spread_v4
 from PIL import Image
 
 import hierwrap
+from hierwrap.policies.executors.learners import tianshou_base
+from hierwrap.policies.executors.learners.base import Budget
 from hierwrap.runs.config import Config, read_config
 from hierwrap.runs.numeric.executors import make_env, make_learner
 from hierwrap.runs.planners.teaching import label_prompts
@@ -26,11 +28,11 @@ MIXED = spaces.Dict(throttle=spaces.Box(0, 1, (1,)), gear=spaces.Discrete(3))
 pytestmark = pytest.mark.filterwarnings("ignore:.*(Overriding environment|is_success|fork)")
 
 
-def config_for(make, executor, *changes, team=False):
+def config_for(make, executor, *changes, team=False, max_steps=4):
     wrapper = hierwrap.ParallelSubgoalWrapper if team else hierwrap.SubgoalWrapper
 
     def entry_point(planner="random", **arguments):
-        return wrapper(make(**arguments), planner, max_steps=4, **PARTS)
+        return wrapper(make(**arguments), planner, max_steps=max_steps, **PARTS)
 
     hierwrap.register("Any-v0", entry_point, team=team)
     config = Config("Any-v0", executor, steps=24, worlds=2, episodes=2, pictures=False)
@@ -64,6 +66,19 @@ def test_nested_spaces(executor, actions, tmp_path):
 def test_an_image_goes_through_convolutions(executor, tmp_path):
     acting = trains_and_plays(config_for(lambda: Mirror(IMAGE, FINITE), executor), tmp_path)
     assert any(isinstance(layer, torch.nn.Conv2d) for layer in acting.network.modules())
+
+
+@pytest.mark.parametrize("executor", FINITE_ONLY)
+def test_a_buffer_of_images_keeps_its_limit_in_longer_episodes(executor, monkeypatch):
+    limit = 2**18
+    monkeypatch.setattr(tianshou_base, "_MAX_IMAGE_BUFFER_BYTES", limit)
+    config = config_for(lambda: Mirror(IMAGE, FINITE), executor, max_steps=50)
+    env = make_env(config, config.worlds)
+    learner = make_learner(config, env)
+    learner.start(Budget(120, config.worlds, shortest_epoch=60, seed_of=lambda epoch: epoch))
+    learner.learn(epoch=0)
+    stored = sum(values.nbytes for values in learner.buffer.to_arrays().values())
+    assert stored == pytest.approx(limit, rel=0.1)
 
 
 @pytest.mark.parametrize(

@@ -150,7 +150,7 @@ def test_a_long_episode_of_another_environment_is_kept_whole(tmp_path):
     (tmp_path / "long.json").write_text(json.dumps(record))
     counts = import_dataset(tmp_path / "data", [tmp_path / "long.json"], env_id=ID)
     (episode,) = read_episodes(tmp_path / "data" / "episodes.jsonl")
-    assert (counts["planner_samples"], episode.description) == (60, "Two\nlines.")
+    assert (counts["planner_samples"], episode.description) == (8, "Two\nlines.")
     assert find_text_task(ID).training.is_learnable(episode, review=False)
     with pytest.raises(InputError, match="was made for River-v0"):
         other = config(data=str(tmp_path / "data")).updated({"env_id": "HierTextCraft-v0"})

@@ -1,0 +1,248 @@
+"""A text environment with gold paths and valid actions, and no expert."""
+
+import io
+import json
+import signal
+
+import gymnasium as gym
+import numpy as np
+import pytest
+
+import hierwrap
+from hierwrap.cli.main import main
+from hierwrap.core.episodes import Episode, Step
+from hierwrap.core.errors import InputError
+from hierwrap.envs.text.finding import SubgoalFinder
+from hierwrap.registry.environments import ENVIRONMENTS
+from hierwrap.registry.text_tasks import find_text_task
+from hierwrap.runs.config import read_config
+from hierwrap.runs.text import hindsight
+from hierwrap.runs.text.datasets import build_dataset, import_dataset
+from hierwrap.runs.text.episode_files import read_episodes
+from hierwrap.runs.text.evaluation import run_protocol
+from hierwrap.runs.trainer import train
+from tests.policies.llm.test_server import server  # noqa: F401
+from tests.policies.llm.tiny import tiny_model
+
+ID = "Tower-v0"
+SPLITS = {"train": range(100, 200), "dev": [50, 51], "test": [7, 3]}
+
+
+class Tower(gym.Env):
+    """Climb the floors and take the task's thing, then climb again and ring the bell."""
+
+    def __init__(self, task="gem", floors=1):
+        self.gold = ["up"] * floors + [f"take {task}", "up", "ring"]
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.todo = list(self.gold)
+        return f"Find the {self.gold[-3][5:]}.", {"todo": self.todo}
+
+    def step(self, action):
+        is_right = action == self.todo[0]
+        self.todo = self.todo[is_right:]
+        info = {"todo": self.todo, "score": 50 * (len(self.todo) <= 2) + 50 * (not self.todo)}
+        return "Ok." if is_right else "No.", 0.0, not self.todo, False, info
+
+
+class Ford(gym.Env):
+    """A jump gets across one time in four, and wading always. Most gold paths are lucky jumps."""
+
+    def reset(self, *, seed=None, options=None):
+        self.is_lucky = seed % 4 == 0
+        self.gold = ["jump"] if self.is_lucky else ["wade"] * (seed % 8 == 1)
+        return "Cross.", {"todo": self.gold}
+
+    def step(self, action):
+        return "Ok.", float(action == "wade" or self.is_lucky), True, False, {}
+
+
+def register(env=Tower, **changes):
+    arguments = {
+        "demonstration": lambda obs, info: info["todo"],
+        "valid_actions": lambda obs, info: {info["todo"][0], "nap"},
+        "tasks": ["gem", "hat"],
+        "splits": SPLITS,
+        "max_steps": 12,
+    }
+    gym.registry.pop(ID, None)
+    hierwrap.register_text(ID, env, **arguments | changes)
+
+
+@pytest.fixture(autouse=True)
+def registered():
+    register()
+    yield
+    ENVIRONMENTS.pop(ID, None)
+    gym.registry.pop(ID, None)
+
+
+def dataset(folder, **arguments):
+    build_dataset(folder, env_id=ID, **{"variations": 6} | arguments)
+    return list(read_episodes(folder / "episodes.jsonl"))
+
+
+def test_a_dataset_has_found_subgoals_for_each_task_from_the_given_train_seeds(tmp_path):
+    demos = dataset(tmp_path, noisy=0, failing=0, env_arguments={"floors": 2})
+    subgoals = {demo.task: [step.subgoal for step in demo.steps] for demo in demos}
+    assert subgoals["hat"] == ["take hat"] * 3 + ["ring"] * 2
+    assert subgoals["gem"][0] == "take gem"
+    assert {demo.variation for demo in demos} <= set(SPLITS["train"])
+
+
+def test_noise_is_drawn_from_the_valid_actions_and_ends_no_subgoal(tmp_path):
+    mistakes = [step for each in dataset(tmp_path) for step in each.steps if not step.expert]
+    assert "nap" in {step.action for step in mistakes}
+    assert not any(step.done for step in mistakes)
+    assert all(step.subgoal for step in mistakes)
+
+
+@pytest.mark.parametrize(
+    ("reply", "source", "first"),
+    [("1-3: climb\n4: call", "llm", "climb"), ("No idea.", "fallback", "take gem")],
+)
+def test_a_model_cuts_gold_paths_and_the_finder_stands_in_for_it(reply, source, first, tmp_path):
+    episodes = dataset(tmp_path, tasks="gem", llm=lambda prompt: reply)
+    assert {(each.subgoal_source, each.steps[0].subgoal) for each in episodes} == {(source, first)}
+
+
+@pytest.mark.parametrize(("llm", "first"), [(None, "take gem"), (lambda _: "1-4: win", "win")])
+def test_imported_episodes_are_cut_in_the_same_ways(llm, first, tmp_path):
+    steps = {"action": Tower().gold, "obs": [""] * 4, "next_obs": ["Ok."] * 4}
+    record = {"task_description": "Find the gem.", "score": [0, 0.5, 0.5, 1], **steps}
+    (tmp_path / "plays.json").write_text(json.dumps(record))
+    import_dataset(tmp_path / "data", [tmp_path / "plays.json"], env_id=ID, llm=llm)
+    (episode,) = read_episodes(tmp_path / "data" / "episodes.jsonl")
+    assert episode.steps[0].subgoal == first
+
+
+def test_an_evaluation_plays_the_chosen_task_with_its_arguments_on_the_test_seeds(tmp_path):
+    keys = {"executor": "random-action", "task": "hat", "floors": 3, "episodes": 0}
+    result = hierwrap.evaluate(ID, out=tmp_path, **keys)
+    episodes = list(read_episodes(tmp_path / "episodes.jsonl"))
+    assert {(each.description, each.variation) for each in episodes} == {
+        ("Find the hat.", 7),
+        ("Find the hat.", 3),
+    }
+    assert all(len(each.steps) >= 6 for each in episodes)
+    assert (result["protocol"], result["valid_actions"]) == ("seeds", ["drawn at random"])
+    assert result["invalid_actions"] == 0
+
+
+def test_a_result_counts_invalid_and_repeated_actions():
+    def stubborn(turns):
+        return ["up" if not turn.steps else "fly" for turn in turns]
+
+    details = run_protocol(stubborn, env_id=ID, planner="none").details
+    assert details["mean_steps"] == 12
+    assert details["invalid_actions"] == pytest.approx(11 / 12, abs=1e-4)
+    assert details["repeated_actions"] == pytest.approx(10 / 12, abs=1e-4)
+
+
+def test_react_reads_the_valid_actions_and_the_users_examples(server):  # noqa: F811
+    keys = {"executor": "react", "model": "openai:echo", "episodes": 1, "constrain": False}
+    result = hierwrap.evaluate(ID, examples="Action: tiptoe", **keys)
+    prompt = server.requests[0]["messages"][0]["content"]
+    assert "Action: tiptoe" in prompt
+    assert "spoon" not in prompt
+    assert "Actions: nap; up" in prompt
+    assert result["valid_actions"] == ["listed in the prompt"]
+
+
+def test_play_lists_the_valid_actions(monkeypatch, capsys):
+    monkeypatch.setattr("sys.stdin", io.StringIO("up"))
+    assert main(["play", ID, "--planner", "none", "--set", "task=hat"]) == 0
+    assert "[valid actions: nap; take hat]" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        ({"splits": SPLITS | {"dev": [150]}}, "150 is in both train and dev"),
+        ({"splits": {"train": [1]}}, "keys train, dev, test"),
+        ({"tasks": "gem"}, "list of names"),
+        ({"expert": lambda obs, info: ("a", "b")}, "not both"),
+        ({"demonstration": lambda obs: []}, r"function of \(obs, info\)"),
+        ({"demonstration": lambda obs, info: "up"}, "Return a list of strings"),
+        ({"valid_actions": lambda obs, info: [1]}, "Return a list of strings"),
+    ],
+)
+def test_a_bad_registration_is_refused(changes, message, tmp_path):
+    with pytest.raises(InputError, match=message):
+        register(**changes)
+        dataset(tmp_path)
+
+
+def test_a_dataset_refuses_an_argument_that_the_game_does_not_take(tmp_path):
+    with pytest.raises(InputError, match="flors"):
+        dataset(tmp_path, env_arguments={"flors": 2})
+
+
+def test_each_role_learns_only_the_good_parts_of_its_play():
+    def played(*steps):
+        made = tuple(Step(action, "", score) for action, score in steps)
+        return Episode("gem", 0, "played", "gem bin box", Step("", ""), made)
+
+    demo = played(("up", 0), ("take gem", 50), ("up", 50), ("put box", 100))
+    steps = [("take gem", 50), ("put bin", 0), ("take gem", 50), ("put box", 80), ("take hat", 80)]
+    episode = SubgoalFinder([demo]).relabel(played(*steps, ("up", 80)))
+    task = find_text_task(ID)
+    rng = np.random.default_rng(0)
+
+    def replies(lessons):
+        return [lesson.transition.action for lesson in lessons]
+
+    good = ["take gem", "take gem", "put box"]
+    assert replies(hindsight.planner_lessons(task, episode, whole_plan=False)) == good
+    assert replies(hindsight.flat_lessons(task, episode, rng)) == good
+    reached = [f"{action} [done]" for action, _ in steps]
+    assert replies(hindsight.executor_lessons(task, episode, rng)) == reached
+
+
+def ford_config(executor):
+    register(Ford, tasks=(), splits=None, valid_actions=lambda obs, info: ["jump", "wade"])
+    cloning = {"learning_rate": 5e-3, "rank": 16, "batch_size": 32, "epochs": 8}
+    play = {"rounds": 1, "episodes": 48, "temperature": 1.0, "rehearsal": 0.0}
+    play |= {"learning_rate": 2e-3, "planner_tokens": 1500, "executor_tokens": 6000}
+    settings = {"model": tiny_model(width=96), "variations": 200, "noisy": 0, "failing": 0}
+    settings |= {"planner_sft": cloning, "executor_sft": cloning, "play": play, "max_tokens": 14}
+    settings |= {"planner_tokens": 3000, "executor_tokens": 0}
+    changes = {"executor": executor, "episodes": 8, "worlds": 48, "settings": {"multi2": settings}}
+    return read_config(ID).updated(changes)
+
+
+def test_play_corrects_what_cloning_has_learnt_and_a_report_shows_the_failures(tmp_path):
+    config = ford_config("multi2-play")
+    assert read_config(ID).executor == "multi2-play"
+    result = train(config, tmp_path / "run")
+    cloned = hierwrap.evaluate(tmp_path / "run", executor="multi2-sft", out=tmp_path / "cloned")
+    assert cloned["success_rate"] == 0.25
+    assert result.success_rate == 1
+    assert result.details["accuracy"] == {"planner": 1, "executor": pytest.approx(1 / 3, abs=0.01)}
+    assert min(each.variation for each in read_episodes(tmp_path / "run/play-1.jsonl")) >= 2000
+
+    assert main(["report", str(tmp_path / "cloned"), "--out", str(tmp_path / "report.html")]) == 0
+    page = (tmp_path / "report.html").read_text()
+    first = json.loads(page.split('application/json">')[1].split("</script>")[0])[0]
+    assert first["title"].endswith("score 0")
+    assert first["steps"][0]["exchanges"][0]["prompt"] == "Cross.\nPlan:"
+    assert first["steps"][0]["executor_prompt"].endswith("Possible: no\nAction:")
+
+
+def test_learning_from_play_resumes_to_the_same_weights(tmp_path):
+    brief = ["executor_sft.epochs=1", "play.episodes=4", "play.rounds=2", "episodes=1"]
+    config = ford_config("single-play").assigned(
+        [*brief, "planner_tokens=99", "play.executor_tokens=9"]
+    )
+
+    def interrupt(stage, done, total):
+        if stage == "play 2":
+            signal.raise_signal(signal.SIGINT)
+
+    with pytest.raises(KeyboardInterrupt):
+        train(config, tmp_path / "cut", progress=interrupt)
+    train(config, tmp_path / "cut", resume=True)
+    train(config, tmp_path / "whole")
+    cut, whole = tmp_path.glob("*/flat-play/adapter_model.safetensors")
+    assert cut.read_bytes() == whole.read_bytes()
