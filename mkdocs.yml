@@ -19,6 +19,7 @@ nav:
       - tutorials/own-llm.md
       - tutorials/own-executor.md
       - tutorials/pettingzoo-loop.md
+      - tutorials/gold-paths.md
       - tutorials/own-text-environment.md
       - tutorials/many-runs.md
       - tutorials/papers.md
@@ -34,6 +35,7 @@ nav:
   - Environments:
       - environments/scienceworld.md
       - environments/textcraft.md
+      - environments/textworld.md
       - environments/minigrid.md
       - environments/crafter.md
       - environments/foraging.md
@@ -44,6 +46,7 @@ nav:
       - methods/tuning.md
       - methods/events.md
       - methods/multi2.md
+      - methods/gold-paths.md
       - methods/text-baselines.md
       - methods/l2m2.md
       - methods/falcon.md

@@ -112,6 +112,11 @@ def textcraft():
     assert gym.make("HierTextCraft-v0").reset(seed=30)[0]["subgoal"].startswith("craft ")
 
 
+def textworld():
+    _, info = gym.make("HierTextWorldExpress-v0", task="coin", planner="none").reset(seed=0)
+    assert info["gold_path"][-1] == "take coin"
+
+
 def minigrid():
     assert gym.make("HierMiniGrid-v0", planner="first").reset(seed=0)[1]["subgoal"] == "explore"
 

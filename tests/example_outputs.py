@@ -20,6 +20,7 @@ LINES = {
     "crafter_chart.py": "Random: score #, runs: 1",
     "crafter_table.py": "the rule starts with: ",
     "finetune_speed.py": "| two | # | # | # |",
+    "gold_games.py": "Potions-v0: #% solved by chance",
     "kills.py": "after # kills, the result is that of an unbroken job",
     "l2m2_tables.py": "direct-llm,qmix,lora:navigation-v1,1,",
     "multi2_table.py": "shipped",
