@@ -41,6 +41,13 @@ class ChoiceLLM(Protocol):
         """Return, for each prompt, one of its options."""
 
 
+class RankingLLM(Protocol):
+    """A model that can list the replies that it finds likeliest."""
+
+    def likeliest_replies(self, prompt: str, count: int) -> list[str]:
+        """Return up to ``count`` whole replies, the likeliest first."""
+
+
 class ScoringLLM(Protocol):
     """A model that tells how likely it finds each of some replies."""
 

@@ -12,6 +12,7 @@ reply may be of a subclass of ``str``: ``Stored`` if it came from the plan cache
 if it reached ``max_tokens``, or ``Garbled`` if the model wrote a token that has no text.
 """
 
+import contextlib
 import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -30,13 +31,23 @@ from hierwrap.core.abilities import (
     implements,
 )
 from hierwrap.core.errors import PlannerError, check_count, quote
-from hierwrap.core.llm import LLM, BatchLLM, ChoiceLLM, CutOff, ForgettingLLM, Garbled, Stored
-from hierwrap.core.parts import Exchange, Rejection, Translator
+from hierwrap.core.llm import (
+    LLM,
+    BatchLLM,
+    ChoiceLLM,
+    CutOff,
+    ForgettingLLM,
+    Garbled,
+    RankingLLM,
+    Stored,
+)
+from hierwrap.core.parts import Exchange, Rejection, Translator, TriedInVain
 from hierwrap.core.scene import Situation, Situations
 from hierwrap.core.subgoals import Plan
 from hierwrap.core.translators import TeamTranslator, template_of
 
 _MAX_REMEMBERED = 100_000  # above this many plans by key, all are forgotten
+_RUNNERS_UP = 8  # the replies that are tried in place of a subgoal that has failed before
 
 _Subject = Situation | list[Situation]
 """What one prompt is about: an agent, or a whole team."""
@@ -257,10 +268,28 @@ class LLMPlanner:
             self.rejected += 1
             self.last_failure = f"The reply {quote(reply)} was rejected. {rejection}"
             self._transcribe(request, reply, str(rejection))
+            if isinstance(rejection, TriedInVain) and self._take_runner_up(request):
+                return True
             request.prompt += f"\nYour reply was rejected. {rejection} Answer again."
             return False
         self._transcribe(request, reply, rejection="")
         return True
+
+    def _take_runner_up(self, request: _Request) -> bool:
+        """Store the plan of the model's likeliest acceptable reply. Return whether there is one.
+
+        A small fine-tuned model cannot follow a rejection in its prompt, and would repeat itself.
+        """
+        llm = self.llm
+        if not implements(llm, RankingLLM):
+            return False
+        self.calls += 1
+        for reply in llm.likeliest_replies(request.prompt, _RUNNERS_UP):
+            with contextlib.suppress(Rejection):
+                request.plan = self.translator.read(reply, request.subject)
+                self._transcribe(request, reply, rejection="")
+                return True
+        return False
 
     def _usable_text(self, reply: str, is_last: bool) -> str:
         """Return the part of a reply that the translator should read, or raise ``Rejection``."""

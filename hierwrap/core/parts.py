@@ -22,6 +22,10 @@ class Rejection(ValueError):
     """A reply is unusable. The model is shown the message, which must not hint at the answer."""
 
 
+class TriedInVain(Rejection):
+    """Rejects a well-formed subgoal that has failed before. A model's next best may replace it."""
+
+
 class Exchange(NamedTuple):
     """One prompt to a language model, and its reply.
 

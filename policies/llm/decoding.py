@@ -210,6 +210,35 @@ def _as_reply(tokens: Tokens, ids: Ids, limit: int) -> str:
 
 
 @torch.no_grad()
+def beam_search(backbone: Backbone, prompt: Prompt, count: int, max_tokens: int) -> list[str]:
+    """Return up to ``count`` distinct replies that the model finishes, the likeliest first."""
+    tokens = backbone.tokens
+    prompt_ids = tokens.prompt(prompt)
+    continuation = Continuation(backbone, [prompt_ids])
+    beams: list[Ids] = [[]]
+    log_probs = torch.zeros(1, device=backbone.device)
+    finished: list[tuple[float, str]] = []
+    for _ in range(min(max_tokens, tokens.room(prompt_ids))):
+        extended = log_probs[:, None] + continuation.logits.float().log_softmax(dim=-1)
+        # Each finished reply takes a beam with it.
+        best = extended.flatten().topk(count - len(finished))
+        rows, next_tokens = torch.unravel_index(best.indices, extended.shape)
+        going_on = []
+        for place, (row, token) in enumerate(zip(rows.tolist(), next_tokens.tolist(), strict=True)):
+            if token in tokens.ends:
+                finished.append((float(best.values[place]), tokens.text(beams[row])))
+            else:
+                going_on.append(place)
+        if not going_on:
+            break
+        beams = [[*beams[rows[place]], int(next_tokens[place])] for place in going_on]
+        log_probs = best.values[going_on]
+        continuation.keep(rows[going_on].tolist())
+        continuation.extend(next_tokens[going_on, None])
+    return list(dict.fromkeys(reply for _, reply in sorted(finished, reverse=True)))
+
+
+@torch.no_grad()
 def choose(
     backbone: Backbone, prompts: Sequence[Prompt], options: Sequence[Sequence[str]], noise: Noise
 ) -> list[str]:

@@ -158,6 +158,17 @@ class LocalLLM(CachingLLM):
         with backbone.using(adapter_name):
             return option_probabilities(backbone, prompt, options)
 
+    def likeliest_replies(self, prompt: str, count: int) -> list[str]:
+        """Return up to ``count`` whole replies from a beam search, the likeliest first."""
+        from hierwrap.policies.llm.decoding import beam_search
+
+        backbone, adapter_name = self._load()
+        with backbone.using(adapter_name):
+            replies = beam_search(backbone, prompt, count, self.max_tokens)
+        self.tokens_used += len(backbone.tokens.encode(prompt))
+        self.tokens_used += sum(len(backbone.tokens.reply(reply)) for reply in replies)
+        return replies
+
     @property
     def settings_digest(self) -> str:
         """A digest of every setting that can change a reply."""

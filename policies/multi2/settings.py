@@ -134,7 +134,8 @@ class Multi2Settings(Settings):
         constrain: Whether actions are limited to the valid ones. It needs ``valid_actions=``, with
             which it is the default, or ScienceWorld's prepared view.
         break_loops: Whether an action that keeps giving the same observation is barred. It needs
-            a list of actions, as ``constrain`` does.
+            a list of actions, as ``constrain`` does. With ``valid_actions=``, it also bars a
+            subgoal that has lost points, or that has just been tried twice.
         examples: The text that shows ReAct, Reflexion and SwiftSage how to play, in place of the
             built-in example.
         trials: Reflexion's attempts at each episode. The last one counts.

@@ -1,22 +1,20 @@
 """Local processes and a real two-node Ray cluster on loopback give the same results."""
 
 import argparse
-import os
-import signal
 import socket
 from pathlib import Path
 
 import pytest
-import ray
 
 from hierwrap.cli.flags import chosen_workers
-from hierwrap.core.errors import HierwrapError, InputError
+from hierwrap.core.errors import HierwrapError
 from hierwrap.runs.config import read_config
 from hierwrap.runs.scienceworld.datasets import build_dataset
 from hierwrap.runs.scienceworld.evaluation import run_protocol
 from hierwrap.runs.studies import expand, train_study
 from hierwrap.runs.workers import IN_PROCESS, Workers
 from tests.cluster import loopback_cluster
+from tests.runs.pieces import count_gpus, work
 from tests.runs.text.test_evaluation import SHORT, TERMS, walker
 
 
@@ -31,18 +29,6 @@ def workers(request):
     return Workers(2, request.getfixturevalue("ray_address") if request.param == "ray" else "")
 
 
-def work(piece):
-    """Note each start, and be killed at the first few."""
-    log, deaths = piece
-    with log.open("a") as file:
-        file.write(".")
-    if len(log.read_text()) <= deaths:
-        os.kill(os.getpid(), signal.SIGKILL)
-    if deaths < 0:
-        raise InputError("Bad piece.")
-    return log.name
-
-
 def test_a_killed_worker_costs_only_its_current_piece(workers, tmp_path):
     pieces = [(tmp_path / name, name == "b") for name in "abcd"]
     assert dict(workers.map(work, pieces)) == dict(enumerate("abcd"))
@@ -53,10 +39,6 @@ def test_a_killed_worker_costs_only_its_current_piece(workers, tmp_path):
 def test_a_piece_that_cannot_succeed_is_reported(workers, deaths, message, tmp_path):
     with pytest.raises(HierwrapError, match=message):
         list(workers.map(work, [(tmp_path / "a", deaths), (tmp_path / "b", 0)]))
-
-
-def count_gpus(piece):
-    return len(ray.get_gpu_ids())
 
 
 @pytest.mark.parametrize(("device", "gpus"), [("cpu", 0), ("cuda", 1)])

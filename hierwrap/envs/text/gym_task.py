@@ -44,7 +44,14 @@ from hierwrap.wrappers.single import SubgoalWrapper
 
 _REPLAN_EVERY = 12
 # No other argument of an id goes to the user's function that makes the flat environment.
-_OUR_ARGUMENTS = {"planner", "prompt", "max_steps", "split", *HierarchyOptions.__optional_keys__}
+_OUR_ARGUMENTS = {
+    "planner",
+    "prompt",
+    "max_steps",
+    "break_loops",
+    "split",
+    *HierarchyOptions.__optional_keys__,
+}
 
 
 class GymTextTask(TextTask):
@@ -100,15 +107,18 @@ class GymTextTask(TextTask):
         *,
         prompt: str | None = None,
         max_steps: int | None = None,
+        break_loops: bool = False,
         **parts: Any,
     ) -> SubgoalWrapper:
-        """Return the environment under a planner. The default is the expert, if there is one.
+        """Return the text game under a planner. The default is its expert, or else Flan-T5-small.
 
         A planner that Multi² trained gets the ``prompt`` and the ``queue`` of its training. With
         ``queue``, one reply may list several subgoals, which are pursued in turn.
 
         Args:
-            **parts: The arguments of ``SubgoalWrapper``, and those of the flat environment.
+            break_loops: Whether to reject a subgoal that has lost points, or that has just been
+                tried twice. A local model's next likeliest subgoal then takes its place.
+            **parts: The arguments of ``SubgoalWrapper``, and the game's own, such as ``task``.
         """
         task = self.configured(parts)
         parts = {name: value for name, value in parts.items() if not self._is_for_flat_env(name)}
@@ -127,7 +137,7 @@ class GymTextTask(TextTask):
         if parts.get("describe") is None:
             if parts.get("options") is not None:
                 raise InputError("The raw view lists no options. Give describe= with options=.")
-            arguments["translator"] = RawTranslator(prompts, queue)
+            arguments["translator"] = RawTranslator(prompts, queue, break_loops)
         arguments.update(parts)
         arguments["queue"] = queue
 

@@ -10,10 +10,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from hierwrap.core.episodes import Episode
-from hierwrap.core.parts import Rejection
+from hierwrap.core.parts import Rejection, TriedInVain
 from hierwrap.core.replies import read_sentences
 from hierwrap.core.scene import Situation
 from hierwrap.core.subgoals import Plan
+from hierwrap.envs.text.scores import SETBACKS
 from hierwrap.envs.text.transcript import Transcript
 
 LOOP_WINDOW = 8
@@ -160,9 +161,12 @@ class RawTranslator:
 
     Args:
         queue: Whether a reply may hold several subgoals, split by lines or semicolons.
+        break_loops: Whether to reject a subgoal that is an action which has lost points, or that
+            the last two subgoals were too.
     """
 
-    def __init__(self, prompts: RawPrompts, queue: bool = False) -> None:
+    def __init__(self, prompts: RawPrompts, queue: bool = False, break_loops: bool = False) -> None:
+        self._break_loops = break_loops
         self._prompts = prompts
         self._queue = queue
         # This text is never sent to a model. It stands for the prompts in a fingerprint.
@@ -180,12 +184,22 @@ class RawTranslator:
 
     def read(self, reply: str, situation: Situation) -> Plan:
         subgoals = split_subgoals(reply)
+        if self._break_loops:
+            _reject_if_tried_in_vain(subgoals[0], situation)
         return subgoals if self._queue else subgoals[0]
 
     def whole_part(self, reply: str) -> str:
         """Return a reply that was cut off, without its unfinished subgoal."""
         last_separator = max(reply.rfind(";"), reply.rfind("\n"), 0)
         return reply[:last_separator]
+
+
+def _reject_if_tried_in_vain(subgoal: str, situation: Situation) -> None:
+    if subgoal in situation.info.get(SETBACKS, ()):
+        raise TriedInVain("It has lost points before.")
+    last_two = [str(attempt.subgoal) for attempt in situation.history[-2:]]
+    if last_two == [subgoal, subgoal]:
+        raise TriedInVain("It has just been tried twice.")
 
 
 def split_subgoals(reply: str) -> list[str]:

@@ -18,6 +18,8 @@ from hierwrap.core.success import Success
 
 VERDICT = "verdict"
 """The key of a `Verdict` in an info, and in an episode's record."""
+SETBACKS = "setbacks"
+"""The key in an info of the actions that have lowered the episode's score."""
 ADVICE = (
     "Give register_text success=, a function (obs, info) -> bool, and max_score=, the score or "
     "the return of a perfect episode."
@@ -103,6 +105,7 @@ class RecordScore(gym.Wrapper):
         self._has_step_penalties = False
         self._had_full_points = False
         self._doubt = ""
+        self._setbacks: tuple[str, ...] = ()
         self._read_info(info)
         return obs, self._judge(info, terminated=False, gained=False)
 
@@ -117,8 +120,11 @@ class RecordScore(gym.Wrapper):
             self._stated_success = bool(as_flags("success", [self._success(obs, info)])[0])
         if gain < 0 and not terminated and self._raw_score is None:
             self._has_step_penalties = True
+        score_before = self._score
         info = self._judge(info, bool(terminated), gained=self._points > points_before)
-        return obs, reward, terminated, truncated, info
+        if self._score < score_before:
+            self._setbacks += (action,)
+        return obs, reward, terminated, truncated, {**info, SETBACKS: self._setbacks}
 
     @property
     def _full_points(self) -> float:

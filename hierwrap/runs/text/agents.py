@@ -307,6 +307,8 @@ def env_arguments(
         arguments["prompt"] = text_task(config).prompt
         # With a queue, the subgoals of one reply are pursued in turn before the planner is asked.
         arguments["queue"] = config.executor_settings.whole_plan
+        if config.executor_settings.break_loops and text_task(config).has_valid_actions:
+            arguments["break_loops"] = True
     arguments.update(given_arguments(config))
     arguments["planner"] = load_planner(config, run, method)
     check_planner_view(config, arguments)

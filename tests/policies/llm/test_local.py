@@ -252,3 +252,12 @@ def test_the_missing_extra_is_named(monkeypatch):
     monkeypatch.setitem(sys.modules, "peft", None)
     with pytest.raises(MissingDependencyError, match=r"\[llm\]"):
         specs.hf("a/b")
+
+
+def test_the_likeliest_replies_come_in_the_order_of_their_probabilities():
+    llm = LocalLLM("google/flan-t5-small", max_tokens=6)
+    prompt = "Name a colour."
+    replies = llm.likeliest_replies(prompt, 4)
+    probabilities = llm.option_probabilities(prompt, replies)
+    assert len(replies) >= 3
+    assert probabilities == sorted(probabilities, reverse=True)

@@ -150,6 +150,45 @@ def test_react_reads_the_valid_actions_and_the_users_examples(server):  # noqa: 
     assert result["valid_actions"] == ["listed in the prompt"]
 
 
+def test_reflexion_plays_each_trial_and_reports_the_last(tmp_path):
+    register(max_steps=2)
+    keys = {"model": tiny_model(), "max_tokens": 2, "episodes": 1}
+    result = hierwrap.evaluate(ID, executor="reflexion", out=tmp_path, **keys)
+    assert result["episodes"] == 1
+    assert json.loads((tmp_path / "trial-1" / "episodes.jsonl").read_text())["score"] < 100
+
+
+class Stubborn:
+    """A planner that always prefers one subgoal."""
+
+    def __call__(self, prompt):
+        return "nap"
+
+    def likeliest_replies(self, prompt, count):
+        return ["nap", "ring"]
+
+
+class Tiring(Tower):
+    def step(self, action):
+        obs, reward, terminated, truncated, info = super().step(action)
+        return obs, reward, terminated, truncated, info | {"score": 1 if action == "nap" else 9}
+
+
+@pytest.mark.parametrize(
+    ("break_loops", "actions", "subgoals"),
+    [
+        (False, ["up", "nap [done]", "nap [done]"], ["nap", "nap", "nap"]),
+        (True, ["up", "nap [done]"], ["nap", "ring"]),
+        (True, ["up [done]", "up [done]"], ["nap", "ring"]),
+    ],
+)
+def test_a_subgoal_that_was_tried_in_vain_gives_way_to_the_next(break_loops, actions, subgoals):
+    register(Tiring, max_score=100)
+    env = gym.make(ID, planner=Stubborn(), break_loops=break_loops)
+    env.reset(seed=0)
+    assert [env.step(action)[-1]["subgoal"] for action in actions] == subgoals
+
+
 def test_play_lists_the_valid_actions(monkeypatch, capsys):
     monkeypatch.setattr("sys.stdin", io.StringIO("up"))
     assert main(["play", ID, "--planner", "none", "--set", "task=hat"]) == 0

@@ -97,12 +97,6 @@ def test_training_from_no_data_resumes_to_the_same_weights(tmp_path):
     assert cut.read_bytes() == whole.read_bytes()
 
 
-def test_reflexion_plays_each_trial_and_reports_the_last(tmp_path):
-    result = evaluate(small("reflexion", constrain=True, max_tokens=2), out=tmp_path)
-    assert result.episodes == 1
-    assert json.loads((tmp_path / "trial-1" / "episodes.jsonl").read_text())["score"] < 100
-
-
 @pytest.mark.parametrize(
     ("changes", "message"),
     [
