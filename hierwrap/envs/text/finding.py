@@ -129,13 +129,24 @@ def with_subgoals(episodes: Sequence[Episode]) -> list[Episode]:
 
 
 def labelled_like(demonstration: Episode, perturbed: Episode) -> Episode:
-    """Give a demonstration's subgoals to a replay of it with mistakes between its actions."""
+    """Give a demonstration's subgoals to a replay of it with mistakes and repairs in between.
+
+    Those serve the subgoal of the next gold action. But a repair that is an earlier subgoal's last
+    action is that subgoal again.
+    """
     steps = []
     replayed = 0
     for step in perturbed.steps:
         gold = demonstration.steps[min(replayed, len(demonstration.steps) - 1)]
-        steps.append(replace(step, subgoal=gold.subgoal, done=gold.done and step.expert))
-        replayed += step.expert
+        endings = {each.action: each for each in demonstration.steps[:replayed] if each.done}
+        if not step.expert:
+            steps.append(replace(step, subgoal=gold.subgoal))
+        elif step.action == gold.action:
+            steps.append(replace(step, subgoal=gold.subgoal, done=gold.done))
+            replayed += 1
+        else:
+            redone = endings.get(step.action, gold)
+            steps.append(replace(step, subgoal=redone.subgoal, done=step.action in endings))
     return replace(perturbed, steps=tuple(steps), subgoal_source=demonstration.subgoal_source)
 
 

@@ -1,18 +1,21 @@
-"""Records a gold action sequence, alone for cloning or with random actions mixed in for offline RL.
+"""Records a gold action sequence, alone or with random actions mixed in.
 
 An episode with random actions is *perturbed*, and each such action is a *mistake*. In a ``"noisy"``
-episode, mistakes are put between the gold actions. A ``"failing"`` one has only mistakes from some
-step on.
+episode, mistakes are put between the gold actions, and a *repair* follows any mistake that has made
+the next gold action invalid. A ``"failing"`` one has only mistakes from some step on.
 """
+
+from collections.abc import Sequence
 
 import gymnasium as gym
 import numpy as np
 
-from hierwrap.core.episodes import Episode, Job, Recorder
+from hierwrap.core.episodes import Episode, Job, Recorder, verb_of
 from hierwrap.envs.text.expert_play import NOISE_PROBABILITY, draw_action, is_solved
 from hierwrap.envs.text.transcript import ListActions, as_actions
 
 _MISTAKES_AT_THE_END = 5
+_MOST_REPAIRS = 8
 
 
 class GoldPlay:
@@ -50,20 +53,49 @@ class GoldPlay:
         recorder = self._reset()
         gold = [step.action for step in demo.steps]
         if kind == "failing":
-            is_mistake = [False] * rng.integers(len(gold)) + [True] * _MISTAKES_AT_THE_END
-        else:
-            is_mistake = []
-            for _ in gold:
-                is_mistake += [True, False] if rng.random() < NOISE_PROBABILITY else [False]
+            for action in gold[: rng.integers(len(gold))]:
+                recorder.act(action)
+            for _ in range(_MISTAKES_AT_THE_END):
+                if self._goes_on(recorder):
+                    recorder.act(draw_action(recorder, demo, rng), expert=False)
+            return recorder.episode(kind, subgoal_source="")
 
-        remaining = iter(gold)
-        for mistake in is_mistake:
+        for index, action in enumerate(gold):
+            if self._goes_on(recorder) and rng.random() < NOISE_PROBABILITY:
+                drawn = draw_action(recorder, demo, rng)
+                if drawn != action:
+                    recorder.act(drawn, expert=False)
+            if self._goes_on(recorder) and not _is_valid(action, recorder):
+                repaired = self._repaired(recorder, action, earlier=gold[:index])
+                if repaired is None:
+                    return None
+                recorder = repaired
             if self._goes_on(recorder):
-                action = draw_action(recorder, demo, rng) if mistake else next(remaining)
-                recorder.act(action, expert=not mistake)
-        if kind == "noisy" and recorder.steps[-1].score != 100:
-            return None
-        return recorder.episode(kind, subgoal_source="")
+                recorder.act(action)
+        episode = recorder.episode(kind, subgoal_source="")
+        return episode if episode.score == 100 else None
+
+    def _repaired(self, broken: Recorder, wanted: str, earlier: Sequence[str]) -> Recorder | None:
+        """Return the episode after one more action that makes a gold action valid, if one does.
+
+        The actions that share a mistake's verb are tried, as they may undo it, and so are the
+        earlier gold actions. Each trial after the first plays the episode again.
+        """
+        steps = list(broken.steps)
+        valid = broken.memory.valid_actions
+        verbs = {verb_of(step.action) for step in steps if not step.expert}
+        undoing = [action for action in valid if verb_of(action) in verbs]
+        redoing = [action for action in reversed(earlier) if action in valid]
+        recorder = broken
+        for repair in list(dict.fromkeys(undoing + redoing))[:_MOST_REPAIRS]:
+            if len(recorder.steps) > len(steps):
+                recorder = self._reset()
+                for step in steps:
+                    recorder.act(step.action, expert=step.expert)
+            recorder.act(repair)
+            if not recorder.over and _is_valid(wanted, recorder):
+                return recorder
+        return None
 
     def _reset(self) -> Recorder:
         _, variation = self._job
@@ -71,3 +103,9 @@ class GoldPlay:
 
     def _goes_on(self, recorder: Recorder) -> bool:
         return not recorder.over and len(recorder.steps) < self._max_steps
+
+
+def _is_valid(action: str, recorder: Recorder) -> bool:
+    """Return whether an action is valid now. Without a list of valid actions, any may be."""
+    valid = recorder.memory.valid_actions
+    return valid is None or action in valid

@@ -303,6 +303,10 @@ class _GoldTrainingHooks(TrainingHooks):
             return super().reached(episode)
         return [step.done for step in episode.steps]
 
+    def is_learnable(self, episode: Episode, review: bool) -> bool:
+        """Clone the noisy episodes too, as only they show how to go on after a mistake."""
+        return episode.kind != "failing" and episode.score == 100
+
     def skill(self, subgoal: str) -> str:
         """Return one family for all, as a subgoal's verb says little about what it takes."""
         return FOUND

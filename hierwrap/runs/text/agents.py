@@ -10,7 +10,7 @@ ReAct and Reflexion only prompt a model, and SwiftSage lets a prompted model hel
 """
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -154,7 +154,7 @@ class Player:
         return View(
             prompt=self._prompts.executor(memory, subgoal, _steps_under(subgoal, steps)),
             options=self._prompts.options(memory, subgoal),
-            repeated=self._prompts.repeated(memory),
+            repeated=self._repeated(memory, subgoal),
             task=memory.task,
             scene=self._prompts.scene(memory),
             history=[(step.action, step.observation) for step in steps],
@@ -163,6 +163,13 @@ class Player:
             opening=first_observation,
             world=world,
         )
+
+    def _repeated(self, memory: Any, subgoal: str) -> Collection[str]:
+        repeated = self._prompts.repeated(memory)
+        if not isinstance(self._prompts, ActionPrompts):
+            return repeated
+        # This view's subgoals are actions, and the planner's own loops are broken where it plans.
+        return set(repeated) - {subgoal}
 
 
 def _steps_under(subgoal: str, steps: Sequence[Step]) -> int:

@@ -123,7 +123,7 @@ class OwnPlay:
         """Draw from a round's lessons, and from the demonstrations so that those are kept."""
         data = self._data
         for_lessons = round(tokens * (1 - self._settings.play.rehearsal)) if lessons else 0
-        rehearsed = data.examples(role, data.demonstrations)
+        rehearsed = data.to_clone(role)
         number = len(data.played_rounds)
         drawn = []
         for examples, budget in ((lessons, for_lessons), (rehearsed, tokens - for_lessons)):

@@ -32,11 +32,16 @@ _MAX_LOSS = 0.7
 
 
 class Example(NamedTuple):
-    """A transition, with the stratum that it is drawn in and the episode that it comes from."""
+    """A transition, with the stratum that it is drawn in and the episode that it comes from.
+
+    Attributes:
+        is_mistake: Whether its action was injected noise, which must not be cloned.
+    """
 
     transition: Transition
     stratum: Stratum
     episode: Episode
+    is_mistake: bool = False
 
 
 def planner_examples(task: TextTask, episode: Episode, whole_plan: bool) -> Iterator[Example]:
@@ -84,7 +89,8 @@ def executor_examples(task: TextTask, episode: Episode) -> Iterator[Example]:
         else:
             # Random actions form one family, split by whether they lost points.
             stratum = ("mistake", reward < 0)
-        yield Example(Transition(sample["prompt"], reply, reward, next_prompt), stratum, episode)
+        transition = Transition(sample["prompt"], reply, reward, next_prompt)
+        yield Example(transition, stratum, episode, is_mistake=not sample["expert"])
 
 
 def flat_examples(task: TextTask, episode: Episode) -> Iterator[Example]:
@@ -100,7 +106,7 @@ def flat_examples(task: TextTask, episode: Episode) -> Iterator[Example]:
         reward = (step.score - previous_score) / 100
         transition = Transition(prompts[index], step.action, reward, next_prompt)
         kind = (previous_verb, verb_of(step.action)) if step.expert else step.score < 0
-        yield Example(transition, (episode.task, kind), episode)
+        yield Example(transition, (episode.task, kind), episode, is_mistake=not step.expert)
         previous_score = step.score
         previous_verb = verb_of(step.action)
 

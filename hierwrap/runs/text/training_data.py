@@ -114,7 +114,7 @@ class TrainingData:
 
     def planner_draw(self, tokens: int) -> list[Transition]:
         """Return the planner's samples from the demonstrations."""
-        return self.draw(self.examples(self.planner_role, self.demonstrations), tokens)
+        return self.draw(self.to_clone(self.planner_role), tokens)
 
     @torch.no_grad()
     def review_draw(self, planner: Path) -> list[Transition]:
@@ -138,8 +138,8 @@ class TrainingData:
 
     def executor_draw(self) -> list[Transition]:
         """Return the executor's samples for cloning."""
-        episodes = self.demonstrations + self._auxiliary_episodes
-        examples = self.examples(executor_examples, episodes)
+        examples = self.to_clone(executor_examples)
+        examples += self.examples(executor_examples, self._auxiliary_episodes)
         return self.draw(examples, self._settings.executor_tokens, vote=True)
 
     def executor_rl_draw(self, tokens: int) -> list[Transition]:
@@ -149,7 +149,7 @@ class TrainingData:
 
     def flat_draw(self, tokens: int) -> list[Transition]:
         """Return a flat agent's samples for cloning."""
-        return self.draw(self.examples(flat_examples, self.demonstrations), tokens, vote=True)
+        return self.draw(self.to_clone(flat_examples), tokens, vote=True)
 
     def flat_rl_draw(self) -> list[Transition]:
         """Return a flat agent's samples for offline RL."""
@@ -163,6 +163,10 @@ class TrainingData:
     def examples(self, role: Role, episodes: Sequence[Episode]) -> list[Example]:
         """Return all that a role can learn from some episodes."""
         return [example for episode in episodes for example in role(self.task, episode)]
+
+    def to_clone(self, role: Role) -> list[Example]:
+        """Return a role's examples in the demonstrations, without any injected mistakes."""
+        return [each for each in self.examples(role, self.demonstrations) if not each.is_mistake]
 
     def draw(
         self,

@@ -16,10 +16,13 @@ from hierwrap.envs.text.finding import SubgoalFinder
 from hierwrap.registry.environments import ENVIRONMENTS
 from hierwrap.registry.text_tasks import find_text_task
 from hierwrap.runs.config import read_config
+from hierwrap.runs.progress import silent
 from hierwrap.runs.text import hindsight
 from hierwrap.runs.text.datasets import build_dataset, import_dataset
 from hierwrap.runs.text.episode_files import read_episodes
 from hierwrap.runs.text.evaluation import run_protocol
+from hierwrap.runs.text.sampling import executor_examples
+from hierwrap.runs.text.training_data import TrainingData
 from hierwrap.runs.trainer import train
 from tests.policies.llm.test_server import server  # noqa: F401
 from tests.policies.llm.tiny import tiny_model
@@ -96,6 +99,30 @@ def test_noise_is_drawn_from_the_valid_actions_and_ends_no_subgoal(tmp_path):
     assert "nap" in {step.action for step in mistakes}
     assert not any(step.done for step in mistakes)
     assert all(step.subgoal for step in mistakes)
+
+
+class Clumsy(gym.Env):
+    """Take the cup, walk, and serve it. Dropping the cup undoes the first step."""
+
+    def reset(self, *, seed=None, options=None):
+        self.has_cup = False
+        return "Serve the cup.", {"todo": ["take cup", "walk", "serve cup"], "valid": ["take cup"]}
+
+    def step(self, action):
+        self.has_cup = action == "take cup" or (self.has_cup and action != "drop cup")
+        valid = ["drop cup", "serve cup", "walk"] if self.has_cup else ["take cup", "walk"]
+        return "Ok.", float(action == "serve cup"), action == "serve cup", False, {"valid": valid}
+
+
+def test_a_mistake_is_repaired_and_only_the_repair_is_cloned(tmp_path):
+    register(Clumsy, tasks=(), valid_actions=lambda obs, info: info["valid"])
+    config = read_config(ID).with_keys({"model": tiny_model(), "variations": 50})
+    data = TrainingData(config, find_text_task(ID), tmp_path, silent)
+    data.load()
+    plays = {tuple(step.action for step in each.steps) for each in data.demonstrations}
+    assert ("take cup", "walk", "drop cup", "take cup", "serve cup") in plays
+    cloned = {example.transition.action for example in data.to_clone(executor_examples)}
+    assert not any("drop" in action for action in cloned)
 
 
 @pytest.mark.parametrize(
