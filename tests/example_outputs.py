@@ -44,6 +44,7 @@ LINES = {
     "textcraft_table.py": "multi2-online multi2 multi2-sft",
     "time_to_success.py": "seed 0: ",
     "timing.py": "# times the peer's speed",
+    "twc_table.py": "random-action: score # in # steps",
     "tuning_toys.py": "errands: #% in # s",
     "why_language.py": "hashed words, Sorting-v0: #% (#) in # CPU seconds, with 0.0% fallbacks",
     "wordings.py": "sentence: #% as trained, and #% (#) under other wordings",

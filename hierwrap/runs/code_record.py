@@ -79,7 +79,7 @@ def write_code_record(run: Path, names: list[tuple[str, str]]) -> None:
 
 
 def stored_needs(run: Path) -> list[Need]:
-    """Return a run's needs. A run without ``code.json`` has none that are known."""
+    """Return what a run needs its user to register. Without ``code.json``, the list is empty."""
     stored = read_code_record(run).get("needs", [])
     try:
         needs = [Need(**fields) for fields in stored]

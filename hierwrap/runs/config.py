@@ -160,7 +160,7 @@ class Config(Settings):
 
     @property
     def registered_names(self) -> list[tuple[str, str]]:
-        """The kind and the name of each thing in the config that a user may have registered."""
+        """The names that a user may have registered, each as ``(kind, name)``."""
         return [
             ("id", self.env_id),
             ("executor", self.executor),

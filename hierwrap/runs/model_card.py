@@ -79,7 +79,7 @@ def model_card(run: Path, config: Mapping[str, Any], result: Result, name: str) 
 def _about_code(needs: list[Need], has_source: bool) -> str:
     """Return a paragraph on the code that the reader must supply."""
     if not needs:
-        return "The run records no code of its author's that it needs."
+        return "This run lists no module that you must import."
     origins = {f"{need.kind} {need.name}": need.module or "register it yourself" for need in needs}
     if has_source:
         advice = f"`{SOURCE}/` has a copy of it, which runs only if you import it. Read it first."

@@ -51,7 +51,7 @@ class Playground:
     executor_prompts: Sequence[str] = ()
 
     def play(self, episode: int, goes_on: Callable[[BatchStep], bool]) -> None:
-        """Play an episode, for as long as a function of its reset and of each step is true.
+        """Play an episode. ``goes_on`` is shown its reset and each step, and may stop it early.
 
         The same number gives the same episode, if the planner makes the same choices.
         """
