@@ -5,6 +5,7 @@ import pytest
 from textworld_express import TextWorldExpressEnv
 from textworld_express.constants import GAME_NAMES
 
+import hierwrap
 from hierwrap.core.errors import InputError
 from hierwrap.envs.textworld.games import FOLDS, GAMES
 
@@ -42,3 +43,8 @@ def test_the_gold_path_wins_with_the_packages_own_texts(game, original):
 def test_a_parameter_that_the_game_lacks_is_refused():
     with pytest.raises(InputError, match="numRooms"):
         gym.make(ID, task="coin", params="numRooms=2", planner="none")
+
+
+def test_the_shipped_agent_tidies_up_on_dev_seeds():
+    result = hierwrap.evaluate("twc", split="dev", episodes=2)
+    assert (result["score"], result["fallback_rate"]) == (100, 0)
