@@ -79,11 +79,18 @@ class ScienceWorldTask(TextTask):
     def demonstrate(
         self, job: Job, kinds: Sequence[str], rng: np.random.Generator, llm: LLM | None
     ) -> list[Episode]:
-        demo = self._demonstration(job, llm)
-        if demo is None:
-            return []
-        perturbed = [perturb(shared_world(), demo, kind, rng) for kind in kinds]
-        return [demo, *perturbed]
+        task, variation = job
+        world = shared_world()
+        # The world refuses any variation outside its split, so no test variation is demonstrated.
+        if variation in world.variations(task, "dev"):
+            world.split = "dev"
+        try:
+            demo = self._demonstration(job, llm)
+            if demo is None:
+                return []
+            return [demo, *(perturb(world, demo, kind, rng) for kind in kinds)]
+        finally:
+            world.split = "train"
 
     def task_names(self, names: str | Sequence[str]) -> tuple[str, ...]:
         """Also take the simulator's task ids, such as ``"4-3"``."""

@@ -225,6 +225,8 @@ class GymTextTask(TextTask):
             demo = cut_with_model(demo, llm)
         if self._demonstration is not None and demo.has_subgoals:
             kept = [labelled_like(demo, episode) for episode in kept]
+        elif self._expert is not None and llm is not None:  # it may take other ways after a mistake
+            kept = [cut_with_model(episode, llm) for episode in kept]
         if self._expert is not None and len(kept) < len(perturbed):
             warnings.warn(
                 "The expert did not recover from a random action. Such episodes are left out, "

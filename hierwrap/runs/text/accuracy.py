@@ -13,9 +13,10 @@ import numpy as np
 from hierwrap.core.episodes import Episode
 from hierwrap.envs.text.finding import SubgoalFinder, with_subgoals
 from hierwrap.envs.text.task import TextTask
+from hierwrap.policies.llm.caching import clear_replies_in_memory
 from hierwrap.runs.config import Config
 from hierwrap.runs.text import sampling
-from hierwrap.runs.text.agents import METHODS, find_run_adapter, load_model
+from hierwrap.runs.text.agents import METHODS, find_run_adapter, given_arguments, load_model
 from hierwrap.runs.text.diagnosis import share_of
 from hierwrap.runs.text.evaluation import find_protocol, take_turns
 from hierwrap.runs.text.training_data import Role
@@ -57,6 +58,7 @@ def role_accuracy(
         replies = llm.chat([[{"role": "user", "content": each.prompt}] for each in decisions])
         pairs = zip(replies, decisions, strict=True)
         accuracy[name] = share_of([reply.split() == each.action.split() for reply, each in pairs])
+    clear_replies_in_memory()  # or the test episodes would seem to cost fewer calls and tokens
     return accuracy
 
 
@@ -66,7 +68,8 @@ def _dev_demonstrations(
     if not task.has_expert:
         return []
     count = min(config.dev_episode_count, _MOST_DEMONSTRATIONS)
-    names = find_protocol(task, config.executor_settings.protocol).tasks
+    protocol = find_protocol(task, config.executor_settings.protocol)
+    names = task.task_names(given_arguments(config).get("task") or protocol.tasks)
     jobs = take_turns(
         [(name, variation) for variation in task.variations(name, "dev")[:count]] for name in names
     )

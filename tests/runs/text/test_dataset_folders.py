@@ -72,9 +72,8 @@ def test_a_folder_in_which_nothing_was_played_takes_the_corrected_expert(build):
     assert build(pushes)["episodes"]["expert"] == 2
 
 
-def test_a_cutter_is_refused_where_the_expert_names_the_subgoals(build):
-    with pytest.raises(InputError, match="Leave out the cutter"):
-        build(pushes, llm=str)
+def test_a_cutter_names_the_subgoals_in_place_of_an_expert(build):
+    assert build(pushes, llm=lambda prompt: "1: enter")["subgoal_sources"] == {"llm": 6}
 
 
 @pytest.mark.parametrize(

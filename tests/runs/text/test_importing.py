@@ -259,7 +259,6 @@ def source(tmp_path):
 @pytest.mark.parametrize(
     "flag",
     [
-        "--cutter hf:model",
         "--tasks boil",
         "--variations 10",
         "--noisy 0",

@@ -34,6 +34,7 @@ def small(executor, **settings):
 def without_dev_episodes(monkeypatch):
     """A random model never ends an episode early, so its dev episodes would take minutes."""
     monkeypatch.setattr("hierwrap.runs.text.stages.evaluate_on_dev", lambda *_: None)
+    monkeypatch.setattr("hierwrap.runs.text.kind.role_accuracy", lambda *_: {})
 
 
 @pytest.fixture(scope="module")

@@ -52,9 +52,9 @@ def test_each_role_gets_its_own_rewards_and_endings():
     ]
 
 
-def test_a_failure_costs_and_teaches_the_planner_nothing():
+def test_a_failure_costs_and_is_not_cloned():
     failed = ending_with("air", -100)
-    assert not list(planner_examples(GAME, failed, False))
+    assert not GAME.training.is_learnable(failed, review=True)
     for role in (executor_examples, flat_examples):
         assert outline(role(GAME, failed))[-1] == ("focus on air", -1.25, True)
 
