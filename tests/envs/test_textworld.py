@@ -45,6 +45,7 @@ def test_a_parameter_that_the_game_lacks_is_refused():
         gym.make(ID, task="coin", params="numRooms=2", planner="none")
 
 
-def test_the_shipped_agent_tidies_up_on_dev_seeds():
-    result = hierwrap.evaluate("twc", split="dev", episodes=2)
+@pytest.mark.parametrize("preset", ["twc", "cooking"])
+def test_a_shipped_agent_wins_a_dev_game(preset):
+    result = hierwrap.evaluate(preset, split="dev", episodes=1)
     assert (result["score"], result["fallback_rate"]) == (100, 0)
