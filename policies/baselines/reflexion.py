@@ -6,10 +6,9 @@ A *view* is what the agent knows when it acts, such as the task and the episode 
 
 from collections import defaultdict
 from collections.abc import Hashable
-from typing import Any
 
 from hierwrap.core.llm import ChatLLM
-from hierwrap.policies.baselines.react import ReAct
+from hierwrap.policies.baselines.react import CONTEXT_CHARACTERS, ReAct
 from hierwrap.policies.multi2.actor import View, first_line
 
 _KEPT_LESSONS = 3  # the model is shown only this many of the latest lessons
@@ -30,8 +29,22 @@ class Reflexion(ReAct):
     1
     """
 
-    def __init__(self, llm: ChatLLM, **arguments: Any) -> None:
-        super().__init__(llm, **arguments)
+    def __init__(
+        self,
+        llm: ChatLLM,
+        *,
+        constrain: bool = False,
+        break_loops: bool = False,
+        context_characters: int = CONTEXT_CHARACTERS,
+        examples: str = "",
+    ) -> None:
+        super().__init__(
+            llm,
+            constrain=constrain,
+            break_loops=break_loops,
+            context_characters=context_characters,
+            examples=examples,
+        )
         self.lessons: dict[Hashable, list[str]] = defaultdict(list)
 
     def reflect(self, last: View, score: float) -> None:

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from hierwrap.core.episodes import verb_of
-from hierwrap.envs.text.raw_view import RawPrompts, fields
+from hierwrap.envs.text.raw_view import RawPrompts, fields, lines_of
 from hierwrap.envs.text.transcript import Transcript
 
 
@@ -60,7 +60,7 @@ class ActionPrompts(RawPrompts):
         lines = [
             background,
             *fields(Done="; ".join(latest_earlier)),
-            *window.read(shown),
+            *lines_of(shown),
             *fields(Goal=subgoal, Possible=_is_possible(subgoal, memory)),
             "Action:",
         ]

@@ -24,6 +24,7 @@ FOUND = "found"
 """The ``subgoal_source`` of an episode that this module has cut."""
 
 _SHORTEST_MEAN_LENGTH = 1.5  # of a subgoal, in actions
+_FEWEST_MEAN_SUBGOALS = 1.5  # in a demonstration, for the key verbs to count as dividing it
 _SCORING_SHARE = 0.25  # a verb *scores* if at least this share of its actions raise the score
 _CUE_SHARE = 0.8
 _FEWEST_CUE_EPISODES = 5
@@ -57,7 +58,7 @@ class SubgoalFinder:
 
     def cut(self, episode: Episode) -> Episode:
         """Return the episode with a subgoal on every step. Its last step ends one too."""
-        ends = self.key_steps(episode)
+        ends = self._subgoal_ends(episode)
         if episode.steps and len(episode.steps) not in ends:
             ends.append(len(episode.steps))
         return self._named(episode, ends)
@@ -69,10 +70,10 @@ class SubgoalFinder:
         """
         if episode.score == 100:
             return self.cut(episode)
-        return self._named(episode, self.key_steps(episode))
+        return self._named(episode, self._subgoal_ends(episode))
 
-    def key_steps(self, episode: Episode) -> list[int]:
-        """Return the number of steps taken after each key action."""
+    def _subgoal_ends(self, episode: Episode) -> list[int]:
+        """Return how many steps have been taken at the end of each subgoal."""
         if self.key_verbs:
             return _key_steps(episode, self.key_verbs)
         length = round(self._balanced_length)
@@ -131,20 +132,20 @@ def with_subgoals(episodes: Sequence[Episode]) -> list[Episode]:
 def labelled_like(demonstration: Episode, perturbed: Episode) -> Episode:
     """Give a demonstration's subgoals to a replay of it with mistakes and repairs in between.
 
-    Those serve the subgoal of the next gold action. But a repair that is an earlier subgoal's last
-    action is that subgoal again.
+    A mistake or a repair gets the subgoal of the next gold action. The exception is a repair that
+    repeats the last action of an earlier subgoal, which gets that earlier subgoal.
     """
     steps = []
     replayed = 0
     for step in perturbed.steps:
         gold = demonstration.steps[min(replayed, len(demonstration.steps) - 1)]
-        endings = {each.action: each for each in demonstration.steps[:replayed] if each.done}
         if not step.expert:
             steps.append(replace(step, subgoal=gold.subgoal))
         elif step.action == gold.action:
             steps.append(replace(step, subgoal=gold.subgoal, done=gold.done))
             replayed += 1
         else:
+            endings = {each.action: each for each in demonstration.steps[:replayed] if each.done}
             redone = endings.get(step.action, gold)
             steps.append(replace(step, subgoal=redone.subgoal, done=step.action in endings))
     return replace(perturbed, steps=tuple(steps), subgoal_source=demonstration.subgoal_source)
@@ -175,7 +176,7 @@ def _key_verbs(demonstrations: Sequence[Episode], balanced_length: float) -> fro
         is_wanted = scores or steps > balanced_length * subgoal_count(chosen)
         if is_wanted and steps >= _SHORTEST_MEAN_LENGTH * subgoal_count(chosen | {verb}):
             chosen.add(verb)
-    divides = subgoal_count(chosen) >= _SHORTEST_MEAN_LENGTH * len(demonstrations)
+    divides = subgoal_count(chosen) >= _FEWEST_MEAN_SUBGOALS * len(demonstrations)
     return frozenset(chosen if divides else ())
 
 

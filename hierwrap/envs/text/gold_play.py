@@ -50,16 +50,20 @@ class GoldPlay:
         A mistake may spoil the gold actions that follow it, so a noisy episode that is not solved
         gives ``None``.
         """
+        return self._failing(demo, rng) if kind == "failing" else self._noisy(demo, rng)
+
+    def _failing(self, demo: Episode, rng: np.random.Generator) -> Episode:
+        recorder = self._reset()
+        for step in demo.steps[: rng.integers(len(demo.steps))]:
+            recorder.act(step.action)
+        for _ in range(_MISTAKES_AT_THE_END):
+            if self._goes_on(recorder):
+                recorder.act(draw_action(recorder, demo, rng), expert=False)
+        return recorder.episode("failing", subgoal_source="")
+
+    def _noisy(self, demo: Episode, rng: np.random.Generator) -> Episode | None:
         recorder = self._reset()
         gold = [step.action for step in demo.steps]
-        if kind == "failing":
-            for action in gold[: rng.integers(len(gold))]:
-                recorder.act(action)
-            for _ in range(_MISTAKES_AT_THE_END):
-                if self._goes_on(recorder):
-                    recorder.act(draw_action(recorder, demo, rng), expert=False)
-            return recorder.episode(kind, subgoal_source="")
-
         for index, action in enumerate(gold):
             if self._goes_on(recorder) and rng.random() < NOISE_PROBABILITY:
                 drawn = draw_action(recorder, demo, rng)
@@ -72,7 +76,7 @@ class GoldPlay:
                 recorder = repaired
             if self._goes_on(recorder):
                 recorder.act(action)
-        episode = recorder.episode(kind, subgoal_source="")
+        episode = recorder.episode("noisy", subgoal_source="")
         return episode if episode.score == 100 else None
 
     def _repaired(self, broken: Recorder, wanted: str, earlier: Sequence[str]) -> Recorder | None:

@@ -29,7 +29,7 @@ from hierwrap.core.spaces import FreeText
 from hierwrap.core.specs import PlannerLike
 from hierwrap.core.success import Success
 from hierwrap.envs.text.expert_play import Expert, ExpertPlay
-from hierwrap.envs.text.finding import FOUND, labelled_like
+from hierwrap.envs.text.finding import labelled_like
 from hierwrap.envs.text.gold_play import GoldPlay
 from hierwrap.envs.text.leaks import HeldOutOpenings, Leak, Opening
 from hierwrap.envs.text.llm_cutter import cut_with_model
@@ -43,7 +43,7 @@ from hierwrap.envs.text.views import find_raw_prompts
 from hierwrap.wrappers.single import SubgoalWrapper
 
 _REPLAN_EVERY = 12
-# No other argument of an id goes to the user's function that makes the flat environment.
+# hierwrap reads these arguments of an id itself, and never passes them to the user's make_env.
 _OUR_ARGUMENTS = {
     "planner",
     "prompt",
@@ -311,7 +311,7 @@ class _GoldTrainingHooks(TrainingHooks):
 
     def skill(self, subgoal: str) -> str:
         """Return one family for all, as a subgoal's verb says little about what it takes."""
-        return FOUND
+        return "all"
 
 
 class ExpertTrainingHooks(TrainingHooks):

@@ -55,7 +55,7 @@ class Window:
 
     def read(self, steps: Sequence[tuple[str, str]]) -> list[str]:
         """Return the lines of the steps that fit, oldest first."""
-        return [line for action, seen in self.cut(steps) for line in fields(Did=action, Seen=seen)]
+        return lines_of(self.cut(steps))
 
 
 @dataclass(frozen=True)
@@ -120,7 +120,9 @@ class RawPrompts:
 
     def scene(self, memory: Transcript) -> str:
         """Return what a prompted baseline is told beside the observations: any valid actions."""
-        return "".join(fields(Actions="; ".join(memory.valid_actions or ())))
+        if not memory.valid_actions:
+            return ""
+        return f"Actions: {'; '.join(memory.valid_actions)}"
 
     def options(self, memory: Transcript, subgoal: str) -> list[str]:
         """Return the valid actions, or none if the environment does not list them."""
@@ -161,8 +163,8 @@ class RawTranslator:
 
     Args:
         queue: Whether a reply may hold several subgoals, split by lines or semicolons.
-        break_loops: Whether to reject a subgoal that is an action which has lost points, or that
-            the last two subgoals were too.
+        break_loops: Whether to reject a subgoal that has lowered the score in this episode, or that
+            would be given for the third time in a row.
     """
 
     def __init__(self, prompts: RawPrompts, queue: bool = False, break_loops: bool = False) -> None:
@@ -213,6 +215,11 @@ def split_subgoals(reply: str) -> list[str]:
     if not subgoals:
         raise Rejection("It was empty.")
     return subgoals
+
+
+def lines_of(steps: Sequence[tuple[str, str]]) -> list[str]:
+    """Return a prompt's lines for some steps, each given as ``(action, observation)``."""
+    return [line for action, seen in steps for line in fields(Did=action, Seen=seen)]
 
 
 def fields(**texts: str) -> list[str]:

@@ -26,6 +26,7 @@ from hierwrap.runs.reports.metrics import metrics_table, with_metric_columns
 from hierwrap.runs.reports.table import RESULT_COLUMNS, Table, improvement_table, results_table
 
 _EPISODES_PER_GROUP = 8
+_SOLVED_BESIDE_FAILURES = 2
 
 
 def write_report(
@@ -196,7 +197,8 @@ def _mostly_failures(path: Path) -> list[tuple[str, dict[str, Any]]]:
         return list(itertools.islice(matching, _EPISODES_PER_GROUP))
 
     solved = first(solved=True)
-    failed = first(solved=False)[: _EPISODES_PER_GROUP - len(solved[:2])]
+    room_for_failures = _EPISODES_PER_GROUP - min(len(solved), _SOLVED_BESIDE_FAILURES)
+    failed = first(solved=False)[:room_for_failures]
     return (failed + solved)[:_EPISODES_PER_GROUP]
 
 

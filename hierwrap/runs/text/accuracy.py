@@ -1,4 +1,4 @@
-"""Measures each role on demonstrations of dev variations, which tells the role that fails.
+"""Measures each role on demonstrations of dev variations, to show which role fails.
 
 A role's *accuracy* is the share of a demonstration's decisions that it makes too, when it is shown
 the demonstration up to that decision. Where several decisions are equally good, it stays below 1.
@@ -55,7 +55,7 @@ def role_accuracy(
         chosen = np.random.default_rng(0).permutation(len(examples))[:_MOST_DECISIONS]
         decisions = [examples[index].transition for index in chosen]
         llm = load_model(greedy, find_run_adapter(config, run, adapter))
-        replies = llm.chat([[{"role": "user", "content": each.prompt}] for each in decisions])
+        replies = llm.batch([each.prompt for each in decisions])
         pairs = zip(replies, decisions, strict=True)
         accuracy[name] = share_of([reply.split() == each.action.split() for reply, each in pairs])
     clear_replies_in_memory()  # or the test episodes would seem to cost fewer calls and tokens

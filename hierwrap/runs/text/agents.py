@@ -291,9 +291,8 @@ def load_planner(config: Config, run: Path | None, method: TextMethod | None = N
     if is_served(config):
         return load_model(config, adapter=None)
     adapter = find_run_adapter(config, run, method.planner)
-    if (
-        settings.temperature
-    ):  # a planner that samples needs the run's seed, which load_model gives it
+    # A planner that samples needs the run's seed, which load_model gives it.
+    if settings.temperature:
         return load_model(config, adapter)
 
     options = []
