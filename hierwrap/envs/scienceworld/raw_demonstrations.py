@@ -17,6 +17,7 @@ from itertools import groupby
 import numpy as np
 
 from hierwrap.core.episodes import Episode, Recorder, Step
+from hierwrap.envs.scienceworld import melting
 from hierwrap.envs.scienceworld.demonstrations import HOUSE, start_recording
 from hierwrap.envs.scienceworld.flat import ScienceWorld
 from hierwrap.envs.scienceworld.memory import Memory
@@ -49,12 +50,16 @@ _Segment = list[Step]
 def with_looks(env: ScienceWorld, demo: Episode) -> Episode | None:
     """Replay a demonstration, adding the "look" actions that an agent with a raw view needs.
 
-    Return the new episode, or ``None`` if it does not reach the full score of 100.
+    Return the new episode, or ``None`` if it does not reach the full score of 100. So is a melting
+    point left out if the answer does not follow from the last reading.
     """
     segments = _segments(demo)
+    if melting.asks_for_melting_point(demo):
+        return _with_melting_experiment(env, demo, segments)
+
     # Merging waits changes the timing, which may fail the task. The original timing is tried next.
     for attempt in (_with_long_waits(segments), segments):
-        replayed = _replay(env, demo, attempt)
+        replayed = _replay(env, demo, attempt).episode(demo.kind, demo.subgoal_source)
         if replayed.score == 100:
             return _with_reason(replayed)
     return None
@@ -98,7 +103,8 @@ def _with_long_waits(segments: Iterable[_Segment]) -> list[_Segment]:
     """Shorten the stretches in which the expert only lets time pass.
 
     A long run of waiting or measuring subgoals is replaced by enough "wait" actions to pass the
-    same time. If the run has measurements (*readings*), one of them is kept, after the waits.
+    same time. If the run has measurements (*readings*), the last is kept, after the waits. The
+    earlier ones may name a substance in a state that it has left by then.
     """
     shortened = []
     for passes_time, group in groupby(segments, _passes_time):
@@ -115,7 +121,7 @@ def _with_long_waits(segments: Iterable[_Segment]) -> list[_Segment]:
         ticks = sum(_TICKS_IN_A_WAIT if action == "wait" else 1 for action in actions)
         for _ in range(math.ceil(ticks / _TICKS_IN_A_WAIT)):
             shortened.append([Step(action="wait", observation="", subgoal="wait", done=True)])
-        shortened += readings[:1]
+        shortened += readings[-1:]
     return shortened
 
 
@@ -123,15 +129,43 @@ def _passes_time(segment: _Segment) -> bool:
     return segment[-1].subgoal.startswith(("measure", "wait"))
 
 
-def _replay(env: ScienceWorld, demo: Episode, segments: list[_Segment]) -> Episode:
-    """Play the subgoals again, with a look before each one that depends on what is in sight."""
+def _with_melting_experiment(
+    env: ScienceWorld, demo: Episode, segments: list[_Segment]
+) -> Episode | None:
+    """Play the subgoals again, with `melting.run_experiment` in place of the last readings."""
+    end = len(segments)
+    while end and not _passes_time(segments[end - 1]):
+        end -= 1
+    start = end
+    while start and _passes_time(segments[start - 1]):
+        start -= 1
+    last_steps = [segment[-1] for segment in segments[start:end]]
+    readings = [step for step in last_steps if step.subgoal.startswith("measure")]
+    if not readings:
+        return None
+
+    recorder = _replay(env, demo, _with_long_waits(segments[:start]))
+    if not melting.run_experiment(recorder, readings[0], readings[-1], answer=demo.steps[-1]):
+        return None
+    _play(recorder, segments[end:])
+    replayed = recorder.episode(demo.kind, demo.subgoal_source)
+    return _with_reason(replayed) if replayed.score == 100 else None
+
+
+def _replay(env: ScienceWorld, demo: Episode, segments: list[_Segment]) -> Recorder:
+    """Start the demonstration's variation, and play these of its subgoals."""
     recorder = start_recording(env, demo.task, demo.variation)
     # Every episode opens with a walk, so that the planner need not know the room that it starts in.
     if not segments[0][0].subgoal.startswith("go to "):
         _walk(recorder, recorder.memory.room.name)
+    _play(recorder, segments)
+    return recorder
 
+
+def _play(recorder: Recorder, segments: list[_Segment]) -> None:
+    """Play subgoals, with a look before each one that depends on what is in sight."""
     # A name that occurs in this text is known to the agent, and needs no look.
-    text_so_far = demo.description
+    text_so_far = recorder.memory.task
     for segment in segments:
         subgoal = segment[0].subgoal
         look = _look_before(subgoal, text_so_far, recorder.memory)
@@ -146,7 +180,6 @@ def _replay(env: ScienceWorld, demo: Episode, segments: list[_Segment]) -> Episo
             if not recorder.over:
                 recorder.act(step.action, subgoal, step.done)
         text_so_far += subgoal + recorder.memory.observation
-    return recorder.episode(demo.kind, demo.subgoal_source)
 
 
 def _look_before(subgoal: str, text_so_far: str, memory: Memory) -> str | None:
