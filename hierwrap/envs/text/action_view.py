@@ -48,7 +48,7 @@ class ActionPrompts(RawPrompts):
         return super().planner(memory, achieved or subgoals).lstrip()
 
     def executor(self, memory: Transcript, subgoal: str, steps: int) -> str:
-        background = "\n".join([memory.task[: self.task], *self._kept(memory)]).lstrip()
+        background = "\n".join([self._task(memory), *self._kept(memory)]).lstrip()
         if subgoal:
             background = background[: self.executor_task]
             window = self.executor_window

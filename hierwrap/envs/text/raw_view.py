@@ -14,6 +14,7 @@ from hierwrap.core.parts import Rejection, TriedInVain
 from hierwrap.core.replies import read_sentences
 from hierwrap.core.scene import Situation
 from hierwrap.core.subgoals import Plan
+from hierwrap.envs.text.lookup import relevant_lines
 from hierwrap.envs.text.scores import SETBACKS
 from hierwrap.envs.text.transcript import Transcript
 
@@ -73,6 +74,8 @@ class RawPrompts:
         flat_window: The steps that an agent without subgoals reads, if not the planner's.
         keep: The starts of some actions, between commas. The latest observation that each such
             action gave, such as a recipe, stays beside the task.
+        task_lines: If not 0, the task is cut to its first and last line, and this many others that
+            best match the latest step.
 
     >>> view = RawPrompts(600, 600, 5, Window(1, 800), Window(1, 50))
     >>> memory = Transcript.begin("Make tea.", "A kitchen.").after("boil water", "It boils.")
@@ -91,6 +94,7 @@ class RawPrompts:
     executor_window: Window
     flat_window: Window | None = None
     keep: str = field(default="", repr=False)
+    task_lines: int = field(default=0, repr=False)
 
     def memories(self, episode: Episode) -> list[Transcript]:
         """Return the transcript before each step of an episode, and after the last."""
@@ -118,6 +122,14 @@ class RawPrompts:
         lines = self.executor_window.read([("", first_observation), *steps_since])
         return "\n".join([f"Goal: {subgoal}", *lines, "Action:"])
 
+    def subgoal_for(self, reply: str, earlier: Sequence[str]) -> str:
+        """Return the subgoal that a planner's reply gives, after an episode's earlier subgoals."""
+        return split_subgoals(reply)[0]
+
+    def reply_for(self, subgoal: str, earlier: Sequence[str]) -> str:
+        """Return the reply with which a planner gives a subgoal, after the earlier ones."""
+        return subgoal
+
     def scene(self, memory: Transcript) -> str:
         """Return what a prompted baseline is told beside the observations: any valid actions."""
         if not memory.valid_actions:
@@ -138,13 +150,20 @@ class RawPrompts:
         """Return a prompt of the task, what is ``done``, the latest steps and the question."""
         latest_done = done[-self.subgoals :] if self.subgoals else []
         lines = [
-            memory.task[: self.task],
+            self._task(memory),
             *self._kept(memory),
             *fields(Done="; ".join(latest_done)),
             *window.read(self._steps(memory)),
             question,
         ]
         return "\n".join(lines)
+
+    def _task(self, memory: Transcript) -> str:
+        """Return as much of the task as a prompt shows."""
+        task = memory.task
+        if self.task_lines:
+            task = relevant_lines(task, f"{memory.action} {memory.observation}", self.task_lines)
+        return task[: self.task]
 
     def _kept(self, memory: Transcript) -> list[str]:
         """Return a line for each observation that ``keep`` holds in view."""
@@ -175,20 +194,21 @@ class RawTranslator:
         self.template = f"{prompts} {queue}"
         if prompts.keep or prompts.planner_window.each:
             self.template += f" {prompts.keep} {prompts.planner_window.each}"
+        if prompts.task_lines:
+            self.template += f" {prompts.task_lines} lines"
 
     def prompt(self, situation: Situation) -> str:
-        subgoals = [str(attempt.subgoal) for attempt in situation.history]
-        return self._prompts.planner(situation.info["transcript"], subgoals)
+        return self._prompts.planner(situation.info["transcript"], _earlier_subgoals(situation))
 
     def choices(self, situation: Situation) -> None:
         # None says that the reply is free text, and not one of a list.
         return None
 
     def read(self, reply: str, situation: Situation) -> Plan:
-        subgoals = split_subgoals(reply)
+        subgoal = self._prompts.subgoal_for(reply, _earlier_subgoals(situation))
         if self._break_loops:
-            _reject_if_tried_in_vain(subgoals[0], situation)
-        return subgoals if self._queue else subgoals[0]
+            _reject_if_tried_in_vain(subgoal, situation)
+        return split_subgoals(reply) if self._queue else subgoal
 
     def whole_part(self, reply: str) -> str:
         """Return a reply that was cut off, without its unfinished subgoal."""
@@ -196,11 +216,14 @@ class RawTranslator:
         return reply[:last_separator]
 
 
+def _earlier_subgoals(situation: Situation) -> list[str]:
+    return [str(attempt.subgoal) for attempt in situation.history]
+
+
 def _reject_if_tried_in_vain(subgoal: str, situation: Situation) -> None:
     if subgoal in situation.info.get(SETBACKS, ()):
         raise TriedInVain("It has lost points before.")
-    last_two = [str(attempt.subgoal) for attempt in situation.history[-2:]]
-    if last_two == [subgoal, subgoal]:
+    if _earlier_subgoals(situation)[-2:] == [subgoal, subgoal]:
         raise TriedInVain("It has just been tried twice.")
 
 

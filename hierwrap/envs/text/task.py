@@ -99,6 +99,13 @@ class Prompts(Protocol):
         """Return the recent actions that gave the same observation more than once."""
 
 
+class WordsReplies(Protocol):
+    """`Prompts` under which a planner's reply may differ from the subgoal that it gives."""
+
+    def reply_for(self, subgoal: str, earlier: Sequence[str]) -> str:
+        """Return the reply that gives a subgoal, after the episode's earlier subgoals."""
+
+
 class TrainingHooks:
     """How a benchmark's episodes become training samples. Every method has a default.
 

@@ -10,6 +10,7 @@ from typing import Any
 from hierwrap.core.errors import InputError, check_choice, quote
 from hierwrap.envs.text.action_view import ActionPrompts
 from hierwrap.envs.text.raw_view import RawPrompts, Window
+from hierwrap.envs.text.stack_view import StackPrompts
 
 # For a task that holds all that the planner needs, such as a list of recipes.
 _TASK_VIEW = RawPrompts(
@@ -46,6 +47,15 @@ RAW_PROMPTS = {
         subgoals=12,
         planner_window=Window(steps=6, characters=900),
         executor_window=Window(steps=6, characters=900),
+    ),
+    # For a planner that breaks subgoals down as it goes.
+    "raw-stack": StackPrompts(
+        task=4000,
+        opening=600,
+        subgoals=1,
+        planner_window=Window(steps=1, characters=200),
+        executor_window=Window(steps=1, characters=200),
+        flat_window=Window(steps=4, characters=300),
     ),
     # For models with a long context.
     "raw-long": RawPrompts(

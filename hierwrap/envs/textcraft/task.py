@@ -19,8 +19,10 @@ from hierwrap.core.errors import check_choice
 from hierwrap.core.llm import LLM
 from hierwrap.envs.text.gym_task import ExpertTrainingHooks, GymTextTask
 from hierwrap.envs.text.leaks import Leak, words_of
+from hierwrap.envs.text.stack_view import StackPrompts
 from hierwrap.envs.text.task import SPLITS, Augment, EvalProtocol, ImportHooks, Reword
-from hierwrap.envs.textcraft.experts import bulk_expert, counting_expert
+from hierwrap.envs.text.views import find_raw_prompts
+from hierwrap.envs.textcraft.experts import bulk_expert, counting_expert, stack_expert
 from hierwrap.envs.textcraft.flat import TextCraft, goals, recipe_book
 
 _MAX_STEPS = 50
@@ -60,8 +62,11 @@ class TextCraftTask(GymTextTask):
     """
 
     def __init__(self, prompt: str = "raw-task") -> None:
-        super().__init__(TextCraft, counting_expert, _MAX_STEPS, prompt, protocol=_PROTOCOL)
-        self.training = _TextCraftTraining()
+        has_stack = isinstance(find_raw_prompts(prompt), StackPrompts)
+        rule = stack_expert if has_stack else counting_expert
+        super().__init__(TextCraft, rule, _MAX_STEPS, prompt, protocol=_PROTOCOL)
+        self._teacher = stack_expert if has_stack else bulk_expert
+        self.training = _StackTraining() if has_stack else _WholePlanTraining()
         self.imports = _TextCraftImports(self)
         if prompt == "raw-task":  # The shipped adapters, named by role, fit only these prompts.
             self.adapters = {"planner": "textcraft-v1", "executor-online": "textcraft-executor-v1"}
@@ -88,8 +93,8 @@ class TextCraftTask(GymTextTask):
     def demonstrate(
         self, job: Job, kinds: Sequence[str], rng: np.random.Generator, llm: LLM | None
     ) -> list[Episode]:
-        """Datasets come from the expert that never counts items, as a small model cannot count."""
-        return GymTextTask(TextCraft, bulk_expert, _MAX_STEPS).demonstrate(job, kinds, rng, llm)
+        """Datasets come from an expert that does not read the inventory."""
+        return GymTextTask(TextCraft, self._teacher, _MAX_STEPS).demonstrate(job, kinds, rng, llm)
 
     def is_invalid(self, before: Step, step: Step) -> bool:
         return step.observation.startswith("Could not")
@@ -118,7 +123,24 @@ class _TextCraftImports(ImportHooks):
         return None
 
 
-class _TextCraftTraining(ExpertTrainingHooks):
+class _StackTraining(ExpertTrainingHooks):
+    """How the episodes of `stack_expert` become samples."""
+
+    count_repeats = False
+
+    def is_learnable(self, episode: Episode, review: bool) -> bool:
+        """Clone the noisy episodes too, as they show what to do when an ingredient runs short."""
+        return episode.score == 100
+
+    def augment(self, demonstrations: Sequence[Episode]) -> Augment:
+        # A recipe may ask for any "planks", and the expert then takes acacia. No prompt says so.
+        words = [word for word in _item_words(demonstrations) if word not in ("acacia", "planks")]
+        return lambda episode, prompt, rng: _draw_renaming(words, episode, rng)
+
+
+class _WholePlanTraining(ExpertTrainingHooks):
+    """How the episodes of `bulk_expert` become samples."""
+
     # A training sample that occurs many times is drawn no more often than if it occurred once. The
     # shipped adapters were trained in this way.
     count_repeats = False
@@ -133,20 +155,29 @@ class _TextCraftTraining(ExpertTrainingHooks):
         return [range(len(set(subgoals)))]
 
     def augment(self, demonstrations: Sequence[Episode]) -> Augment:
-        actions = {step.action for demo in demonstrations for step in demo.steps}
-        item_words = set(_WORD.findall(" ".join(actions))) - {"craft", "using", "get"}
-        return partial(_draw_rewording, sorted(item_words))
+        return partial(_draw_rewording, _item_words(demonstrations))
+
+
+def _item_words(demonstrations: Sequence[Episode]) -> list[str]:
+    actions = {step.action for demo in demonstrations for step in demo.steps}
+    return sorted(set(_WORD.findall(" ".join(actions))) - {"craft", "using", "get"})
 
 
 def _draw_rewording(
     item_words: list[str], episode: Episode, prompt: str, rng: np.random.Generator
 ) -> Reword:
-    """Return a rewording that drops some distractors, and swaps some words of the items' names.
+    """Return a rewording that drops some distractors, and renames some items."""
+    drop_distractors = _draw_distractors_to_drop(episode, rng)
+    rename = _draw_renaming(item_words, episode, rng)
+    return lambda text: rename(drop_distractors(text))
+
+
+def _draw_renaming(item_words: list[str], episode: Episode, rng: np.random.Generator) -> Reword:
+    """Return a rewording that swaps some words of the items' names.
 
     A model must then read the recipes in its prompt. A swap that would turn the episode's goal into
     a held-out item is drawn again.
     """
-    drop_distractors = _draw_distractors_to_drop(episode, rng)
     for _ in range(_MOST_RENAMINGS):
         shuffled = rng.permutation(item_words)
         chosen = shuffled[: rng.integers(len(item_words))].tolist()
@@ -154,9 +185,9 @@ def _draw_rewording(
         rename = partial(_swap_words, dict(zip(chosen, rotated, strict=True)))
         renamed_goals = _goals_in(rename(episode.description))
         if renamed_goals.isdisjoint(_held_out_items()):
-            return lambda text: rename(drop_distractors(text))
+            return rename
     # With allow_test_data the goal itself may be held out, and have no word that can be swapped.
-    return drop_distractors
+    return lambda text: text
 
 
 def _swap_words(swaps: dict[str, str], text: str) -> str:

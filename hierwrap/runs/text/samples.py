@@ -8,8 +8,9 @@ A step's ``done`` says that it is the last step of its subgoal, and not that the
 from collections.abc import Iterator, Sequence
 from typing import TypedDict
 
+from hierwrap.core.abilities import implements
 from hierwrap.core.episodes import DONE, Episode, Step
-from hierwrap.envs.text.task import TextTask
+from hierwrap.envs.text.task import TextTask, WordsReplies
 
 # Listing the rest of a long plan in each of its samples would grow with the square of its length.
 _LONGEST_REPEATED_PLAN = 100
@@ -32,7 +33,7 @@ class PlannerSample(Origin):
     """One decision of the planner.
 
     Attributes:
-        reply: The subgoal.
+        reply: The subgoal. Under the view ``raw-stack``, it is what the planner adds to the stack.
         plan: The subgoal and all later ones. Where those are very many, only the episode's first
             sample lists them, and the others have ``None``.
     """
@@ -73,10 +74,14 @@ def planner_samples(task: TextTask, episode: Episode) -> Iterator[PlannerSample]
     subgoals = [steps[index].subgoal for index in starts]
     for order, index in enumerate(starts):
         lists_plan = order == 0 or len(subgoals) - order <= _LONGEST_REPEATED_PLAN
+        earlier = subgoals[:order]
+        reply = subgoals[order]
+        if implements(task.prompts, WordsReplies):
+            reply = task.prompts.reply_for(reply, earlier)
         yield {
             **_origin(episode, index),
-            "prompt": task.prompts.planner(memories[index], subgoals[:order]),
-            "reply": subgoals[order],
+            "prompt": task.prompts.planner(memories[index], earlier),
+            "reply": reply,
             "plan": subgoals[order:] if lists_plan else None,
         }
 
