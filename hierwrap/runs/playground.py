@@ -145,13 +145,15 @@ def _text(
     on_start: Callable[[Job], None] = lambda job: None,
 ) -> Iterator[Playground]:
     """Yield a Playground whose episodes are train variations of the protocol's tasks, in turn."""
+    from hierwrap.runs.text.agents import evaluated_tasks
     from hierwrap.runs.text.evaluation import find_protocol, take_turns
     from hierwrap.runs.text.playing import BatchPlayer
 
     arguments = dict(arguments)
     arguments.pop("split", None)
     protocol = find_protocol(task, config.executor_settings.protocol)
-    names = task.task_names(arguments.pop("task", None) or protocol.tasks)
+    arguments.pop("task", None)
+    names = evaluated_tasks(config, task)
     jobs = take_turns(
         [(name, variation) for variation in task.variations(name, "train")[:_MOST_VARIATIONS]]
         for name in names

@@ -75,6 +75,7 @@ class PlaySettings(Settings):
     Attributes:
         rounds: The number of rounds.
         episodes: The episodes that each round plays.
+        attempts: How many of those episodes share a variation. Only the best is learnt from.
         temperature: Both roles' sampling temperature in those episodes.
         planner_tokens: The budget of the planner's samples in each round.
         executor_tokens: The same for the executor. A flat agent gets both budgets.
@@ -83,7 +84,8 @@ class PlaySettings(Settings):
     """
 
     rounds: Count = 2
-    episodes: Count = 48
+    episodes: Count = 96
+    attempts: Count = 4
     temperature: Positive = 0.7
     planner_tokens: Annotated[int, between(1, 10**10)] = 20_000
     executor_tokens: Annotated[int, between(1, 10**10)] = 30_000

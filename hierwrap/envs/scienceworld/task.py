@@ -140,7 +140,7 @@ class PreparedPrompts:
     def options(self, memory: Memory, subgoal: str) -> list[str]:
         return executor_options(memory, subgoal)
 
-    def repeated(self, memory: Memory) -> set[str]:
+    def repeated(self, memory: Memory, subgoal: str) -> set[str]:
         """Return the recent actions that gave the same observation more than once.
 
         Waiting and measuring are meant to recur, and so are left out.

@@ -66,6 +66,10 @@ class ActionPrompts(RawPrompts):
         ]
         return "\n".join(lines).lstrip()
 
+    def repeated(self, memory: Transcript, subgoal: str) -> set[str]:
+        """Leave out the subgoal's own action, as a planner's loops are broken where it plans."""
+        return super().repeated(memory, subgoal) - {subgoal}
+
 
 def _is_possible(subgoal: str, memory: Transcript) -> str:
     """Return "yes" if the subgoal is a valid action now, and "" if that cannot be known."""

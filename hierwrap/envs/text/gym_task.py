@@ -31,12 +31,14 @@ from hierwrap.core.success import Success
 from hierwrap.envs.text.expert_play import Expert, ExpertPlay
 from hierwrap.envs.text.finding import labelled_like
 from hierwrap.envs.text.gold_play import GoldPlay
+from hierwrap.envs.text.gym_hooks import ExpertTrainingHooks, GoldTrainingHooks, StackTrainingHooks
 from hierwrap.envs.text.leaks import HeldOutOpenings, Leak, Opening
 from hierwrap.envs.text.llm_cutter import cut_with_model
 from hierwrap.envs.text.named_tasks import DEFAULT_SPLITS, NamedTasks, Splits
 from hierwrap.envs.text.raw_view import RawTranslator
 from hierwrap.envs.text.scores import VERDICT, RecordScore, Verdict, check_scoring
-from hierwrap.envs.text.task import EvalProtocol, ImportHooks, TextTask, TrainingHooks
+from hierwrap.envs.text.stack_view import StackPrompts
+from hierwrap.envs.text.task import EvalProtocol, ImportHooks, TextTask
 from hierwrap.envs.text.trained_views import planner_view
 from hierwrap.envs.text.transcript import ListActions, RecordTranscript
 from hierwrap.envs.text.views import find_raw_prompts
@@ -85,7 +87,14 @@ class GymTextTask(TextTask):
         if protocol is None:
             protocol = _seeds_protocol(tasks or ["main"], max_steps)
         super().__init__(protocol.tasks, [protocol], prompt, find_raw_prompts(prompt))
-        self.training = ExpertTrainingHooks() if demonstration is None else _GoldTrainingHooks()
+        if isinstance(self.prompts, StackPrompts):
+            if demonstration is not None:
+                raise InputError("Found subgoals form no stack. Give raw-stack an expert instead.")
+            self.training = StackTrainingHooks()
+        elif demonstration is None:
+            self.training = ExpertTrainingHooks()
+        else:
+            self.training = GoldTrainingHooks()
         self.imports = _ImportsByOpening(self)
         self._make_env = make_env
         self._expert = expert
@@ -294,33 +303,6 @@ class GymTextTask(TextTask):
 
 def _seeds_protocol(tasks: Sequence[str], max_steps: int) -> EvalProtocol:
     return EvalProtocol("seeds", dict.fromkeys(tasks, "All"), max_steps, variations=100)
-
-
-class _GoldTrainingHooks(TrainingHooks):
-    """How episodes that follow a gold action sequence become training samples."""
-
-    def reached(self, episode: Episode) -> list[bool]:
-        """Return whether each step is a gold action that ends its subgoal."""
-        if episode.kind not in ("noisy", "failing"):
-            return super().reached(episode)
-        return [step.done for step in episode.steps]
-
-    def is_learnable(self, episode: Episode, review: bool) -> bool:
-        """Clone the noisy episodes too, as only they show how to go on after a mistake."""
-        return episode.kind != "failing" and episode.score == 100
-
-    def skill(self, subgoal: str) -> str:
-        """Return one family for all, as a subgoal's verb says little about what it takes."""
-        return "all"
-
-
-class ExpertTrainingHooks(TrainingHooks):
-    """Trusts an expert that ends a subgoal, even in an episode that is not solved."""
-
-    def reached(self, episode: Episode) -> list[bool]:
-        if episode.subgoal_source != "expert":
-            return super().reached(episode)
-        return [step.done and step.expert for step in episode.steps]
 
 
 class _ImportsByOpening(ImportHooks):

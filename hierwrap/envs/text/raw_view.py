@@ -8,8 +8,10 @@ view knows nothing about any task, so it works for every text environment. Its o
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from typing import ClassVar
 
 from hierwrap.core.episodes import Episode
+from hierwrap.core.errors import InputError
 from hierwrap.core.parts import Rejection, TriedInVain
 from hierwrap.core.replies import read_sentences
 from hierwrap.core.scene import Situation
@@ -87,6 +89,8 @@ class RawPrompts:
     Plan:
     """
 
+    allows_queue: ClassVar[bool] = True
+
     task: int
     opening: int
     subgoals: int
@@ -140,7 +144,7 @@ class RawPrompts:
         """Return the valid actions, or none if the environment does not list them."""
         return list(memory.valid_actions or ())
 
-    def repeated(self, memory: Transcript) -> set[str]:
+    def repeated(self, memory: Transcript, subgoal: str) -> set[str]:
         counts = Counter(memory.recent[-LOOP_WINDOW:])
         return {action for (action, _), count in counts.items() if count > 1}
 
@@ -187,6 +191,8 @@ class RawTranslator:
     """
 
     def __init__(self, prompts: RawPrompts, queue: bool = False, break_loops: bool = False) -> None:
+        if queue and not prompts.allows_queue:
+            raise InputError("Under this view, subgoals wait on a stack. Leave out the queue.")
         self._break_loops = break_loops
         self._prompts = prompts
         self._queue = queue

@@ -10,6 +10,7 @@ To the rest of hierwrap a stack is one subgoal, so episodes and reports store it
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import ClassVar
 
 from hierwrap.core.errors import InputError, quote
 from hierwrap.core.parts import Rejection
@@ -32,6 +33,8 @@ class StackPrompts(RawPrompts):
     >>> view.reply_for("drink tea; boil water", earlier=["drink tea; boil water; fill pot"])
     'next'
     """
+
+    allows_queue: ClassVar[bool] = False
 
     def planner(self, memory: Transcript, subgoals: Sequence[str]) -> str:
         return super().planner(memory, [top_of(stack) for stack in subgoals])

@@ -95,8 +95,8 @@ class Prompts(Protocol):
     def options(self, memory: Any, subgoal: str) -> Sequence[str]:
         """Return the actions that can be formed from what was observed, if they are known."""
 
-    def repeated(self, memory: Any) -> Collection[str]:
-        """Return the recent actions that gave the same observation more than once."""
+    def repeated(self, memory: Any, subgoal: str) -> Collection[str]:
+        """Return the recent actions that gave the same observation more than once, in vain."""
 
 
 class WordsReplies(Protocol):

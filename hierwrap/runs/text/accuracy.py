@@ -16,9 +16,14 @@ from hierwrap.envs.text.task import TextTask
 from hierwrap.policies.llm.caching import clear_replies_in_memory
 from hierwrap.runs.config import Config
 from hierwrap.runs.text import sampling
-from hierwrap.runs.text.agents import METHODS, find_run_adapter, given_arguments, load_model
+from hierwrap.runs.text.agents import (
+    METHODS,
+    evaluated_tasks,
+    find_run_adapter,
+    load_model,
+)
 from hierwrap.runs.text.diagnosis import share_of
-from hierwrap.runs.text.evaluation import find_protocol, take_turns
+from hierwrap.runs.text.evaluation import take_turns
 from hierwrap.runs.text.training_data import Role
 
 _MOST_DEMONSTRATIONS = 16
@@ -68,8 +73,7 @@ def _dev_demonstrations(
     if not task.has_expert:
         return []
     count = min(config.dev_episode_count, _MOST_DEMONSTRATIONS)
-    protocol = find_protocol(task, config.executor_settings.protocol)
-    names = task.task_names(given_arguments(config).get("task") or protocol.tasks)
+    names = evaluated_tasks(config, task)
     jobs = take_turns(
         [(name, variation) for variation in task.variations(name, "dev")[:count]] for name in names
     )

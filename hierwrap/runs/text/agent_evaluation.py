@@ -26,12 +26,13 @@ from hierwrap.runs.result import Result
 from hierwrap.runs.text.agents import (
     TextMethod,
     env_arguments,
+    evaluated_tasks,
     make_player,
     text_task,
     uses_of_valid_actions,
 )
 from hierwrap.runs.text.episode_files import read_episodes
-from hierwrap.runs.text.evaluation import find_protocol, run_protocol, stored_terms
+from hierwrap.runs.text.evaluation import run_protocol, stored_terms
 from hierwrap.runs.workers import Workers
 
 
@@ -46,9 +47,7 @@ def evaluate_on_dev(
     protocol = config.executor_settings.protocol
     arguments = {**env_arguments(config, run, method), "split": "dev"}
     with closing(text_task(config)) as task:
-        chosen = arguments.get("task")
-        names = task.task_names(chosen) if chosen else find_protocol(task, protocol).tasks
-        if not any(task.variations(name, "dev") for name in names):
+        if not any(task.variations(name, "dev") for name in evaluated_tasks(config, task)):
             return None
 
     with warnings.catch_warnings():

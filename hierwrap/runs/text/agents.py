@@ -10,7 +10,7 @@ ReAct and Reflexion only prompt a model, and SwiftSage lets a prompted model hel
 """
 
 from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -34,6 +34,7 @@ from hierwrap.policies.multi2.actor import Actor, Agent, SourcedAction, View
 from hierwrap.policies.multi2.settings import Multi2Settings
 from hierwrap.registry.text_tasks import find_text_task
 from hierwrap.runs.config import Config
+from hierwrap.runs.text.evaluation import find_protocol
 from hierwrap.runs.text.playing import Turn
 from hierwrap.wrappers.checks import split_done
 
@@ -48,6 +49,7 @@ class TextMethod(NamedTuple):
         executor: The folder of the executor's adapter, if it is trained.
         online: Whether online rounds follow the offline RL.
         play: Whether rounds of learning from play follow the cloning.
+        uses_model: False for the baseline that draws a valid action at random.
     """
 
     procedure: str = ""
@@ -56,6 +58,7 @@ class TextMethod(NamedTuple):
     executor: str = ""
     online: bool = False
     play: bool = False
+    uses_model: bool = True
 
 
 METHODS = {
@@ -74,7 +77,7 @@ METHODS = {
     "swiftsage": TextMethod("flat", executor="flat-sft"),
     "react": TextMethod(),
     "reflexion": TextMethod(),
-    "random-action": TextMethod(),
+    "random-action": TextMethod(uses_model=False),
 }
 _SERVED_PREFIX = "openai:"
 _MAX_TOKENS_OF_A_LORA_SPEC = 150  # The default max_tokens of a planner given as "lora:...".
@@ -154,7 +157,7 @@ class Player:
         return View(
             prompt=self._prompts.executor(memory, subgoal, _steps_under(subgoal, steps)),
             options=self._prompts.options(memory, subgoal),
-            repeated=self._repeated(memory, subgoal),
+            repeated=self._prompts.repeated(memory, subgoal),
             task=memory.task,
             scene=self._prompts.scene(memory),
             history=[(step.action, step.observation) for step in steps],
@@ -163,13 +166,6 @@ class Player:
             opening=first_observation,
             world=world,
         )
-
-    def _repeated(self, memory: Any, subgoal: str) -> Collection[str]:
-        repeated = self._prompts.repeated(memory)
-        if not isinstance(self._prompts, ActionPrompts):
-            return repeated
-        # This view's subgoals are actions, and the planner's own loops are broken where it plans.
-        return set(repeated) - {subgoal}
 
 
 def _steps_under(subgoal: str, steps: Sequence[Step]) -> int:
@@ -199,6 +195,12 @@ def text_task(config: Config) -> TextTask:
     return find_text_task(config.env_id, given_arguments(config).get("prompt"), config.env)
 
 
+def evaluated_tasks(config: Config, task: TextTask) -> tuple[str, ...]:
+    """Return the names of the tasks that a config evaluates: its ``task``, or its protocol's."""
+    protocol = find_protocol(task, config.executor_settings.protocol)
+    return task.task_names(given_arguments(config).get("task") or protocol.tasks)
+
+
 def is_served(config: Config) -> bool:
     """Return whether the config's model is on a server, and not local."""
     return config.executor_settings.model.startswith(_SERVED_PREFIX)
@@ -214,7 +216,7 @@ def make_player(config: Config, run: Path | None, method: TextMethod | None = No
     settings: Multi2Settings = config.executor_settings
     method = method or METHODS[config.executor]
     task = text_task(config)
-    if config.executor == "random-action":
+    if not method.uses_model:
         return Player(RandomAction(config.seed), task.prompts, config.executor, models=[])
     adapter = None
     if method.executor and not is_served(config):
@@ -267,7 +269,7 @@ def uses_of_valid_actions(config: Config) -> list[str]:
     settings: Multi2Settings = config.executor_settings
     task = text_task(config)
     method = METHODS[config.executor]
-    if config.executor == "random-action":
+    if not method.uses_model:
         return ["drawn at random"]
     is_prompted = not method.procedure or config.executor == "swiftsage"
     tells_possible = isinstance(task.prompts, ActionPrompts) and bool(method.planner)

@@ -1,5 +1,8 @@
 """Chooses what each role learns from an episode of its own play, solved or not.
 
+Each variation is played several times, and only its best *attempt* is learnt from. A variation
+whose attempts all end alike is left out, as it shows no choice to be better than another.
+
 A *segment* is the steps under one subgoal. Where subgoals were found in demonstrations, an episode
 is first *relabelled*: it is cut at the key actions that the agent took, whichever it was asked for.
 This is hindsight relabelling (Andrychowicz et al., 2017), and the roles then imitate the good parts
@@ -14,7 +17,8 @@ probability that falls with that distance, as in weighted goal-conditioned cloni
 2022).
 """
 
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -26,6 +30,24 @@ from hierwrap.runs.text import sampling
 from hierwrap.runs.text.sampling import Example
 
 _DISCOUNT = 0.8  # on the probability of keeping a step, for each step until its outcome
+
+
+def best_attempts(episodes: Iterable[Episode]) -> list[Episode]:
+    """Return each variation's attempt with the highest score, and then with the fewest steps."""
+    attempts = defaultdict(list)
+    for episode in episodes:
+        attempts[episode.task, episode.variation].append(episode)
+    best = []
+    for job in sorted(attempts):
+        merits = [_merit(episode) for episode in attempts[job]]
+        if len(merits) == 1 or max(merits) > min(merits):
+            best.append(attempts[job][merits.index(max(merits))])
+    return best
+
+
+def _merit(episode: Episode) -> tuple[int, int]:
+    """Return what attempts are ranked by: the last score, and how soon the best one came."""
+    return episode.score, -len(_up_to_best_score(episode).steps)
 
 
 def planner_lessons(task: TextTask, episode: Episode, whole_plan: bool) -> list[Example]:

@@ -76,7 +76,7 @@ def check(config: Config) -> None:
         task.task_names(settings.tasks)  # raises for an unknown name
     for name in settings.task_variations:
         check_choice("task", name, task.tasks)
-    if config.executor == "random-action":
+    if not METHODS[config.executor].uses_model:
         if isinstance(task.prompts, RawPrompts) and not task.has_valid_actions:
             raise InputError(f"{config.env_id} lists no actions. Register it with valid_actions=.")
     elif not is_served(config):

@@ -4,7 +4,8 @@ Two methods have such rounds. Multi²'s *online* stage trains the executor by im
 Under *learning from play*, each role imitates the parts of its play that `hindsight` chooses.
 """
 
-from collections.abc import Callable
+import math
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
@@ -54,7 +55,9 @@ class OwnPlay:
         def play() -> list[Record]:
             config = self._config
             rng = np.random.default_rng([config.seed, number])
-            jobs = self._random_train_jobs(self._settings.online.episodes, rng)
+            jobs = self._random_train_jobs(
+                self._protocol.tasks, self._settings.online.episodes, rng
+            )
             llm = LocalLLM(
                 adapter=adapter,
                 temperature=self._settings.online.temperature,
@@ -72,9 +75,14 @@ class OwnPlay:
 
         def play() -> list[Record]:
             rng = np.random.default_rng([self._config.seed, number])
-            jobs = self._random_train_jobs(self._settings.play.episodes, rng)
+            settings = self._settings.play
+            learnt = self._settings.tasks
+            tasks = self._task.task_names(learnt) if learnt else self._protocol.tasks
+            count = math.ceil(settings.episodes / settings.attempts)
+            chosen = self._random_train_jobs(tasks, count, rng)
+            jobs = [job for job in chosen for _ in range(settings.attempts)][: settings.episodes]
             keys = {
-                "temperature": self._settings.play.temperature,
+                "temperature": settings.temperature,
                 "seed": int(rng.integers(2**32)),
             }
             config = self._config.with_keys(keys)
@@ -113,7 +121,7 @@ class OwnPlay:
         rng = np.random.default_rng(self._config.seed)
         lessons = [
             example
-            for episode in self._data.played_rounds[-1]
+            for episode in hindsight.best_attempts(self._data.played_rounds[-1])
             for example in hindsight.flat_lessons(self._task, episode, rng)
         ]
         tokens = self._settings.play.planner_tokens + self._settings.play.executor_tokens
@@ -132,10 +140,10 @@ class OwnPlay:
         return drawn
 
     def _relabelled_round(self) -> list[Episode]:
-        """Return the latest round, under the subgoals that were reached if those can be found."""
+        """Return the latest round's best attempts, under the subgoals that they reached."""
         return [
             self.finders[episode.task].relabel(episode) if episode.task in self.finders else episode
-            for episode in self._data.played_rounds[-1]
+            for episode in hindsight.best_attempts(self._data.played_rounds[-1])
         ]
 
     @cached_property
@@ -168,8 +176,10 @@ class OwnPlay:
             self._progress(f"play {number}", len(records), len(jobs))
         return records
 
-    def _random_train_jobs(self, count: int, rng: np.random.Generator) -> list[Job]:
-        variations = {task: self._task.variations(task, "train") for task in self._protocol.tasks}
+    def _random_train_jobs(
+        self, names: Sequence[str], count: int, rng: np.random.Generator
+    ) -> list[Job]:
+        variations = {task: self._task.variations(task, "train") for task in names}
         tasks = [task for task in variations if variations[task]]
         jobs = []
         for task in rng.choice(tasks, count).tolist():

@@ -86,6 +86,8 @@ def _impossible(config: Config) -> UnusedKeys:
         yield ("rename",), f"{config.env_id} has no way to reword a sample. Leave it out"
     if all(set(rules.tasks) == set(task.tasks) for rules in task.protocols.values()):
         yield ("protocol_weight",), "every task belongs to the protocol. Leave it out"
+    if isinstance(task.prompts, RawPrompts) and not task.prompts.allows_queue:
+        yield ("whole_plan",), "under this view, subgoals wait on a stack. Leave it out"
     if is_served(config) and "temperature=" not in settings.model.lower():
         reason = "a served model reads its spec alone. Write model=openai:MODEL?temperature=..."
         yield ("temperature",), reason
@@ -111,7 +113,7 @@ def _unused(config: Config, before: Config, training: bool) -> UnusedKeys:
         yield ("whole_plan", "env.queue", "env.replan_every", "env.retries", "env.fallback"), unread
     if config.executor not in ("react", "reflexion", "swiftsage"):
         yield ("context_characters", "examples"), unread
-    if config.executor == "random-action":
+    if not method.uses_model:
         yield ("model", "temperature", "max_tokens", "dtype", "break_loops"), unread
     if on_server:
         reason = "a served model reads its spec alone. Add ?OPTION=VALUE to the model instead"

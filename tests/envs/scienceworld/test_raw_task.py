@@ -86,6 +86,25 @@ def test_a_verdict_gives_its_reason_from_the_prompt(name, reason):
     assert task.training.reached(demo)[-1]
 
 
+@pytest.mark.parametrize(
+    ("variation", "state", "verdict"),
+    [
+        (50, "liquid chocolate", "below 50.0"),
+        (200, "liquid gallium", "below 150.0"),
+        (171, "lead", "above 200.0"),  # a blast furnace would overshoot during a wait
+    ],
+)
+def test_a_melting_point_follows_from_the_last_look_and_reading(variation, state, verdict):
+    demo = raw_demonstration("measure-melting-point-known-substance", variation)
+    *_, look = (step for step in demo.steps if step.action == "look at metal pot")
+    degrees = int(re.match(r"seeing (\d+),", demo.steps[-1].subgoal)[1])
+    side, threshold = verdict.split()
+    assert not any(step.observation.startswith("No known") for step in demo.steps)
+    assert f"substance called {state}" in look.observation
+    assert verdict in demo.steps[-1].subgoal
+    assert (degrees > float(threshold)) == (side == "above")
+
+
 def test_the_planner_sees_the_vessel_before_it_pours_paint():
     demo = raw_demonstration("chemistry-mix-paint-secondary-color", 1)
     _, last = planner_examples(find_text_task(ID, "raw-short"), demo, whole_plan=True)

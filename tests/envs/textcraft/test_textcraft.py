@@ -11,10 +11,11 @@ import pytest
 from hierwrap.core.errors import InputError
 from hierwrap.envs.text.leaks import Leak
 from hierwrap.envs.textcraft import TextCraft, TextCraftTask
-from hierwrap.envs.textcraft.experts import counting_expert
+from hierwrap.envs.textcraft.experts import counting_expert, stack_expert
 from hierwrap.envs.textcraft.flat import goals
 from hierwrap.runs.config import read_config
 from hierwrap.runs.text.evaluation import run_protocol
+from hierwrap.runs.text.samples import planner_samples
 from hierwrap.runs.trainer import evaluate
 
 TASK = TextCraftTask()
@@ -55,6 +56,37 @@ def test_the_expert_recovers_from_noise_and_is_lost_without_its_turn():
     assert demos == 100
     assert noisy >= 90
     assert failing < noisy
+
+
+def test_the_stack_expert_counts_its_batches_and_no_command_fails():
+    task = TextCraftTask("raw-stack?task_lines=4")
+    (demo,) = task.demonstrate(("depth-4", 419), [], None, None)
+    replies = [sample["reply"] for sample in planner_samples(task, demo)]
+    assert replies[:2] == [
+        "obtain 1 cyan banner",
+        "craft 1 cyan banner using 6 cyan wool, 1 stick; obtain 6 cyan wool; obtain 1 stick",
+    ]
+    dye = "craft 2 cyan dye using 1 blue dye, 1 green dye 3 times"
+    assert f"{dye}; obtain 3 blue dye; obtain 3 green dye" in replies
+    crafts = [step for step in demo.steps if step.action.startswith("craft")]
+    assert all(step.observation.startswith("Crafted") for step in crafts)
+
+
+def test_the_stack_expert_makes_up_for_an_ingredient_that_runs_short():
+    env = TextCraftTask("raw-stack").flat_env()
+    obs, info = env.reset(seed=419 + 128)  # an acacia boat
+    actions = []
+    while not info["is_success"] and len(actions) < 20:
+        _, action = stack_expert(obs, info)
+        actions.append("inventory" if len(actions) == 2 else action.removesuffix(" [done]"))
+        obs, *_, info = env.step(actions[-1])
+    assert actions[2:7] == [
+        "inventory",
+        *["craft 4 acacia planks using 1 acacia logs"] * 2,
+        "get 500 acacia logs",
+        "craft 4 acacia planks using 1 acacia logs",
+    ]
+    assert info["is_success"]
 
 
 def test_rewording_keeps_a_plan_within_the_listed_commands_and_off_held_out_goals():

@@ -266,6 +266,18 @@ def test_each_role_learns_only_the_good_parts_of_its_play():
     assert replies(hindsight.executor_lessons(task, episode, rng)) == reached
 
 
+def test_only_the_best_of_attempts_that_differ_is_learnt_from():
+    def attempt(variation, *scores):
+        steps = tuple(Step("go", "", score) for score in scores)
+        return Episode("gem", variation, "played", "", Step("", ""), steps)
+
+    quick = attempt(0, 0, 100)
+    furthest = attempt(1, 0, 0, 50)
+    attempts = [attempt(0, 0, 0, 100), quick, attempt(0, 50), attempt(1, 80, -100), furthest]
+    alike = [attempt(2, 100), attempt(2, 100)]
+    assert hindsight.best_attempts([*alike, *attempts]) == [quick, furthest]
+
+
 def ford_config(executor):
     register(Ford, tasks=(), splits=None, valid_actions=lambda obs, info: ["jump", "wade"])
     cloning = {"learning_rate": 5e-3, "rank": 16, "batch_size": 32, "epochs": 8}
