@@ -69,13 +69,13 @@ class OnlineSettings(Settings):
 class PlaySettings(Settings):
     """The settings of learning from play, which ``multi2-play`` and ``single-play`` do in rounds.
 
-    Each round plays train variations with sampling, and then fine-tunes each role on the good parts
-    of those episodes. The other settings of that fine-tuning are those of the role's cloning.
+    Each round plays train variations with sampling, and then fine-tunes each role on the replies
+    that did better than others. The other settings of that fine-tuning are those of its cloning.
 
     Attributes:
         rounds: The number of rounds.
         episodes: The episodes that each round plays.
-        attempts: How many of those episodes share a variation. Only the best is learnt from.
+        attempts: How many of those episodes share a variation, and are compared.
         temperature: Both roles' sampling temperature in those episodes.
         planner_tokens: The budget of the planner's samples in each round.
         executor_tokens: The same for the executor. A flat agent gets both budgets.
@@ -85,7 +85,7 @@ class PlaySettings(Settings):
 
     rounds: Count = 2
     episodes: Count = 96
-    attempts: Count = 4
+    attempts: Annotated[int, between(2, 1000)] = 4
     temperature: Positive = 0.7
     planner_tokens: Annotated[int, between(1, 10**10)] = 20_000
     executor_tokens: Annotated[int, between(1, 10**10)] = 30_000

@@ -1,7 +1,7 @@
 """Rounds in which a text agent plays train variations, and the samples that it learns from them.
 
 Two methods have such rounds. Multi²'s *online* stage trains the executor by implicit Q-learning.
-Under *learning from play*, each role imitates the parts of its play that `hindsight` chooses.
+Under *learning from play*, each role imitates the lessons that `hindsight` finds in its play.
 """
 
 import math
@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from hierwrap.core.episodes import Episode, Job
+from hierwrap.core.episodes import Job
 from hierwrap.envs.text.finding import FOUND, SubgoalFinder, finders_by_task
 from hierwrap.policies.llm import LocalLLM
 from hierwrap.policies.multi2.actor import Actor
@@ -33,7 +33,6 @@ from hierwrap.runs.text.agents import (
 from hierwrap.runs.text.episode_files import read_episodes
 from hierwrap.runs.text.evaluation import find_protocol
 from hierwrap.runs.text.playing import Record, play_records
-from hierwrap.runs.text.sampling import Example
 from hierwrap.runs.text.training_data import Role, TrainingData
 
 
@@ -98,38 +97,21 @@ class OwnPlay:
 
     def planner_draw(self) -> list[Transition]:
         """Return the planner's samples for the latest round of learning from play."""
-        whole_plan = self._settings.whole_plan
-        lessons = [
-            example
-            for episode in self._relabelled_round()
-            for example in hindsight.planner_lessons(self._task, episode, whole_plan)
-        ]
-        return self._mixed(lessons, self._data.planner_role, self._settings.play.planner_tokens)
+        return self._draw(self._data.planner_role, self._settings.play.planner_tokens)
 
     def executor_draw(self) -> list[Transition]:
         """Return the executor's samples for the latest round of learning from play."""
-        rng = np.random.default_rng(self._config.seed)
-        lessons = [
-            example
-            for episode in self._relabelled_round()
-            for example in hindsight.executor_lessons(self._task, episode, rng)
-        ]
-        return self._mixed(lessons, sampling.executor_examples, self._settings.play.executor_tokens)
+        return self._draw(sampling.executor_examples, self._settings.play.executor_tokens)
 
     def flat_draw(self) -> list[Transition]:
         """Return a flat agent's samples for the latest round, on the budgets of both roles."""
-        rng = np.random.default_rng(self._config.seed)
-        lessons = [
-            example
-            for episode in hindsight.best_attempts(self._data.played_rounds[-1])
-            for example in hindsight.flat_lessons(self._task, episode, rng)
-        ]
         tokens = self._settings.play.planner_tokens + self._settings.play.executor_tokens
-        return self._mixed(lessons, sampling.flat_examples, tokens)
+        return self._draw(sampling.flat_examples, tokens)
 
-    def _mixed(self, lessons: list[Example], role: Role, tokens: int) -> list[Transition]:
-        """Draw from a round's lessons, and from the demonstrations so that those are kept."""
+    def _draw(self, role: Role, tokens: int) -> list[Transition]:
+        """Draw from the latest round's lessons, and from the demonstrations to keep those."""
         data = self._data
+        lessons = hindsight.lessons(self._task, role, data.played_rounds[-1], self.finders)
         for_lessons = round(tokens * (1 - self._settings.play.rehearsal)) if lessons else 0
         rehearsed = data.to_clone(role)
         number = len(data.played_rounds)
@@ -138,13 +120,6 @@ class OwnPlay:
             if budget:
                 drawn += data.draw(examples, budget, seed=[self._config.seed, number])
         return drawn
-
-    def _relabelled_round(self) -> list[Episode]:
-        """Return the latest round's best attempts, under the subgoals that they reached."""
-        return [
-            self.finders[episode.task].relabel(episode) if episode.task in self.finders else episode
-            for episode in hindsight.best_attempts(self._data.played_rounds[-1])
-        ]
 
     @cached_property
     def finders(self) -> dict[str, SubgoalFinder]:
