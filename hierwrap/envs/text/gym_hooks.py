@@ -1,8 +1,13 @@
 """How the episodes of a `GymTextTask` become training samples, by who has played them."""
 
-from hierwrap.core.episodes import Episode
+import re
+from collections.abc import Hashable
+
+from hierwrap.core.episodes import Episode, verb_of
 from hierwrap.envs.text.stack_view import top_of
 from hierwrap.envs.text.task import TrainingHooks
+
+_NUMBER = re.compile(r"\d+")
 
 
 class GoldTrainingHooks(TrainingHooks):
@@ -41,3 +46,7 @@ class StackTrainingHooks(ExpertTrainingHooks):
 
     def skill(self, subgoal: str) -> str:
         return super().skill(top_of(subgoal))
+
+    def kind_of_reply(self, reply: str) -> Hashable:
+        """Tell replies apart by their numbers too, as a small model must learn each sum by rote."""
+        return verb_of(reply), *_NUMBER.findall(reply)

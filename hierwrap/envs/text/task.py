@@ -9,7 +9,7 @@ expert's episode. To *clone* it is to fine-tune a model on its replies (behaviou
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Protocol, Self
 
@@ -153,6 +153,10 @@ class TrainingHooks:
     def skill(self, subgoal: str) -> str:
         """Return a subgoal's family. Each family gets an equal share of the executor's samples."""
         return verb_of(subgoal)
+
+    def kind_of_reply(self, reply: str) -> Hashable:
+        """Return what a planner's reply is grouped by. Rare kinds get more than their share."""
+        return verb_of(reply)
 
     def auxiliary_episodes(self, count: int, seed: int) -> list[Episode]:
         """Return further episodes, from which only the executor learns."""

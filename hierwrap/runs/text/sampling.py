@@ -71,7 +71,7 @@ def planner_examples(task: TextTask, episode: Episode, whole_plan: bool) -> Iter
         reward = (scores_before[end_step] - scores_before[decision["step"]]) / 100
         next_prompt = following["prompt"] if following else None
         transition = Transition(decision["prompt"], reply, reward, next_prompt)
-        kind = (previous_verb, verb_of(reply))
+        kind = (previous_verb, task.training.kind_of_reply(reply))
         yield Example(transition, (episode.task, kind), episode)
         previous_verb = verb_of(reply)
 
