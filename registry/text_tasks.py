@@ -112,7 +112,7 @@ def register_text(
 
     defaults: dict[str, Any] = {"settings": {"constrain": valid_actions is not None}}
     if demonstration is not None:
-        defaults["executor"] = "multi2-play"
+        defaults["executor"] = "multi2-sft"
         defaults["settings"].update(_SETTINGS_WITH_DEMONSTRATION)
     ENVIRONMENTS[env_id] = ENVIRONMENTS[env_id]._replace(text_defaults=defaults)
 

@@ -46,7 +46,7 @@ ROWS = {
     "play": ["executor=multi2-play"],
     "flat-equal-tokens": FLAT,
     # This many tokens give the flat agent as many samples as the planner and the executor have.
-    "flat-equal-decisions": [*FLAT, "planner_tokens=430000"],
+    "flat-equal-decisions": [*FLAT, "planner_tokens=370000"],
 }
 
 
