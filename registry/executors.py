@@ -129,7 +129,7 @@ EXECUTORS = {
     "multi2-play": _language_model(
         "a cloned LLM planner and executor, which both go on to learn from their own play"
     ),
-    "multi2-sft": _language_model("Multi² without RL"),
+    "multi2-sft": _language_model("Multi² without RL: a cloned LLM planner and executor"),
     "glider": _language_model("Glider: one adapter as both planner and executor"),
     "single": _language_model("one LLM without a planner: cloning, then implicit Q-learning"),
     "single-play": _language_model("one LLM without a planner: cloning, then its own play"),

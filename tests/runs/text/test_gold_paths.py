@@ -3,9 +3,9 @@
 import io
 import json
 import signal
+from functools import partial
 
 import gymnasium as gym
-import numpy as np
 import pytest
 
 import hierwrap
@@ -21,7 +21,7 @@ from hierwrap.runs.text import hindsight
 from hierwrap.runs.text.datasets import build_dataset, import_dataset
 from hierwrap.runs.text.episode_files import read_episodes
 from hierwrap.runs.text.evaluation import run_protocol
-from hierwrap.runs.text.sampling import executor_examples
+from hierwrap.runs.text.sampling import executor_examples, flat_examples, planner_examples
 from hierwrap.runs.text.training_data import TrainingData
 from hierwrap.runs.trainer import train
 from tests.policies.llm.test_server import server  # noqa: F401
@@ -245,37 +245,38 @@ def test_a_dataset_refuses_an_argument_that_the_game_does_not_take(tmp_path):
         dataset(tmp_path, env_arguments={"flors": 2})
 
 
-def test_each_role_learns_only_the_good_parts_of_its_play():
-    def played(*steps):
-        made = tuple(Step(action, "", score) for action, score in steps)
-        return Episode("gem", 0, "played", "gem bin box", Step("", ""), made)
+def played(*steps, variation=0):
+    made = tuple(Step(action, "", score) for action, score in steps)
+    return Episode("gem", variation, "played", "gem bin box", Step("", ""), made)
 
+
+def lessons_of(role, attempts, finders):
+    found = hindsight.lessons(find_text_task(ID), role, attempts, finders)
+    return [lesson.transition.action for lesson in found]
+
+
+def test_a_lesson_is_where_the_best_attempt_differs_from_a_worse_one():
+    register()
+    best = played(("take gem", 50), ("put box", 100))
+    slow = played(("take gem", 50), ("up", 50), ("put box", 100))
+    wrong = played(("take gem", 50), ("put bin", 0))
+    for worse in (slow, wrong):
+        assert lessons_of(flat_examples, [worse, best], finders={}) == ["put box"]
+
+
+def test_attempts_that_end_alike_or_on_other_variations_give_no_lesson():
+    register()
+    attempts = [played(("up", 100)), played(("down", 100)), played(("wait", 0), variation=1)]
+    assert lessons_of(flat_examples, attempts, finders={}) == []
+
+
+def test_an_unsolved_attempt_teaches_the_subgoals_that_it_reached():
+    register()
     demo = played(("up", 0), ("take gem", 50), ("up", 50), ("put box", 100))
-    steps = [("take gem", 50), ("put bin", 0), ("take gem", 50), ("put box", 80), ("take hat", 80)]
-    episode = SubgoalFinder([demo]).relabel(played(*steps, ("up", 80)))
-    task = find_text_task(ID)
-    rng = np.random.default_rng(0)
-
-    def replies(lessons):
-        return [lesson.transition.action for lesson in lessons]
-
-    good = ["take gem", "take gem", "put box"]
-    assert replies(hindsight.planner_lessons(task, episode, whole_plan=False)) == good
-    assert replies(hindsight.flat_lessons(task, episode, rng)) == good
-    reached = [f"{action} [done]" for action, _ in steps]
-    assert replies(hindsight.executor_lessons(task, episode, rng)) == reached
-
-
-def test_only_the_best_of_attempts_that_differ_is_learnt_from():
-    def attempt(variation, *scores):
-        steps = tuple(Step("go", "", score) for score in scores)
-        return Episode("gem", variation, "played", "", Step("", ""), steps)
-
-    quick = attempt(0, 0, 100)
-    furthest = attempt(1, 0, 0, 50)
-    attempts = [attempt(0, 0, 0, 100), quick, attempt(0, 50), attempt(1, 80, -100), furthest]
-    alike = [attempt(2, 100), attempt(2, 100)]
-    assert hindsight.best_attempts([*alike, *attempts]) == [quick, furthest]
+    better = played(("up", 0), ("take gem", 50), ("up", 50))
+    worse = played(("up", 0), ("take hat", 0))
+    planner = partial(planner_examples, whole_plan=False)
+    assert lessons_of(planner, [worse, better], {"gem": SubgoalFinder([demo])}) == ["take gem"]
 
 
 def ford_config(executor):
@@ -292,7 +293,7 @@ def ford_config(executor):
 
 def test_play_corrects_what_cloning_has_learnt_and_a_report_shows_the_failures(tmp_path):
     config = ford_config("multi2-play")
-    assert read_config(ID).executor == "multi2-play"
+    assert read_config(ID).executor == "multi2-sft"
     result = train(config, tmp_path / "run")
     cloned = hierwrap.evaluate(tmp_path / "run", executor="multi2-sft", out=tmp_path / "cloned")
     assert cloned["success_rate"] == 0.25
