@@ -19,7 +19,7 @@ def progress_bars() -> Iterator[Progress]:
     bars: dict[str, tqdm] = {}
 
     def show(stage: str, done: int, total: int) -> None:
-        if stage not in bars:
+        if stage not in bars or total != bars[stage].total:
             for earlier in bars.values():
                 earlier.close()
             bars[stage] = tqdm(desc=stage, total=total, initial=done, mininterval=1)

@@ -50,3 +50,6 @@ class StackTrainingHooks(ExpertTrainingHooks):
     def kind_of_reply(self, reply: str) -> Hashable:
         """Tell replies apart by their numbers too, as a small model must learn each sum by rote."""
         return verb_of(reply), *_NUMBER.findall(reply)
+
+    def kind_of_subgoal(self, subgoal: str) -> Hashable:
+        return self.kind_of_reply(top_of(subgoal))

@@ -158,6 +158,10 @@ class TrainingHooks:
         """Return what a planner's reply is grouped by. Rare kinds get more than their share."""
         return verb_of(reply)
 
+    def kind_of_subgoal(self, subgoal: str) -> Hashable:
+        """Return what an executor's subgoal is grouped by within its family."""
+        return verb_of(subgoal)
+
     def auxiliary_episodes(self, count: int, seed: int) -> list[Episode]:
         """Return further episodes, from which only the executor learns."""
         return []

@@ -84,7 +84,8 @@ def executor_examples(task: TextTask, episode: Episode) -> Iterator[Example]:
         next_prompt = None if sample["terminal"] else sample["next_prompt"]
         stratum: Stratum
         if sample["expert"]:
-            kind = (verb_of(sample["subgoal"]), verb_of(reply), reply.endswith(DONE))
+            subgoal_kind = task.training.kind_of_subgoal(sample["subgoal"])
+            kind = (subgoal_kind, verb_of(reply), reply.endswith(DONE))
             stratum = (task.training.skill(sample["subgoal"]), kind)
         else:
             # Random actions form one family, split by whether they lost points.
