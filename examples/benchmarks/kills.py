@@ -82,7 +82,7 @@ JOBS = {
     "recurrent": run_of("--planner rule --executor independent-q --set recurrent=true"),
     "tuning": run_of("--planner hf:google/flan-t5-small --tune-planner --set tuning.epochs=0.2"),
     "lora": Job("teach navigation --steps 64 --epochs 2 --out {out}", ADAPTERS, weights),
-    "multi2": Job(f"train textcraft --resume {TEXT} --out {{out}}", ADAPTERS, weights),
+    "multi2": Job(f"train textcraft-multi2 --resume {TEXT} --out {{out}}", ADAPTERS, weights),
     "falcon": Job(
         "falcon navigation --decisions 2400 --set worlds=8 --out {out}/falcon.safetensors",
         lambda out: any(out.glob("falcon.*")),

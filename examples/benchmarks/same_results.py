@@ -71,10 +71,10 @@ CASES = {
     "scienceworld-raw": [
         f"train scienceworld-raw --out run {TINY_SCIENCEWORLD} --set max_tokens=2"
     ],
-    "textcraft": [f"train textcraft --out run {TINY_TEXTCRAFT}"],
+    "textcraft": [f"train textcraft-multi2 --out run {TINY_TEXTCRAFT}"],
     "shipped-scienceworld": [f"eval scienceworld --out run {SCIENCEWORLD}"],
     "shipped-scienceworld-raw": [f"eval scienceworld-raw --out run {SCIENCEWORLD}"],
-    "shipped-textcraft": ["eval textcraft --out run --episodes 2"],
+    "shipped-textcraft": ["eval textcraft-multi2 --out run --episodes 2"],
 }
 for preset in PRESETS:
     CASES[preset] = [f"train {preset} {TRAIN}"]

@@ -43,6 +43,11 @@ _TOPICS = {
 _PROTOCOL = EvalProtocol(
     "multi2", _TOPICS, _MAX_STEPS, variations=_TESTED_GOALS, mean_of_episodes=True
 )
+# By the view that they were trained on, and then by the stage that made them.
+_SHIPPED_ADAPTERS = {
+    "raw-task": {"planner": "textcraft-v1", "executor-online": "textcraft-executor-v1"},
+    "raw-stack?task_lines=4": {"planner": "textcraft-v2", "executor-sft": "textcraft-executor-v2"},
+}
 _MOST_RENAMINGS = 1000
 # A word that starts in lower case, such as "oak". It does not match the label "Goal".
 _WORD = re.compile(r"(?<![A-Za-z])[a-z]+")
@@ -69,8 +74,7 @@ class TextCraftTask(GymTextTask):
         self._teacher = stack_expert if has_stack else bulk_expert
         self.training = _StackTraining() if has_stack else _WholePlanTraining()
         self.imports = _TextCraftImports(self)
-        if prompt == "raw-task":  # The shipped adapters, named by role, fit only these prompts.
-            self.adapters = {"planner": "textcraft-v1", "executor-online": "textcraft-executor-v1"}
+        self.adapters = _SHIPPED_ADAPTERS.get(prompt, {})
 
     def variations(self, task: str, split: str) -> Sequence[int]:
         """Return seeds. Every eighth goal that is not held out belongs to dev.

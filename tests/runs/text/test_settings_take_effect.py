@@ -102,7 +102,10 @@ def test_a_damaged_view_is_an_error_that_names_its_file(text, tmp_path):
         read_view(tmp_path, "raw")
 
 
-@pytest.mark.parametrize("preset", ["scienceworld", "scienceworld-raw", "textcraft"])
+SHIPPED = ["scienceworld", "scienceworld-raw", "textcraft", "textcraft-multi2"]
+
+
+@pytest.mark.parametrize("preset", SHIPPED)
 def test_a_shipped_planner_has_the_view_of_its_preset(preset):
     shipped = read_config(preset)
     task = text_task(shipped)
@@ -110,7 +113,7 @@ def test_a_shipped_planner_has_the_view_of_its_preset(preset):
     assert view == (task.prompt, shipped.executor_settings.whole_plan)
 
 
-@pytest.mark.parametrize("preset", ["scienceworld", "scienceworld-raw", "textcraft"])
+@pytest.mark.parametrize("preset", SHIPPED)
 def test_a_shipped_preset_plays_as_it_was_published(preset):
     shipped = read_config(preset)
     refuse_impossible(shipped, None)
@@ -203,7 +206,7 @@ def test_a_key_that_one_command_would_not_read_is_refused(given, training):
 
 @pytest.mark.parametrize("executor", ["single", "multi2-sft", "glider", "react"])
 def test_a_presets_own_keys_pass_under_any_executor(executor):
-    preset = read_config("textcraft")
+    preset = read_config("textcraft-multi2")
     assert refuse_unused(preset.updated({"executor": executor}), preset, training=True) is None
 
 
