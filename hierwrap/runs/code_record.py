@@ -80,19 +80,31 @@ def write_code_record(run: Path, names: list[tuple[str, str]]) -> None:
 
 def stored_needs(run: Path) -> list[Need]:
     """Return what a run needs its user to register. Without ``code.json``, the list is empty."""
-    stored = read_code_record(run).get("needs", [])
+    record = _read_code_record(run)
+    if not record:
+        return []
     try:
-        needs = [Need(**fields) for fields in stored]
+        needs = [Need(**fields) for fields in record["needs"]]
         is_sound = all(need.kind in _REGISTRIES and "".join(need).isprintable() for need in needs)
-    except TypeError:
+    except (KeyError, TypeError):
         is_sound = False
     if not is_sound:
         raise InputError(f"{run / CODE} has needs that cannot be read. Restore or remove it.")
     return needs
 
 
-def read_code_record(run: Path) -> dict[str, Any]:
-    """Return the contents of a run's ``code.json``, or nothing if it has none."""
+def stored_versions(run: Path) -> dict[str, str]:
+    """Return the version of ``"python"`` and of each package. Without ``code.json``, none."""
+    record = _read_code_record(run)
+    if not record:
+        return {}
+    match record:
+        case {"python": str(python), "packages": dict(packages)}:
+            return {**packages, "python": python}
+    raise InputError(f"{run / CODE} has versions that cannot be read. Restore or remove it.")
+
+
+def _read_code_record(run: Path) -> dict[str, Any]:
     return read_versioned(run / CODE, _FORMAT) or {}
 
 

@@ -9,7 +9,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from hierwrap.runs.code_record import Need, read_code_record, stored_needs
+from hierwrap.runs.code_record import Need, stored_needs, stored_versions
 from hierwrap.runs.result import Result
 from hierwrap.runs.source_copy import SOURCE
 
@@ -72,7 +72,7 @@ def model_card(run: Path, config: Mapping[str, Any], result: Result, name: str) 
         figures=_listing(figures),
         command=_code_block(command),
         needs=_about_code(needs, has_source=(run / SOURCE).is_dir()),
-        versions=_versions(read_code_record(run)),
+        versions=_versions(stored_versions(run)),
     )
 
 
@@ -88,11 +88,10 @@ def _about_code(needs: list[Need], has_source: bool) -> str:
     return f"The run needs these names from its author's code. {advice}\n\n{_listing(origins)}"
 
 
-def _versions(record: Mapping[str, Any]) -> str:
-    if not record:
+def _versions(versions: Mapping[str, str]) -> str:
+    if not versions:
         return "The run did not record them."
-    versions = {name: record["packages"].get(name) for name in _MAIN_PACKAGES}
-    listing = _listing({"python": record["python"], **versions})
+    listing = _listing({name: versions.get(name) for name in ("python", *_MAIN_PACKAGES)})
     return f"`code.json` lists every package that was installed.\n\n{listing}"
 
 

@@ -6,6 +6,7 @@ holds its name there, and the last step of each stage that each destination has 
 """
 
 import contextlib
+import dataclasses
 import itertools
 import json
 import re
@@ -16,7 +17,8 @@ from pathlib import Path
 from typing import Any, Protocol
 
 from hierwrap.core.errors import InputError, check_choice, quote, require
-from hierwrap.core.files import read_versioned, write_text
+from hierwrap.core.files import errors_about, read_versioned, write_text
+from hierwrap.core.settings import Settings
 from hierwrap.runs.config import Config
 from hierwrap.runs.folder import TRACKING
 from hierwrap.runs.metrics import Row, listening, read_metrics, scalars_of, x_axis_of
@@ -137,16 +139,29 @@ def tracking(run: Path, config: Config, track: str) -> Iterator[None]:
         sender.tracker.close(has_failed)
 
 
+@dataclasses.dataclass(frozen=True)
+class _Record(Settings):
+    """The contents of ``tracking.json``.
+
+    Attributes:
+        name: The run's name in every tracker.
+        sent: For each destination, the last step of each stage that it has been sent.
+    """
+
+    name: str
+    sent: dict[str, dict[str, int]]
+
+
 class _Sender:
     """Sends each row to a tracker once, however often the run is resumed."""
 
     def __init__(self, run: Path, config: Config, track: str) -> None:
         self._run = run
         tracker, project = read_destination(track)
-        self._record = read_versioned(run / TRACKING, _FORMAT) or _new_record(run)
-        self._last_steps = self._record["sent"].setdefault(f"{tracker}:{project}", {})
+        self._record = _read_record(run) or _new_record(run)
+        self._last_steps = self._record.sent.setdefault(f"{tracker}:{project}", {})
         self._save()
-        self.tracker = _TRACKERS[tracker](project, self._record["name"], config.to_table())
+        self.tracker = _TRACKERS[tracker](project, self._record.name, config.to_table())
 
     def send_row(self, row: Row) -> None:
         if row["step"] <= self._last_steps.get(row["stage"], -1):
@@ -173,14 +188,25 @@ class _Sender:
         self._save()
 
     def _save(self) -> None:
-        write_text(self._run / TRACKING, json.dumps(self._record, indent=2) + "\n")
+        table = {"format": _FORMAT, **dataclasses.asdict(self._record)}
+        write_text(self._run / TRACKING, json.dumps(table, indent=2) + "\n")
 
 
-def _new_record(run: Path) -> dict[str, Any]:
+def _read_record(run: Path) -> _Record | None:
+    """Return the record of a run that has been tracked, or else ``None``."""
+    table = read_versioned(run / TRACKING, _FORMAT)
+    if table is None:
+        return None
+    del table["format"]
+    with errors_about(run / TRACKING):
+        return _Record.from_table(table, "key")
+
+
+def _new_record(run: Path) -> _Record:
     """Return the record of a run that has not been tracked. Its name is unique."""
     parts = run.resolve().parts
     # The folders of a sweep, such as "planner=rule/seed=0", say how its runs differ.
     sweep = list(itertools.takewhile(lambda part: "=" in part, reversed(parts)))
     names = parts[-len(sweep) - 1 :]
     folder_name = re.sub(r"[^A-Za-z0-9_-]+", "-", "_".join(names))[-56:]
-    return {"format": _FORMAT, "name": f"{folder_name}-{secrets.token_hex(3)}", "sent": {}}
+    return _Record(f"{folder_name}-{secrets.token_hex(3)}", sent={})

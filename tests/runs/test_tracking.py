@@ -95,3 +95,11 @@ def test_a_wrong_destination_is_refused_before_anything_is_written(track, words)
     with pytest.raises(hierwrap.HierwrapError, match=words):
         hierwrap.train(ID, RUN, track=track, **TINY)
     assert not RUN.exists()
+
+
+@pytest.mark.parametrize("record", [{"name": "run"}, {"name": "run", "sent": {"wandb:a": None}}])
+def test_a_damaged_record_of_what_was_sent_is_named(record):
+    hierwrap.train(ID, RUN, **TINY)
+    (RUN / "tracking.json").write_text(json.dumps({"format": 1, **record}))
+    with pytest.raises(hierwrap.HierwrapError, match=r"tracking\.json.*sent"):
+        hierwrap.train(ID, RUN, resume=True, track="trackio", **TINY)
