@@ -23,7 +23,7 @@ def print_result(result: Result, as_json: bool = False) -> None:
         print(f"success rate  {result.success_rate:.1%} of {result.episodes} episodes")
     print(f"mean return   {result.mean_return:.2f}")
     if result.score is not None and result.protocol is not None:
-        print(f"score         {result.score:.2f} under the {result.protocol} protocol")
+        print(f"score         {result.score:.2f} under the protocol {result.protocol}")
     elif result.score is not None:
         low, high = details["total"]["score_interval"]
         print(f"score         {result.score:.2f} ({low:.2f} to {high:.2f})")

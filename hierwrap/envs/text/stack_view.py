@@ -73,7 +73,7 @@ class StackPrompts(RawPrompts):
             return SEPARATOR.join(stack[len(waiting) :]) or _NEXT
         raise InputError(
             f"The subgoal {quote(subgoal)} drops a subgoal that waited in {quote(earlier[-1])}. "
-            "Under raw-stack, take off only the last one, and add new ones after the rest."
+            "Under raw-stack, an expert takes off only the last one, and adds new ones at the end."
         )
 
 

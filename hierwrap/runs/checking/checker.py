@@ -38,6 +38,10 @@ def check_config(config: Config, decisions: int, trial_seconds: float) -> CheckR
         warnings.filterwarnings("ignore", ".*So the fallback decides")  # a note says so
         try:
             trainer.check(config)
+            if config.is_text:
+                from hierwrap.runs.checking.demonstrations import demonstration_notes
+
+                report.notes += demonstration_notes(config)
             training = _examine(config, decisions, report)
             testing = training
             if config.evaluation:  # it may have another planner, or another environment

@@ -88,6 +88,8 @@ class FinishedRun:
     @property
     def is_complete(self) -> bool:
         """Whether a run that has a learning curve took all the steps of its config."""
+        if self.result.protocol is not None:  # A text run's steps only limit its dataset.
+            return True
         missing = self.config.get("steps", 0) - self.result.env_steps
         # The worlds step together, so a complete run may lack less than one step of each world.
         return not self.curve or missing < self.config.get("worlds", 1)

@@ -201,11 +201,19 @@ def _all_arguments(
     task: TextTask, rules: EvalProtocol, split: str, env_id: str, given: dict[str, Any]
 ) -> dict[str, Any]:
     """Return the environment's id and arguments: those that the protocol fixes, and those given."""
-    fixed = task.env_arguments(rules, split)
+    refuse_fixed_arguments(task, rules, given)
+    return {"env_id": env_id, **task.env_arguments(rules, split), **given}
+
+
+def refuse_fixed_arguments(task: TextTask, rules: EvalProtocol, given: Iterable[str]) -> None:
+    """Refuse the name of any argument of the environment that a protocol fixes."""
+    fixed = task.env_arguments(rules, "test")
     for name in sorted(given):
         if name in fixed:
-            raise InputError(f"The protocol {rules.name} sets {name}. Leave that argument out.")
-    return {"env_id": env_id, **fixed, **given}
+            raise InputError(
+                f"The evaluation protocol {rules.name!r} sets {name}={fixed[name]!r}. Leave that "
+                "argument out. For a game of your own, give max_steps to register_text."
+            )
 
 
 def _protocol_jobs(task: TextTask, rules: EvalProtocol, split: str) -> list[Job]:

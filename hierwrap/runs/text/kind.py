@@ -42,7 +42,7 @@ from hierwrap.runs.text.agents import (
     reply_room,
     text_task,
 )
-from hierwrap.runs.text.evaluation import find_protocol, stored_terms
+from hierwrap.runs.text.evaluation import find_protocol, refuse_fixed_arguments, stored_terms
 from hierwrap.runs.text.own_play import OwnPlay
 from hierwrap.runs.text.stages import TextStages
 from hierwrap.runs.text.training_data import TrainingData
@@ -88,6 +88,8 @@ def check(config: Config) -> None:
     if chosen_tasks:
         task.task_names(chosen_tasks)
     check_choice("split", arguments.pop("split", "test"), SPLITS)
+    evaluated = set(given_arguments(config.for_evaluation())) - {"task", "split"}
+    refuse_fixed_arguments(task, protocol, evaluated)
     # This refuses a planner that was trained on another view than the one it would be given.
     check_planner_view(config, arguments)
     gym_env(config.env_id, **task.env_arguments(protocol, "test") | arguments).close()

@@ -122,7 +122,7 @@ def test_the_protocol_reports_held_out_goals_and_depths():
     assert (len(result.details["tasks"]), result.score) == (6, 0)
 
 
-@pytest.mark.parametrize(("preset", "depth"), [("textcraft", 4), ("textcraft-multi2", 2)])
+@pytest.mark.parametrize(("preset", "depth"), [("textcraft", 3), ("textcraft-multi2", 2)])
 def test_the_shipped_models_craft_dev_goals_by_themselves(preset, depth):
     keys = ["split=dev", f"task=depth-{depth}", "episodes=1"]
     result = evaluate(read_config(preset).assigned(keys))

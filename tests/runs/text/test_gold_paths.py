@@ -15,6 +15,7 @@ from hierwrap.core.errors import InputError
 from hierwrap.envs.text.finding import SubgoalFinder
 from hierwrap.registry.environments import ENVIRONMENTS
 from hierwrap.registry.text_tasks import find_text_task
+from hierwrap.runs.checking.demonstrations import demonstration_notes
 from hierwrap.runs.config import read_config
 from hierwrap.runs.progress import silent
 from hierwrap.runs.text import hindsight
@@ -245,6 +246,19 @@ def test_a_dataset_refuses_an_argument_that_the_game_does_not_take(tmp_path):
         dataset(tmp_path, env_arguments={"flors": 2})
 
 
+def test_an_argument_that_the_protocol_fixes_is_refused_before_training(tmp_path):
+    register()
+    with pytest.raises(InputError, match=r"sets max_steps=12.*register_text"):
+        hierwrap.train(ID, tmp_path / "run", max_steps=30)
+    assert not (tmp_path / "run").exists()
+
+
+def test_a_check_shows_the_subgoals_that_will_be_found():
+    register()
+    (note,) = demonstration_notes(read_config(ID))
+    assert "'take gem', 'ring', over 4 actions" in note
+
+
 def played(*steps, variation=0):
     made = tuple(Step(action, "", score) for action, score in steps)
     return Episode("gem", variation, "played", "gem bin box", Step("", ""), made)
@@ -301,6 +315,7 @@ def test_play_corrects_what_cloning_has_learnt_and_a_report_shows_the_failures(t
     assert result.details["accuracy"] == {"planner": 1, "executor": pytest.approx(1 / 3, abs=0.01)}
     assert min(each.variation for each in read_episodes(tmp_path / "run/play-1.jsonl")) >= 2000
 
+    assert main(["report", str(tmp_path / "run"), "--out", str(tmp_path / "trained.html")]) == 0
     assert main(["report", str(tmp_path / "cloned"), "--out", str(tmp_path / "report.html")]) == 0
     page = (tmp_path / "report.html").read_text()
     first = json.loads(page.split('application/json">')[1].split("</script>")[0])[0]
