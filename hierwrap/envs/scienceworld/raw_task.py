@@ -41,6 +41,8 @@ class RawScienceWorldTask(ScienceWorldTask):
         if prompt == "raw-short":
             self.adapters["planner"] = "scienceworld-raw-v1"
             self.adapters["executor"] = "scienceworld-raw-executor-v1"
+            self.adapters["planner-play"] = "scienceworld-raw-v2"
+            self.adapters["executor-play"] = "scienceworld-raw-executor-v2"
 
     def _demonstration(self, job: Job, llm: LLM | None) -> Episode | None:
         demo = super()._demonstration(job, llm)
