@@ -69,11 +69,13 @@ CASES = {
         f"train scienceworld --out run {TINY_SCIENCEWORLD} {sets('review_tokens=300 max_tokens=2')}"
     ],
     "scienceworld-raw": [
-        f"train scienceworld-raw --out run {TINY_SCIENCEWORLD} --set max_tokens=2"
+        f"train scienceworld-raw --executor multi2 --out run {TINY_SCIENCEWORLD} --set max_tokens=2"
     ],
     "textcraft": [f"train textcraft-multi2 --out run {TINY_TEXTCRAFT}"],
     "shipped-scienceworld": [f"eval scienceworld --out run {SCIENCEWORLD}"],
-    "shipped-scienceworld-raw": [f"eval scienceworld-raw --out run {SCIENCEWORLD}"],
+    "shipped-scienceworld-raw": [
+        f"eval scienceworld-raw --executor multi2 --out run {SCIENCEWORLD}"
+    ],
     "shipped-textcraft": ["eval textcraft-multi2 --out run --episodes 2"],
 }
 for preset in PRESETS:
