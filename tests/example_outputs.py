@@ -41,7 +41,7 @@ LINES = {
     "terrain_planners.py": "Wins in percent",
     "terrain_speed.py": " #\n",
     "textcraft_rl_table.py": "multi2-online multi2 multi2-sft",
-    "textcraft_table.py": "multi2-sft multi2-play single-sft single-sft 44 new goals",
+    "textcraft_table.py": "multi2-sft multi2-play single-sft single-sft single-sft 44 new goals",
     "time_to_success.py": "seed 0: ",
     "timing.py": "# times the peer's speed",
     "twc_table.py": "random-action: score # in # steps",
