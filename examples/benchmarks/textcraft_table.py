@@ -33,10 +33,10 @@ TASK = TextCraftTask()
 HELD_OUT = [name for name in TASK.tasks if name.startswith("held-out")]
 
 # The flat agent has one adapter as large as the two together. It has no stack, so it reads more of
-# its earlier actions, and all the recipes.
+# its earlier actions and of the recipes. On dev goals, this view beat that of "flat-all-recipes".
 FLAT = [
     "executor=single-sft",
-    "prompt=raw-stack?subgoals=8&flat_steps=1",
+    "prompt=raw-stack?task_lines=6&subgoals=8&flat_steps=1",
     "executor_sft.rank=12",
     "executor_sft.alpha=24",
     "executor_sft.learning_rate=1.5e-3",
@@ -45,7 +45,7 @@ ROWS = {
     "cloning": [],
     "play": ["executor=multi2-play"],
     "flat-equal-tokens": FLAT,
-    "flat-few-lines": [*FLAT, "prompt=raw-stack?task_lines=6&subgoals=8&flat_steps=1"],
+    "flat-all-recipes": [*FLAT, "prompt=raw-stack?subgoals=8&flat_steps=1"],
     # This many tokens give the flat agent as many samples as the planner and the executor have.
     "flat-equal-decisions": [*FLAT, "planner_tokens=370000"],
 }
