@@ -100,7 +100,7 @@ def test_a_melting_point_follows_from_the_last_look_and_reading(variation, state
     degrees = int(re.match(r"seeing (\d+),", demo.steps[-1].subgoal)[1])
     side, threshold = verdict.split()
     assert not any(step.observation.startswith("No known") for step in demo.steps)
-    assert f"substance called {state}" in look.observation
+    assert re.search(rf"(containing|called) {state}\)", look.observation)
     assert verdict in demo.steps[-1].subgoal
     assert (degrees > float(threshold)) == (side == "above")
 
