@@ -10,6 +10,7 @@ import argparse
 import json
 import statistics
 import tempfile
+from dataclasses import replace
 from pathlib import Path
 
 import gymnasium as gym
@@ -18,9 +19,14 @@ import transformers
 import hierwrap
 from hierwrap.envs.textworld.games import FOLDS
 from hierwrap.runs.config import read_config
+from hierwrap.runs.folder import stored_config
+from hierwrap.runs.text.agents import env_arguments, make_player, text_task
+from hierwrap.runs.text.evaluation import run_protocol
 
 CONFIG = read_config("twc")
 ROWS = ["shipped", "random-action", "random-weights"]
+# A model without pretraining is often stuck, which is slow. This is enough for its first try.
+BRIEF_STEPS = 10
 
 
 def last_words(seeds):
@@ -50,10 +56,22 @@ def untrained_model(folder):
     return str(folder)
 
 
+def play_briefly(run, out):
+    """Play a run's test episodes for a few steps each, and return the result."""
+    config = stored_config(run)
+    protocol = replace(text_task(config).protocols["seeds"], max_steps=BRIEF_STEPS)
+    arguments = {**env_arguments(config, run), "split": "test", "env_id": config.env_id}
+    player = make_player(config, run)
+    return run_protocol(player, protocol, worlds=config.worlds, out=out, **arguments).to_table()
+
+
 def measure(row, out, episodes):
     if row == "random-weights":
         model = untrained_model(out / "untrained-model")
-        return hierwrap.train("twc", out / row, resume=True, model=model, episodes=episodes).result
+        run = out / "random-weights-run"
+        no_test = {"split": "dev", "episodes": 1, "dev_episodes": 1}
+        hierwrap.train("twc", run, resume=True, model=model, **no_test)
+        return play_briefly(run, out / row)
     executor = CONFIG.executor if row == "shipped" else row
     return hierwrap.evaluate("twc", out=out / row, executor=executor, episodes=episodes)
 
