@@ -50,8 +50,8 @@ _Segment = list[Step]
 def with_looks(env: ScienceWorld, demo: Episode) -> Episode | None:
     """Replay a demonstration, adding the "look" actions that an agent with a raw view needs.
 
-    Return the new episode, or ``None`` if it does not reach the full score of 100. So is a melting
-    point left out if the answer does not follow from the last reading.
+    Return the new episode, or ``None`` if it does not reach the full score of 100. A task about a
+    melting point also gives ``None`` if its answer does not follow from the last reading.
     """
     segments = _segments(demo)
     if melting.asks_for_melting_point(demo):

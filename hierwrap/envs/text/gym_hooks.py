@@ -48,7 +48,7 @@ class StackTrainingHooks(ExpertTrainingHooks):
         return super().skill(top_of(subgoal))
 
     def kind_of_reply(self, reply: str) -> Hashable:
-        """Tell replies apart by their numbers too, as a small model must learn each sum by rote."""
+        """Group replies by their numbers too, so that a rare calculation is drawn more often."""
         return verb_of(reply), *_NUMBER.findall(reply)
 
     def kind_of_subgoal(self, subgoal: str) -> Hashable:

@@ -99,7 +99,7 @@ class Prompts(Protocol):
         """Return the recent actions that gave the same observation more than once, in vain."""
 
 
-class WordsReplies(Protocol):
+class HasReplyFormat(Protocol):
     """`Prompts` under which a planner's reply may differ from the subgoal that it gives."""
 
     def reply_for(self, subgoal: str, earlier: Sequence[str]) -> str:

@@ -10,7 +10,7 @@ from hierwrap.runs.config import Config
 from hierwrap.runs.text.agents import METHODS, evaluated_tasks, text_task
 from hierwrap.runs.text.samples import planner_samples
 
-_FOR_FINDING_SUBGOALS = 20
+_MOST_DEMONSTRATIONS = 20
 
 
 def demonstration_notes(config: Config) -> list[str]:
@@ -25,14 +25,14 @@ def demonstration_notes(config: Config) -> list[str]:
         jobs = [
             (name, variation)
             for name in evaluated_tasks(config, task)
-            for variation in task.variations(name, "train")[:_FOR_FINDING_SUBGOALS]
+            for variation in task.variations(name, "train")[:_MOST_DEMONSTRATIONS]
         ]
         rng = np.random.default_rng(0)
         demonstrations = []
-        for job in jobs[:_FOR_FINDING_SUBGOALS]:
+        for job in jobs[:_MOST_DEMONSTRATIONS]:
             demonstrations += task.demonstrate(job, (), rng, None)
             if demonstrations and demonstrations[0].has_subgoals:
-                break
+                break  # The expert names its subgoals, so none need be found.
         if not demonstrations:
             return []
         first, *_ = with_subgoals(demonstrations)

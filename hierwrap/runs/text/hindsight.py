@@ -41,27 +41,30 @@ def lessons(
 def _lessons_of_variation(
     task: TextTask, role: Role, attempts: Sequence[Episode], finder: SubgoalFinder | None
 ) -> list[Example]:
-    def relabelled(episode: Episode) -> Episode:
-        return episode if finder is None else finder.relabel(episode)
+    """Return the best attempt's replies that differ from a worse attempt's to the same prompt."""
+    best = max(attempts, key=_rank)
+    best_rank = _rank(best)
+    worse = [attempt for attempt in attempts if _rank(attempt) < best_rank]
+    if finder is not None:
+        best = finder.relabel(best)
+        # A worse attempt counts both under the subgoals that it was given and those it reached.
+        worse += [finder.relabel(attempt) for attempt in worse]
 
-    best = max(attempts, key=_merit)
     worse_replies = defaultdict(set)
-    for attempt in attempts:
-        if _merit(attempt) < _merit(best):
-            # What a worse attempt was asked and answered counts, and so does what it then did.
-            for example in (*role(task, attempt), *role(task, relabelled(attempt))):
-                worse_replies[example.transition.prompt].add(example.transition.action)
+    for attempt in worse:
+        for example in role(task, attempt):
+            worse_replies[example.transition.prompt].add(example.transition.action)
 
     found = []
-    for example in role(task, _up_to_best_score(relabelled(best))):
-        step = example.transition
-        is_contested = bool(worse_replies[step.prompt] - {step.action})
-        if is_contested and step.reward >= 0:
+    for example in role(task, _up_to_best_score(best)):
+        transition = example.transition
+        other_replies = worse_replies[transition.prompt] - {transition.action}
+        if other_replies and transition.reward >= 0:
             found.append(example)
     return found
 
 
-def _merit(episode: Episode) -> tuple[int, int]:
+def _rank(episode: Episode) -> tuple[int, int]:
     """Return what attempts are ranked by: the last score, and how soon the best one came."""
     return episode.score, -len(_up_to_best_score(episode).steps)
 

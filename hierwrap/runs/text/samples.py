@@ -10,7 +10,7 @@ from typing import TypedDict
 
 from hierwrap.core.abilities import implements
 from hierwrap.core.episodes import DONE, Episode, Step
-from hierwrap.envs.text.task import TextTask, WordsReplies
+from hierwrap.envs.text.task import HasReplyFormat, TextTask
 
 # Listing the rest of a long plan in each of its samples would grow with the square of its length.
 _LONGEST_REPEATED_PLAN = 100
@@ -76,7 +76,7 @@ def planner_samples(task: TextTask, episode: Episode) -> Iterator[PlannerSample]
         lists_plan = order == 0 or len(subgoals) - order <= _LONGEST_REPEATED_PLAN
         earlier = subgoals[:order]
         reply = subgoals[order]
-        if implements(task.prompts, WordsReplies):
+        if implements(task.prompts, HasReplyFormat):
             reply = task.prompts.reply_for(reply, earlier)
         yield {
             **_origin(episode, index),
