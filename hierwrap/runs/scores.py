@@ -1,10 +1,12 @@
 """A result's figures by task, by topic and in total, each with a confidence interval.
 
-The intervals are 95% percentile bootstraps that redraw episodes within each task (Agarwal et al.,
-2021). So they show how a figure would vary over other episodes of the same tasks, played by the
-same agent, and not how it would vary over training seeds. A *topic* is a set of related tasks.
+The intervals show how a figure would vary over other episodes of the same tasks, played by the same
+agent, and not how it would vary over training seeds. A success rate has Wilson's 95% interval. The
+other figures have 95% percentile bootstraps that redraw episodes within each task (Agarwal et al.,
+2021). A *topic* is a set of related tasks.
 """
 
+import math
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
@@ -20,11 +22,8 @@ Figures = Mapping[str, Sequence[float]]
 
 _RESAMPLES = 2000
 _DRAWS_AT_ONCE = 2**22  # Resampling in chunks of this many episodes limits the memory used.
-_INTERVAL_NAMES = {
-    "score": "score_interval",
-    "success_rate": "success_interval",
-    "mean_return": "return_interval",
-}
+_INTERVAL_NAMES = {"score": "score_interval", "mean_return": "return_interval"}
+_NORMAL_QUANTILE = 1.959964  # of 97.5%
 
 
 def tabulate(protocol: EvalProtocol, episodes: Iterable[Episode]) -> dict[str, Any]:
@@ -90,6 +89,21 @@ def tabulate_metrics(episodes: Sequence[Episode]) -> dict[str, Any]:
     return {"metrics": {name: means[name] for name in intervals}, "metrics_intervals": intervals}
 
 
+def wilson_interval(rate: float, episodes: float) -> list[float]:
+    """Return the 95% score interval of a success rate (Wilson, 1927).
+
+    A bootstrap would claim certainty whenever all the episodes were won, or all were lost.
+
+    >>> wilson_interval(1.0, episodes=10)
+    [0.7225, 1.0]
+    """
+    shrinkage = _NORMAL_QUANTILE**2 / episodes
+    centre = rate + shrinkage / 2
+    half_width = math.sqrt(shrinkage * rate * (1 - rate) + shrinkage**2 / 4)
+    ends = np.array([centre - half_width, centre + half_width]) / (1 + shrinkage)
+    return ends.clip(0, 1).round(4).tolist()
+
+
 def _bootstrap_metrics(episodes: Sequence[Episode]) -> dict[str, np.ndarray]:
     """Return the means, ``[1 + resamples]``, of each metric that all the episodes have."""
     figures = {
@@ -101,17 +115,27 @@ def _bootstrap_metrics(episodes: Sequence[Episode]) -> dict[str, np.ndarray]:
 
 
 class _Means(NamedTuple):
-    """Each figure's means, ``[1 + resamples]``: of the real episodes, then of each resample."""
+    """The figures of a task, a topic or a whole protocol.
+
+    Attributes:
+        by_figure: The means, ``[1 + resamples]``: of the real episodes, then of each resample.
+        effective_episodes: How many episodes of equal weight would give as precise a mean
+            (Kish, 1965). That is fewer than ``episodes`` if the weights differ.
+    """
 
     by_figure: dict[str, np.ndarray]
     episodes: int
+    effective_episodes: float
 
     def row(self) -> dict[str, Any]:
         """Return the number of episodes, and each figure's mean and 95% interval."""
         row: dict[str, Any] = {"episodes": self.episodes}
         for name, means in self.by_figure.items():
             row[name] = means[0].round(4).item()
-            row[_INTERVAL_NAMES[name]] = np.percentile(means[1:], [2.5, 97.5]).round(4).tolist()
+            if name == "success_rate":
+                row["success_interval"] = wilson_interval(means[0], self.effective_episodes)
+            else:
+                row[_INTERVAL_NAMES[name]] = np.percentile(means[1:], [2.5, 97.5]).round(4).tolist()
         return row
 
 
@@ -125,15 +149,17 @@ def _bootstrap(figures: Figures, rng: np.random.Generator) -> _Means:
         resamples = min(resamples_at_once, _RESAMPLES - done)
         drawn = rng.choice(episodes, (resamples, episodes))
         means.append(np.array([row[drawn].mean(axis=1) for row in values]))  # [figures, resamples]
-    return _Means(dict(zip(figures, np.hstack(means), strict=True)), episodes)
+    return _Means(dict(zip(figures, np.hstack(means), strict=True)), episodes, episodes)
 
 
 def _average(parts: Sequence[_Means], by_episode: bool) -> _Means:
     """Return the mean of some tasks or topics, weighted by their sizes if ``by_episode``."""
     counts = [part.episodes for part in parts]
-    weights = counts if by_episode else None
+    weights = np.array(counts) if by_episode else np.ones(len(parts))
     by_figure = {}
     for name in parts[0].by_figure:
         means = [part.by_figure[name] for part in parts]
         by_figure[name] = np.average(means, axis=0, weights=weights)
-    return _Means(by_figure, sum(counts))
+    shares = weights / weights.sum()
+    effective_episodes = 1 / np.sum(shares**2 / [part.effective_episodes for part in parts])
+    return _Means(by_figure, sum(counts), effective_episodes)

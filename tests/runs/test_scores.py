@@ -1,4 +1,5 @@
 import pytest
+from scipy import stats
 
 from hierwrap.core.episodes import Episode, Step
 from hierwrap.envs.scienceworld.protocols import PROTOCOLS
@@ -45,6 +46,23 @@ def test_each_protocol_counts_failures_and_averages_in_its_own_way(name, score, 
 def test_an_interval_is_as_wide_as_the_normal_approximation_says():
     row = tabulate(PROTOCOLS["glider"], episodes(boil=[0, 100] * 50))["tasks"]["boil"]
     assert row["score_interval"] == pytest.approx([50 - 1.96 * 5, 50 + 1.96 * 5], abs=1.3)
+
+
+@pytest.mark.parametrize(("won", "lost"), [(0, 2), (10, 0), (93, 7), (1, 0)])
+def test_a_success_rate_has_wilsons_interval_even_if_all_episodes_end_alike(won, lost):
+    row = tabulate(PROTOCOLS["glider"], episodes(boil=[100] * won + [0] * lost))["tasks"]["boil"]
+    expected = stats.binomtest(won, won + lost).proportion_ci(method="wilson")
+    assert row["success_interval"] == pytest.approx(list(expected), abs=1e-4)
+
+
+@pytest.mark.parametrize(("name", "effective_episodes"), [("multi2-all", 16), ("glider", 12)])
+def test_a_total_is_less_certain_if_its_episodes_differ_in_weight(name, effective_episodes):
+    played = episodes(boil=[100] * 4, melt=[100] * 12)  # 1 / (0.25 / 4 + 0.25 / 12) = 12
+    expected = stats.binomtest(effective_episodes, effective_episodes).proportion_ci(
+        method="wilson"
+    )
+    interval = tabulate(PROTOCOLS[name], played)["total"]["success_interval"]
+    assert interval == pytest.approx(list(expected), abs=1e-4)
 
 
 def test_the_order_in_which_episodes_ended_does_not_matter():
