@@ -114,11 +114,10 @@ def _reflect_on_failures(agent: Reflexion, trial: Path) -> None:
     """Let Reflexion write itself advice for each episode of a trial that it did not solve."""
     for episode in read_episodes(trial / EPISODES):
         if episode.score < 100:
-            opening = episode.start.observation
             last_view = View(
                 task=episode.description,
                 history=[(step.action, step.observation) for step in episode.steps],
-                episode=(episode.description, opening),  # the key under which advice is kept
-                opening=opening,
+                episode=(episode.task, episode.variation),  # the key under which advice is kept
+                opening=episode.start.observation,
             )
             agent.reflect(last_view, max(episode.score, 0))

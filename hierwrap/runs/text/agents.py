@@ -143,7 +143,7 @@ class Player:
 
     def _view(self, turn: Turn) -> View:
         """Return all that any kind of agent may read in a turn."""
-        world, subgoal, memory, steps = turn
+        world, subgoal, memory, steps, job = turn
         reads_raw_view = isinstance(self._prompts, RawPrompts)
         if reads_raw_view != isinstance(memory, Transcript):
             wanted = "a raw" if reads_raw_view else "the prepared"
@@ -162,7 +162,7 @@ class Player:
             scene=self._prompts.scene(memory),
             history=[(step.action, step.observation) for step in steps],
             idle=_steps_since_best_score(steps),
-            episode=self._openings[world],  # a key that all attempts at one variation share
+            episode=job or self._openings[world],  # all attempts at one variation share this key
             opening=first_observation,
             world=world,
         )

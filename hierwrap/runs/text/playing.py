@@ -42,12 +42,15 @@ class Turn(NamedTuple):
         subgoal: The subgoal to pursue. It is empty without a planner.
         memory: The environment's record of all that the agent has observed.
         steps: The episode's steps so far.
+        job: The episode's task and variation, if they are known. They tell two episodes apart
+            that look alike, and are no part of what the agent observes.
     """
 
     world: int
     subgoal: str
     memory: Any
     steps: tuple[Step, ...]
+    job: Job | None = None
 
 
 TextExecutor = Callable[[Sequence[Turn]], Sequence[str | tuple[str, str]]]
@@ -79,7 +82,7 @@ def play_records(
     with closing(batched_env(num_envs=min(worlds, len(jobs)), device=None, **arguments)) as batch:
         if batch.hierarchy.task_score is not None:
             raise InputError("A text environment's protocol gives its score. Leave out score=.")
-        player = BatchPlayer(batch, executor)
+        player = BatchPlayer(batch, executor, jobs)
         starts = (Start(**task.reset_arguments(job, seed)) for job in jobs)
         episodes = play_episodes(
             batch, player.act, starts, [player.watch], keep_decisions=True, keep_exchanges=True
@@ -117,11 +120,16 @@ class _Playthrough:
 
     info: Info
     start: Step
+    job: Job | None
     steps: list[Step] = field(default_factory=list)
     subgoal_sources: Counter[str] = field(default_factory=Counter)
     action_sources: Counter[str] = field(default_factory=Counter)
     costs: Costs = field(default_factory=Costs)
     executor_prompts: list[str] = field(default_factory=list)
+
+    def turn(self, world: int) -> Turn:
+        """Return what the executor may read before its next action."""
+        return Turn(world, self.info["subgoal"], memory_of(self.info), tuple(self.steps), self.job)
 
     def add_step(self, action: str, info: Info) -> None:
         """Record an action, given the info that followed it."""
@@ -195,12 +203,18 @@ def _decision_record(timed: TimedDecision) -> Record:
 class BatchPlayer:
     """Acts in a batch for a text executor, and keeps the text of every running episode.
 
+    Args:
+        jobs: The task and the variation of each start, if they are known in advance.
+
     Attributes:
         finished: The episodes that have ended, by their index among the starts.
     """
 
-    def __init__(self, batch: BatchedSubgoalWrapper, executor: TextExecutor) -> None:
+    def __init__(
+        self, batch: BatchedSubgoalWrapper, executor: TextExecutor, jobs: Sequence[Job] = ()
+    ) -> None:
         self._batch = batch
+        self._jobs = jobs
         self._executor = executor
         self._longest_action = batch.env.action_space.max_length
         self._meter = CostMeter(batch.hierarchy, executor)
@@ -209,10 +223,7 @@ class BatchPlayer:
 
     def act(self, obs: object, info: Info) -> np.ndarray:
         """Return the actions, ``[worlds, 1]``. A world without a running episode gets ""."""
-        turns = [
-            Turn(world, running.info["subgoal"], memory_of(running.info), tuple(running.steps))
-            for world, running in sorted(self._running.items())
-        ]
+        turns = [running.turn(world) for world, running in sorted(self._running.items())]
         replies = self._executor(turns)
         if isinstance(replies, str) or len(replies) != len(turns):
             raise InputError(
@@ -241,7 +252,8 @@ class BatchPlayer:
         for world in np.flatnonzero(step.worlds).tolist():
             info = self._info_of(world, step)
             if step.actions is None:
-                self._running[world] = _Playthrough(info, Step.from_info(info))
+                job = self._jobs[step.episodes[world]] if self._jobs else None
+                self._running[world] = _Playthrough(info, Step.from_info(info), job)
             else:
                 self._running[world].add_step(step.actions[world, 0], info)
 

@@ -186,6 +186,19 @@ def test_reflexion_plays_each_trial_and_reports_the_last(tmp_path):
     assert json.loads((tmp_path / "trial-1" / "episodes.jsonl").read_text())["score"] < 100
 
 
+def test_reflexion_reads_only_the_lessons_of_its_own_variation(server):  # noqa: F811
+    register(max_steps=1, tasks=["gem"])  # both test variations open with the same words
+    hierwrap.evaluate(ID, executor="reflexion", model="openai:echo", trials=2, episodes=0)
+    last_prompt = server.requests[-1]["messages"][-1]["content"]
+    assert last_prompt.count("Lesson:") == 1
+
+
+def test_random_actions_differ_between_variations_that_open_with_the_same_words():
+    register(tasks=["gem"], splits=SPLITS | {"test": range(300, 364)}, max_steps=7)
+    result = hierwrap.evaluate(ID, executor="random-action", episodes=0)
+    assert 0.3 < result["success_rate"] < 0.7  # 4 right draws of 7 have the chance 0.5
+
+
 class Stubborn:
     """A planner that always prefers one subgoal."""
 
