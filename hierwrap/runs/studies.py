@@ -13,6 +13,7 @@ from hierwrap.runs.config import Config
 from hierwrap.runs.folder import check_free, resumed_config
 from hierwrap.runs.identity import Identity, identify
 from hierwrap.runs.progress import Progress, silent
+from hierwrap.runs.progress_relay import relaying_progress, writing_progress
 from hierwrap.runs.result import Result, stored_result
 from hierwrap.runs.trainer import check, train
 from hierwrap.runs.workers import Workers
@@ -64,11 +65,15 @@ def train_study(
     Every config and every folder is checked before the first run starts. A folder must be empty
     or, with ``resume``, hold a run with the same settings and the same *identity*: the digests of
     what a config only names, such as the user's code and a frozen executor's weights.
+
+    Args:
+        progress: Is told of the stage ``"runs"``, and from another thread of each run's stages.
     """
     jobs = []
+    folders = {name: out.absolute() / name for name in runs}
     identities: dict[str, Identity] = {}
     for name, config in runs.items():
-        folder = out.absolute() / name
+        folder = folders[name]
         if resume:
             config = resumed_config(config, folder)
         # The seeds of one setting need to be checked only once.
@@ -80,9 +85,10 @@ def train_study(
         jobs.append((config, folder))
     results: dict[int, Result] = {}
     progress("runs", 0, len(jobs))
-    for index, result in workers.map(functools.partial(_train_one, track=track), jobs):
-        results[index] = result
-        progress("runs", len(results), len(jobs))
+    with relaying_progress(folders, progress):
+        for index, result in workers.map(functools.partial(_train_one, track=track), jobs):
+            results[index] = result
+            progress("runs", len(results), len(jobs))
     return {name: results[index] for index, name in enumerate(runs)}
 
 
@@ -90,7 +96,10 @@ def _train_one(job: tuple[Config, Path], track: str) -> Result:
     config, folder = job
     # train would return a stored result too, but only after building the environment to check it.
     stored = None if track else stored_result(folder)
-    return stored or train(config, folder, resume=True, track=track)
+    if stored is not None:
+        return stored
+    with writing_progress(folder) as progress:
+        return train(config, folder, resume=True, progress=progress, track=track)
 
 
 def _read_span(text: str) -> range:

@@ -50,7 +50,7 @@ def test_nan_is_refused_even_without_a_checksum(path):
 
 def test_a_run_whose_checkpoint_is_lost_starts_again(tmp_path):
     def kill(stage, done, total):
-        if done > 30:
+        if stage == "train" and done > 30:
             raise KeyboardInterrupt
 
     config = Config("Cue-v0", "vdn", steps=80, worlds=2, episodes=2).assigned(["epoch_length=10"])
@@ -58,6 +58,6 @@ def test_a_run_whose_checkpoint_is_lost_starts_again(tmp_path):
         train(config, tmp_path, progress=kill)
     (tmp_path / "checkpoint.safetensors").unlink()
     seen = []
-    result = train(config, tmp_path, True, lambda stage, done, total: seen.append(done))
-    assert min(seen) == 0
+    result = train(config, tmp_path, True, lambda stage, done, total: seen.append((stage, done)))
+    assert seen[0] == ("train", 0)
     assert result.env_steps == 80

@@ -4,6 +4,6 @@ import signal
 
 
 def interrupt_halfway(stage, done, total):
-    """A progress callback that presses Ctrl-C once half of a stage is done."""
-    if done > total / 2:
+    """A progress callback that presses Ctrl-C once half of a stage of training is done."""
+    if stage != "dev episodes" and done > total / 2:
         signal.raise_signal(signal.SIGINT)

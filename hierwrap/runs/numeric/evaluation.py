@@ -35,7 +35,11 @@ def dev_env_of(config: Config) -> BatchedSubgoalWrapper:
 
 
 def evaluate_on_dev(
-    learner: ExecutorLearner, env: BatchedSubgoalWrapper, config: Config, try_both: bool
+    learner: ExecutorLearner,
+    env: BatchedSubgoalWrapper,
+    config: Config,
+    try_both: bool,
+    progress: Progress,
 ) -> dict[str, Any]:
     """Return an executor's figures on the dev episodes, and how it acted for them.
 
@@ -48,13 +52,15 @@ def evaluate_on_dev(
     # Every dev world gets what the first training world's wrappers, such as a normaliser, learnt.
     statistics = learner.env.learnt_states()[:1]
     ways = [True, False] if try_both else [learner.deterministic]
+    count = config.dev_episode_count
+    counter = _EpisodeCounter(progress, "dev episodes", count * len(ways))
     trials: list[dict[str, Any]] = []
     for deterministic in ways:
         learner.deterministic = deterministic
         env.restore_learnt_states(statistics, frozen=True)
         before = env.hierarchy.report()
         with seeded(seed):
-            episodes = play(env, learner.executor(env), seed, config.dev_episode_count)
+            episodes = play(env, learner.executor(env), seed, count, [counter])
         after = env.hierarchy.report()
         counts = {key: after[key] - before[key] for key in ("fallbacks", "decisions")}
         trials.append(
@@ -85,9 +91,9 @@ def evaluate_on_test(config: Config, run: Path, out: Path | None, progress: Prog
     with closing(make_env(config, min(config.worlds, count))) as env:
         learner, notes = read_learner(config, run, env)
         if config.deterministic == "auto" and not notes.get("chosen_on_dev"):
-            _choose_how_to_act(learner, config)
+            _choose_how_to_act(learner, config, progress)
         executor = learner.executor(env)
-        counter = _EpisodeCounter(progress, count)
+        counter = _EpisodeCounter(progress, "evaluation", count)
         with seeded(seed):
             if out is None:
                 episodes = play(env, executor, seed, count, [counter], keep_decisions=True)
@@ -126,25 +132,26 @@ def evaluate_on_test(config: Config, run: Path, out: Path | None, progress: Prog
 
 
 class _EpisodeCounter:
-    """A watcher that reports how many of the ``total`` test episodes have ended."""
+    """A watcher that reports how many of the ``total`` episodes of a stage have ended."""
 
-    def __init__(self, progress: Progress, total: int) -> None:
+    def __init__(self, progress: Progress, stage: str, total: int) -> None:
         self.total = total
         self._progress = progress
+        self._stage = stage
         self._done = 0
 
     def __call__(self, step: BatchStep) -> None:
         self._done += int(step.finished.sum())
-        self._progress("evaluation", self._done, self.total)
+        self._progress(self._stage, self._done, self.total)
 
 
-def _choose_how_to_act(learner: ExecutorLearner, config: Config) -> None:
+def _choose_how_to_act(learner: ExecutorLearner, config: Config, progress: Progress) -> None:
     """Let the dev episodes choose between sampling and the likeliest actions."""
     if not learner.has_distribution:
         learner.deterministic = True
         return
     with closing(dev_env_of(config)) as dev_env:
-        evaluate_on_dev(learner, dev_env, config, try_both=True)
+        evaluate_on_dev(learner, dev_env, config, try_both=True, progress=progress)
 
 
 def _play_and_keep(

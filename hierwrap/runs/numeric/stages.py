@@ -181,7 +181,9 @@ class ExecutorRL(Stage):
         is_undecided = self._dev_config.deterministic == "auto" and not self.config.frozen_executor
         try_both = is_undecided and self.learner.has_distribution
         planner_name = self._prepare_dev_planner()
-        scores = evaluate_on_dev(self.learner, self.dev_env, self._dev_config, try_both)
+        scores = evaluate_on_dev(
+            self.learner, self.dev_env, self._dev_config, try_both, self._progress
+        )
         self.history[-1].update(
             env_steps=self.budget.steps_before(self.steps_done),
             **scores,

@@ -13,7 +13,7 @@ ROWS = "S....T\n......\n"
 )
 def test_a_run_resumes_only_on_the_same_map_and_route(name, changed, tmp_path, monkeypatch):
     def kill(stage, done, total):
-        if done > 10:
+        if stage == "train" and done > 10:
             raise SystemExit
 
     monkeypatch.chdir(tmp_path)

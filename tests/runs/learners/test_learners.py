@@ -150,7 +150,7 @@ class Killed(Exception):
 )
 def test_a_resumed_run_ends_with_the_weights_of_an_unbroken_one(config, tmp_path):
     def kill(stage, done, total):
-        if done > 0.8 * total:
+        if stage == "train" and done > 0.8 * total:
             raise Killed
 
     whole = train(config, tmp_path / "whole")
