@@ -8,11 +8,13 @@ import dataclasses
 import functools
 import typing
 from collections.abc import Callable, Mapping
+from pathlib import Path
 from typing import Annotated, Any, Self
 
 import pydantic
 
 from hierwrap.core.errors import InputError, check_choice, quote
+from hierwrap.core.files import errors_about, read_versioned
 
 
 def between(low: float, high: float) -> Any:
@@ -71,6 +73,16 @@ class Settings:
                 raise InputError(f"The {noun} {field.name!r} is missing. Add it.")
         values = {key: _validate(key, value, annotations[key]) for key, value in table.items()}
         return cls(**values)
+
+    @classmethod
+    def from_json_file(cls, path: Path, version: int) -> Self | None:
+        """Read a small JSON file with a ``format``. Return ``None`` if there is no such file."""
+        table = read_versioned(path, version)
+        if table is None:
+            return None
+        del table["format"]
+        with errors_about(path):
+            return cls.from_table(table, "key")
 
 
 # Both are slow, and are asked the same question each time that settings are built.

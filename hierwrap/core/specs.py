@@ -4,10 +4,11 @@ A user passes a Planner, a language model, or a spec such as ``"hf:MODEL"`` or `
 """
 
 import pkgutil
+import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Protocol, Self, runtime_checkable
+from typing import Any, NamedTuple, Protocol, Self, runtime_checkable
 
 from hierwrap.core.abilities import implements
 from hierwrap.core.errors import InputError, quote, unknown
@@ -18,6 +19,9 @@ from hierwrap.core.parts import Planner, Translator
 from hierwrap.core.secrets import refuse_secrets
 
 PlannerLike = str | LLM | Planner
+
+_START_OF_OPTIONS = re.compile(r"\?(?=\w+(?:=|$))")
+"""Matches the question mark in "gpt2?seed=1" and in "gpt2?seed", but not the one in "why?/gpt2"."""
 
 
 @runtime_checkable
@@ -66,6 +70,34 @@ class Spec:
 
 SPECS: dict[str, Spec] = {}
 """Filled by ``hierwrap.registry``, and keyed by the text before the colon."""
+
+
+class SpecParts(NamedTuple):
+    """The parts of ``KIND:NAME?QUERY``. The kind is in lower case, and a missing part is empty."""
+
+    kind: str
+    name: str
+    query: str
+
+    def __str__(self) -> str:
+        text = f"{self.kind}:{self.name}" if self.name else self.kind
+        return f"{text}?{self.query}" if self.query else text
+
+
+def read_spec(text: str) -> SpecParts:
+    """Return the parts of a spec, without checking them.
+
+    >>> read_spec("LoRA: runs/why?/planner?dtype=bfloat16")
+    SpecParts(kind='lora', name='runs/why?/planner', query='dtype=bfloat16')
+    """
+    kind, argument = _split(text)
+    return SpecParts(kind, *split_query(argument))
+
+
+def split_query(argument: str) -> tuple[str, str]:
+    """Return the name and the query of ``NAME?OPTION=VALUE&...``."""
+    name, *query = _START_OF_OPTIONS.split(argument, maxsplit=1)
+    return name, "".join(query)
 
 
 def make_planner(

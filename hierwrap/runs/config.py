@@ -15,6 +15,7 @@ from hierwrap.core.errors import InputError, quote, unknown
 from hierwrap.core.files import errors_about
 from hierwrap.core.secrets import refuse_secrets
 from hierwrap.core.settings import Natural, Seed, Settings, between
+from hierwrap.core.specs import SpecParts, read_spec
 from hierwrap.core.templates import read_template
 from hierwrap.policies.planners.settings import (
     AUTO,
@@ -194,13 +195,11 @@ class Config(Settings):
         if kind == "tuned":
             return f"tuned:{folder}"
         # The tuned model keeps the options of the one that it started from, such as its dtype.
-        _, question_mark, options = self.planner.partition("?")
-        return f"{kind}:{folder}{question_mark}{options}"
+        return str(SpecParts(kind, str(folder), read_spec(self.planner).query))
 
     def plans_with(self, folder: Path) -> bool:
         """Return whether the planner is the one that is stored in a folder."""
-        kind, _, argument = self.planner.partition(":")
-        path, _, _ = argument.partition("?")
+        kind, path, _ = read_spec(self.planner)
         return kind in _TUNED_PLANNER_FILES.values() and Path(path) == folder
 
     def updated(self, changes: Mapping[str, Any]) -> Self:

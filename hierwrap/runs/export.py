@@ -18,6 +18,7 @@ import tomli_w
 from hierwrap.core.errors import InputError
 from hierwrap.core.files import errors_about, write_text
 from hierwrap.core.secrets import refuse_secrets
+from hierwrap.core.specs import SpecParts, read_spec
 from hierwrap.policies.llm.sources import (
     ADAPTER_CONFIG,
     find_adapter,
@@ -28,7 +29,7 @@ from hierwrap.policies.planners.controls import read_table, table_digest
 from hierwrap.policies.planners.settings import LEARNER_FILE
 from hierwrap.runs.code_record import CODE
 from hierwrap.runs.config import AGREEMENT, PLANNER, RUN_FOLDER, TUNING_RECORD
-from hierwrap.runs.folder import CONFIG, EPISODES, EXECUTOR, METRICS, PROTOCOL
+from hierwrap.runs.folder import CONFIG, EPISODES, EXECUTOR, METRICS, PROTOCOL, check_is_run
 from hierwrap.runs.identity import IDENTITY, file_digest
 from hierwrap.runs.model_card import model_card
 from hierwrap.runs.result import RESULT, stored_result
@@ -63,8 +64,7 @@ def export_run(run: Path, out: Path, with_source: bool = False, name: str = "") 
         with_source: Whether to include the copy of the user's code, which may hold secrets.
         name: What the model card tells its reader to evaluate. The default is the folder's name.
     """
-    if not (run / CONFIG).is_file():
-        raise InputError(f"{run} is not a run folder: it has no {CONFIG}. Name one run.")
+    check_is_run(run)
     result = stored_result(run)
     if result is None:
         raise InputError(f"{run} has not finished. Resume it, and export it then.")
@@ -130,9 +130,7 @@ def _include_given_planner(config: dict[str, Any], fingerprint: str, run: Path, 
     """
     trained_under = "" if config.get("tune_planner") else config.get("planner", "")
     spec = config.get("evaluation", {}).get("planner") or trained_under
-    kind, _, argument = spec.partition(":")
-    place, question_mark, options = argument.strip().partition("?")
-    kind = kind.strip().lower()
+    kind, place, query = read_spec(spec)
     is_included = place.startswith(RUN_FOLDER) or place in shipped_adapters()
     if kind not in _STORED_PLANNERS or not place or is_included:
         return
@@ -155,7 +153,7 @@ def _include_given_planner(config: dict[str, Any], fingerprint: str, run: Path, 
         (copy / _GIVEN_PLANNER).mkdir()
         shutil.copyfile(path, copy / included)
     evaluation = config.setdefault("evaluation", {})
-    evaluation["planner"] = f"{kind}:{RUN_FOLDER}/{included}{question_mark}{options}"
+    evaluation["planner"] = str(SpecParts(kind, f"{RUN_FOLDER}/{included}", query))
     write_text(copy / CONFIG, tomli_w.dumps(config))
 
 
@@ -174,11 +172,11 @@ def _warn_of_local_files(config: Mapping[str, Any], copy: Path) -> None:
     """Warn of each model or map that the export needs, but that lies elsewhere on this machine."""
     named = [*texts_in(config.get("env", {})), *texts_in(config.get("evaluation", {}))]
     named += [table.get("model", "") for table in config.get("settings", {}).values()]
-    if config.get("planner", "").lower().startswith("hf:"):
-        named.append(config["planner"])
+    named.append(config.get("planner", ""))
     for path in copy.glob(f"*/{ADAPTER_CONFIG}"):
         named.append(str(read_adapter_config(path.parent)["base_model_name_or_path"]))
-    places = {text.removeprefix("hf:").partition("?")[0] for text in named}
+    specs = {text: read_spec(text) for text in named}
+    places = {spec.name if spec.kind == "hf" else text for text, spec in specs.items()}
     for place in sorted(places):
         looks_like_a_path = "/" in place or "." in place
         if looks_like_a_path and os.path.exists(os.path.expanduser(place)):  # noqa: PTH110, PTH111

@@ -76,10 +76,15 @@ def latest_folder(parent: Path, name: str) -> Path:
     return max(earlier, key=lambda path: path.stat().st_mtime, default=parent / name)
 
 
-def stored_config(folder: Path) -> Config:
-    """Return the config in a run folder."""
+def check_is_run(folder: Path) -> None:
+    """Refuse a folder that holds no run."""
     if not (folder / CONFIG).is_file():
         raise InputError(f"{folder} is not a run folder: it has no {CONFIG}. Name one run.")
+
+
+def stored_config(folder: Path) -> Config:
+    """Return the config in a run folder."""
+    check_is_run(folder)
     return read_config(folder / CONFIG)
 
 

@@ -9,6 +9,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from hierwrap.core.specs import read_spec
 from hierwrap.runs.code_record import Need, stored_needs, stored_versions
 from hierwrap.runs.result import Result
 from hierwrap.runs.source_copy import SOURCE
@@ -48,7 +49,7 @@ These figures are of one training seed, on its test episodes. `result.json` has 
 
 def model_card(run: Path, config: Mapping[str, Any], result: Result, name: str) -> str:
     """Return the card of an exported run, given its config's table and what to call it."""
-    planner_kind = str(result.planner["spec"]).partition(":")[0]
+    planner_kind = read_spec(str(result.planner["spec"])).kind
     settings = {
         "environment": config.get("env_id"),
         "executor": config.get("executor"),

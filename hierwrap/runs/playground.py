@@ -23,7 +23,7 @@ from hierwrap.envs.text.transcript import Transcript
 from hierwrap.policies.training import seeded
 from hierwrap.registry.environments import batched_env
 from hierwrap.runs.config import Config
-from hierwrap.runs.numeric.executors import make_env, read_executor
+from hierwrap.runs.numeric.executors import folder_of_weights, make_env, read_executor
 from hierwrap.runs.numeric.untrained import random_executor
 from hierwrap.runs.rollout import BatchStep, ExecutorLike, Start, Watcher, rollout
 from hierwrap.wrappers.batched import BatchedSubgoalWrapper
@@ -96,10 +96,9 @@ def trained_playground(
         run: The folder of its weights, or ``None`` for the shipped adapters of a text preset.
     """
     if not config.is_text:
-        if run is None:
-            raise InputError("No weights ship for this config. Train it, and give the run folder.")
+        weights = folder_of_weights(run)
         with contextlib.closing(make_env(config, worlds=1, planner=planner)) as batch:
-            executor, _ = read_executor(config, run, batch)
+            executor, _ = read_executor(config, weights, batch)
             yield _numeric(config, batch, executor)
         return
 

@@ -17,7 +17,7 @@ from pathlib import Path
 from typing import Any, Protocol
 
 from hierwrap.core.errors import InputError, check_choice, quote, require
-from hierwrap.core.files import errors_about, read_versioned, write_text
+from hierwrap.core.files import write_text
 from hierwrap.core.settings import Settings
 from hierwrap.runs.config import Config
 from hierwrap.runs.folder import TRACKING
@@ -158,7 +158,7 @@ class _Sender:
     def __init__(self, run: Path, config: Config, track: str) -> None:
         self._run = run
         tracker, project = read_destination(track)
-        self._record = _read_record(run) or _new_record(run)
+        self._record = _Record.from_json_file(run / TRACKING, _FORMAT) or _new_record(run)
         self._last_steps = self._record.sent.setdefault(f"{tracker}:{project}", {})
         self._save()
         self.tracker = _TRACKERS[tracker](project, self._record.name, config.to_table())
@@ -190,16 +190,6 @@ class _Sender:
     def _save(self) -> None:
         table = {"format": _FORMAT, **dataclasses.asdict(self._record)}
         write_text(self._run / TRACKING, json.dumps(table, indent=2) + "\n")
-
-
-def _read_record(run: Path) -> _Record | None:
-    """Return the record of a run that has been tracked, or else ``None``."""
-    table = read_versioned(run / TRACKING, _FORMAT)
-    if table is None:
-        return None
-    del table["format"]
-    with errors_about(run / TRACKING):
-        return _Record.from_table(table, "key")
 
 
 def _new_record(run: Path) -> _Record:

@@ -6,21 +6,19 @@ colon. That text is ``NAME?OPTION=VALUE&...``, and a value may hold a URL's ``%X
 
 import difflib
 import json
-import re
 from collections.abc import Callable
 from typing import Any, TypeAlias
 from urllib.parse import unquote
 
 from hierwrap.core.errors import InputError, check_choice, quote
 from hierwrap.core.secrets import refuse_secrets
+from hierwrap.core.specs import split_query
 from hierwrap.policies.llm.local import LocalLLM
 from hierwrap.policies.llm.server import ServerLLM
 
 Parsers: TypeAlias = dict[str, Callable[[str], object]]
 """For each option's name, the function that turns its text into a keyword argument."""
 
-_START_OF_OPTIONS = re.compile(r"\?(?=\w+(?:=|$))")
-"""Matches the question mark in "gpt2?seed=1" and in "gpt2?seed", but not the one in "why?/gpt2"."""
 _PYTHON_BOOLEANS = {"True": "true", "False": "false"}
 _OMITTABLE = ("temperature", "max_tokens", "seed")
 """The options of a served model that may be ``none``, which leaves them out of the request."""
@@ -107,9 +105,7 @@ def openai(argument: str) -> ServerLLM:
 def _split(argument: str) -> tuple[str, dict[str, str]]:
     """Return the name in ``NAME?OPTION=VALUE&...``, and the text of each option."""
     refuse_secrets(argument, "The model's spec")
-    parts = _START_OF_OPTIONS.split(argument, maxsplit=1)
-    name = parts[0]
-    query = parts[1] if len(parts) > 1 else ""
+    name, query = split_query(argument)
     if not name.strip():
         raise InputError("A planner spec needs a model or an adapter after its colon.")
     options = {}

@@ -138,3 +138,10 @@ def test_a_resume_without_a_folder_takes_only_that_presets_runs(tmp_path):
         (tmp_path / name).mkdir()
         os.utime(tmp_path / name, (len(name), len(name)))
     assert latest_folder(tmp_path, "maze") == tmp_path / "maze-2"
+
+
+@pytest.mark.parametrize("spec", ["lora:{}", "LoRA: {}", "lora:{}?dtype=bfloat16"])
+def test_a_config_knows_its_planners_folder_however_the_spec_is_written(spec, tmp_path):
+    folder = tmp_path / "why?" / "planner"
+    config = read_config("navigation").updated({"planner": spec.format(folder)})
+    assert config.plans_with(folder)

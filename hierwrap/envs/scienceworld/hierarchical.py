@@ -15,7 +15,7 @@ from hierwrap.core.channels import VectorChannel
 from hierwrap.core.encoders import Encoder, make_encoder
 from hierwrap.core.errors import InputError, check_arguments, check_choice
 from hierwrap.core.schedule import Schedule
-from hierwrap.core.specs import PlannerLike
+from hierwrap.core.specs import PlannerLike, read_spec
 from hierwrap.envs.scienceworld import options, reward
 from hierwrap.envs.scienceworld.flat import ScienceWorld
 from hierwrap.envs.scienceworld.planning import PromptWriter, RulePlanner, ScienceWorldTranslator
@@ -117,8 +117,7 @@ def _translator_for(
     planner: PlannerLike, prompt: str | PromptWriter | None, constrain: bool | None, queue: bool
 ) -> ScienceWorldTranslator:
     """Return the prepared view's translator, with defaults that suit the kind of planner."""
-    # The kind is the start of a spec, such as "hf" in "hf:google/flan-t5-small".
-    kind = planner.partition(":")[0] if isinstance(planner, str) else ""
+    kind = read_spec(planner).kind if isinstance(planner, str) else ""
     if not prompt:
         prompt = "short" if kind in ("hf", "lora") else "full"
     if constrain is None:

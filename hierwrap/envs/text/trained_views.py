@@ -14,7 +14,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from hierwrap.core.errors import InputError
-from hierwrap.core.files import errors_about, read_text, read_versioned, write_text
+from hierwrap.core.files import read_text, write_text
 from hierwrap.core.settings import Natural, Settings
 from hierwrap.core.specs import LocalModel, PlannerLike, make_llm
 
@@ -51,13 +51,8 @@ def read_view(adapter: Path, default_prompt: str) -> TrainedView | None:
     Args:
         default_prompt: The environment's default, for a run whose config names no prompt.
     """
-    path = adapter / VIEW_FILE
-    table = read_versioned(path, _FORMAT)
-    if table is None:
-        return _view_of_run(adapter.resolve().parent / "config.toml", default_prompt)
-    del table["format"]
-    with errors_about(path):
-        return TrainedView.from_table(table, "key")  # An error calls an unknown entry a "key".
+    view = TrainedView.from_json_file(adapter / VIEW_FILE, _FORMAT)
+    return view or _view_of_run(adapter.resolve().parent / "config.toml", default_prompt)
 
 
 def planner_view(

@@ -92,6 +92,13 @@ def read_executor(
     return learner.executor(env), notes
 
 
+def folder_of_weights(run: Path | None) -> Path:
+    """Return the folder of the weights, and refuse ``None``, which means that there are none."""
+    if run is None:
+        raise InputError("No weights ship for this config. Train it, and give the run folder.")
+    return run
+
+
 def read_learner(
     config: Config, run: Path, env: BatchedSubgoalWrapper
 ) -> tuple[ExecutorLearner, Notes]:

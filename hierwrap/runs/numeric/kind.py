@@ -19,7 +19,13 @@ from hierwrap.policies.executors.executor import NetworkExecutor
 from hierwrap.policies.training import Stage, seeded
 from hierwrap.runs.config import PLANNER, Config
 from hierwrap.runs.numeric.evaluation import evaluate_on_test
-from hierwrap.runs.numeric.executors import make_env, make_learner, read_learner, stored_statistics
+from hierwrap.runs.numeric.executors import (
+    folder_of_weights,
+    make_env,
+    make_learner,
+    read_learner,
+    stored_statistics,
+)
 from hierwrap.runs.numeric.stages import ExecutorRL, JointRL, stored_notes
 from hierwrap.runs.numeric.tuning_methods import planner_learner_for
 from hierwrap.runs.planners.distillation import distillation_stages
@@ -85,12 +91,12 @@ def evaluate(
     config: Config, run: Path | None, out: Path | None, progress: Progress, workers: Workers
 ) -> Result:
     """Play the test episodes. They form one batch, so this needs no other workers."""
-    return evaluate_on_test(config, _with_weights(run), out, progress)
+    return evaluate_on_test(config, folder_of_weights(run), out, progress)
 
 
 def load_executor(config: Config, run: Path | None) -> tuple[NetworkExecutor, Statistics | None]:
     """Return a run's executor, and what its environment's wrappers had learnt."""
-    run = _with_weights(run)
+    run = folder_of_weights(run)
     # Only the spaces are needed here, and a planner that the config names may be out of reach.
     changes = {"planner": "none"} if config.planner else {}
     with closing(make_env(config, worlds=1, **changes)) as env:
@@ -133,10 +139,3 @@ def _check_sizes(config: Config) -> None:
     epochs = config.steps // (config.worlds * settings.epoch_length)
     check_count("steps / (worlds × epoch_length)", epochs, least=0, most=_MAX_EPOCHS)
     check_count("batch_size × width", settings.batch_size * settings.width, most=_MAX_ACTIVATIONS)
-
-
-def _with_weights(run: Path | None) -> Path:
-    """Return the folder of the weights, and refuse ``None``, which means that there are none."""
-    if run is None:
-        raise InputError("No weights ship for this config. Train it, and give the run folder.")
-    return run
