@@ -23,6 +23,11 @@ for name, game in GAMES.items():
     )
 
 
+def play_at_random(name, episodes):
+    result = hierwrap.evaluate(name, executor="random-action", episodes=episodes)
+    print(f"{name}: {result['success_rate']:.0%} solved by chance", flush=True)
+
+
 def main(out, names, seed):
     for name in names:
         result = hierwrap.train(
@@ -34,6 +39,7 @@ def main(out, names, seed):
             f"and {subgoals:.1f} subgoals, after {result['seconds'] / 60:.0f} minutes",
             flush=True,
         )
+        play_at_random(name, episodes=0)
 
 
 if __name__ == "__main__":
@@ -46,7 +52,6 @@ if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
         if args.quick:
             for name in GAMES:
-                result = hierwrap.evaluate(name, executor="random-action", episodes=10)
-                print(f"{name}: {result['success_rate']:.0%} solved by chance")
+                play_at_random(name, episodes=10)
         else:
             main(args.out or Path(scratch), args.games, args.seed)
