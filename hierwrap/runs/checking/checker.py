@@ -4,7 +4,6 @@ The config's planner plays first, for only a few decisions, as it may be slow or
 subgoals then play many more steps, so that every option is tried.
 """
 
-import time
 import warnings
 from collections.abc import Mapping
 
@@ -68,14 +67,12 @@ def _examine(config: Config, decisions: int, report: CheckReport) -> Evidence:
         if isinstance(planner, TablePlanner) and not planner.answers:  # tuning starts at random
             hierarchy.planner = RandomPlanner(hierarchy.translator)
 
-        start_time = time.monotonic()
         for number in range(1, _SHOWN_EPISODES + 1):
             play_episode(playground, evidence, _MOST_STEPS_OF_AN_EPISODE, decisions)
             report.decisions += _latest_decisions(evidence, earlier_episodes + number, decisions)
         if config.is_text:
             evidence.llm = evidence.llm or _model_of_text_run(config)
         _play_more(playground, evidence, config.is_text)
-        evidence.seconds = time.monotonic() - start_time
         evidence.executor_prompts = list(playground.executor_prompts)
 
         report.notes += find_notes(playground.batch, evidence)

@@ -19,6 +19,8 @@ import torch
 from hierwrap.core.abilities import HasTemperature, implements
 from hierwrap.core.llm import LLM, TokenizingLLM
 from hierwrap.core.specs import LocalModel
+from hierwrap.envs.text.task import EvalProtocol, TextTask
+from hierwrap.policies.multi2.settings import Multi2Settings
 from hierwrap.policies.planners.settings import EVENT_VALUES, HASHED_ACTOR
 from hierwrap.policies.training import run_stages
 from hierwrap.runs.checking.evidence import Evidence
@@ -29,6 +31,7 @@ from hierwrap.runs.planners.distillation import EXAM_PROMPTS, examples_to_teach
 
 _CHARACTERS_PER_TOKEN = 4  # for a model that cannot count them
 _PROMPTS_TIMED = 8
+_DEMONSTRATIONS_TIMED = 4
 _COST_OF_PLAYING = 0.5
 """The time of a step in an evaluation, against that of a step in training."""
 _COST_OF_FINE_TUNING = 2.5
@@ -90,16 +93,13 @@ def estimate_text_run(config: Config, evidence: Evidence) -> Estimate:
     with contextlib.closing(text_task(config)) as task:
         protocol = find_protocol(task, settings.protocol)
         tested = [len(task.variations(name, "test")) for name in protocol.tasks]
-        taught_tasks = task.task_names(settings.tasks or protocol.tasks)
-        taught = [len(task.variations(name, "train")) for name in taught_tasks]
+        builds_dataset = bool(method.procedure) and not settings.data and task.has_expert
+        dataset_seconds = _seconds_of_dataset(task, protocol, settings) if builds_dataset else 0.0
 
     episodes = config.episodes or sum(min(count, protocol.variations) for count in tested)
-    demonstrations = 0
     training_tokens = 0
     if method.procedure:
         episodes += config.dev_episode_count * (1 + method.rl)
-        if not settings.data:
-            demonstrations = sum(min(count, settings.variations) for count in taught)
         training_tokens = settings.planner_tokens + settings.review_tokens
         training_tokens += settings.executor_tokens + settings.rl_tokens * method.rl
     if method.online:
@@ -122,8 +122,25 @@ def estimate_text_run(config: Config, evidence: Evidence) -> Estimate:
     readings = _COST_OF_FINE_TUNING * training_tokens + _COST_OF_REPLYING * playing_tokens
     prompts = planner_prompts + evidence.executor_prompts
     seconds = readings * _seconds_per_token(settings.model, prompts)
-    seconds += demonstrations * evidence.seconds / len(evidence.episodes)
-    return Estimate(seconds, calls, tokens)
+    return Estimate(dataset_seconds + seconds, calls, tokens)
+
+
+def _seconds_of_dataset(task: TextTask, protocol: EvalProtocol, settings: Multi2Settings) -> float:
+    """Return the time that a run's demonstrations take, by timing a few of them."""
+    jobs = [
+        (name, variation)
+        for name in task.task_names(settings.tasks or protocol.tasks)
+        for variation in task.variations(name, "train")[: settings.variations]
+    ]
+    if not jobs:
+        return 0.0
+    kinds = ["noisy"] * settings.noisy + ["failing"] * settings.failing
+    rng = np.random.default_rng(0)
+    task.demonstrate(jobs[0], (), rng, None)  # the first may start a simulator
+    start_time = time.monotonic()
+    for index in rng.integers(len(jobs), size=_DEMONSTRATIONS_TIMED):
+        task.demonstrate(jobs[index], kinds, rng, None)
+    return len(jobs) * (time.monotonic() - start_time) / _DEMONSTRATIONS_TIMED
 
 
 class _TimeIsUp(Exception):
@@ -179,8 +196,9 @@ def _episode_steps(evidence: Evidence) -> float:
 def _calls_in(steps: float, evidence: Evidence, is_greedy: bool | None = None) -> int:
     """Return about the most prompts that reach a model in some steps.
 
-    A greedy model is asked each prompt once. The chance that a prompt is new is at most about the
-    share of the prompts so far that were met only once (Good, 1953).
+    A greedy model is asked each prompt once. Distinct prompts are taken to grow as a power of the
+    decisions, as a text's vocabulary does (Heaps, 1978). The exponent is the share of them that
+    were met only once, which makes the curve start at the slope that Good (1953) gives.
 
     Args:
         is_greedy: By default the evidence's model tells. Without a model, there is no call.
@@ -195,8 +213,9 @@ def _calls_in(steps: float, evidence: Evidence, is_greedy: bool | None = None) -
     if not is_greedy:
         return round(decisions)
     counts = Counter(decision.prompt for decision in questions)
-    share_of_new = list(counts.values()).count(1) / len(questions)
-    return round(min(decisions, len(counts) + share_of_new * decisions))
+    exponent = list(counts.values()).count(1) / len(counts)
+    distinct_prompts = len(counts) * (decisions / len(questions)) ** exponent
+    return round(min(decisions, distinct_prompts))
 
 
 def _mean_tokens(llm: LLM | None, prompts: Sequence[str]) -> float:

@@ -36,7 +36,6 @@ class Evidence:
     Attributes:
         llm: The model that reads the prompts in a run, if there is one.
         executor_prompts: What a text executor would have been asked.
-        seconds: The time that playing took.
         steps_under: For each subgoal's text, the steps for which it was pursued.
         steps_holding: How many of those steps ended with the subgoal reached.
         progress_changes: For each subgoal that was reached, how ``progress`` changed on the way.
@@ -45,7 +44,6 @@ class Evidence:
     llm: LLM | None = None
     episodes: list[PlayedEpisode] = field(default_factory=list)
     executor_prompts: list[str] = field(default_factory=list)
-    seconds: float = 0.0
     steps_under: Counter[str] = field(default_factory=Counter)
     steps_holding: Counter[str] = field(default_factory=Counter)
     progress_changes: list[float] = field(default_factory=list)
