@@ -25,11 +25,14 @@ from hierwrap.core.llm_planner import name_of
 from hierwrap.core.specs import resolve
 from hierwrap.envs.installation import Extra, Finding
 from hierwrap.envs.text.task import TextTask
+from hierwrap.registry.unread_arguments import unread_arguments
 from hierwrap.wrappers.batched import BatchedSubgoalWrapper
 
 Arguments = dict[str, Any]
 
 _BASELINE_PLANNERS = ("none", "random")
+# Trainers pass these to every id, and an environment may have no use for them.
+_OPTIONAL_ARGUMENTS = ("device", "render_mode")
 
 
 class Entry(NamedTuple):
@@ -101,12 +104,23 @@ class Entry(NamedTuple):
         # theirs. The checks below would assemble one, and the first world has passed them already.
         if is_assembly_deferred():
             return env
-        hierarchy = self._hierarchy_of(env)
-        # A baseline that silently ran the default planner would give a false comparison.
-        planner = arguments.get("planner")
-        if isinstance(planner, str) and planner in _BASELINE_PLANNERS and hierarchy.spec != planner:
-            raise self._error(f"ignored planner={planner!r}. Pass it on to the wrapper.")
+        self._refuse_ignored(arguments, self._hierarchy_of(env))
         return env
+
+    def _refuse_ignored(self, arguments: Arguments, hierarchy: Hierarchy) -> None:
+        """Refuse an argument that had no effect, as a comparison over its values would be false."""
+        # A text environment is also passed its protocol's arguments, whether it needs them or not.
+        keywords = arguments if self.text_task is None else arguments.keys() & {"planner"}
+        ignored = unread_arguments(self.function, keywords)
+        planner = arguments.get("planner")
+        if isinstance(planner, str) and planner == hierarchy.spec:
+            ignored = [name for name in ignored if name != "planner"]
+        elif isinstance(planner, str) and planner in _BASELINE_PLANNERS:
+            ignored.insert(0, "planner")
+        for name in ignored:
+            if name not in _OPTIONAL_ARGUMENTS:
+                setting = f"{name}={quote(arguments[name])}"
+                raise self._error(f"ignored {setting}. Pass it on to the wrapper, or leave it out.")
 
     @contextlib.contextmanager
     def _naming_the_extra(self) -> Iterator[None]:
