@@ -139,7 +139,8 @@ class FunctionChannel:
         except Exception as error:
             raise InputError(
                 f"To find its space, channel was tried on the subgoal {subgoal!r}, and raised "
-                f"{error!r}. Mend it, or give subgoal_space=."
+                f"{error!r}. Check channel(subgoal, obs, info). If it is not meant to "
+                "take that subgoal, give subgoal_space=."
             ) from error
 
     def encode(self, scene: Scene, subgoals: Subgoals) -> dict[str, Tree]:

@@ -8,9 +8,11 @@ import importlib.util
 import inspect
 import math
 import numbers
+import re
 from collections.abc import Callable, Iterable
 
 _MAX_LISTED = 12  # more choices than this are listed only if none is near the unknown name
+_MAX_SUGGESTED = 2
 _MAX_QUOTED = 60  # in characters
 
 
@@ -57,14 +59,21 @@ def unknown(kind: str, name: object, choices: Iterable[str]) -> InputError:
 
     >>> unknown("preset", "navigaton", ["navigation", "passage"])
     InputError("Unknown preset 'navigaton'. Did you mean 'navigation'? Choices: navigation, passage.")
+    >>> unknown("executor", "ppo", ["independent-ppo", "mappo"])
+    InputError("Unknown executor 'ppo'. Did you mean 'independent-ppo' or 'mappo'?")
     """  # noqa: E501
     by_lower_case = {choice.lower(): choice for choice in choices}
     # The name is cut so that a long one stays quick to compare. The cutoff is a similarity, 0 to 1.
-    nearest = difflib.get_close_matches(str(name)[:200].lower(), by_lower_case, n=1, cutoff=0.5)
+    typed = str(name)[:200].lower()
+    nearest = difflib.get_close_matches(typed, by_lower_case, n=1, cutoff=0.5)
+    # "ppo" is far from "independent-ppo" by that measure, but is one of its words.
+    longer = [choice for choice in by_lower_case if typed in re.split("[-_]", choice)]
+    nearest = list(dict.fromkeys(longer[:_MAX_SUGGESTED] + nearest))
     message = f"Unknown {kind} {quote(name)}."
     if nearest:
-        message += f" Did you mean {by_lower_case[nearest[0]]!r}?"
-    if by_lower_case and (len(by_lower_case) <= _MAX_LISTED or not nearest):
+        message += f" Did you mean {' or '.join(repr(by_lower_case[each]) for each in nearest)}?"
+    has_others = len(by_lower_case) > len(nearest)
+    if has_others and (len(by_lower_case) <= _MAX_LISTED or not nearest):
         message += f" Choices: {', '.join(by_lower_case.values())}."
     return InputError(message)
 

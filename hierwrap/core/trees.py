@@ -12,6 +12,7 @@ import numpy as np
 from gymnasium import spaces
 
 from hierwrap.core.arrays import Tree, to_numpy
+from hierwrap.core.errors import InputError, quote
 
 
 def map_space(function: Callable[..., Any], space: gym.Space, *trees: Tree) -> Tree:
@@ -55,7 +56,14 @@ def stack(space: gym.Space, values: Sequence[Any], shape: tuple[int, ...]) -> Tr
         )
     if space.shape is None:  # a space without a fixed shape, such as Text
         return objects(values).reshape(shape)
-    return np.array(values, space.dtype).reshape(*shape, *space.shape)
+    try:
+        return np.array(values, space.dtype).reshape(*shape, *space.shape)
+    except (TypeError, ValueError):
+        misfits = (value for value in values if np.asarray(value, object).shape != space.shape)
+        raise InputError(
+            f"The value {quote(next(misfits, values[0]))} does not fit its space, {space}. "
+            "Correct that space, or the code that returns the value."
+        ) from None
 
 
 def unstack(space: gym.Space, tree: Tree) -> list[Any]:

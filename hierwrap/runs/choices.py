@@ -15,6 +15,7 @@ from hierwrap.core.subgoals import Ending
 _MAX_SUBGOALS = 30
 _FEWEST_DECISIONS_FOR_A_HABIT = 8
 _NEARLY_ALWAYS = 0.98
+_SCRIPTED = ("rule", "first")  # these planners are meant to have habits
 
 
 def describe_choices(episodes: Sequence[Episode]) -> dict[str, Any]:
@@ -43,8 +44,8 @@ def describe_choices(episodes: Sequence[Episode]) -> dict[str, Any]:
     # A decision's choice is the index of its subgoal among the options, or None if it is not one.
     # With a single option, the choice shows no preference.
     real_choices = [decision for decision in decisions if len(decision.options) > 1]
-    not_by_rule = [decision for decision in real_choices if decision.source != "rule"]
-    warning = _habit_warning(not_by_rule)
+    unscripted = [decision for decision in real_choices if decision.source not in _SCRIPTED]
+    warning = _habit_warning(unscripted)
     if warning is not None:
         warnings.warn(warning, stacklevel=2)
     choices = {

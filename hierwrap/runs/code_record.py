@@ -125,7 +125,10 @@ def naming_missing_imports(run: Path | None) -> Iterator[None]:
             f"Add {flags}, or import that first in Python."
         )
         if (run / SOURCE).is_dir():
-            message += f" {run / SOURCE} has a copy of the code. Read it before you import it."
+            message += (
+                f" {run / SOURCE} has a copy of the code. Read it before you import it, and copy "
+                "it into the current folder."
+            )
         raise InputError(message) from None
 
 

@@ -333,6 +333,11 @@ def read_config(source: str | Path) -> Config:
         raise InputError(f"There is no file {source}. Check the path.")
     if str(source) in ENVIRONMENTS:
         return Config(str(source), default_executor(ENVIRONMENTS[str(source)]))
+    if len(path.parts) > 1:
+        raise InputError(
+            f"There is no run folder or file {source}. Check the path. If it is an id of yours, "
+            "add --import MODULE."
+        )
     if "-v" in str(source):  # It looks like an id, which ends in a version such as "-v0".
         raise unknown_id(str(source))
     raise unknown("preset", str(source), presets())

@@ -78,6 +78,8 @@ def latest_folder(parent: Path, name: str) -> Path:
 
 def check_is_run(folder: Path) -> None:
     """Refuse a folder that holds no run."""
+    if not folder.exists():
+        raise InputError(f"{folder} is not a run folder: it does not exist. Check the path.")
     if not (folder / CONFIG).is_file():
         raise InputError(f"{folder} is not a run folder: it has no {CONFIG}. Name one run.")
 

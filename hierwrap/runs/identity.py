@@ -28,6 +28,8 @@ from hierwrap.wrappers.env_worlds import EnvWorlds
 
 IDENTITY = "identity.json"
 _FORMAT = 1
+_ENTRY_POINT = "the entry point"
+_TEXT_ENVIRONMENT = "the text environment"
 _WEIGHT_FILES = (
     "executor.safetensors",
     "*/adapter_model.safetensors",
@@ -93,6 +95,15 @@ def identify(config: Config) -> Identity:
     return identity
 
 
+def edited_since(config: Config, run: Path) -> list[str]:
+    """Return the names of the user's environment code that is not what a run was trained with."""
+    stored = stored_identity(run)
+    if stored is None:
+        return []
+    differing = _differing(stored.code, _registered_code(config))
+    return [name for name in differing if name in (_ENTRY_POINT, _TEXT_ENVIRONMENT)]
+
+
 def weights_digest(run: Path) -> str:
     """Return a digest of all that a run has learnt: its executor, adapters and planner."""
     digests: list[str] = []
@@ -145,8 +156,8 @@ def _registered_code(config: Config) -> dict[str, str]:
     """Return the digests of what the user registered under the names in a config."""
     entry_point = ENVIRONMENTS[config.env_id].function
     build = EXECUTORS[config.executor].build
-    registered: dict[str, Any] = {"the entry point": entry_point}
-    registered["the text environment"] = ENVIRONMENTS[config.env_id].text_task
+    registered: dict[str, Any] = {_ENTRY_POINT: entry_point}
+    registered[_TEXT_ENVIRONMENT] = ENVIRONMENTS[config.env_id].text_task
     registered["the executor"] = resolve(build) if build else None
     if config.tune_planner and config.tuning.method != AUTO:
         registered["the planner learner"] = find_planner_learner(config.tuning.method)

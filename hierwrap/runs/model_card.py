@@ -83,7 +83,10 @@ def _about_code(needs: list[Need], has_source: bool) -> str:
         return "This run lists no module that you must import."
     origins = {f"{need.kind} {need.name}": need.module or "register it yourself" for need in needs}
     if has_source:
-        advice = f"`{SOURCE}/` has a copy of it, which runs only if you import it. Read it first."
+        advice = (
+            f"`{SOURCE}/` has a copy of it, which runs only if you import it. Read it first, and "
+            "then copy its contents into the folder where you run the command."
+        )
     else:
         advice = "That code is not included, so ask the author for it."
     return f"The run needs these names from its author's code. {advice}\n\n{_listing(origins)}"

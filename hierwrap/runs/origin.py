@@ -1,12 +1,13 @@
 """Tells which run an evaluation's weights come from, and whether that run has finished."""
 
+import warnings
 from pathlib import Path
 from typing import Any
 
 from hierwrap.core.errors import InputError
 from hierwrap.runs.config import PLANNER, Config, tuned_planner_kind
 from hierwrap.runs.folder import stored_config
-from hierwrap.runs.identity import digest_of, stored_identity, weights_digest
+from hierwrap.runs.identity import digest_of, edited_since, stored_identity, weights_digest
 from hierwrap.runs.result import stored_result
 
 
@@ -28,6 +29,20 @@ def describe_origin(run: Path | None) -> dict[str, Any]:
         "experiment": digest_of([settings, identity_digest]),
         "finished": stored_result(run) is not None,
     }
+
+
+def warn_of_edited_code(config: Config, run: Path | None) -> None:
+    """Warn if a run's id now means other code than it did in training. That may be meant."""
+    if run is None or stored_config(run).env_id != config.env_id:
+        return
+    edited = edited_since(config, run)
+    if edited:
+        warnings.warn(
+            f"{run} was trained with other code for {' and '.join(edited)} of {config.env_id}, so "
+            "its figures may differ. Import the code that it was trained with, unless you mean to "
+            "test it on an edited environment.",
+            stacklevel=2,
+        )
 
 
 def check_planner_is_tuned(config: Config, run: Path | None) -> None:

@@ -28,7 +28,7 @@ from hierwrap.runs.code_record import naming_missing_imports, write_code_record
 from hierwrap.runs.config import Config
 from hierwrap.runs.folder import METRICS, PROTOCOL, claim, resumed_config
 from hierwrap.runs.identity import identify, stored_identity
-from hierwrap.runs.origin import check_planner_is_tuned, describe_origin
+from hierwrap.runs.origin import check_planner_is_tuned, describe_origin, warn_of_edited_code
 from hierwrap.runs.progress import Progress, silent
 from hierwrap.runs.result import Result, stored_result, write_result
 from hierwrap.runs.workers import IN_PROCESS, Workers
@@ -176,6 +176,7 @@ def evaluate(
         # The origin says whose weights these are. With their digest in the identity, ``out``
         # cannot be resumed with other weights.
         origin = describe_origin(run)
+        warn_of_edited_code(config, run)
         if out is not None:
             _check_can_hold_evaluation(out, run)
             config = resumed_config(config, out)

@@ -38,6 +38,32 @@ def check_started(started: bool | np.bool) -> None:
         raise gym.error.ResetNeeded("No episode is running. Call reset() before step().")
 
 
+def check_is_instance(env: object) -> None:
+    """Refuse an environment's class or id, where the environment itself is needed."""
+    if isinstance(env, type):
+        raise InputError(f"{env.__name__} is a class. Wrap an instance of it: {env.__name__}().")
+    if isinstance(env, str):
+        raise InputError(f"{quote(env)} is no environment. Wrap what gymnasium.make gives for it.")
+
+
+def checked_reset(result: Any) -> Any:
+    """Return what an environment's ``reset`` gave, if that is an observation and an info."""
+    is_pair = isinstance(result, tuple | list) and len(result) == 2
+    if not is_pair or not isinstance(result[1], Mapping):
+        raise InputError(f"reset returned {quote(result)}. Return (observation, info).")
+    return result
+
+
+def checked_step(result: Any) -> Any:
+    """Return what an environment's ``step`` gave, if that is the five values of today's API."""
+    if not isinstance(result, (tuple, list)) or len(result) != 5:
+        raise InputError(
+            f"step returned {quote(result)}. "
+            "Return (observation, reward, terminated, truncated, info)."
+        )
+    return result
+
+
 def check_action(action: Any, space: gym.Space, whose: str = "The") -> None:
     """Refuse one agent's action if it is not in the space.
 

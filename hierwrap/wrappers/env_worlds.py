@@ -16,7 +16,7 @@ from hierwrap.core.abilities import implements
 from hierwrap.core.arrays import Tree, true_indices
 from hierwrap.core.errors import InputError, quote
 from hierwrap.core.scene import Info, Observation, Scene
-from hierwrap.wrappers.checks import split_done
+from hierwrap.wrappers.checks import checked_reset, checked_step, split_done
 from hierwrap.wrappers.learnt_state import Layers, LearntState
 from hierwrap.wrappers.worlds import metadata_of, render_mode_of
 
@@ -140,11 +140,11 @@ class GymWorld(World):
         self.spaces = [(env.observation_space, env.action_space)]
 
     def reset(self, seed: int | None, options: Info | None) -> list[AgentStep]:
-        obs, info = self.env.reset(seed=seed, options=options)
+        obs, info = checked_reset(self.env.reset(seed=seed, options=options))
         return [AgentStep(obs, info)]
 
     def step(self, actions: Sequence[Any]) -> list[AgentStep]:
-        obs, reward, terminated, truncated, info = self.env.step(actions[0])
+        obs, reward, terminated, truncated, info = checked_step(self.env.step(actions[0]))
         try:
             reward = float(reward)
         except TypeError:
@@ -167,9 +167,9 @@ class TeamWorld(World):
 
     def reset(self, seed: int | None, options: Info | None) -> list[AgentStep]:
         if options:
-            obs, infos = self.env.reset(seed=seed, options=options)
+            obs, infos = checked_reset(self.env.reset(seed=seed, options=options))
         else:  # some environments have no such parameter
-            obs, infos = self.env.reset(seed=seed)
+            obs, infos = checked_reset(self.env.reset(seed=seed))
         return self._by_agent(obs, rewards={}, terminated={}, truncated={}, infos=infos)
 
     def step(self, actions: Sequence[Any]) -> list[AgentStep]:
@@ -179,7 +179,7 @@ class TeamWorld(World):
             for agent, action in zip(self.agents, actions, strict=True)
             if agent in acting
         }
-        return self._by_agent(*self.env.step(by_name))
+        return self._by_agent(*checked_step(self.env.step(by_name)))
 
     def _by_agent(
         self,

@@ -22,7 +22,7 @@ from hierwrap.core.hierarchy import Hierarchy
 from hierwrap.core.specs import PlannerLike
 from hierwrap.core.trees import objects
 from hierwrap.wrappers.batch import Batch, Outcome
-from hierwrap.wrappers.checks import check_started, check_team_actions
+from hierwrap.wrappers.checks import check_is_instance, check_started, check_team_actions
 from hierwrap.wrappers.env_worlds import EnvWorlds
 from hierwrap.wrappers.observations import agent_views, extend_space, extend_state_space
 from hierwrap.wrappers.teams import PerAgent, as_team
@@ -59,6 +59,7 @@ class ParallelSubgoalWrapper(BaseParallelWrapper):
         max_steps: int | None = None,
         **parts: Unpack[HierarchyOptions],
     ) -> None:
+        check_is_instance(env)
         super().__init__(as_team(env))
         check_arguments(parts, assemble, ParallelSubgoalWrapper)
         self.agents: list[Hashable] = []

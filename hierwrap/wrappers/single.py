@@ -22,7 +22,7 @@ from hierwrap.core.hierarchy import Hierarchy
 from hierwrap.core.scene import Info
 from hierwrap.core.specs import PlannerLike
 from hierwrap.wrappers.batch import Batch
-from hierwrap.wrappers.checks import check_action, check_started
+from hierwrap.wrappers.checks import check_action, check_is_instance, check_started
 from hierwrap.wrappers.env_worlds import EnvWorlds, Team
 from hierwrap.wrappers.observations import agent_views, allowed_actions, extend_space
 from hierwrap.wrappers.unwrapped import (
@@ -76,6 +76,7 @@ class SubgoalWrapper(gym.Wrapper):
         max_steps: int | None = None,
         **parts: Unpack[HierarchyOptions],
     ) -> None:
+        check_is_instance(env)
         if implements(env, Team):
             raise InputError("This is a PettingZoo team. Use ParallelSubgoalWrapper.")
         super().__init__(env)

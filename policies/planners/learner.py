@@ -160,6 +160,6 @@ def local_model_of(planner: Planner | None) -> LocalModel:
     if isinstance(planner, LLMPlanner) and isinstance(planner.llm, LocalModel):
         return planner.llm
     raise InputError(
-        "Only a local model can be tuned. Give --planner hf:... or lora:..., or give table and "
-        "leave out tuning.method."
+        "Only a local model can be tuned. Give --planner hf:... or lora:..., or --planner "
+        "table, which has a tuning method of its own."
     )

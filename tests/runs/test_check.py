@@ -37,6 +37,29 @@ class Endless(Corridor):
         return np.float32([0]), 0.0, False, False, {"is_success": False}
 
 
+class Unseeded(Corridor):
+    def reset(self, **arguments):
+        obs, info = super().reset(**arguments)
+        return obs + np.float32(np.random.random() / 1000), info
+
+
+class OldStep(Corridor):
+    def step(self, action):
+        obs, reward, terminated, truncated, info = super().step(action)
+        return obs, reward, terminated or truncated, info
+
+
+class OldReset(Corridor):
+    def reset(self, **arguments):
+        return super().reset(**arguments)[0]
+
+
+def misdeclared():
+    env = Corridor()
+    env.observation_space = gym.spaces.Box(-99, 99, (5,))
+    return env
+
+
 @pytest.fixture(autouse=True)
 def _briefly(monkeypatch):
     monkeypatch.setattr(checker, "_STEPS_UNDER_RANDOM_SUBGOALS", 150)
@@ -69,6 +92,11 @@ def test_a_sound_wrapper_has_no_mistake_and_no_note():
         ({"channel": lambda subgoal, obs, info: obs}, "ignores the subgoal"),
         ({"env": Endless, "max_steps": None}, "did not end within 2,000 steps"),
         ({"reached": lambda subgoal, obs, info: "yes"}, "reached"),
+        ({"env": OldStep}, "Return (observation, reward, terminated, truncated, info)."),
+        ({"env": OldReset}, "Return (observation, info)."),
+        ({"env": misdeclared}, "does not fit its space, Box(-99.0, 99.0, (5,)"),
+        ({"env": lambda: Corridor}, "Wrap an instance of it: Corridor()."),
+        ({"env": lambda: "CartPole-v1"}, "Wrap what gymnasium.make gives"),
     ],
 )
 def test_a_mistake_is_found(changes, words):
@@ -107,12 +135,24 @@ def test_a_prompt_that_is_too_long_is_found(from_place):
         ({"progress": lambda subgoal, obs, info: abs(obs[0] - int(subgoal))}, "wrong way"),
         ({"describe": lambda obs, info: "A corridor."}, "never changed"),
         ({"env": Unjudged}, "No success signal"),
+        ({"env": Unseeded}, "Two resets with one seed began differently"),
     ],
 )
 def test_a_doubt_is_noted_and_is_no_mistake(changes, words):
     report = check(**changes)
     assert [words in note for note in report.notes] == [True]
     assert report.mistakes == []
+
+
+def test_a_normaliser_is_not_taken_for_an_ignored_seed():
+    report = check(lambda: gym.wrappers.NormalizeObservation(Corridor()))
+    assert not any("one seed" in note for note in report.notes)
+
+
+def test_a_prompt_that_repeats_is_printed_once():
+    text = str(check(describe=lambda obs, info: "A corridor."))
+    assert text.count("A corridor.") == 1
+    assert "prompt   as above" in text
 
 
 def test_rejected_replies_are_shown_and_the_fallback_is_noted():

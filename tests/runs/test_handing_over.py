@@ -137,6 +137,19 @@ def test_an_export_plays_the_same_elsewhere_from_its_source(trained, tmp_path, m
     assert figures(json.loads(capsys.readouterr().out)) == stored_figures(trained)
 
 
+@pytest.mark.parametrize(("text", "warnings"), [('"Go."  # reworded', 0), ('"Stop."', 1)])
+def test_an_evaluation_tells_if_the_code_is_not_that_of_training(text, warnings, recwarn):
+    Path("kiosk.py").write_text(KIOSK.replace('"Go.",', f"({text}\n),"))
+    assert main(["eval", "run", "--import=kiosk.py", "--planner=first"]) == 0
+    assert sum("trained with other code" in str(each.message) for each in recwarn) == warnings
+
+
+@pytest.mark.parametrize("name", ["run/typo", "mine/typo-v0"])
+def test_a_mistyped_run_folder_is_said_to_be_missing(name, capsys):
+    assert main(["eval", name]) == 2
+    assert f"There is no run folder or file {name}." in capsys.readouterr().err
+
+
 def test_an_export_leaves_out_source_checkpoints_and_strange_files():
     for name in ["checkpoint.safetensors", ".env", "notes.txt", "planner/checkpoint.safetensors"]:
         Path("run", name).parent.mkdir(exist_ok=True)
@@ -203,7 +216,7 @@ def test_a_run_from_the_hub_may_not_name_a_server(hub):
 
 def test_a_misspelt_path_is_not_looked_up_on_the_hub(hub):
     hub["mine/run"] = {"private": False, "files": {"config.toml": b""}}
-    with pytest.raises(hierwrap.HierwrapError, match=r"has no config\.toml"):
+    with pytest.raises(hierwrap.HierwrapError, match=r"it does not exist"):
         hierwrap.load("mine/run")
 
 

@@ -79,6 +79,8 @@ def _examine(config: Config, decisions: int, report: CheckReport) -> Evidence:
         report.mistakes += probes.overlong_prompt(evidence)
         report.mistakes += probes.ignored_subgoal(playground, evidence)
         report.mistakes += probes.endless_episode(playground, evidence)
+        if not config.is_text:  # a text environment's reset also needs its variation
+            report.notes += probes.ignored_seed(playground)
     return evidence
 
 

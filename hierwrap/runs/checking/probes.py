@@ -1,4 +1,4 @@
-"""Experiments that find certain mistakes. Each returns a list of messages, which may be empty."""
+"""Experiments that find mistakes or doubts. Each returns a list of messages, which may be empty."""
 
 import itertools
 from collections.abc import Sequence
@@ -67,6 +67,31 @@ def endless_episode(playground: Playground, evidence: Evidence) -> list[str]:
         f"An episode did not end within {most_steps:,} steps, and there is no time limit. "
         "Give the wrapper max_steps."
     ]
+
+
+def ignored_seed(playground: Playground) -> list[str]:
+    """Reset twice with each of a few seeds, and see whether the episode starts in the same way."""
+    batch = playground.batch
+    batch.hierarchy.planner = None
+    # A normaliser that went on learning would change the second observation.
+    batch.restore_learnt_states(batch.learnt_states(), frozen=True)
+    for episode in range(_PROBED_EPISODES):
+        seed = playground.start_of(episode).seed
+        if not data_equivalence(_opening(batch, seed), _opening(batch, seed), exact=True):
+            return [
+                "Two resets with one seed began differently, so planners are not compared on the "
+                "same episodes. Call super().reset(seed=seed), and draw from self.np_random."
+            ]
+    return []
+
+
+def _opening(batch: BatchedSubgoalWrapper, seed: int | None) -> tuple[Tree, list[str]]:
+    """Return the observations and the prompts after a reset."""
+    obs, _ = batch.reset(seed=seed)
+    translator = batch.hierarchy.translator
+    situations = batch.hierarchy.situations(batch.scene, batch.scene.present)
+    prompts = [] if translator is None else list(map(translator.prompt, situations))
+    return copy_tree(map_tree(to_numpy, obs)), prompts
 
 
 def ignored_subgoal(playground: Playground, evidence: Evidence) -> list[str]:

@@ -64,8 +64,16 @@ class CheckReport:
 
     def __str__(self) -> str:
         lines = []
+        last_question = None
         for shown in self.decisions:
-            lines += [*_decision_lines(shown), ""]
+            lines.append(f"Episode {shown.episode}, agent {shown.decision.agent}")
+            question = list(_question_lines(shown))
+            if question and question == last_question:
+                lines.append(_entry("prompt", "as above"))
+            else:
+                lines += question
+            last_question = question
+            lines += [*_outcome_lines(shown), ""]
         lines += [f"Note: {note}" for note in self.notes]
         lines += [f"Mistake: {mistake}" for mistake in self.mistakes]
         if self.estimate is not None:
@@ -75,9 +83,9 @@ class CheckReport:
         return _without_control_characters("\n".join(lines))
 
 
-def _decision_lines(shown: ShownDecision) -> Iterator[str]:
+def _question_lines(shown: ShownDecision) -> Iterator[str]:
+    """Yield the entries for a decision's prompts, replies and options."""
     decision = shown.decision
-    yield f"Episode {shown.episode}, agent {decision.agent}"
     for exchange in decision.exchanges:
         yield _entry("prompt", exchange.prompt)
         yield _entry("reply", exchange.reply)
@@ -88,6 +96,10 @@ def _decision_lines(shown: ShownDecision) -> Iterator[str]:
     if decision.options and not decision.from_queue:
         yield _entry("options", _options_text(decision.options, shown.probabilities))
 
+
+def _outcome_lines(shown: ShownDecision) -> Iterator[str]:
+    """Yield the entries for a decision's choice, its rewards and its end."""
+    decision = shown.decision
     chooser = "an earlier plan" if decision.from_queue else decision.source
     yield _entry("choice", f"{decision.text or 'no subgoal'} (by {chooser})")
     task_reward = f"{decision.env_reward:.3g} from the task"
@@ -131,6 +143,8 @@ def _estimate_line(estimate: Estimate) -> str:
     usage = f"up to about {calls} and {_two_digits(estimate.tokens)} tokens"
     if estimate.seconds is None:
         return f"A full run takes {usage}. Its time depends on the server."
+    if not estimate.tokens:
+        return f"A full run takes about {_duration(estimate.seconds)}."
     return f"A full run takes about {_duration(estimate.seconds)}, and {usage}."
 
 

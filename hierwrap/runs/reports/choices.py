@@ -24,15 +24,17 @@ def choices_table(choices: dict[str, Any]) -> list[list[str]]:
 def choices_summary(choices: dict[str, Any]) -> str:
     """Return one line with the number of decisions, their mean length and the share reached.
 
-    If the wrapper was given no ``reached`` function, no subgoal counts as reached.
+    A share of 0 is not printed as such, because a wrapper may have no way to tell.
 
     >>> choices = {"chosen": 8, "mean_steps": 2.5, "reached": 0, "first_option_rate": None}
     >>> choices_summary(choices), choices_summary(choices | {"reached": 2})
-    ('8, of 2.5 steps; none seen to be reached', '8, of 2.5 steps; 25% reached')
+    ('8, of 2.5 steps; none reached, or no reached= given', '8, of 2.5 steps; 25% reached')
     """
     count = choices["chosen"]
-    reached = f"{choices['reached'] / count:.0%}" if choices["reached"] else "none seen to be"
-    summary = f"{count:,}, of {choices['mean_steps']:.1f} steps; {reached} reached"
+    reached = "none reached, or no reached= given"
+    if choices["reached"]:
+        reached = f"{choices['reached'] / count:.0%} reached"
+    summary = f"{count:,}, of {choices['mean_steps']:.1f} steps; {reached}"
     if choices["first_option_rate"] is not None:
         summary += f"; the first option in {choices['first_option_rate']:.0%}"
     return summary
