@@ -95,6 +95,15 @@ class Entry(NamedTuple):
                 refusals.append(error)
         raise refusals[0]
 
+    def ignored(self, keywords: Collection[str]) -> list[str]:
+        """Return those of some keywords that the entry point is seen never to read."""
+        if self.text_task is not None:  # it is passed its protocol's arguments, needed or not
+            keywords = [keyword for keyword in keywords if keyword == "planner"]
+        typed = {keyword: keyword for keyword in keywords if keyword not in _OPTIONAL_ARGUMENTS}
+        typed_by_declared = _spell_as_declared(typed, inspect.signature(self.function).parameters)
+        unread = unread_arguments(self.function, typed_by_declared)
+        return [typed_by_declared[name] for name in unread]
+
     def _call(self, arguments: Arguments) -> Any:
         """Call the entry point with one spelling of the arguments, and return its wrapper."""
         self._check_arguments(arguments)
@@ -109,18 +118,15 @@ class Entry(NamedTuple):
 
     def _refuse_ignored(self, arguments: Arguments, hierarchy: Hierarchy) -> None:
         """Refuse an argument that had no effect, as a comparison over its values would be false."""
-        # A text environment is also passed its protocol's arguments, whether it needs them or not.
-        keywords = arguments if self.text_task is None else arguments.keys() & {"planner"}
-        ignored = unread_arguments(self.function, keywords)
+        ignored = self.ignored(arguments)
         planner = arguments.get("planner")
-        if isinstance(planner, str) and planner == hierarchy.spec:
+        if isinstance(planner, str) and planner.lower() == hierarchy.spec.lower():
             ignored = [name for name in ignored if name != "planner"]
         elif isinstance(planner, str) and planner in _BASELINE_PLANNERS:
             ignored.insert(0, "planner")
-        for name in ignored:
-            if name not in _OPTIONAL_ARGUMENTS:
-                setting = f"{name}={quote(arguments[name])}"
-                raise self._error(f"ignored {setting}. Pass it on to the wrapper, or leave it out.")
+        if ignored:
+            setting = f"{ignored[0]}={quote(arguments[ignored[0]])}"
+            raise self._error(f"ignored {setting}. Pass it on to the wrapper, or leave it out.")
 
     @contextlib.contextmanager
     def _naming_the_extra(self) -> Iterator[None]:

@@ -126,8 +126,8 @@ def naming_missing_imports(run: Path | None) -> Iterator[None]:
         )
         if (run / SOURCE).is_dir():
             message += (
-                f" {run / SOURCE} has a copy of the code. Read it before you import it, and copy "
-                "it into the current folder."
+                f" {run / SOURCE} has a copy of the code. Read it first, and then copy its files "
+                "into the current folder."
             )
         raise InputError(message) from None
 

@@ -6,6 +6,7 @@ A resume, the reuse of a finished run and a report's pooling of seeds all compar
 import functools
 import hashlib
 import json
+from collections.abc import Iterable
 from contextlib import closing
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
@@ -36,6 +37,11 @@ _WEIGHT_FILES = (
     "*/table.json",
     "*/learner.safetensors",
 )
+_DIGESTS_SEEN: dict[str, tuple[object, set[str]]] = {}
+"""Each id's entry point, and the digests that its code has had in this process.
+
+A digest can change without an edit, as when training fills a list that the entry point names.
+"""
 
 
 @dataclass(frozen=True)
@@ -100,8 +106,13 @@ def edited_since(config: Config, run: Path) -> list[str]:
     stored = stored_identity(run)
     if stored is None:
         return []
-    differing = _differing(stored.code, _registered_code(config))
-    return [name for name in differing if name in (_ENTRY_POINT, _TEXT_ENVIRONMENT)]
+    now = _registered_code(config)
+    _, digests_seen = _DIGESTS_SEEN[config.env_id]
+    return [
+        name
+        for name in (_ENTRY_POINT, _TEXT_ENVIRONMENT)
+        if stored.code.get(name) != now.get(name) and stored.code.get(name) not in digests_seen
+    ]
 
 
 def weights_digest(run: Path) -> str:
@@ -169,7 +180,16 @@ def _registered_code(config: Config) -> dict[str, str]:
         if entry is not None and not isinstance(entry.entry_point, str):
             registered[name] = entry.entry_point(None)  # ignores its argument, returns the planner
     # An environment that the user has installed as a package is still theirs.
-    return code_digests(registered, packages=_package_of(entry_point))
+    digests = code_digests(registered, packages=_package_of(entry_point))
+    _note_digests(config.env_id, entry_point, digests.values())
+    return digests
+
+
+def _note_digests(env_id: str, entry_point: object, digests: Iterable[str]) -> None:
+    earlier_entry_point, seen = _DIGESTS_SEEN.get(env_id, (None, set()))
+    if earlier_entry_point is not entry_point:
+        seen = set()
+    _DIGESTS_SEEN[env_id] = entry_point, seen.union(digests)
 
 
 def _package_of(function: object) -> list[str]:

@@ -11,6 +11,8 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from hierwrap.registry.environments import ENVIRONMENTS
+
 Table = dict[str, Any]
 
 # Configs
@@ -44,7 +46,21 @@ def config_from_format_1(table: Table) -> Table:
     # A user's Tianshou policy acted as it chose to, so the dev episodes decide for it.
     is_built_in = table.get("executor") in _BUILT_IN_NETWORKS_OF_FORMAT_1
     deterministic = True if is_built_in else "auto"
-    return {"deterministic": deterministic, "episode_seeds": "64-bit", **table}
+    table = {"deterministic": deterministic, "episode_seeds": "64-bit", **table}
+    return _without_ignored_arguments(table)
+
+
+def _without_ignored_arguments(table: Table) -> Table:
+    """Leave out of ``[env]`` what a user's entry point drops, as such a key is now refused."""
+    entry = ENVIRONMENTS.get(str(table.get("env_id")))
+    arguments = table.get("env")
+    if entry is None or not isinstance(arguments, dict) or not arguments:
+        return table
+    # The built-in entry points read all their arguments, and may need an extra to be imported.
+    if str(entry.entry_point).startswith("hierwrap."):
+        return table
+    ignored = entry.ignored(arguments)
+    return {**table, "env": {key: arguments[key] for key in arguments if key not in ignored}}
 
 
 def falcon_config_table(job: Table | list[Any]) -> Table:

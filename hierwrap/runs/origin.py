@@ -32,7 +32,7 @@ def describe_origin(run: Path | None) -> dict[str, Any]:
 
 
 def warn_of_edited_code(config: Config, run: Path | None) -> None:
-    """Warn if a run's id now means other code than it did in training. That may be meant."""
+    """Warn if a run's id has other code than in training. The edit may be deliberate."""
     if run is None or stored_config(run).env_id != config.env_id:
         return
     edited = edited_since(config, run)

@@ -19,7 +19,7 @@ def progress_bars() -> Iterator[Progress]:
     """Yield a callback that shows one bar for each stage. Any thread may call it.
 
     A stage that begins within another one has its bar below, only on a terminal and only until it
-    ends. So are a run's dev episodes shown, and the runs of a study.
+    ends. Dev episodes and the runs of a study are shown in this way.
     """
     bars: dict[str, tqdm] = {}
     lock = threading.Lock()

@@ -33,7 +33,8 @@ def writing_progress(run: Path) -> Iterator[Progress]:
         if done >= total:
             del stages[stage]
         if time.monotonic() >= next_time:
-            write_text(run / _FILE, json.dumps(stages))
+            with contextlib.suppress(OSError):  # a bar is not worth a run
+                write_text(run / _FILE, json.dumps(stages))
             next_time = time.monotonic() + _PERIOD_SECONDS
 
     try:

@@ -1,9 +1,10 @@
 """A result's figures by task, by topic and in total, each with a confidence interval.
 
 The intervals show how a figure would vary over other episodes of the same tasks, played by the same
-agent, and not how it would vary over training seeds. A success rate has Wilson's 95% interval. The
-other figures have 95% percentile bootstraps that redraw episodes within each task (Agarwal et al.,
-2021). A *topic* is a set of related tasks.
+agent, and not how it would vary over training seeds. A success rate has Wilson's 95% interval,
+which errs on the wide side for a mean of unlike tasks. The other figures have 95% percentile
+bootstraps that redraw episodes within each task (Agarwal et al., 2021). A *topic* is a set of
+related tasks.
 """
 
 import math

@@ -10,6 +10,8 @@ variations are kept apart from test variations. In ScienceWorld's *prepared view
 the prompts from a memory of what the agent has observed.
 """
 
+import math
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field, replace
 from typing import Annotated, Literal, TypeVar
 
@@ -192,6 +194,14 @@ class Multi2Settings(Settings):
             return self.dtype
         stages = self.planner_sft, self.executor_sft, self.rl
         return "bfloat16" if any(stage.dtype == "bfloat16" for stage in stages) else "float32"
+
+    def variations_by_task(
+        self, tasks: Iterable[str], protocol_tasks: Collection[str]
+    ) -> dict[str, int]:
+        """Return the most train variations of each task that a run's dataset is built from."""
+        fewer = math.ceil(self.variations / self.protocol_weight)
+        counts = {task: self.variations if task in protocol_tasks else fewer for task in tasks}
+        return counts | self.task_variations
 
     def for_stage(self, stage: StageSettings, seed: int) -> StageSettings:
         """Return one stage's settings, with the run's seed and dtype applied."""

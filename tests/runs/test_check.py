@@ -146,6 +146,7 @@ def test_a_doubt_is_noted_and_is_no_mistake(changes, words):
 
 def test_a_normaliser_is_not_taken_for_an_ignored_seed():
     report = check(lambda: gym.wrappers.NormalizeObservation(Corridor()))
+    assert report.mistakes == []
     assert not any("one seed" in note for note in report.notes)
 
 

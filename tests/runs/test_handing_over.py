@@ -144,6 +144,15 @@ def test_an_evaluation_tells_if_the_code_is_not_that_of_training(text, warnings,
     assert sum("trained with other code" in str(each.message) for each in recwarn) == warnings
 
 
+def test_a_list_that_training_fills_is_not_taken_for_an_edit(recwarn):
+    logged = "gym.wrappers.TransformReward(gym.make('CartPole-v1'), noting_in(REWARDS))"
+    helper = "REWARDS = []\ndef noting_in(rows):\n    return lambda r: rows.append(r) or r\n"
+    Path("kiosk.py").write_text(helper + KIOSK.replace('gym.make("CartPole-v1")', logged))
+    assert main([*TRAIN, "--set=pictures=false", "--out=logged"]) == 0
+    assert main(["eval", "logged"]) == 0
+    assert not any("trained with other code" in str(each.message) for each in recwarn)
+
+
 @pytest.mark.parametrize("name", ["run/typo", "mine/typo-v0"])
 def test_a_mistyped_run_folder_is_said_to_be_missing(name, capsys):
     assert main(["eval", name]) == 2
@@ -194,7 +203,7 @@ def test_a_pushed_run_is_private_and_loads_by_its_id(hub, trained, tmp_path, mon
 def test_code_from_the_hub_is_not_run(hub, capsys):
     main(["export", "run", "--push", "team/kiosk", "--with-source", "--public"])
     assert main(["eval", "team/kiosk@main"]) == 2
-    assert "Read it before you import it" in capsys.readouterr().err
+    assert "Read it first" in capsys.readouterr().err
     assert ID not in ENVIRONMENTS
 
 

@@ -127,10 +127,11 @@ def estimate_text_run(config: Config, evidence: Evidence) -> Estimate:
 
 def _seconds_of_dataset(task: TextTask, protocol: EvalProtocol, settings: Multi2Settings) -> float:
     """Return the time that a run's demonstrations take, by timing a few of them."""
+    counts = settings.variations_by_task(task.tasks, protocol.tasks)
     jobs = [
         (name, variation)
         for name in task.task_names(settings.tasks or protocol.tasks)
-        for variation in task.variations(name, "train")[: settings.variations]
+        for variation in task.variations(name, "train")[: counts[name]]
     ]
     if not jobs:
         return 0.0

@@ -69,7 +69,7 @@ class CheckReport:
             lines.append(f"Episode {shown.episode}, agent {shown.decision.agent}")
             question = list(_question_lines(shown))
             if question and question == last_question:
-                lines.append(_entry("prompt", "as above"))
+                lines.append(_entry("prompt", "as above, with the same options and replies"))
             else:
                 lines += question
             last_question = question

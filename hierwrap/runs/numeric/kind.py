@@ -17,6 +17,7 @@ from hierwrap.core.specs import PlannerLike, make_llm
 from hierwrap.core.statistics import Statistics
 from hierwrap.policies.executors.executor import NetworkExecutor
 from hierwrap.policies.training import Stage, seeded
+from hierwrap.registry.environments import find
 from hierwrap.runs.config import PLANNER, Config
 from hierwrap.runs.numeric.evaluation import evaluate_on_test
 from hierwrap.runs.numeric.executors import (
@@ -125,6 +126,11 @@ def _describe_executor(config: Config) -> str:
         env.hierarchy.report()  # finds the planner's model, or says why it cannot
         if config.tune_planner:
             planner_learner_for(config, env).close()  # refuses a planner that cannot be tuned
+            if find(config.env_id).ignored(["planner"]):
+                raise InputError(
+                    f"The entry point of {config.env_id} ignores planner=, so the tuned planner "
+                    "could not be evaluated. Pass it on to the wrapper."
+                )
     return " with ".join(description.values())
 
 

@@ -13,7 +13,6 @@ run's files. A run that was begun in it must draw as that format did, or it coul
 """
 
 import itertools
-import math
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
@@ -215,13 +214,7 @@ class TrainingData:
         settings = self._settings
         variations: int | dict[str, int] = settings.variations
         if settings.protocol_weight != 1 or settings.task_variations:
-            # A task outside the protocol gets protocol_weight times fewer variations.
-            fewer = math.ceil(settings.variations / settings.protocol_weight)
-            variations = {
-                task: settings.variations if task in self._protocol.tasks else fewer
-                for task in self.task.tasks
-            }
-            variations.update(settings.task_variations)
+            variations = settings.variations_by_task(self.task.tasks, self._protocol.tasks)
         folder = self._run / "data"
         build_dataset(
             folder,
