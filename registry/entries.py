@@ -25,7 +25,7 @@ from hierwrap.core.llm_planner import name_of
 from hierwrap.core.specs import resolve
 from hierwrap.envs.installation import Extra, Finding
 from hierwrap.envs.text.task import TextTask
-from hierwrap.registry.unread_arguments import unread_arguments
+from hierwrap.registry.unread_arguments import never_reads
 from hierwrap.wrappers.batched import BatchedSubgoalWrapper
 
 Arguments = dict[str, Any]
@@ -96,13 +96,17 @@ class Entry(NamedTuple):
         raise refusals[0]
 
     def ignored(self, keywords: Collection[str]) -> list[str]:
-        """Return those of some keywords that the entry point is seen never to read."""
-        if self.text_task is not None:  # it is passed its protocol's arguments, needed or not
+        """Return the keywords that the entry point never reads. They may be in any case."""
+        if self.text_task is not None:
+            # A text environment is passed its protocol's arguments, whether it needs them or not.
             keywords = [keyword for keyword in keywords if keyword == "planner"]
-        typed = {keyword: keyword for keyword in keywords if keyword not in _OPTIONAL_ARGUMENTS}
-        typed_by_declared = _spell_as_declared(typed, inspect.signature(self.function).parameters)
-        unread = unread_arguments(self.function, typed_by_declared)
-        return [typed_by_declared[name] for name in unread]
+        declared = inspect.signature(self.function).parameters
+        return [
+            keyword
+            for keyword in keywords
+            if keyword not in _OPTIONAL_ARGUMENTS
+            and never_reads(self.function, _declared_spelling(keyword, declared))
+        ]
 
     def _call(self, arguments: Arguments) -> Any:
         """Call the entry point with one spelling of the arguments, and return its wrapper."""
@@ -121,9 +125,10 @@ class Entry(NamedTuple):
         ignored = self.ignored(arguments)
         planner = arguments.get("planner")
         if isinstance(planner, str) and planner.lower() == hierarchy.spec.lower():
+            # The wrapper has the requested planner, even if the entry point hard-codes it.
             ignored = [name for name in ignored if name != "planner"]
         elif isinstance(planner, str) and planner in _BASELINE_PLANNERS:
-            ignored.insert(0, "planner")
+            ignored.insert(0, "planner")  # the wrapper has another planner than this baseline
         if ignored:
             setting = f"{ignored[0]}={quote(arguments[ignored[0]])}"
             raise self._error(f"ignored {setting}. Pass it on to the wrapper, or leave it out.")
@@ -186,12 +191,15 @@ class Entry(NamedTuple):
 
 def _spell_as_declared(arguments: Arguments, declared: Collection[str]) -> Arguments:
     """Rename each argument that differs from a declared name only in case."""
+    return {_declared_spelling(typed, declared): value for typed, value in arguments.items()}
+
+
+def _declared_spelling(typed: str, declared: Collection[str]) -> str:
+    """Return the declared name that differs from a typed one only in case, or the typed one."""
+    if typed in declared:
+        return typed
     by_lower_case = {name.lower(): name for name in declared}
-    renamed = {}
-    for typed, value in arguments.items():
-        name = typed if typed in declared else by_lower_case.get(typed.lower(), typed)
-        renamed[name] = value
-    return renamed
+    return by_lower_case.get(typed.lower(), typed)
 
 
 def _spellings(arguments: Arguments, declared: Collection[str]) -> Iterator[Arguments]:

@@ -2,33 +2,31 @@
 
 import dis
 import inspect
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from types import CodeType
 from typing import Any
 
 _VARIABLE_OPCODES = {*dis.haslocal, *dis.hasfree}
 
 
-def unread_arguments(function: Callable[..., Any], keywords: Iterable[str]) -> list[str]:
-    """Return the keywords whose parameter, or whose ``**kwargs``, the function's body never names.
+def never_reads(function: Callable[..., Any], keyword: str) -> bool:
+    """Return whether a function's body never names the parameter that receives a keyword.
 
-    The list is empty where that cannot be told, as for a class or a decorated function.
+    The answer is ``False`` where it cannot be told, as for a class or a decorated function.
 
-    >>> unread_arguments(lambda size, colour, **others: size, ["size", "colour", "weight"])
+    >>> def make(size, colour, **others):
+    ...     return size
+    >>> [keyword for keyword in ("size", "colour", "weight") if never_reads(make, keyword)]
     ['colour', 'weight']
     """
     if not inspect.isfunction(function) or inspect.unwrap(function) is not function:
-        return []
+        return False
     code = function.__code__
     if {"locals", "vars"} & set(code.co_names):  # these read every variable
-        return []
+        return False
     parameters = inspect.getargs(code)
-    used = _variables_in(code)
-    return [
-        keyword
-        for keyword in keywords
-        if (keyword if keyword in parameters.args else parameters.varkw) not in used
-    ]
+    receiver = keyword if keyword in parameters.args else parameters.varkw  # varkw is **kwargs
+    return receiver not in _variables_in(code)
 
 
 def _variables_in(code: CodeType) -> set[str]:

@@ -12,7 +12,7 @@ import re
 from collections.abc import Callable, Iterable
 
 _MAX_LISTED = 12  # more choices than this are listed only if none is near the unknown name
-_MAX_SUGGESTED = 2
+_MAX_SUGGESTED = 2  # of the choices that have the unknown name as one of their words
 _MAX_QUOTED = 60  # in characters
 
 
@@ -67,11 +67,12 @@ def unknown(kind: str, name: object, choices: Iterable[str]) -> InputError:
     typed = str(name)[:200].lower()
     nearest = difflib.get_close_matches(typed, by_lower_case, n=1, cutoff=0.5)
     # "ppo" is far from "independent-ppo" by that measure, but is one of its words.
-    longer = [choice for choice in by_lower_case if typed in re.split("[-_]", choice)]
-    nearest = list(dict.fromkeys(longer[:_MAX_SUGGESTED] + nearest))
+    with_that_word = [choice for choice in by_lower_case if typed in re.split("[-_]", choice)]
+    nearest = list(dict.fromkeys(with_that_word[:_MAX_SUGGESTED] + nearest))
     message = f"Unknown {kind} {quote(name)}."
     if nearest:
-        message += f" Did you mean {' or '.join(repr(by_lower_case[each]) for each in nearest)}?"
+        suggestions = " or ".join(repr(by_lower_case[choice]) for choice in nearest)
+        message += f" Did you mean {suggestions}?"
     has_others = len(by_lower_case) > len(nearest)
     if has_others and (len(by_lower_case) <= _MAX_LISTED or not nearest):
         message += f" Choices: {', '.join(by_lower_case.values())}."

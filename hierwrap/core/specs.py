@@ -96,8 +96,10 @@ def read_spec(text: str) -> SpecParts:
 
 def split_query(argument: str) -> tuple[str, str]:
     """Return the name and the query of ``NAME?OPTION=VALUE&...``."""
-    name, *query = _START_OF_OPTIONS.split(argument, maxsplit=1)
-    return name, "".join(query)
+    question_mark = _START_OF_OPTIONS.search(argument)
+    if question_mark is None:
+        return argument, ""
+    return argument[: question_mark.start()], argument[question_mark.end() :]
 
 
 def make_planner(

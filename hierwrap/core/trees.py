@@ -60,8 +60,9 @@ def stack(space: gym.Space, values: Sequence[Any], shape: tuple[int, ...]) -> Tr
         return np.array(values, space.dtype).reshape(*shape, *space.shape)
     except (TypeError, ValueError):
         misfits = (value for value in values if np.asarray(value, object).shape != space.shape)
+        misfit = next(misfits, values[0])  # if all shapes are right, the type is wrong
         raise InputError(
-            f"The value {quote(next(misfits, values[0]))} does not fit its space, {space}. "
+            f"The value {quote(misfit)} does not fit its space, {space}. "
             "Correct that space, or the code that returns the value."
         ) from None
 

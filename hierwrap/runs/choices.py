@@ -15,7 +15,7 @@ from hierwrap.core.subgoals import Ending
 _MAX_SUBGOALS = 30
 _FEWEST_DECISIONS_FOR_A_HABIT = 8
 _NEARLY_ALWAYS = 0.98
-_SCRIPTED = ("rule", "first")  # these planners are meant to have habits
+_SCRIPTED = ("rule", "first")  # these may repeat one choice by design, so get no warning
 
 
 def describe_choices(episodes: Sequence[Episode]) -> dict[str, Any]:

@@ -168,6 +168,12 @@ def _digest_of_planner(kind: str, path: Path) -> str:
     return ""  # a FALCON controller's fingerprint is not of its file
 
 
+def _place_in(text: str) -> str:
+    """Return the model in a spec ``hf:MODEL``. Any other text may itself be a path."""
+    spec = read_spec(text)
+    return spec.name if spec.kind == "hf" else text
+
+
 def _warn_of_local_files(config: Mapping[str, Any], copy: Path) -> None:
     """Warn of each model or map that the export needs, but that lies elsewhere on this machine."""
     named = [*texts_in(config.get("env", {})), *texts_in(config.get("evaluation", {}))]
@@ -175,9 +181,7 @@ def _warn_of_local_files(config: Mapping[str, Any], copy: Path) -> None:
     named.append(config.get("planner", ""))
     for path in copy.glob(f"*/{ADAPTER_CONFIG}"):
         named.append(str(read_adapter_config(path.parent)["base_model_name_or_path"]))
-    specs = {text: read_spec(text) for text in named}
-    places = {spec.name if spec.kind == "hf" else text for text, spec in specs.items()}
-    for place in sorted(places):
+    for place in sorted(set(map(_place_in, named))):
         looks_like_a_path = "/" in place or "." in place
         if looks_like_a_path and os.path.exists(os.path.expanduser(place)):  # noqa: PTH110, PTH111
             warnings.warn(

@@ -102,7 +102,7 @@ def identify(config: Config) -> Identity:
 
 
 def edited_since(config: Config, run: Path) -> list[str]:
-    """Return the names of the user's environment code that is not what a run was trained with."""
+    """Return which of an id's entry point and text environment were edited since a run began."""
     stored = stored_identity(run)
     if stored is None:
         return []
@@ -164,7 +164,10 @@ def stored_identity(folder: Path) -> Identity | None:
 
 
 def _registered_code(config: Config) -> dict[str, str]:
-    """Return the digests of what the user registered under the names in a config."""
+    """Return the digests of what the user registered under the names in a config.
+
+    They are also added to ``_DIGESTS_SEEN``, which `edited_since` reads.
+    """
     entry_point = ENVIRONMENTS[config.env_id].function
     build = EXECUTORS[config.executor].build
     registered: dict[str, Any] = {_ENTRY_POINT: entry_point}
@@ -186,6 +189,7 @@ def _registered_code(config: Config) -> dict[str, str]:
 
 
 def _note_digests(env_id: str, entry_point: object, digests: Iterable[str]) -> None:
+    """Add digests to those seen for an id. A new entry point starts with none."""
     earlier_entry_point, seen = _DIGESTS_SEEN.get(env_id, (None, set()))
     if earlier_entry_point is not entry_point:
         seen = set()

@@ -33,7 +33,7 @@ def writing_progress(run: Path) -> Iterator[Progress]:
         if done >= total:
             del stages[stage]
         if time.monotonic() >= next_time:
-            with contextlib.suppress(OSError):  # a bar is not worth a run
+            with contextlib.suppress(OSError):  # a failed write must not end the training
                 write_text(run / _FILE, json.dumps(stages))
             next_time = time.monotonic() + _PERIOD_SECONDS
 

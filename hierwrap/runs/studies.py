@@ -67,7 +67,8 @@ def train_study(
     what a config only names, such as the user's code and a frozen executor's weights.
 
     Args:
-        progress: Is told of the stage ``"runs"``, and from another thread of each run's stages.
+        progress: Receives the number of finished runs, as the stage ``"runs"``. It also receives
+            each run's stages, and those calls come from another thread.
     """
     jobs = []
     folders = {name: out.absolute() / name for name in runs}

@@ -1,4 +1,4 @@
-"""The checks of a step: that an episode runs, that actions fit, and that numbers are finite.
+"""The checks of an environment and its steps: its API, its actions, and that numbers are finite.
 
 A *leaf* is a space without subspaces, such as a Box or a Discrete within a Dict. A leaf whose
 ``shape`` is ``None``, such as Text, has Python objects as its values, and not arrays.
@@ -48,14 +48,14 @@ def check_is_instance(env: object) -> None:
 
 def checked_reset(result: Any) -> Any:
     """Return what an environment's ``reset`` gave, if that is an observation and an info."""
-    is_pair = isinstance(result, tuple | list) and len(result) == 2
+    is_pair = isinstance(result, (tuple, list)) and len(result) == 2
     if not is_pair or not isinstance(result[1], Mapping):
         raise InputError(f"reset returned {quote(result)}. Return (observation, info).")
     return result
 
 
 def checked_step(result: Any) -> Any:
-    """Return what an environment's ``step`` gave, if that is the five values of today's API."""
+    """Return what an environment's ``step`` gave, if that is Gymnasium's five values."""
     if not isinstance(result, (tuple, list)) or len(result) != 5:
         raise InputError(
             f"step returned {quote(result)}. "

@@ -127,6 +127,8 @@ def estimate_text_run(config: Config, evidence: Evidence) -> Estimate:
 
 def _seconds_of_dataset(task: TextTask, protocol: EvalProtocol, settings: Multi2Settings) -> float:
     """Return the time that a run's demonstrations take, by timing a few of them."""
+    from hierwrap.runs.text.datasets import rollout_kinds
+
     counts = settings.variations_by_task(task.tasks, protocol.tasks)
     jobs = [
         (name, variation)
@@ -135,7 +137,7 @@ def _seconds_of_dataset(task: TextTask, protocol: EvalProtocol, settings: Multi2
     ]
     if not jobs:
         return 0.0
-    kinds = ["noisy"] * settings.noisy + ["failing"] * settings.failing
+    kinds = rollout_kinds(settings.noisy, settings.failing)
     rng = np.random.default_rng(0)
     task.demonstrate(jobs[0], (), rng, None)  # the first may start a simulator
     start_time = time.monotonic()

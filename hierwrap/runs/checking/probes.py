@@ -1,4 +1,4 @@
-"""Experiments that find mistakes or doubts. Each returns a list of messages, which may be empty."""
+"""Experiments that find certain or likely mistakes. Each returns a list of messages."""
 
 import itertools
 from collections.abc import Sequence

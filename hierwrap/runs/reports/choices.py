@@ -24,7 +24,7 @@ def choices_table(choices: dict[str, Any]) -> list[list[str]]:
 def choices_summary(choices: dict[str, Any]) -> str:
     """Return one line with the number of decisions, their mean length and the share reached.
 
-    A share of 0 is not printed as such, because a wrapper may have no way to tell.
+    Without a ``reached`` function no subgoal counts as reached, so a share of 0 names both causes.
 
     >>> choices = {"chosen": 8, "mean_steps": 2.5, "reached": 0, "first_option_rate": None}
     >>> choices_summary(choices), choices_summary(choices | {"reached": 2})

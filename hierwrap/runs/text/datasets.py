@@ -93,7 +93,7 @@ def build_dataset(
         check_count("variations", counts.get(name))
 
     folder = Path(out)
-    kinds = ["noisy"] * noisy + ["failing"] * failing
+    kinds = rollout_kinds(noisy, failing)
     settings = {
         "tasks": names,
         "cutter": _name_of_cutter(llm),
@@ -351,6 +351,11 @@ def _play(task: TextTask, kinds: list[str], seed: int, llm: LLM | None, job: Job
     name, variation = job
     rng = np.random.default_rng([seed, task.tasks.index(name), variation])
     return task.demonstrate(job, kinds, rng, llm)
+
+
+def rollout_kinds(noisy: int, failing: int) -> list[str]:
+    """Return the kind of each rollout that follows a variation's demonstration."""
+    return ["noisy"] * noisy + ["failing"] * failing
 
 
 def _read_journal(path: Path) -> dict[Job, list[Episode]]:

@@ -42,8 +42,8 @@ class Turn(NamedTuple):
         subgoal: The subgoal to pursue. It is empty without a planner.
         memory: The environment's record of all that the agent has observed.
         steps: The episode's steps so far.
-        job: The episode's task and variation, if they are known. They tell two episodes apart
-            that look alike, and are no part of what the agent observes.
+        job: The episode's task and variation, if they are known. They distinguish episodes that
+            open with the same text. The agent does not observe them, so keep them out of prompts.
     """
 
     world: int
@@ -89,8 +89,7 @@ def play_records(
         )
         for episode in episodes:
             job_index = episode.variation  # play_episodes puts the index of the start there
-            playthrough = player.finished.pop(job_index)
-            yield playthrough.to_record(episode, jobs[job_index])
+            yield player.finished.pop(job_index).to_record(episode)
 
 
 def stored_decisions(record: Record) -> tuple[TimedDecision, ...]:
@@ -142,9 +141,10 @@ class _Playthrough:
         self.steps.append(step)
         self.info = info
 
-    def to_record(self, played: Episode, job: Job) -> Record:
+    def to_record(self, played: Episode) -> Record:
         """Return the finished episode's record, with the outcome and decisions of ``played``."""
-        task, variation = job
+        assert self.job is not None, "Only an episode with a job is recorded."
+        task, variation = self.job
         episode = dataclasses.replace(
             played,
             task=task,
